@@ -1,0 +1,37 @@
+"""Learn an object from a few dozen boxed pictures, then find and follow it."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from findling.core.detections import Detections as Detections
+    from findling.core.errors import FindlingError as FindlingError
+    from findling.data.dataset import Dataset as Dataset
+    from findling.data.reading import read_dataset as read_dataset
+    from findling.workflow.evaluation import evaluate as evaluate
+    from findling.workflow.model import Model as Model
+    from findling.workflow.model import load as load
+    from findling.workflow.training import train as train
+
+# Imported on first use, so that `findling --help` does not wait for NumPy and Numba.
+_HOMES = {
+    "Dataset": "data.dataset",
+    "Detections": "core.detections",
+    "FindlingError": "core.errors",
+    "Model": "workflow.model",
+    "evaluate": "workflow.evaluation",
+    "load": "workflow.model",
+    "read_dataset": "data.reading",
+    "train": "workflow.training",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> object:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'findling' has no attribute {name!r}")
+    return getattr(import_module(f"findling.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,3 @@
+from findling.cli.main import main
+
+main()

@@ -1,0 +1,1 @@
+"""The command: each module parses its arguments, calls the library and prints."""

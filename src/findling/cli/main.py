@@ -1,0 +1,54 @@
+"""The entry point: the list of commands, and how any of them ends."""
+
+import logging
+import os
+import sys
+
+from cyclopts import App, Parameter
+
+from findling.core.errors import FindlingError
+
+app = App(
+    name="findling",
+    help="Learn an object from a few dozen boxed pictures, then find and follow it.",
+    help_format="plaintext",
+    default_parameter=Parameter(negative=()),
+    suppress_keyboard_interrupt=False,
+)
+
+# Named, not imported: a command loads only the libraries that it uses.
+_COMMANDS = {
+    "train": "Learn a model from labelled pictures.",
+    "detect": "Find objects in pictures.",
+    "evaluate": "Score a model against labelled pictures.",
+    "show": "Draw what a model has learned.",
+    "demo": "Train on a sample photograph and draw the result.",
+}
+for position, (name, summary) in enumerate(_COMMANDS.items()):
+    app.command(f"findling.cli.{name}:{name}", name=name, help=summary, sort_key=position)
+
+
+class _Messages(logging.Handler):
+    """Looks up standard error each time, because a progress bar redirects it."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        print(record.getMessage(), file=sys.stderr)
+
+
+def main() -> None:
+    log = logging.getLogger("findling")
+    log.handlers = [_Messages()]
+    log.setLevel(logging.INFO)
+    try:
+        try:
+            app()
+        finally:
+            sys.stdout.flush()
+    except FindlingError as error:
+        sys.exit(f"findling: {error}")
+    except KeyboardInterrupt:
+        sys.exit(130)
+    except OSError as error:
+        # Unwritten output would fail again, with a traceback, when Python flushes it at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(141 if isinstance(error, BrokenPipeError) else f"findling: {error}")

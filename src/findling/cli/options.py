@@ -1,0 +1,30 @@
+"""Options that several commands share."""
+
+import os
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter, validators
+
+Split = Annotated[str | None, Parameter(help="The split of the data to use.")]
+Images = Annotated[Path | None, Parameter(help="The folder of the pictures that the labels name.")]
+Config = Annotated[Path | None, Parameter(help="A TOML file of settings.")]
+Assignments = Annotated[
+    tuple[str, ...],
+    Parameter(name="--set", help="A setting, as KEY=VALUE. May be repeated.", show_default=False),
+]
+Threads = Annotated[
+    int | None,
+    Parameter(
+        help="The most threads to use. Default: every core.", validator=validators.Number(gte=1)
+    ),
+]
+Overwrite = Annotated[bool, Parameter(help="Replace a label file that exists.", show_default=False)]
+
+
+def limit_threads(threads: int | None) -> None:
+    """Call before NumPy is imported. Our pool does the sharing out, so BLAS gets one thread."""
+    if threads is not None:
+        os.environ["FINDLING_THREADS"] = str(threads)
+    for pool in ("OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"):
+        os.environ[pool] = "1"

@@ -1,0 +1,1 @@
+"""Boxes, results, errors, settings and the model file: what every method shares."""

@@ -1,0 +1,56 @@
+"""Box geometry.
+
+A box is `x1, y1, x2, y2` in continuous pixels of the upright picture, so the whole picture is
+`0, 0, width, height`. Functions take arrays whose last axis is those four; no boxes is (0, 4).
+"""
+
+import numpy as np
+
+from findling.core.arrays import Reals
+
+
+def sizes(boxes: Reals) -> Reals:
+    """Width and height."""
+    return boxes[..., 2:] - boxes[..., :2]
+
+
+def centres(boxes: Reals) -> Reals:
+    return (boxes[..., :2] + boxes[..., 2:]) / 2
+
+
+def from_centres(centre: Reals, size: Reals) -> Reals:
+    return np.concatenate([centre - size / 2, centre + size / 2], axis=-1)
+
+
+def areas(boxes: Reals) -> Reals:
+    return (boxes[..., 2] - boxes[..., 0]) * (boxes[..., 3] - boxes[..., 1])
+
+
+def clip(boxes: Reals, width: float, height: float) -> Reals:
+    """A box wholly outside the picture ends up with no area."""
+    return np.clip(boxes, 0, np.array([width, height, width, height], boxes.dtype))
+
+
+def intersections(first: Reals, second: Reals) -> Reals:
+    """(N, M) areas that N boxes share with M boxes."""
+    a, b = first.T[:, :, None], second.T[:, None, :]
+    width = np.minimum(a[2], b[2]) - np.maximum(a[0], b[0])
+    height = np.minimum(a[3], b[3]) - np.maximum(a[1], b[1])
+    shared: Reals = width.clip(min=0) * height.clip(min=0)
+    return shared
+
+
+def iou(first: Reals, second: Reals) -> Reals:
+    """(N, M) intersections over unions; 0 where both boxes are empty."""
+    shared = intersections(first, second)
+    return _ratio(shared, areas(first)[:, None] + areas(second) - shared)
+
+
+def coverage(first: Reals, second: Reals) -> Reals:
+    """(N, M) shares of each first box that lie inside each second box."""
+    return _ratio(intersections(first, second), areas(first)[:, None])
+
+
+def _ratio(part: Reals, whole: Reals) -> Reals:
+    ratio: Reals = np.divide(part, whole, out=np.zeros_like(part), where=whole > 0)
+    return ratio

@@ -1,0 +1,32 @@
+"""The protocol that every detection method meets."""
+
+from typing import TYPE_CHECKING, Protocol
+
+from findling.core.arrays import Pixels
+from findling.core.detections import Detections
+
+if TYPE_CHECKING:
+    from PIL.Image import Image
+
+    from findling.core.modelfile import Contents
+
+
+class Detector(Protocol):
+    @property
+    def classes(self) -> tuple[str, ...]: ...
+
+    @property
+    def threshold(self) -> float:
+        """The score that suits this detector."""
+
+    def detect(self, picture: Pixels, threshold: float) -> Detections:
+        """The objects that score `threshold` or more, best first.
+
+        The threshold only filters: it changes no box and no score. Threads may call this at once.
+        """
+
+    def contents(self) -> "Contents":
+        """All that the method's `restore` needs to rebuild this detector."""
+
+    def portrait(self) -> "Image":
+        """A picture of what the detector has learned."""

@@ -1,0 +1,1 @@
+"""Labelled data sets, and one module for each label format."""

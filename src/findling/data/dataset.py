@@ -1,0 +1,45 @@
+"""Labelled pictures, the same whatever format they came from."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from findling.core.arrays import Doubles, Flags, Names
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    """One picture and its true objects. A sample with no boxes is background.
+
+    Attributes:
+        width, height: of the upright picture.
+        boxes: (N, 4), in doubles so that a match at exactly an IoU limit goes as the file says.
+        difficult: objects that need not be found, and that do no harm when found.
+        crowd: regions that hold many objects, not boxed one by one.
+    """
+
+    path: Path
+    width: int
+    height: int
+    boxes: Doubles
+    labels: Names
+    difficult: Flags
+    crowd: Flags
+    split: str | None = None
+
+    @property
+    def clear(self) -> Flags:
+        """The boxes that are neither difficult nor crowds."""
+        return ~(self.difficult | self.crowd)
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset:
+    samples: tuple[Sample, ...]
+    classes: tuple[str, ...]
+
+    def __len__(self) -> int:
+        return len(self.samples)
+
+    def __iter__(self) -> Iterator[Sample]:
+        return iter(self.samples)

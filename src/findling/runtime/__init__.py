@@ -1,0 +1,1 @@
+"""Threads, time, progress and compiled kernels."""

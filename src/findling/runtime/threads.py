@@ -1,0 +1,58 @@
+"""The one pool of worker threads. Kernels release the GIL, so threads are enough."""
+
+import os
+import threading
+from collections import deque
+from collections.abc import Callable, Generator, Iterable
+from concurrent.futures import Future, ThreadPoolExecutor
+from functools import cache
+from typing import TypeVar
+
+from findling.core.errors import FindlingError
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+_WORKER_NAME = "findling-worker"
+
+
+def thread_count() -> int:
+    """`FINDLING_THREADS`, or else the cores that this process may use."""
+    if text := os.environ.get("FINDLING_THREADS", "").strip():
+        if not text.isdecimal() or int(text) < 1:
+            raise FindlingError(f"The thread count is {text!r}. Give a whole number from 1 up.")
+        return int(text)
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
+
+
+def parallel_map(
+    work: Callable[[Item], Result], items: Iterable[Item]
+) -> Generator[Result, None, None]:
+    """Like `map`, on the pool: in order, and never far ahead of the consumer.
+
+    Called from a worker it runs in place, so nested loops neither deadlock nor oversubscribe.
+    """
+    threads = thread_count()
+    if threads == 1 or threading.current_thread().name.startswith(_WORKER_NAME):
+        yield from map(work, items)
+        return
+    pool = _pool(threads, os.getpid())
+    pending: deque[Future[Result]] = deque()
+    try:
+        for item in items:
+            pending.append(pool.submit(work, item))
+            if len(pending) > 2 * threads:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+    finally:
+        for future in pending:
+            future.cancel()
+
+
+@cache
+def _pool(threads: int, process: int) -> ThreadPoolExecutor:
+    """Keyed by process too, because a forked child inherits the pool but not its threads."""
+    return ThreadPoolExecutor(threads, _WORKER_NAME)

@@ -1,0 +1,1 @@
+"""What users do with any method: train, load, detect, evaluate."""
