@@ -38,7 +38,7 @@ _MIRRORED = np.r_[9:-1:-1, 17:9:-1, 18, 26:18:-1, 29, 30, 27, 28, 31]
 
 
 def hog(planes: Floats, cell: int) -> Floats:
-    """(rows, cols, 32) features of grey or colour planes in 0..255, less the outer ring of cells."""
+    """(rows, cols, 32) features of grey or colour planes in 0..255, less the outermost cells."""
     return cell_features(*gradients(planes), cell)
 
 
