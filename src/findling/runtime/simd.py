@@ -14,7 +14,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, overload, register_model
 
-from findling.core.arrays import Floats
+from findling.core.arrays import Bytes, Floats
 from findling.runtime.jit import subroutine
 
 LANES = 8
@@ -72,6 +72,21 @@ def _loader(lanes: int) -> Callable[[Floats, int], Vector]:
         return (_VectorType(lanes)(array, types.intp), emit) if _is_dense(array) else None
 
     return cast(Callable[[Floats, int], Vector], intrinsic(define))
+
+
+def _load_bytes(typing: Any, array: Any, at: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        source, wanted = context.make_array(array)(context, builder, values[0]), values[1]
+        last = builder.sub(source.nitems, wanted.type(LANES))
+        start = builder.select(builder.icmp_signed("<", wanted, last), wanted, last)
+        pointer = builder.bitcast(builder.gep(source.data, [start]), ir.IntType(64).as_pointer())
+        surplus_bits = builder.mul(builder.sub(wanted, start), wanted.type(8))
+        word = builder.lshr(builder.load(pointer, align=1), surplus_bits)
+        octets = builder.bitcast(word, ir.VectorType(ir.IntType(8), LANES))
+        return builder.uitofp(octets, _llvm_type(LANES))
+
+    dense = isinstance(array, types.Array) and array.dtype == types.uint8 and array.layout == "C"
+    return (_VectorType(LANES)(array, types.intp), emit) if dense else None
 
 
 def _store(typing: Any, array: Any, at: Any, vector: Any) -> Any:
@@ -159,6 +174,8 @@ _define_operator("fdiv", operator.truediv, operator.itruediv)
 
 load = _loader(LANES)
 load4 = _loader(4)
+load_bytes: Callable[[Bytes, int], Vector] = intrinsic(_load_bytes)
+"""Bytes as floats, with zeros past the end of the array, which must hold LANES or more."""
 store: Callable[[Floats, int, Vector], None] = intrinsic(_store)
 broadcast: Callable[[Floats, int], Vector] = intrinsic(_broadcast)
 """One element of an array, in every lane."""
