@@ -1,0 +1,76 @@
+"""How files and folders name the train, val and test splits."""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from functools import lru_cache
+from pathlib import Path, PureWindowsPath
+
+from findling.data.labels import Entry, Notes, read_text
+from findling.media.sources import PICTURE_SUFFIXES
+
+_SPELLINGS = {
+    "train": "train",
+    "training": "train",
+    "trainval": "train",
+    "val": "val",
+    "valid": "val",
+    "validation": "val",
+    "test": "test",
+    "testing": "test",
+}
+_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+")
+
+
+def split_named(*names: str) -> str | None:
+    """The split that the last telling name speaks of, as `valid` or `instances_val2017` do."""
+    return next(filter(None, map(_split_in, reversed(names))), None)
+
+
+@lru_cache(maxsize=1024)
+def _split_in(name: str) -> str | None:
+    splits = {_SPELLINGS.get(word.lower()) for word in _WORD.findall(name)} - {None}
+    return splits.pop() if len(splits) == 1 else None
+
+
+def splits_meant(request: str) -> set[str]:
+    """The splits that a user asks for by a name."""
+    name = request.strip().lower()
+    return {"train", "val"} if name == "trainval" else {_SPELLINGS.get(name, name)}
+
+
+def is_list(path: Path) -> bool:
+    """Whether this is a list of a split's pictures, as VOC and Darknet keep."""
+    return path.suffix.lower() == ".txt" and path.stem.lower() in _SPELLINGS
+
+
+def listed(path: Path) -> list[str]:
+    return [name for line in read_text(path).splitlines() if (name := line.strip())]
+
+
+def bare_name(name: str) -> str:
+    """A picture's name with no folders, in either system's spelling, and no extension."""
+    last = PureWindowsPath(name).name
+    stem, dot, suffix = last.rpartition(".")
+    return stem if f"{dot}{suffix.lower()}" in PICTURE_SUFFIXES else last
+
+
+def assign(entries: Iterable[Entry], lists: Sequence[Path], notes: Notes) -> Iterator[Entry]:
+    """Give the entries that have no split yet that of each list which names them."""
+    members: dict[str, set[str]] = {}
+    trainval: set[str] = set()
+    for path in lists:
+        split = path.stem.lower()
+        names = trainval if split == "trainval" else members.setdefault(_SPELLINGS[split], set())
+        names.update(map(bare_name, listed(path)))
+    if not members.get("train"):
+        members["train"] = trainval - members.get("val", set()) or trainval
+    has_lists = any(members.values())
+    for entry in entries:
+        if entry.split or not has_lists:
+            yield entry
+            continue
+        splits = [split for split, names in members.items() if entry.origin.stem in names]
+        if not splits:
+            notes.add("Label files left out because no list of a split names them", entry.origin)
+        yield from (replace(entry, split=split) for split in splits)

@@ -1,0 +1,98 @@
+"""From the files and folders that a user names to the pictures in them."""
+
+import os
+import re
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from itertools import takewhile
+from pathlib import Path
+from typing import NamedTuple
+
+from findling.core.errors import FindlingError
+
+# HEIC is listed though it cannot be read, so that a phone's pictures are not passed over unsaid.
+PICTURE_SUFFIXES = frozenset(
+    f".{suffix}"
+    for family in ("jpg jpeg jpe jfif jp2", "png bmp gif tif tiff", "pbm pgm ppm pnm", "webp avif")
+    for suffix in family.split()
+) | {".heic", ".heif"}
+
+_SYSTEM_NAMES = {"__macosx", "$recycle.bin", "system volume information", "@eadir", "lost+found"}
+_DIGITS = re.compile(r"(\d+)")
+
+
+class Source(NamedTuple):
+    """A file to read, and the relative path that its results take inside an output folder."""
+
+    path: Path
+    name: Path
+
+
+def expand_sources(
+    paths: Sequence[Path],
+    suffixes: Collection[str] = PICTURE_SUFFIXES,
+    outputs: Collection[Path] = (),
+) -> list[Source]:
+    """The files named, whatever their suffix, and those in the folders named, each once.
+
+    Names are relative to the deepest folder that holds all the paths, so none is used twice.
+    Folders among the `outputs` are not entered: an earlier run's drawings are not new pictures.
+    """
+    found: dict[Path, Path] = {}
+    for path in paths:
+        if path.is_dir():
+            files = [file for file in walk(path, outputs) if file.suffix.lower() in suffixes]
+            if not files:
+                raise FindlingError(f"There are no pictures in {path} or below it. Check the path.")
+        elif path.exists():
+            files = [path]
+        else:
+            raise FindlingError(f"There is no file or folder at {path}. Check the path.")
+        for file in files:
+            found.setdefault(absolute(file), file)
+    folders = [absolute(path if path.is_dir() else path.parent).parts for path in paths]
+    depth = max(shared_length(*folders), 1)  # Different drives share nothing.
+    return [Source(file, Path(*full.parts[depth:])) for full, file in found.items()]
+
+
+def walk(folder: Path, skipped: Iterable[Path] = ()) -> Iterator[Path]:
+    """Every file below a folder in natural order, but for hidden ones. Links are followed."""
+    return _walk(folder, {path.resolve() for path in skipped} - {folder.resolve()})
+
+
+def is_picture(path: Path) -> bool:
+    return path.suffix.lower() in PICTURE_SUFFIXES
+
+
+def natural_key(name: str) -> tuple[list[str | int], str]:
+    """Sorts `frame2` before `frame10`, whatever the case."""
+    pieces = _DIGITS.split(name.casefold())
+    return [int(piece) if at % 2 else piece for at, piece in enumerate(pieces)], name
+
+
+def absolute(path: Path) -> Path:
+    """With no `..` left, and with links kept, so that files go by the names the user sees."""
+    return Path(os.path.normpath(path.absolute()))
+
+
+def shared_length(*paths: Sequence[str]) -> int:
+    """How many leading parts the paths have in common."""
+    agreements = (len(set(parts)) == 1 for parts in zip(*paths, strict=False))
+    return sum(takewhile(bool, agreements))
+
+
+def _walk(folder: Path, barred: set[Path]) -> Iterator[Path]:
+    place = folder.resolve()
+    if place in barred:
+        return
+    try:
+        with os.scandir(folder) as listing:
+            entries = sorted(listing, key=lambda entry: natural_key(entry.name))
+    except OSError as error:
+        raise FindlingError(f"Cannot list {folder}: {error.strerror}. Check the path.") from error
+    for entry in entries:
+        if entry.name.startswith(".") or entry.name.casefold() in _SYSTEM_NAMES:
+            continue
+        if entry.is_dir():
+            yield from _walk(folder / entry.name, barred | {place})
+        elif entry.is_file() or entry.is_symlink():
+            yield folder / entry.name

@@ -1,0 +1,45 @@
+"""The matcher under every detection metric. It sees qualities, never boxes."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from findling.core.arrays import Doubles, Flags, Ints
+
+UNMATCHED = -1
+
+
+class Pairs(NamedTuple):
+    """The entries of a detections x truths quality matrix that are high enough to matter."""
+
+    detections: Ints
+    truths: Ints
+    qualities: Doubles
+
+    @staticmethod
+    def from_matrix(quality: Doubles, least: float, first_row: int = 0) -> "Pairs":
+        rows, cols = np.nonzero(quality >= least)
+        return Pairs(rows + first_row, cols, quality[rows, cols])
+
+    def select(self, which: Ints | Flags) -> "Pairs":
+        return Pairs(self.detections[which], self.truths[which], self.qualities[which])
+
+
+def match(pairs: Pairs, count: int, ignored: Flags, reusable: Flags) -> Ints:
+    """For each of `count` detections, numbered best first, the truth it takes or `UNMATCHED`.
+
+    Each in turn takes the free truth of highest quality, and an `ignored` one only if there is no
+    other. A `reusable` truth stays free. Ties go to the later truth, as in pycocotools.
+    """
+    order = np.lexsort((-pairs.truths, -pairs.qualities, ignored[pairs.truths], pairs.detections))
+    offers = zip(pairs.detections[order].tolist(), pairs.truths[order].tolist(), strict=True)
+    taken_by: dict[int, int] = {}
+    taken: set[int] = set()
+    for detection, truth in offers:
+        if detection not in taken_by and truth not in taken:
+            taken_by[detection] = truth
+            if not reusable[truth]:
+                taken.add(truth)
+    matches = np.full(count, UNMATCHED)
+    matches[list(taken_by)] = list(taken_by.values())
+    return matches

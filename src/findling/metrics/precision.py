@@ -1,0 +1,142 @@
+"""Average precision of one class, by the protocols of PASCAL VOC and COCO."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from findling.core.arrays import Doubles, Flags, Floats, Ints, Reals
+from findling.core.boxes import coverage, iou
+from findling.metrics.matching import UNMATCHED, Pairs, match
+
+_BLOCK_ELEMENTS = 2**18
+
+
+@dataclass(frozen=True)
+class Protocol:
+    """The rules of an AP.
+
+    Attributes:
+        overlaps: the IoUs, rising from 0.5, at which a detection counts as right.
+        recalls: where precision is sampled. None takes the exact area under the curve.
+        second_choice: whether a detection whose best object is taken may take another.
+        cap: how many detections of a class count in one picture.
+    """
+
+    title: str
+    overlaps: tuple[float, ...] = (0.5,)
+    recalls: tuple[float, ...] | None = None
+    second_choice: bool = False
+    cap: int | None = None
+
+
+PROTOCOLS = {
+    # `linspace` as in pycocotools: its rounding decides on which side a recall of 0.7 falls.
+    "coco": Protocol(
+        "COCO (IoU 0.50 to 0.95, 101 recall points)",
+        overlaps=tuple(np.linspace(0.5, 0.95, 10)),
+        recalls=tuple(np.linspace(0, 1, 101)),
+        second_choice=True,
+        cap=100,
+    ),
+    "voc": Protocol("PASCAL VOC (IoU 0.50, all recall points)"),
+    "voc07": Protocol(
+        "PASCAL VOC2007 (IoU 0.50, 11 recall points)", recalls=tuple(np.arange(11) / 10)
+    ),
+}
+
+
+class Truth(NamedTuple):
+    """The true objects of one class in one picture."""
+
+    boxes: Doubles
+    difficult: Flags
+    crowd: Flags
+
+
+class Verdicts(NamedTuple):
+    """How one class's detections in one picture fared. All the others are false.
+
+    Attributes:
+        contenders: which detections overlap an object at all; most of a ranked list does not.
+        right, excused: (overlaps, contenders) which found an object, and which are not counted.
+        objects: how many there were to find.
+    """
+
+    scores: Floats
+    contenders: Ints
+    right: Flags
+    excused: Flags
+    objects: int
+
+
+def judge(boxes: Reals, scores: Floats, truth: Truth, protocol: Protocol) -> Verdicts:
+    ranked = np.argsort(-scores, kind="stable")[: protocol.cap]
+    pairs = _overlapping(boxes[ranked].astype(np.float64), truth, protocol)
+    contenders, renumbered = np.unique(pairs.detections, return_inverse=True)
+    pairs = pairs._replace(detections=renumbered)
+    ignored = truth.difficult | truth.crowd
+    # VOC excuses every detection of a difficult object, and COCO only the first.
+    reusable = truth.crowd if protocol.second_choice else ignored
+    matches = np.stack(
+        [
+            match(pairs.select(pairs.qualities >= least), len(contenders), ignored, reusable)
+            for least in protocol.overlaps
+        ]
+    )
+    found = matches != UNMATCHED
+    excused = found & ignored[matches]
+    return Verdicts(scores[ranked], contenders, found & ~excused, excused, int((~ignored).sum()))
+
+
+def average_precisions(pictures: Sequence[Verdicts], protocol: Protocol) -> Doubles:
+    """One class's AP at each of the protocol's overlaps. There must be an object to find."""
+    objects = sum(picture.objects for picture in pictures)
+    scores = np.concatenate([picture.scores for picture in pictures])
+    ranks = np.empty(len(scores), np.intp)
+    ranks[np.argsort(-scores, kind="stable")] = np.arange(len(scores))
+    starts = np.cumsum([0, *(len(picture.scores) for picture in pictures[:-1])])
+    contenders = [p.contenders + start for p, start in zip(pictures, starts, strict=True)]
+    ranks = ranks[np.concatenate(contenders)]
+    right = np.hstack([picture.right for picture in pictures])
+    excused = np.hstack([picture.excused for picture in pictures])
+    return np.array(
+        [
+            _area(np.sort(ranks[hits]), np.sort(ranks[skips]), objects, protocol)
+            for hits, skips in zip(right, excused, strict=True)
+        ]
+    )
+
+
+def _area(right: Ints, excused: Ints, objects: int, protocol: Protocol) -> float:
+    """AP from the ranks of the right and the excused detections: precision peaks at the right."""
+    found = np.arange(1, len(right) + 1)
+    counted = right + 1 - np.searchsorted(excused, right)
+    envelope = np.maximum.accumulate((found / counted)[::-1])[::-1]
+    if protocol.recalls is None:
+        return float(envelope.sum() / objects)
+    reached = np.searchsorted(found / objects, protocol.recalls)
+    return float(np.append(envelope, 0)[reached].mean())
+
+
+def _overlapping(boxes: Doubles, truth: Truth, protocol: Protocol) -> Pairs:
+    """In blocks, since thousands of detections may meet thousands of objects."""
+    step = max(1, _BLOCK_ELEMENTS // max(1, len(truth.boxes)))
+    blocks = [
+        Pairs.from_matrix(
+            _quality(boxes[at : at + step], truth, protocol), protocol.overlaps[0], at
+        )
+        for at in range(0, max(1, len(boxes)), step)
+    ]
+    return Pairs(*map(np.concatenate, zip(*blocks, strict=True)))
+
+
+def _quality(boxes: Doubles, truth: Truth, protocol: Protocol) -> Doubles:
+    """IoU with an object, and for a crowd the share of the detection that lies inside it."""
+    quality = np.asarray(iou(boxes, truth.boxes), np.float64)
+    quality[:, truth.crowd] = 0
+    if not protocol.second_choice and quality.size:
+        quality *= np.arange(len(truth.boxes)) == quality.argmax(axis=1, keepdims=True)
+    quality[:, truth.crowd] = coverage(boxes, truth.boxes[truth.crowd])
+    return quality
