@@ -4,9 +4,18 @@ import math
 
 import numpy as np
 
-from findling.core.arrays import Floats, Ints, Pixels
-from findling.runtime.jit import kernel, subroutine
-from findling.runtime.simd import LANES, broadcast, full, load, store, transpose, whole_vectors
+from findling.core.arrays import Bytes, Doubles, Floats, Ints, Pixels
+from findling.runtime.jit import inline, kernel, subroutine
+from findling.runtime.simd import (
+    LANES,
+    broadcast,
+    full,
+    load,
+    load_bytes,
+    store,
+    transpose,
+    whole_vectors,
+)
 
 # The original leaves out a pixel of which so little is covered, and does not renormalise.
 _SLIVER = 1e-3
@@ -98,3 +107,69 @@ def _taps(start: float, end: float, count: int, limit: int) -> tuple[Ints, Float
             sources[output, tap] = min(max(pixel, 0), limit - 1)
             weights[output, tap] = covered / reach if covered > _SLIVER * (step > 1) else 0.0
     return sources, weights
+
+
+@kernel
+def sample_windows(picture: Bytes, grids: Doubles, rows: int, cols: int, taps: int) -> Floats:
+    """Windows of a picture's bytes, which may be turned, side by side: (3, rows, N x cols).
+
+    `picture` is (height, width, 1 or 3), of LANES bytes or more; its edge pixels repeat. `grids` is
+    (N, 3, 2): each window's top left corner, its step across and its step down, as x and y. An
+    output averages `taps` x `taps` bilinear samples, so the work depends on the output alone.
+    """
+    height, width, channels = picture.shape
+    length = len(grids) * cols
+    span = whole_vectors(length)
+    result = np.empty((3, rows, length), np.float32)
+    lefts, tops = np.zeros(span, np.int32), np.zeros(span, np.int32)
+    rightward, downward = np.zeros(span, np.float32), np.zeros(span, np.float32)
+    pairs, turned = np.empty((span, LANES), np.float32), np.empty((LANES, span), np.float32)
+    totals = np.zeros((3, span), np.float32)
+    share = np.float32(1 / taps**2)
+    for row in range(rows):
+        for tap in range(taps * taps):
+            across, down = (tap % taps + 0.5) / taps, row + (tap // taps + 0.5) / taps
+            _walk(grids, 0, cols, across, down, width, lefts, rightward)
+            _walk(grids, 1, cols, across, down, height, tops, downward)
+            # One vector holds the channels of a pixel and those of its right-hand neighbour.
+            for col in range(span):
+                at = (tops[col] * width + lefts[col]) * channels
+                above = load_bytes(picture, at)
+                below = load_bytes(picture, at + width * channels * (tops[col] < height - 1))
+                store(pairs, col * LANES, above + (below - above) * broadcast(downward, col))
+            transpose(pairs, turned)
+            for plane in range(3):
+                lane = min(plane, channels - 1)
+                for col in range(0, span, LANES):
+                    left = load(turned, lane * span + col)
+                    right = load(turned, (lane + channels) * span + col)
+                    value = left + (right - left) * load(rightward, col)
+                    store(totals, plane * span + col, load(totals, plane * span + col) + value)
+        for plane in range(3):
+            for col in range(length):
+                result[plane, row, col] = totals[plane, col] * share
+                totals[plane, col] = 0
+    return result
+
+
+@inline
+def _walk(
+    grids: Doubles,
+    axis: int,
+    cols: int,
+    across: float,
+    down: float,
+    limit: int,
+    pixels: Ints,
+    fractions: Floats,
+) -> None:
+    """One coordinate of a row of samples: the pixel before each, and how far on the sample is."""
+    for window in range(len(grids)):
+        step = grids[window, 1, axis]
+        start = grids[window, 0, axis] + across * step + down * grids[window, 2, axis] - 0.5
+        for col in range(cols):
+            position = np.float32(start) + np.float32(step) * np.float32(np.int32(col))
+            position = min(max(position, np.float32(0)), np.float32(limit - 1))
+            at = np.uintp(window * cols + col)
+            pixels[at] = np.int32(position)
+            fractions[at] = position - np.floor(position)

@@ -1,0 +1,1 @@
+"""Correlation-filter trackers of one target."""

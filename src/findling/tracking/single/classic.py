@@ -1,0 +1,98 @@
+"""The published baselines: one kernel filter, on a window of fixed size."""
+
+from typing import ClassVar
+
+import numpy as np
+from pydantic import Field
+
+from findling.core.arrays import Bytes, Floats
+from findling.core.settings import Settings
+from findling.features.hog import hog
+from findling.tracking.single.filters import (
+    KernelFilter,
+    find_peak,
+    gaussian_labels,
+    hann,
+    learning_rate,
+)
+from findling.tracking.single.fourier import nearest_side
+from findling.tracking.single.state import TrackState
+from findling.tracking.single.windows import Pose, brightness, cut_out
+
+_FULL_RESOLUTION_BELOW = 100
+_FEWEST_CELLS, _MOST_PIXELS = 6, 512
+
+
+class CskSettings(Settings):
+    padding: float = Field(1.0, ge=0, le=4)
+    """The window is `1 + padding` times the target."""
+    bandwidth: float = Field(0.2, ge=0.01, le=100)
+    """The sigma of the Gaussian kernel."""
+    ridge: float = Field(1e-2, ge=1e-8, le=1e4)
+    label_width: float = Field(1 / 16, ge=0.01, le=1)
+    """The sigma of the labels, as a share of the target's side."""
+    memory: float = Field(0.4276, gt=0)
+    """Seconds in which a frame's weight falls to 1/e: the paper's 0.075 a frame at 30 fps."""
+    lost_below: float = Field(0.2, ge=0, le=1)
+    """The score under which `lost` is reported. As in the paper, tracking carries on."""
+
+
+class KcfSettings(CskSettings):
+    padding: float = Field(1.5, ge=0, le=4)
+    bandwidth: float = Field(0.5, ge=0.01, le=100)
+    ridge: float = Field(1e-4, ge=1e-8, le=1e4)
+    label_width: float = Field(0.1, ge=0.01, le=1)
+    memory: float = Field(1.65, gt=0)
+    """The paper's 0.02 a frame at 30 fps."""
+
+
+class Csk:
+    """Henriques, Caseiro, Martins and Batista, ECCV 2012."""
+
+    cell: ClassVar[int] = 1
+
+    def __init__(self, picture: Bytes, pose: Pose, fps: float, settings: CskSettings) -> None:
+        self.pose = pose
+        self.rate = learning_rate(settings.memory, fps)
+        self.lost_below = settings.lost_below
+        width, height = pose.width * (1 + settings.padding), pose.height * (1 + settings.padding)
+        # The papers halve a large target once. Going on from there bounds the work.
+        shrink = 1 + max(pose.side // _FULL_RESOLUTION_BELOW, max(width, height) // _MOST_PIXELS)
+        self.stride = shrink * self.cell
+        rows, cols = (nearest_side(max(x / self.stride, _FEWEST_CELLS)) for x in (height, width))
+        self.taper = hann(rows, cols)[..., None]
+        sigma = settings.label_width * max(pose.side / self.stride, 1)
+        labels = gaussian_labels(rows, cols, sigma)
+        self.filter = KernelFilter(self._look(picture), labels, settings.bandwidth, settings.ridge)
+
+    def step(self, picture: Bytes) -> TrackState:
+        right, down, peak = find_peak(self.filter.respond(self._look(picture)), False)
+        self.pose = self.pose.moved(right * self.stride, down * self.stride).centred_within(picture)
+        self.filter.learn(self._look(picture), self.rate)
+        score = min(max(peak, 0.0), 1.0)
+        return TrackState(self.pose.box(), score, score < self.lost_below)
+
+    def _look(self, picture: Bytes) -> Floats:
+        features = self._describe(picture, *self.taper.shape[:2])
+        features *= self.taper
+        return features
+
+    def _describe(self, picture: Bytes, rows: int, cols: int) -> Floats:
+        grey = self._grey_window(picture, rows, cols)
+        return grey.reshape(rows, cols, 1) / np.float32(255) - np.float32(0.5)
+
+    def _grey_window(self, picture: Bytes, rows: int, cols: int) -> Floats:
+        """So many cells around the target. The edges lie between pixels, so nothing blurs."""
+        width, height = cols * self.stride, rows * self.stride
+        left, top = (self.pose.x - width / 2) // 1, (self.pose.y - height / 2) // 1
+        window = Pose(left + width / 2, top + height / 2, width, height)
+        return brightness(cut_out(picture, [window], rows * self.cell, cols * self.cell))
+
+
+class Kcf(Csk):
+    """Henriques, Caseiro, Martins and Batista, TPAMI 2015."""
+
+    cell = 4
+
+    def _describe(self, picture: Bytes, rows: int, cols: int) -> Floats:
+        return hog(self._grey_window(picture, rows + 2, cols + 2), self.cell)

@@ -1,0 +1,108 @@
+"""The public tracker of one target."""
+
+import math
+from collections.abc import Callable
+from typing import Any, Protocol
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from findling.core.arrays import Bytes
+from findling.core.errors import FindlingError, unknown_name
+from findling.core.settings import Settings
+from findling.media.pictures import Picture, as_pixels
+from findling.runtime.simd import LANES
+from findling.tracking.single.classic import Csk, CskSettings, Kcf, KcfSettings
+from findling.tracking.single.state import TrackState
+from findling.tracking.single.windows import Pose
+
+__all__ = ["METHODS", "TrackState", "Tracker"]
+
+
+class Follower(Protocol):
+    def step(self, picture: Bytes) -> TrackState: ...
+
+
+METHODS: dict[str, tuple[Callable[[Bytes, Pose, float, Any], Follower], type[Settings]]] = {
+    "auto": (Kcf, KcfSettings),
+    "csk": (Csk, CskSettings),
+    "kcf": (Kcf, KcfSettings),
+}
+
+_SHORTEST_SIDE, _FARTHEST = 0.01, 1e6
+
+
+class Tracker:
+    """Follows the object in `box`, which is `x1, y1, x2, y2` in pixels of `first_frame`.
+
+    A frame is a path, a Pillow image, or an RGB or grey array. `fps` turns the settings that are
+    in seconds into frames. A tracker keeps no frame, and can be pickled.
+    """
+
+    state: TrackState
+    """The result for the latest frame."""
+
+    def __init__(
+        self,
+        first_frame: Picture,
+        box: ArrayLike,
+        method: str = "auto",
+        fps: float = 30.0,
+        **settings: object,
+    ) -> None:
+        if method not in METHODS:
+            raise unknown_name("tracking method", method, METHODS)
+        if not 0 < fps < math.inf:
+            raise FindlingError(f"The frame rate is {fps}. Give frames a second, above 0.")
+        self.method = method
+        self.fps = float(fps)
+        self.settings = METHODS[method][1].parse(settings)
+        self.correct(first_frame, box)
+
+    def update(self, frame: Picture) -> TrackState:
+        """Find the target in the next frame."""
+        self.state = self._follower.step(_as_bytes(frame))
+        return self.state
+
+    def correct(self, frame: Picture, box: ArrayLike) -> TrackState:
+        """Start afresh from `box` in `frame`, forgetting whatever a drifting tracker learnt."""
+        picture = _as_bytes(frame)
+        pose = _checked_pose(box, picture)
+        self._follower = METHODS[self.method][0](picture, pose, self.fps, self.settings)
+        self.state = TrackState(pose.box(), 1.0, False)
+        return self.state
+
+
+def _as_bytes(frame: Picture) -> Bytes:
+    """(height, width, 1 or 3) contiguous bytes. Grey ones are read where they lie."""
+    if (
+        isinstance(frame, np.ndarray)
+        and frame.dtype == np.uint8
+        and frame.shape[2:] in ((), (1,))
+        and frame.ndim >= 2
+        and frame.size >= LANES
+    ):
+        return np.ascontiguousarray(frame).reshape(*frame.shape[:2], 1)
+    pixels = as_pixels(frame)
+    if pixels.size < LANES:
+        height, width, _ = pixels.shape
+        raise FindlingError(f"A frame of {width} x {height} pixels is too small to track in.")
+    return pixels
+
+
+def _checked_pose(box: ArrayLike, picture: Bytes) -> Pose:
+    remedy = "Give x1, y1, x2, y2 in pixels: the top left corner, then the bottom right one."
+    try:
+        corners = np.asarray(box, np.float64).reshape(4)
+    except (TypeError, ValueError) as error:
+        raise FindlingError(f"The box {box!r} is not four numbers. {remedy}") from error
+    x1, y1, x2, y2 = corners
+    name = f"The box {x1:g},{y1:g},{x2:g},{y2:g}"
+    if not (abs(corners) <= _FARTHEST).all():
+        raise FindlingError(f"{name} has a number that is no place in a picture. {remedy}")
+    if min(x2 - x1, y2 - y1) < _SHORTEST_SIDE:
+        raise FindlingError(f"{name} has no area. {remedy}")
+    height, width, _ = picture.shape
+    if x2 <= 0 or y2 <= 0 or x1 >= width or y1 >= height:
+        raise FindlingError(f"{name} lies outside the {width} x {height} frame. {remedy}")
+    return Pose.of(corners)
