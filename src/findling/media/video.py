@@ -1,0 +1,94 @@
+"""Footage of any kind, as one stream of frames: a video file, a folder of frames or a camera."""
+
+import math
+from collections import deque
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from pathlib import Path
+
+from findling.core.errors import FindlingError
+from findling.media.camera import Camera, is_camera
+from findling.media.frame_folder import FrameFolder
+from findling.media.frames import Frames, Source, just_before
+from findling.media.video_file import VideoFile
+from findling.runtime.threads import thread_count
+
+_CONTAINERS = "3gp asf avi dv flv m2ts m4v mkv mov mp4 mpeg mpg mts mxf ogv ts vob webm wmv"
+_BARE_STREAMS = "h264 h265 hevc mjpeg mjpg y4m"
+VIDEO_SUFFIXES = frozenset(f".{suffix}" for suffix in f"{_CONTAINERS} {_BARE_STREAMS}".split())
+_FRAMES_AHEAD = 4
+
+
+def is_video(source: str | Path) -> bool:
+    """Whether this names a video file or a camera."""
+    path = Path(source)
+    return is_camera(source) or (path.suffix.lower() in VIDEO_SUFFIXES and not path.is_dir())
+
+
+def is_footage(source: str | Path) -> bool:
+    """Whether this names a video file, a camera, or a folder that may hold frames."""
+    return is_video(source) or Path(source).is_dir()
+
+
+class Footage:
+    """A video file, a folder of numbered frames, `camera:N`, or an RTSP address.
+
+    Attributes:
+        fps: frames a second. If given, it times a folder's frames or replaces a file's times.
+        duration: in seconds, roughly, where that is known.
+    """
+
+    def __init__(self, source: str | Path, fps: float | None = None) -> None:
+        if fps is not None and not 0 < fps < math.inf:
+            raise FindlingError(f"The frame rate is {fps}. Give frames a second, above 0.")
+        self.is_live = is_camera(source)
+        path = Path(source)
+        self._source: Source
+        if self.is_live:
+            if fps is not None:
+                raise FindlingError("A camera times its own frames. Leave out the frame rate.")
+            self._source = Camera(str(source))
+        elif path.is_dir():
+            self._source = FrameFolder(path, fps)
+        elif path.is_file():
+            self._source = VideoFile(path, fps)
+        else:
+            raise FindlingError(
+                f"There is no video at {source}. Name a file, a folder of frames, or camera:0."
+            )
+        self.name, self.fps = self._source.name, self._source.fps
+        self.duration = self._source.duration
+
+    def frames(self, start: float = 0.0, end: float | None = None) -> Frames:
+        """The frames from `start` up to but not including `end`, in seconds. Never empty.
+
+        Raises `BrokenFootageError`, after the last good frame, if the footage breaks midway.
+        """
+        end = math.inf if end is None else end
+        if not 0 <= start < end:
+            raise FindlingError(
+                f"The span runs from {start:g} s to {end:g} s. Start at 0 or later, before the end."
+            )
+        frames = self._source.frames(just_before(start, self.fps))
+        if not self.is_live and thread_count() > 1:
+            frames = _read_ahead(frames)
+        with closing(frames):
+            empty = True
+            for frame in frames:
+                if frame.time >= just_before(end, self.fps):
+                    break
+                empty = False
+                yield frame
+        if empty:
+            span = f"from {start:g} s " + ("on" if end == math.inf else f"to {end:g} s")
+            length = f" It lasts {self.duration:.2f} s." if self.duration else ""
+            raise FindlingError(f"{self.name} has no frame {span}.{length} Choose another time.")
+
+
+def _read_ahead(frames: Frames) -> Frames:
+    """Decodes the next few frames on another thread while the caller works."""
+    with closing(frames), ThreadPoolExecutor(1, "findling-decoder") as decoder:
+        pending = deque(decoder.submit(next, frames, None) for _ in range(_FRAMES_AHEAD))
+        while frame := pending.popleft().result():
+            pending.append(decoder.submit(next, frames, None))
+            yield frame

@@ -1,0 +1,200 @@
+import threading
+from fractions import Fraction
+
+import av
+import numpy as np
+import pytest
+from clips import number_on, numbered, numbered_clip, write_clip
+from PIL import Image
+
+from findling.core.errors import FindlingError
+from findling.media.frames import BrokenFootageError
+from findling.media.video import Footage, is_footage, is_video
+from findling.media.video_writer import writing_video
+
+KINDS = [
+    ("clip.mp4", "libx264"),
+    ("12:30 ü.mkv", "libx264"),
+    ("clip.ts", "libx264"),
+    ("clip.avi", "libx264"),
+    ("clip.avi", "mjpeg"),
+    ("clip.avi", "mpeg4"),
+    ("clip.h264", "libx264"),
+    ("clip.webm", "libvpx-vp9"),
+    ("clip.mpg", "mpeg2video"),
+]
+
+
+@pytest.fixture(params=["1", "2"])
+def threads(request, monkeypatch):
+    monkeypatch.setenv("FINDLING_THREADS", request.param)
+
+
+def summary(frames):
+    return [(frame.index, number_on(frame.pixels), round(frame.time, 3)) for frame in frames]
+
+
+def expected(indices, fps=25):
+    return [(index, index, round(index / fps, 3)) for index in indices]
+
+
+@pytest.mark.parametrize(("name", "codec"), KINDS)
+def test_frames_come_in_order_with_their_times(tmp_path, threads, name, codec):
+    footage = Footage(numbered_clip(tmp_path / name, codec=codec))
+    assert footage.fps == pytest.approx(25)
+    assert summary(footage.frames()) == expected(range(50))
+    assert summary(footage.frames(1.32, 1.6)) == expected(range(33, 40))
+
+
+def test_a_late_start_keeps_count_across_open_groups_of_pictures(tmp_path):
+    def open_groups(stream):
+        stream.options = {"x264-params": "open-gop=1:bframes=3:b-adapt=0:scenecut=0:keyint=12"}
+
+    footage = Footage(numbered_clip(tmp_path / "clip.mp4", prepare=open_groups))
+    for first in range(50):
+        assert summary(footage.frames(first / 25)) == expected(range(first, 50))
+
+
+def test_a_late_start_keeps_count_in_a_trimmed_file(tmp_path):
+    path = numbered_clip(tmp_path / "clip.mp4", millis=[40 * n - 200 for n in range(50)])
+    whole = summary(Footage(path).frames())
+    assert whole[0] == (0, 5, 0)
+    assert summary(Footage(path).frames(1)) == whole[25:]
+
+
+def test_uneven_times_are_kept_unless_a_rate_is_given(tmp_path):
+    millis = [0, 30, 100, 110, 900, 1000]
+    path = numbered_clip(tmp_path / "clip.mkv", 6, millis=millis)
+    assert [round(1000 * frame.time) for frame in Footage(path).frames()] == millis
+    assert summary(Footage(path, fps=2).frames(1)) == expected(range(2, 6), fps=2)
+
+
+@pytest.mark.parametrize("quarters", range(4))
+@pytest.mark.parametrize("mirrored", [False, True])
+def test_the_rotation_flag_is_applied(tmp_path, quarters, mirrored):
+    stored = np.zeros((32, 64, 3), np.uint8)
+    stored[:16, :16] = 255
+    path = write_clip(
+        tmp_path / "phone.mp4",
+        [stored] * 3,
+        prepare=lambda stream: stream.set_display_rotation(90 * quarters, hflip=mirrored),
+    )
+    upright = np.rot90(stored, quarters)[:, :: -1 if mirrored else 1]
+    for frame in Footage(path).frames():
+        assert frame.pixels.flags.c_contiguous
+        np.testing.assert_array_equal(frame.pixels > 128, upright > 128)
+
+
+def test_pixels_are_made_square(tmp_path):
+    def widen(stream):
+        stream.codec_context.sample_aspect_ratio = Fraction(4, 3)
+
+    frames = list(Footage(numbered_clip(tmp_path / "clip.mp4", 5, prepare=widen)).frames())
+    assert frames[0].pixels.shape == (64, 128, 3)
+    assert summary(frames) == expected(range(5))
+
+
+def test_joined_recordings_keep_one_size_and_rising_times(tmp_path, caplog):
+    small = numbered_clip(tmp_path / "small.ts", 10)
+    large = write_clip(tmp_path / "large.ts", [numbered(n, 192, 128) for n in range(10, 20)])
+    joined = tmp_path / "joined.ts"
+    joined.write_bytes(small.read_bytes() + large.read_bytes())
+    frames = list(Footage(joined).frames())
+    assert {frame.pixels.shape for frame in frames} == {(64, 96, 3)}
+    assert summary(frames) == expected(range(20))
+    assert "changes size to 192 x 128" in caplog.text
+
+
+@pytest.mark.parametrize("name", ["clip.mp4", "clip.mkv", "clip.avi"])
+def test_a_file_cut_short_gives_its_frames_and_says_where(tmp_path, threads, name):
+    noise = np.random.default_rng(0).integers(0, 40, (60, 64, 96, 1), np.uint8)
+    options = {"options": {"movflags": "faststart"}} if name == "clip.mp4" else {}
+    path = write_clip(tmp_path / name, [numbered(n) - 20 + noise[n] for n in range(60)], **options)
+    path.write_bytes(path.read_bytes()[: path.stat().st_size * 6 // 10])
+    frames = []
+    with pytest.raises(BrokenFootageError) as raised:
+        frames.extend(Footage(path).frames())
+    assert len(frames) > 20
+    assert summary(frames)[:20] == expected(range(20))
+    assert f"{name} breaks at frame {len(frames)}," in str(raised.value)
+
+
+def test_sound_that_outlasts_the_pictures_is_no_break(tmp_path):
+    path = tmp_path / "clip.mkv"
+    with av.open(path, "w") as file:
+        video, sound = file.add_stream("ffv1", 25), file.add_stream("pcm_s16le", 8000)
+        file.mux(video.encode(av.VideoFrame.from_ndarray(numbered(0), "rgb24")))
+        silence = av.AudioFrame.from_ndarray(np.zeros((1, 48_000), np.int16))
+        silence.sample_rate, silence.pts = 8000, 0
+        file.mux([*sound.encode(silence), *video.encode(), *sound.encode()])
+    assert len(list(Footage(path).frames())) == 1
+
+
+def test_stopping_early_leaves_no_thread_behind(tmp_path, threads):
+    before = threading.active_count()
+    frames = Footage(numbered_clip(tmp_path / "clip.mp4")).frames()
+    next(frames)
+    frames.close()
+    assert threading.active_count() == before
+
+
+def test_a_folder_is_read_in_natural_order(tmp_path):
+    (tmp_path / "img").mkdir()
+    for index in range(12):
+        size = (192, 128) if index == 7 else (96, 64)
+        Image.fromarray(numbered(index, *size)).save(tmp_path / "img" / f"frame{index + 1}.png")
+    (tmp_path / "groundtruth_rect.txt").write_text("1,1,5,5")
+    frames = list(Footage(tmp_path, fps=4).frames(0.5))
+    assert summary(frames) == expected(range(2, 12), fps=4)
+    assert {frame.pixels.shape for frame in frames} == {(64, 96, 3)}
+
+    (tmp_path / "img" / "frame11.png").write_bytes(b"")
+    with pytest.raises(BrokenFootageError, match=r"frame 10, .*frame11\.png"):
+        list(Footage(tmp_path).frames())
+    Image.fromarray(numbered(0)).save(tmp_path / "img" / "mask1.png")
+    with pytest.raises(FindlingError, match="more than one series"):
+        Footage(tmp_path)
+
+
+def test_faults_are_named(tmp_path):
+    with pytest.raises(FindlingError, match="no video at"):
+        Footage(tmp_path / "absent.mp4")
+    for content in (b"", b"not a video" * 100):
+        (tmp_path / "bad.mp4").write_bytes(content)
+        with pytest.raises(FindlingError, match=r"bad\.mp4"):
+            Footage(tmp_path / "bad.mp4")
+    clip = numbered_clip(tmp_path / "clip.mp4")
+    with pytest.raises(FindlingError, match=r"no frame from 9 s on\. It lasts 2\.00 s"):
+        list(Footage(clip).frames(9))
+    with pytest.raises(FindlingError, match="before the end"):
+        list(Footage(clip).frames(1, 0.5))
+    with pytest.raises(FindlingError, match="above 0"):
+        Footage(clip, fps=0)
+
+
+def test_footage_is_told_from_other_things(tmp_path):
+    assert all(map(is_video, ["a.MP4", "camera:0", "/dev/video2"]))
+    assert not any(map(is_footage, ["a.findling", "a.jpg"]))
+    assert is_footage(tmp_path)
+    assert not is_video(tmp_path)
+
+
+@pytest.mark.parametrize("name", ["out.mp4", "out.MOV", "out.mkv"])
+def test_written_video_is_plain_h264_and_keeps_times_and_colours(tmp_path, name):
+    times = [5.0, 5.04, 5.2, 5.24, 6.0]
+    pixels = np.full((65, 97, 3), (200, 40, 90), np.uint8)
+    with writing_video(tmp_path / name, 25) as write:
+        for time in times:
+            write(pixels, time)
+    with av.open(tmp_path / name) as file:
+        codec = file.streams.video[0].codec_context
+        assert (codec.name, codec.pix_fmt, codec.width, codec.height) == ("h264", "yuv420p", 98, 66)
+    frames = list(Footage(tmp_path / name).frames())
+    assert [frame.time + 5 for frame in frames] == pytest.approx(times, abs=1e-3)
+    np.testing.assert_allclose(frames[-1].pixels[30, 30], (200, 40, 90), atol=4)
+
+
+def test_odd_sizes_are_read_as_they_are(tmp_path):
+    path = write_clip(tmp_path / "odd.mp4", [numbered(3, 97, 65)])
+    (frame,) = Footage(path).frames()
+    assert (frame.pixels.shape, number_on(frame.pixels)) == ((65, 97, 3), 3)
