@@ -9,13 +9,14 @@ import operator
 from collections.abc import Callable
 from typing import Any, Protocol, cast
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, overload, register_model
 
 from findling.core.arrays import Bytes, Floats
-from findling.runtime.jit import subroutine
+from findling.runtime.jit import kernel, subroutine
 
 LANES = 8
 
@@ -200,3 +201,11 @@ def transpose(source: Floats, target: Floats) -> None:
     for col in range(0, cols, LANES):
         for row in range(0, rows, LANES):
             transpose_block(source, row * cols + col, cols, target, col * rows + row, rows)
+
+
+@kernel
+def aligned(count: int) -> Floats:
+    """Room for `count` floats that starts on a cache line, so that no vector straddles two."""
+    room = np.empty(count + 16, np.float32)
+    start = -np.intp(room.ctypes.data) % 64 // 4
+    return room[start : start + count]

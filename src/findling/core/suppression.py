@@ -1,0 +1,73 @@
+"""Greedy non-maximum suppression."""
+
+import numpy as np
+
+from findling.core.arrays import Flags, Floats, Ints, Reals
+from findling.core.boxes import sizes
+from findling.runtime.jit import inline, kernel
+
+_END = -1
+
+
+def survivors(boxes: Reals, most_iou: float = 1.0, most_covered: float = 1.0) -> Flags:
+    """Which of `boxes`, given best first, no earlier survivor suppresses.
+
+    A box is suppressed when its IoU with a survivor exceeds `most_iou`, or when the share of its
+    own area inside one exceeds `most_covered`.
+    """
+    if len(boxes) == 0:
+        return np.zeros(0, bool)
+    boxes = np.ascontiguousarray(boxes, np.float32)
+    # A grid of about one box a square keeps the work linear in the number of boxes.
+    shifted = boxes - np.tile(boxes[:, :2].min(axis=0), 2)
+    square = max(np.median(sizes(boxes)), shifted.max() / np.sqrt(len(boxes)), 1.0)
+    squares = (shifted / square).astype(np.int32)
+    squares[:, 2:] += 1
+    cols, rows = squares[:, 2:].max(axis=0)
+    heads = np.full((rows, cols), _END, np.int64)
+    entries = np.empty(((squares[:, 2:] - squares[:, :2]).prod(axis=1).sum(), 2), np.int64)
+    kept = np.zeros(len(boxes), bool)
+    _sweep(boxes, squares, heads, entries, float(most_iou), float(most_covered), kept)
+    return kept
+
+
+@kernel
+def _sweep(
+    boxes: Floats,
+    squares: Ints,
+    heads: Ints,
+    entries: Ints,
+    most_iou: float,
+    most_covered: float,
+    kept: Flags,
+) -> None:
+    """`heads` starts, for each square, a linked list in `entries` of the survivors that touch it."""
+    used = 0
+    for box in range(len(boxes)):
+        left, top, right, bottom = squares[box]
+        alive = True
+        for square in range((bottom - top) * (right - left)):
+            entry = heads[top + square // (right - left), left + square % (right - left)]
+            while alive and entry != _END:
+                alive = not _suppresses(boxes, entries[entry, 0], box, most_iou, most_covered)
+                entry = entries[entry, 1]
+            if not alive:
+                break
+        kept[box] = alive
+        for y in range(top, bottom if alive else top):
+            for x in range(left, right):
+                entries[used, 0], entries[used, 1] = box, heads[y, x]
+                heads[y, x] = used
+                used += 1
+
+
+@inline
+def _suppresses(boxes: Floats, a: int, b: int, most_iou: float, most_covered: float) -> bool:
+    width = min(boxes[a, 2], boxes[b, 2]) - max(boxes[a, 0], boxes[b, 0])
+    height = min(boxes[a, 3], boxes[b, 3]) - max(boxes[a, 1], boxes[b, 1])
+    if width <= 0 or height <= 0:
+        return False
+    area_a = (boxes[a, 2] - boxes[a, 0]) * (boxes[a, 3] - boxes[a, 1])
+    area_b = (boxes[b, 2] - boxes[b, 0]) * (boxes[b, 3] - boxes[b, 1])
+    shared = width * height
+    return bool(shared > min(most_covered * area_b, most_iou * (area_a + area_b - shared)))

@@ -1,0 +1,140 @@
+"""Running grammars over a chain of pyramid levels."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+
+from findling.core.arrays import Flags, Floats, Ints
+from findling.dpm.correlation import Bank, correlate, prepare_bank
+from findling.dpm.dynamic import ABSENT, Maps, apply_rules, start_responses
+from findling.dpm.grammar import REACH, Grammar
+from findling.dpm.network import Network
+from findling.dpm.parsing import LEVEL, NODE, X, Y, parse
+from findling.features.hog import OUTSIDE
+from findling.features.pyramid import Pyramid
+from findling.runtime.simd import LANES
+
+# Grammars share the Fourier transform of a level, but each filter holds a map of it in memory.
+_FILTERS_AT_ONCE = 48
+
+
+@dataclass(frozen=True)
+class Parses:
+    """Scored placements of objects, with the columns that `parsing` names.
+
+    Attributes:
+        places: (N, 4) of their components.
+        leaves: (N, P, 6) of their filters.
+    """
+
+    scores: Floats
+    places: Ints
+    leaves: Ints
+
+    def __getitem__(self, which: Ints | Flags) -> "Parses":
+        return Parses(self.scores[which], self.places[which], self.leaves[which])
+
+    @staticmethod
+    def join(groups: Sequence["Parses"]) -> "Parses":
+        return Parses(
+            np.concatenate([group.scores for group in groups]),
+            np.concatenate([group.places for group in groups]),
+            np.concatenate([group.leaves for group in groups]),
+        )
+
+
+class _Plan(NamedTuple):
+    """What is the same for a chain of any picture. Each field has a row an octave."""
+
+    biases: Floats
+    needed: Flags
+    filters: list[Ints]
+    banks: list[Bank | None]
+
+
+class Scorer:
+    """Some grammars, ready to run. Threads may share it.
+
+    With `choose`, each grammar also gets the map of its best component.
+    """
+
+    def __init__(self, grammars: Sequence[Grammar], pyramid: Pyramid, choose: bool = False) -> None:
+        self.network = network = Network(grammars)
+        self.pyramid = pyramid
+        self.goals = np.array(network.starts) if choose else np.concatenate(network.components)
+        self._padding = np.array([network.tables.pad_rows, network.tables.pad_cols])
+        self._filter_shapes = np.array([weights.shape[:2] for weights in network.filters])
+        self._constants = np.array([weights[..., OUTSIDE].sum() for weights in network.filters])
+        self._plan = cache(self._make_plan)
+        self._bank = cache(lambda nodes: prepare_bank([network.filters[node] for node in nodes]))
+
+    def score(self, levels: Sequence[Floats], first: int) -> Maps:
+        """The score maps of the chain that starts at level `first`."""
+        plan = self._plan(first, len(levels))
+        padded = np.array([level.shape[:2] for level in levels]) + 2 * (self._padding + 1)
+        rows, cols = (padded - self._filter_shapes.min(axis=0) + 1).clip(min=1).T
+        steps = -(-(cols + 2 * REACH) // LANES) * LANES
+        sizes = plan.needed * ((rows + 2 * REACH) * steps)[:, None]
+        starts = sizes.cumsum().reshape(sizes.shape) - sizes
+        maps = Maps(
+            np.empty(sizes.sum() + 2 * LANES, np.float32),  # The last vectors read past the end.
+            np.where(plan.needed, starts + (REACH * steps + REACH)[:, None], ABSENT),
+            np.column_stack([rows, cols, steps]),
+        )
+        corner = (self._padding + 1 + REACH).tolist()
+        for octave, (nodes, bank) in enumerate(zip(plan.filters, plan.banks, strict=True)):
+            if bank is not None:
+                rooms = padded[octave] - self._filter_shapes + 1
+                start_responses(maps, octave, nodes, rooms, self._constants)
+                responses = maps.scores[starts[octave, 0] :][: len(nodes) * sizes[octave, nodes[0]]]
+                responses = responses.reshape(len(nodes), -1, steps[octave])
+                correlate(levels[octave], bank, responses, *corner)
+            apply_rules(maps, octave, self.network.tables, plan.biases[octave])
+        return maps
+
+    def parse(self, maps: Maps, first: int, places: Ints) -> Parses:
+        """Trace `places` in the maps of a chain. The result counts levels of the whole pyramid."""
+        places = places.copy()
+        scores, leaves = parse(maps, self.network.tables, places, self.network.most_leaves)
+        for table in (places, leaves):
+            table[..., LEVEL] = first + table[..., LEVEL] * self.pyramid.interval
+        return Parses(scores, places, leaves)
+
+    def corners(self, places: Ints) -> Ints:
+        """The row and column, in their unpadded level, of the first cell of (..., 4+) places."""
+        corners: Ints = places[..., Y : X + 1] - self._padding - 1
+        return corners
+
+    def boxes(self, places: Ints) -> Floats:
+        """The (..., 4) boxes of (..., 4+) components or filters; NaN for those that are absent."""
+        boxes = self.network.windows[places[..., NODE]]
+        # A level's first cell is the second of the picture.
+        boxes[..., :2] += self.corners(places)[..., ::-1] + 1
+        boxes[..., 2:] += boxes[..., :2]
+        boxes *= self.pyramid.cell_sizes(places[..., LEVEL, None])
+        boxes[places[..., NODE] == ABSENT] = np.nan
+        return boxes
+
+    def _make_plan(self, first: int, octaves: int) -> _Plan:
+        levels = [first + octave * self.pyramid.interval for octave in range(octaves)]
+        biases = self.network.biases(levels)
+        needed = self.network.needed(biases, self.goals.tolist())
+        filters = [np.flatnonzero(row[: len(self.network.filters)]) for row in needed]
+        banks = [self._bank(tuple(nodes)) if len(nodes) else None for nodes in filters]
+        return _Plan(biases, needed, filters, banks)
+
+
+def batches(grammars: Sequence[Grammar]) -> list[list[int]]:
+    """Runs of the grammars' indices, each few enough for one `Scorer`."""
+    groups: list[list[int]] = []
+    room = 0
+    for index, grammar in enumerate(grammars):
+        if len(grammar.filters) > room:
+            groups.append([])
+            room = _FILTERS_AT_ONCE
+        groups[-1].append(index)
+        room -= len(grammar.filters)
+    return groups
