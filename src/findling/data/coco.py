@@ -2,15 +2,18 @@
 
 import json
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
+
+import numpy as np
 
 from findling.core.errors import FindlingError
 from findling.data import labels as stated
 from findling.data.labels import Corners, Entry, Labels, LabelSet, Mark, flag, number
 from findling.data.layout import MISSING, Layout
+from findling.data.results import Result, shortest, text_output
 from findling.data.splits import split_named
 from findling.media.sources import natural_key
 
@@ -138,3 +141,41 @@ def _check_numbering(path: Path, used: set[str], declared: set[str]) -> None:
                 f"{path}: category_id {min(used - declared)} has no name, and the boxes' ids look "
                 "one off from those of the categories. Renumber one side, or add that category."
             )
+
+
+def write(results: Iterable[Result], classes: Sequence[str], path: Path | None) -> None:
+    """A whole label file, with a score on each box. The boxes come first, as they are found."""
+    category_ids = {name: key for key, name in enumerate(classes, 1)}
+    images: list[Record] = []
+
+    def annotations() -> Iterator[Record]:
+        for key, result in enumerate(results, 1):
+            name, size = result.source.name.as_posix(), (result.width, result.height)
+            images.append({"id": key, "file_name": name, "width": size[0], "height": size[1]})
+            boxes, labels = result.found.boxes, result.found.labels.tolist()
+            extents = shortest(np.hstack([boxes[:, :2], boxes[:, 2:] - boxes[:, :2]]))
+            for box, label, score in zip(
+                extents, labels, shortest(result.found.scores), strict=True
+            ):
+                yield {
+                    "image_id": key,
+                    "category_id": category_ids[label],
+                    "bbox": box,
+                    "score": score,
+                    "area": round(box[2] * box[3], 3),
+                    "iscrowd": 0,
+                }
+
+    sections: dict[str, Iterable[Record]] = {
+        "categories": [{"id": key, "name": name} for name, key in category_ids.items()],
+        "annotations": ({"id": key, **record} for key, record in enumerate(annotations(), 1)),
+        "images": images,
+    }
+    with text_output(path) as file:
+        file.write('{"info": {}')
+        for name, records in sections.items():
+            file.write(f',\n"{name}": [')
+            for at, record in enumerate(records):
+                file.write((",\n" if at else "\n") + json.dumps(record))
+            file.write("\n]")
+        file.write("}\n")

@@ -53,6 +53,11 @@ class Labels(NamedTuple):
     entries: list[Entry]
     classes: Sequence[str] = ()
 
+    @staticmethod
+    def join(parts: Sequence["Labels"]) -> "Labels":
+        entries = [entry for part in parts for entry in part.entries]
+        return Labels(entries, [name for part in parts for name in part.classes])
+
 
 class LabelSet(NamedTuple):
     """Labels that a format has recognised, and will read when asked."""

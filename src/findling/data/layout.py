@@ -15,6 +15,7 @@ _LABEL_FOLDERS = {"annotations", "annotation", "annots", "anns", "ann", "labels"
 _PICTURE_FOLDERS = {"images", "image", "imgs", "img", "jpegimages", "pngimages", "pictures"}
 
 MISSING = "Labelled pictures left out because they were not found"
+UNLABELLED = "Pictures left out because they have no labels"
 
 
 class Layout:
@@ -63,10 +64,12 @@ class Layout:
             if os.path.isfile(base / stated):  # noqa: PTH113 (Path.is_file raises on long names)
                 return absolute(base / stated)
         found = self._pictures.get(_folded(bare_name(stated.name)), [])
-        # Splits often reuse names, so a picture that is missing has a namesake next door.
+        # Folders often reuse names, so a picture that is missing has a namesake next door.
         split = split_named(*stated.parts[-3:-1]) or split
         if split and split in self._picture_splits:
             found = [picture for picture in found if self.split_of(picture) in (split, None)]
+        if (group := self._group(label_file)) and group in self._picture_groups:
+            found = [picture for picture in found if group <= self._group(picture)]
         if len(found) < 2:
             return found[0] if found else None
         fits = {picture: self._fit(picture, stated, label_file) for picture in found}
@@ -90,6 +93,14 @@ class Layout:
     def _picture_splits(self) -> set[str | None]:
         return {self.split_of(file) for files in self._pictures.values() for file in files}
 
+    @cached_property
+    def _picture_groups(self) -> set[frozenset[str]]:
+        return {self._group(file) for files in self._pictures.values() for file in files}
+
+    def _group(self, file: Path) -> frozenset[str]:
+        """The folder names that `labels/day1` and `images/day1` have in common."""
+        return frozenset(map(str.lower, self._folders(file))) - _LABEL_FOLDERS - _PICTURE_FOLDERS
+
     def _folders(self, file: Path) -> tuple[str, ...]:
         for base in filter(None, (self.top, self.images)):
             if file.parts[: len(base.parts)] == base.parts:
@@ -98,11 +109,10 @@ class Layout:
 
     def _fit(self, picture: Path, stated: Path, label_file: Path) -> tuple[int, ...]:
         """Reasons to believe that `picture` is the one meant, the strongest first."""
-        own, labels = ({*map(str.lower, self._folders(file))} for file in (picture, label_file))
         return (
             shared_length(picture.parts[-2::-1], stated.parts[-2::-1]),
             self.split_of(picture) == split_named(*self._folders(label_file), label_file.stem),
-            -len((own ^ labels) - _LABEL_FOLDERS - _PICTURE_FOLDERS),
+            -len(self._group(picture) ^ self._group(label_file)),
             _folded(picture.name) == _folded(stated.name),
             picture.parent == label_file.parent,
             picture.stem == bare_name(stated.name),

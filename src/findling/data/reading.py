@@ -5,15 +5,15 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from findling.core.errors import FindlingError
-from findling.data import coco
+from findling.data import coco, voc, yolo
 from findling.data.dataset import Dataset
-from findling.data.labels import Entry, LabelSet, Notes
-from findling.data.layout import MISSING, Layout
+from findling.data.labels import Entry, Labels, LabelSet, Notes
+from findling.data.layout import MISSING, UNLABELLED, Layout
 from findling.data.repair import build_dataset
 from findling.data.splits import splits_meant
 from findling.media.sources import is_picture
 
-_FORMATS = {"COCO": coco.discover}
+_FORMATS = {"COCO": coco.discover, "VOC": voc.discover, "YOLO": yolo.discover}
 
 
 def read_dataset(
@@ -36,14 +36,12 @@ def read_dataset(
         raise FindlingError(f"There is no folder of pictures at {images}. Check the path.")
     layout = Layout(Path(path), None if images is None else Path(images))
     wanted = splits_meant(split) if split else None
-    parts = [labels.read() for labels in _label_sets(layout, wanted)]
-    entries = [entry for part in parts for entry in part.entries]
+    entries, classes = Labels.join([labels.read() for labels in _label_sets(layout, wanted)])
     _check_pictures(entries, layout)
-    if layout.path.is_dir() and not wanted:
+    if layout.path.is_dir() and not wanted and UNLABELLED not in layout.notes.counts:
         _count_unlabelled(entries, layout.notes)
     if wanted:
         entries = _only(wanted, entries, layout.path)
-    classes = [name for part in parts for name in part.classes]
     dataset = build_dataset(entries, classes, layout.notes)
     layout.notes.report()
     return dataset
@@ -91,7 +89,7 @@ def _count_unlabelled(entries: Sequence[Entry], notes: Notes) -> None:
     for folder in sorted({picture.parent for picture in labelled}):
         for file in sorted(set(folder.iterdir()) - labelled):
             if is_picture(file) and not file.name.startswith("."):
-                notes.add("Pictures left out because they have no labels", file)
+                notes.add(UNLABELLED, file)
 
 
 def _only(wanted: set[str], entries: Sequence[Entry], path: Path) -> list[Entry]:

@@ -1,7 +1,8 @@
 """How files and folders name the train, val and test splits."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path, PureWindowsPath
@@ -55,22 +56,28 @@ def bare_name(name: str) -> str:
     return stem if f"{dot}{suffix.lower()}" in PICTURE_SUFFIXES else last
 
 
-def assign(entries: Iterable[Entry], lists: Sequence[Path], notes: Notes) -> Iterator[Entry]:
-    """Give the entries that have no split yet that of each list which names them."""
-    members: dict[str, set[str]] = {}
-    trainval: set[str] = set()
-    for path in lists:
-        split = path.stem.lower()
-        names = trainval if split == "trainval" else members.setdefault(_SPELLINGS[split], set())
-        names.update(map(bare_name, listed(path)))
-    if not members.get("train"):
-        members["train"] = trainval - members.get("val", set()) or trainval
-    has_lists = any(members.values())
+def assign(entries: Sequence[Entry], lists: Sequence[Path], notes: Notes) -> list[Entry]:
+    """Give the entries that have no split yet that of each list which names their label file."""
+    members = _members(lists, {entry.origin.stem for entry in entries})
+    assigned = []
     for entry in entries:
-        if entry.split or not has_lists:
-            yield entry
-            continue
-        splits = [split for split, names in members.items() if entry.origin.stem in names]
-        if not splits:
+        if entry.split or not any(members.values()):
+            assigned.append(entry)
+        elif splits := [split for split, names in members.items() if entry.origin.stem in names]:
+            assigned += [replace(entry, split=split) for split in splits]
+        else:
             notes.add("Label files left out because no list of a split names them", entry.origin)
-        yield from (replace(entry, split=split) for split in splits)
+    return assigned
+
+
+def _members(lists: Sequence[Path], known: set[str]) -> dict[str, set[str]]:
+    members: dict[str, set[str]] = defaultdict(set)
+    for path in lists:
+        split = "trainval" if path.stem.lower() == "trainval" else _SPELLINGS[path.stem.lower()]
+        for line in listed(path):
+            # Some lists have a second column, though a name may also hold a space.
+            name = bare_name(line)
+            members[split] |= {name if name in known else bare_name(line.split()[0])} & known
+    trainval = members.pop("trainval", set())
+    members["train"] = members["train"] or trainval - members["val"] or trainval
+    return members

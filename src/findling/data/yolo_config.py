@@ -1,0 +1,159 @@
+"""What surrounds YOLO's label files: `data.yaml`, lists of class names and lists of pictures."""
+
+import os
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import yaml
+
+from findling.core.errors import FindlingError
+from findling.data import labels as stated
+from findling.data.layout import MISSING, UNLABELLED, Layout
+from findling.data.splits import listed, split_named
+from findling.media.sources import absolute, is_picture, walk
+
+_YAML_SUFFIXES = (".yaml", ".yml")
+_NAMES_KEY = re.compile(rb"""^\W*names["']?\s*:""", re.MULTILINE | re.IGNORECASE)
+_NAMES_FILES = ("classes.txt", "labels.txt", "_darknet.labels")
+_SPLIT_KEYS = ("train", "val", "valid", "validation", "test")
+
+
+class Config(NamedTuple):
+    """A `data.yaml`.
+
+    Attributes:
+        base: its `path:`, from which the splits' places are reckoned.
+        splits: (split, place) for each folder of pictures, or list of them.
+    """
+
+    path: Path
+    names: dict[int, str]
+    base: str
+    splits: list[tuple[str | None, str]]
+    has_keypoints: bool
+
+
+def configs(layout: Layout) -> list[Config]:
+    files = layout.candidates(*_YAML_SUFFIXES)
+    return [_read_config(file) for file in files if file == layout.path or _is_config(file)]
+
+
+def _is_config(path: Path) -> bool:
+    return path.suffix.lower() in _YAML_SUFFIXES and bool(_NAMES_KEY.search(stated.opening(path)))
+
+
+def _read_config(path: Path) -> Config:
+    with stated.parsing(path, "YAML", yaml.YAMLError):
+        # Every value stays text: a class named `no` or `010` keeps its name, and tags do nothing.
+        document = yaml.load(stated.read_bytes(path), yaml.BaseLoader)
+    place = "names"
+    try:
+        fields = {key.lower(): value for key, value in document.items()}
+        names = _names(fields["names"], path)
+        splits = []
+        for place in _SPLIT_KEYS:
+            value = fields.get(place, "")
+            places = map(str.strip, value if isinstance(value, list) else [value])
+            splits += [(split_named(place), at) for at in places if at not in ("", "null", "~")]
+        place = "path"
+        return Config(path, names, fields.get(place, "").strip(), splits, "kpt_shape" in fields)
+    except stated.MALFORMED as error:
+        raise stated.malformed(path, f"`{place}:`", error) from error
+
+
+def _names(value: Any, path: Path) -> dict[int, str]:
+    if isinstance(value, dict):
+        return {int(key): name.strip() for key, name in value.items()}
+    if isinstance(value, list):
+        return dict(enumerate(map(str.strip, value)))
+    if value.endswith((".txt", ".names")):
+        return dict(enumerate(read_names(path.parent / value)))
+    raise ValueError(f"{value!r:.40} is not a list such as [cat, dog]")
+
+
+def describes_folder(path: Path) -> bool:
+    """Whether naming this file means all the labels around it."""
+    return _is_names_file(path) or path.suffix.lower() == ".data"
+
+
+def _is_names_file(path: Path) -> bool:
+    return path.name.lower() in _NAMES_FILES or path.suffix.lower() == ".names"
+
+
+def names_file(start: Path, layout: Layout) -> Path | None:
+    """The nearest list of class names in a folder, or above it within the data set."""
+    if _is_names_file(layout.path):
+        return layout.path
+    # Exporters keep the names one folder above a split's own.
+    highest = layout.top.parent if split_named(layout.top.name) else layout.top
+    for folder in (start, *start.parents):
+        found = [
+            file for file in sorted(folder.iterdir()) if _is_names_file(file) or _is_config(file)
+        ]
+        found = [file for file in found if not file.name.startswith(".")]
+        if len({tuple(read_names(file)) for file in found}) > 1:
+            raise FindlingError(
+                f"{' and '.join(map(str, found))} list different classes. Name the one to use."
+            )
+        if found or folder == highest:
+            return found[0] if found else None
+    return None
+
+
+def read_names(path: Path) -> tuple[str, ...]:
+    """Class names by number. A blank line within the list is an empty name."""
+    if path.suffix.lower() in _YAML_SUFFIXES:
+        names = _read_config(path).names
+        return tuple(names.get(key, "") for key in range(max(names, default=-1) + 1))
+    return tuple(line.strip() for line in stated.read_text(path).strip().splitlines())
+
+
+def labelled_pictures(config: Config, layout: Layout) -> Iterator[tuple[Path, Path, str | None]]:
+    """(picture, label file, split) for each picture of the splits that has a label file."""
+    bases = [config.path.parent / config.base.replace("\\", "/"), config.path.parent]
+    for split, name in config.splits:
+        if not (place := _find(name, bases)):
+            layout.notes.add(MISSING, f"those of `{split}: {name}` in {config.path}")
+            continue
+        for picture in _pictures_at(place, bases, layout):
+            if label_file := next(filter(Path.is_file, _label_files(picture)), None):
+                yield picture, label_file, split
+            else:
+                layout.notes.add(UNLABELLED, picture)
+
+
+def _pictures_at(place: Path, bases: Sequence[Path], layout: Layout) -> Iterator[Path]:
+    if place.is_dir():
+        yield from filter(is_picture, walk(place))
+        return
+    for name in dict.fromkeys(listed(place)):
+        if picture := _find(name, [place.parent, *bases]):
+            yield picture
+        else:
+            layout.notes.add(MISSING, f"{name} in {place}")
+
+
+def _find(name: str, bases: Sequence[Path]) -> Path | None:
+    """A path as written or, failing that, without the leading folders of another machine."""
+    parts = Path(name.replace("\\", "/")).parts
+    # Cutting off the split's own folder would lead into another split.
+    last = max((at for at, part in enumerate(parts) if split_named(part)), default=len(parts) - 1)
+    for start in range(last + 1):
+        for base in bases:
+            if os.path.exists(path := base.joinpath(*parts[start:])):  # noqa: PTH110 (long names)
+                return absolute(path)
+    return None
+
+
+def _label_files(picture: Path) -> Iterator[Path]:
+    """Where a picture's labels may be: with `labels` for the last `images`, or beside it."""
+    beside = picture.with_suffix(".txt")
+    parts = beside.parts
+    for at in reversed(range(len(parts) - 1)):
+        if parts[at].lower() in ("images", "jpegimages"):
+            yield from (Path(*parts[:at], name, *parts[at + 1 :]) for name in ("labels", "Labels"))
+            break
+    yield beside
+    yield beside.parent / "labels" / beside.name

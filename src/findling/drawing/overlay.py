@@ -1,0 +1,83 @@
+"""Boxes and captions over a picture."""
+
+import colorsys
+import zlib
+from collections.abc import Sequence
+from functools import lru_cache
+
+import numpy as np
+from PIL import Image, ImageDraw, ImageFont
+
+from findling.core.arrays import Pixels, Reals
+from findling.core.detections import Detections
+
+Colour = tuple[int, int, int]
+
+_GOLDEN_TURN = 0.381966
+
+
+def draw_detections(
+    pixels: Pixels, detections: Detections, classes: Sequence[str] = ()
+) -> Image.Image:
+    """A copy of the picture with each object's box, parts, label and score.
+
+    A class has the same colour in every picture. Given a model's `classes`, their colours are as
+    far apart as can be.
+    """
+    canvas = Canvas(pixels)
+    found = detections.best_first()[::-1]  # The best are drawn last, and so on top.
+    labels = found.labels.tolist()
+    colours = [colour_of(classes.index(name) if name in classes else name) for name in labels]
+    for parts, colour in zip(found.parts, colours, strict=True):
+        for part in parts:
+            canvas.box(part, colour, thin=True)
+    for box, colour in zip(found.boxes, colours, strict=True):
+        canvas.box(box, colour)
+    for box, label, score, colour in zip(found.boxes, labels, found.scores, colours, strict=True):
+        canvas.caption(box, f"{label} {score:.2f}", colour)
+    return canvas.image
+
+
+def colour_of(key: int | str) -> Colour:
+    """A bright colour for a number or a name. Neighbouring numbers get very different hues."""
+    number = zlib.crc32(key.encode(errors="replace")) if isinstance(key, str) else key
+    red, green, blue = colorsys.hsv_to_rgb((1 / 3 - number * _GOLDEN_TURN) % 1, 0.8, 1)
+    return round(255 * red), round(255 * green), round(255 * blue)
+
+
+class Canvas:
+    """A copy of a picture to draw on, with lines and letters sized to suit it."""
+
+    def __init__(self, pixels: Pixels) -> None:
+        self.image = Image.fromarray(pixels).copy()
+        self._pen = ImageDraw.Draw(self.image)
+        side = max(self.image.size)
+        self._stroke = max(2, round(side / 500))
+        self._font = _font(max(11, round(side / 70)))
+
+    def box(self, box: Reals, colour: Colour, *, thin: bool = False) -> None:
+        """Outline a box from within. One that holds a NaN is absent."""
+        if np.isfinite(box).all():
+            left, top, right, bottom = (round(float(edge)) for edge in box)
+            corners = left, top, max(left, right - 1), max(top, bottom - 1)
+            self._pen.rectangle(corners, outline=colour, width=self._stroke // (2 if thin else 1))
+
+    def line(self, points: Reals, colour: Colour) -> None:
+        """Join (N, 2) points, as for the trail of a track."""
+        self._pen.line(points.ravel().tolist(), colour, self._stroke, joint="curve")
+
+    def caption(self, box: Reals, text: str, colour: Colour) -> None:
+        """Write on a tab above a box, moved where need be to stay within the picture."""
+        _, _, width, height = self._pen.textbbox((self._stroke, 0), text, self._font)
+        width, height = width + self._stroke, height + self._stroke
+        left = max(0, min(round(float(box[0])), self.image.width - width))
+        top = max(0, min(round(float(box[1])), self.image.height) - height)
+        self._pen.rectangle((left, top, left + width - 1, top + height - 1), colour)
+        brightness = 0.299 * colour[0] + 0.587 * colour[1] + 0.114 * colour[2]
+        ink = "black" if brightness > 128 else "white"
+        self._pen.text((left + self._stroke, top), text, ink, self._font)
+
+
+@lru_cache(maxsize=8)
+def _font(size: int) -> ImageFont.FreeTypeFont | ImageFont.ImageFont:
+    return ImageFont.load_default(size)
