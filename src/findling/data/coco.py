@@ -34,6 +34,8 @@ def discover(layout: Layout) -> list[LabelSet]:
 
 def _looks_like_coco(path: Path) -> bool:
     start = stated.opening(path)
+    if not start.strip():  # A split whose export failed must not go unnoticed.
+        return split_named(path.stem) is not None
     has_list = b'"images"' in start or b'"annotations"' in start or b'"supercategory"' in start
     return has_list and any(key in start for key in _TELLING_KEYS)
 
@@ -78,6 +80,9 @@ def _read(path: Path, layout: Layout, split: str | None) -> Labels:
             entries.append(Entry(picture, path, marks[key], size, split=split))
         else:
             layout.notes.add(MISSING, f"{name} in {path}")
+    # Some tools list every picture of a project, whether or not anyone has looked at it.
+    if len(bare := [entry for entry in entries if not entry.marks]) > len(entries) / 2:
+        layout.notes.add("Pictures with no boxes, taken as background", bare[0].picture, len(bare))
     parents = {parent for key, (_, parent) in categories.items() if key in used}
     classes = [name for key, (name, _) in categories.items() if key in used or name not in parents]
     return Labels(entries, classes)

@@ -16,6 +16,7 @@ log = logging.getLogger(__name__)
 Corners = tuple[float, float, float, float]
 
 MAX_FILE_BYTES = 2**31
+_LARGEST_NUMBER = 1e12
 
 UNNAMED = "Boxes whose class has no name and goes by its number"
 
@@ -103,8 +104,8 @@ def read_text(path: Path) -> str:
 
 
 def opening(path: Path) -> bytes:
-    """Enough of a file to recognise its format by, whatever its encoding."""
-    return read_bytes(path, 2**16).replace(b"\0", b"")
+    """Enough of a file to recognise its format by, whatever its encoding and line ends."""
+    return read_bytes(path, 2**16).replace(b"\0", b"").replace(b"\r", b"\n")
 
 
 def number(value: object) -> float:
@@ -113,8 +114,10 @@ def number(value: object) -> float:
         parsed = float(value.replace(",", ".") if isinstance(value, str) else value)  # type: ignore[arg-type]
     except (TypeError, ValueError, OverflowError):
         parsed = math.nan
-    if not math.isfinite(parsed):
+    if math.isnan(parsed):
         raise ValueError(f"{value!r:.40} is not a number")
+    if abs(parsed) > _LARGEST_NUMBER:
+        raise ValueError(f"{value!r:.40} is beyond any picture")
     return parsed
 
 

@@ -57,10 +57,7 @@ class Layout:
         of that name, the one wins whose folders best mirror those of the name and the label file.
         """
         stated = Path(name.strip().replace("\\", "/"))
-        bases = [self.images] if self.images else [label_file.parent]
-        if len(stated.parts) > 1 and not self.images:
-            bases.append(label_file.parent.parent)
-        for base in bases if is_picture(stated) else ():
+        for base in self._bases(stated, label_file) if is_picture(stated) else ():
             if os.path.isfile(base / stated):  # noqa: PTH113 (Path.is_file raises on long names)
                 return absolute(base / stated)
         found = self._pictures.get(_folded(bare_name(stated.name)), [])
@@ -80,6 +77,14 @@ class Layout:
                 "Name the right folder with --images, or rename one."
             )
         return best
+
+    def _bases(self, stated: Path, label_file: Path) -> list[Path]:
+        """The folders in which a name, taken as it is written, leaves no doubt."""
+        if len(stated.parts) > 1:
+            return [self.images] if self.images else list(label_file.parents[:2])
+        if self.images:
+            return [self.images.joinpath(*self._folders(label_file))]
+        return [label_file.parent]
 
     @cached_property
     def _pictures(self) -> dict[str, list[Path]]:
@@ -120,5 +125,5 @@ class Layout:
 
 
 def _folded(name: str) -> str:
-    """The same for names that Windows or macOS take to be the same."""
-    return unicodedata.normalize("NFC", name).casefold()
+    """The same for names that differ only in case, or in how accents and spaces are coded."""
+    return unicodedata.normalize("NFKC", name).casefold()

@@ -44,12 +44,14 @@ def for_evaluation(dataset: Dataset) -> Dataset:
 def merge(datasets: Iterable[Dataset]) -> Dataset:
     """One data set from several. Classes match by name, and a repeated sample counts once."""
     samples: dict[tuple[Path, str | None], Sample] = {}
+    by_picture: dict[Path, Sample] = {}
     classes: dict[str, None] = {}
     for dataset in datasets:
         classes |= dict.fromkeys(dataset.classes)
         for sample in dataset:
-            other = samples.setdefault((sample.path, sample.split), sample)
-            if _objects(other) != _objects(sample):
+            samples.setdefault((sample.path, sample.split), sample)
+            other = by_picture.setdefault(sample.path, sample)
+            if other is not sample and _objects(other) != _objects(sample):
                 raise FindlingError(
                     f"{sample.path} has different labels in two of the data sets. "
                     "Leave it out of one."

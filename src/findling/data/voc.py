@@ -45,10 +45,12 @@ def _split_lists(layout: Layout) -> list[Path]:
 def _entries(files: Sequence[Path], layout: Layout) -> Iterator[Entry]:
     for path in files:
         root = _parse(path)
-        if root is not None and root.tag != "annotation":
+        if root is None:
+            layout.notes.add("Empty XML files taken as background", path)
+            root = Element("annotation")
+        if root.tag != "annotation":
             layout.notes.add("XML files passed over because they are not VOC labels", path)
             continue
-        root = Element("annotation") if root is None else root
         marks: list[Mark] = []
         place = "<size>"
         try:
@@ -80,7 +82,12 @@ def _picture(path: Path, filename: str, layout: Layout, split: str | None) -> Pa
     """The label file's own name counts first: `<filename>` goes stale when a pair is renamed."""
     suffix = Path(filename).suffix if is_picture(Path(filename)) else ""
     namesake = layout.locate(path.stem + suffix, path, split)
-    return namesake or (layout.locate(filename, path, split) if filename else None)
+    if not filename or splits.bare_name(filename) == path.stem:
+        return namesake
+    if not namesake:
+        return layout.locate(filename, path, split)
+    layout.notes.add("Label files matched by their own name, not by their <filename>", path)
+    return namesake
 
 
 def _mark(element: Element) -> Mark:

@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from findling.core.boxes import centres, sizes
+from findling.core.errors import FindlingError
 from findling.data import labels as stated
 from findling.data import splits, yolo_config
 from findling.data.labels import Entry, Labels, LabelSet, Mark, number
@@ -16,7 +17,7 @@ from findling.data.layout import MISSING, Layout
 from findling.data.results import Result, text_output
 from findling.media.sources import Source
 
-_ROW = re.compile(rb"^\W{0,3}\w+([ \t,;]+[-+]?[.,]?\d[\d.eE+-]*){4}", re.MULTILINE)
+_ROW = re.compile(rb'^\W{0,3}[\w.+]+([ \t,;"]+[-+]?[.,]?\d[\d.eE+-]*){4}', re.MULTILINE)
 _LARGEST_FRACTION = 1.5
 _NAMES_FILE = "classes.txt"
 
@@ -55,14 +56,14 @@ def _read_loose(files: Sequence[Path], layout: Layout) -> Labels:
     """Each label file takes its names from the nearest list, since folders may differ in theirs."""
 
     @cache
-    def names_in(folder: Path) -> tuple[str, ...]:
+    def names_in(folder: Path) -> tuple[tuple[int, str], ...]:
         path = yolo_config.names_file(folder, layout)
-        return yolo_config.read_names(path) if path else ()
+        return tuple(yolo_config.read_names(path).items()) if path else ()
 
     groups = defaultdict(list)
     for entry in _loose_entries(files, layout, has_keypoints=False):
         groups[names_in(entry.origin.parent)].append(entry)
-    return Labels.join([_named(g, dict(enumerate(names)), layout) for names, g in groups.items()])
+    return Labels.join([_named(group, dict(names), layout) for names, group in groups.items()])
 
 
 def _loose_entries(files: Sequence[Path], layout: Layout, has_keypoints: bool) -> list[Entry]:
@@ -126,14 +127,7 @@ def _named(entries: list[Entry], names: dict[int, str], layout: Layout) -> Label
     """Put names in place of class numbers."""
     keys = {mark.label for entry in entries for mark in entry.marks}
     used = {int(key) for key in keys if key.isdecimal()}
-    known = {key for key, name in names.items() if name}
-    if not used <= known and "" in names.values():  # The blank lines held no places after all.
-        names = dict(enumerate(filter(None, names.values())))
-        known = set(names)
-    if not used <= known and {key - 1 for key in used} <= known:
-        layout.notes.add("Classes taken to be numbered from 1, not 0", layout.path, len(known))
-        names = {key + 1: name for key, name in names.items()}
-    by_key = {str(key): name for key, name in names.items() if name}
+    by_key = {str(key): name for key, name in _numbering(names, used, layout).items()}
     for entry in entries:
         unnamed = sum(mark.label.isdecimal() and mark.label not in by_key for mark in entry.marks)
         layout.notes.add(stated.UNNAMED, entry.origin, unnamed)
@@ -141,6 +135,24 @@ def _named(entries: list[Entry], names: dict[int, str], layout: Layout) -> Label
             mark._replace(label=by_key.get(mark.label, mark.label)) for mark in entry.marks
         ]
     return Labels(entries, list(by_key.values()))
+
+
+def _numbering(names: dict[int, str], used: set[int], layout: Layout) -> dict[int, str]:
+    """Tools differ on whether a blank line holds a number, and on whether the first is 0."""
+    known = {key: name for key, name in names.items() if name}
+    if len(known) < len(names):
+        packed = dict(enumerate(known.values()))
+        if not used <= known.keys():
+            known = packed
+        elif used <= packed.keys() and any(packed[key] != known[key] for key in used):
+            raise FindlingError(
+                f"The list of classes for {layout.path} has blank lines, which may or may not "
+                "count. Remove them, or put a name on each."
+            )
+    if not used <= known.keys() and {key - 1 for key in used} <= known.keys():
+        layout.notes.add("Classes taken to be numbered from 1, not 0", layout.path, len(known))
+        return {key + 1: name for key, name in known.items()}
+    return known
 
 
 def targets(sources: Iterable[Source], folder: Path) -> list[Path]:

@@ -51,7 +51,7 @@ def _read_config(path: Path) -> Config:
     place = "names"
     try:
         fields = {key.lower(): value for key, value in document.items()}
-        names = _names(fields["names"], path)
+        names = {key: name for key, name in _names(fields["names"], path).items() if name}
         splits = []
         for place in _SPLIT_KEYS:
             value = fields.get(place, "")
@@ -69,7 +69,7 @@ def _names(value: Any, path: Path) -> dict[int, str]:
     if isinstance(value, list):
         return dict(enumerate(map(str.strip, value)))
     if value.endswith((".txt", ".names")):
-        return dict(enumerate(read_names(path.parent / value)))
+        return _listed_names(path.parent / value)
     raise ValueError(f"{value!r:.40} is not a list such as [cat, dog]")
 
 
@@ -93,7 +93,7 @@ def names_file(start: Path, layout: Layout) -> Path | None:
             file for file in sorted(folder.iterdir()) if _is_names_file(file) or _is_config(file)
         ]
         found = [file for file in found if not file.name.startswith(".")]
-        if len({tuple(read_names(file)) for file in found}) > 1:
+        if len({frozenset(read_names(file).items()) for file in found}) > 1:
             raise FindlingError(
                 f"{' and '.join(map(str, found))} list different classes. Name the one to use."
             )
@@ -102,12 +102,14 @@ def names_file(start: Path, layout: Layout) -> Path | None:
     return None
 
 
-def read_names(path: Path) -> tuple[str, ...]:
-    """Class names by number. A blank line within the list is an empty name."""
-    if path.suffix.lower() in _YAML_SUFFIXES:
-        names = _read_config(path).names
-        return tuple(names.get(key, "") for key in range(max(names, default=-1) + 1))
-    return tuple(line.strip() for line in stated.read_text(path).strip().splitlines())
+def read_names(path: Path) -> dict[int, str]:
+    is_yaml = path.suffix.lower() in _YAML_SUFFIXES
+    return _read_config(path).names if is_yaml else _listed_names(path)
+
+
+def _listed_names(path: Path) -> dict[int, str]:
+    """A name on each line. A blank line within the list is an empty name."""
+    return dict(enumerate(map(str.strip, stated.read_text(path).strip().splitlines())))
 
 
 def labelled_pictures(config: Config, layout: Layout) -> Iterator[tuple[Path, Path, str | None]]:
@@ -115,7 +117,7 @@ def labelled_pictures(config: Config, layout: Layout) -> Iterator[tuple[Path, Pa
     bases = [config.path.parent / config.base.replace("\\", "/"), config.path.parent]
     for split, name in config.splits:
         if not (place := _find(name, bases)):
-            layout.notes.add(MISSING, f"those of `{split}: {name}` in {config.path}")
+            layout.notes.add(MISSING, f"everything at {name} in {config.path}")
             continue
         for picture in _pictures_at(place, bases, layout):
             if label_file := next(filter(Path.is_file, _label_files(picture)), None):
@@ -137,7 +139,7 @@ def _pictures_at(place: Path, bases: Sequence[Path], layout: Layout) -> Iterator
 
 def _find(name: str, bases: Sequence[Path]) -> Path | None:
     """A path as written or, failing that, without the leading folders of another machine."""
-    parts = Path(name.replace("\\", "/")).parts
+    parts = Path(name.replace("\\", "/")).parts or (".",)
     # Cutting off the split's own folder would lead into another split.
     last = max((at for at, part in enumerate(parts) if split_named(part)), default=len(parts) - 1)
     for start in range(last + 1):

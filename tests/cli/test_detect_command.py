@@ -1,0 +1,212 @@
+import csv
+import io
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from label_files import BOX, coco_file, objects_of, write
+from patches import patch_model, save_picture
+from PIL import Image
+from pycocotools.coco import COCO
+
+from findling import FindlingError, read_dataset
+from findling.cli.main import app
+from findling.data.writing import LabelOutput
+from findling.media.sources import Source
+from findling.workflow.destinations import Destinations
+from findling.workflow.detection import Shot, detect_all
+
+GREEN_BOX = [60, 5, 90, 15]
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    save_picture(Path("in/a.png"), (BOX, (200, 0, 0)), (GREEN_BOX, (0, 60, 0)))
+    save_picture(Path("in/empty.bmp"))
+    save_picture(Path("in/sub/a.png"), (GREEN_BOX, (0, 255, 0)))
+    write(Path("model"), "")
+
+
+@pytest.fixture
+def run(monkeypatch, capsys):
+    """Runs a command line in this process, with a model of patches, and returns what it printed."""
+    monkeypatch.setattr("os.environ", {})
+
+    def run(line, classes=()):
+        monkeypatch.setattr("findling.workflow.model.load", lambda path: patch_model(*classes))
+        app(line.split(), result_action="return_value", exit_on_error=False)
+        return capsys.readouterr().out
+
+    return run
+
+
+def start(line, prelude="", **options):
+    """Starts a command line in a process of its own."""
+    script = (
+        f"import sys; sys.path.insert(0, {str(Path(__file__).parents[1])!r})\n"
+        "import patches, findling.workflow.model as models, findling.cli.main as cli\n"
+        f"models.load = lambda path: patches.patch_model()\n{prelude}\ncli.main()"
+    )
+    command = [sys.executable, "-c", script, *line.split()]
+    return subprocess.Popen(command, stderr=subprocess.PIPE, text=True, **options)
+
+
+def rows(text):
+    return list(csv.reader(io.StringIO(text)))
+
+
+def files(folder):
+    return sorted(p.relative_to(folder).as_posix() for p in Path(folder).rglob("*") if p.is_file())
+
+
+@pytest.mark.parametrize("threads", [1, 3])
+def test_rows_go_to_standard_output_in_order(run, threads):
+    header, first, second = rows(run(f"detect model in --threads {threads}"))
+    assert ",".join(header) == "source,frame,label,score,x1,y1,x2,y2"
+    assert first[:3] + second[:3] == ["in/a.png", "0", "red", "in/sub/a.png", "0", "green"]
+    assert np.float32(first[3]) == np.float32(200 / 255)
+    assert list(map(float, first[4:])) == BOX
+
+
+def test_the_threshold_and_the_counts(run):
+    run("detect model in --threshold 0 --counts counts.csv")
+    assert Path("counts.csv").read_text().splitlines() == [
+        "source,frame,red,green,total",
+        "in/a.png,0,1,1,2",
+        "in/empty.bmp,0,0,0,0",
+        "in/sub/a.png,0,0,1,1",
+    ]
+
+
+@pytest.mark.parametrize("output", ["out.json", "out --to voc", "out --to yolo"])
+def test_written_labels_read_back(run, output):
+    run(f"detect model in -o {output}")
+    data = read_dataset(output.split()[0], images="in")
+    assert objects_of(data) == [("red", BOX), ("green", GREEN_BOX)]
+    assert [sample.path.parent.name for sample in data] == ["in", "in", "sub"]
+
+
+def test_pycocotools_reads_the_json(run):
+    run("detect model in -o out.json")
+    coco = COCO("out.json")
+    (mark,) = coco.imgToAnns[3]
+    assert (mark["bbox"], mark["score"]) == ([60, 5, 30, 10], 1)
+    assert (coco.imgs[3]["file_name"], coco.cats[mark["category_id"]]["name"]) == (
+        "sub/a.png",
+        "green",
+    )
+
+
+def test_drawings_and_crops_mirror_the_source_folders(run):
+    for _ in range(2):
+        run("detect model in --draw drawn --crops in/crops")
+    assert files("drawn") == ["a.png", "empty.bmp.png", "sub/a.png"]
+    assert files("in/crops") == ["a.png-001-red.png", "sub/a.png-001-green.png"]
+    with Image.open("in/crops/a.png-001-red.png") as crop:
+        assert crop.getcolors() == [(40 * 40, (200, 0, 0))]
+
+
+def test_one_picture_may_be_drawn_to_a_file(run):
+    run("detect model in/a.png --draw one.jpg")
+    with Image.open("one.jpg") as drawing:
+        assert (drawing.format, drawing.size) == ("JPEG", (100, 80))
+
+
+def test_odd_names_stay_text_and_stay_in_their_folder(run):
+    Path("in/a.png").rename("=a,b.png")
+    printed = run("detect model =a,b.png --counts c.csv --crops crops", ["=1+1/../../x"])
+    assert rows(printed)[1][:3] == ["'=a,b.png", "0", "'=1+1/../../x"]
+    assert rows(Path("c.csv").read_text())[0][2] == "'=1+1/../../x"
+    assert files("crops") == ["=a,b.png-001-_1_1_x.png"]
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ("--draw in --overwrite", "is an input"),
+        ("--counts model", "is an input"),
+        ("--draw in/sub", "exists"),
+        ("-o old.csv", "exists. Add --overwrite"),
+        ("-o x.csv --counts x.csv", "Two results"),
+        ("--draw one.png", "Give --draw a folder"),
+        ("-o out.txt", "which format"),
+        ("-o out.csv --to coco", "Change one"),
+        ("--to yolo", "Name a folder"),
+        ("--to cocoa", "Did you mean 'coco'"),
+        ("--crops old.csv", "Cannot write"),
+        ("--counts in", "is a folder"),
+    ],
+)
+def test_outputs_are_checked_before_any_work(run, monkeypatch, options, cause):
+    monkeypatch.setattr("patches.PatchDetector.detect", None)
+    write(Path("old.csv"), "old")
+    before = files(".")
+    with pytest.raises(FindlingError, match=cause):
+        run(f"detect model in {options}")
+    assert files(".") == before
+
+
+def test_overwrite_replaces_labels_but_not_with_nothing(run):
+    write(Path("out.csv"), "old")
+    write(Path("bad.png"), "")
+    with pytest.raises(FindlingError, match="No picture could be read"):
+        run("detect model bad.png -o out.csv --overwrite")
+    assert Path("out.csv").read_text() == "old"
+    run("detect model in -o out.csv --overwrite")
+    assert len(rows(Path("out.csv").read_text())) == 3
+
+
+def test_a_bad_picture_is_reported_and_the_rest_are_processed():
+    write(Path("in/b.jpg"), "not a picture")
+    process = start("detect model in -o out.csv")
+    messages = process.communicate()[1]
+    assert process.returncode == 1
+    assert "b.jpg is not a picture" in messages
+    assert "1 of 4 pictures failed" in messages
+    assert len(rows(Path("out.csv").read_text())) == 3
+
+
+def test_a_closed_pipe_ends_the_run_quietly():
+    process = start("detect model in --counts counts.csv", stdout=subprocess.PIPE)
+    process.stdout.close()
+    assert process.communicate()[1] == ""
+    assert process.returncode == 141
+    assert not list(Path().glob(".draft*"))
+
+
+def test_a_full_disk_keeps_the_old_file():
+    pytest.importorskip("resource")
+    write(Path("out.json"), "old")
+    limit = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (50, 50))"
+    messages = start("detect model in -o out.json --overwrite", limit).communicate()[1]
+    assert messages.startswith("findling: Cannot write out.json")
+    assert Path("out.json").read_text() == "old"
+    assert not list(Path().glob(".draft*"))
+
+
+def test_the_stream_is_never_read_far_ahead(monkeypatch, capsys):
+    monkeypatch.setenv("FINDLING_THREADS", "2")
+    red, written = np.full((4, 4, 3), (255, 0, 0), np.uint8), []
+
+    def shots():
+        for frame in range(40):
+            written.extend(rows(capsys.readouterr().out))
+            assert frame - len(written) < 8
+            yield Shot(Source(Path("clip"), Path("clip")), frame, red)
+
+    detect_all(patch_model(), shots(), None, Destinations(LabelOutput(None, "csv")))
+    written.extend(rows(capsys.readouterr().out))
+    assert [int(row[1]) for row in written[1:]] == list(range(40))
+
+
+def test_evaluate_prints_a_table_or_json(run):
+    coco_file(Path("labels.json"))
+    table = run("evaluate model labels.json --images in --metric voc07", ["cat"]).splitlines()
+    assert "VOC2007" in table[0]
+    assert [line.split() for line in table[-2:]] == [["cat", "1", "1.000"], ["mean", "1", "1.000"]]
+    result = json.loads(run("evaluate model labels.json --images in --json", ["cat"]))
+    assert (result["metric"], result["ap"], result["per_class"]["cat"]["ap50"]) == ("coco", 1, 1)

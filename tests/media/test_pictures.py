@@ -1,0 +1,203 @@
+import struct
+import zlib
+
+import numpy as np
+import pytest
+import tifffile
+from hypothesis import given
+from hypothesis import strategies as st
+from PIL import Image, ImageFile, ImageOps
+
+from findling import FindlingError
+from findling.media.pictures import as_pixels, fingerprint, picture_size
+
+RGB = np.random.default_rng(0).integers(0, 256, (24, 32, 3), np.uint8)
+GREY = RGB[..., 0]
+GREY_AS_RGB = np.dstack([GREY] * 3)
+
+
+def distance(first, second):
+    return np.abs(first.astype(int) - second).max()
+
+
+def tagged(orientation):
+    exif = Image.Exif()
+    exif[274] = orientation
+    return exif
+
+
+def turned_by_pillow(pixels, orientation):
+    image = Image.fromarray(pixels)
+    image.getexif()[274] = orientation
+    return np.asarray(ImageOps.exif_transpose(image))
+
+
+@pytest.mark.parametrize("orientation", range(1, 9))
+@pytest.mark.parametrize("suffix", ["png", "webp", "tif"])
+@pytest.mark.parametrize("stored", [RGB, GREY], ids=["colour", "grey"])
+def test_every_orientation_comes_upright(tmp_path, stored, suffix, orientation):
+    path = tmp_path / f"a.{suffix}"
+    Image.fromarray(stored).save(path, exif=tagged(orientation), lossless=True)
+    expected = turned_by_pillow(as_pixels(stored), orientation)
+    assert np.array_equal(as_pixels(path), expected)
+    assert picture_size(path) == expected.shape[1::-1]
+
+
+def test_a_jpeg_is_turned_as_a_path_and_as_an_open_image(tmp_path):
+    Image.fromarray(RGB).save(path := tmp_path / "a.jpg", exif=tagged(6))
+    with Image.open(path) as image:
+        expected = np.asarray(ImageOps.exif_transpose(image))
+        assert np.array_equal(as_pixels(image), expected)
+        assert np.array_equal(as_pixels(ImageOps.exif_transpose(image)), expected)
+    assert np.array_equal(as_pixels(str(path)), expected)
+
+
+@pytest.mark.parametrize("suffix", ["jpg", "png", "tif"])
+def test_the_size_needs_no_decoding(tmp_path, monkeypatch, suffix):
+    Image.fromarray(RGB).save(path := tmp_path / f"a.{suffix}")
+    monkeypatch.setattr(ImageFile.ImageFile, "load", None)
+    assert picture_size(path) == (32, 24)
+
+
+@pytest.mark.parametrize(
+    ("mode", "suffix"),
+    [("1", "png"), ("L", "png"), ("P", "gif"), ("LA", "png"), ("LA", "tif"), ("CMYK", "tif")],
+)
+def test_colour_modes(tmp_path, mode, suffix):
+    image = Image.fromarray(RGB).convert(mode)
+    image.save(path := tmp_path / f"a.{suffix}")
+    assert np.array_equal(as_pixels(path), image.convert("RGB"))
+
+
+def test_transparency_is_white_unless_it_is_everywhere():
+    rgba = np.dstack([RGB, np.zeros_like(GREY)])
+    assert np.array_equal(as_pixels(rgba), RGB)
+    rgba[:10, :, 3], rgba[10, :, 3] = 255, 100
+    expected = Image.alpha_composite(Image.new("RGBA", (32, 24), "white"), Image.fromarray(rgba))
+    assert distance(as_pixels(rgba), np.asarray(expected)[..., :3]) <= 1
+
+
+@pytest.mark.parametrize(
+    "array",
+    [
+        RGB / 255,
+        RGB.astype(np.float16),
+        RGB.astype(np.int64),
+        RGB.astype(np.uint16) * 257,
+        (RGB.astype(np.uint16) * 257).astype(">u2"),
+        np.rint(RGB * (4095 / 255)).astype(np.uint16),
+        RGB * 3.0 - 400,
+        RGB.astype(np.uint16) + 30000,
+        np.asfortranarray(RGB),
+        RGB[..., ::-1].copy()[..., ::-1],
+    ],
+)
+def test_arrays_of_any_depth_and_layout_give_the_same_pixels(array):
+    before = array.copy()
+    pixels = as_pixels(array)
+    assert np.array_equal(pixels, RGB)
+    assert pixels.dtype == np.uint8
+    assert pixels.flags.c_contiguous
+    assert np.array_equal(array, before)
+
+
+def test_a_hot_pixel_and_a_nan_do_not_set_the_scale():
+    values = np.tile(GREY, (6, 6)) + 100.0
+    values[0, :2] = 65535, np.nan
+    pixels = as_pixels(values)[..., 0]
+    assert pixels[0, :2].tolist() == [255, 0]
+    assert np.ptp(pixels[1:]) > 120
+
+
+@pytest.mark.parametrize("layout", ["contig", "separate"])
+def test_twelve_bit_colour_keeps_its_low_bits(tmp_path, layout):
+    deep = RGB.astype(np.uint16) * 16
+    stored = deep if layout == "contig" else np.moveaxis(deep, 2, 0)
+    options = {"photometric": "rgb", "planarconfig": layout, "extratags": [(274, "H", 1, 8)]}
+    tifffile.imwrite(path := tmp_path / "a.tif", stored, **options)
+    assert distance(as_pixels(path), turned_by_pillow(RGB, 8)) <= 1
+
+
+def test_deep_grey_files(tmp_path):
+    deep = Image.fromarray(GREY.astype(np.uint16) * 257)
+    deep.save(tmp_path / "a.png")
+    deep.save(tmp_path / "lzw.tif", compression="tiff_lzw")
+    tifffile.imwrite(tmp_path / "double.tif", GREY / 255)
+    for path in tmp_path.iterdir():
+        assert np.array_equal(as_pixels(path), GREY_AS_RGB), path
+
+
+def test_stacks_and_animations_are_refused(tmp_path):
+    first, *others = (Image.fromarray(plane) for plane in np.moveaxis(RGB, 2, 0))
+    for name in ("pages.tif", "a.gif", "a.png"):
+        first.save(tmp_path / name, save_all=True, append_images=others)
+    tifffile.imwrite(tmp_path / "one-ifd.tif", np.stack([GREY] * 3), imagej=True, truncate=True)
+    for path in tmp_path.iterdir():
+        for read in (as_pixels, picture_size):
+            with pytest.raises(FindlingError, match=f"{path.name} holds 3 pages"):
+                read(path)
+
+
+def test_a_thumbnail_does_not_make_a_stack(tmp_path):
+    with tifffile.TiffWriter(path := tmp_path / "a.tif") as file:
+        file.write(RGB)
+        file.write(RGB[::5, ::3], subfiletype=1)
+    assert np.array_equal(as_pixels(path), RGB)
+
+
+def test_the_extension_may_lie(tmp_path):
+    Image.fromarray(RGB).save(path := tmp_path / "né #1.JPG", format="PNG")
+    assert np.array_equal(as_pixels(path), RGB)
+
+
+@pytest.mark.parametrize("suffix", ["jpg", "png", "tif", "bmp"])
+def test_a_truncated_file_is_named(tmp_path, suffix):
+    Image.fromarray(RGB).save(path := tmp_path / f"cut.{suffix}")
+    path.write_bytes(path.read_bytes()[:-300])
+    with pytest.raises(FindlingError, match=f"cut.{suffix} is damaged"):
+        as_pixels(path)
+
+
+def test_missing_and_foreign_files_are_named(tmp_path):
+    with pytest.raises(FindlingError, match=r"Cannot read .*gone\.jpg"):
+        as_pixels(tmp_path / "gone.jpg")
+    (tmp_path / "notes.jpg").write_text("notes")
+    with pytest.raises(FindlingError, match=r"notes\.jpg is not a picture"):
+        as_pixels(tmp_path / "notes.jpg")
+
+
+def test_the_pixel_limit_is_checked_before_decoding(tmp_path):
+    Image.fromarray(RGB).save(path := tmp_path / "vast.png")
+    content = bytearray(path.read_bytes())
+    content[16:24] = struct.pack(">II", 60000, 60000)
+    content[29:33] = struct.pack(">I", zlib.crc32(content[12:29]))
+    path.write_bytes(content)
+    for picture in (path, np.broadcast_to(np.uint16(0), (60000, 60000))):
+        with pytest.raises(FindlingError, match="limit of 175,000,000 pixels"):
+            as_pixels(picture)
+
+
+@pytest.mark.parametrize("array", [np.zeros((3, 8, 8)), np.zeros((0, 8)), np.zeros(8), None])
+def test_arrays_that_are_not_pictures(array):
+    with pytest.raises(FindlingError, match="The array"):
+        as_pixels(array)
+
+
+@pytest.mark.filterwarnings("ignore")
+@given(st.sampled_from(["jpg", "png", "tif", "gif"]), st.integers(0, 200), st.integers(0, 255))
+def test_a_damaged_file_gives_pixels_or_a_message(tmp_path_factory, suffix, position, byte):
+    Image.fromarray(RGB).save(path := tmp_path_factory.mktemp("damage") / f"a.{suffix}")
+    content = bytearray(path.read_bytes())
+    content[position] = byte
+    path.write_bytes(content)
+    try:
+        outcome = as_pixels(path).shape[2] == 3
+    except FindlingError as error:
+        outcome = path.name in str(error)
+    assert outcome
+
+
+def test_a_fingerprint_follows_the_content(tmp_path):
+    for name, content in {"a": b"1", "b": b"1", "c": b"2"}.items():
+        (tmp_path / name).write_bytes(content)
+    assert fingerprint(tmp_path / "a") == fingerprint(tmp_path / "b") != fingerprint(tmp_path / "c")
