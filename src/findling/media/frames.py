@@ -1,5 +1,6 @@
 """What every kind of footage yields, and the protocol that each kind meets."""
 
+import math
 from collections.abc import Generator
 from dataclasses import dataclass
 from typing import Protocol, TypeAlias
@@ -25,6 +26,11 @@ class Frame:
 
 
 Frames: TypeAlias = Generator[Frame, None, None]
+
+
+def check_frame_rate(fps: float) -> None:
+    if not 0 < fps < math.inf:
+        raise FindlingError(f"The frame rate is {fps}. Give frames a second, above 0.")
 
 
 def just_before(time: float, fps: float) -> float:

@@ -9,7 +9,7 @@ from pathlib import Path
 from findling.core.errors import FindlingError
 from findling.media.camera import Camera, is_camera
 from findling.media.frame_folder import FrameFolder
-from findling.media.frames import Frames, Source, just_before
+from findling.media.frames import Frames, Source, check_frame_rate, just_before
 from findling.media.video_file import VideoFile
 from findling.runtime.threads import thread_count
 
@@ -39,8 +39,8 @@ class Footage:
     """
 
     def __init__(self, source: str | Path, fps: float | None = None) -> None:
-        if fps is not None and not 0 < fps < math.inf:
-            raise FindlingError(f"The frame rate is {fps}. Give frames a second, above 0.")
+        if fps is not None:
+            check_frame_rate(fps)
         self.is_live = is_camera(source)
         path = Path(source)
         self._source: Source

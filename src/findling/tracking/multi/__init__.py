@@ -1,0 +1,1 @@
+"""Following many targets through the detections of any detector."""

@@ -1,0 +1,138 @@
+"""One target among many, and the detections that it is matched with."""
+
+import math
+from collections import Counter, deque
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from findling.core.arrays import Doubles, Floats, Names, Pixels
+from findling.core.boxes import coverage
+from findling.core.detections import Detections
+from findling.tracking.multi.appearance import blend, describe
+from findling.tracking.multi.motion import Habits, Motion, to_shapes
+
+_DUPLICATE_DOUBT = 0.7
+"""How much confidence a detection loses by lying inside a surer one of its class."""
+_DOUBTFUL_NOISE = 3.0
+"""How much more variance a worthless detection has than a sure one."""
+_LOOK_SECONDS = 2.0
+_MOST_EVIDENCE = 10.0
+_PERSISTENCE_BONUS = 0.5
+"""Log odds that a detection earns by turning up where a target was expected."""
+
+
+@dataclass(frozen=True, eq=False)
+class Candidates:
+    """One frame's detections, with all that matching needs.
+
+    Attributes:
+        doubts: the factor on the scene's detection noise.
+        clearness: the share of the box that its worst neighbour leaves free.
+    """
+
+    shapes: Doubles
+    labels: Names
+    scores: Floats
+    confidences: Doubles
+    doubts: Doubles
+    clearness: Doubles
+    looks: Floats
+
+    @staticmethod
+    def of(pixels: Pixels, found: Detections, confidences: Doubles) -> "Candidates":
+        """`found` is best first."""
+        boxes = found.boxes.astype(np.float64)
+        covered = coverage(boxes, boxes)
+        np.fill_diagonal(covered, 0)
+        inside_surer = np.tril(covered * (found.labels[:, None] == found.labels))
+        duplication = inside_surer.max(axis=1, initial=0)
+        confidences = (confidences * (1 - _DUPLICATE_DOUBT * duplication**2)).clip(0.02, 0.98)
+        return Candidates(
+            to_shapes(boxes),
+            found.labels,
+            found.scores,
+            confidences,
+            1 + _DOUBTFUL_NOISE * (1 - confidences),
+            1 - covered.max(axis=1, initial=0),
+            describe(pixels, boxes),
+        )
+
+
+class Sighting(NamedTuple):
+    """Where a target was measured to be in one frame, and how well."""
+
+    frame: int
+    shape: Doubles
+    noise: Doubles
+    agility: float
+    confidence: float
+    score: float
+
+
+class Target:
+    """Until its evidence confirms it, a target has the id 0 and is not reported.
+
+    Attributes:
+        born, detected, seen: the times of its first and last detections, and its last sighting.
+        sightings: those not yet handed on, which pile up while it waits to be confirmed.
+    """
+
+    def __init__(self, found: Candidates, n: int, habits: Habits, frame: int, time: float) -> None:
+        noise = habits.noise * found.doubts[n]
+        self.id = 0
+        self.motion = Motion(found.shapes[n], noise, habits.manners)
+        self.born = self.detected = self.seen = time
+        self.evidence = _log_odds(found.confidences[n])
+        self.look: Floats = found.looks[n].copy()
+        self.score = float(found.scores[n])
+        self.sightings: deque[Sighting] = deque(maxlen=256)
+        self.sight(found.shapes[n], noise, found.confidences[n], frame, time)
+        self._look_weight = _look_weight(found, n)
+        self._votes = Counter([str(found.labels[n])])
+
+    @property
+    def label(self) -> str:
+        return self._votes.most_common(1)[0][0]
+
+    def detect(
+        self, found: Candidates, n: int, habits: Habits, frame: int, time: float, interval: float
+    ) -> Doubles:
+        """Take in a detection, `interval` after the last round. Returns its squared error."""
+        noise = habits.noise * found.doubts[n]
+        distrust, errors = self.motion.correct(found.shapes[n], noise)
+        self.detected, self.score = time, float(found.scores[n])
+        self.sight(found.shapes[n], noise * distrust, found.confidences[n], frame, time)
+        gain = _log_odds(found.confidences[n]) + _PERSISTENCE_BONUS
+        self.evidence = min(self.evidence + gain, _MOST_EVIDENCE)
+        self._votes[str(found.labels[n])] += 1
+        # A plain mean at first, and later a moving one.
+        weight = _look_weight(found, n)
+        self._look_weight += weight
+        share = weight * max(1 / self._look_weight, min(interval / _LOOK_SECONDS, 1))
+        self.look = blend(self.look, found.looks[n], share)
+        return errors / float(found.doubts[n])
+
+    def sight(
+        self, shape: Doubles, noise: Doubles, confidence: float, frame: int, time: float
+    ) -> None:
+        self.seen = time
+        agility = self.motion.agility
+        self.sightings.append(Sighting(frame, shape, noise, agility, confidence, self.score))
+
+    def succeed(self, lost: "Target") -> None:
+        """Take over the identity of the lost target that this one has turned out to be."""
+        self.id, self.born = lost.id, lost.born
+        self.look = blend(self.look, lost.look, 0.5)
+        self._look_weight += lost._look_weight
+        self._votes += lost._votes
+
+
+def _log_odds(confidence: float) -> float:
+    """Bounded, because a detector's mistakes repeat from frame to frame."""
+    return min(max(math.log(confidence / (1 - confidence)), -1.0), 2.0)
+
+
+def _look_weight(found: Candidates, n: int) -> float:
+    return float(found.confidences[n] * found.clearness[n] ** 2) + 1e-3

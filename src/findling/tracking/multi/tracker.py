@@ -1,0 +1,195 @@
+"""The public tracker of many targets."""
+
+import math
+from itertools import compress
+
+import numpy as np
+
+from findling.core.arrays import Doubles, Flags, Pixels, Reals
+from findling.core.boxes import coverage, sizes
+from findling.core.detections import Detections
+from findling.core.errors import FindlingError, unknown_name
+from findling.data.tracks import Tracks
+from findling.media.frames import check_frame_rate
+from findling.media.pictures import Picture, as_pixels
+from findling.tracking.multi.association import Association
+from findling.tracking.multi.carrying import Carriers
+from findling.tracking.multi.confidence import by_threshold
+from findling.tracking.multi.motion import to_boxes
+from findling.tracking.multi.panning import Panning
+from findling.tracking.multi.settings import MultiSettings
+from findling.tracking.multi.target import Candidates, Sighting, Target
+from findling.tracking.single.tracker import METHODS
+
+MOST_DETECTIONS = 5000
+"""In one frame. Matching compares every target with every detection."""
+
+_BIRTH_CONFIDENCE = 0.3
+_MISS_EVIDENCE, _FATAL_EVIDENCE = -1.0, -2.0
+_MATCH_SECONDS = 1.0
+"""A target hidden for longer can only be recognised in a newcomer, not in one stray detection."""
+_EXIT_SECONDS = 0.5
+_CARRIED_DOUBT = 2.0
+
+
+class MultiTracker:
+    """Gives the objects that any detector finds an id that lasts from frame to frame.
+
+    Args:
+        fps: times the frames for which `update` is given no time.
+        threshold: the score that suits the detector. Without it, scores count as probabilities.
+        method: the correlation tracker that carries targets through frames without detections.
+
+    Attributes:
+        count: how many distinct targets there have been.
+        sightings: by id, what the last update confirmed; for a new target, all its past.
+        pan: how far the whole picture moved in the last update.
+    """
+
+    def __init__(
+        self,
+        fps: float = 30.0,
+        threshold: float | None = None,
+        method: str = "auto",
+        **settings: object,
+    ) -> None:
+        if method not in METHODS:
+            raise unknown_name("tracking method", method, METHODS)
+        check_frame_rate(fps)
+        if threshold is not None and not 0 <= threshold <= 1:
+            raise FindlingError(f"The threshold is {threshold}, but scores run from 0 to 1.")
+        self.fps, self.threshold = fps, threshold
+        self.settings = MultiSettings.parse(settings)
+        self.count = 0
+        self.sightings: dict[int, list[Sighting]] = {}
+        self.pan: Doubles = np.zeros(2)
+        self.frame, self.time = -1, -math.inf
+        self._last_round = -math.inf
+        self._targets: list[Target] = []
+        self._association = Association(self.settings.appearance)
+        self._carriers = Carriers(method, fps)
+        self._panning = Panning()
+
+    def update(
+        self, frame: Picture, detections: Detections | None, time: float | None = None
+    ) -> Tracks:
+        """The targets in the next frame, lost ones included, as far as can be told so far.
+
+        `detections` is None if the detector did not look at this frame, and empty if it found
+        nothing. `time` is in seconds.
+        """
+        pixels = as_pixels(frame)
+        if time is None:
+            time = self.time + 1 / self.fps if self.frame >= 0 else 0.0
+        if not self.time < time < math.inf:
+            raise FindlingError(f"The time {time} is not after the last frame's, {self.time}.")
+        if detections is not None:
+            detections = self._usable(detections)
+        if self.settings.panning:
+            self.pan = self._panning.measure(pixels)
+        for target in self._targets:
+            target.motion.predict(time - self.time, self.pan, self._association.habits.manners)
+        self.frame, self.time = self.frame + 1, time
+
+        if detections is None:
+            self._carry(pixels)
+        else:
+            self._detect(pixels, detections)
+        boxes, in_view = self._places(pixels)
+        if detections is not None:
+            places = zip(self._targets, boxes, in_view, strict=True)
+            held = {t: box for t, box, visible in places if visible and self._is_fresh(t)}
+            self._carriers.load(pixels, held)
+        tracks = self._report(boxes, in_view)
+        self._targets = list(compress(self._targets, map(self._lives, self._targets, in_view)))
+        return tracks
+
+    def _usable(self, found: Detections) -> Detections:
+        if len(found) > MOST_DETECTIONS:
+            raise FindlingError(
+                f"A frame has {len(found):,} detections, and the limit is {MOST_DETECTIONS:,}. "
+                "Raise the threshold."
+            )
+        if not (
+            np.isfinite(found.boxes).all() and ((found.scores >= 0) & (found.scores <= 1)).all()
+        ):
+            raise FindlingError("Detections need finite boxes, and scores from 0 to 1.")
+        return found[sizes(found.boxes).min(axis=1) >= 0.1].best_first()
+
+    def _detect(self, pixels: Pixels, detections: Detections) -> None:
+        confidences = detections.scores.astype(np.float64)
+        if self.threshold is not None:
+            confidences = by_threshold(confidences, self.threshold)
+        found = Candidates.of(pixels, detections, confidences)
+        habits = self._association.habits
+        interval = self.time - self._last_round
+        recent = [t for t in self._targets if self._last_round - t.detected < _MATCH_SECONDS]
+
+        errors, weights = [], []
+        unclaimed = found.confidences > _BIRTH_CONFIDENCE
+        for target, n in self._association.match(recent, found, self._last_round):
+            error = target.detect(found, n, habits, self.frame, self.time, interval)
+            unclaimed[n] = False
+            if target.id and found.confidences[n] > 0.5:
+                errors.append(error)
+                weights.append(target.motion.weights)
+        if errors:
+            habits.learn(np.array(errors), np.array(weights))
+        for target in self._targets:
+            if not target.id and target.detected < self.time:
+                target.evidence += _MISS_EVIDENCE
+        for n in np.flatnonzero(unclaimed).tolist():
+            self._targets.append(Target(found, n, habits, self.frame, self.time))
+        self._last_round = self.time
+        self._confirm()
+
+    def _confirm(self) -> None:
+        """Give an id to each target that has earned one: a lost target's, or else a new one."""
+        present = [t for t in self._targets if t.detected == self.time]
+        newcomers = [t for t in present if not t.id and t.evidence >= self.settings.evidence]
+        lost = [t for t in self._targets if t.id and t.detected < self.time]
+        for old, new in self._association.recognise(lost, newcomers):
+            new.succeed(old)
+            self._targets.remove(old)
+        for target in newcomers:
+            if not target.id:
+                self.count += 1
+                target.id = self.count
+
+    def _carry(self, pixels: Pixels) -> None:
+        noise = self._association.habits.noise * _CARRIED_DOUBT
+        for target, shape in self._carriers.carry(pixels):
+            distrust, _ = target.motion.correct(shape, noise)
+            target.sight(shape, noise * distrust, 0.0, self.frame, self.time)
+
+    def _places(self, pixels: Pixels) -> tuple[Reals, Flags]:
+        """Each target's box, and whether most of that lies in the picture."""
+        boxes = to_boxes(np.array([t.motion.shape for t in self._targets]).reshape(-1, 4))
+        height, width, _ = pixels.shape
+        return boxes, coverage(boxes, np.array([[0.0, 0.0, width, height]]))[:, 0] >= 0.5
+
+    def _is_fresh(self, target: Target) -> bool:
+        return target.detected == self.time
+
+    def _report(self, boxes: Reals, in_view: Flags) -> Tracks:
+        rows = sorted((t.id, n) for n, t in enumerate(self._targets) if t.id)
+        order = [n for _, n in rows]
+        targets = [self._targets[n] for n in order]
+        self.sightings = {t.id: list(t.sightings) for t in targets if t.sightings}
+        for target in targets:
+            target.sightings.clear()
+        unseen = self.time - np.array([target.seen for target in targets])
+        lost = unseen > np.where(in_view[order], self.settings.grace + 1e-6, 0)
+        lost |= np.array([target.evidence <= 0 for target in targets], np.bool_)
+        return Tracks(
+            boxes[order],
+            self.frame,
+            [target.id for target in targets],
+            [target.label for target in targets],
+            np.where(lost, 0, [target.score for target in targets]),
+            lost,
+        )
+
+    def _lives(self, target: Target, in_view: bool) -> bool:
+        patience = self.settings.memory if in_view else min(self.settings.memory, _EXIT_SECONDS)
+        return target.evidence >= _FATAL_EVIDENCE and self._last_round - target.detected <= patience
