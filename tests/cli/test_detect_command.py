@@ -131,6 +131,7 @@ def test_odd_names_stay_text_and_stay_in_their_folder(run):
         ("--counts model", "is an input"),
         ("--draw in/sub", "exists"),
         ("-o old.csv", "exists. Add --overwrite"),
+        ("--counts old.csv", "exists. Add --overwrite"),
         ("-o x.csv --counts x.csv", "Two results"),
         ("--draw one.png", "Give --draw a folder"),
         ("-o out.txt", "which format"),
@@ -168,6 +169,13 @@ def test_a_bad_picture_is_reported_and_the_rest_are_processed():
     assert "b.jpg is not a picture" in messages
     assert "1 of 4 pictures failed" in messages
     assert len(rows(Path("out.csv").read_text())) == 3
+
+
+def test_standard_output_is_utf8_whatever_the_locale(monkeypatch):
+    monkeypatch.setenv("PYTHONIOENCODING", "ascii")
+    save_picture(Path("猫.png"), (BOX, "red"))
+    process = start("detect model 猫.png", stdout=subprocess.PIPE, encoding="utf-8")
+    assert rows(process.communicate()[0])[1][0] == "猫.png"
 
 
 def test_a_closed_pipe_ends_the_run_quietly():

@@ -1,5 +1,6 @@
 """The entry point: the list of commands, and how any of them ends."""
 
+import io
 import logging
 import os
 import sys
@@ -39,6 +40,8 @@ def main() -> None:
     log = logging.getLogger("findling")
     log.handlers = [_Messages()]
     log.setLevel(logging.INFO)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # Redirected results match those of `-o`.
+        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     try:
         try:
             app()

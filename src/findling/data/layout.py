@@ -14,6 +14,9 @@ from findling.media.sources import absolute, is_picture, shared_length, walk
 _LABEL_FOLDERS = {"annotations", "annotation", "annots", "anns", "ann", "labels", "label", "xmls"}
 _PICTURE_FOLDERS = {"images", "image", "imgs", "img", "jpegimages", "pngimages", "pictures"}
 
+Group = frozenset[str]
+"""The folder names that `labels/day1` and `images/day1` have in common."""
+
 MISSING = "Labelled pictures left out because they were not found"
 UNLABELLED = "Pictures left out because they have no labels"
 
@@ -60,13 +63,7 @@ class Layout:
         for base in self._bases(stated, label_file) if is_picture(stated) else ():
             if os.path.isfile(base / stated):  # noqa: PTH113 (Path.is_file raises on long names)
                 return absolute(base / stated)
-        found = self._pictures.get(_folded(bare_name(stated.name)), [])
-        # Folders often reuse names, so a picture that is missing has a namesake next door.
-        split = split_named(*stated.parts[-3:-1]) or split
-        if split and split in self._picture_splits:
-            found = [picture for picture in found if self.split_of(picture) in (split, None)]
-        if (group := self._group(label_file)) and group in self._picture_groups:
-            found = [picture for picture in found if group <= self._group(picture)]
+        found = self._namesakes(stated, label_file, split)
         if len(found) < 2:
             return found[0] if found else None
         fits = {picture: self._fit(picture, stated, label_file) for picture in found}
@@ -86,24 +83,37 @@ class Layout:
             return [self.images.joinpath(*self._folders(label_file))]
         return [label_file.parent]
 
+    def _namesakes(self, stated: Path, label_file: Path, split: str | None) -> list[Path]:
+        """Folders often reuse names, so a missing picture must not be replaced from next door."""
+        by_group = self._pictures.get(_folded(bare_name(stated.name)), {})
+        group = self._group(label_file)
+        if group and group in by_group and len(stated.parts) == 1:
+            return by_group[group]
+        least = group if group in self._picture_groups else frozenset()
+        found = [file for own, files in by_group.items() if least <= own for file in files]
+        split = split_named(*stated.parts[-3:-1]) or split
+        if split and split in self._picture_splits:
+            return [picture for picture in found if self.split_of(picture) in (split, None)]
+        return found
+
     @cached_property
-    def _pictures(self) -> dict[str, list[Path]]:
+    def _pictures(self) -> dict[str, dict[Group, list[Path]]]:
+        """By name, then by group."""
         folder = self.images or self.top
-        by_name = defaultdict(list)
+        index: dict[str, dict[Group, list[Path]]] = defaultdict(dict)
         for file in filter(is_picture, self.files if folder == self.root else walk(folder)):
-            by_name[_folded(file.stem)].append(file)
-        return by_name
+            index[_folded(file.stem)].setdefault(self._group(file), []).append(file)
+        return index
+
+    @cached_property
+    def _picture_groups(self) -> set[Group]:
+        return {group for by_group in self._pictures.values() for group in by_group}
 
     @cached_property
     def _picture_splits(self) -> set[str | None]:
-        return {self.split_of(file) for files in self._pictures.values() for file in files}
+        return {split_named(name) for group in self._picture_groups for name in group}
 
-    @cached_property
-    def _picture_groups(self) -> set[frozenset[str]]:
-        return {self._group(file) for files in self._pictures.values() for file in files}
-
-    def _group(self, file: Path) -> frozenset[str]:
-        """The folder names that `labels/day1` and `images/day1` have in common."""
+    def _group(self, file: Path) -> Group:
         return frozenset(map(str.lower, self._folders(file))) - _LABEL_FOLDERS - _PICTURE_FOLDERS
 
     def _folders(self, file: Path) -> tuple[str, ...]:

@@ -50,9 +50,9 @@ class Destinations:
                 f"{self.drawings} is one file, but there are {len(sources)} pictures. "
                 "Give --draw a folder."
             )
-        labels = self.labels.targets(sources)
+        labels = [*self.labels.targets(sources), *filter(None, [self.counts])]
         drawings = list(filter(None, map(self.drawing_of, sources)))
-        targets = [*labels, *drawings, *filter(None, [self.counts])]
+        targets = labels + drawings
         _check_distinct(targets)
         _check_not_inputs(
             [*targets, *self._earlier_crops(sources)], [*inputs, *(s.path for s in sources)]
