@@ -31,6 +31,11 @@ def clip(boxes: Reals, width: float, height: float) -> Reals:
     return np.clip(boxes, 0, np.array([width, height, width, height], boxes.dtype))
 
 
+def mirrored(boxes: Reals) -> Reals:
+    """Reflected about x = 0."""
+    return boxes[..., [2, 1, 0, 3]] * np.array([-1, 1, -1, 1], boxes.dtype)
+
+
 def intersections(first: Reals, second: Reals) -> Reals:
     """(N, M) areas that N boxes share with M boxes."""
     a, b = first.T[:, :, None], second.T[:, None, :]

@@ -16,7 +16,7 @@ def fit_box_weights(windows: Reals, filters: Reals, truth: Reals, ridge: float) 
     """Least squares. `ridge` holds the box to the window where examples are few."""
     layout = _layout(windows, filters).astype(np.float64)
     shifts = (truth - windows) / np.tile(_units(windows), 2)
-    mean = np.append(layout[:, :-1].mean(axis=0), 0)
+    mean = np.append(layout[:, :-1].sum(axis=0) / max(len(layout), 1), 0)
     damping = np.sqrt(ridge) * np.eye(len(mean))
     weights: Doubles = np.linalg.lstsq(
         np.vstack([layout - mean, damping]), np.vstack([shifts, np.zeros((len(mean), 4))])

@@ -59,7 +59,7 @@ class Model:
         modelfile.write(Path(path), "model", modelfile.Contents(header, contents.arrays))
 
 
-def load(path: str | os.PathLike[str], **settings: object) -> Model:
+def load(path: str | os.PathLike[str], /, **settings: object) -> Model:
     """Open a Findling model or a voc-release5 `.mat` model."""
     path = Path(path)
     if settings:

@@ -1,0 +1,69 @@
+"""A detector as the header and arrays of a model file."""
+
+from dataclasses import asdict
+from typing import Any
+
+from findling.core.modelfile import Contents
+from findling.dpm.detector import Kind, PartDetector
+from findling.dpm.grammar import Anchor, Deformation, Grammar, Rule, Structure
+from findling.features.pyramid import Pyramid
+
+
+def pack(detector: PartDetector) -> Contents:
+    arrays = {}
+    kinds = []
+    for index, kind in enumerate(detector.kinds):
+        grammar = kind.grammar
+        arrays |= {f"{index}.filter.{n}": weights for n, weights in enumerate(grammar.filters)}
+        arrays |= {f"{index}.box.{n}": weights for n, weights in enumerate(kind.box_weights)}
+        kinds.append(
+            {
+                "name": kind.name,
+                "most_iou": kind.most_iou,
+                "most_covered": kind.most_covered,
+                "filters": len(grammar.filters),
+                "box_weights": len(kind.box_weights),
+                "rules": [[asdict(rule) for rule in rules] for rules in grammar.rules],
+                "components": [asdict(rule) for rule in grammar.components],
+                "padding": grammar.padding,
+            }
+        )
+    header = {
+        "kinds": kinds,
+        "pyramid": asdict(detector.pyramid),
+        "threshold": detector.threshold,
+        "peaks_only": detector.peaks_only,
+        "rival_iou": detector.rival_iou,
+    }
+    return Contents(header, arrays)
+
+
+def unpack(contents: Contents) -> PartDetector:
+    header, arrays = contents.header, contents.arrays
+    kinds = []
+    for index, kind in enumerate(header["kinds"]):
+        grammar = Grammar(
+            tuple(arrays[f"{index}.filter.{n}"] for n in range(kind["filters"])),
+            tuple(tuple(map(_rule, rules)) for rules in kind["rules"]),
+            tuple(map(_structure, kind["components"])),
+            tuple(kind["padding"]),
+        )
+        box_weights = tuple(arrays[f"{index}.box.{n}"] for n in range(kind["box_weights"]))
+        kinds.append(
+            Kind(kind["name"], grammar, box_weights, kind["most_iou"], kind["most_covered"])
+        )
+    pyramid = Pyramid(**header["pyramid"])
+    return PartDetector(
+        tuple(kinds), pyramid, header["threshold"], header["peaks_only"], header["rival_iou"]
+    )
+
+
+def _rule(stored: dict[str, Any]) -> Rule:
+    if "children" in stored:
+        return _structure(stored)
+    return Deformation(stored["child"], tuple(stored["cost"]), tuple(stored["bias"]))
+
+
+def _structure(stored: dict[str, Any]) -> Structure:
+    children = tuple(Anchor(*child) for child in stored["children"])
+    return Structure(children, tuple(stored["bias"]), tuple(stored["window"]))

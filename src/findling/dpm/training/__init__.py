@@ -1,0 +1,1 @@
+"""Training mixtures of star models with the latent SVM."""

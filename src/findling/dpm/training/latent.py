@@ -1,0 +1,64 @@
+"""Finding each true object's best placement: the latent step of the latent SVM."""
+
+import numpy as np
+
+from findling.core.arrays import Doubles, Flags, Floats, Ints
+from findling.dpm.dynamic import ABSENT, Maps
+from findling.dpm.parsing import LEVEL, NODE, X, Y
+from findling.runtime.jit import kernel
+
+GOOD_IOU = 0.7
+_IOU_FIRST = 1000.0
+_NEARLY_WHOLE_PICTURE = 0.7
+
+
+@kernel
+def best_placements(
+    maps: Maps,
+    nodes: Ints,
+    windows: Floats,
+    cell_sizes: Doubles,
+    padding: tuple[int, int],
+    picture_size: tuple[int, int],
+    boxes: Doubles,
+    allowed: Flags,
+    iou_reward: float,
+) -> tuple[Ints, Doubles]:
+    """For each box, the (4,) place of an allowed node with the most merit, and that merit.
+
+    Merit is the score among windows of GOOD_IOU. Where the box's shape allows no such window, the
+    best overlap wins, so that every box can be learned from. `allowed` is (boxes, nodes).
+    """
+    width, height = picture_size
+    places = np.full((len(boxes), 4), ABSENT, np.int32)
+    merits = np.full(len(boxes), -np.inf)
+    for box in range(len(boxes)):
+        x1, y1, x2, y2 = boxes[box]
+        area = (x2 - x1) * (y2 - y1)
+        # Clipping would let any huge window match a box that fills the picture.
+        margin = np.inf if area >= _NEARLY_WHOLE_PICTURE * width * height else 0.0
+        for octave in range(len(cell_sizes)):
+            cell, (rows, cols, step) = cell_sizes[octave], maps.shapes[octave]
+            for index in range(len(nodes)):
+                node = nodes[index]
+                origin = maps.origins[octave, node]
+                wide, tall = windows[node, 2] * cell, windows[node, 3] * cell
+                if origin == ABSENT or not allowed[box, index] or wide * tall < area / 4:
+                    continue
+                first_y, first_x = int((y1 - tall) / cell), int((x1 - wide) / cell)
+                for y in range(max(first_y + padding[0], 0), min(int(y2 / cell) + padding[0] + 1, rows)):
+                    top = (y - padding[0]) * cell
+                    top, bottom = max(top, -margin), min(top + tall, height + margin)
+                    for x in range(max(first_x + padding[1], 0), min(int(x2 / cell) + padding[1] + 1, cols)):
+                        left = (x - padding[1]) * cell
+                        left, right = max(left, -margin), min(left + wide, width + margin)
+                        shared = max(min(right, x2) - max(left, x1), 0.0) * max(
+                            min(bottom, y2) - max(top, y1), 0.0
+                        )
+                        iou = shared / (area + max((right - left) * (bottom - top), shared) - shared)
+                        merit = maps.scores[origin + y * step + x] + iou_reward * iou
+                        merit += _IOU_FIRST * min(iou - GOOD_IOU, 0.0)
+                        if merit > merits[box]:
+                            merits[box], place = merit, places[box]
+                            place[NODE], place[LEVEL], place[Y], place[X] = node, octave, y, x
+    return places, merits

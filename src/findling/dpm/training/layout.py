@@ -1,0 +1,88 @@
+"""Choosing components, windows and zoom from the shapes and sizes of the boxes."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from findling.core.arrays import Doubles, Ints
+from findling.dpm.training.mixture import Mixture, Star
+from findling.features.pyramid import Pyramid
+
+CELL = Pyramid().cell
+_SIDES = (5.0, 8.0)  # The square root of a root filter's cells, from small objects to large.
+_FEWEST_CELLS = 2
+_LONGEST = 24
+_MOST_ZOOM = 2.0
+_MOST_COMPONENTS = 3
+_BOXES_A_COMPONENT = 4
+_ASPECT_SPREAD = 0.2
+_SMALLER = 0.7
+
+
+def aspect_groups(sizes: Doubles, count: int) -> Ints:
+    """The group of each (width, height): runs of equal length by rising height over width."""
+    ranks = np.argsort(np.argsort(sizes[:, 1] / sizes[:, 0], kind="stable"))
+    return ranks * min(count, len(sizes)) // len(sizes)
+
+
+def component_count(sizes: Doubles) -> int:
+    """The fewest components under which most boxes have nearly their component's shape."""
+    aspects = np.log(sizes[:, 1] / sizes[:, 0])
+    most = int(np.clip(len(sizes) // _BOXES_A_COMPONENT, 1, _MOST_COMPONENTS))
+    for count in range(1, most):
+        groups = aspect_groups(sizes, count)
+        usual = np.array([np.median(aspects[groups == group]) for group in range(count)])
+        if np.abs(aspects - usual[groups]).mean() <= _ASPECT_SPREAD:
+            return count
+    return most
+
+
+def paper_mixture(sizes: Doubles, groups: Ints) -> Mixture:
+    stars = []
+    for group in range(groups.max() + 1):
+        widths, heights = sizes[groups == group].T
+        centres = np.linspace(-2, 2, 201)
+        nearness = np.exp(-(((centres[:, None] - np.log(heights / widths)) / 0.4) ** 2))
+        area = np.clip(np.quantile(widths * heights, 0.2), 3000, 5000)
+        stars.append(_star(np.sqrt(area) / CELL, np.exp(centres[nearness.sum(axis=1).argmax()])))
+    return Mixture(tuple(stars), "pairs")
+
+
+def fitted_mixtures(
+    sizes: Sequence[Doubles], groups: Sequence[Ints], smallest: float | None
+) -> tuple[list[Mixture], float]:
+    """A blank mixture for each class's boxes, and the zoom that the finest of them needs."""
+    mixtures, cells = [], []
+    for class_sizes, class_groups in zip(sizes, groups, strict=True):
+        extents, aspects = np.sqrt(class_sizes.prod(axis=1)), class_sizes[:, 1] / class_sizes[:, 0]
+        least, small, middle, most = np.quantile(extents, [0, 0.1, 0.5, 1])
+        small = min(0.9 * small, _SMALLER * middle) if smallest is None else smallest
+        side = float(np.clip(small / CELL, *_SIDES))
+        # Enlarging costs time, so it serves the small objects but not the very smallest.
+        cell = max(min(small / side, max(_SMALLER * least / side, CELL)), CELL / _MOST_ZOOM)
+        cell = min(cell, max(middle / side, 2.0))
+        stars = [
+            _star(side, np.exp(np.median(np.log(aspects[class_groups == group]))))
+            for group in range(class_groups.max() + 1)
+        ]
+        usual = np.log2(np.array([least / 1.1, most * 1.1]) / side)
+        finest = np.log2(min(cell, _SMALLER * least / side))
+        mixtures.append(Mixture(tuple(stars), "pairs", finest, tuple(usual)))
+        cells.append(cell)
+    zoom = CELL / min(cells)
+    first = float(np.log2(CELL / 2 / zoom))
+    return [
+        replace(m, finest=max(m.finest - first, 1.0), usual=(m.usual[0] - first, m.usual[1] - first))
+        for m in mixtures
+    ], zoom
+
+
+def part_side(star: Star, count: int) -> int:
+    """Parts that together about cover the object."""
+    return int(np.clip(round(np.sqrt(4 * star.rows * star.cols / count)), 3, 6))
+
+
+def _star(side: float, aspect: float) -> Star:
+    shape = np.floor(side * np.sqrt([aspect, 1 / aspect]) + 0.5).clip(_FEWEST_CELLS, _LONGEST)
+    return Star.blank(int(shape[0]), int(shape[1]))

@@ -1,0 +1,190 @@
+"""Searching one view for latent positives and hard negatives, for all classes at once."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from findling.core import boxes as geometry
+from findling.core.arrays import Bytes, Doubles, Floats, Ints
+from findling.core.suppression import survivors
+from findling.dpm.dynamic import Maps
+from findling.dpm.parsing import DX, DY, LEVEL, NODE, find_places
+from findling.dpm.scoring import Parses, Scorer, batches
+from findling.dpm.training.examples import BYTE_SCALE, Examples
+from findling.dpm.training.latent import best_placements
+from findling.dpm.training.pupil import Pupil
+from findling.dpm.training.views import View
+from findling.features.hog import CHANNELS, OUTSIDE, mirror
+from findling.features.pyramid import Pyramid
+from findling.runtime.jit import kernel
+
+HARD = -1.002
+_FAIR_IOU = 0.5
+_SAME_MISTAKE_IOU = 0.5
+_ON_AN_OBJECT_IOU = 0.3
+_IOU_REWARD = 0.0
+
+
+@dataclass(frozen=True)
+class Quest:
+    """What to look for.
+
+    Attributes:
+        negatives: the most to take for a class from one view.
+        merged: whether a box may go to any star, or only to that of its aspect group.
+        distinct: whether negatives are only the peaks that suppression would leave.
+    """
+
+    positives: bool
+    negatives: int
+    merged: bool
+    distinct: bool
+
+
+class Miner:
+    def __init__(self, pupils: Sequence[Pupil], pyramid: Pyramid, quest: Quest) -> None:
+        self._pyramid, self._quest = pyramid, quest
+        grammars = [pupil.mixture.grammar(pyramid.interval) for pupil in pupils]
+        self._batches = [
+            (Scorer([grammars[i] for i in batch], pyramid), [pupils[i] for i in batch])
+            for batch in batches(grammars)
+        ]
+
+    def __call__(self, view: View) -> list[list[Examples]]:
+        """Examples for each class and star."""
+        chains = [self._pyramid.chain(view.planes, first) for first in range(self._pyramid.interval)]
+        found = []
+        for scorer, pupils in self._batches:
+            hunts = [
+                _Hunt(scorer, np.array(nodes), pupil, view, self._quest)
+                for pupil, nodes in zip(pupils, scorer.network.components, strict=True)
+            ]
+            for first, levels in enumerate(chains):
+                maps = scorer.score(levels, first)
+                for hunt in hunts:
+                    hunt.search(maps, first)
+            found += [hunt.examples(chains) for hunt in hunts]
+        return found
+
+
+class _Hunt:
+    """The search of one view for one class, a chain at a time."""
+
+    def __init__(self, scorer: Scorer, nodes: Ints, pupil: Pupil, view: View, quest: Quest) -> None:
+        self._scorer, self._nodes, self._pupil, self._view = scorer, nodes, pupil, view
+        self._quest = quest
+        self._size = view.planes.shape[2], view.planes.shape[1]
+        self._lessons = pupil.lessons(view)[: None if quest.positives else 0]
+        self._floor = HARD if quest.negatives and pupil.mines(view) else np.inf
+        stars = np.arange(len(nodes)) // pupil.mixture.sides
+        self._allowed = quest.merged | (pupil.groups[view.box_keys[self._lessons], None] == stars)
+        self._parses: list[Parses] = []
+        self._owners: list[Ints] = []
+        self._merits: list[Doubles] = []
+
+    def search(self, maps: Maps, first: int) -> None:
+        network, pyramid = self._scorer.network, self._scorer.pyramid
+        cell_sizes = pyramid.cell_sizes(first + np.arange(len(maps.shapes)) * pyramid.interval)
+        padding = network.tables.pad_rows, network.tables.pad_cols
+        places, merits = best_placements(
+            *(maps, self._nodes, network.windows, cell_sizes, padding, self._size),
+            *(self._view.boxes[self._lessons], self._allowed, _IOU_REWARD),
+        )
+        placed = merits > -np.inf
+        hard = find_places(maps, self._nodes, self._floor, self._quest.distinct)
+        self._parses.append(self._scorer.parse(maps, first, np.vstack([places[placed], hard])))
+        self._owners += [self._lessons[placed], np.full(len(hard), -1)]
+        self._merits.append(merits[placed])
+
+    def examples(self, chains: Sequence[Sequence[Floats]]) -> list[Examples]:
+        parses, owners = Parses.join(self._parses), np.concatenate(self._owners)
+        windows = geometry.clip(self._scorer.boxes(parses.places), *self._size)
+        rows = np.append(self._positives(owners, windows), self._negatives(parses, owners, windows))
+        parses, owners, windows = parses[rows], owners[rows], windows[rows]
+        stars, sides = np.divmod(
+            np.searchsorted(self._nodes, parses.places[:, NODE]), self._pupil.mixture.sides
+        )
+        return [
+            self._describe(star, chains, parses[own], owners[own], windows[own], sides[own] == 1)
+            for star in range(len(self._pupil.mixture.stars))
+            for own in [stars == star]
+        ]
+
+    def _positives(self, owners: Ints, windows: Floats) -> Ints:
+        rows = np.flatnonzero(owners >= 0)[np.argsort(-np.concatenate(self._merits), kind="stable")]
+        rows = rows[np.unique(owners[rows], return_index=True)[1]]
+        overlaps = geometry.iou(windows[rows], self._view.boxes[owners[rows]]).diagonal()
+        return rows[overlaps >= _FAIR_IOU]
+
+    def _negatives(self, parses: Parses, owners: Ints, windows: Floats) -> Ints:
+        rows = np.flatnonzero(owners < 0)
+        rows = rows[np.argsort(-parses.scores[rows], kind="stable")]
+        rows = rows[: 20 * (self._quest.negatives + len(self._view.boxes))]
+        rows = rows[self._pupil.misses(self._view, windows[rows])]
+        if self._quest.distinct:
+            rows = rows[survivors(windows[rows], _SAME_MISTAKE_IOU)]
+        return rows[: self._quest.negatives]
+
+    def _describe(
+        self,
+        index: int,
+        chains: Sequence[Sequence[Floats]],
+        parses: Parses,
+        owners: Ints,
+        windows: Floats,
+        mirrored: Ints,
+    ) -> Examples:
+        mixture, view, interval = self._pupil.mixture, self._view, self._scorer.pyramid.interval
+        star = mixture.stars[index]
+        count, parts = len(owners), len(star.anchors)
+        if count == 0:
+            return Examples.none(star)
+        leaves = parses.leaves[:, : 1 + parts]
+        corners = self._scorer.corners(leaves)
+        roots = np.empty((count, 1, star.rows, star.cols, CHANNELS), np.uint8)
+        pieces = np.empty((count, parts, star.part_side, star.part_side, CHANNELS), np.uint8)
+        for row, level in enumerate(parses.places[:, LEVEL].tolist()):
+            octave, first = divmod(level, interval)
+            _gather(chains[first][octave], corners[row, :1], roots[row])
+            _gather(chains[first][octave - 1], corners[row, 1:], pieces[row])
+
+        positive = owners >= 0
+        boxes = np.concatenate([np.stack([windows] * 2, axis=1), self._scorer.boxes(leaves)], axis=1)
+        on_object = (geometry.iou(windows, view.boxes) > _ON_AN_OBJECT_IOU).any(axis=1)
+        boxes[~on_object, 0] = np.nan
+        boxes[positive, 0] = view.boxes[owners[positive]]
+        dy, dx = leaves[:, 1:, DY], leaves[:, 1:, DX] * (1 - 2 * mirrored[:, None])
+        roots[mirrored], pieces[mirrored] = mirror(roots[mirrored]), mirror(pieces[mirrored])
+        boxes[mirrored] = geometry.mirrored(boxes[mirrored])
+
+        moves = -np.stack([dx * dx, dx, dy * dy, dy], axis=2).reshape(count, 4 * parts)
+        size_terms = mixture.size_terms(parses.places[:, LEVEL] / interval)
+        position = np.column_stack([np.full((count, 2), (view.key, 0)), parses.places[:, LEVEL:]])
+        position[:, 1] = 0 if self._quest.merged else index
+        keys = np.ravel_multi_index(position.T, (2**24, 2**5, 2**7, 2**12, 2**12), mode="wrap")
+        keys[positive] = view.box_keys[owners[positive]]
+        return Examples(
+            np.hstack([roots.reshape(count, -1), pieces.reshape(count, -1)]),
+            np.column_stack([moves, size_terms, np.ones(count)]).astype(np.float32),
+            positive,
+            keys,
+            view.folds(windows),
+            boxes,
+        )
+
+
+@kernel
+def _gather(level: Floats, corners: Ints, out: Bytes) -> None:
+    """Fill (N, rows, cols, 32) with the features at `corners`, which may reach into the padding."""
+    for window in range(len(out)):
+        for row in range(out.shape[1]):
+            for col in range(out.shape[2]):
+                y, x = corners[window, 0] + row, corners[window, 1] + col
+                cell = out[window, row, col]
+                if 0 <= y < level.shape[0] and 0 <= x < level.shape[1]:
+                    for channel in range(CHANNELS):
+                        cell[channel] = level[y, x, channel] * np.float32(BYTE_SCALE) + 0.5
+                else:
+                    for channel in range(CHANNELS):
+                        cell[channel] = BYTE_SCALE * (channel == OUTSIDE)

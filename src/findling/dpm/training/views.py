@@ -1,0 +1,122 @@
+"""The training pictures, as they are or slightly turned, stretched and mirrored."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+from PIL import Image
+
+from findling.core import boxes as geometry
+from findling.core.arrays import Doubles, Flags, Floats, Ints, Names
+from findling.data.dataset import Sample
+from findling.features.resample import to_planes
+from findling.media.pictures import as_pixels
+
+FOLDS = 3
+_KEPT_BYTES = 300e6
+_MOST_PIXELS = 2.5e6  # Of a zoomed view. Larger pictures are seen a piece at a time.
+_MOST_TURN = 8.0
+_MOST_STRETCH = 0.1
+_LEAST_VISIBLE = 0.8
+
+
+@dataclass(frozen=True, eq=False)
+class View:
+    """One look at a picture.
+
+    Attributes:
+        key: equal for views that have the same pixels.
+        clear: the boxes to learn from. The others are only not background.
+        box_keys: each box's number in the whole data set.
+    """
+
+    key: int
+    planes: Floats
+    boxes: Doubles
+    labels: Names
+    clear: Flags
+    crowd: Flags
+    box_keys: Ints
+    mirrored: bool
+    fold: int | None
+
+    def folds(self, boxes: Floats) -> Ints:
+        """Pictures stay whole in cross-validation, unless they are too few: then it goes by strips."""
+        if self.fold is not None:
+            return np.full(len(boxes), self.fold)
+        across = geometry.centres(boxes)[:, 0] / self.planes.shape[2]
+        strips = (1 - across if self.mirrored else across) * FOLDS
+        return strips.astype(np.int64).clip(0, FOLDS - 1)
+
+
+class Album:
+    """The pictures, decoded once while they fit, and at no more pixels than the model can use.
+
+    Attributes:
+        zoom: what is left of the model's zoom for the pyramid of a view.
+    """
+
+    def __init__(self, samples: Sequence[Sample], zoom: float, seed: int) -> None:
+        self.samples, self._seed = samples, seed
+        self._shrink = min(1.0, 2 * zoom)
+        self.zoom = zoom / self._shrink
+        self._first_keys = np.cumsum([0, *(len(sample.boxes) for sample in samples)])
+        labelled = np.diff(self._first_keys) > 0
+        ranks = np.where(labelled, labelled.cumsum(), (~labelled).cumsum())
+        self._folds = (ranks % FOLDS).tolist() if labelled.sum() >= FOLDS else [None] * len(ranks)
+        typical = np.mean([s.width * s.height for s in samples]) * self._shrink**2 * 4
+        self._picture = lru_cache(int(_KEPT_BYTES / typical))(self._load)
+
+    def view(self, index: int, variation: int) -> View:
+        """Variation 0 is the picture itself. Odd ones are mirrored."""
+        sample, picture = self.samples[index], self._picture(index)
+        random = np.random.default_rng([self._seed, index, variation])
+        boxes = sample.boxes * np.tile(np.divide(picture.size, (sample.width, sample.height)), 2)
+        mirrored = variation % 2 == 1
+        warp = _random_warp(random, mirrored) if variation else np.eye(2)
+
+        size = np.hypot(*warp.T * np.array(picture.size)[:, None])
+        centre = np.divide(picture.size, 2)
+        if (excess := size.prod() * self.zoom**2 / _MOST_PIXELS) > 1 and variation:
+            size /= np.sqrt(excess)
+            focus = random.choice(geometry.centres(boxes)) if len(boxes) else centre
+            wander = (1 if len(boxes) else np.sqrt(excess)) * size * random.uniform(-0.4, 0.4, 2)
+            centre = np.clip(focus + wander, size / 2, np.maximum(picture.size - size / 2, size / 2))
+        width, height = size.round().clip(min=1).astype(int).tolist()
+        shift = np.divide((width, height), 2) - warp @ centre
+        if variation:
+            back = np.linalg.inv(warp)
+            terms = np.column_stack([back, -back @ shift]).ravel().tolist()
+            picture = picture.transform(
+                (width, height), Image.Transform.AFFINE, terms, Image.Resampling.BICUBIC
+            )
+        # An object is taken to fill the ellipse inside its box.
+        extents = np.sqrt(geometry.sizes(boxes) ** 2 @ warp.T**2)
+        boxes = geometry.from_centres(geometry.centres(boxes) @ warp.T + shift, extents)
+        visible = geometry.clip(boxes, width, height)
+        whole = geometry.areas(visible) >= _LEAST_VISIBLE * geometry.areas(boxes)
+        return View(
+            key=variation * len(self.samples) + index,
+            planes=to_planes(np.array(picture)),
+            boxes=visible,
+            labels=sample.labels,
+            clear=sample.clear & whole,
+            crowd=sample.crowd,
+            box_keys=np.arange(*self._first_keys[index : index + 2]),
+            mirrored=mirrored,
+            fold=self._folds[index],
+        )
+
+    def _load(self, index: int) -> Image.Image:
+        picture = Image.fromarray(as_pixels(self.samples[index].path))
+        width, height = (max(1, round(side * self._shrink)) for side in picture.size)
+        return picture.resize((width, height), Image.Resampling.BOX)
+
+
+def _random_warp(random: np.random.Generator, mirrored: bool) -> Doubles:
+    angle = np.radians(random.uniform(-_MOST_TURN, _MOST_TURN))
+    turn = np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]])
+    stretch = np.exp2(random.uniform(-_MOST_STRETCH, _MOST_STRETCH, 2))
+    warp: Doubles = np.diag(stretch * (-1 if mirrored else 1, 1)) @ turn
+    return warp
