@@ -2,13 +2,14 @@
 
 from collections.abc import Mapping
 from importlib import import_module
-from typing import TYPE_CHECKING, Protocol, cast
+from typing import TYPE_CHECKING, Any, Protocol, cast
 
 from findling.core.errors import unknown_name
 
 if TYPE_CHECKING:
     from findling.core.detector import Detector
     from findling.core.modelfile import Contents
+    from findling.core.settings import Settings
     from findling.data.dataset import Dataset
     from findling.runtime.job import Job
 
@@ -18,7 +19,9 @@ _MODULES = {"dpm": "findling.dpm.method"}
 class Method(Protocol):
     """What a method's module offers."""
 
-    def train(self, data: "Dataset", settings: Mapping[str, object], job: "Job") -> "Detector": ...
+    def parse_settings(self, values: Mapping[str, object]) -> "Settings": ...
+
+    def train(self, data: "Dataset", settings: Any, job: "Job") -> "Detector": ...
 
     def restore(self, contents: "Contents") -> "Detector": ...
 

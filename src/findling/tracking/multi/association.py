@@ -12,10 +12,13 @@ from findling.tracking.multi.target import Candidates, Target
 
 # All in log odds, against the chance that the detection is clutter or something new.
 _BASE = -1.0
+_CROWDED_ROOM = 20.0
+"""With more room than this, a detection near a target is less and less likely to be chance."""
 _UNCONFIRMED = -2.0
 _OTHER_CLASS = -4.0
-_RETURN_BASE = 0.0
-_HANDOVER_SECONDS = 0.2
+_RETURN_BASE = 1.0
+_SECOND_THOUGHTS = 2.0
+_HANDOVER_SECONDS = 0.5
 """A dying target may cling to stray detections for so long after its successor is born."""
 
 
@@ -40,7 +43,7 @@ class Association:
         gains = (
             _fits(targets, found.shapes, noises, found.labels)
             + self._looks(distances) * (1 + found.clearness) / 2
-            + np.log(found.confidences)
+            + np.log(found.confidences * (1 + found.room / _CROWDED_ROOM))
             + (_BASE + _UNCONFIRMED * unconfirmed - np.log1p(unseen / 0.1))[:, None]
         )
         rows, cols = best_pairs(gains)
@@ -58,8 +61,10 @@ class Association:
         labels = np.array([target.label for target in newcomers])
         looks = (np.array([target.look for target in group]) for group in (lost, newcomers))
         gains = _fits(lost, shapes, noises, labels) + self._looks(unlikeness(*looks)) + _RETURN_BASE
-        overlap = np.subtract.outer([t.detected for t in lost], [t.born for t in newcomers])
-        rows, cols = best_pairs(gains * (overlap <= _HANDOVER_SECONDS))
+        overlap = np.subtract.outer([t.last_sure for t in lost], [t.first_sure for t in newcomers])
+        older = np.less.outer([t.named for t in lost], [t.named for t in newcomers])
+        gains -= _SECOND_THOUGHTS * np.array([bool(t.id) for t in newcomers])
+        rows, cols = best_pairs(gains * (older & (overlap <= _HANDOVER_SECONDS)))
         return [(lost[row], newcomers[col]) for row, col in zip(rows, cols, strict=True)]
 
     def _looks(self, distances: Reals) -> Doubles:

@@ -14,7 +14,7 @@ from scipy.linalg import solveh_banded
 
 from findling.core.arrays import Doubles, Ints
 from findling.data.tracks import Tracks
-from findling.tracking.multi.motion import to_boxes
+from findling.tracking.multi.motion import SIZE_AGILITY, to_boxes
 from findling.tracking.multi.target import Sighting
 from findling.tracking.multi.tracker import MultiTracker
 
@@ -22,7 +22,6 @@ FILLED_SCORE = 0.01
 """The score of a box that no detection stands behind. A MOTChallenge 0 would mean "ignore"."""
 
 _CONFIRMATION_SECONDS = 2.0
-_SIZE_AGILITY = 0.1**2
 _END_CONFIDENCE = 0.3
 """A track ends at its last detection this sure, not at the strays that it caught afterwards."""
 
@@ -55,6 +54,10 @@ class Hindsight:
         tracker = self._tracker
         self._times.append(tracker.time)
         self._pans.append(tracker.pan + (self._pans[-1] if self._pans else 0))
+        for young, old in tracker.renamed.items():
+            if (trail := self._trails.pop(young, None)) and trail.sightings:
+                past = self._trails.setdefault(old, _Trail(trail.label)).sightings
+                past[_position(past, trail.sightings[0].frame) :] = trail.sightings
         for identity, label in zip(tracks.ids.tolist(), tracks.labels.tolist(), strict=True):
             if fresh := tracker.sightings.get(identity):
                 trail = self._trails.setdefault(identity, _Trail(label))
@@ -121,7 +124,7 @@ def smooth(
     change = before, -before - after, after
     durations = (steps[:-1] + steps[1:]) / 2
     for axis in range(4):
-        price = 1 / (durations * (agilities[2:] if axis < 2 else _SIZE_AGILITY))
+        price = 1 / (durations * (agilities[2:] if axis < 2 else SIZE_AGILITY))
         bands = np.zeros((3, len(times)))
         bands[0] = weights[:, axis]
         for low, high in combinations_with_replacement(range(3), 2):

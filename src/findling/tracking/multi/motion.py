@@ -9,6 +9,7 @@ speed. Noise in `x` and `y` is stated in target sizes, so that near and far targ
 """
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -20,14 +21,13 @@ AGILITIES = (0.15 * 3.0 ** np.arange(5)) ** 2
 """For each filter, the variance that speed gains in a second, in (sizes a second) squared."""
 SIZE_AGILITY = 0.05**2
 _SIZE_DRIFT = 0.05**2
-_FIRST_SPEED_VARIANCES = np.maximum(1.5**2, AGILITIES)
 _FIRST_GROWTH_VARIANCE = 0.05**2
 _MANNER_SECONDS = 2.0
 """How long a target tends to keep to one filter."""
 _GROWTH_SECONDS = 3.0
-_TAILS = 4.0
+_TAILS = 2.0
 """Degrees of freedom of the Student's t of detection errors: boxes merge, split and jump."""
-_LEAST_NOISE = 0.015**2
+_LEAST_NOISE, _LEAST_PACE = 0.015**2, 0.5**2
 
 _PLACE, _SPEED, _PLACE_VARIANCE, _COVARIANCE, _SPEED_VARIANCE = range(5)
 
@@ -46,36 +46,45 @@ class Habits:
     Attributes:
         noise: the variance of a sure detection's shape.
         manners: how often each filter is the right one.
+        pace: the mean square speed in x and in y, which a new target is expected to share.
     """
 
     def __init__(self) -> None:
         self.noise = np.full(4, 0.1**2)
         self.manners = np.full(len(AGILITIES), 1 / len(AGILITIES))
+        self.pace = np.full(2, 1.5**2)
         self._lessons = 10
 
-    def learn(self, errors: Doubles, weights: Doubles) -> None:
-        """One step of online expectation-maximisation, from a frame's (N, 4) and (N, K) values."""
+    def learn(self, motions: Sequence["Motion"], errors: Sequence[Doubles]) -> None:
+        """One step of online expectation-maximisation, from one frame's corrections."""
         self._lessons = min(self._lessons + 1, 100)
-        self.noise += (errors.mean(axis=0).clip(min=_LEAST_NOISE) - self.noise) / self._lessons
-        manners = 0.97 * weights.mean(axis=0) + 0.03 / len(AGILITIES)
+        self.noise += (np.mean(errors, axis=0).clip(min=_LEAST_NOISE) - self.noise) / self._lessons
+        manners = 0.97 * np.mean([motion.weights for motion in motions], axis=0) + 0.03 / len(AGILITIES)
         self.manners += (manners - self.manners) / self._lessons
+        pace = np.mean([motion.speed**2 for motion in motions], axis=0)
+        self.pace += (pace + _LEAST_PACE - self.pace) / self._lessons
 
 
 class Motion:
     """One target's filters, and the weight of each."""
 
-    def __init__(self, shape: Doubles, noise: Doubles, manners: Doubles) -> None:
+    def __init__(self, shape: Doubles, noise: Doubles, habits: Habits) -> None:
         area = math.exp(shape[2] + shape[3])
-        self.weights = manners.copy()
+        self.weights = habits.manners.copy()
         self._filters = np.zeros((len(AGILITIES), 4, 5))
         self._filters[:, :, _PLACE] = shape
         self._filters[:, :, _PLACE_VARIANCE] = noise * (area, area, 1, 1)
-        self._filters[:, :2, _SPEED_VARIANCE] = _FIRST_SPEED_VARIANCES[:, None] * area
+        self._filters[:, :2, _SPEED_VARIANCE] = np.maximum(habits.pace, AGILITIES[:, None]) * area
         self._filters[:, 2:, _SPEED_VARIANCE] = _FIRST_GROWTH_VARIANCE
 
     @property
     def shape(self) -> Doubles:
         return self.weights @ self._filters[:, :, _PLACE]
+
+    @property
+    def speed(self) -> Doubles:
+        """In x and y, in sizes a second."""
+        return self.weights @ self._filters[:, :2, _SPEED] / math.exp(self.shape[2:].sum() / 2)
 
     @property
     def agility(self) -> float:

@@ -8,18 +8,19 @@ from typing import NamedTuple
 import numpy as np
 
 from findling.core.arrays import Doubles, Floats, Names, Pixels
-from findling.core.boxes import coverage
+from findling.core.boxes import areas, coverage
 from findling.core.detections import Detections
 from findling.tracking.multi.appearance import blend, describe
 from findling.tracking.multi.motion import Habits, Motion, to_shapes
 
 _DUPLICATE_DOUBT = 0.7
 """How much confidence a detection loses by lying inside a surer one of its class."""
-_DOUBTFUL_NOISE = 3.0
+_DOUBTFUL_NOISE = 5.0
 """How much more variance a worthless detection has than a sure one."""
+_SURE = 0.7
 _LOOK_SECONDS = 2.0
 _MOST_EVIDENCE = 10.0
-_PERSISTENCE_BONUS = 0.5
+_PERSISTENCE_BONUS = 0.75
 """Log odds that a detection earns by turning up where a target was expected."""
 
 
@@ -30,6 +31,7 @@ class Candidates:
     Attributes:
         doubts: the factor on the scene's detection noise.
         clearness: the share of the box that its worst neighbour leaves free.
+        room: the picture's area for each detection, in areas of this one.
     """
 
     shapes: Doubles
@@ -38,6 +40,7 @@ class Candidates:
     confidences: Doubles
     doubts: Doubles
     clearness: Doubles
+    room: Doubles
     looks: Floats
 
     @staticmethod
@@ -56,6 +59,7 @@ class Candidates:
             confidences,
             1 + _DOUBTFUL_NOISE * (1 - confidences),
             1 - covered.max(axis=1, initial=0),
+            pixels.shape[0] * pixels.shape[1] / (len(boxes) * areas(boxes)),
             describe(pixels, boxes),
         )
 
@@ -75,15 +79,18 @@ class Target:
     """Until its evidence confirms it, a target has the id 0 and is not reported.
 
     Attributes:
-        born, detected, seen: the times of its first and last detections, and its last sighting.
+        detected, seen: the times of its last detection, and of its last sighting of any kind.
+        first_sure, last_sure: the times of its first and last confident detections.
+        named: when it was given a new id; for some time that may yet give way to an older one.
         sightings: those not yet handed on, which pile up while it waits to be confirmed.
     """
 
     def __init__(self, found: Candidates, n: int, habits: Habits, frame: int, time: float) -> None:
         noise = habits.noise * found.doubts[n]
         self.id = 0
-        self.motion = Motion(found.shapes[n], noise, habits.manners)
-        self.born = self.detected = self.seen = time
+        self.motion = Motion(found.shapes[n], noise, habits)
+        self.detected = self.seen = time
+        self.first_sure, self.last_sure, self.named = math.inf, -math.inf, math.inf
         self.evidence = _log_odds(found.confidences[n])
         self.look: Floats = found.looks[n].copy()
         self.score = float(found.scores[n])
@@ -118,12 +125,14 @@ class Target:
         self, shape: Doubles, noise: Doubles, confidence: float, frame: int, time: float
     ) -> None:
         self.seen = time
+        if confidence > _SURE:
+            self.first_sure, self.last_sure = min(self.first_sure, time), time
         agility = self.motion.agility
         self.sightings.append(Sighting(frame, shape, noise, agility, confidence, self.score))
 
     def succeed(self, lost: "Target") -> None:
         """Take over the identity of the lost target that this one has turned out to be."""
-        self.id, self.born = lost.id, lost.born
+        self.id, self.named, self.first_sure = lost.id, lost.named, lost.first_sure
         self.look = blend(self.look, lost.look, 0.5)
         self._look_weight += lost._look_weight
         self._votes += lost._votes

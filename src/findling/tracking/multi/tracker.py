@@ -25,10 +25,11 @@ MOST_DETECTIONS = 5000
 """In one frame. Matching compares every target with every detection."""
 
 _BIRTH_CONFIDENCE = 0.3
-_MISS_EVIDENCE, _FATAL_EVIDENCE = -1.0, -2.0
-_MATCH_SECONDS = 1.0
+_MISS_EVIDENCE, _FATAL_EVIDENCE = -0.5, -2.0
+_MATCH_SECONDS = 1.5
 """A target hidden for longer can only be recognised in a newcomer, not in one stray detection."""
 _EXIT_SECONDS = 0.5
+_YOUTH = 1.5
 _CARRIED_DOUBT = 2.0
 
 
@@ -62,6 +63,7 @@ class MultiTracker:
         self.settings = MultiSettings.parse(settings)
         self.count = 0
         self.sightings: dict[int, list[Sighting]] = {}
+        self.renamed: dict[int, int] = {}
         self.pan: Doubles = np.zeros(2)
         self.frame, self.time = -1, -math.inf
         self._last_round = -math.inf
@@ -91,6 +93,7 @@ class MultiTracker:
             target.motion.predict(time - self.time, self.pan, self._association.habits.manners)
         self.frame, self.time = self.frame + 1, time
 
+        self.renamed = {}
         if detections is None:
             self._carry(pixels)
         else:
@@ -125,16 +128,16 @@ class MultiTracker:
         interval = self.time - self._last_round
         recent = [t for t in self._targets if self._last_round - t.detected < _MATCH_SECONDS]
 
-        errors, weights = [], []
+        motions, errors = [], []
         unclaimed = found.confidences > _BIRTH_CONFIDENCE
         for target, n in self._association.match(recent, found, self._last_round):
             error = target.detect(found, n, habits, self.frame, self.time, interval)
             unclaimed[n] = False
             if target.id and found.confidences[n] > 0.5:
                 errors.append(error)
-                weights.append(target.motion.weights)
+                motions.append(target.motion)
         if errors:
-            habits.learn(np.array(errors), np.array(weights))
+            habits.learn(motions, errors)
         for target in self._targets:
             if not target.id and target.detected < self.time:
                 target.evidence += _MISS_EVIDENCE
@@ -146,15 +149,17 @@ class MultiTracker:
     def _confirm(self) -> None:
         """Give an id to each target that has earned one: a lost target's, or else a new one."""
         present = [t for t in self._targets if t.detected == self.time]
-        newcomers = [t for t in present if not t.id and t.evidence >= self.settings.evidence]
+        newcomers = [t for t in present if t.evidence >= self.settings.evidence and self.time - t.named < _YOUTH]
         lost = [t for t in self._targets if t.id and t.detected < self.time]
         for old, new in self._association.recognise(lost, newcomers):
+            if new.id:
+                self.renamed[new.id] = old.id
             new.succeed(old)
             self._targets.remove(old)
         for target in newcomers:
             if not target.id:
                 self.count += 1
-                target.id = self.count
+                target.id, target.named = self.count, self.time
 
     def _carry(self, pixels: Pixels) -> None:
         noise = self._association.habits.noise * _CARRIED_DOUBT
