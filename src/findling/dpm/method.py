@@ -1,0 +1,26 @@
+"""What `workflow` needs of this method. Training is imported late, so that detection starts fast."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
+
+from findling.dpm.storage import unpack
+
+if TYPE_CHECKING:
+    from findling.core.detector import Detector
+    from findling.data.dataset import Dataset
+    from findling.dpm.settings import DpmSettings
+    from findling.runtime.job import Job
+
+restore = unpack
+
+
+def parse_settings(values: Mapping[str, object]) -> "DpmSettings":
+    from findling.dpm.settings import DpmSettings
+
+    return DpmSettings.parse(values)
+
+
+def train(data: "Dataset", settings: "DpmSettings", job: "Job") -> "Detector":
+    from findling.dpm.training.trainer import Trainer
+
+    return Trainer(data, settings, job).run()

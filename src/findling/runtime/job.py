@@ -1,0 +1,110 @@
+"""What a training run is given besides its data: time, a seed, a listener and a checkpoint."""
+
+import logging
+import math
+import signal
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from findling.core import modelfile
+from findling.core.errors import FindlingError
+from findling.core.modelfile import Contents
+from findling.runtime.jit import compile_seconds
+
+log = logging.getLogger(__name__)
+
+Progress = Callable[[str, float, float], None]
+"""Told what is going on, the share that is done, and the seconds left (infinite if unknown)."""
+
+_WORK_BETWEEN_SAVES = 20  # In times the last save took.
+
+
+@dataclass
+class Job:
+    """One training run.
+
+    Attributes:
+        budget: seconds from `began`, a reading of `time.monotonic`, compiling aside.
+        identity: of the data and settings. A checkpoint resumes only a job that has the same.
+        cut_short: whether the method left out work for lack of time.
+    """
+
+    seed: int = 0
+    budget: float = math.inf
+    began: float = field(default_factory=time.monotonic)
+    progress: Progress | None = None
+    checkpoint: Path | None = None
+    resume: bool = False
+    identity: dict[str, str] = field(default_factory=dict)
+    interrupted: bool = False
+    cut_short: bool = False
+
+    def __post_init__(self) -> None:
+        self._compiled_before = compile_seconds()
+        self._next_save = 0.0
+        self._first_report: tuple[float, float] | None = None
+
+    def elapsed(self) -> float:
+        return time.monotonic() - self.began - (compile_seconds() - self._compiled_before)
+
+    def seconds_left(self) -> float:
+        return 0.0 if self.interrupted else self.budget - self.elapsed()
+
+    def must_stop(self, reserve: float = 0.0) -> bool:
+        """Whether no more than `reserve` seconds are left. The caller acts on the answer."""
+        out_of_time = self.seconds_left() <= reserve
+        self.cut_short |= out_of_time
+        return out_of_time
+
+    def report(self, doing: str, done: float) -> None:
+        if self.progress is not None:
+            since, done_then = self._first_report = self._first_report or (self.elapsed(), done)
+            pace = (self.elapsed() - since) / (done - done_then) if done > done_then else math.inf
+            self.progress(doing, done, max(min(pace * (1 - done), self.seconds_left()), 0))
+
+    def save(self, state: Callable[[], Contents], force: bool = False) -> None:
+        """Write a checkpoint, but not so often that it slows the work."""
+        before = self.elapsed()
+        if self.checkpoint is not None and (force or before >= self._next_save):
+            contents = state()
+            header = {"identity": self.identity, "state": contents.header}
+            modelfile.write(self.checkpoint, "checkpoint", Contents(header, contents.arrays))
+            self._next_save = self.elapsed() + _WORK_BETWEEN_SAVES * (self.elapsed() - before)
+
+    def saved(self) -> Contents | None:
+        """The state to resume from, if any."""
+        if not self.resume or self.checkpoint is None:
+            return None
+        if not self.checkpoint.exists():
+            log.info("There is no checkpoint at %s, so training starts afresh.", self.checkpoint)
+            return None
+        stored = modelfile.read(self.checkpoint, "checkpoint")
+        for name, value in self.identity.items():
+            if stored.header["identity"].get(name) != value:
+                raise FindlingError(
+                    f"Cannot resume from {self.checkpoint}: the {name} changed since it was "
+                    "written. Undo the change, or start afresh without --resume."
+                )
+        return Contents(stored.header["state"], stored.arrays)
+
+    @contextmanager
+    def catching_interrupt(self) -> Iterator[None]:
+        """The first Ctrl-C only sets `interrupted`; a second one stops the program."""
+        in_main_thread = threading.current_thread() is threading.main_thread()
+        if not in_main_thread or signal.getsignal(signal.SIGINT) is not signal.default_int_handler:
+            yield
+            return
+
+        def note_interrupt(*_: object) -> None:
+            self.interrupted = True
+            signal.signal(signal.SIGINT, signal.default_int_handler)
+
+        signal.signal(signal.SIGINT, note_interrupt)
+        try:
+            yield
+        finally:
+            signal.signal(signal.SIGINT, signal.default_int_handler)

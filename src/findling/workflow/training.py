@@ -1,0 +1,112 @@
+"""Training a model by any method."""
+
+import hashlib
+import json
+import logging
+import math
+import os
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+
+from findling.core.errors import FindlingError
+from findling.data.dataset import Dataset
+from findling.data.reading import read_dataset
+from findling.data.selection import for_training, merge, read_negatives
+from findling.media.pictures import fingerprint
+from findling.runtime.job import Job, Progress
+from findling.workflow.methods import find_method
+from findling.workflow.model import Model
+
+log = logging.getLogger(__name__)
+
+_AUTO_SECONDS_A_PICTURE = 2.0
+_AUTO_BUDGETS = (60.0, 600.0)
+
+
+class TrainingInterrupted(KeyboardInterrupt):
+    """Ctrl-C during training. `model` is the best so far."""
+
+    def __init__(self, model: Model) -> None:
+        super().__init__("Training was interrupted.")
+        self.model = model
+
+
+def train(
+    data: Dataset | str | os.PathLike[str],
+    method: str = "auto",
+    budget: float | None = None,
+    seed: int = 0,
+    *,
+    negatives: str | os.PathLike[str] | None = None,
+    checkpoint: str | os.PathLike[str] | None = None,
+    resume: bool = False,
+    progress: Progress | None = None,
+    **settings: object,
+) -> Model:
+    """Learn the classes of the train split.
+
+    Args:
+        budget: seconds to spend at most. Without one, a named method runs its whole schedule.
+        negatives: a folder of pictures that hold none of the objects.
+        checkpoint: a file to keep the state in, from which `resume` carries on.
+        settings: the method's own.
+    """
+    if resume and checkpoint is None:
+        raise FindlingError("To resume, name the file that holds the state as `checkpoint`.")
+    path = None if checkpoint is None else Path(checkpoint)
+    job = Job(seed, progress=progress, checkpoint=path, resume=resume)
+    data = data if isinstance(data, Dataset) else read_dataset(data)
+    return run_training(training_set(data, negatives), method, budget, settings, job)
+
+
+def training_set(data: Dataset, negatives: str | os.PathLike[str] | None) -> Dataset:
+    """The pictures to train on, and the classes that they have boxes of."""
+    data = for_training(data if negatives is None else merge([data, read_negatives(negatives)]))
+    boxed = {name for sample in data for name in sample.labels[sample.clear].tolist()}
+    if not boxed:
+        raise FindlingError(
+            f"None of the {len(data)} training pictures has a box to learn from, difficult ones "
+            "and crowds aside. Draw boxes around some of the objects."
+        )
+    if unboxed := [name for name in data.classes if name not in boxed]:
+        log.warning("These classes have no training box, and are left out: %s.", ", ".join(unboxed))
+    return replace(data, classes=tuple(name for name in data.classes if name in boxed))
+
+
+def run_training(
+    data: Dataset, method: str, budget: float | None, settings: Mapping[str, object], job: Job
+) -> Model:
+    if budget is not None and not budget > 0:
+        raise FindlingError(f"The budget is {budget}. Give a number of seconds above 0.")
+    if job.seed < 0:
+        raise FindlingError(f"The seed is {job.seed}. Give a whole number from 0 up.")
+    if method == "auto":
+        method, (least, most) = "dpm", _AUTO_BUDGETS
+        budget = budget or min(max(_AUTO_SECONDS_A_PICTURE * len(data), least), most)
+    module = find_method(method)
+    chosen = module.parse_settings(settings)
+    pictures = [fingerprint(sample.path) for sample in data]
+    job.budget = budget or math.inf
+    job.identity = {
+        "method": method,
+        "settings": chosen.model_dump_json(),
+        "seed": str(job.seed),
+        "data": _digest(data, pictures),
+    }
+    with job.catching_interrupt():
+        detector = module.train(data, chosen, job)
+    model = Model(method, detector, chosen.model_dump(), frozenset(pictures))
+    if job.interrupted:
+        raise TrainingInterrupted(model)
+    if job.cut_short:
+        log.warning("The budget of %g s cut training short; this is the best model so far.", budget)
+    return model
+
+
+def _digest(data: Dataset, pictures: list[str]) -> str:
+    digest = hashlib.sha256(json.dumps([data.classes, pictures]).encode())
+    for sample in data:
+        columns = sample.boxes, sample.labels, sample.difficult, sample.crowd
+        digest.update(json.dumps([column.tolist() for column in columns]).encode())
+    return digest.hexdigest()
