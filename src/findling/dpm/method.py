@@ -21,6 +21,6 @@ def parse_settings(values: Mapping[str, object]) -> "DpmSettings":
 
 
 def train(data: "Dataset", settings: "DpmSettings", job: "Job") -> "Detector":
-    from findling.dpm.training.trainer import Trainer
+    from findling.dpm.training.trainer import train
 
-    return Trainer(data, settings, job).run()
+    return train(data, settings, job)

@@ -36,6 +36,12 @@ def find_places(maps: Maps, nodes: Ints, floor: float, peaks_only: bool) -> Ints
     return places[:count]
 
 
+def scores_at(maps: Maps, places: Ints) -> Floats:
+    nodes, octaves, y, x = places.T
+    scores: Floats = maps.scores[maps.origins[octaves, nodes] + y * maps.shapes[octaves, 2] + x]
+    return scores
+
+
 @subroutine
 def _is_peak(scores: Floats, at: int, step: int) -> bool:
     """Of equal neighbours, only the first is a peak."""

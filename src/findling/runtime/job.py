@@ -51,6 +51,10 @@ class Job:
     def elapsed(self) -> float:
         return time.monotonic() - self.began - (compile_seconds() - self._compiled_before)
 
+    @property
+    def is_limited(self) -> bool:
+        return self.budget < math.inf
+
     def seconds_left(self) -> float:
         return 0.0 if self.interrupted else self.budget - self.elapsed()
 
@@ -59,6 +63,15 @@ class Job:
         out_of_time = self.seconds_left() <= reserve
         self.cut_short |= out_of_time
         return out_of_time
+
+    def too_short(self) -> BaseException:
+        """What to raise when the time is up before there is any model."""
+        if self.interrupted:
+            return KeyboardInterrupt()
+        return FindlingError(
+            f"A budget of {self.budget:g} s is too short for any model of this data. "
+            f"Give it {max(10, math.ceil(3 * self.elapsed()))} s or more."
+        )
 
     def report(self, doing: str, done: float) -> None:
         if self.progress is not None:

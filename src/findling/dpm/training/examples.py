@@ -8,8 +8,9 @@ import numpy as np
 
 from findling.core.arrays import Bytes, Doubles, Flags, Floats, Ints
 from findling.dpm.training.mixture import Star
+from findling.features.hog import CHANNELS, OUTSIDE
 from findling.runtime.jit import kernel
-from findling.runtime.simd import LANES, full, load, load_bytes, store
+from findling.runtime.simd import LANES, full, load, store
 
 BYTE_SCALE = 255
 """HOG values lie in 0..1. As bytes they take a quarter of the room, and of the solver's time."""
@@ -22,6 +23,7 @@ class Examples:
     Attributes:
         cells: the features under the root and the parts.
         extras: what the star's other weights multiply.
+        doubtful: negatives that may be objects which nobody labelled.
         keys: a positive's true box, or a negative's position. Negatives that share a key are
             one example, which scores the best of them.
         folds: which part of the data each came from, for cross-validation.
@@ -31,6 +33,7 @@ class Examples:
     cells: Bytes
     extras: Floats
     positive: Flags
+    doubtful: Flags
     keys: Ints
     folds: Ints
     boxes: Floats
@@ -40,6 +43,7 @@ class Examples:
         return cls(
             np.zeros((0, star.filter_length), np.uint8),
             np.zeros((0, len(star.weights) - star.filter_length), np.float32),
+            np.zeros(0, bool),
             np.zeros(0, bool),
             np.zeros(0, np.int64),
             np.zeros(0, np.int64),
@@ -71,17 +75,35 @@ def to_bytes(features: Floats) -> Bytes:
 
 
 @kernel
+def gather(level: Floats, corners: Ints, out: Bytes) -> None:
+    """Fill (N, rows, cols, 32) with the features at `corners`, which may reach into the padding."""
+    for window in range(len(out)):
+        for row in range(out.shape[1]):
+            for col in range(out.shape[2]):
+                y, x = corners[window, 0] + row, corners[window, 1] + col
+                cell = out[window, row, col]
+                if 0 <= y < level.shape[0] and 0 <= x < level.shape[1]:
+                    for channel in range(CHANNELS):
+                        cell[channel] = level[y, x, channel] * np.float32(BYTE_SCALE) + 0.5
+                else:
+                    for channel in range(CHANNELS):
+                        cell[channel] = BYTE_SCALE * (channel == OUTSIDE)
+
+
+@kernel
 def _dot_rows(cells: Bytes, weights: Floats) -> Floats:
     count, length = cells.shape
     products, lanes = np.empty(count, np.float32), np.empty(LANES, np.float32)
+    values = np.empty(length, np.float32)
     for row in range(count):
+        for x in range(length):
+            values[x] = cells[row, x]
         a = b = c = d = full(0.0)
         for x in range(0, length, 4 * LANES):
-            at = row * length + x
-            a += load_bytes(cells, at) * load(weights, x)
-            b += load_bytes(cells, at + LANES) * load(weights, x + LANES)
-            c += load_bytes(cells, at + 2 * LANES) * load(weights, x + 2 * LANES)
-            d += load_bytes(cells, at + 3 * LANES) * load(weights, x + 3 * LANES)
+            a += load(values, x) * load(weights, x)
+            b += load(values, x + LANES) * load(weights, x + LANES)
+            c += load(values, x + 2 * LANES) * load(weights, x + 2 * LANES)
+            d += load(values, x + 3 * LANES) * load(weights, x + 3 * LANES)
         store(lanes, 0, a + b + c + d)
         products[row] = lanes.sum()
     return products

@@ -5,7 +5,9 @@ from dataclasses import replace
 
 import numpy as np
 
+from findling.core import boxes as geometry
 from findling.core.arrays import Doubles, Ints
+from findling.data.dataset import Dataset
 from findling.dpm.training.mixture import Mixture, Star
 from findling.features.pyramid import Pyramid
 
@@ -18,6 +20,14 @@ _MOST_COMPONENTS = 3
 _BOXES_A_COMPONENT = 4
 _ASPECT_SPREAD = 0.2
 _SMALLER = 0.7
+_PAPER_AREAS = (3000, 5000)
+
+
+def box_sizes(data: Dataset) -> list[Doubles]:
+    """For each class, the width and height of its clear boxes."""
+    boxes = np.concatenate([sample.boxes[sample.clear] for sample in data])
+    labels = np.concatenate([sample.labels[sample.clear] for sample in data])
+    return [geometry.sizes(boxes[labels == name]) for name in data.classes]
 
 
 def aspect_groups(sizes: Doubles, count: int) -> Ints:
@@ -44,9 +54,14 @@ def paper_mixture(sizes: Doubles, groups: Ints) -> Mixture:
         widths, heights = sizes[groups == group].T
         centres = np.linspace(-2, 2, 201)
         nearness = np.exp(-(((centres[:, None] - np.log(heights / widths)) / 0.4) ** 2))
-        area = np.clip(np.quantile(widths * heights, 0.2), 3000, 5000)
+        area = np.clip(np.quantile(widths * heights, 0.2), *_PAPER_AREAS)
         stars.append(_star(np.sqrt(area) / CELL, np.exp(centres[nearness.sum(axis=1).argmax()])))
     return Mixture(tuple(stars), "pairs")
+
+
+def paper_zoom(smallest: float | None) -> float:
+    """The original never enlarges, and its largest root is about 70 pixels across."""
+    return 1.0 if smallest is None else float(np.sqrt(_PAPER_AREAS[1]) / smallest)
 
 
 def fitted_mixtures(
@@ -57,11 +72,14 @@ def fitted_mixtures(
     for class_sizes, class_groups in zip(sizes, groups, strict=True):
         extents, aspects = np.sqrt(class_sizes.prod(axis=1)), class_sizes[:, 1] / class_sizes[:, 0]
         least, small, middle, most = np.quantile(extents, [0, 0.1, 0.5, 1])
-        small = min(0.9 * small, _SMALLER * middle) if smallest is None else smallest
+        small = min(0.9 * small, _SMALLER * middle)
+        if smallest is not None:
+            least, small = min(least, smallest), smallest
         side = float(np.clip(small / CELL, *_SIDES))
         # Enlarging costs time, so it serves the small objects but not the very smallest.
         cell = max(min(small / side, max(_SMALLER * least / side, CELL)), CELL / _MOST_ZOOM)
         cell = min(cell, max(middle / side, 2.0))
+        cell = cell if smallest is None else smallest / side
         stars = [
             _star(side, np.exp(np.median(np.log(aspects[class_groups == group]))))
             for group in range(class_groups.max() + 1)
@@ -76,11 +94,6 @@ def fitted_mixtures(
         replace(m, finest=max(m.finest - first, 1.0), usual=(m.usual[0] - first, m.usual[1] - first))
         for m in mixtures
     ], zoom
-
-
-def part_side(star: Star, count: int) -> int:
-    """Parts that together about cover the object."""
-    return int(np.clip(round(np.sqrt(4 * star.rows * star.cols / count)), 3, 6))
 
 
 def _star(side: float, aspect: float) -> Star:

@@ -6,18 +6,17 @@ from dataclasses import dataclass
 import numpy as np
 
 from findling.core import boxes as geometry
-from findling.core.arrays import Bytes, Doubles, Floats, Ints
+from findling.core.arrays import Doubles, Floats, Ints
 from findling.core.suppression import survivors
 from findling.dpm.dynamic import Maps
-from findling.dpm.parsing import DX, DY, LEVEL, NODE, find_places
+from findling.dpm.parsing import DX, DY, LEVEL, NODE, find_places, scores_at
 from findling.dpm.scoring import Parses, Scorer, batches
-from findling.dpm.training.examples import BYTE_SCALE, Examples
+from findling.dpm.training.examples import Examples, gather
 from findling.dpm.training.latent import best_placements
 from findling.dpm.training.pupil import Pupil
 from findling.dpm.training.views import View
-from findling.features.hog import CHANNELS, OUTSIDE, mirror
+from findling.features.hog import CHANNELS, mirror
 from findling.features.pyramid import Pyramid
-from findling.runtime.jit import kernel
 
 HARD = -1.002
 _FAIR_IOU = 0.5
@@ -76,7 +75,10 @@ class _Hunt:
         self._quest = quest
         self._size = view.planes.shape[2], view.planes.shape[1]
         self._lessons = pupil.lessons(view)[: None if quest.positives else 0]
-        self._floor = HARD if quest.negatives and pupil.mines(view) else np.inf
+        mines = quest.negatives and pupil.mines(view.labels) and pupil.accepts(view.mirrored)
+        self._floor = HARD if mines else np.inf
+        # Windows on true objects score highest, and are thrown out only later.
+        self._most = quest.negatives * (20 if quest.distinct else 2) + 50 * len(view.boxes)
         stars = np.arange(len(nodes)) // pupil.mixture.sides
         self._allowed = quest.merged | (pupil.groups[view.box_keys[self._lessons], None] == stars)
         self._parses: list[Parses] = []
@@ -93,6 +95,7 @@ class _Hunt:
         )
         placed = merits > -np.inf
         hard = find_places(maps, self._nodes, self._floor, self._quest.distinct)
+        hard = hard[np.argsort(-scores_at(maps, hard), kind="stable")[: self._most]]
         self._parses.append(self._scorer.parse(maps, first, np.vstack([places[placed], hard])))
         self._owners += [self._lessons[placed], np.full(len(hard), -1)]
         self._merits.append(merits[placed])
@@ -120,7 +123,7 @@ class _Hunt:
     def _negatives(self, parses: Parses, owners: Ints, windows: Floats) -> Ints:
         rows = np.flatnonzero(owners < 0)
         rows = rows[np.argsort(-parses.scores[rows], kind="stable")]
-        rows = rows[: 20 * (self._quest.negatives + len(self._view.boxes))]
+        rows = rows[: self._most]
         rows = rows[self._pupil.misses(self._view, windows[rows])]
         if self._quest.distinct:
             rows = rows[survivors(windows[rows], _SAME_MISTAKE_IOU)]
@@ -146,13 +149,12 @@ class _Hunt:
         pieces = np.empty((count, parts, star.part_side, star.part_side, CHANNELS), np.uint8)
         for row, level in enumerate(parses.places[:, LEVEL].tolist()):
             octave, first = divmod(level, interval)
-            _gather(chains[first][octave], corners[row, :1], roots[row])
-            _gather(chains[first][octave - 1], corners[row, 1:], pieces[row])
+            gather(chains[first][octave], corners[row, :1], roots[row])
+            gather(chains[first][octave - 1], corners[row, 1:], pieces[row])
 
         positive = owners >= 0
         boxes = np.concatenate([np.stack([windows] * 2, axis=1), self._scorer.boxes(leaves)], axis=1)
         on_object = (geometry.iou(windows, view.boxes) > _ON_AN_OBJECT_IOU).any(axis=1)
-        boxes[~on_object, 0] = np.nan
         boxes[positive, 0] = view.boxes[owners[positive]]
         dy, dx = leaves[:, 1:, DY], leaves[:, 1:, DX] * (1 - 2 * mirrored[:, None])
         roots[mirrored], pieces[mirrored] = mirror(roots[mirrored]), mirror(pieces[mirrored])
@@ -168,23 +170,8 @@ class _Hunt:
             np.hstack([roots.reshape(count, -1), pieces.reshape(count, -1)]),
             np.column_stack([moves, size_terms, np.ones(count)]).astype(np.float32),
             positive,
+            ~on_object & (len(view.boxes) > 0),
             keys,
             view.folds(windows),
             boxes,
         )
-
-
-@kernel
-def _gather(level: Floats, corners: Ints, out: Bytes) -> None:
-    """Fill (N, rows, cols, 32) with the features at `corners`, which may reach into the padding."""
-    for window in range(len(out)):
-        for row in range(out.shape[1]):
-            for col in range(out.shape[2]):
-                y, x = corners[window, 0] + row, corners[window, 1] + col
-                cell = out[window, row, col]
-                if 0 <= y < level.shape[0] and 0 <= x < level.shape[1]:
-                    for channel in range(CHANNELS):
-                        cell[channel] = level[y, x, channel] * np.float32(BYTE_SCALE) + 0.5
-                else:
-                    for channel in range(CHANNELS):
-                        cell[channel] = BYTE_SCALE * (channel == OUTSIDE)

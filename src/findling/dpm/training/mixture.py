@@ -61,7 +61,7 @@ class Mixture:
     Attributes:
         finest: where roots start.
         usual: the range of the training objects, beyond which a star learns a penalty. Without
-            it, a star learns the original's two terms: for the first octave and for the rest.
+            it, a star with parts learns the original's two terms: for the first octave and for the rest.
     """
 
     stars: tuple[Star, ...]
@@ -74,9 +74,14 @@ class Mixture:
         """Components a star. Component `c` is star `c // sides`, mirrored if `c % sides`."""
         return 2 if self.mirroring == "pairs" else 1
 
+    @property
+    def has_parts(self) -> bool:
+        return len(self.stars[0].anchors) > 0
+
     def size_terms(self, octaves: Doubles) -> Doubles:
         if self.usual is None:
-            return np.column_stack([octaves < 2, octaves >= 2]).astype(np.float64)
+            learned = float(self.has_parts)
+            return np.column_stack([octaves < 2, octaves >= 2]) * learned
         return -np.column_stack([self.usual[0] - octaves, octaves - self.usual[1]]).clip(0, 1)
 
     def with_weights(self, weights: list[Doubles]) -> Self:
@@ -107,6 +112,6 @@ class Mixture:
                 window = (0, 0, star.cols, star.rows)
                 components.append(Structure(tuple(children), tuple(bias.tolist()), window))
         # Parts use up the padding twice as fast, so half of a window can leave the picture.
-        share = 1 if len(self.stars[0].anchors) or self.usual is None else 2
+        share = 1 if self.has_parts or self.usual is None else 2
         padding = (max(s.rows for s in self.stars) // share, max(s.cols for s in self.stars) // share)
         return Grammar(tuple(filters), tuple(moves), tuple(components), padding)

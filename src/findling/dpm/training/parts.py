@@ -13,8 +13,12 @@ _RESTARTS = 10
 _MOVES = 40
 
 
-def with_parts(star: Star, count: int, side: int, random: np.random.Generator) -> Star:
-    """Parts start as the pieces of the enlarged root that hold the most positive weight."""
+def with_parts(star: Star, count: int, side: int | None, random: np.random.Generator) -> Star:
+    """Parts start as the pieces of the enlarged root that hold the most positive weight.
+
+    Without a `side`, the parts together about cover the object.
+    """
+    side = side or int(np.clip(round(np.sqrt(4 * star.rows * star.cols / count)), 3, 6))
     side = min(side, 2 * star.rows, 2 * star.cols)
     size = (2 * star.cols, 2 * star.rows)
     planes = (Image.fromarray(plane) for plane in star.root.astype(np.float32).transpose(2, 0, 1))

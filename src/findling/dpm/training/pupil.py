@@ -7,9 +7,11 @@ from typing import Self
 import numpy as np
 
 from findling.core import boxes as geometry
-from findling.core.arrays import Doubles, Flags, Floats, Ints
+from findling.core.arrays import Doubles, Flags, Floats, Ints, Names
+from findling.data.dataset import Dataset
 from findling.dpm.training.examples import Examples
 from findling.dpm.training.mixture import Mixture
+from findling.dpm.training.parts import with_parts
 from findling.dpm.training.views import View
 
 _MISS_IOU = 0.35
@@ -23,25 +25,37 @@ class Pupil:
     Attributes:
         groups: the aspect group of each box of the data set; -1 for those of other classes.
         own_background: whether pictures that hold the class give negatives too.
+        views: how many labelled views the cache has been mined from.
     """
 
     name: str
     mixture: Mixture
     groups: Ints
-    own_background: bool
-    cache: tuple[Examples, ...] = ()
+    cache: tuple[Examples, ...]
+    own_background: bool = True
+    views: int = 0
 
-    def restarted(self, mixture: Mixture) -> Self:
-        return replace(self, mixture=mixture, cache=tuple(map(Examples.none, mixture.stars)))
+    def having(self, mixture: Mixture) -> Self:
+        return replace(self, mixture=mixture)
+
+    def given_parts(self, count: int, side: int | None, random: np.random.Generator) -> Self:
+        """With an empty cache, since the old examples lack the parts."""
+        stars = self.mixture.stars
+        if count:
+            stars = tuple(with_parts(star, count, side, random) for star in stars)
+        mixture = replace(self.mixture, stars=stars)
+        return replace(self, mixture=mixture, cache=tuple(map(Examples.none, stars)), views=0)
+
+    def accepts(self, mirrored: bool) -> bool:
+        return not mirrored or self.mixture.mirroring != "none"
 
     def lessons(self, view: View) -> Ints:
         """The boxes of a view to learn from."""
-        if view.mirrored and self.mixture.mirroring == "none":
-            return np.zeros(0, np.int64)
-        return np.flatnonzero(view.clear & (view.labels == self.name))
+        return np.flatnonzero(view.clear & (view.labels == self.name) & self.accepts(view.mirrored))
 
-    def mines(self, view: View) -> bool:
-        return self.own_background or self.name not in view.labels
+    def mines(self, labels: Names) -> bool:
+        """Whether a picture with these objects gives negatives."""
+        return self.own_background or self.name not in labels
 
     def misses(self, view: View, windows: Floats) -> Flags:
         """The windows that are surely not a good box of this class."""
@@ -64,6 +78,27 @@ class Pupil:
     def keys(self) -> Ints:
         return np.concatenate([examples.keys for examples in self.cache])
 
+    @property
+    def weights(self) -> list[Doubles]:
+        return [star.weights for star in self.mixture.stars]
+
+    @property
+    def has_both_signs(self) -> bool:
+        return bool(self.positive.any() and not self.positive.all())
+
+    @property
+    def is_taught(self) -> bool:
+        return any(star.root.any() for star in self.mixture.stars)
+
+    def room(self, megabytes: float) -> int:
+        """The number of examples that fit in so much memory."""
+        return int(megabytes * 1e6 / max(len(weights) for weights in self.weights))
+
+    def rows_after(self, earlier: Self) -> Flags:
+        """The rows that were added to the cache of `earlier`."""
+        pairs = zip(self.cache, earlier.cache, strict=True)
+        return np.concatenate([np.arange(len(now)) >= len(then) for now, then in pairs])
+
     def extended(self, finds: Sequence[Sequence[Examples]]) -> Self:
         """`finds` has, for each view, examples for each star."""
         return replace(self, cache=tuple(map(Examples.join, zip(self.cache, *finds, strict=True))))
@@ -72,3 +107,11 @@ class Pupil:
         by_star = np.split(rows, np.cumsum([len(examples) for examples in self.cache])[:-1])
         cache = (e if own.all() else e[own] for e, own in zip(self.cache, by_star, strict=True))
         return replace(self, cache=tuple(cache))
+
+
+def enrol(data: Dataset, name: str, mixture: Mixture, groups: Ints) -> Pupil:
+    """`groups` has the aspect group of each clear box of the class."""
+    own = np.concatenate([sample.clear & (sample.labels == name) for sample in data])
+    all_groups = np.full(len(own), -1)
+    all_groups[own] = groups
+    return Pupil(name, mixture, all_groups, tuple(map(Examples.none, mixture.stars)))

@@ -116,7 +116,6 @@ class Problem:
                 "maxcor": 6,
             },
         )
-        self.nfev = result.nfev
         return self._mixture.with_weights(shifted(self._split(result.x), -1))
 
     def _split(self, joined: Doubles) -> list[Doubles]:

@@ -8,14 +8,15 @@ import numpy as np
 from PIL import Image
 
 from findling.core import boxes as geometry
-from findling.core.arrays import Doubles, Flags, Floats, Ints, Names
+from findling.core.arrays import Doubles, Flags, Floats, Ints, Names, Pixels
 from findling.data.dataset import Sample
-from findling.features.resample import to_planes
+from findling.features.resample import sample_windows, to_planes
 from findling.media.pictures import as_pixels
 
 FOLDS = 3
 _KEPT_BYTES = 300e6
 _MOST_PIXELS = 2.5e6  # Of a zoomed view. Larger pictures are seen a piece at a time.
+_LEAST_SIDE = 2
 _MOST_TURN = 8.0
 _MOST_STRETCH = 0.1
 _LEAST_VISIBLE = 0.8
@@ -65,32 +66,33 @@ class Album:
         labelled = np.diff(self._first_keys) > 0
         ranks = np.where(labelled, labelled.cumsum(), (~labelled).cumsum())
         self._folds = (ranks % FOLDS).tolist() if labelled.sum() >= FOLDS else [None] * len(ranks)
-        typical = np.mean([s.width * s.height for s in samples]) * self._shrink**2 * 4
+        typical = np.mean([s.width * s.height for s in samples]) * self._shrink**2 * 3
         self._picture = lru_cache(int(_KEPT_BYTES / typical))(self._load)
 
     def view(self, index: int, variation: int) -> View:
         """Variation 0 is the picture itself. Odd ones are mirrored."""
         sample, picture = self.samples[index], self._picture(index)
+        whole_size = np.array(picture.shape[1::-1])
         random = np.random.default_rng([self._seed, index, variation])
-        boxes = sample.boxes * np.tile(np.divide(picture.size, (sample.width, sample.height)), 2)
+        boxes = sample.boxes * np.tile(np.divide(whole_size, (sample.width, sample.height)), 2)
         mirrored = variation % 2 == 1
         warp = _random_warp(random, mirrored) if variation else np.eye(2)
 
-        size = np.hypot(*warp.T * np.array(picture.size)[:, None])
-        centre = np.divide(picture.size, 2)
+        size = np.hypot(*warp.T * whole_size[:, None])
+        centre = np.divide(whole_size, 2)
         if (excess := size.prod() * self.zoom**2 / _MOST_PIXELS) > 1 and variation:
             size /= np.sqrt(excess)
             focus = random.choice(geometry.centres(boxes)) if len(boxes) else centre
             wander = (1 if len(boxes) else np.sqrt(excess)) * size * random.uniform(-0.4, 0.4, 2)
-            centre = np.clip(focus + wander, size / 2, np.maximum(picture.size - size / 2, size / 2))
+            centre = np.clip(focus + wander, size / 2, np.maximum(whole_size - size / 2, size / 2))
         width, height = size.round().clip(min=1).astype(int).tolist()
         shift = np.divide((width, height), 2) - warp @ centre
         if variation:
             back = np.linalg.inv(warp)
-            terms = np.column_stack([back, -back @ shift]).ravel().tolist()
-            picture = picture.transform(
-                (width, height), Image.Transform.AFFINE, terms, Image.Resampling.BICUBIC
-            )
+            grid = np.array([[-back @ shift, *back.T]])
+            planes = sample_windows(picture, grid, height, width, 1)
+        else:
+            planes = to_planes(picture)
         # An object is taken to fill the ellipse inside its box.
         extents = np.sqrt(geometry.sizes(boxes) ** 2 @ warp.T**2)
         boxes = geometry.from_centres(geometry.centres(boxes) @ warp.T + shift, extents)
@@ -98,7 +100,7 @@ class Album:
         whole = geometry.areas(visible) >= _LEAST_VISIBLE * geometry.areas(boxes)
         return View(
             key=variation * len(self.samples) + index,
-            planes=to_planes(np.array(picture)),
+            planes=planes,
             boxes=visible,
             labels=sample.labels,
             clear=sample.clear & whole,
@@ -108,10 +110,10 @@ class Album:
             fold=self._folds[index],
         )
 
-    def _load(self, index: int) -> Image.Image:
+    def _load(self, index: int) -> Pixels:
         picture = Image.fromarray(as_pixels(self.samples[index].path))
-        width, height = (max(1, round(side * self._shrink)) for side in picture.size)
-        return picture.resize((width, height), Image.Resampling.BOX)
+        width, height = (max(_LEAST_SIDE, round(side * self._shrink)) for side in picture.size)
+        return np.array(picture.resize((width, height), Image.Resampling.BOX))
 
 
 def _random_warp(random: np.random.Generator, mirrored: bool) -> Doubles:

@@ -1,0 +1,31 @@
+"""What a user may set for `dpm`. `None` leaves a value to the data, or to the preset."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from findling.core.settings import Settings
+from findling.dpm.training.mixture import Mirroring
+
+
+class DpmSettings(Settings):
+    """The settings of training.
+
+    Attributes:
+        preset: `paper` is the schedule of voc-release5, made for thousands of pictures.
+        components: aspect groups a class.
+        parts: of each component.
+        c: the weight of the SVM's loss against its regulariser.
+        smallest: the size of the smallest object to find: the root of its area, in pixels.
+        interval: pyramid levels an octave, at detection.
+        cache_mb: the most memory for the examples of all classes.
+    """
+
+    preset: Literal["default", "paper"] = "default"
+    components: int | None = Field(None, ge=1, le=12)
+    parts: int = Field(8, ge=0, le=16)
+    mirroring: Mirroring | None = None
+    c: float | None = Field(None, gt=0)
+    smallest: float | None = Field(None, ge=10)
+    interval: int | None = Field(None, ge=1, le=20)
+    cache_mb: float = Field(500, ge=1)

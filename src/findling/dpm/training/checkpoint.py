@@ -1,0 +1,37 @@
+"""The state of training as the header and arrays of a checkpoint file."""
+
+from dataclasses import fields, replace
+
+from findling.core.modelfile import Contents
+from findling.dpm.training.classroom import State
+from findling.dpm.training.examples import Examples
+from findling.dpm.training.mixture import Star
+
+
+def pack(steps_done: int, state: State) -> Contents:
+    arrays = {}
+    pupils = []
+    for index, pupil in enumerate(state.pupils):
+        stars = pupil.mixture.stars
+        for number, (star, examples) in enumerate(zip(stars, pupil.cache, strict=True)):
+            columns = vars(examples) | {"anchors": star.anchors, "weights": star.weights}
+            arrays |= {f"{index}.{number}.{name}": column for name, column in columns.items()}
+        shapes = [(star.rows, star.cols, star.part_side) for star in stars]
+        pupils.append({"mirroring": pupil.mixture.mirroring, "views": pupil.views, "stars": shapes})
+    header = {"steps": steps_done, "cursor": state.cursor, "settled": state.settled}
+    return Contents(header | {"pupils": pupils}, arrays)
+
+
+def unpack(contents: Contents, start: State) -> tuple[int, State]:
+    """The steps done, and the state after them. What follows from the data comes from `start`."""
+    header, arrays = contents.header, contents.arrays
+    pupils = []
+    for index, (pupil, stored) in enumerate(zip(start.pupils, header["pupils"], strict=True)):
+        stars, cache = [], []
+        for number, (rows, cols, part_side) in enumerate(stored["stars"]):
+            at = f"{index}.{number}"
+            stars.append(Star(rows, cols, part_side, arrays[f"{at}.anchors"], arrays[f"{at}.weights"]))
+            cache.append(Examples(*(arrays[f"{at}.{field.name}"] for field in fields(Examples))))
+        mixture = replace(pupil.mixture, stars=tuple(stars), mirroring=stored["mirroring"])
+        pupils.append(replace(pupil, mixture=mixture, cache=tuple(cache), views=stored["views"]))
+    return header["steps"], State(tuple(pupils), header["cursor"], header["settled"])

@@ -1,0 +1,80 @@
+"""The moves that any schedule is made of: showing views to all classes, and refitting them."""
+
+from collections.abc import Callable, Generator, Iterable, Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from findling.dpm.training.examples import Examples
+from findling.dpm.training.pupil import Pupil
+from findling.dpm.training.solver import Objective, Problem
+from findling.dpm.training.views import Album, View
+from findling.runtime.job import Job
+from findling.runtime.threads import parallel_map
+
+Finds = list[list[Examples]]
+"""What one view gave: examples for each class and star."""
+
+
+@dataclass(frozen=True)
+class State:
+    """All that passes from one step to the next, and so all that a checkpoint holds.
+
+    Attributes:
+        cursor: where the next search for examples starts.
+        settled: the name of a stage whose other steps are not needed.
+    """
+
+    pupils: tuple[Pupil, ...]
+    cursor: int = 0
+    settled: str = ""
+
+
+class Step(NamedTuple):
+    """`work` is in views searched with root filters."""
+
+    stage: str
+    work: float
+    run: Callable[[State], State]
+
+
+class Classroom:
+    """Keeps the time, so that a schedule can hold back enough of a budget to finish.
+
+    Attributes:
+        view_seconds, fit_seconds: what a view and a refit of all classes last took.
+    """
+
+    def __init__(self, album: Album, job: Job) -> None:
+        self.album, self.job = album, job
+        self.view_seconds = self.fit_seconds = 0.0
+        self.on_progress: Callable[[float], None] = lambda share: None
+
+    def show(
+        self, search: Callable[[View], Finds], views: Sequence[tuple[int, int]], reserve: float = 0
+    ) -> Generator[Finds, None, None]:
+        """Search each (picture, variation), until only `reserve` seconds are left."""
+        began = self.job.elapsed()
+        with closing(parallel_map(lambda view: search(self.album.view(*view)), views)) as results:
+            for count, finds in enumerate(results, 1):
+                self.view_seconds = (self.job.elapsed() - began) / count
+                self.on_progress(count / len(views))
+                yield finds
+                if self.job.must_stop(reserve):
+                    return
+
+    def fit(self, pupils: Iterable[Pupil], objective: Objective) -> tuple[Pupil, ...]:
+        def refit(pupil: Pupil) -> Pupil:
+            if not pupil.has_both_signs or self.job.must_stop():
+                return pupil
+            problem = Problem(pupil.mixture, pupil.cache, objective)
+            return pupil.having(problem.solve(self.job.must_stop))
+
+        began = self.job.elapsed()
+        fitted = tuple(parallel_map(refit, pupils))
+        self.fit_seconds = self.job.elapsed() - began
+        return fitted
+
+
+def extend(pupils: Sequence[Pupil], finds: Sequence[Finds]) -> list[Pupil]:
+    return [pupil.extended([view[index] for view in finds]) for index, pupil in enumerate(pupils)]

@@ -1,0 +1,51 @@
+"""What leaves a cache: easy negatives, the overflow, and objects that nobody labelled."""
+
+import numpy as np
+
+from findling.core.arrays import Flags
+from findling.dpm.training.pupil import Pupil
+
+DOUBT_QUANTILE = 0.3
+MOST_DOUBTED = 2.0
+_FEWEST_NEGATIVES = 100
+
+
+def without_unlabelled(pupil: Pupil, fresh: Flags) -> Pupil:
+    """Drop background that looks more like the class than many of its true objects do.
+
+    Only `fresh` rows are compared, since the model has fitted the others.
+    """
+    scores, positive = pupil.scores(), pupil.positive
+    if not (fresh & positive).any():
+        return pupil
+    doubtful = np.concatenate([examples.doubtful for examples in pupil.cache])
+    bar = np.quantile(scores[fresh & positive], DOUBT_QUANTILE)
+    suspects = np.flatnonzero(fresh & doubtful & (scores > bar))
+    kept = np.ones(len(scores), bool)
+    most = int(MOST_DOUBTED * (fresh & positive).sum())
+    kept[suspects[np.argsort(-scores[suspects])[:most]]] = False
+    return pupil.keeping(kept)
+
+
+def hardest(pupil: Pupil, most: int, floor: float) -> Pupil:
+    """The positives, and up to `most` of the negatives that score above `floor`."""
+    scores, kept = pupil.scores(), pupil.positive
+    negatives = np.flatnonzero(~kept)
+    negatives = negatives[np.argsort(-scores[negatives], kind="stable")]
+    # Where nothing is hard, a few easy ones still tell the SVM where to stop.
+    hard = max(int((scores[negatives] > floor).sum()), _FEWEST_NEGATIVES)
+    kept[negatives[: min(hard, most)]] = True
+    return pupil.keeping(kept)
+
+
+def newest_positives(pupil: Pupil, most: int) -> Pupil:
+    """Each star gives up the same share of its positives, the oldest first."""
+    share = most / max(pupil.positive.sum(), 1)
+    return pupil.keeping(
+        np.concatenate(
+            [
+                ~rows.positive | (rows.positive.cumsum() > (1 - share) * rows.positive.sum())
+                for rows in pupil.cache
+            ]
+        )
+    )

@@ -1,0 +1,45 @@
+"""The order in which the default schedule sees the pictures."""
+
+from collections import Counter
+from collections.abc import Sequence
+from functools import cache
+
+import numpy as np
+
+from findling.data.dataset import Sample
+
+
+class Rota:
+    """Endless passes over the labelled pictures, each with a background picture beside it.
+
+    A pass takes the classes in turn, so that even its start has all of them. The first pass shows
+    the pictures as they are; later ones vary them.
+    """
+
+    def __init__(self, samples: Sequence[Sample], seed: int) -> None:
+        self._samples, self._seed = samples, seed
+        self.labelled = [index for index, sample in enumerate(samples) if len(sample.boxes)]
+        self.background = [index for index, sample in enumerate(samples) if not len(sample.boxes)]
+        self._order = cache(self._make_order)
+
+    def views(self, start: int, count: int, mirror: bool) -> list[tuple[int, int]]:
+        """(picture, variation) for `count` labelled pictures, and for background in proportion."""
+        share = min(len(self.background) / len(self.labelled), 1)
+        views = []
+        for turn in range(start, start + count):
+            lap, place = divmod(turn, len(self.labelled))
+            views.append((self._order(lap)[place], lap))
+            if int((turn + 1) * share) > int(turn * share):
+                lap, place = divmod(int(turn * share), len(self.background))
+                views.append((self.background[place], lap))
+        return [(index, 2 * lap + (mirror and (lap + index) % 2)) for index, lap in views]
+
+    def _make_order(self, lap: int) -> list[int]:
+        seen: Counter[str] = Counter()
+        turns = {}
+        for index in np.random.default_rng([self._seed, lap]).permutation(self.labelled).tolist():
+            sample = self._samples[index]
+            names = set(sample.labels[sample.clear].tolist()) or {""}
+            seen.update(names)
+            turns[index] = min(seen[name] for name in names)
+        return sorted(turns, key=turns.__getitem__)

@@ -1,0 +1,148 @@
+"""The default schedule, made for few pictures and little time.
+
+Where the original relabels and mines in separate passes over the same pictures, each sweep here
+does both at once, for all classes, on views that the model has not seen before.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from findling.data.dataset import Dataset
+from findling.dpm.detector import PartDetector
+from findling.dpm.settings import DpmSettings
+from findling.dpm.training import layout, pruning
+from findling.dpm.training.assembly import class_overlaps, make_kind, rival_overlap
+from findling.dpm.training.calibration import Trial, calibrate, cross_validate
+from findling.dpm.training.classroom import Classroom, State, Step, extend
+from findling.dpm.training.facing import choose_mirroring
+from findling.dpm.training.mining import Miner, Quest
+from findling.dpm.training.pupil import Pupil, enrol
+from findling.dpm.training.rota import Rota
+from findling.dpm.training.seeding import first_lesson
+from findling.dpm.training.solver import Objective
+from findling.dpm.training.views import FOLDS, Album
+from findling.features.pyramid import Pyramid
+from findling.runtime.job import Job
+from findling.runtime.threads import parallel_map
+
+_SWEEP = (30, 200)  # The fewest and the most labelled views between two fits.
+_ROOT_SWEEPS, _ROOT_PASSES = 3, 0.5
+_PART_SWEEPS, _PART_PASSES = 6, 2.0
+_ROOT_SHARE = 0.35  # Of a budget.
+_PART_WORK = 2.5  # Of a view searched with parts, against one searched with roots.
+_MINING_INTERVAL, _DETECTION_INTERVAL = 5, 8
+_RANDOM_NEGATIVES, _HARD_NEGATIVES = 10, 40  # Of a view.
+_EASY = -1.1
+_C, _PW = 0.02, 10
+
+
+class DefaultSchedule:
+    def __init__(self, data: Dataset, settings: DpmSettings, job: Job) -> None:
+        self._data, self._settings, self._job = data, settings, job
+        sizes = layout.box_sizes(data)
+        groups = [
+            layout.aspect_groups(own, settings.components or layout.component_count(own))
+            for own in sizes
+        ]
+        mixtures, self._zoom = layout.fitted_mixtures(sizes, groups, settings.smallest)
+        self.start = State(tuple(map(partial(enrol, data), data.classes, mixtures, groups)))
+        self.room = Classroom(Album(data.samples, self._zoom, job.seed), job)
+        self._rota = Rota(data.samples, job.seed)
+        self._pyramid = Pyramid(interval=_MINING_INTERVAL, zoom=self.room.album.zoom)
+        self._objective = Objective(settings.c or _C, _PW, 0.5, 0, 1e-4, 200)
+
+    def steps(self) -> Iterator[Step]:
+        yield Step("Starting", _SWEEP[0] / 2, self._seed)
+        for number, size in enumerate(self._sweep_sizes(_ROOT_SWEEPS, _ROOT_PASSES)):
+            yield Step("Learning roots", size, partial(self._roots, size, number == 0))
+        if self._settings.parts:
+            for number, size in enumerate(self._sweep_sizes(_PART_SWEEPS, _PART_PASSES)):
+                work = size * _PART_WORK
+                yield Step("Learning parts", work, partial(self._parts, size, number == 0))
+
+    def finish(self, state: State) -> PartDetector:
+        def trial(pupil: Pupil) -> Trial:
+            passes = max(pupil.views / len(self._rota.labelled), 1)
+            return cross_validate(pupil, self._objective, passes, self._job.must_stop)
+
+        lines, threshold = calibrate(list(parallel_map(trial, state.pupils)))
+        interval, samples = self._settings.interval or _DETECTION_INTERVAL, self._data.samples
+        kinds = tuple(
+            make_kind(pupil, line, interval, class_overlaps(samples, pupil.name))
+            for pupil, line in zip(state.pupils, lines, strict=True)
+        )
+        pyramid = Pyramid(interval=interval, zoom=self._zoom)
+        return PartDetector(kinds, pyramid, threshold, True, rival_overlap(samples))
+
+    def _sweep_sizes(self, sweeps: int, passes: float) -> Iterator[int]:
+        """They grow as the model settles, because a fit costs as much as many views."""
+        pictures = max(len(self._rota.labelled), len(self._rota.background) // 2)
+        seen = 0
+        while seen < max(sweeps * _SWEEP[0], passes * pictures):
+            yield (size := int(np.clip(min(seen, pictures / 2), *_SWEEP)))
+            seen += size
+
+    def _seed(self, state: State) -> State:
+        count = int(np.clip(len(self._rota.labelled), 2 * _SWEEP[0], _SWEEP[1]))
+        views = self._rota.views(0, max(count, len(state.pupils)), mirror=False)
+        pupils = first_lesson(self.room, state.pupils, views, self._pyramid, _RANDOM_NEGATIVES)
+        random = np.random.default_rng(self._job.seed)
+        pupils = [choose_mirroring(pupil, self._settings.mirroring, random) for pupil in pupils]
+        return State(self.room.fit(pupils, self._objective))
+
+    def _roots(self, size: int, first: bool, state: State) -> State:
+        for_parts = (1 - _ROOT_SHARE) * self._job.budget if self._job.is_limited else 0
+        if not first and self._can_afford_parts() and self._job.must_stop(for_parts):
+            return replace(state, settled="Learning roots")
+        pupils = [p.keeping(~p.positive) for p in state.pupils] if first else state.pupils
+        return self._sweep(state, pupils, size, merged=not first)
+
+    def _parts(self, size: int, first: bool, state: State) -> State:
+        if not first or not self._can_afford_parts():
+            return self._sweep(state, state.pupils, size, merged=True)
+        random = np.random.default_rng(self._job.seed)
+        pupils = [pupil.given_parts(self._settings.parts, None, random) for pupil in state.pupils]
+        return self._sweep(state, pupils, size, merged=True)
+
+    def _can_afford_parts(self) -> bool:
+        """Parts start with an empty cache, and take two sweeps to catch up with the roots."""
+        sweep = _SWEEP[0] * self.room.view_seconds + self.room.fit_seconds
+        seconds = _PART_WORK * (2 * sweep + self._reserve)
+        return self._settings.parts > 0 and not self._job.must_stop(seconds)
+
+    @property
+    def _reserve(self) -> float:
+        """Seconds for one more fit, and for those of the calibration."""
+        return (1.3 + 0.8 * FOLDS) * self.room.fit_seconds + self.room.view_seconds
+
+    def _sweep(self, state: State, pupils: Sequence[Pupil], size: int, merged: bool) -> State:
+        """Teach `pupils`. A class that finds nothing to learn from stays as it is in `state`."""
+        if self._job.must_stop(self._reserve):
+            return state
+        mirror = any(pupil.mixture.mirroring != "none" for pupil in pupils)
+        views = self._rota.views(state.cursor, size, mirror)
+        miner = Miner(pupils, self._pyramid, Quest(True, _HARD_NEGATIVES, merged, distinct=True))
+        finds = list(self.room.show(miner, views, self._reserve))
+        seen = [view for view in views[: len(finds)] if len(self._data.samples[view[0]].boxes)]
+        taught = []
+        for before, pupil in zip(pupils, extend(pupils, finds), strict=True):
+            pupil = pruning.without_unlabelled(pupil, pupil.rows_after(before))
+            shown = sum(pupil.accepts(variation % 2 == 1) for _, variation in seen)
+            taught.append(self._bounded(replace(pupil, views=pupil.views + shown), -np.inf))
+        del finds
+        fitted = self.room.fit(taught, self._objective)
+        if self._job.must_stop():
+            return state
+        kept = (
+            self._bounded(new, _EASY) if new.has_both_signs else old
+            for old, new in zip(state.pupils, fitted, strict=True)
+        )
+        return State(tuple(kept), state.cursor + len(seen))
+
+    def _bounded(self, pupil: Pupil, floor: float) -> Pupil:
+        room = pupil.room(self._settings.cache_mb / len(self._data.classes))
+        pupil = pruning.newest_positives(pupil, room // 2)
+        return pruning.hardest(pupil, room - pupil.positive.sum(), floor)

@@ -1,0 +1,46 @@
+"""Running a schedule, with progress and checkpoints."""
+
+from functools import partial
+
+from threadpoolctl import threadpool_limits
+
+from findling.data.dataset import Dataset
+from findling.dpm.detector import PartDetector
+from findling.dpm.settings import DpmSettings
+from findling.dpm.training import checkpoint
+from findling.dpm.training.paper import PaperSchedule
+from findling.dpm.training.schedule import DefaultSchedule
+from findling.runtime.job import Job
+
+_FINISHING = 0.1  # Its share of the work.
+
+
+def train(data: Dataset, settings: DpmSettings, job: Job) -> PartDetector:
+    schedule = (PaperSchedule if settings.preset == "paper" else DefaultSchedule)(data, settings, job)
+    steps = list(schedule.steps())
+    done, state = 0, schedule.start
+    if saved := job.saved():
+        done, state = checkpoint.unpack(saved, state)
+    total = sum(step.work for step in steps) / (1 - _FINISHING)
+
+    def report(number: int, share: float) -> None:
+        work = sum(step.work for step in steps[:number]) + share * steps[number].work
+        job.report(steps[number].stage, work / total)
+
+    # Our pool shares out the work. More BLAS threads would also change the order of sums.
+    with threadpool_limits(1, "blas"):
+        for number, step in list(enumerate(steps))[done:]:
+            if number and job.must_stop():
+                break
+            if step.stage == state.settled:
+                continue
+            schedule.room.on_progress = partial(report, number)
+            before, state = state, step.run(state)
+            if not all(pupil.is_taught for pupil in state.pupils):
+                raise job.too_short()
+            if not job.interrupted:
+                job.save(partial(checkpoint.pack, number + 1, state))
+            elif number:
+                job.save(partial(checkpoint.pack, number, before), force=True)
+        job.report("Calibrating", 1 - _FINISHING)
+        return schedule.finish(state)
