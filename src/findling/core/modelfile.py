@@ -61,6 +61,15 @@ def read(path: Path, kind: Kind) -> Contents:
     return contents
 
 
+def check_replaceable(path: Path) -> None:
+    """A model may take the place of an older one, but never of labels or a picture."""
+    if path.is_file() and path.suffix != ".findling":
+        with path.open("rb") as file:
+            start = file.read(64)
+        if start and b'{"findling":' not in start:
+            raise FindlingError(f"{path} exists and is not a model. Write to another file.")
+
+
 def _checksum(contents: Contents) -> int:
     checksum = zlib.crc32(json.dumps(contents.header).encode())
     for name, array in sorted(contents.arrays.items()):

@@ -6,8 +6,14 @@ import uuid
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from findling.core.errors import FindlingError
+
+if TYPE_CHECKING:
+    from PIL.Image import Image
+
+_JPEG_QUALITY = 92
 
 
 def check_writable(path: Path, inputs: Iterable[Path] = ()) -> None:
@@ -39,6 +45,14 @@ def replacing(path: Path) -> Iterator[Path]:
             draft.replace(target)
         finally:
             draft.unlink(missing_ok=True)
+
+
+def save_picture(image: "Image", path: Path) -> None:
+    try:
+        with replacing(path) as draft:
+            image.save(draft, quality=_JPEG_QUALITY)
+    except (KeyError, ValueError) as error:  # Pillow knows no such format, or cannot write it.
+        raise FindlingError(f"{path} is no name for a picture. End it in .png or .jpg.") from error
 
 
 @contextmanager

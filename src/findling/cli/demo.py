@@ -1,0 +1,27 @@
+"""`findling demo`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from findling.cli.options import Threads, limit_threads
+from findling.cli.progress import showing_progress
+
+
+def demo(
+    *,
+    output: Annotated[Path, Parameter(name=["--output", "-o"])] = Path("findling-demo"),
+    threads: Threads = None,
+) -> None:
+    """Learn coins from one half of a photograph, and find those in the other half.
+
+    Args:
+        output: The folder for the model and the pictures.
+    """
+    limit_threads(threads)
+    from findling.workflow.demo import run_demo
+
+    with showing_progress() as progress:
+        found = run_demo(output, progress)
+    print(f"Found {len(found)} coins in the half that was not trained on: {output / 'found.png'}")

@@ -1,0 +1,44 @@
+"""Showing how far a long job is: a bar on a terminal, and a line now and then in a log."""
+
+import math
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+_SECONDS_BETWEEN_LINES = 10
+
+
+@contextmanager
+def showing_progress() -> Iterator[Callable[[str, float, float], None]]:
+    """Yields a function to tell what is going on, the share that is done and the seconds left."""
+    if not sys.stderr.isatty():
+        yield _Lines()
+        return
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
+
+    doing_column = TextColumn("{task.description}", markup=False)
+    columns = doing_column, BarColumn(), TaskProgressColumn(), "{task.fields[left]}"
+    console = Console(stderr=True)
+    with Progress(*columns, console=console, transient=True, redirect_stdout=False) as bar:
+        task = bar.add_task("Starting", total=1, left="")
+        yield lambda doing, done, seconds: bar.update(
+            task, description=doing, completed=done, left=_time_left(seconds)
+        )
+
+
+class _Lines:
+    def __init__(self) -> None:
+        self._last = time.monotonic()
+
+    def __call__(self, doing: str, done: float, seconds: float) -> None:
+        if time.monotonic() - self._last >= _SECONDS_BETWEEN_LINES:
+            self._last = time.monotonic()
+            print(f"{doing}: {done:.0%} {_time_left(seconds)}".rstrip(), file=sys.stderr)
+
+
+def _time_left(seconds: float) -> str:
+    if not math.isfinite(seconds):
+        return ""
+    return f"({math.ceil(seconds)} s left)" if seconds < 120 else f"({seconds / 60:.0f} min left)"

@@ -1,0 +1,41 @@
+"""`findling show`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from findling.core.errors import FindlingError
+from findling.core.outputs import check_writable, save_picture
+
+
+def show(
+    source: Path,
+    /,
+    *,
+    output: Annotated[Path, Parameter(name=["--output", "-o"])],
+    at: str | None = None,
+    fps: float | None = None,
+) -> None:
+    """Draw what a model has learned, or a video's frame under a grid of pixel positions.
+
+    Args:
+        source: A model, a video or a folder of frames.
+        output: The picture to write, such as model.png.
+        at: The time of the frame. Default: the first frame.
+        fps: Frames a second, for a folder of frames.
+    """
+    from findling.media.video import is_footage
+
+    check_writable(output, [source, *(source.iterdir() if source.is_dir() else ())])
+    if is_footage(source):
+        from findling.workflow.stills import gridded_frame
+
+        picture = gridded_frame(source, at, fps)
+    elif at is not None or fps is not None:
+        raise FindlingError(f"--at and --fps are for video, and {source} is none. Leave them out.")
+    else:
+        from findling.workflow.model import load
+
+        picture = load(source).detector.portrait()
+    save_picture(picture, output)

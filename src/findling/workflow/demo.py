@@ -1,0 +1,49 @@
+"""A first run: learn coins from the top half of a photograph, and find those in the bottom half.
+
+The photograph is scikit-image's `coins`: Greek coins from Pompeii, from the Brooklyn Museum.
+"""
+
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from findling.core.detections import Detections
+from findling.core.errors import FindlingError
+from findling.core.outputs import save_picture
+from findling.data.dataset import Dataset, Sample
+from findling.drawing.overlay import draw_detections
+from findling.media.pictures import as_pixels
+from findling.runtime.job import Progress
+from findling.workflow.training import train
+
+_CUT = 151
+# Model-labelled, by a watershed on the photograph's edges.
+_BOXES = (
+    *((22, 35, 67, 74), (81, 39, 120, 74), (132, 28, 179, 74), (192, 30, 240, 73)),
+    *((255, 34, 297, 72), (305, 16, 365, 72), (25, 104, 67, 145), (84, 108, 122, 145)),
+    *((134, 110, 173, 145), (186, 105, 226, 144), (245, 95, 296, 144), (317, 106, 356, 145)),
+)
+
+
+def run_demo(folder: Path, progress: Progress | None = None) -> Detections:
+    """Write the two halves, the model, its portrait and `found.png` into a folder."""
+    try:
+        from skimage.data import coins
+    except ImportError as error:
+        raise FindlingError(
+            "The demo's photograph comes with scikit-image. Run: pip install 'findling[demo]'"
+        ) from error
+    seen, unseen = np.split(as_pixels(coins()), [_CUT])
+    save_picture(Image.fromarray(seen), folder / "seen.png")
+    save_picture(Image.fromarray(unseen), folder / "unseen.png")
+    labels, unmarked = np.full(len(_BOXES), "coin"), np.zeros(len(_BOXES), bool)
+    boxes = np.array(_BOXES, np.float64)
+    sample = Sample(folder / "seen.png", seen.shape[1], _CUT, boxes, labels, unmarked, unmarked)
+
+    model = train(Dataset((sample,), ("coin",)), "dpm", progress=progress)
+    model.save(folder / "coins.findling")
+    save_picture(model.detector.portrait(), folder / "model.png")
+    found = model.detect(unseen)
+    save_picture(draw_detections(unseen, found), folder / "found.png")
+    return found
