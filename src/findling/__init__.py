@@ -8,9 +8,15 @@ if TYPE_CHECKING:
     from findling.core.errors import FindlingError as FindlingError
     from findling.data.dataset import Dataset as Dataset
     from findling.data.reading import read_dataset as read_dataset
+    from findling.data.tracks import Tracks as Tracks
+    from findling.media.video import Footage as Footage
+    from findling.tracking.multi.tracker import MultiTracker as MultiTracker
+    from findling.tracking.single.state import TrackState as TrackState
+    from findling.tracking.single.tracker import Tracker as Tracker
     from findling.workflow.evaluation import evaluate as evaluate
     from findling.workflow.model import Model as Model
     from findling.workflow.model import load as load
+    from findling.workflow.tracking import track as track
     from findling.workflow.training import train as train
 
 # Imported on first use, so that `findling --help` does not wait for NumPy and Numba.
@@ -18,10 +24,16 @@ _HOMES = {
     "Dataset": "data.dataset",
     "Detections": "core.detections",
     "FindlingError": "core.errors",
+    "Footage": "media.video",
     "Model": "workflow.model",
+    "MultiTracker": "tracking.multi.tracker",
+    "TrackState": "tracking.single.state",
+    "Tracker": "tracking.single.tracker",
+    "Tracks": "data.tracks",
     "evaluate": "workflow.evaluation",
     "load": "workflow.model",
     "read_dataset": "data.reading",
+    "track": "workflow.tracking",
     "train": "workflow.training",
 }
 __all__ = list(_HOMES)

@@ -1,13 +1,11 @@
 """`findling detect`."""
 
 import logging
+from contextlib import closing, nullcontext
 from pathlib import Path
-from typing import Annotated
 
-from cyclopts import Parameter, validators
-
+from findling.cli import options
 from findling.cli.loading import load_model
-from findling.cli.options import Assignments, Config, Overwrite, Threads, limit_threads
 from findling.core.errors import FindlingError
 
 log = logging.getLogger(__name__)
@@ -18,40 +16,58 @@ def detect(
     sources: list[Path],
     /,
     *,
-    output: Annotated[Path | None, Parameter(name=["--output", "-o"])] = None,
+    output: options.Output = None,
     to: str | None = None,
-    threshold: Annotated[float | None, Parameter(validator=validators.Number(gte=0, lte=1))] = None,
+    threshold: options.Threshold = None,
     draw: Path | None = None,
     counts: Path | None = None,
     crops: Path | None = None,
-    config: Config = None,
-    assignments: Assignments = (),
-    threads: Threads = None,
-    overwrite: Overwrite = False,
+    start: options.Start = None,
+    end: options.End = None,
+    fps: options.Fps = None,
+    config: options.Config = None,
+    assignments: options.Assignments = (),
+    threads: options.Threads = None,
+    overwrite: options.Overwrite = False,
 ) -> None:
-    """Find objects in pictures.
+    """Find objects in pictures and video.
 
     Args:
         model: A Findling model, or a voc-release5 .mat file.
-        sources: Pictures, and folders to search for pictures.
+        sources: Pictures, videos, folders to search for them, camera:0, or an RTSP address.
         output: A .csv or .json file, or a folder for voc and yolo. Default: standard output.
         to: The format: csv, coco, voc or yolo. Default: by the extension of the output.
-        threshold: The lowest score to keep, from 0 to 1. Default: the model's own.
-        draw: A folder for pictures with the results drawn in, or a file for a single picture.
+        draw: A folder for copies with the results drawn in, or a file for one picture or video.
         counts: A CSV file for the number of objects of each class in each picture.
         crops: A folder for a small picture of each object.
     """
-    limit_threads(threads)
+    options.limit_threads(threads)
+    from contextlib import nullcontext as showing_progress
+
     from findling.data.writing import LabelOutput
-    from findling.media.sources import expand_sources
+    from findling.media.sources import is_camera
+    from findling.media.video import is_footage
+    from findling.runtime.job import Job
     from findling.workflow.destinations import Destinations
     from findling.workflow.detection import detect_all, shots_of
+    from findling.workflow.playback import Span
 
+    span = Span.of(start, end, fps)
     destinations = Destinations(LabelOutput.choose(output, to), draw, counts, crops)
-    files = expand_sources(sources, outputs=destinations.picture_folders)
+    files = destinations.find_sources(sources, timed=span != Span())
     loaded = load_model(model, config, assignments)
     destinations.check(files, [model, *sources, *filter(None, [config])], overwrite)
-    tally = detect_all(loaded, shots_of(files), threshold, destinations)
-    log.info("Pictures searched: %d. Objects found: %d.", tally.pictures, tally.objects)
+    job, moving = Job(), any(is_footage(file.path) for file in files)
+    with (
+        showing_progress() as job.progress,
+        job.catching_interrupt() if moving else nullcontext(),  # Ctrl-C is how a camera is stopped.
+        closing(shots_of(files, span, job)) as shots,
+    ):
+        tally = detect_all(loaded, shots, threshold, destinations, any(map(is_camera, sources)))
+    unit = "Frames" if moving else "Pictures"
+    log.info("%s searched: %d. Objects found: %d.", unit, tally.pictures, tally.objects)
     if tally.failures:
-        raise FindlingError(f"{tally.failures} of {len(files)} pictures failed, as listed above.")
+        kind = "sources" if moving else "pictures"
+        raise FindlingError(f"{tally.failures} of {len(files)} {kind} failed, as listed above.")
+    if job.interrupted:
+        raise KeyboardInterrupt

@@ -20,7 +20,8 @@ app = App(
 # Named, not imported: a command loads only the libraries that it uses.
 _COMMANDS = {
     "train": "Learn a model from labelled pictures.",
-    "detect": "Find objects in pictures.",
+    "detect": "Find objects in pictures and video.",
+    "track": "Follow objects through video.",
     "evaluate": "Score a model against labelled pictures.",
     "show": "Draw what a model has learned.",
     "demo": "Train on a sample photograph and draw the result.",

@@ -20,6 +20,20 @@ Threads = Annotated[
     ),
 ]
 Overwrite = Annotated[bool, Parameter(help="Replace a label file that exists.", show_default=False)]
+Threshold = Annotated[
+    float | None,
+    Parameter(
+        help="The lowest score to keep, from 0 to 1. Default: the model's own.",
+        validator=validators.Number(gte=0, lte=1),
+    ),
+]
+Output = Annotated[Path | None, Parameter(name=["--output", "-o"])]
+Start = Annotated[str | None, Parameter(help="Where to start in a video: seconds, or as in 1:05.")]
+End = Annotated[str | None, Parameter(help="Where to stop in a video. Default: at its end.")]
+Fps = Annotated[
+    float | None,
+    Parameter(help="Frames a second, for a folder of frames or in place of a video's own times."),
+]
 
 
 def limit_threads(threads: int | None) -> None:

@@ -11,10 +11,11 @@ import numpy as np
 
 from findling.core.errors import FindlingError
 from findling.data import labels as stated
-from findling.data.labels import Corners, Entry, Labels, LabelSet, Mark, flag, number
+from findling.data.labels import Corners, Entry, Labels, LabelSet, Mark
 from findling.data.layout import MISSING, Layout
 from findling.data.results import Result, shortest, text_output
 from findling.data.splits import split_named
+from findling.data.text import flag, number, opening, read_bytes
 from findling.media.sources import natural_key
 
 Record = dict[str, Any]
@@ -33,7 +34,7 @@ def discover(layout: Layout) -> list[LabelSet]:
 
 
 def _looks_like_coco(path: Path) -> bool:
-    start = stated.opening(path)
+    start = opening(path)
     if not start.strip():  # A split whose export failed must not go unnoticed.
         return split_named(path.stem) is not None
     has_list = b'"images"' in start or b'"annotations"' in start or b'"supercategory"' in start
@@ -42,7 +43,7 @@ def _looks_like_coco(path: Path) -> bool:
 
 def _read(path: Path, layout: Layout, split: str | None) -> Labels:
     with stated.parsing(path, "JSON"):
-        document = json.loads(stated.read_bytes(path))
+        document = json.loads(read_bytes(path))
     if not isinstance(document, dict) or "images" not in document:
         raise FindlingError(
             f'{path} has no list of "images", so it is not a COCO label file. '

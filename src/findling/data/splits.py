@@ -7,7 +7,8 @@ from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path, PureWindowsPath
 
-from findling.data.labels import Entry, Notes, read_text
+from findling.data.labels import Entry, Notes
+from findling.data.text import read_text
 from findling.media.sources import PICTURE_SUFFIXES
 
 _SPELLINGS = {

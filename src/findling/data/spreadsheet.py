@@ -42,3 +42,8 @@ def counting(classes: Sequence[str], path: Path) -> Iterator[Callable[[Result], 
 def as_text(cell: str) -> str:
     """With an apostrophe before anything that a spreadsheet would run as a formula."""
     return f"'{cell}" if cell.lstrip().startswith(("=", "+", "-", "@")) else cell
+
+
+def from_text(cell: str) -> str:
+    """Undoes `as_text`."""
+    return cell[1:] if as_text(cell[1:]) == cell else cell

@@ -1,9 +1,9 @@
 """Tables of numbers in text, as programs and spreadsheets write them."""
 
 import csv
-import math
+import io
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,6 +11,7 @@ import numpy as np
 
 from findling.core.arrays import Doubles, Flags
 from findling.core.errors import FindlingError
+from findling.data.text import flag, number, read_text
 
 _STARTS_WITH_NUMBER = re.compile(r"""\s*"?\s*([-+]?[.,]?\d|nan\b)""", re.IGNORECASE)
 
@@ -51,18 +52,14 @@ class Table:
 
     def numbers(self, column: int, blank: float | None = None) -> Doubles:
         """Finite numbers. `blank` stands in for empty and NaN cells, which are otherwise errors."""
-        values = np.empty(len(self.rows))
-        for row, text in enumerate(self.texts(column)):
-            try:
-                value = float(text.replace(",", ".") or "nan")
-            except ValueError:
-                value = math.inf
-            if math.isnan(value) and blank is not None:
-                value = blank
-            elif not math.isfinite(value):
-                raise self.error(row, f"column {column + 1} holds {text!r}. Put a number there")
-            values[row] = value
-        return values
+
+        def read(text: str) -> float:
+            return blank if blank is not None and text.lower() in ("", "nan") else number(text)
+
+        return np.array(self._read(column, read), np.float64)
+
+    def flags(self, column: int) -> Flags:
+        return np.array(self._read(column, flag), np.bool_)
 
     def refuse(self, faulty: Flags, problem: str) -> None:
         """Raise an error for the first faulty row, if there is one."""
@@ -72,6 +69,14 @@ class Table:
     def error(self, row: int, problem: str) -> FindlingError:
         return FindlingError(f"{self.path}, line {self.lines[row]}: {problem}.")
 
+    def _read(self, column: int, read: Callable[[str], float]) -> list[float]:
+        values: list[float] = []
+        try:
+            values.extend(map(read, self.texts(column)))
+        except ValueError as error:
+            raise self.error(len(values), f"in column {column + 1}, {error}. Correct it") from error
+        return values
+
 
 def read_table(path: Path) -> Table:
     """Read cells that are parted by commas, semicolons, tabs or spaces.
@@ -79,13 +84,9 @@ def read_table(path: Path) -> Table:
     Empty rows, `#` comments and titles above the table are passed over.
     """
     try:
-        with path.open(encoding="utf-8-sig") as file:
-            lines = list(file)
-        cells = list(_split(lines))
-    except OSError as error:
-        raise FindlingError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
-    except (UnicodeError, csv.Error) as error:
-        raise FindlingError(f"{path} is not a table in UTF-8. Save it as CSV UTF-8.") from error
+        cells = list(_split(list(io.StringIO(read_text(path), newline=None))))
+    except csv.Error as error:
+        raise FindlingError(f"{path} is not a table: {error}. Save it as CSV.") from error
 
     first = next((n for n, (_, row) in enumerate(cells) if _holds_data(row)), len(cells))
     above = [row for _, row in cells[:first] if sum(map(bool, row)) >= 4]

@@ -8,6 +8,7 @@ from findling.core.arrays import Doubles, Flags, Ints
 from findling.core.boxes import sizes
 from findling.core.errors import FindlingError
 from findling.data.otb import BOX_COLUMNS, from_one_based
+from findling.data.spreadsheet import from_text
 from findling.data.table import Table
 from findling.data.tracks import Tracks
 
@@ -82,14 +83,11 @@ def _findling_rows(table: Table) -> Tracks:
     if (identity := table.find(_ID)) is not None:
         tracks.ids = _whole_numbers(table, identity)
     if (label := table.find(["label", "class"])) is not None:
-        tracks.labels = np.array(table.texts(label))
+        tracks.labels = np.array([from_text(cell) for cell in table.texts(label)])
     if (score := table.find(_SCORE)) is not None:
         tracks.scores = table.numbers(score)
     if (lost := table.find(["lost"])) is not None:
-        words = np.strings.lower(table.texts(lost))
-        tracks.lost = np.isin(words, ["1", "1.0", "true", "yes"])
-        seen = np.isin(words, ["0", "0.0", "false", "no", ""])
-        table.refuse(~(tracks.lost | seen), "`lost` is neither 0 nor 1. Put one of those")
+        tracks.lost = table.flags(lost)
     return tracks
 
 
@@ -99,7 +97,7 @@ def _columns(table: Table, columns: list[int]) -> Doubles:
 
 def _whole_numbers(table: Table, column: int) -> Ints:
     values = table.numbers(column)
-    faulty = (values != values.round()) | (np.abs(values) > 2**53)
+    faulty = values != values.round()
     table.refuse(
         faulty, f"column {column + 1} needs a whole number. Check the order of the columns"
     )

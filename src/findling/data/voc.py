@@ -11,9 +11,10 @@ from defusedxml.ElementTree import fromstring
 
 from findling.data import labels as stated
 from findling.data import splits
-from findling.data.labels import Corners, Entry, Labels, LabelSet, Mark, flag, number
+from findling.data.labels import Corners, Entry, Labels, LabelSet, Mark
 from findling.data.layout import MISSING, Layout
 from findling.data.results import Result, shortest, text_output
+from findling.data.text import flag, number, opening, read_bytes
 from findling.media.sources import Source, is_picture
 
 _ROOT = re.compile(rb"<(\w+:)?annotation[\s>/]", re.IGNORECASE)
@@ -22,7 +23,7 @@ _EDGES = ("xmin", "ymin", "xmax", "ymax")
 
 def discover(layout: Layout) -> list[LabelSet]:
     files = layout.candidates(".xml")
-    if first := next((file for file in files if _ROOT.search(stated.opening(file))), None):
+    if first := next((file for file in files if _ROOT.search(opening(file))), None):
         return [LabelSet(f"{first.parent} (VOC)", partial(_read, files, layout))]
     return []
 
@@ -69,7 +70,7 @@ def _entries(files: Sequence[Path], layout: Layout) -> Iterator[Entry]:
 
 def _parse(path: Path) -> Element | None:
     """The tree, with its tags in lower case and free of namespaces. None for an empty file."""
-    if not (content := stated.read_bytes(path).lstrip()):
+    if not (content := read_bytes(path).lstrip()):
         return None
     with stated.parsing(path, "XML", ParseError, LookupError):
         root: Element = fromstring(content)

@@ -12,9 +12,10 @@ from findling.core.boxes import centres, sizes
 from findling.core.errors import FindlingError
 from findling.data import labels as stated
 from findling.data import splits, yolo_config
-from findling.data.labels import Entry, Labels, LabelSet, Mark, number
+from findling.data.labels import Entry, Labels, LabelSet, Mark
 from findling.data.layout import MISSING, Layout
 from findling.data.results import Result, text_output
+from findling.data.text import number, opening, read_text
 from findling.media.sources import Source
 
 _ROW = re.compile(rb'^\W{0,3}[\w.+]+([ \t,;"]+[-+]?[.,]?\d[\d.eE+-]*){4}', re.MULTILINE)
@@ -38,7 +39,7 @@ def _is_text(path: Path) -> bool:
 
 
 def _has_rows(path: Path) -> bool:
-    return bool(_ROW.search(stated.opening(path)))
+    return bool(_ROW.search(opening(path)))
 
 
 def _read_config(config: yolo_config.Config, layout: Layout) -> Labels:
@@ -82,7 +83,7 @@ def _loose_entries(files: Sequence[Path], layout: Layout, has_keypoints: bool) -
 
 def _entry(picture: Path, path: Path, split: str | None, has_keypoints: bool) -> Entry:
     marks = []
-    for line, row in enumerate(stated.read_text(path).splitlines(), 1):
+    for line, row in enumerate(read_text(path).splitlines(), 1):
         if fields := _fields(row.partition("#")[0]):
             try:
                 marks.append(_mark(fields[:5] if has_keypoints else fields))

@@ -12,6 +12,7 @@ from findling.core.errors import FindlingError
 from findling.data import labels as stated
 from findling.data.layout import MISSING, UNLABELLED, Layout
 from findling.data.splits import listed, split_named
+from findling.data.text import opening, read_bytes, read_text
 from findling.media.sources import absolute, is_picture, walk
 
 _YAML_SUFFIXES = (".yaml", ".yml")
@@ -41,13 +42,13 @@ def configs(layout: Layout) -> list[Config]:
 
 
 def _is_config(path: Path) -> bool:
-    return path.suffix.lower() in _YAML_SUFFIXES and bool(_NAMES_KEY.search(stated.opening(path)))
+    return path.suffix.lower() in _YAML_SUFFIXES and bool(_NAMES_KEY.search(opening(path)))
 
 
 def _read_config(path: Path) -> Config:
     with stated.parsing(path, "YAML", yaml.YAMLError):
         # Every value stays text: a class named `no` or `010` keeps its name, and tags do nothing.
-        document = yaml.load(stated.read_bytes(path), yaml.BaseLoader)
+        document = yaml.load(read_bytes(path), yaml.BaseLoader)
     place = "names"
     try:
         fields = {key.lower(): value for key, value in document.items()}
@@ -109,7 +110,7 @@ def read_names(path: Path) -> dict[int, str]:
 
 def _listed_names(path: Path) -> dict[int, str]:
     """A name on each line. A blank line within the list is an empty name."""
-    return dict(enumerate(map(str.strip, stated.read_text(path).strip().splitlines())))
+    return dict(enumerate(map(str.strip, read_text(path).strip().splitlines())))
 
 
 def labelled_pictures(config: Config, layout: Layout) -> Iterator[tuple[Path, Path, str | None]]:

@@ -53,7 +53,7 @@ class Canvas:
         self._pen = ImageDraw.Draw(self.image)
         side = max(self.image.size)
         self._stroke = max(2, round(side / 500))
-        self._font = _font(max(11, round(side / 70)))
+        self._font = font(max(11, round(side / 70)))
 
     def box(self, box: Reals, colour: Colour, *, thin: bool = False) -> None:
         """Outline a box from within. One that holds a NaN is absent."""
@@ -79,5 +79,5 @@ class Canvas:
 
 
 @lru_cache(maxsize=8)
-def _font(size: int) -> ImageFont.FreeTypeFont | ImageFont.ImageFont:
+def font(size: int) -> ImageFont.FreeTypeFont | ImageFont.ImageFont:
     return ImageFont.load_default(size)

@@ -1,10 +1,8 @@
 """Cameras, which drop the frames that the reader is too slow for, and so never lag."""
 
-import re
 import sys
 import threading
 from collections.abc import Iterator
-from pathlib import Path
 from time import sleep
 
 import av
@@ -13,14 +11,9 @@ from av.container import InputContainer
 from findling.core.errors import FindlingError
 from findling.media.decoding import Display, frame_rate, video_stream, with_times
 from findling.media.frames import BrokenFootageError, Frame, Frames
+from findling.media.sources import CAMERA_ADDRESS
 
-_ADDRESS = re.compile(r"(?P<scheme>rtsps?):/+(?P<login>[^/]*@)?(?P<place>.*)")
-_DEVICE = re.compile(r"camera:\d+|/dev/video\d+|/dev/v4l/.+")
 _PATIENCE_SECONDS = 10
-
-
-def is_camera(source: str | Path) -> bool:
-    return bool(_DEVICE.fullmatch(str(source)) or _ADDRESS.fullmatch(str(source)))
 
 
 class Camera:
@@ -29,7 +22,7 @@ class Camera:
     duration: float | None = None
 
     def __init__(self, source: str) -> None:
-        address = _ADDRESS.fullmatch(source)
+        address = CAMERA_ADDRESS.fullmatch(source)
         # Messages and results leave out the password.
         self.name = f"{address['scheme']}://{address['place']}" if address else source
         try:
@@ -100,7 +93,7 @@ class Camera:
 
 
 def _connect(source: str) -> InputContainer:
-    if address := _ADDRESS.fullmatch(source):
+    if address := CAMERA_ADDRESS.fullmatch(source):
         # Rebuilt, because a Path folds the two slashes into one.
         url = f"{address['scheme']}://{address['login'] or ''}{address['place']}"
         return av.open(url, options={"rtsp_flags": "prefer_tcp"}, timeout=_PATIENCE_SECONDS)

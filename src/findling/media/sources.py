@@ -1,9 +1,9 @@
-"""From the files and folders that a user names to the pictures in them."""
+"""From the files and folders that a user names to the pictures and videos in them."""
 
 import os
 import re
-from collections.abc import Collection, Iterable, Iterator, Sequence
-from itertools import takewhile
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from itertools import filterfalse, takewhile
 from pathlib import Path
 from typing import NamedTuple
 
@@ -15,6 +15,13 @@ PICTURE_SUFFIXES = frozenset(
     for family in ("jpg jpeg jpe jfif jp2", "png bmp gif tif tiff", "pbm pgm ppm pnm", "webp avif")
     for suffix in family.split()
 ) | {".heic", ".heif"}
+
+_CONTAINERS = "3gp asf avi dv flv m2ts m4v mkv mov mp4 mpeg mpg mts mxf ogv ts vob webm wmv"
+_BARE_STREAMS = "h264 h265 hevc mjpeg mjpg y4m"
+VIDEO_SUFFIXES = frozenset(f".{suffix}" for suffix in f"{_CONTAINERS} {_BARE_STREAMS}".split())
+
+CAMERA_ADDRESS = re.compile(r"(?P<scheme>rtsps?):/+(?P<login>[^/]*@)?(?P<place>.*)")
+_CAMERA_DEVICE = re.compile(r"camera:\d+|/dev/video\d+|/dev/v4l/.+")
 
 _SYSTEM_NAMES = {"__macosx", "$recycle.bin", "system volume information", "@eadir", "lost+found"}
 _DIGITS = re.compile(r"(\d+)")
@@ -31,27 +38,34 @@ def expand_sources(
     paths: Sequence[Path],
     suffixes: Collection[str] = PICTURE_SUFFIXES,
     outputs: Collection[Path] = (),
+    holds_frames: Callable[[Path], bool] = lambda folder: False,
 ) -> list[Source]:
     """The files named, whatever their suffix, and those in the folders named, each once.
 
     Names are relative to the deepest folder that holds all the paths, so none is used twice.
-    Folders among the `outputs` are not entered: an earlier run's drawings are not new pictures.
+    The `outputs` are passed over within folders: an earlier run's drawings are not new pictures.
+    A folder that `holds_frames` is one source. Cameras come last, as they may never end.
     """
     found: dict[Path, Path] = {}
-    for path in paths:
-        if path.is_dir():
+    folders = []
+    for path in filterfalse(is_camera, paths):
+        if path.is_dir() and not holds_frames(path):
             files = [file for file in walk(path, outputs) if file.suffix.lower() in suffixes]
             if not files:
                 raise FindlingError(f"There are no pictures in {path} or below it. Check the path.")
+            folders.append(absolute(path).parts)
         elif path.exists():
             files = [path]
+            folders.append(absolute(path).parent.parts)
         else:
             raise FindlingError(f"There is no file or folder at {path}. Check the path.")
         for file in files:
             found.setdefault(absolute(file), file)
-    folders = [absolute(path if path.is_dir() else path.parent).parts for path in paths]
     depth = max(shared_length(*folders), 1)  # Different drives share nothing.
-    return [Source(file, Path(*full.parts[depth:])) for full, file in found.items()]
+    return [
+        *(Source(file, Path(*full.parts[depth:])) for full, file in found.items()),
+        *(Source(path, Path(f"camera-{n}")) for n, path in enumerate(filter(is_camera, paths))),
+    ]
 
 
 def walk(folder: Path, skipped: Iterable[Path] = ()) -> Iterator[Path]:
@@ -61,6 +75,10 @@ def walk(folder: Path, skipped: Iterable[Path] = ()) -> Iterator[Path]:
 
 def is_picture(path: Path) -> bool:
     return path.suffix.lower() in PICTURE_SUFFIXES
+
+
+def is_camera(source: str | Path) -> bool:
+    return bool(_CAMERA_DEVICE.fullmatch(str(source)) or CAMERA_ADDRESS.fullmatch(str(source)))
 
 
 def natural_key(name: str) -> tuple[list[str | int], str]:
@@ -94,5 +112,5 @@ def _walk(folder: Path, barred: set[Path]) -> Iterator[Path]:
             continue
         if entry.is_dir():
             yield from _walk(folder / entry.name, barred | {place})
-        elif entry.is_file() or entry.is_symlink():
+        elif (entry.is_file() or entry.is_symlink()) and place / entry.name not in barred:
             yield folder / entry.name

@@ -7,15 +7,11 @@ from contextlib import closing
 from pathlib import Path
 
 from findling.core.errors import FindlingError
-from findling.media.camera import Camera, is_camera
 from findling.media.frame_folder import FrameFolder
 from findling.media.frames import Frames, Source, check_frame_rate, just_before
-from findling.media.video_file import VideoFile
+from findling.media.sources import VIDEO_SUFFIXES, is_camera, is_picture, walk
 from findling.runtime.threads import thread_count
 
-_CONTAINERS = "3gp asf avi dv flv m2ts m4v mkv mov mp4 mpeg mpg mts mxf ogv ts vob webm wmv"
-_BARE_STREAMS = "h264 h265 hevc mjpeg mjpg y4m"
-VIDEO_SUFFIXES = frozenset(f".{suffix}" for suffix in f"{_CONTAINERS} {_BARE_STREAMS}".split())
 _FRAMES_AHEAD = 4
 
 
@@ -30,15 +26,25 @@ def is_footage(source: str | Path) -> bool:
     return is_video(source) or Path(source).is_dir()
 
 
+def holds_frames(folder: Path) -> bool:
+    """Whether a folder is one video's frames, and not several videos with their thumbnails."""
+    return sum(is_picture(file) - is_video(file) for file in walk(folder)) > 0
+
+
 class Footage:
     """A video file, a folder of numbered frames, `camera:N`, or an RTSP address.
 
     Attributes:
         fps: frames a second. If given, it times a folder's frames or replaces a file's times.
         duration: in seconds, roughly, where that is known.
+        files: a folder's frames, in order.
     """
 
     def __init__(self, source: str | Path, fps: float | None = None) -> None:
+        # Imported here, so that work on pictures alone does not wait for PyAV.
+        from findling.media.camera import Camera
+        from findling.media.video_file import VideoFile
+
         if fps is not None:
             check_frame_rate(fps)
         self.is_live = is_camera(source)
@@ -58,6 +64,7 @@ class Footage:
             )
         self.name, self.fps = self._source.name, self._source.fps
         self.duration = self._source.duration
+        self.files = self._source.files if isinstance(self._source, FrameFolder) else []
 
     def frames(self, start: float = 0.0, end: float | None = None) -> Frames:
         """The frames from `start` up to but not including `end`, in seconds. Never empty.

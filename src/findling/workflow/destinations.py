@@ -1,4 +1,4 @@
-"""Where a run over many pictures writes, and the checks that come before any work."""
+"""Where a run over many sources writes, and the checks that come before any work."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -8,7 +8,14 @@ from pathlib import Path
 from findling.core.errors import FindlingError
 from findling.core.outputs import check_writable
 from findling.data.writing import LabelOutput
-from findling.media.sources import Source, is_picture
+from findling.media.sources import (
+    PICTURE_SUFFIXES,
+    VIDEO_SUFFIXES,
+    Source,
+    expand_sources,
+    is_picture,
+)
+from findling.media.video import holds_frames, is_footage, is_video
 
 _DRAWING_SUFFIXES = (".png", ".jpg", ".jpeg")
 _CROP_NAME = re.compile(r".+-\d{3,}-[\w-]*\.png")
@@ -19,7 +26,7 @@ class Destinations:
     """The outputs of `detect`.
 
     Attributes:
-        drawings: a folder, or a picture file where there is one source.
+        drawings: a folder, or a picture or video file where there is one source.
         counts: a CSV file.
         crops: a folder.
     """
@@ -33,47 +40,33 @@ class Destinations:
     def picture_folders(self) -> list[Path]:
         return [folder for folder in (self.drawings, self.crops) if folder]
 
-    def drawing_of(self, source: Source) -> Path | None:
-        if self.drawings is None or self._draws_one_file:
-            return self.drawings
-        # Added, not swapped, so that the drawings of a.tif and a.png stay apart.
-        suffix = "" if source.name.suffix.lower() in _DRAWING_SUFFIXES else ".png"
-        return self.drawings / f"{source.name}{suffix}"
+    def find_sources(self, paths: Sequence[Path], timed: bool) -> list[Source]:
+        """A folder is a video's frames if it is `timed`, or if it is to be drawn as one video."""
+        as_frames = timed or (self.drawings is not None and is_video(self.drawings))
+        return expand_sources(
+            paths,
+            PICTURE_SUFFIXES | VIDEO_SUFFIXES if self.labels.format == "csv" else PICTURE_SUFFIXES,
+            self.picture_folders,
+            lambda folder: as_frames and holds_frames(folder),
+        )
 
     def check(self, sources: Sequence[Source], inputs: Sequence[Path], overwrite: bool) -> None:
         """Fail now if a file could not be written, or if writing it would lose something.
 
         `inputs` are all the files and folders that the user named for reading.
         """
-        if self._draws_one_file and len(sources) > 1:
+        video = next((source for source in sources if is_footage(source.path)), None)
+        if video and self.labels.format != "csv":
             raise FindlingError(
-                f"{self.drawings} is one file, but there are {len(sources)} pictures. "
-                "Give --draw a folder."
+                f"{video.name} is a video, and {self.labels.format} labels only pictures. "
+                "Write the results to a .csv file."
             )
         labels = [*self.labels.targets(sources), *filter(None, [self.counts])]
-        drawings = list(filter(None, map(self.drawing_of, sources)))
-        targets = labels + drawings
-        _check_distinct(targets)
-        _check_not_inputs(
-            [*targets, *self._earlier_crops(sources)], [*inputs, *(s.path for s in sources)]
-        )
-        # A picture inside a source folder may be an original rather than an earlier drawing.
-        folders = [path.resolve() for path in inputs if path.is_dir()]
-        among_sources = [d for d in drawings if any(map(d.resolve().is_relative_to, folders))]
-        if not overwrite and (old := next(filter(Path.is_file, labels + among_sources), None)):
-            raise FindlingError(f"{old} exists. Add --overwrite to replace it, or write elsewhere.")
+        inputs = [*inputs, *(source.path for source in sources)]
+        _check_not_inputs(self._earlier_crops(sources), inputs)
+        check_outputs(labels, drawing_paths(self.drawings, sources), inputs, overwrite)
         if self.crops:
-            targets.append(self.crops / "crop.png")
-        for target in {target.parent: target for target in targets}.values():
-            check_writable(target)
-        for target in filter(Path.is_dir, targets):
-            check_writable(target)
-
-    @property
-    def _draws_one_file(self) -> bool:
-        return (
-            self.drawings is not None and is_picture(self.drawings) and not self.drawings.is_dir()
-        )
+            check_writable(self.crops / "crop.png")
 
     def _earlier_crops(self, sources: Sequence[Source]) -> list[Path]:
         """The names of the new crops are not known yet, so any that look like one may recur."""
@@ -82,10 +75,61 @@ class Destinations:
         return [file for file in files if _CROP_NAME.fullmatch(file.name)]
 
 
-def crop_path(folder: Path, source: Source, number: int, label: str) -> Path:
+def drawing_path(drawings: Path, source: Source) -> Path:
+    """`drawings` itself if it names a file, or else the source's place in that folder."""
+    if _names_one_drawing(drawings):
+        return drawings
+    kept = (".mp4",) if is_footage(source.path) else _DRAWING_SUFFIXES
+    # Added, not swapped, so that the drawings of a.tif and a.png stay apart.
+    return drawings / f"{source.name}{'' if source.name.suffix.lower() in kept else kept[0]}"
+
+
+def drawing_paths(drawings: Path | None, sources: Sequence[Source]) -> list[Path]:
+    """The drawing of each source, once it is sure that `drawings` can hold them."""
+    if drawings is None:
+        return []
+    if _names_one_drawing(drawings):
+        if len(sources) > 1:
+            raise FindlingError(
+                f"{drawings} is one file, but there are {len(sources)} sources. "
+                "Give --draw a folder."
+            )
+        if is_footage(sources[0].path):
+            from findling.media.video_writer import check_video_name
+
+            check_video_name(drawings)
+        elif not is_picture(drawings):
+            raise FindlingError(f"{sources[0].path} is one picture. End --draw in .png or .jpg.")
+    return [drawing_path(drawings, source) for source in sources]
+
+
+def check_outputs(
+    labels: Sequence[Path], drawings: Sequence[Path], inputs: Sequence[Path], overwrite: bool
+) -> None:
+    """Fail now if a file could not be written, or if writing it would lose something."""
+    targets = [*labels, *drawings]
+    _check_distinct(targets)
+    _check_not_inputs(targets, inputs)
+    # A file inside a source folder may be an original rather than an earlier drawing.
+    folders = [path.resolve() for path in inputs if path.is_dir()]
+    among_sources = [d for d in drawings if any(map(d.resolve().is_relative_to, folders))]
+    if not overwrite and (old := next(filter(Path.is_file, [*labels, *among_sources]), None)):
+        raise FindlingError(f"{old} exists. Add --overwrite to replace it, or write elsewhere.")
+    for target in {target.parent: target for target in targets}.values():
+        check_writable(target)
+    for target in filter(Path.is_dir, targets):
+        check_writable(target)
+
+
+def crop_path(folder: Path, source: Source, frame: int | None, number: int, label: str) -> Path:
     """A class name can hold anything, so only its harmless characters reach the file's name."""
     harmless = re.sub(r"[^\w-]+", "_", label)[:40]
-    return folder / f"{source.name}-{number:03d}-{harmless}.png"
+    stem = source.name if frame is None else f"{source.name}-{frame:06d}"
+    return folder / f"{stem}-{number:03d}-{harmless}.png"
+
+
+def _names_one_drawing(path: Path) -> bool:
+    return (is_picture(path) or is_video(path)) and not path.is_dir()
 
 
 def _check_distinct(targets: Iterable[Path]) -> None:

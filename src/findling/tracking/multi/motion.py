@@ -59,7 +59,9 @@ class Habits:
         """One step of online expectation-maximisation, from one frame's corrections."""
         self._lessons = min(self._lessons + 1, 100)
         self.noise += (np.mean(errors, axis=0).clip(min=_LEAST_NOISE) - self.noise) / self._lessons
-        manners = 0.97 * np.mean([motion.weights for motion in motions], axis=0) + 0.03 / len(AGILITIES)
+        manners = 0.97 * np.mean([motion.weights for motion in motions], axis=0) + 0.03 / len(
+            AGILITIES
+        )
         self.manners += (manners - self.manners) / self._lessons
         pace = np.mean([motion.speed**2 for motion in motions], axis=0)
         self.pace += (pace + _LEAST_PACE - self.pace) / self._lessons
@@ -79,12 +81,13 @@ class Motion:
 
     @property
     def shape(self) -> Doubles:
-        return self.weights @ self._filters[:, :, _PLACE]
+        return np.asarray(self.weights @ self._filters[:, :, _PLACE])
 
     @property
     def speed(self) -> Doubles:
         """In x and y, in sizes a second."""
-        return self.weights @ self._filters[:, :2, _SPEED] / math.exp(self.shape[2:].sum() / 2)
+        size = math.exp(self.shape[2:].sum() / 2)
+        return np.asarray(self.weights @ self._filters[:, :2, _SPEED] / size)
 
     @property
     def agility(self) -> float:

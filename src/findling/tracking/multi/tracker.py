@@ -149,7 +149,11 @@ class MultiTracker:
     def _confirm(self) -> None:
         """Give an id to each target that has earned one: a lost target's, or else a new one."""
         present = [t for t in self._targets if t.detected == self.time]
-        newcomers = [t for t in present if t.evidence >= self.settings.evidence and self.time - t.named < _YOUTH]
+        newcomers = [
+            t
+            for t in present
+            if t.evidence >= self.settings.evidence and self.time - t.named < _YOUTH
+        ]
         lost = [t for t in self._targets if t.id and t.detected < self.time]
         for old, new in self._association.recognise(lost, newcomers):
             if new.id:

@@ -1,0 +1,145 @@
+"""`findling track`."""
+
+import re
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from cyclopts import Parameter
+
+from findling.cli import options
+from findling.core.errors import FindlingError
+
+if TYPE_CHECKING:
+    from findling.core.arrays import Doubles
+    from findling.workflow.track_runs import Summary
+
+Points = Annotated[tuple[str, ...], Parameter(allow_leading_hyphen=True, show_default=False)]
+
+
+def track(
+    sources: list[Path],
+    /,
+    *,
+    box: Points = (),
+    model: Path | None = None,
+    detections: Path | None = None,
+    detect_every: int = 1,
+    threshold: float | None = None,
+    method: str = "auto",
+    start: options.Start = None,
+    end: options.End = None,
+    fps: options.Fps = None,
+    output: options.Output = None,
+    to: str | None = None,
+    draw: Path | None = None,
+    line: Points = (),
+    truth: Path | None = None,
+    summary: Path | None = None,
+    config: options.Config = None,
+    assignments: options.Assignments = (),
+    threads: options.Threads = None,
+    overwrite: options.Overwrite = False,
+) -> None:
+    """Follow objects through video.
+
+    Args:
+        sources: Videos, folders of numbered frames, camera:0, or an RTSP address.
+        box: X1,Y1,X2,Y2 of an object to follow, in the frame at --start. May be repeated.
+        model: Follow all that this model finds.
+        detections: Follow all that is in this MOTChallenge or Findling file.
+        detect_every: Detect in every Nth frame, and carry the targets through the others.
+        threshold: The score that a detection needs. Default: the model's own; none for a file.
+        method: The tracker that follows a box: auto, csk or kcf.
+        output: A .csv file, a .txt file of MOTChallenge rows, or a folder. Default: print them.
+        to: The format: csv or mot. Default: by the extension of the output.
+        draw: An .mp4 file for the video with ids and trails, or a folder for several.
+        line: X1,Y1,X2,Y2 of a line whose crossings to count. May be repeated.
+        truth: An OTB or MOTChallenge file to score against.
+        summary: A JSON file for the counts, scores and curves.
+    """
+    options.limit_threads(threads)
+    from contextlib import nullcontext as showing_progress
+
+    from findling.core.settings import gather
+    from findling.runtime.job import Job
+    from findling.workflow.model import load
+    from findling.workflow.playback import Span
+    from findling.workflow.track_destinations import TrackDestinations
+    from findling.workflow.track_runs import TrackRun
+    from findling.workflow.tracking import Quarry
+    from findling.workflow.truth import Truth
+
+    span, lines = Span.of(start, end, fps), _points("--line", line)
+    destinations = TrackDestinations.choose(output, to, draw, summary)
+    clips = destinations.find_sources(sources)
+    quarry = Quarry(
+        _points("--box", box),
+        load(model) if model else None,
+        detections,
+        Truth(truth) if truth else None,
+        method,
+        detect_every,
+        threshold,
+        gather(config, assignments),
+    )
+    inputs = [*sources, *filter(None, [model, detections, truth, config])]
+    destinations.check(clips, inputs, overwrite)
+    job = Job()
+    with showing_progress() as job.progress, job.catching_interrupt():
+        summaries = TrackRun(quarry, span, lines, destinations, job).over(clips)
+    for one in summaries:
+        if one.frames:
+            print(*_describe(one), sep="\n", file=sys.stdout if output else sys.stderr)
+    if failures := [one.failure for one in summaries if one.failure]:
+        raise FindlingError("\n".join(failures))
+    if job.interrupted:
+        raise KeyboardInterrupt
+
+
+def _points(option: str, texts: Sequence[str]) -> "Doubles":
+    import numpy as np
+
+    from findling.data.text import number
+
+    rows = []
+    for text in texts:
+        try:
+            x1, y1, x2, y2 = map(number, re.split(r"\s*[,;]\s*|\s+", text.strip("()[] ")))
+        except ValueError:
+            raise FindlingError(
+                f"{option} {text} is not four numbers. Write X1,Y1,X2,Y2."
+            ) from None
+        rows.append((x1, y1, x2, y2))
+    return np.reshape(rows, (-1, 4))
+
+
+def _describe(summary: "Summary") -> Iterator[str]:
+    yield f"{summary.source}: {summary.frames} frames. Distinct objects: {_count(summary.objects)}."
+    for line, ways in summary.crossings.items():
+        counts = ", ".join(f"{way} {_count(tally)}" for way, tally in ways.items())
+        yield f"Crossings of {line}: {counts}."
+    scores = summary.scores
+    if "mota" in scores:
+        yield "MOTA {mota:.3f}  IDF1 {idf1:.3f}  HOTA {hota:.3f}".format_map(scores)
+        yield (
+            "True boxes: {true_boxes}. Missed: {misses}. False: {false_alarms}. "
+            "Identity switches: {switches}."
+        ).format_map(scores)
+    elif scores:
+        yield "Precision at 20 px {precision:.3f}  Success AUC {success_auc:.3f}".format_map(scores)
+        yield from _curve(scores, "within px", "distances", "precision", 5)
+        yield from _curve(scores, "IoU over", "overlaps", "success", 2)
+
+
+def _count(by_label: Mapping[str, int]) -> str:
+    parts = ", ".join(f"{label} {count}" for label, count in by_label.items())
+    return f"{sum(by_label.values())}" + (f" ({parts})" if len(by_label) > 1 else "")
+
+
+def _curve(scores: Mapping[str, Any], axis: str, places: str, name: str, step: int) -> list[str]:
+    return [
+        f"{axis:10}" + "".join(f"{place:6g}" for place in scores[places][::step]),
+        f"{name:10}" + "".join(f"{share:6.2f}" for share in scores[f"{name}_curve"][::step]),
+    ]

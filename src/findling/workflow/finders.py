@@ -1,0 +1,122 @@
+"""Where the detections that feed a tracker come from: a model, or a file."""
+
+import logging
+from dataclasses import dataclass
+from pathlib import Path, PurePath, PureWindowsPath
+from typing import Protocol
+
+import numpy as np
+
+from findling.core.boxes import centres
+from findling.core.detections import Detections
+from findling.core.errors import FindlingError
+from findling.data.spreadsheet import from_text
+from findling.data.table import Table, read_table
+from findling.data.track_reading import table_tracks
+from findling.data.tracks import Tracks
+from findling.media.frames import Frame
+from findling.media.sources import absolute, is_picture, shared_length
+from findling.media.video import Footage
+from findling.tracking.multi.confidence import by_persistence, weakest_score
+from findling.workflow.model import Model
+
+log = logging.getLogger(__name__)
+
+
+class Finder(Protocol):
+    @property
+    def threshold(self) -> float | None:
+        """The score that suits the detections, unless their scores are probabilities."""
+
+    def find(self, frame: Frame) -> Detections | None:
+        """None if the detector did not look at this frame."""
+
+
+@dataclass(frozen=True)
+class ModelFinder:
+    model: Model
+    threshold: float
+
+    def find(self, frame: Frame) -> Detections:
+        return self.model.detect(frame.pixels, weakest_score(self.threshold))
+
+
+class FileFinder:
+    """A MOTChallenge or Findling file. `lowest` is a score on the file's own scale."""
+
+    threshold = None
+
+    def __init__(self, path: Path, footage: Footage, lowest: float | None) -> None:
+        self._path, self._name = path, footage.name
+        table = read_table(path)
+        found = _of_footage(table, table_tracks(table), footage)
+        found = found[~found.lost]
+        looked = np.unique(found.frames)
+        if lowest is not None:
+            found = found[found.scores >= lowest]
+        if not len(found):
+            log.warning("%s has no detections to follow.", path)
+        found.scores = by_persistence(found)
+        self._found, self._rows = found, found.rows_by_frame()
+        # A file with rows for only every Nth frame comes from a detector that skipped the rest.
+        self._stride = int(np.gcd.reduce(np.diff(looked))) if len(looked) > 5 else 1
+        self._first = int(looked[0]) if len(looked) else 0
+        self._checked = False
+        frames = (footage.duration or np.inf) * footage.fps
+        if len(looked) and looked[-1] > 1.05 * frames + 2:
+            log.warning(
+                "%s goes on to frame %d, but %s has about %d. Check that they belong together.",
+                *(path, looked[-1], footage.name, round(frames)),
+            )
+
+    def find(self, frame: Frame) -> Detections | None:
+        if not self._checked:
+            self._checked = True
+            self._check_fit(frame)
+        if (frame.index - self._first) % self._stride:
+            return None
+        found = self._found[self._rows.get(frame.index, [])]
+        return Detections(found.boxes, found.scores, found.labels)
+
+    def _check_fit(self, frame: Frame) -> None:
+        boxes, (height, width, _) = self._found.boxes, frame.pixels.shape
+        if not len(boxes):
+            return
+        if boxes.max() <= 2 < min(width, height):
+            raise FindlingError(f"The boxes in {self._path} are fractions. Give them in pixels.")
+        if (outside := (centres(boxes) > (width, height)).any(axis=1).mean()) > 0.1:
+            log.warning(
+                "%.0f%% of the boxes in %s lie outside the %d x %d frames of %s. "
+                "Check that they were found at this size.",
+                *(100 * outside, self._path, width, height, self._name),
+            )
+
+
+def _of_footage(table: Table, found: Tracks, footage: Footage) -> Tracks:
+    """`detect` may have searched several videos, or a folder's frames as separate pictures."""
+    if (column := table.find(["source"])) is None or not len(found):
+        return found
+    names, which = np.unique(table.texts(column), return_inverse=True)
+    sources = [PureWindowsPath(from_text(name)) for name in names]  # Takes either slash.
+    if footage.files and is_picture(Path(sources[0].name)):
+        places = {file.name: index for index, file in enumerate(footage.files)}
+        named = [n for n, source in enumerate(sources) if source.name in places]
+        chosen = _nearest([sources[n].parent for n in named], footage.files[0].parent, table)
+        mine = [named[n] for n in chosen]
+        found.frames = np.array([places.get(source.name, 0) for source in sources])[which]
+    else:
+        mine = [0] if len(sources) == 1 else _nearest(sources, Path(footage.name), table)
+    return found[np.isin(which, mine)]
+
+
+def _nearest(paths: list[PureWindowsPath], wanted: PurePath, table: Table) -> list[int]:
+    """Where the one path stands that ends most like `wanted`. Folders get moved and renamed."""
+    ending = absolute(Path(wanted)).parts[::-1]
+    likeness = [shared_length(path.parts[::-1], ending) for path in paths]
+    best = [n for n, shared in enumerate(likeness) if shared == max(likeness)]
+    if len({paths[n] for n in best}) != 1:
+        raise FindlingError(
+            f"It is not clear which rows of {table.path} are of {wanted}. "
+            "Give a file with the detections of that video alone."
+        )
+    return best

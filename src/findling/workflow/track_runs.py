@@ -1,0 +1,143 @@
+"""Tracking through each of several sources, and writing all that comes of it."""
+
+import json
+import logging
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager, nullcontext
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+from findling.core.arrays import Doubles
+from findling.core.errors import FindlingError
+from findling.data.results import text_output
+from findling.data.track_writing import WriteFrame, writing_tracks
+from findling.data.tracks import Tracks
+from findling.drawing.trails import TrailPainter
+from findling.media.sources import Source
+from findling.media.video import Footage
+from findling.media.video_writer import writing_video
+from findling.metrics.counting import Counts
+from findling.runtime.job import Job
+from findling.workflow.destinations import drawing_path
+from findling.workflow.following import Step
+from findling.workflow.playback import Span, Turn, play
+from findling.workflow.track_destinations import TrackDestinations
+from findling.workflow.tracking import Quarry
+
+log = logging.getLogger(__name__)
+
+
+@dataclass
+class Summary:
+    """What came of one source.
+
+    Attributes:
+        objects: the distinct ids of each label.
+        crossings: for each line and each way across it, the count of each label.
+        scores: the measures against the truth, by name.
+        failure: why there are no results, or why they stop early.
+    """
+
+    source: str
+    frames: int = 0
+    objects: dict[str, int] = field(default_factory=dict)
+    crossings: dict[str, dict[str, dict[str, int]]] = field(default_factory=dict)
+    scores: dict[str, Any] = field(default_factory=dict)
+    failure: str | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class TrackRun:
+    """Each source is tracked by itself, and its ids start from 1."""
+
+    quarry: Quarry
+    span: Span
+    lines: Doubles
+    destinations: TrackDestinations
+    job: Job
+
+    def over(self, sources: Sequence[Source]) -> list[Summary]:
+        """Among several sources, one that fails is noted and the rest go on."""
+        if len(sources) > 1 and (self.quarry.detections or self.quarry.truth):
+            raise FindlingError(
+                f"--detections and --truth are of one video, and there are {len(sources)}. "
+                "Track them one at a time."
+            )
+        out, summaries = self.destinations, []
+        one_file = writing_tracks(out.rows, out.format, name_sources=len(sources) > 1)
+        with nullcontext() if out.is_folder else one_file as shared:
+            for number, source in enumerate(sources):
+                try:
+                    summaries.append(self._track(source, Turn(number, len(sources)), shared))
+                except FindlingError as error:
+                    if len(sources) == 1:
+                        raise
+                    summaries.append(Summary(str(source.name), failure=str(error)))
+                if self.job.interrupted:
+                    break
+            if not any(summary.frames for summary in summaries):  # This keeps earlier outputs.
+                raise FindlingError(f"No source could be tracked. {summaries[0].failure}")
+        if out.summary:
+            with text_output(out.summary) as file:
+                print(json.dumps([asdict(summary) for summary in summaries], indent=2), file=file)
+        return summaries
+
+    def _track(self, source: Source, turn: Turn, write: WriteFrame | None) -> Summary:
+        out, truth = self.destinations, self.quarry.truth
+        footage, counts = Footage(source.path, self.span.fps), Counts(self.lines)
+        summary = Summary(footage.name)
+        found: dict[int, Tracks] = {}
+        with ExitStack() as stack:
+            steps = self.quarry.follow(footage, play(footage, self.span, self.job, turn))
+            stack.enter_context(closing(steps))
+            write = write or stack.enter_context(writing_tracks(out.rows_of(source), out.format))
+            draw = out.drawings and stack.enter_context(
+                self._overlay(drawing_path(out.drawings, source), footage, counts)
+            )
+            for step in _until_failure(steps, summary):
+                write(step.tracks, step.time, footage.name)
+                counts.add(step.tracks)
+                if draw:
+                    draw(step)
+                if truth:
+                    found[step.frame] = step.tracks
+        summary.objects = dict(counts.objects.most_common())
+        summary.crossings = {
+            str(line): {way: dict(tally) for way, tally in line.crossings.items()}
+            for line in counts.lines
+        }
+        if truth:
+            to_the_end = not (self.span.end or summary.failure or self.job.interrupted)
+            try:
+                summary.scores = truth.report(found, to_the_end)
+            except FindlingError as error:
+                summary.failure = summary.failure or str(error)
+        return summary
+
+    @contextmanager
+    def _overlay(
+        self, path: Path, footage: Footage, counts: Counts
+    ) -> Iterator[Callable[[Step], None]]:
+        """Frames that hindsight has let go are decoded again, which keeps memory flat."""
+        painter = TrailPainter()
+        again = footage.frames(self.span.start, self.span.end)
+        with closing(again), writing_video(path, footage.fps) as write:
+
+            def draw(step: Step) -> None:
+                pixels = next(again).pixels if step.pixels is None else step.pixels
+                write(painter.draw(pixels, step.tracks, step.time, counts), step.time)
+
+            yield draw
+
+
+def _until_failure(steps: Iterator[Step], summary: Summary) -> Iterator[Step]:
+    """Once there are results, a failure only ends them, so that they are kept."""
+    try:
+        for step in steps:
+            summary.frames += 1
+            yield step
+    except FindlingError as error:
+        if not summary.frames:
+            raise
+        summary.failure = str(error)

@@ -1,0 +1,112 @@
+"""Following targets through footage: given boxes, a model's finds, or those in a file."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from findling.core.arrays import Doubles
+from findling.core.errors import FindlingError
+from findling.media.frames import Frame, Frames
+from findling.media.video import Footage
+from findling.runtime.job import Job
+from findling.tracking.multi.tracker import MultiTracker
+from findling.tracking.single.tracker import Tracker
+from findling.workflow.finders import FileFinder, Finder, ModelFinder
+from findling.workflow.following import Steps, follow_boxes, follow_detections
+from findling.workflow.model import Model
+from findling.workflow.playback import Span, Turn, play
+from findling.workflow.truth import Truth
+
+
+@dataclass(frozen=True, eq=False)
+class Quarry:
+    """What to follow, and how. With no boxes, model or detections, the truth's first boxes."""
+
+    boxes: Doubles = field(default_factory=lambda: np.empty((0, 4)))
+    model: Model | None = None
+    detections: Path | None = None
+    truth: Truth | None = None
+    method: str = "auto"
+    detect_every: int = 1
+    threshold: float | None = None
+    settings: Mapping[str, object] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        given = bool(len(self.boxes)) + (self.model is not None) + (self.detections is not None)
+        if given > 1 or not (given or self.truth):
+            raise FindlingError(
+                "Say what to follow with one of --box, --model and --detections. "
+                "`findling show VIDEO -o frame.png` gives a grid to read a box from."
+            )
+        if self.detect_every < 1:
+            raise FindlingError(f"--detect-every is {self.detect_every}. Give 1 or more.")
+        if not self.detects and (self.detect_every > 1 or self.threshold is not None):
+            raise FindlingError("--detect-every and --threshold need --model or --detections.")
+        if self.truth and self.truth.is_single and (self.detects or len(self.boxes) > 1):
+            raise FindlingError(
+                f"{self.truth.path} is the truth for one target. Follow one --box, "
+                "or give a MOTChallenge file."
+            )
+
+    @property
+    def detects(self) -> bool:
+        return self.model is not None or self.detections is not None
+
+    def follow(self, footage: Footage, frames: Frames) -> Steps:
+        if not self.detects:
+            start = partial(Tracker, method=self.method, fps=footage.fps)
+            return follow_boxes(frames, self._first_boxes, partial(start, **self.settings))
+        finder = self._finder(footage)
+        # Results from a camera are wanted now, not a few seconds late.
+        settings = {"hindsight": 0, **self.settings} if footage.is_live else self.settings
+        tracker = MultiTracker(footage.fps, finder.threshold, self.method, **settings)
+        if footage.is_live and tracker.settings.hindsight:
+            raise FindlingError("A camera is tracked as it goes. Leave out the hindsight setting.")
+        return follow_detections(frames, tracker, finder, self.detect_every)
+
+    def _first_boxes(self, frame: Frame) -> Doubles:
+        return (
+            self.truth.boxes_in(frame.index) if self.truth and not self.boxes.size else self.boxes
+        )
+
+    def _finder(self, footage: Footage) -> Finder:
+        if self.model is None:
+            assert self.detections
+            return FileFinder(self.detections, footage, self.threshold)
+        threshold = self.model.threshold if self.threshold is None else self.threshold
+        return ModelFinder(self.model, threshold)
+
+
+def track(
+    source: str | os.PathLike[str],
+    *,
+    box: ArrayLike = (),
+    model: Model | None = None,
+    detections: str | os.PathLike[str] | None = None,
+    method: str = "auto",
+    detect_every: int = 1,
+    threshold: float | None = None,
+    start: str | float | None = None,
+    end: str | float | None = None,
+    fps: float | None = None,
+    **settings: object,
+) -> Steps:
+    """Follow targets through a video, a folder of frames or a camera. Yields a step a frame.
+
+    Give one of `box` (`x1, y1, x2, y2`, or a list of them), `model` and `detections`. Footage that
+    breaks midway raises a `FindlingError` after its last good step.
+    """
+    boxes = np.asarray(box, np.float64)
+    if boxes.size and boxes.shape[-1:] != (4,):
+        raise FindlingError(f"The box {box!r} is not four numbers. Give x1, y1, x2, y2.")
+    file = None if detections is None else Path(detections)
+    quarry = Quarry(
+        boxes.reshape(-1, 4), model, file, None, method, detect_every, threshold, settings
+    )
+    span, footage = Span.of(start, end, fps), Footage(os.fspath(source), fps)
+    return quarry.follow(footage, play(footage, span, Job(), Turn()))
