@@ -85,7 +85,11 @@ class Job:
         if self.checkpoint is not None and (force or before >= self._next_save):
             contents = state()
             header = {"identity": self.identity, "state": contents.header}
-            modelfile.write(self.checkpoint, "checkpoint", Contents(header, contents.arrays))
+            try:
+                modelfile.write(self.checkpoint, "checkpoint", Contents(header, contents.arrays))
+            except FindlingError as error:  # The model is far smaller, and may still fit.
+                log.warning("%s Training goes on without checkpoints.", error)
+                self.checkpoint = None
             self._next_save = self.elapsed() + _WORK_BETWEEN_SAVES * (self.elapsed() - before)
 
     def saved(self) -> Contents | None:

@@ -1,0 +1,81 @@
+import resource
+import signal
+import subprocess
+import sys
+import time
+
+import pytest
+from PIL import Image
+from scenes import scenes
+
+import findling
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    scenes(tmp_path / "data", [["roof", "left"]] * 6)
+
+
+def test_train_evaluate_detect_and_show(findling_command, tmp_path):
+    trained = findling_command("train", "data", "-o", "m.findling", "--set", "parts=2")
+    assert (trained.returncode, trained.stdout) == (0, "")
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["data", "m.findling"]
+    assert "trained on 6" in findling_command("evaluate", "m.findling", "data").stdout
+    assert findling_command("detect", "m.findling", "data/0.png").stdout.count("\n") == 3
+    assert findling_command("show", "m.findling", "-o", "m.png").returncode == 0
+    assert Image.open("m.png").width > 300
+    assert "End it in .png" in findling_command("show", "m.findling", "-o", "m.what").stderr
+
+
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL])
+def test_a_stopped_run_keeps_the_old_model_and_resumes(findling_command, tmp_path, stop):
+    model, checkpoint = tmp_path / "m.findling", tmp_path / "m.findling.checkpoint"
+    model.write_text("finished earlier")
+    arguments = ["train", "data", "--method", "dpm", "-o", model.name]
+    with subprocess.Popen(
+        [sys.executable, "-m", "findling", *arguments],
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    ) as process:
+        while not checkpoint.exists() and process.poll() is None:
+            time.sleep(0.01)
+        process.send_signal(stop)
+    assert model.read_text() == "finished earlier"
+    if stop == signal.SIGINT:
+        assert process.returncode == 130
+        assert findling.load("m.interrupted.findling").classes == ("roof", "left")
+    assert "the seed changed" in findling_command(*arguments, "--resume", "--seed", 1).stderr
+    assert findling_command(*arguments, "--resume").returncode == 0
+    assert findling.load(model).classes == ("roof", "left")
+    assert not checkpoint.exists()
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["-o", "data/labels.json"], "is not a model"),
+        (["-o", "data"], "is a folder"),
+        (["-o", "m", "--budget", "0.01"], "too short"),
+        (["-o", "m", "--negatives", "absent"], "absent"),
+    ],
+)
+def test_refusals_take_one_line(findling_command, arguments, message):
+    result = findling_command("train", "data", *arguments)
+    assert result.returncode == 1
+    assert message in result.stderr.splitlines()[-1]
+    assert "Traceback" not in result.stderr
+
+
+def test_a_full_disk_leaves_no_broken_model(findling_command, tmp_path):
+    def limit_files():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))
+
+    findling.train("data", parts=0)  # The compiled kernels are stored while there is room.
+    result = findling_command("train", "data", "-o", "m", "--set", "parts=0", preexec_fn=limit_files)
+    assert "Cannot write m:" in result.stderr.splitlines()[-1]
+    assert [path.name for path in tmp_path.iterdir()] == ["data"]
+
+
+def test_the_demo_finds_the_twelve_coins(findling_command):
+    assert "Found 12 coins" in findling_command("demo").stdout
+    assert Image.open("findling-demo/found.png").size == (384, 152)

@@ -1,0 +1,59 @@
+import numpy as np
+import pytest
+
+from findling import FindlingError, load
+from findling.core import modelfile
+from findling.core.modelfile import Contents
+
+
+@pytest.fixture
+def stored(tmp_path):
+    path = tmp_path / "a.findling"
+    modelfile.write(path, "model", Contents({"name": "zoë"}, {"w": np.arange(600.0).reshape(2, -1).T}))
+    return path
+
+
+def test_arrays_that_are_not_contiguous_come_back_whole(stored):
+    contents = modelfile.read(stored, "model")
+    assert contents.header == {"name": "zoë"}
+    np.testing.assert_array_equal(contents.arrays["w"], np.arange(600.0).reshape(2, -1).T)
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda data: b"",
+        lambda data: data[:-9],
+        lambda data: data[:-9] + b"\xff" + data[-8:],
+        lambda data: data.replace(b"name", b"nome"),
+        lambda data: b"MATLAB 5.0 MAT-file" + data,
+    ],
+)
+def test_damage_is_named(stored, damage):
+    stored.write_bytes(damage(stored.read_bytes()))
+    with pytest.raises(FindlingError, match=r"a\.findling is damaged"):
+        load(stored)
+
+
+def test_a_newer_format_asks_for_an_upgrade(stored, monkeypatch):
+    monkeypatch.setattr(modelfile, "FORMAT_VERSION", 0)
+    with pytest.raises(FindlingError, match="Upgrade Findling"):
+        load(stored)
+
+
+def test_a_checkpoint_is_no_model(stored):
+    modelfile.write(stored, "checkpoint", Contents({}, {}))
+    with pytest.raises(FindlingError, match="is a checkpoint"):
+        load(stored)
+
+
+def test_a_missing_model_is_named(tmp_path):
+    with pytest.raises(FindlingError, match="no model file at"):
+        load(tmp_path / "absent.findling")
+
+
+def test_only_a_model_may_be_replaced(stored):
+    modelfile.check_replaceable(renamed := stored.rename(stored.with_suffix(".bin")))
+    renamed.write_text('{"images": []}')
+    with pytest.raises(FindlingError, match="is not a model"):
+        modelfile.check_replaceable(renamed)

@@ -1,0 +1,112 @@
+"""The pieces of training, against slow twins and an outside solver."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scenes import scenes
+from scipy.optimize import approx_fprime
+from sklearn.svm import SVC
+
+from findling import read_dataset
+from findling.core.boxes import clip, iou
+from findling.dpm.parsing import find_places
+from findling.dpm.scoring import Scorer
+from findling.dpm.training.examples import BYTE_SCALE, Examples
+from findling.dpm.training.latent import GOOD_IOU
+from findling.dpm.training.mining import HARD, Miner, Quest
+from findling.dpm.training.mixture import Mixture, Star
+from findling.dpm.training.parts import place_parts, with_parts
+from findling.dpm.training.pupil import enrol
+from findling.dpm.training.solver import Objective, Problem
+from findling.dpm.training.views import Album
+from findling.features.pyramid import Pyramid
+
+
+def random_examples(star, count, random):
+    positive = np.arange(count) % 3 == 0
+    cells = random.integers(0, 100, (count, star.filter_length)) + 12 * positive[:, None]
+    extras = np.zeros((count, len(star.weights) - star.filter_length), np.float32)
+    extras[:, -1] = 1
+    keys, boxes = random.permutation(10**6)[:count], np.zeros((count, 3, 4), np.float32)
+    return Examples(cells.astype(np.uint8), extras, positive, ~positive, keys, keys % 3, boxes)
+
+
+def as_matrix(examples):
+    return np.hstack([examples.cells / BYTE_SCALE, examples.extras])
+
+
+@given(st.integers(0, 99), st.integers(0, 20), st.integers(1, 4))
+def test_products_of_bytes(seed, count, cols):
+    random, star = np.random.default_rng(seed), Star.blank(2, cols)
+    examples = random_examples(star, count, random)
+    weights, shares = random.normal(size=len(star.weights)), random.normal(size=count)
+    np.testing.assert_allclose(examples.scores(weights), as_matrix(examples) @ weights, atol=1e-4)
+    np.testing.assert_allclose(examples.weighted_sum(shares), shares @ as_matrix(examples), atol=1e-4)
+
+
+@pytest.mark.parametrize("sharpness", [0, 5])
+def test_the_gradient(sharpness):
+    random, stars = np.random.default_rng(0), (Star.blank(1, 1), Star.blank(1, 2))
+    cache = [random_examples(star, 30, random) for star in stars]
+    cache = [replace(rows, keys=rows.keys % 20) for rows in cache]  # So that some are rivals.
+    problem = Problem(Mixture(stars, "none"), cache, Objective(0.3, 2, 0.5, sharpness, 0, 0))
+    point = random.normal(0, 0.2, 35 + 67)
+    expected = approx_fprime(point, lambda at: problem.value(np.split(at, [35]))[0], 1e-3)
+    gradient = np.concatenate(problem.value(np.split(point, [35]))[1])
+    np.testing.assert_allclose(gradient, expected, atol=0.02)
+
+
+def test_the_solver_reaches_the_optimum_of_libsvm():
+    star = Star.blank(2, 2)
+    examples = random_examples(star, 300, np.random.default_rng(0))
+    problem = Problem(Mixture((star,), "none"), [examples], Objective(0.1, 2, 0, 0, 1e-9, 1000))
+    oracle = SVC(kernel="linear", C=0.1, class_weight={True: 2}, tol=1e-6)
+    oracle.fit(as_matrix(examples)[:, :-1], examples.positive)
+    best, _ = problem.value([np.append(oracle.coef_, oracle.intercept_)])
+    reached, _ = problem.value([problem.solve().stars[0].weights])
+    assert reached == pytest.approx(best, rel=2e-3)
+
+
+def test_parts_cover_the_energy():
+    energy = np.zeros((10, 12))
+    energy[1:4, 2:5], energy[6:9, 8:11] = 2, 1
+    assert sorted(place_parts(energy, 2, 3, np.random.default_rng(0)).tolist()) == [[1, 2], [6, 8]]
+
+
+@pytest.fixture
+def search(tmp_path):
+    """A random mirrored model with parts, a view, and every placement's window and score."""
+    random = np.random.default_rng(0)
+    data = read_dataset(scenes(tmp_path, [["right"]]))
+    star = with_parts(Star.blank(5, 5), 3, 4, random)
+    star.weights[: star.filter_length] = random.normal(0, 0.05, star.filter_length)
+    star.costs[:] = 0.02, 0.03, 0.01, -0.02
+    star.weights[-3:] = 0.1, -0.1, -0.9
+    pupil = enrol(data, "right", Mixture((star,), "pairs"), np.zeros(1, int))
+    view, pyramid = Album(data.samples, 1, 0).view(0, 0), Pyramid(interval=4)
+    scorer = Scorer([pupil.mixture.grammar(4)], pyramid)
+    windows, scores = [], []
+    for first in range(4):
+        maps = scorer.score(pyramid.chain(view.planes, first), first)
+        parses = scorer.parse(maps, first, find_places(maps, scorer.goals, -np.inf, False))
+        windows.append(clip(scorer.boxes(parses.places), *view.planes.shape[:0:-1]))
+        scores.append(parses.scores)
+    [[found]] = Miner([pupil], pyramid, Quest(True, 50, True, False))(view)
+    return found, star, iou(np.vstack(windows), view.boxes)[:, 0], np.concatenate(scores)
+
+
+def test_the_latent_positive_is_the_best_good_window(search):
+    found, star, overlaps, scores = search
+    [score] = found[found.positive].scores(star.weights)
+    assert score == pytest.approx(scores[overlaps >= GOOD_IOU].max(), abs=0.01)
+
+
+def test_mined_vectors_score_as_the_hardest_windows_do(search):
+    found, star, overlaps, scores = search
+    expected = np.sort(scores[(overlaps <= 0.35) & (scores > HARD)])[-50:]
+    assert len(expected) == 50
+    mined = np.sort(found[~found.positive].scores(star.weights))
+    np.testing.assert_allclose(mined, expected, atol=0.01)

@@ -1,0 +1,155 @@
+import numpy as np
+import pytest
+from scenes import scenes
+
+import findling
+from findling import FindlingError
+from findling.core import modelfile
+from findling.core.boxes import iou
+from findling.runtime import job
+
+
+def weights(model):
+    return np.concatenate([array.ravel() for array in model.detector.contents().arrays.values()])
+
+
+def counted_right(model, labels):
+    """The share of pictures in which the stored threshold gives just the true labels."""
+    data = findling.read_dataset(labels)
+    return np.mean([sorted(model.detect(s.path).labels) == sorted(s.labels) for s in data])
+
+
+@pytest.fixture(scope="module")
+def roofs(tmp_path_factory):
+    return scenes(tmp_path_factory.mktemp("roofs"), [["roof"]] * 6)
+
+
+@pytest.fixture(scope="module")
+def unseen_roofs(tmp_path_factory):
+    return scenes(tmp_path_factory.mktemp("unseen"), [["roof"], ["roof"] * 2, []] * 3, seed=1)
+
+
+@pytest.fixture(scope="module")
+def model(roofs):
+    return findling.train(roofs, "dpm")
+
+
+def test_it_finds_unseen_objects_with_their_parts(model, unseen_roofs):
+    assert findling.evaluate(model, unseen_roofs).ap > 0.7
+    assert counted_right(model, unseen_roofs) == 1
+    assert model.detect(unseen_roofs.parent / "0.png").parts.shape == (1, 9, 4)
+
+
+def test_a_saved_model_is_the_same(model, unseen_roofs, tmp_path):
+    model.save(tmp_path / "a.findling")
+    loaded, picture = findling.load(tmp_path / "a.findling"), unseen_roofs.parent / "1.png"
+    assert (loaded.threshold, loaded.settings) == (model.threshold, model.settings)
+    np.testing.assert_array_equal(loaded.detect(picture, 0).boxes, model.detect(picture, 0).boxes)
+
+
+def test_the_seed_alone_decides_the_model(model, roofs, monkeypatch):
+    monkeypatch.setenv("FINDLING_THREADS", "3")
+    np.testing.assert_array_equal(weights(findling.train(roofs, "dpm", budget=999)), weights(model))
+    assert not np.array_equal(weights(findling.train(roofs, "dpm", seed=1)), weights(model))
+
+
+def test_resuming_gives_the_same_model(model, roofs, tmp_path, monkeypatch):
+    def kill(doing, done, seconds):
+        if done > 0.6:
+            raise SystemExit
+
+    monkeypatch.setattr(job, "_WORK_BETWEEN_SAVES", 0)
+    options = {"checkpoint": tmp_path / "state", "resume": True}
+    with pytest.raises(SystemExit):
+        findling.train(roofs, "dpm", progress=kill, **options)
+    with pytest.raises(FindlingError, match="the settings changed"):
+        findling.train(roofs, "dpm", parts=2, **options)
+    with pytest.raises(FindlingError, match="the data changed"):
+        findling.train(scenes(tmp_path, [["roof"]] * 6, seed=2), "dpm", **options)
+    shares = []
+    resumed = findling.train(roofs, "dpm", progress=lambda _, done, __: shares.append(done), **options)
+    assert min(shares) > 0.4
+    np.testing.assert_array_equal(weights(resumed), weights(model))
+
+
+def test_the_cache_is_bounded(roofs, tmp_path, monkeypatch):
+    monkeypatch.setattr(job, "_WORK_BETWEEN_SAVES", 0)
+    findling.train(roofs, "dpm", checkpoint=tmp_path / "state", cache_mb=1)
+    arrays = modelfile.read(tmp_path / "state", "checkpoint").arrays
+    assert 0.3e6 < sum(array.nbytes for name, array in arrays.items() if "cells" in name) <= 1e6
+
+
+def test_mirror_images_can_be_two_classes(tmp_path):
+    model = findling.train(scenes(tmp_path / "a", [["left", "right"]] * 8), "dpm")
+    assert counted_right(model, scenes(tmp_path / "b", [["left"], ["right"]] * 4, seed=1)) == 1
+
+
+def test_objects_that_face_both_ways_get_a_mirrored_pair(tmp_path):
+    labels = scenes(tmp_path / "a", [["left", "right"]] * 4, rename=lambda *_: "arrow")
+    model = findling.train(labels, "dpm", parts=0)
+    assert len(model.detector.kinds[0].grammar.components) == 2
+    assert findling.evaluate(model, labels).ap50 == 1
+
+
+def test_unlabelled_objects_are_not_learned_as_background(tmp_path, unseen_roofs):
+    labels = scenes(tmp_path, [["roof"] * 2] * 8, rename=lambda place, name: None if place else name)
+    assert counted_right(findling.train(labels, "dpm"), unseen_roofs) == 1
+
+
+def test_negative_pictures_teach_what_is_not_the_object(tmp_path):
+    labels = scenes(tmp_path / "a", [["right"]] * 6)
+    decoys = scenes(tmp_path / "b", [["left"]] * 6, seed=1).parent
+    decoy = scenes(tmp_path / "c", [["left"]], seed=2).parent / "0.png"
+    plain, warned = (findling.train(labels, "dpm", negatives=n, parts=0) for n in (None, decoys))
+    assert warned.detect(decoy, 0).scores[0] < min(plain.detect(decoy, 0).scores[0], 0.2)
+
+
+def test_a_single_box_is_enough(tmp_path, unseen_roofs):
+    model = findling.train(scenes(tmp_path, [["roof"]]), "dpm")
+    assert findling.evaluate(model, unseen_roofs).ap50 > 0.9
+
+
+@pytest.mark.parametrize(
+    "shape", [{"sides": (16, 20)}, {"sides": (14, 18), "stretch": 12}, {"sides": (300, 400)}]
+)
+def test_any_size_and_shape_is_learned(tmp_path, shape):
+    model = findling.train(scenes(tmp_path / "a", [["roof"]] * 4, **shape), "dpm")
+    [sample] = findling.read_dataset(scenes(tmp_path / "b", [["roof"]], seed=1, **shape))
+    assert iou(model.detect(sample.path, 0).boxes[:1], sample.boxes) > 0.5
+
+
+def test_the_paper_preset(tmp_path, unseen_roofs):
+    labels = scenes(tmp_path, [["roof"]] * 6 + [[]] * 3, sides=(60, 75))
+    model = findling.train(labels, "dpm", preset="paper", components=1, c=0.02)
+    [kind] = model.detector.kinds
+    assert (len(kind.grammar.components), model.detector.pyramid.interval) == (2, 10)
+    assert [weights.shape[:2] for weights in kind.grammar.filters[1:9]] == [(6, 6)] * 8
+    assert findling.evaluate(model, scenes(tmp_path / "b", [["roof"]] * 6, 1, sides=(60, 75))).ap50 > 0.95
+
+
+def test_blood_cells(real_data):
+    folder = real_data / "few-shot/blood"
+    data = findling.read_dataset(folder / "train.json")
+    model = findling.train(findling.Dataset(data.samples[:10], data.classes), "dpm", parts=0)
+    assert findling.evaluate(model, findling.Dataset(data.samples[10:25], data.classes)).ap50 > 0.45
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"budget": 1e-4}, "too short for any model"),
+        ({"budget": -1}, "above 0"),
+        ({"part": 3}, "Did you mean 'parts'"),
+        ({"parts": "many"}, "Setting parts=many"),
+        ({"method": "dmp"}, "Did you mean 'dpm'"),
+        ({"resume": True}, "name the file"),
+    ],
+)
+def test_refusals(roofs, options, message):
+    with pytest.raises(FindlingError, match=message):
+        findling.train(roofs, **options)
+
+
+def test_labels_without_boxes_are_refused(tmp_path):
+    with pytest.raises(FindlingError, match="box"):
+        findling.train(scenes(tmp_path, [[], []]))
