@@ -58,7 +58,9 @@ def _train_class(data: Dataset, name: str) -> tuple[Any, int] | None:
     pictures, truths = [], []
     for sample in samples:
         own = sample.boxes[sample.labels == name] * zoom
-        own = geometry.from_centres(geometry.centres(own), np.sqrt(geometry.areas(own))[:, None] * shape)
+        own = geometry.from_centres(
+            geometry.centres(own), np.sqrt(geometry.areas(own))[:, None] * shape
+        )
         pictures.append(_zoomed(as_pixels(sample.path), zoom))
         truths.append([dlib.rectangle(*box) for box in (own - (0, 0, 1, 1)).astype(int).tolist()])
     while pictures:

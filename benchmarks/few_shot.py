@@ -1,7 +1,7 @@
 """Learning from 30 pictures: train on each set's `train30.json`, and score on its `test.json`.
 
-    pip install dlib-bin
-    FINDLING_DATA=... python benchmarks/few_shot.py [--budget SECONDS] [--dlib] [SET ...]
+pip install dlib-bin
+FINDLING_DATA=... python benchmarks/few_shot.py [--budget SECONDS] [--dlib] [SET ...]
 """
 
 import argparse

@@ -26,8 +26,14 @@ def measurements(folder: Path) -> Iterator[tuple[str, Run]]:
     yield "the first `detect`, which compiles", findling("detect", car, photo)
     yield "`detect`, car model, 500 x 375", median("detect", car, photo)
     yield "`detect`, car model, 1920 x 1080", median("detect", car, large)
-    yield "`train` on `blood`, which compiles the rest", findling("train", cells / "train30.json", "-o", model)
-    yield "`detect`, that model, one of its pictures", median("detect", model, min(cells.glob("images/*")))
+    yield (
+        "`train` on `blood`, which compiles the rest",
+        findling("train", cells / "train30.json", "-o", model),
+    )
+    yield (
+        "`detect`, that model, one of its pictures",
+        median("detect", model, min(cells.glob("images/*"))),
+    )
     yield "`detect`, that model, 1920 x 1080", median("detect", model, large)
 
 

@@ -71,7 +71,9 @@ def test_a_full_disk_leaves_no_broken_model(findling_command, tmp_path):
         resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))
 
     findling.train("data", parts=0)  # The compiled kernels are stored while there is room.
-    result = findling_command("train", "data", "-o", "m", "--set", "parts=0", preexec_fn=limit_files)
+    result = findling_command(
+        "train", "data", "-o", "m", "--set", "parts=0", preexec_fn=limit_files
+    )
     assert "Cannot write m:" in result.stderr.splitlines()[-1]
     assert [path.name for path in tmp_path.iterdir()] == ["data"]
 

@@ -9,7 +9,9 @@ from findling.core.modelfile import Contents
 @pytest.fixture
 def stored(tmp_path):
     path = tmp_path / "a.findling"
-    modelfile.write(path, "model", Contents({"name": "zoë"}, {"w": np.arange(600.0).reshape(2, -1).T}))
+    modelfile.write(
+        path, "model", Contents({"name": "zoë"}, {"w": np.arange(600.0).reshape(2, -1).T})
+    )
     return path
 
 

@@ -37,7 +37,10 @@ def street(real_data):
 
 
 def same(first, second):
-    return all(np.array_equal(a, b) for a, b in zip(vars(first).values(), vars(second).values(), strict=True))
+    return all(
+        np.array_equal(a, b)
+        for a, b in zip(vars(first).values(), vars(second).values(), strict=True)
+    )
 
 
 def test_the_threshold_only_filters(car, street):

@@ -44,7 +44,9 @@ def test_products_of_bytes(seed, count, cols):
     examples = random_examples(star, count, random)
     weights, shares = random.normal(size=len(star.weights)), random.normal(size=count)
     np.testing.assert_allclose(examples.scores(weights), as_matrix(examples) @ weights, atol=1e-4)
-    np.testing.assert_allclose(examples.weighted_sum(shares), shares @ as_matrix(examples), atol=1e-4)
+    np.testing.assert_allclose(
+        examples.weighted_sum(shares), shares @ as_matrix(examples), atol=1e-4
+    )
 
 
 @pytest.mark.parametrize("sharpness", [0, 5])

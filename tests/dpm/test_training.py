@@ -67,7 +67,9 @@ def test_resuming_gives_the_same_model(model, roofs, tmp_path, monkeypatch):
     with pytest.raises(FindlingError, match="the data changed"):
         findling.train(scenes(tmp_path, [["roof"]] * 6, seed=2), "dpm", **options)
     shares = []
-    resumed = findling.train(roofs, "dpm", progress=lambda _, done, __: shares.append(done), **options)
+    resumed = findling.train(
+        roofs, "dpm", progress=lambda _, done, __: shares.append(done), **options
+    )
     assert min(shares) > 0.4
     np.testing.assert_array_equal(weights(resumed), weights(model))
 
@@ -92,7 +94,9 @@ def test_objects_that_face_both_ways_get_a_mirrored_pair(tmp_path):
 
 
 def test_unlabelled_objects_are_not_learned_as_background(tmp_path, unseen_roofs):
-    labels = scenes(tmp_path, [["roof"] * 2] * 8, rename=lambda place, name: None if place else name)
+    labels = scenes(
+        tmp_path, [["roof"] * 2] * 8, rename=lambda place, name: None if place else name
+    )
     assert counted_right(findling.train(labels, "dpm"), unseen_roofs) == 1
 
 
@@ -124,7 +128,10 @@ def test_the_paper_preset(tmp_path, unseen_roofs):
     [kind] = model.detector.kinds
     assert (len(kind.grammar.components), model.detector.pyramid.interval) == (2, 10)
     assert [weights.shape[:2] for weights in kind.grammar.filters[1:9]] == [(6, 6)] * 8
-    assert findling.evaluate(model, scenes(tmp_path / "b", [["roof"]] * 6, 1, sides=(60, 75))).ap50 > 0.95
+    assert (
+        findling.evaluate(model, scenes(tmp_path / "b", [["roof"]] * 6, 1, sides=(60, 75))).ap50
+        > 0.95
+    )
 
 
 def test_blood_cells(real_data):

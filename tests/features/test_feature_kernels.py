@@ -10,7 +10,6 @@ from findling.features.fourier import COMPLEX, POINTS, fft16
 from findling.features.hog import hog, mirror
 from findling.features.resample import resample, resize, sample_windows, to_planes
 
-
 seeds = st.integers(0, 1000)
 
 

@@ -25,8 +25,8 @@ class Settings(BaseModel):
             return cls.model_validate(values)
         except ValidationError as error:
             problem = error.errors()[0]
-            key = problem["loc"][0]
-            raise FindlingError(f"Setting {key}={problem['input']}: {problem['msg']}.") from error
+            given = f"{problem['loc'][0]}={problem['input']}"
+            raise FindlingError(f"Setting {given}: {problem['msg']}.") from error
 
 
 def gather(config: Path | None, assignments: Iterable[str] = ()) -> dict[str, object]:

@@ -41,7 +41,7 @@ def _sweep(
     most_covered: float,
     kept: Flags,
 ) -> None:
-    """`heads` starts, for each square, a linked list in `entries` of the survivors that touch it."""
+    """For each square, `heads` starts a linked list in `entries` of the survivors on it."""
     used = 0
     for box in range(len(boxes)):
         left, top, right, bottom = squares[box]

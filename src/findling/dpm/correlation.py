@@ -72,11 +72,11 @@ def prepare_bank(filters: Sequence[Floats]) -> Bank:
 
     basis = np.kron(waves(rows), waves(cols))
     cells = pieces.reshape(groups, LANES, rows * cols, CHANNELS).transpose(0, 2, 3, 1)
-    cells = cells.reshape(groups, rows * cols, -1)
+    columns = cells.reshape(groups, rows * cols, -1)
     shape = (groups, _FREQUENCIES, CHANNELS, 2, LANES)
     spectra = aligned(int(np.prod(shape))).reshape(shape)
     for half, values in enumerate((basis.real, basis.imag)):
-        spectra[..., half, :] = (values.astype(np.float32) @ cells).reshape(*shape[:3], LANES)
+        spectra[..., half, :] = (values.astype(np.float32) @ columns).reshape(*shape[:3], LANES)
     return Bank(spectra, np.add(corners, (0, rows - 1, cols - 1)), rows, cols)
 
 

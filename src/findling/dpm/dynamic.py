@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from findling.core.arrays import Floats, Ints
+from findling.core.arrays import Floats, Index, Ints
 from findling.dpm.grammar import REACH
 from findling.dpm.network import BEST, SUM, Tables
 from findling.runtime.jit import inline, kernel, subroutine
@@ -54,7 +54,7 @@ def apply_rules(maps: Maps, octave: int, tables: Tables, biases: Floats) -> None
 
 
 @inline
-def follow(tables: Tables, link: int, y: int, x: int) -> tuple[int, int]:
+def follow(tables: Tables, link: int, y: Index, x: Index) -> tuple[int, int]:
     """The anchor in a child's map of its parent's position. Both count from their padding."""
     step = 1 << tables.links[link, 3]
     return (
@@ -90,8 +90,14 @@ def _sum_children(
     for link in links:
         finer, stride = octave - tables.links[link, 3], 1 << tables.links[link, 3]
         y, x = follow(tables, link, np.intp(0), np.intp(0))
-        top, bottom = max(top, -(y // stride)), min(bottom, -((y - maps.shapes[finer, 0]) // stride))
-        left, right = max(left, -(x // stride)), min(right, -((x - maps.shapes[finer, 1]) // stride))
+        top, bottom = (
+            max(top, -(y // stride)),
+            min(bottom, -((y - maps.shapes[finer, 0]) // stride)),
+        )
+        left, right = (
+            max(left, -(x // stride)),
+            min(right, -((x - maps.shapes[finer, 1]) // stride)),
+        )
     if left >= right:
         bottom = top
     _reset(maps, octave, node, top, bottom, left, right, bias)

@@ -1,4 +1,4 @@
-"""What `workflow` needs of this method. Training is imported late, so that detection starts fast."""
+"""What `workflow` needs of this method. Training is imported late: detection must start fast."""
 
 from collections.abc import Mapping
 from typing import TYPE_CHECKING

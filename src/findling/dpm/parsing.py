@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from findling.core.arrays import Floats, Ints
+from findling.core.arrays import Floats, Index, Ints
 from findling.dpm.dynamic import ABSENT, Maps, follow
 from findling.dpm.grammar import REACH
 from findling.dpm.network import BEST, FILTER, Tables
@@ -66,8 +66,8 @@ def parse(maps: Maps, tables: Tables, places: Ints, most_leaves: int) -> tuple[F
         node, octave, y, x = places[index]
         places[index, NODE] = node = _best_rule(maps, tables, node, octave, y, x)
         scores[index] = maps.scores[_index(maps, node, octave, y, x)]
-        dy = dx = found = np.intp(0)
-        _set(pending[0], node, octave, y, x, dy, dx)
+        found = 0
+        _set(pending[0], node, octave, y, x, np.intp(0), np.intp(0))
         waiting = 1
         while waiting:
             waiting -= 1
@@ -81,7 +81,9 @@ def parse(maps: Maps, tables: Tables, places: Ints, most_leaves: int) -> tuple[F
                 anchor_y, anchor_x = follow(tables, link, y, x)
                 at = _index(maps, child, finer, anchor_y, anchor_x)
                 reach = REACH * tables.links[link, 4]
-                dy, dx = _best_move(maps.scores, at, maps.shapes[finer, 2], reach, tables.costs[link])
+                dy, dx = _best_move(
+                    maps.scores, at, maps.shapes[finer, 2], reach, tables.costs[link]
+                )
                 _set(pending[waiting], child, finer, anchor_y - dy, anchor_x - dx, dy, dx)
                 waiting += 1
     return scores, leaves
@@ -94,7 +96,7 @@ def _index(maps: Maps, node: int, octave: int, y: int, x: int) -> int:
 
 
 @inline
-def _set(leaf: Ints, node: int, octave: int, y: int, x: int, dy: int, dx: int) -> None:
+def _set(leaf: Ints, node: int, octave: int, y: int, x: int, dy: Index, dx: Index) -> None:
     leaf[NODE], leaf[LEVEL], leaf[Y], leaf[X], leaf[DY], leaf[DX] = node, octave, y, x, dy, dx
 
 

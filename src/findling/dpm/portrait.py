@@ -78,7 +78,9 @@ def _card(title: str, pieces: Sequence[_Piece]) -> Image.Image:
         pen.text((x, _CAPTION + height + 2), caption, font=font)
         pen.rectangle((x, _CAPTION, x + width - 1, _CAPTION + height - 1), 40)
         for piece, drawing in drawings:
-            ImageDraw.Draw(drawing).rectangle((0, 0, drawing.width - 1, drawing.height - 1), None, 160)
+            ImageDraw.Draw(drawing).rectangle(
+                (0, 0, drawing.width - 1, drawing.height - 1), None, 160
+            )
             card.paste(drawing, (x + piece.x - left, _CAPTION + piece.y - top))
     return card
 

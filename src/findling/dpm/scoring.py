@@ -51,7 +51,7 @@ class _Plan(NamedTuple):
 
     biases: Floats
     needed: Flags
-    filters: list[Ints]
+    filters: Sequence[Ints]
     banks: list[Bank | None]
 
 

@@ -10,7 +10,7 @@ from findling.features.pyramid import Pyramid
 
 
 def pack(detector: PartDetector) -> Contents:
-    arrays = {}
+    arrays: dict[str, Any] = {}
     kinds = []
     for index, kind in enumerate(detector.kinds):
         grammar = kind.grammar

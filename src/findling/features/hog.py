@@ -7,8 +7,9 @@ is 0 inside the picture and 1 in the padding around it.
 from itertools import pairwise
 
 import numpy as np
+from numpy.typing import NDArray
 
-from findling.core.arrays import Bytes, Floats
+from findling.core.arrays import Bytes, Floats, Number
 from findling.runtime.jit import inline, kernel, subroutine
 from findling.runtime.simd import (
     LANES,
@@ -42,7 +43,7 @@ def hog(planes: Floats, cell: int) -> Floats:
     return cell_features(*gradients(planes), cell)
 
 
-def mirror(features: Floats) -> Floats:
+def mirror(features: NDArray[Number]) -> NDArray[Number]:
     """The (..., rows, cols, 32) features, or filter, of the picture flipped left to right."""
     return np.ascontiguousarray(features[..., ::-1, _MIRRORED])
 

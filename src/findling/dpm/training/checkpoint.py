@@ -1,6 +1,7 @@
 """The state of training as the header and arrays of a checkpoint file."""
 
 from dataclasses import fields, replace
+from typing import Any
 
 from findling.core.modelfile import Contents
 from findling.dpm.training.classroom import State
@@ -9,7 +10,7 @@ from findling.dpm.training.mixture import Star
 
 
 def pack(steps_done: int, state: State) -> Contents:
-    arrays = {}
+    arrays: dict[str, Any] = {}
     pupils = []
     for index, pupil in enumerate(state.pupils):
         stars = pupil.mixture.stars
@@ -30,7 +31,9 @@ def unpack(contents: Contents, start: State) -> tuple[int, State]:
         stars, cache = [], []
         for number, (rows, cols, part_side) in enumerate(stored["stars"]):
             at = f"{index}.{number}"
-            stars.append(Star(rows, cols, part_side, arrays[f"{at}.anchors"], arrays[f"{at}.weights"]))
+            stars.append(
+                Star(rows, cols, part_side, arrays[f"{at}.anchors"], arrays[f"{at}.weights"])
+            )
             cache.append(Examples(*(arrays[f"{at}.{field.name}"] for field in fields(Examples))))
         mixture = replace(pupil.mixture, stars=tuple(stars), mirroring=stored["mirroring"])
         pupils.append(replace(pupil, mixture=mixture, cache=tuple(cache), views=stored["views"]))

@@ -36,12 +36,16 @@ def choose_mirroring(pupil: Pupil, wanted: Mirroring | None, random: np.random.G
     return replace(pupil, mixture=replace(pupil.mixture, mirroring=mirroring), cache=tuple(cache))
 
 
-def _evident_mirroring(stars: list[tuple[Examples, Star]], random: np.random.Generator) -> Mirroring:
+def _evident_mirroring(
+    stars: list[tuple[Examples, Star]], random: np.random.Generator
+) -> Mirroring:
     """Each box is compared with the others of its star: as they are, and turned one way."""
     as_they_are, one_way = [], []
     for examples, star in stars:
         keys = examples.keys[examples.positive]
-        lopsided = _lopsidedness(examples, star)[np.unique(keys, return_index=True)[1]][:_MOST_COMPARED]
+        lopsided = _lopsidedness(examples, star)[np.unique(keys, return_index=True)[1]][
+            :_MOST_COMPARED
+        ]
         if len(lopsided) > 1:
             lopsided /= np.linalg.norm(lopsided, axis=1, keepdims=True).clip(min=1e-9)
             likeness = (lopsided @ lopsided.T - np.eye(len(lopsided))) / (len(lopsided) - 1)
@@ -49,7 +53,14 @@ def _evident_mirroring(stars: list[tuple[Examples, Star]], random: np.random.Gen
             as_they_are += likeness.sum(axis=1).tolist()
             one_way += (signs * (likeness @ signs)).tolist()
     import os
-    if os.environ.get("DBG") and one_way: print(len(one_way), np.mean(np.array(as_they_are) > 0).round(2), np.mean(as_they_are).round(3), np.mean(one_way).round(3))
+
+    if os.environ.get("DBG") and one_way:
+        print(
+            len(one_way),
+            np.mean(np.array(as_they_are) > 0).round(2),
+            np.mean(as_they_are).round(3),
+            np.mean(one_way).round(3),
+        )
     if (
         len(as_they_are) >= _FEWEST_FOR_ONE_WAY
         and np.mean(np.array(as_they_are) > 0) >= _ONE_WAY_SHARE

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from findling.core.arrays import Doubles, Flags, Floats, Ints
+from findling.core.arrays import Doubles, Flags, Floats, Ints, Reals
 from findling.dpm.dynamic import ABSENT, Maps
 from findling.dpm.parsing import LEVEL, NODE, X, Y
 from findling.runtime.jit import kernel
@@ -20,7 +20,7 @@ def best_placements(
     cell_sizes: Doubles,
     padding: tuple[int, int],
     picture_size: tuple[int, int],
-    boxes: Doubles,
+    boxes: Reals,
     allowed: Flags,
     iou_reward: float,
 ) -> tuple[Ints, Doubles]:
@@ -46,16 +46,22 @@ def best_placements(
                 if origin == ABSENT or not allowed[box, index] or wide * tall < area / 4:
                     continue
                 first_y, first_x = int((y1 - tall) / cell), int((x1 - wide) / cell)
-                for y in range(max(first_y + padding[0], 0), min(int(y2 / cell) + padding[0] + 1, rows)):
+                for y in range(
+                    max(first_y + padding[0], 0), min(int(y2 / cell) + padding[0] + 1, rows)
+                ):
                     top = (y - padding[0]) * cell
                     top, bottom = max(top, -margin), min(top + tall, height + margin)
-                    for x in range(max(first_x + padding[1], 0), min(int(x2 / cell) + padding[1] + 1, cols)):
+                    for x in range(
+                        max(first_x + padding[1], 0), min(int(x2 / cell) + padding[1] + 1, cols)
+                    ):
                         left = (x - padding[1]) * cell
                         left, right = max(left, -margin), min(left + wide, width + margin)
                         shared = max(min(right, x2) - max(left, x1), 0.0) * max(
                             min(bottom, y2) - max(top, y1), 0.0
                         )
-                        iou = shared / (area + max((right - left) * (bottom - top), shared) - shared)
+                        iou = shared / (
+                            area + max((right - left) * (bottom - top), shared) - shared
+                        )
                         merit = maps.scores[origin + y * step + x] + iou_reward * iou
                         merit += _IOU_FIRST * min(iou - GOOD_IOU, 0.0)
                         if merit > merits[box]:

@@ -1,7 +1,7 @@
 """Choosing components, windows and zoom from the shapes and sizes of the boxes."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,6 +16,7 @@ _SIDES = (5.0, 8.0)  # The square root of a root filter's cells, from small obje
 _FEWEST_CELLS = 2
 _LONGEST = 24
 _MOST_ZOOM = 2.0
+_FINEST_CELL = 2.0  # In pixels, where even the typical object is too small for that zoom.
 _MOST_COMPONENTS = 3
 _BOXES_A_COMPONENT = 4
 _ASPECT_SPREAD = 0.2
@@ -27,7 +28,7 @@ def box_sizes(data: Dataset) -> list[Doubles]:
     """For each class, the width and height of its clear boxes."""
     boxes = np.concatenate([sample.boxes[sample.clear] for sample in data])
     labels = np.concatenate([sample.labels[sample.clear] for sample in data])
-    return [geometry.sizes(boxes[labels == name]) for name in data.classes]
+    return [geometry.sizes(boxes[labels == name]).astype(float) for name in data.classes]
 
 
 def aspect_groups(sizes: Doubles, count: int) -> Ints:
@@ -68,32 +69,41 @@ def fitted_mixtures(
     sizes: Sequence[Doubles], groups: Sequence[Ints], smallest: float | None
 ) -> tuple[list[Mixture], float]:
     """A blank mixture for each class's boxes, and the zoom that the finest of them needs."""
-    mixtures, cells = [], []
-    for class_sizes, class_groups in zip(sizes, groups, strict=True):
-        extents, aspects = np.sqrt(class_sizes.prod(axis=1)), class_sizes[:, 1] / class_sizes[:, 0]
-        least, small, middle, most = np.quantile(extents, [0, 0.1, 0.5, 1])
-        small = min(0.9 * small, _SMALLER * middle)
-        if smallest is not None:
-            least, small = min(least, smallest), smallest
-        side = float(np.clip(small / CELL, *_SIDES))
-        # Enlarging costs time, so it serves the small objects but not the very smallest.
-        cell = max(min(small / side, max(_SMALLER * least / side, CELL)), CELL / _MOST_ZOOM)
-        cell = min(cell, max(middle / side, 2.0))
-        cell = cell if smallest is None else smallest / side
-        stars = [
-            _star(side, np.exp(np.median(np.log(aspects[class_groups == group]))))
-            for group in range(class_groups.max() + 1)
-        ]
-        usual = np.log2(np.array([least / 1.1, most * 1.1]) / side)
-        finest = np.log2(min(cell, _SMALLER * least / side))
-        mixtures.append(Mixture(tuple(stars), "pairs", finest, tuple(usual)))
-        cells.append(cell)
-    zoom = CELL / min(cells)
-    first = float(np.log2(CELL / 2 / zoom))
-    return [
-        replace(m, finest=max(m.finest - first, 1.0), usual=(m.usual[0] - first, m.usual[1] - first))
-        for m in mixtures
-    ], zoom
+    scales = [_scale(np.sqrt(own.prod(axis=1)), smallest) for own in sizes]
+    finest_cell = min(scale.cell for scale in scales)
+    mixtures = []
+    for own, own_groups, scale in zip(sizes, groups, scales, strict=True):
+        aspects = np.log(own[:, 1] / own[:, 0])
+        stars = tuple(
+            _star(scale.side, np.exp(np.median(aspects[own_groups == group])))
+            for group in range(own_groups.max() + 1)
+        )
+        # The first octave is only for parts, so a root on the finest cells is at octave 1.
+        extents = np.array([_SMALLER * scale.least, scale.least / 1.1, scale.most * 1.1])
+        start, low, high = (1 + np.log2(extents / scale.side / finest_cell)).tolist()
+        start = max(min(start, 1 + np.log2(scale.cell / finest_cell)), 1.0)
+        mixtures.append(Mixture(stars, "pairs", start, (low, high)))
+    return mixtures, CELL / finest_cell
+
+
+class _Scale(NamedTuple):
+    """A root's side in cells, and in pixels its finest cell and the range of the objects."""
+
+    side: float
+    cell: float
+    least: float
+    most: float
+
+
+def _scale(extents: Doubles, smallest: float | None) -> _Scale:
+    least, small, middle, most = np.quantile(extents, [0, 0.1, 0.5, 1]).tolist()
+    small = smallest or min(0.9 * small, _SMALLER * middle)
+    side = float(np.clip(small / CELL, *_SIDES))
+    if smallest:
+        return _Scale(side, smallest / side, min(least, smallest), most)
+    # Enlarging costs time, so it serves the small objects but not the very smallest.
+    cell = max(min(small / side, max(_SMALLER * least / side, CELL)), CELL / _MOST_ZOOM)
+    return _Scale(side, min(cell, max(middle / side, _FINEST_CELL)), least, most)
 
 
 def _star(side: float, aspect: float) -> Star:

@@ -52,7 +52,9 @@ class Miner:
 
     def __call__(self, view: View) -> list[list[Examples]]:
         """Examples for each class and star."""
-        chains = [self._pyramid.chain(view.planes, first) for first in range(self._pyramid.interval)]
+        chains = [
+            self._pyramid.chain(view.planes, first) for first in range(self._pyramid.interval)
+        ]
         found = []
         for scorer, pupils in self._batches:
             hunts = [
@@ -153,8 +155,10 @@ class _Hunt:
             gather(chains[first][octave - 1], corners[row, 1:], pieces[row])
 
         positive = owners >= 0
-        boxes = np.concatenate([np.stack([windows] * 2, axis=1), self._scorer.boxes(leaves)], axis=1)
-        on_object = (geometry.iou(windows, view.boxes) > _ON_AN_OBJECT_IOU).any(axis=1)
+        boxes = np.concatenate(
+            [np.stack([windows] * 2, axis=1), self._scorer.boxes(leaves)], axis=1
+        )
+        on_object = geometry.iou(windows, view.boxes).max(axis=1, initial=0) > _ON_AN_OBJECT_IOU
         boxes[positive, 0] = view.boxes[owners[positive]]
         dy, dx = leaves[:, 1:, DY], leaves[:, 1:, DX] * (1 - 2 * mirrored[:, None])
         roots[mirrored], pieces[mirrored] = mirror(roots[mirrored]), mirror(pieces[mirrored])

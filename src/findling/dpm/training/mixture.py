@@ -61,7 +61,8 @@ class Mixture:
     Attributes:
         finest: where roots start.
         usual: the range of the training objects, beyond which a star learns a penalty. Without
-            it, a star with parts learns the original's two terms: for the first octave and for the rest.
+            it, a star with parts learns the original's two terms: for the first octave and for
+            the rest.
     """
 
     stars: tuple[Star, ...]
@@ -80,8 +81,7 @@ class Mixture:
 
     def size_terms(self, octaves: Doubles) -> Doubles:
         if self.usual is None:
-            learned = float(self.has_parts)
-            return np.column_stack([octaves < 2, octaves >= 2]) * learned
+            return (np.column_stack([octaves < 2, octaves >= 2]) & self.has_parts).astype(float)
         return -np.column_stack([self.usual[0] - octaves, octaves - self.usual[1]]).clip(0, 1)
 
     def with_weights(self, weights: list[Doubles]) -> Self:
@@ -113,5 +113,8 @@ class Mixture:
                 components.append(Structure(tuple(children), tuple(bias.tolist()), window))
         # Parts use up the padding twice as fast, so half of a window can leave the picture.
         share = 1 if self.has_parts or self.usual is None else 2
-        padding = (max(s.rows for s in self.stars) // share, max(s.cols for s in self.stars) // share)
+        padding = (
+            max(s.rows for s in self.stars) // share,
+            max(s.cols for s in self.stars) // share,
+        )
         return Grammar(tuple(filters), tuple(moves), tuple(components), padding)

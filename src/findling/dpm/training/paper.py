@@ -86,7 +86,10 @@ class PaperSchedule:
             make_kind(pupil, np.array([1, mean - bar]), interval)
             for pupil, bar in zip(state.pupils, bars, strict=True)
         )
-        pyramid, rivals = Pyramid(interval=interval, zoom=self._zoom), rival_overlap(self._data.samples)
+        pyramid, rivals = (
+            Pyramid(interval=interval, zoom=self._zoom),
+            rival_overlap(self._data.samples),
+        )
         return PartDetector(kinds, pyramid, float(logistic(mean)), rival_iou=rivals)
 
     def _seed(self, state: State) -> State:
@@ -105,7 +108,10 @@ class PaperSchedule:
         objective = self._objective if stage.merged else replace(self._objective, sharpness=0)
         pupils: Sequence[Pupil] = state.pupils
         if first and not stage.final:
-            random, parts = np.random.default_rng(self._job.seed), self._settings.parts * stage.parts
+            random, parts = (
+                np.random.default_rng(self._job.seed),
+                self._settings.parts * stage.parts,
+            )
             pupils = [pupil.given_parts(parts, _PART_SIDE, random) for pupil in pupils]
         if not stage.final:
             before, pupils = pupils, self._relabel(pupils, stage.merged)
@@ -123,7 +129,9 @@ class PaperSchedule:
             pupils = [self._shrunk(pupil) for pupil in self.room.fit(pupils, objective)]
             if not self._job.must_stop():
                 pairs = zip(state.pupils, pupils, strict=True)
-                state = State(tuple(new if new.has_both_signs else old for old, new in pairs), cursor)
+                state = State(
+                    tuple(new if new.has_both_signs else old for old, new in pairs), cursor
+                )
         return state
 
     def _relabel(self, pupils: Sequence[Pupil], merged: bool) -> list[Pupil]:
@@ -178,5 +186,7 @@ def _values(pupils: Sequence[Pupil], objective: Objective) -> Doubles:
 
 
 def _positive_losses(pupils: Sequence[Pupil], objective: Objective) -> Doubles:
-    losses = (Problem(p.mixture, p.cache, objective).losses(p.weights)[0][p.positive] for p in pupils)
+    losses = (
+        Problem(p.mixture, p.cache, objective).losses(p.weights)[0][p.positive] for p in pupils
+    )
     return np.array([loss.sum() for loss in losses])

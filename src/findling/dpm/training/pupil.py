@@ -62,8 +62,7 @@ class Pupil:
         own = view.labels == self.name
         near = geometry.iou(windows, view.boxes[own]) > _MISS_IOU
         within = geometry.coverage(windows, view.boxes[own & ~view.clear]) > _HALF
-        missed: Flags = ~(near.any(axis=1) | within.any(axis=1))
-        return missed
+        return np.asarray(~np.hstack([near, within]).any(axis=1))
 
     def scores(self) -> Doubles:
         """Of the cache's rows, star after star."""

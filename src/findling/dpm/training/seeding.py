@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 from findling.core import boxes as geometry
-from findling.core.arrays import Bytes, Doubles, Floats, Ints
+from findling.core.arrays import Bytes, Floats, Ints, Reals
 from findling.dpm.training.classroom import Classroom, Finds, extend
 from findling.dpm.training.examples import Examples, gather, to_bytes
 from findling.dpm.training.mixture import SIZE_TERMS, Star
@@ -48,7 +48,9 @@ def _first_examples(
             positives = _warped(view, own, star, pyramid.cell)
             count = negatives * pupil.mines(view.labels)
             windows = _random_windows(view, level, cell, star, count, random)
-            found[-1].append(Examples.join([positives, windows[pupil.misses(view, windows.boxes[:, 1])]]))
+            found[-1].append(
+                Examples.join([positives, windows[pupil.misses(view, windows.boxes[:, 1])]])
+            )
     return found
 
 
@@ -67,24 +69,24 @@ def _warped(view: View, rows: Ints, star: Star, cell: int) -> Examples:
 def _random_windows(
     view: View, level: Floats, cell: float, star: Star, count: int, random: np.random.Generator
 ) -> Examples:
-    room = np.subtract(level.shape[:2], (star.rows - 1, star.cols - 1))
-    # One in a few reaches out of the picture, so that even a close-up has negatives.
-    margins = random.random((count, 1)) < _OVERHANGING if room.min() > 0 else np.ones((count, 1), bool)
-    margins = margins * np.array([star.rows, star.cols])
+    shape = np.array([star.rows, star.cols])
+    room = level.shape[:2] - shape + 1
+    # Some reach out of the picture, so that even a close-up has negatives.
+    margins = shape * ((random.random((count, 1)) < _OVERHANGING) | (room.min() <= 0))
     corners = random.integers(-margins, np.maximum(room + margins, 1))
     cells = np.empty((count, star.rows, star.cols, CHANNELS), np.uint8)
     gather(level, corners.astype(np.int32), cells)
-    boxes = (np.hstack([corners, corners + (star.rows, star.cols)])[:, [1, 0, 3, 2]] + 1) * cell
+    boxes = (np.hstack([corners, corners + shape])[:, [1, 0, 3, 2]] + 1) * cell
     return _examples(view, star, cells, boxes, False, random.integers(2**61, size=count))
 
 
 def _examples(
-    view: View, star: Star, cells: Bytes, boxes: Doubles, positive: bool, keys: Ints
+    view: View, star: Star, cells: Bytes, boxes: Reals, positive: bool, keys: Ints
 ) -> Examples:
     count = len(boxes)
     return Examples(
         cells.reshape(count, star.filter_length),
-        np.tile(np.float32([0] * SIZE_TERMS + [1]), (count, 1)),
+        np.tile(np.array([0] * SIZE_TERMS + [1], np.float32), (count, 1)),
         np.full(count, positive),
         np.zeros(count, bool),
         keys,

@@ -86,7 +86,9 @@ class Problem:
     def solve(self, must_stop: Callable[[], bool] = lambda: False) -> Mixture:
         """The best weights, starting from the mixture's own."""
         # HOG vectors have a large mean. Measuring the bias there evens out the curvature.
-        means = [rows.weighted_sum(np.full(len(rows), 1 / max(len(rows), 1))) for rows in self._cache]
+        means = [
+            rows.weighted_sum(np.full(len(rows), 1 / max(len(rows), 1))) for rows in self._cache
+        ]
         for mean in means:
             mean[-1] = 0
 
@@ -99,11 +101,11 @@ class Problem:
             pairs = zip(gradient, means, strict=True)
             return value, np.concatenate([slope - slope[-1] * mean for slope, mean in pairs])
 
-        def check(_: Doubles) -> None:
+        def check(_: object, /) -> None:
             if must_stop():
                 raise StopIteration
 
-        result = minimize(
+        result = minimize(  # type: ignore[call-overload]  # The stubs lack `jac=True` with bounds.
             centred_value,
             np.concatenate(shifted([star.weights for star in self._mixture.stars], +1)),
             jac=True,

@@ -16,7 +16,9 @@ _FINISHING = 0.1  # Its share of the work.
 
 
 def train(data: Dataset, settings: DpmSettings, job: Job) -> PartDetector:
-    schedule = (PaperSchedule if settings.preset == "paper" else DefaultSchedule)(data, settings, job)
+    schedule = (PaperSchedule if settings.preset == "paper" else DefaultSchedule)(
+        data, settings, job
+    )
     steps = list(schedule.steps())
     done, state = 0, schedule.start
     if saved := job.saved():

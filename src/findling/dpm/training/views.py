@@ -8,7 +8,7 @@ import numpy as np
 from PIL import Image
 
 from findling.core import boxes as geometry
-from findling.core.arrays import Doubles, Flags, Floats, Ints, Names, Pixels
+from findling.core.arrays import Doubles, Flags, Floats, Ints, Names, Pixels, Reals
 from findling.data.dataset import Sample
 from findling.features.resample import sample_windows, to_planes
 from findling.media.pictures import as_pixels
@@ -34,7 +34,7 @@ class View:
 
     key: int
     planes: Floats
-    boxes: Doubles
+    boxes: Reals
     labels: Names
     clear: Flags
     crowd: Flags
@@ -42,12 +42,12 @@ class View:
     mirrored: bool
     fold: int | None
 
-    def folds(self, boxes: Floats) -> Ints:
-        """Pictures stay whole in cross-validation, unless they are too few: then it goes by strips."""
+    def folds(self, boxes: Reals) -> Ints:
+        """Cross-validation goes by whole pictures or, where those are too few, by strips."""
         if self.fold is not None:
             return np.full(len(boxes), self.fold)
         across = geometry.centres(boxes)[:, 0] / self.planes.shape[2]
-        strips = (1 - across if self.mirrored else across) * FOLDS
+        strips: Reals = (1 - across if self.mirrored else across) * FOLDS
         return strips.astype(np.int64).clip(0, FOLDS - 1)
 
 
