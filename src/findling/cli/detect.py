@@ -42,8 +42,7 @@ def detect(
         crops: A folder for a small picture of each object.
     """
     options.limit_threads(threads)
-    from contextlib import nullcontext as showing_progress
-
+    from findling.cli.progress import showing_progress
     from findling.data.writing import LabelOutput
     from findling.media.sources import is_camera
     from findling.media.video import is_footage

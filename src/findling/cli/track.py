@@ -60,8 +60,7 @@ def track(
         summary: A JSON file for the counts, scores and curves.
     """
     options.limit_threads(threads)
-    from contextlib import nullcontext as showing_progress
-
+    from findling.cli.progress import showing_progress
     from findling.core.settings import gather
     from findling.runtime.job import Job
     from findling.workflow.model import load

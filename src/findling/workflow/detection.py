@@ -17,7 +17,7 @@ from findling.core.arrays import Pixels
 from findling.core.boxes import clip
 from findling.core.detections import Detections
 from findling.core.errors import FindlingError
-from findling.core.outputs import replacing
+from findling.core.outputs import save_picture
 from findling.data.results import Result
 from findling.data.spreadsheet import counting
 from findling.media.pictures import Picture, as_pixels
@@ -30,8 +30,6 @@ from findling.workflow.model import Model
 from findling.workflow.playback import Span, Turn, play
 
 log = logging.getLogger(__name__)
-
-_JPEG_QUALITY = 92
 
 
 class Shot(NamedTuple):
@@ -158,7 +156,7 @@ def _search(
         if shot.footage:
             drawing = np.asarray(image)
         else:
-            _save(image, drawing_path(destinations.drawings, shot.source))
+            save_picture(image, drawing_path(destinations.drawings, shot.source))
     if destinations.crops:
         _save_crops(pixels, found, shot, destinations.crops)
     result = Result(shot.source, shot.frame, pixels.shape[1], pixels.shape[0], found)
@@ -180,9 +178,6 @@ def _save_crops(pixels: Pixels, found: Detections, shot: Shot, folder: Path) -> 
     for number, ((x1, y1, x2, y2), label) in enumerate(zip(boxes, found.labels, strict=True), 1):
         crop = pixels[int(y1) : math.ceil(y2), int(x1) : math.ceil(x2)]
         if crop.size:
-            _save(Image.fromarray(crop), crop_path(folder, shot.source, frame, number, label))
-
-
-def _save(image: Image.Image, path: Path) -> None:
-    with replacing(path) as draft:
-        image.save(draft, quality=_JPEG_QUALITY)
+            save_picture(
+                Image.fromarray(crop), crop_path(folder, shot.source, frame, number, label)
+            )

@@ -7,7 +7,7 @@ from typing import Protocol
 
 import numpy as np
 
-from findling.core.boxes import centres
+from findling.core.boxes import areas, centres
 from findling.core.detections import Detections
 from findling.core.errors import FindlingError
 from findling.data.spreadsheet import from_text
@@ -50,7 +50,7 @@ class FileFinder:
         self._path, self._name = path, footage.name
         table = read_table(path)
         found = _of_footage(table, table_tracks(table), footage)
-        found = found[~found.lost]
+        found = found[~found.lost & (areas(found.boxes) > 0)]
         looked = np.unique(found.frames)
         if lowest is not None:
             found = found[found.scores >= lowest]

@@ -79,5 +79,8 @@ class Association:
 
 def _fits(targets: Sequence[Target], shapes: Doubles, noises: Doubles, labels: Names) -> Doubles:
     fits = np.array([target.motion.fits(shapes, noises) for target in targets])
+    for row, target in enumerate(targets):
+        if target.carried:  # Its correlation tracker is as likely to be right as wrong.
+            fits[row] = np.logaddexp(fits[row], target.carried.fits(shapes, noises)) - np.log(2)
     other_class = np.array([target.label for target in targets])[:, None] != labels
     return np.where(other_class, fits + _OTHER_CLASS, fits)

@@ -21,6 +21,10 @@ class Carriers:
         """Start again from these boxes. Trackers are made only if they come to be needed."""
         self._pixels, self._boxes, self._trackers = pixels.copy(), dict(boxes), {}
 
+    @property
+    def under_way(self) -> bool:
+        return bool(self._trackers)
+
     def carry(self, pixels: Pixels) -> Iterator[tuple[Target, Doubles]]:
         """The shape in this frame of each target that its tracker still holds."""
         if self._pixels is not None:

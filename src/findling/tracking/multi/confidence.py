@@ -8,15 +8,16 @@ from scipy.special import expit, logit
 from scipy.stats import rankdata
 
 from findling.core.arrays import Doubles, Reals
-from findling.core.boxes import iou
 from findling.data.tracks import Tracks
 from findling.metrics.assignment import best_pairs
+from findling.tracking.multi.motion import to_shapes
 
 # A score's log odds above the model's threshold, and the confidence that each is worth.
 _MARGINS = (-0.4, 0.0, 0.5, 1.5)
 _CONFIDENCES = (0.1, 0.55, 0.85, 0.98)
 
-_SAME_OBJECT_IOU = 0.3
+_LEAST_REACH = 0.55
+"""In box sizes. A box that has moved no farther overlaps its old self by an IoU of 0.3."""
 _MOST_BINS, _LEAST_IN_BIN = 20, 30
 
 
@@ -41,19 +42,29 @@ def by_persistence(detections: Tracks) -> Doubles:
     bins = min(len(detections) // _LEAST_IN_BIN, _MOST_BINS)
     if len(frames) < 3 or bins < 2:
         return np.ones(len(detections))
-    goes_on, came_from = np.zeros((2, len(detections)), np.bool_)
+    shapes = to_shapes(detections.boxes)
+    ahead, behind = np.full((2, len(detections)), np.inf)
     for now, then in pairwise(frames):
-        overlaps = iou(detections.boxes[now], detections.boxes[then])
-        rows, cols = best_pairs(overlaps * (overlaps > _SAME_OBJECT_IOU))
-        goes_on[now[rows]] = came_from[then[cols]] = True
-    goes_on[frames[-1]], came_from[frames[0]] = came_from[frames[-1]], goes_on[frames[0]]
+        moves = _moves(shapes[now], shapes[then])
+        rows, cols = best_pairs(1 / (_LEAST_REACH**2 + moves**2))
+        ahead[now[rows]] = behind[then[cols]] = moves[rows, cols]
+    ahead[frames[-1]], behind[frames[0]] = behind[frames[-1]], ahead[frames[0]]
 
-    ranks = rankdata(detections.scores)
+    # The best detections show how far real objects move, be they fast or the camera unsteady.
+    ranks, moves = rankdata(detections.scores), np.maximum(ahead, behind)
+    best = ranks >= np.quantile(ranks, 0.7)
+    persists = moves <= max(_LEAST_REACH, np.quantile(moves[best], 0.75, method="lower"))
     _, members, counts = np.unique(
         (ranks - 1) * bins // len(ranks), return_inverse=True, return_counts=True
     )
-    # One imagined success in each bin makes all scores equal where nothing is seen to persist.
-    shares = (np.bincount(members, goes_on & came_from) + 1) / (counts + 1)
+    shares = np.bincount(members, persists) / counts
     rising = isotonic_regression(shares, weights=counts).x
     trust = (rising / rising[-1]) ** 2
     return np.asarray(np.interp(ranks, np.bincount(members, ranks) / counts, trust))
+
+
+def _moves(first: Doubles, second: Doubles) -> Doubles:
+    """(N, M) distances between shapes, in their own sizes."""
+    changes = first[:, None] - second
+    changes[..., :2] /= np.exp((first[:, None, 2:] + second[:, 2:]) / 2)
+    return np.asarray(np.linalg.norm(changes, axis=2))

@@ -22,6 +22,7 @@ FILLED_SCORE = 0.01
 """The score of a box that no detection stands behind. A MOTChallenge 0 would mean "ignore"."""
 
 _CONFIRMATION_SECONDS = 2.0
+_LONGEST_WAIT = 60.0
 _END_CONFIDENCE = 0.3
 """A track ends at its last detection this sure, not at the strays that it caught afterwards."""
 
@@ -41,7 +42,6 @@ class Hindsight:
     def __init__(self, tracker: MultiTracker) -> None:
         self._tracker = tracker
         self._longest_gap = tracker.settings.hindsight
-        self._delay = self._longest_gap + _CONFIRMATION_SECONDS
         self._trails: dict[int, _Trail] = {}
         # The time of each frame still in mind, and how far the camera had panned by then.
         self._first = tracker.frame + 1
@@ -69,7 +69,17 @@ class Hindsight:
         return self._release(bisect_left(self._times, tracker.time - self._delay))
 
     def finish(self) -> list[Tracks]:
+        for identity, detour in self._tracker.detours().items():  # No detection will test these.
+            if trail := self._trails.get(identity):
+                trail.sightings += [sighting._replace(confidence=1.0) for sighting in detour]
         return self._release(len(self._times)) if self._times else []
+
+    @property
+    def _delay(self) -> float:
+        """Long enough for a gap to close, and for a new target to be confirmed after it."""
+        tracker = self._tracker
+        between_rounds = max(tracker.interval, tracker.time - tracker.last_round)
+        return self._longest_gap + _CONFIRMATION_SECONDS + 3 * min(between_rounds, _LONGEST_WAIT)
 
     def _release(self, end: int) -> list[Tracks]:
         times, pans = np.array(self._times), np.array(self._pans)

@@ -8,6 +8,7 @@ A *shape* is a box as `x, y, log width, log height`. Each of the four has its ow
 speed. Noise in `x` and `y` is stated in target sizes, so that near and far targets are alike.
 """
 
+import copy
 import math
 from collections.abc import Sequence
 
@@ -17,8 +18,10 @@ from findling.core.arrays import Doubles, Reals
 from findling.core.boxes import centres, from_centres, sizes
 from findling.runtime.jit import inline, kernel
 
-AGILITIES = (0.15 * 3.0 ** np.arange(5)) ** 2
+AGILITIES = (0.15 * 3.0 ** np.arange(7)) ** 2
 """For each filter, the variance that speed gains in a second, in (sizes a second) squared."""
+_USUAL_MANNERS = np.array([0.2, 0.2, 0.2, 0.2, 0.16, 0.03, 0.01])
+"""The wildest filters are for small, fast things, and must earn their weight."""
 SIZE_AGILITY = 0.05**2
 _SIZE_DRIFT = 0.05**2
 _FIRST_GROWTH_VARIANCE = 0.05**2
@@ -51,7 +54,7 @@ class Habits:
 
     def __init__(self) -> None:
         self.noise = np.full(4, 0.1**2)
-        self.manners = np.full(len(AGILITIES), 1 / len(AGILITIES))
+        self.manners = _USUAL_MANNERS.copy()
         self.pace = np.full(2, 1.5**2)
         self._lessons = 10
 
@@ -59,9 +62,8 @@ class Habits:
         """One step of online expectation-maximisation, from one frame's corrections."""
         self._lessons = min(self._lessons + 1, 100)
         self.noise += (np.mean(errors, axis=0).clip(min=_LEAST_NOISE) - self.noise) / self._lessons
-        manners = 0.97 * np.mean([motion.weights for motion in motions], axis=0) + 0.03 / len(
-            AGILITIES
-        )
+        favoured = np.mean([motion.weights for motion in motions], axis=0)
+        manners = 0.97 * favoured + 0.03 * _USUAL_MANNERS
         self.manners += (manners - self.manners) / self._lessons
         pace = np.mean([motion.speed**2 for motion in motions], axis=0)
         self.pace += (pace + _LEAST_PACE - self.pace) / self._lessons
@@ -105,6 +107,13 @@ class Motion:
     def correct(self, shape: Doubles, noise: Doubles) -> tuple[float, Doubles]:
         """Take in a sighting. Returns how much it was distrusted, and its likely squared error."""
         return _correct(self._filters, self.weights, shape, noise)
+
+    def supposing(self, shape: Doubles, noise: Doubles) -> "Motion":
+        """A copy that has taken in a sighting which may yet prove false."""
+        other = copy.copy(self)
+        other.weights, other._filters = self.weights.copy(), self._filters.copy()
+        other.correct(shape, noise)
+        return other
 
 
 @kernel

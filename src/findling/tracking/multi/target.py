@@ -83,6 +83,8 @@ class Target:
         first_sure, last_sure: the times of its first and last confident detections.
         named: when it was given a new id; for some time that may yet give way to an older one.
         sightings: those not yet handed on, which pile up while it waits to be confirmed.
+        detour: where its correlation tracker has taken it since its last detection.
+        carried: its motion if that tracker is right, for as long as the tracker holds on.
     """
 
     def __init__(self, found: Candidates, n: int, habits: Habits, frame: int, time: float) -> None:
@@ -94,8 +96,10 @@ class Target:
         self.evidence = _log_odds(found.confidences[n])
         self.look: Floats = found.looks[n].copy()
         self.score = float(found.scores[n])
-        self.sightings: deque[Sighting] = deque(maxlen=256)
-        self.sight(found.shapes[n], noise, found.confidences[n], frame, time)
+        self.sightings: deque[Sighting] = deque(maxlen=2048)
+        self.detour: list[Sighting] = []
+        self.carried: Motion | None = None
+        self._sight(found.shapes[n], noise, found.confidences[n], frame, time)
         self._look_weight = _look_weight(found, n)
         self._votes = Counter([str(found.labels[n])])
 
@@ -108,9 +112,11 @@ class Target:
     ) -> Doubles:
         """Take in a detection, `interval` after the last round. Returns its squared error."""
         noise = habits.noise * found.doubts[n]
+        if self.carried:
+            self._rejoin(found.shapes[n], noise)
         distrust, errors = self.motion.correct(found.shapes[n], noise)
         self.detected, self.score = time, float(found.scores[n])
-        self.sight(found.shapes[n], noise * distrust, found.confidences[n], frame, time)
+        self._sight(found.shapes[n], noise * distrust, found.confidences[n], frame, time)
         gain = _log_odds(found.confidences[n]) + _PERSISTENCE_BONUS
         self.evidence = min(self.evidence + gain, _MOST_EVIDENCE)
         self._votes[str(found.labels[n])] += 1
@@ -121,7 +127,25 @@ class Target:
         self.look = blend(self.look, found.looks[n], share)
         return errors / float(found.doubts[n])
 
-    def sight(
+    def carry(self, shape: Doubles, noise: Doubles, frame: int, time: float) -> None:
+        """Such sightings share their errors, so only the latest counts, and only as a guess."""
+        self.seen, self.carried = time, self.motion.supposing(shape, noise)
+        self.detour.append(Sighting(frame, shape, noise, self.carried.agility, 0.0, self.score))
+
+    def _rejoin(self, shape: Doubles, noise: Doubles) -> None:
+        """If a detection bears the detour out, keep it, with its drift spread along its length."""
+        assert self.carried
+        with_it, without = (m.fits(shape[None], noise[None]) for m in (self.carried, self.motion))
+        if with_it > without:
+            self.motion = self.carried
+            self.evidence += _PERSISTENCE_BONUS
+            *way, end = self.detour
+            drift = shape - end.shape
+            for steps, sighting in enumerate(way, 1):
+                mended = sighting.shape + drift * steps / len(self.detour)
+                self.sightings.append(sighting._replace(shape=mended))
+
+    def _sight(
         self, shape: Doubles, noise: Doubles, confidence: float, frame: int, time: float
     ) -> None:
         self.seen = time

@@ -29,7 +29,8 @@ _MISS_EVIDENCE, _FATAL_EVIDENCE = -0.5, -2.0
 _MATCH_SECONDS = 1.5
 """A target hidden for longer can only be recognised in a newcomer, not in one stray detection."""
 _EXIT_SECONDS = 0.5
-_YOUTH = 1.5
+_YOUTH_SECONDS = 1.5
+"""For so long after it gets an id, a target may still turn out to be a lost one."""
 _CARRIED_DOUBT = 2.0
 
 
@@ -45,6 +46,8 @@ class MultiTracker:
         count: how many distinct targets there have been.
         sightings: by id, what the last update confirmed; for a new target, all its past.
         pan: how far the whole picture moved in the last update.
+        renamed: the older id of each young target that the last update recognised.
+        last_round, interval: when the detector last looked, and how long after the time before.
     """
 
     def __init__(
@@ -66,7 +69,7 @@ class MultiTracker:
         self.renamed: dict[int, int] = {}
         self.pan: Doubles = np.zeros(2)
         self.frame, self.time = -1, -math.inf
-        self._last_round = -math.inf
+        self.interval, self.last_round = 0.0, -math.inf
         self._targets: list[Target] = []
         self._association = Association(self.settings.appearance)
         self._carriers = Carriers(method, fps)
@@ -94,18 +97,22 @@ class MultiTracker:
         self.frame, self.time = self.frame + 1, time
 
         self.renamed = {}
-        if detections is None:
+        if detections is None or self._carriers.under_way:
             self._carry(pixels)
-        else:
+        if detections is not None:
             self._detect(pixels, detections)
         boxes, in_view = self._places(pixels)
         if detections is not None:
             places = zip(self._targets, boxes, in_view, strict=True)
-            held = {t: box for t, box, visible in places if visible and self._is_fresh(t)}
+            held = {t: box for t, box, visible in places if visible and t.detected == time}
             self._carriers.load(pixels, held)
         tracks = self._report(boxes, in_view)
         self._targets = list(compress(self._targets, map(self._lives, self._targets, in_view)))
         return tracks
+
+    def detours(self) -> dict[int, list[Sighting]]:
+        """By id, where targets have been carried since the last round of detection."""
+        return {t.id: t.detour for t in self._targets if t.id and t.detour}
 
     def _usable(self, found: Detections) -> Detections:
         if len(found) > MOST_DETECTIONS:
@@ -125,13 +132,13 @@ class MultiTracker:
             confidences = by_threshold(confidences, self.threshold)
         found = Candidates.of(pixels, detections, confidences)
         habits = self._association.habits
-        interval = self.time - self._last_round
-        recent = [t for t in self._targets if self._last_round - t.detected < _MATCH_SECONDS]
+        self.interval = self.time - self.last_round if self.last_round > -math.inf else 0.0
+        recent = [t for t in self._targets if self.last_round - t.detected < _MATCH_SECONDS]
 
         motions, errors = [], []
         unclaimed = found.confidences > _BIRTH_CONFIDENCE
-        for target, n in self._association.match(recent, found, self._last_round):
-            error = target.detect(found, n, habits, self.frame, self.time, interval)
+        for target, n in self._association.match(recent, found, self.last_round):
+            error = target.detect(found, n, habits, self.frame, self.time, self.interval)
             unclaimed[n] = False
             if target.id and found.confidences[n] > 0.5:
                 errors.append(error)
@@ -139,11 +146,12 @@ class MultiTracker:
         if errors:
             habits.learn(motions, errors)
         for target in self._targets:
+            target.carried, target.detour = None, []
             if not target.id and target.detected < self.time:
                 target.evidence += _MISS_EVIDENCE
         for n in np.flatnonzero(unclaimed).tolist():
             self._targets.append(Target(found, n, habits, self.frame, self.time))
-        self._last_round = self.time
+        self.last_round = self.time
         self._confirm()
 
     def _confirm(self) -> None:
@@ -152,7 +160,7 @@ class MultiTracker:
         newcomers = [
             t
             for t in present
-            if t.evidence >= self.settings.evidence and self.time - t.named < _YOUTH
+            if t.evidence >= self.settings.evidence and self.time - t.named < _YOUTH_SECONDS
         ]
         lost = [t for t in self._targets if t.id and t.detected < self.time]
         for old, new in self._association.recognise(lost, newcomers):
@@ -167,18 +175,17 @@ class MultiTracker:
 
     def _carry(self, pixels: Pixels) -> None:
         noise = self._association.habits.noise * _CARRIED_DOUBT
+        for target in self._targets:
+            target.carried = None
         for target, shape in self._carriers.carry(pixels):
-            distrust, _ = target.motion.correct(shape, noise)
-            target.sight(shape, noise * distrust, 0.0, self.frame, self.time)
+            target.carry(shape, noise, self.frame, self.time)
 
     def _places(self, pixels: Pixels) -> tuple[Reals, Flags]:
         """Each target's box, and whether most of that lies in the picture."""
-        boxes = to_boxes(np.array([t.motion.shape for t in self._targets]).reshape(-1, 4))
+        shapes = [(target.carried or target.motion).shape for target in self._targets]
+        boxes = to_boxes(np.array(shapes).reshape(-1, 4))
         height, width, _ = pixels.shape
         return boxes, coverage(boxes, np.array([[0.0, 0.0, width, height]]))[:, 0] >= 0.5
-
-    def _is_fresh(self, target: Target) -> bool:
-        return target.detected == self.time
 
     def _report(self, boxes: Reals, in_view: Flags) -> Tracks:
         rows = sorted((t.id, n) for n, t in enumerate(self._targets) if t.id)
@@ -201,4 +208,4 @@ class MultiTracker:
 
     def _lives(self, target: Target, in_view: bool) -> bool:
         patience = self.settings.memory if in_view else min(self.settings.memory, _EXIT_SECONDS)
-        return target.evidence >= _FATAL_EVIDENCE and self._last_round - target.detected <= patience
+        return target.evidence >= _FATAL_EVIDENCE and self.last_round - target.detected <= patience
