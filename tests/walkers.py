@@ -1,6 +1,8 @@
 """Scenes of coloured boxes whose true tracks are known, and a flawed detector of them."""
 
 import numpy as np
+from clips import write_clip
+from PIL import Image
 from scipy import ndimage
 
 from findling import Detections, Tracks
@@ -41,3 +43,45 @@ def detect(tracks, rng=None, jitter=0.0, missed=0.0):
     seen = tracks[rng.random(len(tracks)) >= missed]
     boxes = seen.boxes + rng.normal(0, jitter, seen.boxes.shape)
     return Detections(boxes, np.full(len(seen), 0.95), seen.labels)
+
+
+PAIR = Tracks.join(
+    [
+        walk(1, range(40), (10, 10), (3, 0), label="red"),
+        walk(2, range(10, 40), (150, 66), (-2, 0), label="green"),
+    ]
+)
+"""Two targets for the detector of patches: one goes right, and one comes later and goes left."""
+
+
+def pair_frames():
+    black = np.zeros((120, 160, 3), np.uint8)
+    return [paint(black, in_frame(PAIR, n), [(250, 0, 0), (0, 250, 0)]) for n in range(40)]
+
+
+def write_pair(path, broken=False):
+    """Without loss, since the detector of patches finds every speck."""
+
+    def lossless(stream):
+        stream.pix_fmt = "rgb24"
+
+    path.parent.mkdir(parents=True, exist_ok=True)
+    write_clip(path, pair_frames(), "png", prepare=lossless, options={"movflags": "faststart"})
+    if broken:
+        path.write_bytes(path.read_bytes()[: path.stat().st_size * 2 // 3])
+    return path
+
+
+def write_pair_frames(folder):
+    folder.mkdir(parents=True)
+    for number, pixels in enumerate(pair_frames(), 1):
+        Image.fromarray(pixels).save(folder / f"f{number}.png")
+
+
+def motchallenge(tracks):
+    """The text of some tracks, with frames and pixels counted from 1."""
+    rows = zip(tracks.frames, tracks.ids, tracks.boxes, tracks.scores, strict=True)
+    return "".join(
+        f"{frame + 1},{identity},{x1 + 1},{y1 + 1},{x2 - x1},{y2 - y1},{score},-1,-1,-1\n"
+        for frame, identity, (x1, y1, x2, y2), score in rows
+    )

@@ -1,19 +1,16 @@
-import csv
-import io
 import json
 import subprocess
-import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
+from commands import files, rows, start
 from label_files import BOX, coco_file, objects_of, write
 from patches import patch_model, save_picture
 from PIL import Image
 from pycocotools.coco import COCO
 
 from findling import FindlingError, read_dataset
-from findling.cli.main import app
 from findling.data.writing import LabelOutput
 from findling.media.sources import Source
 from findling.workflow.destinations import Destinations
@@ -29,38 +26,6 @@ def folder(tmp_path, monkeypatch):
     save_picture(Path("in/empty.bmp"))
     save_picture(Path("in/sub/a.png"), (GREEN_BOX, (0, 255, 0)))
     write(Path("model"), "")
-
-
-@pytest.fixture
-def run(monkeypatch, capsys):
-    """Runs a command line in this process, with a model of patches, and returns what it printed."""
-    monkeypatch.setattr("os.environ", {})
-
-    def run(line, classes=()):
-        monkeypatch.setattr("findling.workflow.model.load", lambda path: patch_model(*classes))
-        app(line.split(), result_action="return_value", exit_on_error=False)
-        return capsys.readouterr().out
-
-    return run
-
-
-def start(line, prelude="", **options):
-    """Starts a command line in a process of its own."""
-    script = (
-        f"import sys; sys.path.insert(0, {str(Path(__file__).parents[1])!r})\n"
-        "import patches, findling.workflow.model as models, findling.cli.main as cli\n"
-        f"models.load = lambda path: patches.patch_model()\n{prelude}\ncli.main()"
-    )
-    command = [sys.executable, "-c", script, *line.split()]
-    return subprocess.Popen(command, stderr=subprocess.PIPE, text=True, **options)
-
-
-def rows(text):
-    return list(csv.reader(io.StringIO(text)))
-
-
-def files(folder):
-    return sorted(p.relative_to(folder).as_posix() for p in Path(folder).rglob("*") if p.is_file())
 
 
 @pytest.mark.parametrize("threads", [1, 3])

@@ -1,7 +1,7 @@
 """`findling detect`."""
 
 import logging
-from contextlib import closing, nullcontext
+from contextlib import closing
 from pathlib import Path
 
 from findling.cli import options
@@ -42,11 +42,10 @@ def detect(
         crops: A folder for a small picture of each object.
     """
     options.limit_threads(threads)
-    from findling.cli.progress import showing_progress
+    from findling.cli.running import running
     from findling.data.writing import LabelOutput
     from findling.media.sources import is_camera
     from findling.media.video import is_footage
-    from findling.runtime.job import Job
     from findling.workflow.destinations import Destinations
     from findling.workflow.detection import detect_all, shots_of
     from findling.workflow.playback import Span
@@ -56,12 +55,8 @@ def detect(
     files = destinations.find_sources(sources, timed=span != Span())
     loaded = load_model(model, config, assignments)
     destinations.check(files, [model, *sources, *filter(None, [config])], overwrite)
-    job, moving = Job(), any(is_footage(file.path) for file in files)
-    with (
-        showing_progress() as job.progress,
-        job.catching_interrupt() if moving else nullcontext(),  # Ctrl-C is how a camera is stopped.
-        closing(shots_of(files, span, job)) as shots,
-    ):
+    moving = any(is_footage(file.path) for file in files)
+    with running(output, stoppable=moving) as job, closing(shots_of(files, span, job)) as shots:
         tally = detect_all(loaded, shots, threshold, destinations, any(map(is_camera, sources)))
     unit = "Frames" if moving else "Pictures"
     log.info("%s searched: %d. Objects found: %d.", unit, tally.pictures, tally.objects)

@@ -60,9 +60,8 @@ def track(
         summary: A JSON file for the counts, scores and curves.
     """
     options.limit_threads(threads)
-    from findling.cli.progress import showing_progress
+    from findling.cli.running import running
     from findling.core.settings import gather
-    from findling.runtime.job import Job
     from findling.workflow.model import load
     from findling.workflow.playback import Span
     from findling.workflow.track_destinations import TrackDestinations
@@ -85,8 +84,7 @@ def track(
     )
     inputs = [*sources, *filter(None, [model, detections, truth, config])]
     destinations.check(clips, inputs, overwrite)
-    job = Job()
-    with showing_progress() as job.progress, job.catching_interrupt():
+    with running(output) as job:
         summaries = TrackRun(quarry, span, lines, destinations, job).over(clips)
     for one in summaries:
         if one.frames:

@@ -52,7 +52,8 @@ def expand_sources(
         if path.is_dir() and not holds_frames(path):
             files = [file for file in walk(path, outputs) if file.suffix.lower() in suffixes]
             if not files:
-                raise FindlingError(f"There are no pictures in {path} or below it. Check the path.")
+                kind = "pictures" if ".png" in suffixes else "videos or frames"
+                raise FindlingError(f"There are no {kind} in {path} or below it. Check the path.")
             folders.append(absolute(path).parts)
         elif path.exists():
             files = [path]

@@ -17,11 +17,20 @@ from findling.runtime.threads import thread_count
 _CONTAINERS = {".mp4": "mp4", ".m4v": "mp4", ".mov": "mov", ".mkv": "matroska"}
 _TICK = Fraction(1, 90_000)
 _BT709 = 1
+_SIGNATURE = "Drawn by Findling"
 
 
 def check_video_name(path: Path) -> None:
     if path.suffix.lower() not in _CONTAINERS:
         raise FindlingError(f"Cannot write a video to {path}. End it in {', '.join(_CONTAINERS)}.")
+
+
+def is_our_video(path: Path) -> bool:
+    try:
+        with av.open(f"file:{path}", metadata_errors="replace") as container:
+            return _SIGNATURE in container.metadata.values()
+    except av.FFmpegError:
+        return False
 
 
 @contextmanager
@@ -44,6 +53,7 @@ class _Encoder:
         # With its index at the front, a file plays while it downloads.
         options = {} if kind == "matroska" else {"movflags": "faststart"}
         self.container = av.open(f"file:{path}", "w", kind, container_options=options)
+        self.container.metadata["comment"] = _SIGNATURE
         # B-frames would save little, and make the length of an uneven video come out wrong.
         self._stream = self.container.add_stream(
             "libx264",

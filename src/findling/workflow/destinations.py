@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 
 from findling.core.errors import FindlingError
@@ -110,10 +111,9 @@ def check_outputs(
     targets = [*labels, *drawings]
     _check_distinct(targets)
     _check_not_inputs(targets, inputs)
-    # A file inside a source folder may be an original rather than an earlier drawing.
     folders = [path.resolve() for path in inputs if path.is_dir()]
-    among_sources = [d for d in drawings if any(map(d.resolve().is_relative_to, folders))]
-    if not overwrite and (old := next(filter(Path.is_file, [*labels, *among_sources]), None)):
+    originals = (d for d in filter(Path.is_file, drawings) if _may_be_original(d, folders))
+    if not overwrite and (old := next(chain(filter(Path.is_file, labels), originals), None)):
         raise FindlingError(f"{old} exists. Add --overwrite to replace it, or write elsewhere.")
     for target in {target.parent: target for target in targets}.values():
         check_writable(target)
@@ -126,6 +126,15 @@ def crop_path(folder: Path, source: Source, frame: int | None, number: int, labe
     harmless = re.sub(r"[^\w-]+", "_", label)[:40]
     stem = source.name if frame is None else f"{source.name}-{frame:06d}"
     return folder / f"{stem}-{number:03d}-{harmless}.png"
+
+
+def _may_be_original(drawing: Path, source_folders: Sequence[Path]) -> bool:
+    """Whether a file that a drawing would replace is perhaps no earlier drawing."""
+    if is_video(drawing):
+        from findling.media.video_writer import is_our_video
+
+        return not is_our_video(drawing)
+    return any(map(drawing.resolve().is_relative_to, source_folders))
 
 
 def _names_one_drawing(path: Path) -> bool:

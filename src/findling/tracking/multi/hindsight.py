@@ -36,7 +36,8 @@ class _Trail:
 class Hindsight:
     """Call `review` after each of the tracker's updates, and `finish` at the end.
 
-    Each returns the final rows of some further frames, one `Tracks` a frame, in order.
+    Each returns the final rows of some further frames, one `Tracks` a frame, in order. Ids are
+    given afresh, so that they run from 1 without gaps.
     """
 
     def __init__(self, tracker: MultiTracker) -> None:
@@ -48,6 +49,7 @@ class Hindsight:
         self._times: list[float] = []
         self._pans: list[Doubles] = []
         self._released = 0
+        self._final_ids: dict[int, int] = {}
 
     def review(self, tracks: Tracks) -> list[Tracks]:
         """`tracks` is what the update returned."""
@@ -84,6 +86,10 @@ class Hindsight:
     def _release(self, end: int) -> list[Tracks]:
         times, pans = np.array(self._times), np.array(self._pans)
         rows = Tracks.join([self._settle(n, times, pans) for n in sorted(self._trails)])
+        rows = rows[rows.frames < self._first + end]
+        rows, ids = rows[np.argsort(rows.frames, kind="stable")], self._final_ids
+        rows.ids[:] = [ids.setdefault(identity, len(ids) + 1) for identity in rows.ids.tolist()]
+        rows = rows[np.argsort(rows.ids, kind="stable")]
         by_frame = rows.rows_by_frame()
         final = [rows[by_frame.get(self._first + n, [])] for n in range(self._released, end)]
 

@@ -1,0 +1,72 @@
+import numpy as np
+import pytest
+from walkers import ground, paint, walk
+
+from findling import Tracks
+from findling.tracking.multi.appearance import describe
+from findling.tracking.multi.confidence import by_persistence, by_threshold, weakest_score
+from findling.tracking.multi.hindsight import smooth
+from findling.tracking.multi.motion import SIZE_AGILITY, Habits, Motion, to_shapes
+from findling.tracking.multi.panning import Panning
+
+
+@pytest.mark.parametrize("speed", [1, 25])
+def test_scores_that_flicker_are_distrusted(speed):
+    rng = np.random.default_rng(0)
+    real = Tracks.join([walk(n, range(100), (0, 200 * n), (speed, 0)) for n in range(3)])
+    real.scores = rng.uniform(20, 90, 300)
+    corners = rng.uniform(0, 2500, (200, 2))
+    frames, scores = rng.integers(0, 100, 200), rng.uniform(-5, 15, 200)
+    false = Tracks(np.hstack([corners, corners + 30]), frames, scores=scores)
+    confidences = by_persistence(Tracks.join([real, false]))
+    assert np.median(confidences[:300]) > 0.9
+    assert np.median(confidences[300:]) < 0.1
+
+
+@pytest.mark.parametrize("threshold", [0.05, 0.5, 0.9])
+def test_a_models_threshold_is_where_belief_begins(threshold):
+    weak, middling, sure = by_threshold(
+        np.array([weakest_score(threshold), threshold, 1]), threshold
+    )
+    assert weak < 0.3 < 0.5 < middling < 0.9 < sure
+
+
+def test_the_smoother_is_the_dense_least_squares_solution():
+    rng = np.random.default_rng(0)
+    times, seen = np.cumsum(rng.uniform(0.02, 0.2, 12)), np.array([0, 1, 2, 6, 7, 11])
+    shapes, noises = rng.normal(size=(6, 4)), rng.uniform(0.01, 0.1, (6, 4))
+    path = smooth(times, seen, shapes, noises, np.full(12, 2.0))
+    steps = np.diff(times)[:, None]
+    changes = np.diff(np.diff(np.eye(12), axis=0) / steps, axis=0)
+    for axis, agility in enumerate([2, 2, SIZE_AGILITY, SIZE_AGILITY]):
+        spread = np.sqrt(noises[:, axis])
+        prior = changes / np.sqrt(agility * (steps[1:] + steps[:-1]) / 2)
+        system = np.vstack([np.eye(12)[seen] / spread[:, None], prior])
+        wanted = np.append(shapes[:, axis] / spread, np.zeros(10))
+        assert path[:, axis] == pytest.approx(np.linalg.lstsq(system, wanted)[0])
+
+
+def test_motion_learns_a_speed_and_shrugs_off_one_wild_box():
+    habits, shapes = Habits(), to_shapes(walk(1, range(41), (0, 0), (2, -1)).boxes)
+    motion = Motion(shapes[0], habits.noise, habits)
+    for frame in range(1, 31):
+        motion.predict(0.04, np.zeros(2), habits.manners)
+        motion.correct(shapes[frame] + (frame == 20) * np.array([15, 0, 0.7, 0]), habits.noise)
+    motion.predict(0.4, np.array([5.0, 0]), habits.manners)
+    assert motion.shape == pytest.approx(shapes[40] + (5, 0, 0, 0), abs=1.5)
+
+
+def test_a_look_survives_a_change_of_size_and_place():
+    boxes = [[20, 20, 40, 60], [200, 100, 240, 180], [100, 20, 120, 60]]
+    tracks = Tracks(boxes, ids=[1, 1, 2])
+    looks = describe(paint(ground(), tracks), tracks.boxes)
+    assert looks[0] @ looks.T == pytest.approx([1, 1, 0], abs=0.15)
+
+
+def test_a_pan_is_measured_but_a_moving_object_is_no_pan():
+    scene, panning = ground(400, 300), Panning()
+    panning.measure(scene[20:260, 30:350])
+    assert panning.measure(scene[27:267, 18:338]) == pytest.approx([12, -7], abs=0.6)
+    plain, mover = np.zeros((240, 320, 3), np.uint8), walk(1, range(2), (150, 100), (8, 0))
+    panning.measure(paint(plain, mover[[0]]))
+    assert not panning.measure(paint(plain, mover[[1]])).any()
