@@ -10,14 +10,15 @@ from findling.core.settings import Settings
 from findling.features.hog import hog
 from findling.tracking.single.filters import (
     KernelFilter,
+    Sample,
     find_peak,
     gaussian_labels,
     hann,
     learning_rate,
 )
 from findling.tracking.single.fourier import nearest_side
-from findling.tracking.single.state import TrackState
-from findling.tracking.single.windows import Pose, brightness, cut_out
+from findling.tracking.single.state import Sighting
+from findling.tracking.single.windows import Pose, brightness, cut_out, grey_crop
 
 _FULL_RESOLUTION_BELOW = 100
 _FEWEST_CELLS, _MOST_PIXELS = 6, 512
@@ -58,33 +59,46 @@ class Csk:
         width, height = pose.width * (1 + settings.padding), pose.height * (1 + settings.padding)
         # The papers halve a large target once. Going on from there bounds the work.
         shrink = 1 + max(pose.side // _FULL_RESOLUTION_BELOW, max(width, height) // _MOST_PIXELS)
-        self.stride = shrink * self.cell
-        rows, cols = (nearest_side(max(x / self.stride, _FEWEST_CELLS)) for x in (height, width))
+        stride = shrink * self.cell
+        self.across = self.down = stride
+        rows, cols = (nearest_side(max(x / stride, _FEWEST_CELLS)) for x in (height, width))
         self.taper = hann(rows, cols)[..., None]
-        sigma = settings.label_width * max(pose.side / self.stride, 1)
+        sigma = settings.label_width * max(pose.side / stride, 1)
         labels = gaussian_labels(rows, cols, sigma)
         self.filter = KernelFilter(self._look(picture), labels, settings.bandwidth, settings.ridge)
 
-    def step(self, picture: Bytes) -> TrackState:
-        right, down, peak = find_peak(self.filter.respond(self._look(picture)), False)
-        self.pose = self.pose.moved(right * self.stride, down * self.stride).centred_within(picture)
-        self.filter.learn(self._look(picture), self.rate)
+    def step(self, picture: Bytes) -> Sighting:
+        sample = self._look(picture)
+        right, down, peak = find_peak(self.filter.respond(sample), False)
+        if right or down:
+            moved = self.pose.moved(right * self.across, down * self.down)
+            self.pose = moved.centred_within(picture)
+            sample = self._look(picture)
+        self.filter.learn(sample, self.rate)
         score = min(max(peak, 0.0), 1.0)
-        return TrackState(self.pose.box(), score, score < self.lost_below)
+        return Sighting(self.pose, score, score < self.lost_below)
 
-    def _look(self, picture: Bytes) -> Floats:
+    def zoom(self, across: float, down: float) -> None:
+        self.pose = self.pose.zoomed(across, down)
+        self.across, self.down = self.across * across, self.down * down
+
+    def _look(self, picture: Bytes) -> Sample:
         features = self._describe(picture, *self.taper.shape[:2])
         features *= self.taper
-        return features
+        return Sample.of(features)
 
     def _describe(self, picture: Bytes, rows: int, cols: int) -> Floats:
-        grey = self._grey_window(picture, rows, cols)
-        return grey.reshape(rows, cols, 1) / np.float32(255) - np.float32(0.5)
+        grey = self._grey_window(picture, rows, cols).reshape(rows, cols, 1)
+        grey *= np.float32(1 / 255)
+        grey -= np.float32(0.5)
+        return grey
 
     def _grey_window(self, picture: Bytes, rows: int, cols: int) -> Floats:
         """So many cells around the target. The edges lie between pixels, so nothing blurs."""
-        width, height = cols * self.stride, rows * self.stride
+        width, height = cols * self.across, rows * self.down
         left, top = (self.pose.x - width / 2) // 1, (self.pose.y - height / 2) // 1
+        if self.across == self.down == self.cell:
+            return grey_crop(picture, int(left), int(top), rows * self.cell, cols * self.cell)
         window = Pose(left + width / 2, top + height / 2, width, height)
         return brightness(cut_out(picture, [window], rows * self.cell, cols * self.cell))
 

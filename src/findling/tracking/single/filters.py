@@ -1,6 +1,7 @@
 """Correlation filters: regression from every cyclic shift of a feature map to a Gaussian peak."""
 
 import math
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -9,44 +10,53 @@ from findling.runtime.jit import inline, kernel
 from findling.tracking.single.fourier import correlate, forward, inverse
 
 
+class Sample(NamedTuple):
+    """A (rows, cols, channels) feature map with its spectrum."""
+
+    features: Floats
+    spectrum: Floats
+
+    @classmethod
+    def of(cls, features: Floats) -> Self:
+        return cls(features, forward(features))
+
+
 class KernelFilter:
     """Ridge regression with a Gaussian kernel, solved in the Fourier domain.
 
     From Henriques, Caseiro, Martins and Batista: CSK (ECCV 2012) and KCF (TPAMI 2015).
     """
 
-    def __init__(self, features: Floats, labels: Floats, bandwidth: float, ridge: float) -> None:
+    def __init__(self, sample: Sample, labels: Floats, bandwidth: float, ridge: float) -> None:
         self.rows = len(labels)
         self.labels = forward(labels[..., None])
-        self.sharpness = 1 / (bandwidth**2 * features.size)
+        self.sharpness = 1 / (bandwidth**2 * sample.features.size)
         self.ridge = ridge
-        self.template = features.copy()
-        self.spectrum = forward(features)
-        self.duals = self._solve(features, self.spectrum)
+        self.template = Sample(sample.features.copy(), sample.spectrum.copy())
+        self.duals = self._solve(sample)
 
-    def respond(self, features: Floats) -> Floats:
+    def respond(self, sample: Sample) -> Floats:
         """(rows, cols) scores of each placement; the target has not moved at the labels' peak."""
-        similarities = self._kernel(self.template, self.spectrum, features, forward(features))
+        similarities = self._kernel(self.template, sample)
         return inverse(correlate(self.duals, similarities), self.rows)[..., 0]
 
-    def learn(self, features: Floats, rate: float) -> None:
-        spectrum = forward(features)
-        blend(self.duals, self._solve(features, spectrum), rate)
-        blend(self.template, features, rate)
-        blend(self.spectrum, spectrum, rate)
+    def learn(self, sample: Sample, rate: float) -> None:
+        blend(self.duals, self._solve(sample), rate)
+        blend(self.template.features, sample.features, rate)
+        blend(self.template.spectrum, sample.spectrum, rate)
 
-    def _solve(self, features: Floats, spectrum: Floats) -> Floats:
+    def _solve(self, sample: Sample) -> Floats:
         """The conjugate of the dual weights' spectrum, so that correlating with it convolves."""
         # A map's kernel with itself is symmetric, so its spectrum is real.
-        eigenvalues = self._kernel(features, spectrum, features, spectrum)[0]
+        eigenvalues = self._kernel(sample, sample)[0]
         duals: Floats = self.labels / (np.maximum(eigenvalues, 0) + self.ridge)
         duals[1] *= -1
         return duals
 
-    def _kernel(self, a: Floats, a_spectrum: Floats, b: Floats, b_spectrum: Floats) -> Floats:
+    def _kernel(self, a: Sample, b: Sample) -> Floats:
         """The spectrum of the kernel between `a` and every cyclic shift of `b`."""
-        exponents = inverse(correlate(a_spectrum, b_spectrum), self.rows)
-        exponents -= (np.vdot(a, a) + np.vdot(b, b)) / 2
+        exponents = inverse(correlate(a.spectrum, b.spectrum), self.rows)
+        exponents -= (np.vdot(a.features, a.features) + np.vdot(b.features, b.features)) / 2
         exponents *= 2 * self.sharpness
         # The transform of exp - 1 is far more exact, and differs only in its constant term.
         spectrum = forward(np.expm1(exponents, out=exponents))

@@ -1,6 +1,5 @@
 """The public tracker of one target."""
 
-import math
 from collections.abc import Callable
 from typing import Any, Protocol
 
@@ -10,21 +9,27 @@ from numpy.typing import ArrayLike
 from findling.core.arrays import Bytes
 from findling.core.errors import FindlingError, unknown_name
 from findling.core.settings import Settings
+from findling.media.frames import check_frame_rate
 from findling.media.pictures import Picture, as_pixels
 from findling.runtime.simd import LANES
+from findling.tracking.single.auto import Auto, AutoSettings
 from findling.tracking.single.classic import Csk, CskSettings, Kcf, KcfSettings
-from findling.tracking.single.state import TrackState
+from findling.tracking.single.grip import Grip
+from findling.tracking.single.state import Sighting, TrackState
 from findling.tracking.single.windows import Pose
 
 __all__ = ["METHODS", "TrackState", "Tracker"]
 
 
 class Follower(Protocol):
-    def step(self, picture: Bytes) -> TrackState: ...
+    def step(self, picture: Bytes) -> Sighting: ...
+
+    def zoom(self, across: float, down: float) -> None:
+        """From now on, frames are so many times as wide and as high."""
 
 
 METHODS: dict[str, tuple[Callable[[Bytes, Pose, float, Any], Follower], type[Settings]]] = {
-    "auto": (Kcf, KcfSettings),
+    "auto": (Auto, AutoSettings),
     "csk": (Csk, CskSettings),
     "kcf": (Kcf, KcfSettings),
 }
@@ -52,23 +57,30 @@ class Tracker:
     ) -> None:
         if method not in METHODS:
             raise unknown_name("tracking method", method, METHODS)
-        if not 0 < fps < math.inf:
-            raise FindlingError(f"The frame rate is {fps}. Give frames a second, above 0.")
+        check_frame_rate(fps)
         self.method = method
         self.fps = float(fps)
         self.settings = METHODS[method][1].parse(settings)
         self.correct(first_frame, box)
 
     def update(self, frame: Picture) -> TrackState:
-        """Find the target in the next frame."""
-        self.state = self._follower.step(_as_bytes(frame))
+        """Find the target in the next frame. One of another size is taken as the view, resized."""
+        picture = _as_bytes(frame)
+        height, width, _ = picture.shape
+        if (width, height) != self._size:
+            self._follower.zoom(width / self._size[0], height / self._size[1])
+            self._size = width, height
+        pose, score, lost = self._follower.step(picture)
+        self.state = TrackState(self._grip.whole(pose).box(), score, lost)
         return self.state
 
     def correct(self, frame: Picture, box: ArrayLike) -> TrackState:
         """Start afresh from `box` in `frame`, forgetting whatever a drifting tracker learnt."""
         picture = _as_bytes(frame)
         pose = _checked_pose(box, picture)
-        self._follower = METHODS[self.method][0](picture, pose, self.fps, self.settings)
+        self._size = picture.shape[1], picture.shape[0]
+        self._grip = Grip(pose, *self._size)
+        self._follower = METHODS[self.method][0](picture, self._grip.first, self.fps, self.settings)
         self.state = TrackState(pose.box(), 1.0, False)
         return self.state
 

@@ -8,8 +8,9 @@ import numpy as np
 
 from findling.core.arrays import Bytes, Floats, Reals
 from findling.features.resample import sample_windows
+from findling.runtime.jit import inline, kernel
 
-_LUMA = np.array([0.299, 0.587, 0.114], np.float32)
+_RED, _GREEN, _BLUE = np.float32(0.299), np.float32(0.587), np.float32(0.114)
 
 
 class Pose(NamedTuple):
@@ -52,6 +53,13 @@ class Pose(NamedTuple):
     def stretched(self, across: float, down: float) -> "Pose":
         return Pose(self.x, self.y, self.width * across, self.height * down, self.angle)
 
+    def turned(self, angle: float) -> "Pose":
+        return Pose(self.x, self.y, self.width, self.height, self.angle + angle)
+
+    def zoomed(self, across: float, down: float) -> "Pose":
+        """Where it is once the whole picture has been resized."""
+        return self.at(self.x * across, self.y * down).stretched(across, down)
+
     def centred_within(self, picture: Bytes) -> "Pose":
         height, width, _ = picture.shape
         return self.at(min(max(self.x, 0), width), min(max(self.y, 0), height))
@@ -70,6 +78,42 @@ def cut_out(picture: Bytes, windows: Sequence[Pose], rows: int, cols: int) -> Fl
     return sample_windows(picture, np.array(grids, np.float64), rows, cols, taps)
 
 
+@kernel
 def brightness(planes: Floats) -> Floats:
     """(1, rows, cols) from red, green and blue."""
-    return (_LUMA @ planes.reshape(3, -1)).reshape(1, *planes.shape[1:])
+    _, rows, cols = planes.shape
+    red, green, blue = planes.reshape(3, rows * cols)
+    grey = np.empty(rows * cols, np.float32)
+    for at in range(len(grey)):
+        grey[at] = _luma(red[at], green[at], blue[at])
+    return grey.reshape(1, rows, cols)
+
+
+@kernel
+def grey_crop(picture: Bytes, left: int, top: int, rows: int, cols: int) -> Floats:
+    """The `brightness` of an upright window of whole pixels, several times faster."""
+    height, width, channels = picture.shape
+    grey = np.empty((1, rows, cols), np.float32)
+    first = min(max(left, 0), width - 1)
+    count = min(max(left + cols, first + 1), width) - first
+    before = min(max(first - left, 0), cols - 1)
+    for row in range(rows):
+        source = picture[min(max(top + row, 0), height - 1)].reshape(-1)[first * channels :]
+        line = grey[0, row]
+        inside = line[before:]
+        if channels == 1:
+            for x in range(count):
+                inside[x] = source[x]
+        else:
+            for x in range(count):
+                inside[x] = _luma(source[3 * x], source[3 * x + 1], source[3 * x + 2])
+        for x in range(before):
+            line[x] = inside[0]
+        for x in range(before + count, cols):
+            line[x] = inside[count - 1]
+    return grey
+
+
+@inline
+def _luma(red: float, green: float, blue: float) -> np.float32:
+    return _RED * np.float32(red) + _GREEN * np.float32(green) + _BLUE * np.float32(blue)

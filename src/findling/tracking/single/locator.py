@@ -1,0 +1,91 @@
+"""Where in a window the target is, by its gradients and its colours together."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from findling.core.arrays import Bytes, Floats, Ints
+from findling.tracking.single.channels import View, describe
+from findling.tracking.single.colour import Palette
+from findling.tracking.single.filters import find_peak, gaussian_labels, hann
+from findling.tracking.single.fourier import forward, nearest_side
+from findling.tracking.single.masked_filter import MaskedFilter
+from findling.tracking.single.windows import Pose
+
+# The target's side in cells, and then lengths as multiples of that side.
+_CELLS = 9
+_PADDING = 2.6
+_LABEL_WIDTH = 0.09
+_LIKELY_MOVE = 2.0
+# The boxes over which colour is averaged, as multiples of the target.
+_INNER, _OUTER = 0.9, 1.6
+_CONTRAST_WEIGHT = 1.0
+
+
+class Candidate(NamedTuple):
+    pose: Pose
+    evidence: float
+    """The filter's response, plus how much better the colours fit here than just around."""
+    offset: tuple[float, float]
+    """How many cells right of and below the window's centre it is."""
+    spectrum: Floats
+    bins: Ints
+
+
+class Locator:
+    def __init__(self, picture: Bytes, pose: Pose, colour_weight: float) -> None:
+        self.colour_weight = colour_weight
+        self.width, self.height = (_CELLS * x / pose.side for x in (pose.width, pose.height))
+        rows, cols = (nearest_side(x + _PADDING * _CELLS) for x in (self.height, self.width))
+        self.taper = hann(rows + 2, cols + 2)[1:-1, 1:-1].copy()
+        self.nearness = gaussian_labels(rows, cols, _LIKELY_MOVE * _CELLS)
+        self.inner, self.outer = (
+            (_box_means(rows, self.height * size), _box_means(cols, self.width * size).T.copy())
+            for size in (_INNER, _OUTER)
+        )
+        self.palette = Palette()
+        self._learn_colours(self._look(picture, pose).bins, (0.0, 0.0), 1.0)
+        down, across = _box_means(rows, self.height), _box_means(cols, self.width)
+        self.filter = MaskedFilter(
+            forward(self._look(picture, pose).features[0]),
+            gaussian_labels(rows, cols, _LABEL_WIDTH * _CELLS),
+            np.outer(down[rows // 2] * self.height, across[cols // 2] * self.width),
+        )
+
+    def find(self, picture: Bytes, around: Pose) -> Candidate:
+        """The best place in the window around a pose."""
+        view = self._look(picture, around)
+        spectrum = forward(view.features[0])
+        response = self.filter.respond(spectrum)
+        colours = self.inner[0] @ view.likelihoods @ self.inner[1]
+        merged = response + self.colour_weight * (colours - response)
+        right, down, _ = find_peak(merged * self.nearness, True)
+        rows, cols = response.shape
+        row, col = round(rows // 2 + down) % rows, round(cols // 2 + right) % cols
+        nearby = self.outer[0][row] @ view.likelihoods @ self.outer[1][:, col]
+        contrast = float(colours[row, col] - nearby) * self.colour_weight / 0.3
+        evidence = float(response[row, col]) + _CONTRAST_WEIGHT * contrast
+        pose = around.moved(right * around.width / self.width, down * around.height / self.height)
+        return Candidate(pose.centred_within(picture), evidence, (right, down), spectrum, view.bins)
+
+    def learn(self, found: Candidate, rate: float, colour_rate: float) -> None:
+        """Learn from the very window in which it was found, which saves describing another."""
+        self.filter.learn(found.spectrum, *found.offset, rate)
+        self._learn_colours(found.bins, found.offset, colour_rate)
+
+    def _look(self, picture: Bytes, pose: Pose) -> View:
+        rows, cols = self.taper.shape
+        window = pose.stretched(cols / self.width, rows / self.height)
+        return describe(picture, [window], self.taper, self.palette)
+
+    def _learn_colours(self, bins: Ints, offset: tuple[float, float], rate: float) -> None:
+        rows, cols = self.taper.shape
+        box = cols / 2 + offset[0], rows / 2 + offset[1], self.width, self.height
+        self.palette.learn(bins, box, rate)
+
+
+def _box_means(cells: int, length: float) -> Floats:
+    """(placements, cells) weights that average over `length` cells along one axis of a window."""
+    centres = np.arange(cells) - cells // 2 + (cells - 1) / 2
+    covered = (length + 1) / 2 - abs(np.arange(cells) - centres[:, None])
+    return np.asarray(covered.clip(0, 1) / length, np.float32)

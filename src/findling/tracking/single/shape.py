@@ -1,0 +1,103 @@
+"""The target's size, aspect and angle, by aligning its features with a template.
+
+This is a Gauss-Newton step of Lucas and Kanade's kind, on cells rather than pixels. The slopes of
+the features along each motion are running averages, so background that passes by fades from them.
+"""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from findling.core.arrays import Bytes, Doubles, Floats
+from findling.tracking.single.channels import CHANNELS, describe
+from findling.tracking.single.colour import Palette
+from findling.tracking.single.filters import blend
+from findling.tracking.single.windows import Pose
+
+_CELLS, _CONTEXT = 8, 1.2
+# The motions are right, down, size, aspect and angle. One unit of each is this share of the target.
+_UNIT = 0.1
+_MOTIONS = 5
+# The poorer the fit, the more these hold a motion back. Targets seldom change their aspect.
+_STIFFNESS = [0.05, 0.05, 0.5, 2.0, 0.5]
+_LOCKED = 1e9
+_LONGEST_STEP = 1.5
+# What keeps small errors from adding up: the first look, the first aspect, and standing upright.
+_FIRST_LOOK_SHARE = 0.15
+_ASPECT_PULL, _ANGLE_PULL = 0.01, 0.02
+_SLOPE_HASTE = 3.3
+
+
+class ShapeFitter:
+    def __init__(
+        self, picture: Bytes, pose: Pose, palette: Palette, resize: bool, rotate: bool
+    ) -> None:
+        self.palette = palette
+        rows, cols = (max(round(_CELLS * x / pose.side), 3) for x in (pose.height, pose.width))
+        self.flat = np.ones((rows, cols), np.float32)
+        self.stiffness = np.where([1, 1, resize, resize, rotate], _STIFFNESS, _LOCKED)
+        self.first_aspect = pose.width / pose.height
+        looks = self._look(picture, pose, range(_MOTIONS))
+        self.first_look, self.template = looks[0].copy(), looks[0].copy()
+        self.slopes = (looks[1::2] - looks[2::2]) / 2
+        self.variances = np.ones(rows * cols, np.float32)
+        self.lessons = 0
+
+    def fit(self, picture: Bytes, pose: Pose, trust: float) -> Pose:
+        """`pose`, reshaped about its centre, the less so the lower `trust` is."""
+        misses = self.template - self._look(picture, pose, ())[0]
+        misses += np.float32(_FIRST_LOOK_SHARE) * (self.first_look - self.template)
+        steps = _solve(misses, self.slopes, self.variances, self.stiffness)
+        # The shift is solved for only so that it is not mistaken for a change of shape.
+        size, aspect, angle = (
+            min(max(step, -_LONGEST_STEP), _LONGEST_STEP) for step in steps[2:].tolist()
+        )
+        aspect -= _ASPECT_PULL * math.log(pose.width / pose.height / self.first_aspect) / 2 / _UNIT
+        angle -= _ANGLE_PULL * math.sin(pose.angle) / _UNIT
+        return _nudged(pose, (0, 0, size, aspect, angle), trust)
+
+    def learn(self, picture: Bytes, pose: Pose, rate: float) -> None:
+        """Update the template, and the slopes of each motion in turn."""
+        self.lessons += 1
+        motion = self.lessons % _MOTIONS
+        look, ahead, behind = self._look(picture, pose, [motion])
+        blend(self.variances, _cell_squares(look - self.template), max(rate, 1 / self.lessons))
+        blend(self.template, look, rate)
+        blend(self.slopes[motion], (ahead - behind) / 2, min(rate * _SLOPE_HASTE, 0.5))
+
+    def _look(self, picture: Bytes, pose: Pose, motions: Sequence[int]) -> Floats:
+        """(N, cells, CHANNELS) features at the pose, then a unit ahead and behind in each motion."""
+        poses = [pose]
+        for motion in motions:
+            unit = [other == motion for other in range(_MOTIONS)]
+            poses += _nudged(pose, unit, 1), _nudged(pose, unit, -1)
+        windows = [each.stretched(_CONTEXT, _CONTEXT) for each in poses]
+        features = describe(picture, windows, self.flat, self.palette).features
+        return features.reshape(len(poses), -1, CHANNELS)
+
+
+def _nudged(pose: Pose, units: Sequence[float], times: float) -> Pose:
+    right, down, size, aspect, angle = (each * times * _UNIT for each in units)
+    pose = pose.moved(right * pose.side / 2, down * pose.side / 2).turned(angle)
+    return pose.stretched(math.exp(size + aspect), math.exp(size - aspect))
+
+
+def _solve(misses: Floats, slopes: Floats, variances: Floats, stiffness: Doubles) -> Doubles:
+    """The steps whose slopes best explain `misses`, by damped and weighted least squares.
+
+    A cell counts for less if it has been changeable, or fits worse than the others do now.
+    """
+    squares = _cell_squares(misses)
+    weights = 1 / (
+        (variances + variances.sum() / len(misses)) * (squares + 2 * squares.sum() / len(misses))
+    )
+    weighted = (slopes * weights[:, None]).reshape(_MOTIONS, -1)
+    system = weighted @ slopes.reshape(_MOTIONS, -1).T + np.diag(stiffness * (weights @ squares))
+    return np.asarray(np.linalg.solve(system, weighted @ misses.ravel()), np.float64)
+
+
+def _cell_squares(gaps: Floats) -> Floats:
+    """The squared length of each cell's channels, never quite 0."""
+    squares: Floats = np.einsum("ij,ij->i", gaps, gaps) + np.float32(1e-6)
+    return squares
