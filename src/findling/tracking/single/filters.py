@@ -55,13 +55,33 @@ class KernelFilter:
 
     def _kernel(self, a: Sample, b: Sample) -> Floats:
         """The spectrum of the kernel between `a` and every cyclic shift of `b`."""
-        exponents = inverse(correlate(a.spectrum, b.spectrum), self.rows)
-        exponents -= (np.vdot(a.features, a.features) + np.vdot(b.features, b.features)) / 2
-        exponents *= 2 * self.sharpness
+        products = inverse(correlate(a.spectrum, b.spectrum), self.rows)
+        energy = float(np.vdot(a.features, a.features) + np.vdot(b.features, b.features))
         # The transform of exp - 1 is far more exact, and differs only in its constant term.
-        spectrum = forward(np.expm1(exponents, out=exponents))
-        spectrum[0, 0, 0, 0] += exponents.size
+        spectrum = forward(gaussian_less_one(products, energy, self.sharpness))
+        spectrum[0, 0, 0, 0] += products.size
         return spectrum
+
+
+@kernel
+def gaussian_less_one(products: Floats, energy: float, sharpness: float) -> Floats:
+    """`expm1(sharpness * (2 * products - energy))` in place, where the exponents are 0 or less.
+
+    NumPy's is not vectorised on most processors, and would be a third of CSK's step.
+    """
+    values = products.reshape(products.size)
+    one, half_energy, gain = np.float32(1), np.float32(energy / 2), np.float32(sharpness / 32)
+    for at in range(len(values)):
+        # A short series for a 64th of the exponent, which is then doubled six times.
+        x = max((values[at] - half_energy) * gain, np.float32(-0.3))
+        series = one
+        for order in range(6, 1, -1):
+            series = one + series * x * np.float32(1 / order)
+        series *= x
+        for _ in range(6):
+            series *= series + np.float32(2)
+        values[at] = series
+    return products
 
 
 def gaussian_labels(rows: int, cols: int, sigma: float) -> Floats:

@@ -10,6 +10,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from findling.core.arrays import Bytes, Doubles, Floats
+from findling.runtime.jit import kernel, subroutine
+from findling.runtime.simd import LANES, load, store
 from findling.tracking.single.channels import CHANNELS, describe
 from findling.tracking.single.colour import Palette
 from findling.tracking.single.filters import blend
@@ -44,9 +46,14 @@ class ShapeFitter:
         self.variances = np.ones(rows * cols, np.float32)
         self.lessons = 0
 
-    def fit(self, picture: Bytes, pose: Pose, trust: float) -> Pose:
-        """`pose`, reshaped about its centre, the less so the lower `trust` is."""
-        misses = self.template - self._look(picture, pose, ())[0]
+    def inspect(self, picture: Bytes, pose: Pose) -> tuple[Floats, float]:
+        """The features at a pose, and their normalised correlation with the template."""
+        look = self._look(picture, pose, ())[0]
+        return look, _likeness(look, self.template)
+
+    def fit(self, look: Floats, pose: Pose, trust: float) -> Pose:
+        """The inspected pose, reshaped about its centre, the less so the lower `trust` is."""
+        misses = self.template - look
         misses += np.float32(_FIRST_LOOK_SHARE) * (self.first_look - self.template)
         steps = _solve(misses, self.slopes, self.variances, self.stiffness)
         # The shift is solved for only so that it is not mistaken for a change of shape.
@@ -83,21 +90,76 @@ def _nudged(pose: Pose, units: Sequence[float], times: float) -> Pose:
     return pose.stretched(math.exp(size + aspect), math.exp(size - aspect))
 
 
+@kernel
+def _likeness(first: Floats, second: Floats) -> float:
+    """The correlation of two looks, each less its channels' means."""
+    cells = len(first)
+    shared = first_energy = second_energy = 0.0
+    for channel in range(CHANNELS):
+        a = b = ab = aa = bb = 0.0
+        for cell in range(cells):
+            x, y = np.float64(first[cell, channel]), np.float64(second[cell, channel])
+            a, b, ab, aa, bb = a + x, b + y, ab + x * y, aa + x * x, bb + y * y
+        shared += ab - a * b / cells
+        first_energy += aa - a * a / cells
+        second_energy += bb - b * b / cells
+    return shared / math.sqrt(first_energy * second_energy + 1e-6)
+
+
+@kernel
 def _solve(misses: Floats, slopes: Floats, variances: Floats, stiffness: Doubles) -> Doubles:
     """The steps whose slopes best explain `misses`, by damped and weighted least squares.
 
     A cell counts for less if it has been changeable, or fits worse than the others do now.
     """
-    squares = _cell_squares(misses)
-    weights = 1 / (
-        (variances + variances.sum() / len(misses)) * (squares + 2 * squares.sum() / len(misses))
-    )
-    weighted = (slopes * weights[:, None]).reshape(_MOTIONS, -1)
-    system = weighted @ slopes.reshape(_MOTIONS, -1).T + np.diag(stiffness * (weights @ squares))
-    return np.asarray(np.linalg.solve(system, weighted @ misses.ravel()), np.float64)
+    cells, squares = len(misses), _cell_squares(misses)
+    usual_square, usual_variance = _total(squares) / cells, _total(variances) / cells
+    sums = np.zeros((_MOTIONS, _MOTIONS + 1, LANES), np.float32)
+    misfit = 0.0
+    for cell in range(cells):
+        weight = 1 / ((variances[cell] + usual_variance) * (squares[cell] + 2 * usual_square))
+        misfit += weight * squares[cell]
+        for at in range(cell * CHANNELS, (cell + 1) * CHANNELS, LANES):
+            for i in range(_MOTIONS):
+                slope = load(slopes, i * misses.size + at) * weight
+                for j in range(_MOTIONS + 1):
+                    other = (
+                        load(misses, at) if j == _MOTIONS else load(slopes, j * misses.size + at)
+                    )
+                    to = (i * (_MOTIONS + 1) + j) * LANES
+                    store(sums, to, load(sums, to) + slope * other)
+
+    system = np.empty((_MOTIONS, _MOTIONS + 1))
+    for i in range(_MOTIONS):
+        for j in range(_MOTIONS + 1):
+            system[i, j] = _total(sums[i, j])
+        system[i, i] += stiffness[i] * misfit
+    # Gauss-Jordan, which needs no pivoting as the system is positive definite.
+    for i in range(_MOTIONS):
+        for j in range(_MOTIONS, i - 1, -1):
+            system[i, j] /= system[i, i]
+        for other_row in range(_MOTIONS):
+            times = system[other_row, i] * (other_row != i)
+            for j in range(i, _MOTIONS + 1):
+                system[other_row, j] -= times * system[i, j]
+    return system[:, _MOTIONS]
 
 
+@kernel
 def _cell_squares(gaps: Floats) -> Floats:
     """The squared length of each cell's channels, never quite 0."""
-    squares: Floats = np.einsum("ij,ij->i", gaps, gaps) + np.float32(1e-6)
+    squares = np.empty(len(gaps), np.float32)
+    for cell in range(len(gaps)):
+        square = np.float32(1e-6)
+        for channel in range(CHANNELS):
+            square += gaps[cell, channel] * gaps[cell, channel]
+        squares[cell] = square
     return squares
+
+
+@subroutine
+def _total(values: Floats) -> float:
+    total = 0.0
+    for value in values:
+        total += value
+    return total
