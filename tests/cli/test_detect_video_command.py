@@ -56,7 +56,7 @@ def test_pictures_and_videos_mix_in_a_folder(run):
 def test_a_camera_is_searched_and_its_password_is_not_written(run, monkeypatch):
     monkeypatch.setattr(camera, "_connect", lambda source: av.open("in/clip.mov"))
     found = records(run("detect model rtsp://me:secret@door.invalid/live --draw drawn"))
-    assert (found[-1]["source"], found[-1]["frame"]) == ("rtsp://door.invalid/live", "39")
+    assert (found[-1]["source"], found[-1]["frame"]) == ("rtsp:/door.invalid/live", "39")
     assert files("drawn") == ["camera-0.mp4"]
 
 

@@ -195,4 +195,4 @@ def test_help_does_not_wait_for_numpy(command):
     line = [sys.executable, "-X", "importtime", "-m", "findling", *command.split(), "--help"]
     finished = subprocess.run(line, capture_output=True, text=True, check=True)
     assert "video" in finished.stdout
-    assert "numpy" not in finished.stderr
+    assert " numpy\n" not in finished.stderr

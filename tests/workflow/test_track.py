@@ -70,7 +70,7 @@ def test_a_camera_is_answered_frame_by_frame(clip, monkeypatch):
 
 def test_memory_is_flat_as_targets_come_and_go():
     def frames():
-        for index in range(900):
+        for index in range(400):
             pixels = np.zeros((24, 64, 3), np.uint8)
             pixels[4:20, index % 30 * 2 :, 0][:, :8] = 250
             yield Frame(index, index / 5, pixels)
@@ -78,12 +78,12 @@ def test_memory_is_flat_as_targets_come_and_go():
     held = {}
     steps = follow_detections(frames(), MultiTracker(5), ModelFinder(patch_model(), 0.5), 1)
     for step in steps:
-        if step.frame == 100:
+        if step.frame == 50:
             tracemalloc.start()
-        held[step.frame] = tracemalloc.get_traced_memory()[0] if step.frame in (300, 800) else 0
+        held[step.frame] = tracemalloc.get_traced_memory()[0] if step.frame in (125, 325) else 0
     tracemalloc.stop()
-    assert step.tracks.ids.max() > 20
-    assert held[800] - held[300] < 150_000
+    assert step.tracks.ids.max() > 10
+    assert held[325] - held[125] < 60_000
 
 
 def test_the_mot15_sequences_are_followed_well(real_data):

@@ -2,7 +2,7 @@
 
 import logging
 from dataclasses import dataclass
-from pathlib import Path, PurePath, PureWindowsPath
+from pathlib import Path, PureWindowsPath
 from typing import Protocol
 
 import numpy as np
@@ -105,14 +105,22 @@ def _of_footage(table: Table, found: Tracks, footage: Footage) -> Tracks:
         mine = [named[n] for n in chosen]
         found.frames = np.array([places.get(source.name, 0) for source in sources])[which]
     else:
-        mine = [0] if len(sources) == 1 else _nearest(sources, Path(footage.name), table)
+        mine = _nearest(sources, Path(footage.name), table)
+        if (stated := sources[mine[0]].name) != Path(footage.name).name:
+            log.warning("%s is of %s, and is being used for %s.", table.path, stated, footage.name)
     return found[np.isin(which, mine)]
 
 
-def _nearest(paths: list[PureWindowsPath], wanted: PurePath, table: Table) -> list[int]:
+def _nearest(paths: list[PureWindowsPath], wanted: Path, table: Table) -> list[int]:
     """Where the one path stands that ends most like `wanted`. Folders get moved and renamed."""
-    ending = absolute(Path(wanted)).parts[::-1]
-    likeness = [shared_length(path.parts[::-1], ending) for path in paths]
+    place = absolute(wanted)
+    likeness = [
+        (
+            absolute(Path(path.as_posix())) == place,
+            shared_length(path.parts[::-1], place.parts[::-1]),
+        )
+        for path in paths
+    ]
     best = [n for n, shared in enumerate(likeness) if shared == max(likeness)]
     if len({paths[n] for n in best}) != 1:
         raise FindlingError(

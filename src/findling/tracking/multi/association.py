@@ -11,12 +11,12 @@ from findling.tracking.multi.motion import Habits
 from findling.tracking.multi.target import Candidates, Target
 
 # All in log odds, against the chance that the detection is clutter or something new.
-_BASE = -1.0
+_BASE = 0.5
 _CROWDED_ROOM = 20.0
 """With more room than this, a detection near a target is less and less likely to be chance."""
 _UNCONFIRMED = -2.0
 _OTHER_CLASS = -4.0
-_RETURN_BASE = 1.0
+_RETURN_BASE = 2.0
 _SECOND_THOUGHTS = 2.0
 _HANDOVER_SECONDS = 0.5
 """A dying target may cling to stray detections for so long after its successor is born."""

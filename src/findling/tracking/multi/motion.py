@@ -93,7 +93,8 @@ class Motion:
 
     @property
     def agility(self) -> float:
-        return float(self.weights @ AGILITIES)
+        """A mean of deviations, since a mean of variances would be ruled by the wildest filter."""
+        return float(self.weights @ np.sqrt(AGILITIES)) ** 2
 
     def predict(self, seconds: float, pan: Doubles, manners: Doubles) -> None:
         """Move on by some seconds, during which the whole picture moved by `pan`."""
