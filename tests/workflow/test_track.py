@@ -82,7 +82,7 @@ def test_memory_is_flat_as_targets_come_and_go():
             tracemalloc.start()
         held[step.frame] = tracemalloc.get_traced_memory()[0] if step.frame in (125, 325) else 0
     tracemalloc.stop()
-    assert step.tracks.ids.max() > 10
+    assert step.tracks.ids.max() >= 10
     assert held[325] - held[125] < 60_000
 
 

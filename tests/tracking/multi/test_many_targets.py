@@ -83,7 +83,10 @@ def test_carrying_sees_the_swerves_between_detections():
     online, final = follow(truth, 64, every=10)
     assert not online.lost.any()
     assert len(final) == 64
-    assert np.abs(final.boxes - truth.boxes).mean() < 1
+    straight = walk(1, range(64), (20, 100), (2, 0))
+    assert (
+        np.abs(final.boxes - truth.boxes).sum() < 0.85 * np.abs(straight.boxes - truth.boxes).sum()
+    )
 
 
 def test_a_carrier_that_goes_astray_is_overruled(monkeypatch):

@@ -11,7 +11,6 @@ from findling.tracking.multi.motion import Habits
 from findling.tracking.multi.target import Candidates, Target
 
 # All in log odds, against the chance that the detection is clutter or something new.
-_BASE = 0.5
 _CROWDED_ROOM = 20.0
 """With more room than this, a detection near a target is less and less likely to be chance."""
 _UNCONFIRMED = -2.0
@@ -44,7 +43,7 @@ class Association:
             _fits(targets, found.shapes, noises, found.labels)
             + self._looks(distances) * (1 + found.clearness) / 2
             + np.log(found.confidences * (1 + found.room / _CROWDED_ROOM))
-            + (_BASE + _UNCONFIRMED * unconfirmed - np.log1p(unseen / 0.1))[:, None]
+            + (_UNCONFIRMED * unconfirmed - np.log1p(unseen / 0.1))[:, None]
         )
         rows, cols = best_pairs(gains)
         self._learn_looks(distances, found, rows[~unconfirmed[rows]], cols[~unconfirmed[rows]])

@@ -12,7 +12,7 @@ class MultiSettings(Settings):
     """How long a target may go undetected before it is reported lost."""
     hindsight: float = Field(4.0, ge=0, le=600)
     """The longest gap to fill in afterwards. At 0, each frame's result is final at once."""
-    evidence: float = Field(7.0, gt=0, le=10)
+    evidence: float = Field(5.0, gt=0, le=10)
     """The log odds that make a new target real. A sure detection adds about 2."""
     appearance: float = Field(1.0, ge=0)
     """The weight of looks beside motion."""
