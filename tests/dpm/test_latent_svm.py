@@ -54,7 +54,7 @@ def test_the_gradient(sharpness):
     random, stars = np.random.default_rng(0), (Star.blank(1, 1), Star.blank(1, 2))
     cache = [random_examples(star, 30, random) for star in stars]
     cache = [replace(rows, keys=rows.keys % 20) for rows in cache]  # So that some are rivals.
-    problem = Problem(Mixture(stars, "none"), cache, Objective(0.3, 2, 0.5, sharpness, 0, 0))
+    problem = Problem(Mixture(stars), cache, Objective(0.3, 2, 0.5, sharpness, 0, 0))
     point = random.normal(0, 0.2, 35 + 67)
     expected = approx_fprime(point, lambda at: problem.value(np.split(at, [35]))[0], 1e-3)
     gradient = np.concatenate(problem.value(np.split(point, [35]))[1])
@@ -64,7 +64,7 @@ def test_the_gradient(sharpness):
 def test_the_solver_reaches_the_optimum_of_libsvm():
     star = Star.blank(2, 2)
     examples = random_examples(star, 300, np.random.default_rng(0))
-    problem = Problem(Mixture((star,), "none"), [examples], Objective(0.1, 2, 0, 0, 1e-9, 1000))
+    problem = Problem(Mixture((star,)), [examples], Objective(0.1, 2, 0, 0, 1e-9, 1000))
     oracle = SVC(kernel="linear", C=0.1, class_weight={True: 2}, tol=1e-6)
     oracle.fit(as_matrix(examples)[:, :-1], examples.positive)
     best, _ = problem.value([np.append(oracle.coef_, oracle.intercept_)])
@@ -87,7 +87,7 @@ def search(tmp_path):
     star.weights[: star.filter_length] = random.normal(0, 0.05, star.filter_length)
     star.costs[:] = 0.02, 0.03, 0.01, -0.02
     star.weights[-3:] = 0.1, -0.1, -0.9
-    pupil = enrol(data, "right", Mixture((star,), "pairs"), np.zeros(1, int))
+    pupil = enrol(data, "right", Mixture((star,)), np.zeros(1, int))
     view, pyramid = Album(data.samples, 1, 0).view(0, 0), Pyramid(interval=4)
     scorer = Scorer([pupil.mixture.grammar(4)], pyramid)
     windows, scores = [], []

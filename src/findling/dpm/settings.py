@@ -5,7 +5,6 @@ from typing import Literal
 from pydantic import Field
 
 from findling.core.settings import Settings
-from findling.dpm.training.mixture import Mirroring
 
 
 class DpmSettings(Settings):
@@ -15,6 +14,7 @@ class DpmSettings(Settings):
         preset: `paper` is the schedule of voc-release5, made for thousands of pictures.
         components: aspect groups a class.
         parts: of each component.
+        mirror: whether the mirror image of an object is one too.
         c: the weight of the SVM's loss against its regulariser.
         smallest: the size of the smallest object to find: the root of its area, in pixels.
         interval: pyramid levels an octave, at detection.
@@ -24,7 +24,7 @@ class DpmSettings(Settings):
     preset: Literal["default", "paper"] = "default"
     components: int | None = Field(None, ge=1, le=12)
     parts: int = Field(8, ge=0, le=16)
-    mirroring: Mirroring | None = None
+    mirror: bool | None = None
     c: float | None = Field(None, gt=0)
     smallest: float | None = Field(None, ge=10)
     interval: int | None = Field(None, ge=1, le=20)

@@ -13,12 +13,19 @@ Function = TypeVar("Function", bound=Callable[..., object])
 log = logging.getLogger(__name__)
 
 # No "nnan" or "ninf": minus infinity marks impossible placements and must keep its meaning.
-_OPTIONS = {"error_model": "numpy", "fastmath": {"contract", "nsz"}, "no_cfunc_wrapper": True}
+_LIBERTIES = {"contract", "nsz"}
+_OPTIONS = {"error_model": "numpy", "fastmath": _LIBERTIES, "no_cfunc_wrapper": True}
 
 
 def kernel(function: Function) -> Function:
     """Compile a hot loop that runs without the GIL and is cached on disk."""
     return cast(Function, njit(nogil=True, cache=True, **_OPTIONS)(function))
+
+
+def summing_kernel(function: Function) -> Function:
+    """Compile a kernel that may add in any order, and so keep a sum in vectors."""
+    options = _OPTIONS | {"fastmath": _LIBERTIES | {"reassoc"}}
+    return cast(Function, njit(nogil=True, cache=True, **options)(function))
 
 
 def subroutine(function: Function) -> Function:

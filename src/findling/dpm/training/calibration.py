@@ -14,7 +14,7 @@ from findling.dpm.training.views import FOLDS
 
 _USUAL_LINE = (5.0, 1.5)  # Slope and intercept of the logit.
 _LOWEST_TRUSTED = -0.9  # Below this, the cache no longer holds every negative.
-_THRESHOLDS = (0.3, 0.5)
+_THRESHOLDS = (0.2, 0.5)
 
 
 @dataclass(frozen=True)

@@ -9,8 +9,7 @@ import numpy as np
 from findling.core.arrays import Bytes, Doubles, Flags, Floats, Ints
 from findling.dpm.training.mixture import Star
 from findling.features.hog import CHANNELS, OUTSIDE
-from findling.runtime.jit import kernel
-from findling.runtime.simd import LANES, full, load, store
+from findling.runtime.jit import kernel, summing_kernel
 
 BYTE_SCALE = 255
 """HOG values lie in 0..1. As bytes they take a quarter of the room, and of the solver's time."""
@@ -90,22 +89,14 @@ def gather(level: Floats, corners: Ints, out: Bytes) -> None:
                         cell[channel] = BYTE_SCALE * (channel == OUTSIDE)
 
 
-@kernel
+@summing_kernel
 def _dot_rows(cells: Bytes, weights: Floats) -> Floats:
-    count, length = cells.shape
-    products, lanes = np.empty(count, np.float32), np.empty(LANES, np.float32)
-    values = np.empty(length, np.float32)
-    for row in range(count):
-        for x in range(length):
-            values[x] = cells[row, x]
-        a = b = c = d = full(0.0)
-        for x in range(0, length, 4 * LANES):
-            a += load(values, x) * load(weights, x)
-            b += load(values, x + LANES) * load(weights, x + LANES)
-            c += load(values, x + 2 * LANES) * load(weights, x + 2 * LANES)
-            d += load(values, x + 3 * LANES) * load(weights, x + 3 * LANES)
-        store(lanes, 0, a + b + c + d)
-        products[row] = lanes.sum()
+    products = np.empty(len(cells), np.float32)
+    for row in range(len(cells)):
+        total = np.float32(0)
+        for x in range(len(weights)):
+            total += np.float32(cells[row, x]) * weights[x]
+        products[row] = total
     return products
 
 

@@ -6,68 +6,51 @@ import numpy as np
 
 from findling.core.arrays import Bytes, Doubles, Flags
 from findling.dpm.training.examples import Examples
-from findling.dpm.training.mixture import Mirroring, Star
+from findling.dpm.training.mixture import Star
 from findling.dpm.training.pupil import Pupil
 from findling.features.hog import CHANNELS, mirror
 
 _RESTARTS = 25
 _PASSES = 10
-_MOST_COMPARED = 300
 _FEWEST_FOR_ONE_WAY = 6  # So many face the same way by chance once in 32 times.
 _ONE_WAY_SHARE = 0.95
 _ONE_WAY_LIKENESS = 0.15
-_TWO_WAY_LIKENESS = 0.15
 
 
-def choose_mirroring(pupil: Pupil, wanted: Mirroring | None, random: np.random.Generator) -> Pupil:
-    """Turn a cache of warped, unmirrored positives to suit `wanted`, or what they show."""
+def split_by_facing(pupil: Pupil, wanted: bool | None, random: np.random.Generator) -> Pupil:
+    """Give each star a mirror twin, and turn its warped positives to face one way.
+
+    If `wanted` is None, a class whose objects plainly all face one way gets no twins, so that it
+    can be told from its mirror image.
+    """
     stars = list(zip(pupil.cache, pupil.mixture.stars, strict=True))
-    mirroring = wanted or _evident_mirroring(stars, random)
+    if wanted is False or (wanted is None and _all_face_one_way(stars)):
+        return pupil.having(replace(pupil.mixture, mirrored=False))
     cache = []
     for examples, star in stars:
-        turned = np.zeros(len(examples), bool)
-        if mirroring == "pairs":
-            turned[examples.positive] = _facing_away(_lopsidedness(examples, star), random)
-        elif mirroring == "symmetric":
-            turned[::2] = True
+        turned = np.flatnonzero(examples.positive)[
+            _facing_away(_lopsidedness(examples, star), random)
+        ]
         cells = examples.cells.copy()
         cells[turned] = _mirrored(cells[turned], star)
         cache.append(replace(examples, cells=cells))
-    return replace(pupil, mixture=replace(pupil.mixture, mirroring=mirroring), cache=tuple(cache))
+    return replace(pupil, cache=tuple(cache))
 
 
-def _evident_mirroring(
-    stars: list[tuple[Examples, Star]], random: np.random.Generator
-) -> Mirroring:
-    """Each box is compared with the others of its star: as they are, and turned one way."""
-    as_they_are, one_way = [], []
+def _all_face_one_way(stars: list[tuple[Examples, Star]]) -> bool:
+    """Whether nearly every box is lopsided as the others of its star are."""
+    likenesses: list[float] = []
     for examples, star in stars:
-        keys = examples.keys[examples.positive]
-        lopsided = _lopsidedness(examples, star)[np.unique(keys, return_index=True)[1]][
-            :_MOST_COMPARED
-        ]
+        _, one_a_box = np.unique(examples.keys[examples.positive], return_index=True)
+        lopsided = _lopsidedness(examples, star)[one_a_box]
         if len(lopsided) > 1:
             lopsided /= np.linalg.norm(lopsided, axis=1, keepdims=True).clip(min=1e-9)
-            likeness = (lopsided @ lopsided.T - np.eye(len(lopsided))) / (len(lopsided) - 1)
-            signs = np.where(_facing_away(lopsided, random), -1, 1)
-            as_they_are += likeness.sum(axis=1).tolist()
-            one_way += (signs * (likeness @ signs)).tolist()
-    import os
-
-    if os.environ.get("DBG") and one_way:
-        print(
-            len(one_way),
-            np.mean(np.array(as_they_are) > 0).round(2),
-            np.mean(as_they_are).round(3),
-            np.mean(one_way).round(3),
-        )
-    if (
-        len(as_they_are) >= _FEWEST_FOR_ONE_WAY
-        and np.mean(np.array(as_they_are) > 0) >= _ONE_WAY_SHARE
-        and np.mean(as_they_are) > _ONE_WAY_LIKENESS
-    ):
-        return "none"
-    return "pairs" if one_way and np.mean(one_way) > _TWO_WAY_LIKENESS else "symmetric"
+            likenesses += ((lopsided @ lopsided.sum(axis=0) - 1) / (len(lopsided) - 1)).tolist()
+    return bool(
+        len(likenesses) >= _FEWEST_FOR_ONE_WAY
+        and np.mean(np.greater(likenesses, 0)) >= _ONE_WAY_SHARE
+        and np.mean(likenesses) > _ONE_WAY_LIKENESS
+    )
 
 
 def _facing_away(lopsided: Doubles, random: np.random.Generator) -> Flags:

@@ -57,7 +57,7 @@ def paper_mixture(sizes: Doubles, groups: Ints) -> Mixture:
         nearness = np.exp(-(((centres[:, None] - np.log(heights / widths)) / 0.4) ** 2))
         area = np.clip(np.quantile(widths * heights, 0.2), *_PAPER_AREAS)
         stars.append(_star(np.sqrt(area) / CELL, np.exp(centres[nearness.sum(axis=1).argmax()])))
-    return Mixture(tuple(stars), "pairs")
+    return Mixture(tuple(stars))
 
 
 def paper_zoom(smallest: float | None) -> float:
@@ -82,7 +82,7 @@ def fitted_mixtures(
         extents = np.array([_SMALLER * scale.least, scale.least / 1.1, scale.most * 1.1])
         start, low, high = (1 + np.log2(extents / scale.side / finest_cell)).tolist()
         start = max(min(start, 1 + np.log2(scale.cell / finest_cell)), 1.0)
-        mixtures.append(Mixture(stars, "pairs", start, (low, high)))
+        mixtures.append(Mixture(stars, finest=start, usual=(low, high)))
     return mixtures, CELL / finest_cell
 
 

@@ -22,7 +22,6 @@ HARD = -1.002
 _FAIR_IOU = 0.5
 _SAME_MISTAKE_IOU = 0.5
 _ON_AN_OBJECT_IOU = 0.3
-_IOU_REWARD = 0.0
 
 
 @dataclass(frozen=True)
@@ -30,15 +29,18 @@ class Quest:
     """What to look for.
 
     Attributes:
-        negatives: the most to take for a class from one view.
+        negatives: the most to take for a class from one view, and `more` for each of its boxes.
         merged: whether a box may go to any star, or only to that of its aspect group.
         distinct: whether negatives are only the peaks that suppression would leave.
+        iou_reward: what a perfect fit to the true box adds to the score of a latent positive.
     """
 
     positives: bool
     negatives: int
     merged: bool
     distinct: bool
+    more: int = 0
+    iou_reward: float = 0.0
 
 
 class Miner:
@@ -79,8 +81,9 @@ class _Hunt:
         self._lessons = pupil.lessons(view)[: None if quest.positives else 0]
         mines = quest.negatives and pupil.mines(view.labels) and pupil.accepts(view.mirrored)
         self._floor = HARD if mines else np.inf
+        self._quota = quest.negatives + quest.more * len(self._lessons)
         # Windows on true objects score highest, and are thrown out only later.
-        self._most = quest.negatives * (20 if quest.distinct else 2) + 50 * len(view.boxes)
+        self._most = self._quota * (20 if quest.distinct else 2) + 50 * len(view.boxes)
         stars = np.arange(len(nodes)) // pupil.mixture.sides
         self._allowed = quest.merged | (pupil.groups[view.box_keys[self._lessons], None] == stars)
         self._parses: list[Parses] = []
@@ -93,7 +96,7 @@ class _Hunt:
         padding = network.tables.pad_rows, network.tables.pad_cols
         places, merits = best_placements(
             *(maps, self._nodes, network.windows, cell_sizes, padding, self._size),
-            *(self._view.boxes[self._lessons], self._allowed, _IOU_REWARD),
+            *(self._view.boxes[self._lessons], self._allowed, self._quest.iou_reward),
         )
         placed = merits > -np.inf
         hard = find_places(maps, self._nodes, self._floor, self._quest.distinct)
@@ -129,7 +132,7 @@ class _Hunt:
         rows = rows[self._pupil.misses(self._view, windows[rows])]
         if self._quest.distinct:
             rows = rows[survivors(windows[rows], _SAME_MISTAKE_IOU)]
-        return rows[: self._quest.negatives]
+        return rows[: self._quota]
 
     def _describe(
         self,

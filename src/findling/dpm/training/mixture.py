@@ -1,16 +1,13 @@
 """A mixture of star models: its weights as vectors, and the grammar that they make."""
 
 from dataclasses import dataclass, replace
-from typing import Literal, Self
+from typing import Self
 
 import numpy as np
 
 from findling.core.arrays import Doubles, Floats, Ints
 from findling.dpm.grammar import Anchor, Deformation, Grammar, Structure
 from findling.features.hog import CHANNELS, mirror
-
-Mirroring = Literal["pairs", "symmetric", "none"]
-"""Each star has a mirror twin; or one star learns both ways round; or left and right differ."""
 
 SIZE_TERMS = 2
 _COARSEST_OCTAVE = 12
@@ -59,6 +56,7 @@ class Mixture:
     """The stars of one class. Sizes are in octaves of the pyramid.
 
     Attributes:
+        mirrored: whether each star has a mirror twin.
         finest: where roots start.
         usual: the range of the training objects, beyond which a star learns a penalty. Without
             it, a star with parts learns the original's two terms: for the first octave and for
@@ -66,14 +64,14 @@ class Mixture:
     """
 
     stars: tuple[Star, ...]
-    mirroring: Mirroring
+    mirrored: bool = True
     finest: float = 1.0
     usual: tuple[float, float] | None = None
 
     @property
     def sides(self) -> int:
         """Components a star. Component `c` is star `c // sides`, mirrored if `c % sides`."""
-        return 2 if self.mirroring == "pairs" else 1
+        return 2 if self.mirrored else 1
 
     @property
     def has_parts(self) -> bool:

@@ -18,7 +18,7 @@ from findling.dpm.settings import DpmSettings
 from findling.dpm.training import layout, pruning
 from findling.dpm.training.assembly import make_kind, rival_overlap
 from findling.dpm.training.classroom import Classroom, Finds, State, Step, extend
-from findling.dpm.training.facing import choose_mirroring
+from findling.dpm.training.facing import split_by_facing
 from findling.dpm.training.mining import Miner, Quest
 from findling.dpm.training.pupil import Pupil, enrol
 from findling.dpm.training.seeding import first_lesson
@@ -27,7 +27,9 @@ from findling.dpm.training.views import Album
 from findling.features.pyramid import Pyramid
 from findling.runtime.job import Job
 
-_C = 0.001
+_OBJECTIVE = Objective(
+    c=0.001, positive_weight=2, rounding=0, sharpness=1000, tolerance=1e-6, most_steps=1000
+)
 _COMPONENTS = 3
 _PART_SIDE = 6
 _POSITIVE_INTERVAL, _NEGATIVE_INTERVAL, _DETECTION_INTERVAL = 5, 4, 10
@@ -68,7 +70,7 @@ class PaperSchedule:
         self._zoom = layout.paper_zoom(settings.smallest)
         self.room = Classroom(Album(data.samples, self._zoom, job.seed), job)
         self._labelled = [(index, 0) for index, sample in enumerate(data) if sample.clear.any()]
-        self._objective = Objective(settings.c or _C, 2, 0, 1000, 1e-6, 1000)
+        self._objective = replace(_OBJECTIVE, c=settings.c or _OBJECTIVE.c)
 
     def steps(self) -> Iterator[Step]:
         yield Step("Starting", len(self._data) / 4, self._seed)
@@ -97,8 +99,8 @@ class PaperSchedule:
         each = -(-_NEGATIVES // 2 // len(self._background(final=True)))
         pyramid = self._pyramid(_NEGATIVE_INTERVAL)
         pupils = first_lesson(self.room, state.pupils, views, pyramid, each)
-        random, mirroring = np.random.default_rng(self._job.seed), self._settings.mirroring
-        pupils = [choose_mirroring(pupil, mirroring or "pairs", random) for pupil in pupils]
+        random, mirror = np.random.default_rng(self._job.seed), self._settings.mirror is not False
+        pupils = [split_by_facing(pupil, mirror, random) for pupil in pupils]
         objective = replace(self._objective, positive_weight=1, sharpness=0)
         return State(self.room.fit(pupils, objective))
 

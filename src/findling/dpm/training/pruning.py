@@ -5,26 +5,26 @@ import numpy as np
 from findling.core.arrays import Flags
 from findling.dpm.training.pupil import Pupil
 
-DOUBT_QUANTILE = 0.3
-MOST_DOUBTED = 2.0
+_DOUBT_QUANTILE = 0.3
+_MOST_UNLABELLED = 3.0  # For each labelled object.
 _FEWEST_NEGATIVES = 100
 
 
 def without_unlabelled(pupil: Pupil, fresh: Flags) -> Pupil:
     """Drop background that looks more like the class than many of its true objects do.
 
-    Only `fresh` rows are compared, since the model has fitted the others.
+    Only `fresh` rows are compared, since the model has fitted the others. Very many suspects mean
+    a model that cannot yet tell the class from background, and then all of them stay.
     """
     scores, positive = pupil.scores(), pupil.positive
     if not (fresh & positive).any():
         return pupil
     doubtful = np.concatenate([examples.doubtful for examples in pupil.cache])
-    bar = np.quantile(scores[fresh & positive], DOUBT_QUANTILE)
-    suspects = np.flatnonzero(fresh & doubtful & (scores > bar))
-    kept = np.ones(len(scores), bool)
-    most = int(MOST_DOUBTED * (fresh & positive).sum())
-    kept[suspects[np.argsort(-scores[suspects])[:most]]] = False
-    return pupil.keeping(kept)
+    bar = np.quantile(scores[fresh & positive], _DOUBT_QUANTILE)
+    suspects = fresh & doubtful & (scores > bar)
+    if suspects.sum() > _MOST_UNLABELLED * (fresh & positive).sum():
+        return pupil
+    return pupil.keeping(~suspects)
 
 
 def hardest(pupil: Pupil, most: int, floor: float) -> Pupil:

@@ -47,7 +47,7 @@ class Pupil:
         return replace(self, mixture=mixture, cache=tuple(map(Examples.none, stars)), views=0)
 
     def accepts(self, mirrored: bool) -> bool:
-        return not mirrored or self.mixture.mirroring != "none"
+        return not mirrored or self.mixture.mirrored
 
     def lessons(self, view: View) -> Ints:
         """The boxes of a view to learn from."""

@@ -17,7 +17,7 @@ from findling.dpm.training import layout, pruning
 from findling.dpm.training.assembly import class_overlaps, make_kind, rival_overlap
 from findling.dpm.training.calibration import Trial, calibrate, cross_validate
 from findling.dpm.training.classroom import Classroom, State, Step, extend
-from findling.dpm.training.facing import choose_mirroring
+from findling.dpm.training.facing import split_by_facing
 from findling.dpm.training.mining import Miner, Quest
 from findling.dpm.training.pupil import Pupil, enrol
 from findling.dpm.training.rota import Rota
@@ -29,14 +29,17 @@ from findling.runtime.job import Job
 from findling.runtime.threads import parallel_map
 
 _SWEEP = (30, 200)  # The fewest and the most labelled views between two fits.
-_ROOT_SWEEPS, _ROOT_PASSES = 3, 0.5
+_ROOT_SWEEPS, _ROOT_PASSES = 4, 0.5
 _PART_SWEEPS, _PART_PASSES = 6, 2.0
 _ROOT_SHARE = 0.35  # Of a budget.
 _PART_WORK = 2.5  # Of a view searched with parts, against one searched with roots.
-_MINING_INTERVAL, _DETECTION_INTERVAL = 5, 8
-_RANDOM_NEGATIVES, _HARD_NEGATIVES = 10, 40  # Of a view.
+_MINING_INTERVAL, _DETECTION_INTERVAL = 3, 6
+_RANDOM_NEGATIVES = 10  # Of a view.
+_QUEST = Quest(positives=True, negatives=40, merged=True, distinct=True, more=10, iou_reward=2)
 _EASY = -1.1
-_C, _PW = 0.02, 10
+_OBJECTIVE = Objective(
+    c=0.02, positive_weight=10, rounding=0.5, sharpness=0, tolerance=1e-4, most_steps=200
+)
 
 
 class DefaultSchedule:
@@ -52,7 +55,7 @@ class DefaultSchedule:
         self.room = Classroom(Album(data.samples, self._zoom, job.seed), job)
         self._rota = Rota(data.samples, job.seed)
         self._pyramid = Pyramid(interval=_MINING_INTERVAL, zoom=self.room.album.zoom)
-        self._objective = Objective(settings.c or _C, _PW, 0.5, 0, 1e-4, 200)
+        self._objective = replace(_OBJECTIVE, c=settings.c or _OBJECTIVE.c)
 
     def steps(self) -> Iterator[Step]:
         yield Step("Starting", _SWEEP[0] / 2, self._seed)
@@ -90,7 +93,7 @@ class DefaultSchedule:
         views = self._rota.views(0, max(count, len(state.pupils)), mirror=False)
         pupils = first_lesson(self.room, state.pupils, views, self._pyramid, _RANDOM_NEGATIVES)
         random = np.random.default_rng(self._job.seed)
-        pupils = [choose_mirroring(pupil, self._settings.mirroring, random) for pupil in pupils]
+        pupils = [split_by_facing(pupil, self._settings.mirror, random) for pupil in pupils]
         return State(self.room.fit(pupils, self._objective))
 
     def _roots(self, size: int, first: bool, state: State) -> State:
@@ -122,9 +125,9 @@ class DefaultSchedule:
         """Teach `pupils`. A class that finds nothing to learn from stays as it is in `state`."""
         if self._job.must_stop(self._reserve):
             return state
-        mirror = any(pupil.mixture.mirroring != "none" for pupil in pupils)
+        mirror = any(pupil.mixture.mirrored for pupil in pupils)
         views = self._rota.views(state.cursor, size, mirror)
-        miner = Miner(pupils, self._pyramid, Quest(True, _HARD_NEGATIVES, merged, distinct=True))
+        miner = Miner(pupils, self._pyramid, replace(_QUEST, merged=merged))
         finds = list(self.room.show(miner, views, self._reserve))
         seen = [view for view in views[: len(finds)] if len(self._data.samples[view[0]].boxes)]
         taught = []
