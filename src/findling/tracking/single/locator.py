@@ -16,10 +16,11 @@ from findling.tracking.single.windows import Pose
 _CELLS = 9
 _PADDING = 2.6
 _LABEL_WIDTH = 0.09
-_LIKELY_MOVE = 2.0
+_LIKELY_MOVE = 1.5
 # The boxes over which colour is averaged, as multiples of the target.
 _INNER, _OUTER = 0.9, 1.6
-_CONTRAST_WEIGHT = 1.0
+# Where the target's colours go on beyond the box, they say less about its place.
+_SURROUND_PENALTY = 0.4
 
 
 class Candidate(NamedTuple):
@@ -58,13 +59,12 @@ class Locator:
         spectrum = forward(view.features[0])
         response = self.filter.respond(spectrum)
         colours = self.inner[0] @ view.likelihoods @ self.inner[1]
-        merged = response + self.colour_weight * (colours - response)
+        nearby = self.outer[0] @ view.likelihoods @ self.outer[1]
+        merged = response + self.colour_weight * (colours - _SURROUND_PENALTY * nearby - response)
         right, down, _ = find_peak(merged * self.nearness, True)
         rows, cols = response.shape
         row, col = round(rows // 2 + down) % rows, round(cols // 2 + right) % cols
-        nearby = self.outer[0][row] @ view.likelihoods @ self.outer[1][:, col]
-        contrast = float(colours[row, col] - nearby) * self.colour_weight / 0.3
-        evidence = float(response[row, col]) + _CONTRAST_WEIGHT * contrast
+        evidence = float(response[row, col] + colours[row, col] - nearby[row, col])
         pose = around.moved(right * around.width / self.width, down * around.height / self.height)
         return Candidate(pose.centred_within(picture), evidence, (right, down), spectrum, view.bins)
 

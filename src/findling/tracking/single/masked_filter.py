@@ -16,7 +16,7 @@ from findling.runtime.simd import LANES, full, load, store
 from findling.tracking.single.fourier import correlate, forward, inverse
 
 # Both are for each cell of the window, as the energy of a spectrum grows with their number.
-_RIDGE, _COUPLING = 0.02, 0.03
+_RIDGE, _COUPLING = 0.04, 0.03
 _FIRST_STEPS = 6
 
 

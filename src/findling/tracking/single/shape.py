@@ -17,7 +17,8 @@ from findling.tracking.single.colour import Palette
 from findling.tracking.single.filters import blend
 from findling.tracking.single.windows import Pose
 
-_CELLS, _CONTEXT = 8, 1.2
+# The target's side in cells, and the template's as a multiple of the target's.
+_CELLS, _CONTEXT = 7, 1.2
 # The motions are right, down, size, aspect and angle. One unit of each is this share of the target.
 _UNIT = 0.1
 _MOTIONS = 5
@@ -26,8 +27,9 @@ _STIFFNESS = [0.05, 0.05, 0.5, 2.0, 0.5]
 _LOCKED = 1e9
 _LONGEST_STEP = 1.5
 # What keeps small errors from adding up: the first look, the first aspect, and standing upright.
-_FIRST_LOOK_SHARE = 0.15
-_ASPECT_PULL, _ANGLE_PULL = 0.01, 0.02
+_FIRST_LOOK_SHARE = 0.2
+_ASPECT_PULL, _ANGLE_PULL = 0.01, 0.04
+# Each motion's slopes are seen only now and then, so they learn faster than the template.
 _SLOPE_HASTE = 3.3
 
 

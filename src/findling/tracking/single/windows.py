@@ -10,7 +10,6 @@ from findling.core.arrays import Bytes, Floats, Reals
 from findling.features.resample import sample_windows
 from findling.runtime.jit import inline, kernel
 
-_TAPS = 2.5
 _RED, _GREEN, _BLUE = np.float32(0.299), np.float32(0.587), np.float32(0.114)
 
 
@@ -75,7 +74,7 @@ def cut_out(picture: Bytes, windows: Sequence[Pose], rows: int, cols: int) -> Fl
         across, down = window.width / cols, window.height / rows
         grids.append([corner[:2], (across * cos, across * sin), (-down * sin, down * cos)])
     # One bilinear sample covers two pixels. Past two samples, bounded work beats exact averages.
-    taps = 1 if windows[len(windows) // 2].side <= _TAPS * math.sqrt(rows * cols) else 2
+    taps = 1 if windows[len(windows) // 2].side <= 3 * math.sqrt(rows * cols) else 2
     return sample_windows(picture, np.array(grids, np.float64), rows, cols, taps)
 
 
