@@ -89,7 +89,7 @@ def read_table(path: Path) -> Table:
         raise FindlingError(f"{path} is not a table: {error}. Save it as CSV.") from error
 
     first = next((n for n, (_, row) in enumerate(cells) if _holds_data(row)), len(cells))
-    above = [row for _, row in cells[:first] if sum(map(bool, row)) >= 4]
+    above = [row for _, row in cells[:first] if sum(map(_is_word, row)) >= 4]
     header = [name.lower().strip("<>#% ") for name in above[-1]] if above else []
     if cells and not header and first == len(cells):
         raise FindlingError(f"{path} holds no rows of numbers. Check that it is the right file.")
@@ -116,9 +116,13 @@ def _split(lines: list[str]) -> Iterator[tuple[int, list[str]]]:
 
 
 def _holds_data(cells: list[str]) -> bool:
-    """A row that describes a box has four numbers at least, and is mostly numbers."""
+    """A row that describes a box is mostly numbers, and has three at least if one is faulty."""
     numbers = sum(bool(_STARTS_WITH_NUMBER.match(cell)) for cell in cells)
-    return numbers >= 4 and 2 * numbers >= sum(map(bool, cells))
+    return numbers >= 3 and 2 * numbers >= sum(map(bool, cells))
+
+
+def _is_word(cell: str) -> bool:
+    return any(map(str.isalpha, cell))
 
 
 def _square(table: Table) -> None:
