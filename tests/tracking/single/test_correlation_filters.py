@@ -44,21 +44,21 @@ def test_the_kernel_filter_is_the_circulant_solution(rng, size):
 
 def test_csk_follows_the_paper_step_by_step(stage):
     def window(frame):
-        grey = frame[y - 12 : y + 12, x - 10 : x + 10] @ [0.299, 0.587, 0.114]
-        return (grey / 255 - 0.5) * hann(24, 20)
+        grey = frame[y - 15 : y + 15, x - 12 : x + 12] @ [0.299, 0.587, 0.114]
+        return (grey / 255 - 0.5) * hann(30, 24)
 
     x, y = 100, 90
     frames = [stage.frame(x + 1.3 * n, y - 0.6 * n) for n in range(7)]
-    tracker = Tracker(frames[0], stage.box(x, y, 10, 12), "csk")
-    labels = gaussian_labels(24, 20, np.sqrt(10 * 12) / 16)
+    tracker = Tracker(frames[0], stage.box(x, y, 12, 15), "csk")
+    labels = gaussian_labels(30, 24, np.sqrt(12 * 15) / 16)
     template = window(frames[0])
     weights = duals(template, labels, 0.2, 1e-2)
     for frame in frames[1:]:
         response = gram(window(frame), template, 0.2) @ weights
-        row, col = divmod(response.argmax(), 20)
-        x, y = x + col - 10, y + row - 12
+        row, col = divmod(response.argmax(), 24)
+        x, y = x + col - 12, y + row - 15
         state = tracker.update(frame)
-        assert_allclose(state.box, stage.box(x, y, 10, 12))
+        assert_allclose(state.box, stage.box(x, y, 12, 15))
         assert state.score == pytest.approx(response.max(), abs=1e-3)
         template += 0.075 * (window(frame) - template)
         weights += 0.075 * (duals(window(frame), labels, 0.2, 1e-2) - weights)

@@ -1,4 +1,4 @@
-"""The default tracker: it locates the target, decides whether to believe that, and fits its shape."""
+"""The default tracker: locate the target, decide whether to believe that, and fit its shape."""
 
 from typing import NamedTuple
 
@@ -119,14 +119,15 @@ class Auto:
 
     def _accept(self, picture: Bytes, lead: Lead, match: float) -> None:
         """Move to the lead, and learn from it as far as it can be trusted."""
-        trust = min((match - self.lost_below) / (_SURE - self.lost_below), 1.0)
+        trust = min((match - self.lost_below) / (_SURE - self.lost_below), 1.0) ** 2
         fitted = self.shape.fit(lead.look, lead.found.pose, trust)
         self.pose = _within_limits(fitted, lead.found.pose, picture)
         if match >= _SURE:
             self.last_sure, self.attempts = self.pose, 0
         self.frames_held += 1
         self._learn(picture, lead.found, trust)
-        settling = max(trust * self.rate, 1 / (self.frames_held + 1))
+        # The usual evidence falls more slowly than it rises, so that doubt lasts.
+        settling = max(trust * self.rate * (0.5 if match < 1 else 1), 1 / (self.frames_held + 1))
         self.usual_evidence += settling * (lead.evidence - self.usual_evidence)
 
     def _learn(self, picture: Bytes, found: Candidate, trust: float) -> None:

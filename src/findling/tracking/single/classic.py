@@ -21,7 +21,7 @@ from findling.tracking.single.state import Sighting
 from findling.tracking.single.windows import Pose, brightness, cut_out, grey_crop
 
 _FULL_RESOLUTION_BELOW = 100
-_FEWEST_CELLS, _MOST_PIXELS = 6, 512
+_FEWEST_PIXELS, _MOST_PIXELS = 24, 512
 
 
 class CskSettings(Settings):
@@ -61,7 +61,8 @@ class Csk:
         shrink = 1 + max(pose.side // _FULL_RESOLUTION_BELOW, max(width, height) // _MOST_PIXELS)
         stride = shrink * self.cell
         self.across = self.down = stride
-        rows, cols = (nearest_side(max(x / stride, _FEWEST_CELLS)) for x in (height, width))
+        fewest = _FEWEST_PIXELS / self.cell
+        rows, cols = (nearest_side(max(x / stride, fewest)) for x in (height, width))
         self.taper = hann(rows, cols)[..., None]
         sigma = settings.label_width * max(pose.side / stride, 1)
         labels = gaussian_labels(rows, cols, sigma)

@@ -25,7 +25,7 @@ class Palette:
         """For each bin, how surely a pixel of that colour is the target's."""
 
     def learn(self, bins: Ints, box: tuple[float, float, float, float], rate: float) -> None:
-        """`bins` are from `cell_colours`, and `box` is the target's x, y, width, height in cells."""
+        """`bins` are from `cell_colours`; `box` is the target's x, y, width, height in cells."""
         _count(bins, *box, self.histograms, self.likelihoods, rate)
 
 

@@ -8,7 +8,7 @@ _SHORTEST_SIDE, _MOST_ELONGATED = 8.0, 6.0
 
 
 class Grip:
-    """A method follows the visible part of a box, widened if that is too tiny or thin to describe."""
+    """A method follows the visible part of a box, widened if too tiny or thin to describe."""
 
     def __init__(self, pose: Pose, frame_width: int, frame_height: int) -> None:
         centre, reach = np.array([pose.x, pose.y]), np.array([pose.width, pose.height]) / 2

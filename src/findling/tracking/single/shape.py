@@ -20,15 +20,16 @@ from findling.tracking.single.windows import Pose
 # The target's side in cells, and the template's as a multiple of the target's.
 _CELLS, _CONTEXT = 7, 1.2
 # The motions are right, down, size, aspect and angle. One unit of each is this share of the target.
-_UNIT = 0.1
+_UNIT = 0.12
 _MOTIONS = 5
 # The poorer the fit, the more these hold a motion back. Targets seldom change their aspect.
-_STIFFNESS = [0.05, 0.05, 0.5, 2.0, 0.5]
+_STIFFNESS = [0.05, 0.05, 0.5, 2.0, 0.2]
 _LOCKED = 1e9
 _LONGEST_STEP = 1.5
 # What keeps small errors from adding up: the first look, the first aspect, and standing upright.
 _FIRST_LOOK_SHARE = 0.2
 _ASPECT_PULL, _ANGLE_PULL = 0.01, 0.04
+_SLIGHT_TILT = 0.25
 # Each motion's slopes are seen only now and then, so they learn faster than the template.
 _SLOPE_HASTE = 3.3
 
@@ -63,7 +64,8 @@ class ShapeFitter:
             min(max(step, -_LONGEST_STEP), _LONGEST_STEP) for step in steps[2:].tolist()
         )
         aspect -= _ASPECT_PULL * math.log(pose.width / pose.height / self.first_aspect) / 2 / _UNIT
-        angle -= _ANGLE_PULL * math.sin(pose.angle) / _UNIT
+        tilt = math.remainder(pose.angle, math.tau)
+        angle -= _ANGLE_PULL * tilt * math.exp(-((tilt / _SLIGHT_TILT) ** 2)) / _UNIT
         return _nudged(pose, (0, 0, size, aspect, angle), trust)
 
     def learn(self, picture: Bytes, pose: Pose, rate: float) -> None:
@@ -76,7 +78,7 @@ class ShapeFitter:
         blend(self.slopes[motion], (ahead - behind) / 2, min(rate * _SLOPE_HASTE, 0.5))
 
     def _look(self, picture: Bytes, pose: Pose, motions: Sequence[int]) -> Floats:
-        """(N, cells, CHANNELS) features at the pose, then a unit ahead and behind in each motion."""
+        """(N, cells, CHANNELS) features at the pose, then a unit either way in each motion."""
         poses = [pose]
         for motion in motions:
             unit = [other == motion for other in range(_MOTIONS)]
