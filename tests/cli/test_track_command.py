@@ -169,6 +169,7 @@ def test_only_an_earlier_drawing_is_replaced_unasked(run):
         ("--box 1,1,9,9 --detect-every 2", "need --model"),
         ("--model model --detect-every 0", "Give 1 or more"),
         ("--model model --set memry=1", "Did you mean 'memory'"),
+        ("--model model --set fps=7", "Give it as --fps"),
         ("--model model --start 9", "It lasts 1.60 s"),
         ("--model model --start soon", "not a time"),
         ("--model model --line 5,5,5,5", "no length"),

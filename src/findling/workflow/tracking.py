@@ -43,6 +43,8 @@ class Quarry:
                 "Say what to follow with one of --box, --model and --detections. "
                 "`findling show VIDEO -o frame.png` gives a grid to read a box from."
             )
+        for name in self.settings.keys() & {"box", "fps", "method", "threshold"}:
+            raise FindlingError(f"{name} is an option, not a setting. Give it as --{name}.")
         if self.detect_every < 1:
             raise FindlingError(f"--detect-every is {self.detect_every}. Give 1 or more.")
         if not self.detects and (self.detect_every > 1 or self.threshold is not None):

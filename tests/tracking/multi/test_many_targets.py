@@ -148,3 +148,11 @@ def test_bad_input_is_refused(found, time, cause):
     tracker.update(GROUND, Detections(), 1)
     with pytest.raises(FindlingError, match=cause):
         tracker.update(GROUND, found, time)
+
+
+@pytest.mark.parametrize("echo", [[55, 55, 65, 70], [40, 30, 80, 110]])
+def test_a_doubtful_box_in_or_around_a_sure_one_is_no_target(echo):
+    tracker = MultiTracker()
+    for _ in range(20):
+        tracker.update(GROUND, Detections([[50, 50, 70, 90], echo], [0.95, 0.6], ["a", "a"]))
+    assert tracker.count == 1

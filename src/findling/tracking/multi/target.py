@@ -14,7 +14,7 @@ from findling.tracking.multi.appearance import blend, describe
 from findling.tracking.multi.motion import Habits, Motion, to_shapes
 
 _DUPLICATE_DOUBT = 0.7
-"""How much confidence a detection loses by lying inside a surer one of its class."""
+"""How much confidence a detection loses by lying inside or around a surer one of its class."""
 _DOUBTFUL_NOISE = 5.0
 """How much more variance a worthless detection has than a sure one."""
 _SURE = 0.7
@@ -49,8 +49,8 @@ class Candidates:
         boxes = found.boxes.astype(np.float64)
         covered = coverage(boxes, boxes)
         np.fill_diagonal(covered, 0)
-        inside_surer = np.tril(covered * (found.labels[:, None] == found.labels))
-        duplication = inside_surer.max(axis=1, initial=0)
+        nested = np.maximum(covered, covered.T) * (found.labels[:, None] == found.labels)
+        duplication = np.tril(nested).max(axis=1, initial=0)
         confidences = (confidences * (1 - _DUPLICATE_DOUBT * duplication**2)).clip(0.02, 0.98)
         return Candidates(
             to_shapes(boxes),
