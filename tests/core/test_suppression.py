@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from findling.core.boxes import coverage, from_centres, iou
-from findling.core.suppression import survivors
+from findling.core.suppression import clashes, survivors
 
 limits = st.sampled_from([0.1, 0.5, 1.0])
 
@@ -13,9 +13,11 @@ def test_the_grid_changes_nothing(seed, count, most_iou, most_covered):
     random = np.random.default_rng(seed)
     sizes = np.exp(random.uniform(0, 5, (count, 2)))
     boxes = from_centres(random.uniform(-50, 200, (count, 2)), sizes).astype(np.float32)
-    clashes = (iou(boxes, boxes) > most_iou) | (coverage(boxes, boxes) > most_covered)
+    table = (iou(boxes, boxes) > most_iou) | (coverage(boxes, boxes) > most_covered)
     kept = []
     for row in range(count):
-        if not clashes[row, kept].any():
+        if not table[row, kept].any():
             kept.append(row)
     assert np.flatnonzero(survivors(boxes, most_iou, most_covered)).tolist() == kept
+    found = clashes(boxes[10:], boxes[:10], most_iou, most_covered)
+    np.testing.assert_array_equal(found, table[10:, :10].any(axis=1))

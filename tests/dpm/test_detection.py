@@ -68,6 +68,11 @@ def test_tiny_pictures_hold_nothing_sure(car, shape):
     assert found.boxes.shape == (0, 4)
 
 
+def test_a_picture_past_the_limit_is_refused(car):
+    with pytest.raises(findling.FindlingError, match="at most 200 million"):
+        car.detector.detect(np.broadcast_to(np.uint8(0), (15000, 15000, 3)), 0.5)
+
+
 @pytest.mark.parametrize("name", ["car", "person_grammar"])
 def test_a_portrait_shows_strokes(real_data, name):
     model = findling.load(real_data / f"voc-release5/models/{name}_final.mat")

@@ -114,12 +114,17 @@ def test_a_single_box_is_enough(tmp_path, unseen_roofs):
 
 
 @pytest.mark.parametrize(
-    "shape", [{"sides": (16, 20)}, {"sides": (14, 18), "stretch": 12}, {"sides": (300, 400)}]
+    "shape", [{"sides": (16, 20)}, {"sides": (14, 18), "stretch": 12}, {"sides": (150, 200)}]
 )
 def test_any_size_and_shape_is_learned(tmp_path, shape):
     model = findling.train(scenes(tmp_path / "a", [["roof"]] * 4, **shape), "dpm")
     [sample] = findling.read_dataset(scenes(tmp_path / "b", [["roof"]], seed=1, **shape))
     assert iou(model.detect(sample.path, 0).boxes[:1], sample.boxes) > 0.5
+
+
+def test_large_pictures_are_learned_in_pieces(roofs, unseen_roofs, monkeypatch):
+    monkeypatch.setattr("findling.dpm.training.views._MOST_PIXELS", 15000)
+    assert findling.evaluate(findling.train(roofs, "dpm", parts=0), unseen_roofs).ap50 == 1
 
 
 def test_the_paper_preset(tmp_path, unseen_roofs):

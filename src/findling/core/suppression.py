@@ -1,4 +1,4 @@
-"""Greedy non-maximum suppression."""
+"""Overlaps among very many boxes: greedy non-maximum suppression, and clashes with others."""
 
 import numpy as np
 
@@ -29,6 +29,21 @@ def survivors(boxes: Reals, most_iou: float = 1.0, most_covered: float = 1.0) ->
     kept = np.zeros(len(boxes), bool)
     _sweep(boxes, squares, heads, entries, float(most_iou), float(most_covered), kept)
     return kept
+
+
+def clashes(boxes: Reals, others: Reals, most_iou: float = 1.0, most_covered: float = 1.0) -> Flags:
+    """Which of `boxes` one of the `others` would suppress."""
+    joined = np.concatenate([others, boxes], dtype=np.float32)
+    return _clashes(joined, len(others), float(most_iou), float(most_covered))
+
+
+@kernel
+def _clashes(boxes: Floats, others: int, most_iou: float, most_covered: float) -> Flags:
+    found = np.zeros(len(boxes) - others, np.bool_)
+    for box in range(len(found)):
+        for other in range(others):
+            found[box] |= _suppresses(boxes, other, others + box, most_iou, most_covered)
+    return found
 
 
 @kernel

@@ -11,6 +11,7 @@ import numpy as np
 from findling.core import boxes as geometry
 from findling.core.arrays import Floats, Pixels, Reals
 from findling.core.detections import Detections
+from findling.core.errors import FindlingError
 from findling.core.modelfile import Contents
 from findling.core.suppression import survivors
 from findling.dpm.box_prediction import predict_boxes
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
 
 # Margins beyond this have no float32 score of their own. Models use them to forbid placements.
 _EXTREME_MARGIN = 80.0
+_MOST_CELLS = 12.5e6  # Of the finest level. Each takes about 600 bytes.
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,6 +68,12 @@ class PartDetector:
 
     def detect(self, picture: Pixels, threshold: float) -> Detections:
         height, width, _ = picture.shape
+        most_pixels = _MOST_CELLS * float(self.pyramid.cell_sizes(np.array(0))) ** 2
+        if width * height > most_pixels:
+            raise FindlingError(
+                f"The picture has {width} x {height} pixels, and this model searches at most "
+                f"{most_pixels / 1e6:.0f} million at once. Cut the picture into pieces."
+            )
         # A little lower, so that the float32 score alone decides at the threshold.
         searches = self.search(picture, _margin(threshold - 1e-6))
         found = Detections.join(

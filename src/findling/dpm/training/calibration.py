@@ -34,10 +34,7 @@ class Trial:
         )
 
 
-def cross_validate(
-    pupil: Pupil, objective: Objective, passes: float, must_stop: Callable[[], bool]
-) -> Trial:
-    """`passes` is how often the cache's negatives have covered the pictures."""
+def cross_validate(pupil: Pupil, objective: Objective, must_stop: Callable[[], bool]) -> Trial:
     positive, folds = pupil.positive, np.concatenate([rows.folds for rows in pupil.cache])
     margins = np.full(len(folds), np.nan)
     for fold in range(FOLDS):
@@ -48,8 +45,9 @@ def cross_validate(
         if not must_stop():
             pairs = zip(pupil.cache, mixture.stars, strict=True)
             margins[held] = np.concatenate([rows.scores(s.weights) for rows, s in pairs])[held]
-    counts = np.full(len(folds), 1 / passes)
     _, boxes, views = np.unique(pupil.keys[positive], return_inverse=True, return_counts=True)
+    # The background has been searched about as often as the average box.
+    counts = np.full(len(folds), len(views) / max(views.sum(), 1))
     counts[positive] = 1 / views[boxes]
     tried = ~np.isnan(margins)
     return Trial(margins[tried], positive[tried], counts[tried])

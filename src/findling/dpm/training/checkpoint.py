@@ -18,7 +18,7 @@ def pack(steps_done: int, state: State) -> Contents:
             columns = vars(examples) | {"anchors": star.anchors, "weights": star.weights}
             arrays |= {f"{index}.{number}.{name}": column for name, column in columns.items()}
         shapes = [(star.rows, star.cols, star.part_side) for star in stars]
-        pupils.append({"mirrored": pupil.mixture.mirrored, "views": pupil.views, "stars": shapes})
+        pupils.append({"mirrored": pupil.mixture.mirrored, "stars": shapes})
     header = {"steps": steps_done, "cursor": state.cursor, "settled": state.settled}
     return Contents(header | {"pupils": pupils}, arrays)
 
@@ -36,5 +36,5 @@ def unpack(contents: Contents, start: State) -> tuple[int, State]:
             )
             cache.append(Examples(*(arrays[f"{at}.{field.name}"] for field in fields(Examples))))
         mixture = replace(pupil.mixture, stars=tuple(stars), mirrored=stored["mirrored"])
-        pupils.append(replace(pupil, mixture=mixture, cache=tuple(cache), views=stored["views"]))
+        pupils.append(replace(pupil, mixture=mixture, cache=tuple(cache)))
     return header["steps"], State(tuple(pupils), header["cursor"], header["settled"])

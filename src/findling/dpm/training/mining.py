@@ -7,7 +7,7 @@ import numpy as np
 
 from findling.core import boxes as geometry
 from findling.core.arrays import Doubles, Floats, Ints
-from findling.core.suppression import survivors
+from findling.core.suppression import clashes, survivors
 from findling.dpm.dynamic import Maps
 from findling.dpm.parsing import DX, DY, LEVEL, NODE, find_places, scores_at
 from findling.dpm.scoring import Parses, Scorer, batches
@@ -161,7 +161,7 @@ class _Hunt:
         boxes = np.concatenate(
             [np.stack([windows] * 2, axis=1), self._scorer.boxes(leaves)], axis=1
         )
-        on_object = geometry.iou(windows, view.boxes).max(axis=1, initial=0) > _ON_AN_OBJECT_IOU
+        on_object = clashes(windows, view.boxes, _ON_AN_OBJECT_IOU)
         boxes[positive, 0] = view.boxes[owners[positive]]
         dy, dx = leaves[:, 1:, DY], leaves[:, 1:, DX] * (1 - 2 * mirrored[:, None])
         roots[mirrored], pieces[mirrored] = mirror(roots[mirrored]), mirror(pieces[mirrored])

@@ -6,8 +6,8 @@ from typing import Self
 
 import numpy as np
 
-from findling.core import boxes as geometry
 from findling.core.arrays import Doubles, Flags, Floats, Ints, Names
+from findling.core.suppression import clashes
 from findling.data.dataset import Dataset
 from findling.dpm.training.examples import Examples
 from findling.dpm.training.mixture import Mixture
@@ -25,7 +25,6 @@ class Pupil:
     Attributes:
         groups: the aspect group of each box of the data set; -1 for those of other classes.
         own_background: whether pictures that hold the class give negatives too.
-        views: how many labelled views the cache has been mined from.
     """
 
     name: str
@@ -33,7 +32,6 @@ class Pupil:
     groups: Ints
     cache: tuple[Examples, ...]
     own_background: bool = True
-    views: int = 0
 
     def having(self, mixture: Mixture) -> Self:
         return replace(self, mixture=mixture)
@@ -44,7 +42,7 @@ class Pupil:
         if count:
             stars = tuple(with_parts(star, count, side, random) for star in stars)
         mixture = replace(self.mixture, stars=stars)
-        return replace(self, mixture=mixture, cache=tuple(map(Examples.none, stars)), views=0)
+        return replace(self, mixture=mixture, cache=tuple(map(Examples.none, stars)))
 
     def accepts(self, mirrored: bool) -> bool:
         return not mirrored or self.mixture.mirrored
@@ -60,9 +58,8 @@ class Pupil:
     def misses(self, view: View, windows: Floats) -> Flags:
         """The windows that are surely not a good box of this class."""
         own = view.labels == self.name
-        near = geometry.iou(windows, view.boxes[own]) > _MISS_IOU
-        within = geometry.coverage(windows, view.boxes[own & ~view.clear]) > _HALF
-        return np.asarray(~np.hstack([near, within]).any(axis=1))
+        near = clashes(windows, view.boxes[own], most_iou=_MISS_IOU)
+        return ~(near | clashes(windows, view.boxes[own & ~view.clear], most_covered=_HALF))
 
     def scores(self) -> Doubles:
         """Of the cache's rows, star after star."""

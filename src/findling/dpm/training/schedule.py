@@ -52,7 +52,7 @@ class DefaultSchedule:
         ]
         mixtures, self._zoom = layout.fitted_mixtures(sizes, groups, settings.smallest)
         self.start = State(tuple(map(partial(enrol, data), data.classes, mixtures, groups)))
-        self.room = Classroom(Album(data.samples, self._zoom, job.seed), job)
+        self.room = Classroom(Album(data.samples, self._zoom, job.seed, in_pieces=True), job)
         self._rota = Rota(data.samples, job.seed)
         self._pyramid = Pyramid(interval=_MINING_INTERVAL, zoom=self.room.album.zoom)
         self._objective = replace(_OBJECTIVE, c=settings.c or _OBJECTIVE.c)
@@ -68,8 +68,7 @@ class DefaultSchedule:
 
     def finish(self, state: State) -> PartDetector:
         def trial(pupil: Pupil) -> Trial:
-            passes = max(pupil.views / len(self._rota.labelled), 1)
-            return cross_validate(pupil, self._objective, passes, self._job.must_stop)
+            return cross_validate(pupil, self._objective, self._job.must_stop)
 
         lines, threshold = calibrate(list(parallel_map(trial, state.pupils)))
         interval, samples = self._settings.interval or _DETECTION_INTERVAL, self._data.samples
@@ -133,8 +132,7 @@ class DefaultSchedule:
         taught = []
         for before, pupil in zip(pupils, extend(pupils, finds), strict=True):
             pupil = pruning.without_unlabelled(pupil, pupil.rows_after(before))
-            shown = sum(pupil.accepts(variation % 2 == 1) for _, variation in seen)
-            taught.append(self._bounded(replace(pupil, views=pupil.views + shown), -np.inf))
+            taught.append(self._bounded(pupil, -np.inf))
         del finds
         fitted = self.room.fit(taught, self._objective)
         if self._job.must_stop():

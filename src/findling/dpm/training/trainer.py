@@ -4,10 +4,12 @@ from functools import partial
 
 from threadpoolctl import threadpool_limits
 
+from findling.core.errors import FindlingError
 from findling.data.dataset import Dataset
 from findling.dpm.detector import PartDetector
 from findling.dpm.settings import DpmSettings
 from findling.dpm.training import checkpoint
+from findling.dpm.training.classroom import State
 from findling.dpm.training.paper import PaperSchedule
 from findling.dpm.training.schedule import DefaultSchedule
 from findling.runtime.job import Job
@@ -38,11 +40,20 @@ def train(data: Dataset, settings: DpmSettings, job: Job) -> PartDetector:
                 continue
             schedule.room.on_progress = partial(report, number)
             before, state = state, step.run(state)
-            if not all(pupil.is_taught for pupil in state.pupils):
-                raise job.too_short()
+            _check_taught(state, job)
             if not job.interrupted:
                 job.save(partial(checkpoint.pack, number + 1, state))
             elif number:
                 job.save(partial(checkpoint.pack, number, before), force=True)
         job.report("Calibrating", 1 - _FINISHING)
         return schedule.finish(state)
+
+
+def _check_taught(state: State, job: Job) -> None:
+    if untaught := [pupil.name for pupil in state.pupils if not pupil.is_taught]:
+        if job.cut_short:
+            raise job.too_short()
+        raise FindlingError(
+            f"Nothing could be learned of {', '.join(untaught)}. The pictures must show edges in "
+            "the boxes, and some background outside them or in --negatives."
+        )

@@ -15,7 +15,8 @@ from findling.media.pictures import as_pixels
 
 FOLDS = 3
 _KEPT_BYTES = 300e6
-_MOST_PIXELS = 2.5e6  # Of a zoomed view. Larger pictures are seen a piece at a time.
+_MOST_PIXELS = 2.5e6  # Of a zoomed view, where pictures may be seen a piece at a time.
+_ROOM_FOR_A_BOX = 1.5
 _LEAST_SIDE = 2
 _MOST_TURN = 8.0
 _MOST_STRETCH = 0.1
@@ -58,8 +59,11 @@ class Album:
         zoom: what is left of the model's zoom for the pyramid of a view.
     """
 
-    def __init__(self, samples: Sequence[Sample], zoom: float, seed: int) -> None:
+    def __init__(
+        self, samples: Sequence[Sample], zoom: float, seed: int, in_pieces: bool = False
+    ) -> None:
         self.samples, self._seed = samples, seed
+        self._most_pixels = _MOST_PIXELS if in_pieces else np.inf
         self._shrink = min(1.0, 2 * zoom)
         self.zoom = zoom / self._shrink
         self._first_keys = np.cumsum([0, *(len(sample.boxes) for sample in samples)])
@@ -78,19 +82,17 @@ class Album:
         mirrored = variation % 2 == 1
         warp = _random_warp(random, mirrored) if variation else np.eye(2)
 
-        size = np.hypot(*warp.T * whole_size[:, None])
-        centre = np.divide(whole_size, 2)
-        if (excess := size.prod() * self.zoom**2 / _MOST_PIXELS) > 1 and variation:
-            size /= np.sqrt(excess)
-            focus = random.choice(geometry.centres(boxes)) if len(boxes) else centre
-            wander = (1 if len(boxes) else np.sqrt(excess)) * size * random.uniform(-0.4, 0.4, 2)
-            centre = np.clip(focus + wander, size / 2, np.maximum(whole_size - size / 2, size / 2))
+        size, centre = np.hypot(*warp.T * whole_size[:, None]), whole_size / 2
+        excess = size.prod() * self.zoom**2 / self._most_pixels
+        if excess > 1:
+            centre, size = _piece(
+                whole_size, excess, boxes[sample.clear], sample.labels[sample.clear], random
+            )
         width, height = size.round().clip(min=1).astype(int).tolist()
         shift = np.divide((width, height), 2) - warp @ centre
-        if variation:
+        if variation or excess > 1:
             back = np.linalg.inv(warp)
-            grid = np.array([[-back @ shift, *back.T]])
-            planes = sample_windows(picture, grid, height, width, 1)
+            planes = sample_windows(picture, np.array([[-back @ shift, *back.T]]), height, width, 1)
         else:
             planes = to_planes(picture)
         # An object is taken to fill the ellipse inside its box.
@@ -114,6 +116,20 @@ class Album:
         picture = Image.fromarray(as_pixels(self.samples[index].path))
         width, height = (max(_LEAST_SIDE, round(side * self._shrink)) for side in picture.size)
         return np.array(picture.resize((width, height), Image.Resampling.BOX))
+
+
+def _piece(
+    whole: Ints, excess: float, boxes: Reals, labels: Names, random: np.random.Generator
+) -> tuple[Doubles, Doubles]:
+    """The centre and size of a piece of a picture that holds a whole box of a random class."""
+    size = whole / np.sqrt(excess)
+    centre = random.uniform(0, whole)
+    if len(boxes):
+        focus = random.choice(boxes[labels == random.choice(np.unique(labels))])
+        size = np.clip(_ROOM_FOR_A_BOX * geometry.sizes(focus), size, whole)
+        slack = (size - geometry.sizes(focus)) * random.uniform(-0.4, 0.4, 2)
+        centre = geometry.centres(focus) + slack
+    return np.clip(centre, size / 2, whole - size / 2), size
 
 
 def _random_warp(random: np.random.Generator, mirrored: bool) -> Doubles:
