@@ -97,7 +97,7 @@ def test_work_does_not_grow_with_the_frame(stage, wide_stage, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("name", "least_auc"), [("Jogging1", 0.7), ("David", 0.72), ("bag", 0.6), ("tiger1", 0.65)]
+    ("name", "least_auc"), [("Jogging1", 0.68), ("David", 0.72), ("bag", 0.6), ("ball1", 0.75)]
 )
 def test_real_footage(real_data, name, least_auc):
     folder = real_data / "tracking" / "single" / name

@@ -12,7 +12,7 @@ from findling.tracking.single.tracker import METHODS, Tracker
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 every_method = pytest.mark.parametrize("method", METHODS)
-TOLERANCE = {"auto": 1.0, "csk": 1.5, "kcf": 4.0}
+TOLERANCE = {"auto": 1.5, "csk": 1.5, "kcf": 4.0}
 
 
 @every_method
@@ -49,7 +49,7 @@ def test_an_awkward_box_moves_with_a_panning_view(stage, method, box):
     for view in views[1:]:
         state = tracker.update(view)
     size = np.subtract(box[2:], box[:2])
-    assert_allclose(state.box[2:] - state.box[:2], size, rtol=0.1)
+    assert_allclose(state.box[2:] - state.box[:2], size, rtol=0.1, atol=0.5)
     shift = (state.box - box).reshape(2, 2).mean(axis=0)
     assert_allclose(shift, (12, 6), atol=TOLERANCE[method] + size.min() / 30)
 

@@ -140,7 +140,7 @@ class Auto:
             self.shape.learn(picture, self.pose, min(weight * _SHAPE_HASTE * rate, 1.0))
         if (self.frames_held + 1) % turns == 0:
             colour_rate = min(weight * _COLOUR_HASTE * self.rate, 1.0)
-            self.locator.learn(found, min(weight * rate, 1.0), colour_rate)
+            self.locator.learn(found, self.pose, min(weight * rate, 1.0), colour_rate)
 
 
 def _within_limits(changed: Pose, before: Pose, picture: Bytes) -> Pose:

@@ -27,8 +27,8 @@ class Candidate(NamedTuple):
     pose: Pose
     evidence: float
     """The filter's response, plus how much better the colours fit here than just around."""
-    offset: tuple[float, float]
-    """How many cells right of and below the window's centre it is."""
+    around: Pose
+    """The pose around which the window lay. The rest is what that window showed."""
     spectrum: Floats
     bins: Ints
 
@@ -66,12 +66,14 @@ class Locator:
         row, col = round(rows // 2 + down) % rows, round(cols // 2 + right) % cols
         evidence = float(response[row, col] + colours[row, col] - nearby[row, col])
         pose = around.moved(right * around.width / self.width, down * around.height / self.height)
-        return Candidate(pose.centred_within(picture), evidence, (right, down), spectrum, view.bins)
+        return Candidate(pose.centred_within(picture), evidence, around, spectrum, view.bins)
 
-    def learn(self, found: Candidate, rate: float, colour_rate: float) -> None:
-        """Learn from the very window in which it was found, which saves describing another."""
-        self.filter.learn(found.spectrum, *found.offset, rate)
-        self._learn_colours(found.bins, found.offset, colour_rate)
+    def learn(self, found: Candidate, pose: Pose, rate: float, colour_rate: float) -> None:
+        """Learn the target at `pose` from the window that found it, which saves taking another."""
+        right, down = found.around.way_to(pose)
+        offset = right * self.width / found.around.width, down * self.height / found.around.height
+        self.filter.learn(found.spectrum, *offset, rate)
+        self._learn_colours(found.bins, offset, colour_rate)
 
     def _look(self, picture: Bytes, pose: Pose) -> View:
         rows, cols = self.taper.shape

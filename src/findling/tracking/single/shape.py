@@ -1,4 +1,4 @@
-"""The target's size, aspect and angle, by aligning its features with a template.
+"""The target's exact place, size, aspect and angle, by aligning its features with a template.
 
 This is a Gauss-Newton step of Lucas and Kanade's kind, on cells rather than pixels. The slopes of
 the features along each motion are running averages, so background that passes by fades from them.
@@ -23,12 +23,12 @@ _CELLS, _CONTEXT = 7, 1.2
 _UNIT = 0.12
 _MOTIONS = 5
 # The poorer the fit, the more these hold a motion back. Targets seldom change their aspect.
-_STIFFNESS = [0.05, 0.05, 0.5, 2.0, 0.2]
+_STIFFNESS = [0.05, 0.05, 0.5, 4.0, 0.25]
 _LOCKED = 1e9
 _LONGEST_STEP = 1.5
 # What keeps small errors from adding up: the first look, the first aspect, and standing upright.
 _FIRST_LOOK_SHARE = 0.2
-_ASPECT_PULL, _ANGLE_PULL = 0.01, 0.04
+_ASPECT_PULL, _ANGLE_PULL = 0.015, 0.04
 _SLIGHT_TILT = 0.25
 # Each motion's slopes are seen only now and then, so they learn faster than the template.
 _SLOPE_HASTE = 3.3
@@ -55,18 +55,17 @@ class ShapeFitter:
         return look, _likeness(look, self.template)
 
     def fit(self, look: Floats, pose: Pose, trust: float) -> Pose:
-        """The inspected pose, reshaped about its centre, the less so the lower `trust` is."""
+        """The inspected pose, aligned with the template: the less so the lower `trust` is."""
         misses = self.template - look
         misses += np.float32(_FIRST_LOOK_SHARE) * (self.first_look - self.template)
         steps = _solve(misses, self.slopes, self.variances, self.stiffness)
-        # The shift is solved for only so that it is not mistaken for a change of shape.
-        size, aspect, angle = (
-            min(max(step, -_LONGEST_STEP), _LONGEST_STEP) for step in steps[2:].tolist()
+        right, down, size, aspect, angle = (
+            min(max(step, -_LONGEST_STEP), _LONGEST_STEP) for step in steps.tolist()
         )
         aspect -= _ASPECT_PULL * math.log(pose.width / pose.height / self.first_aspect) / 2 / _UNIT
         tilt = math.remainder(pose.angle, math.tau)
         angle -= _ANGLE_PULL * tilt * math.exp(-((tilt / _SLIGHT_TILT) ** 2)) / _UNIT
-        return _nudged(pose, (0, 0, size, aspect, angle), trust)
+        return _nudged(pose, (right, down, size, aspect, angle), trust)
 
     def learn(self, picture: Bytes, pose: Pose, rate: float) -> None:
         """Update the template, and the slopes of each motion in turn."""

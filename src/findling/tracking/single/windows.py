@@ -47,6 +47,12 @@ class Pose(NamedTuple):
         cos, sin = math.cos(self.angle), math.sin(self.angle)
         return self.at(self.x + right * cos - down * sin, self.y + right * sin + down * cos)
 
+    def way_to(self, other: "Pose") -> tuple[float, float]:
+        """The arguments of `moved` that lead to the other's centre."""
+        cos, sin = math.cos(self.angle), math.sin(self.angle)
+        x, y = other.x - self.x, other.y - self.y
+        return x * cos + y * sin, y * cos - x * sin
+
     def at(self, x: float, y: float) -> "Pose":
         return Pose(x, y, self.width, self.height, self.angle)
 
