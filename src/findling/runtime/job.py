@@ -1,4 +1,4 @@
-"""What a training run is given besides its data: time, a seed, a listener and a checkpoint."""
+"""What a long run is given besides its data: time, a seed, a listener and a checkpoint."""
 
 import logging
 import math
@@ -25,7 +25,7 @@ _WORK_BETWEEN_SAVES = 20  # In times the last save took.
 
 @dataclass
 class Job:
-    """One training run.
+    """One run of training, detecting or tracking.
 
     Attributes:
         budget: seconds from `began`, a reading of `time.monotonic`, compiling aside.

@@ -146,6 +146,8 @@ def _search(
         return error
     try:
         found = model.detect(pixels, threshold)
+    except FindlingError as error:
+        return FindlingError(f"{shot.source.path}: {error}")
     except MemoryError:
         return FindlingError(f"{shot.source.path} is too large for the memory. Shrink it.")
     drawing = None

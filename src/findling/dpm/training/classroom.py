@@ -31,10 +31,11 @@ class State:
 
 
 class Step(NamedTuple):
-    """`work` is in views searched with root filters."""
+    """About `views` searches, each of which costs `effort` times one with root filters."""
 
     stage: str
-    work: float
+    views: float
+    effort: float
     run: Callable[[State], State]
 
 
@@ -48,7 +49,7 @@ class Classroom:
     def __init__(self, album: Album, job: Job) -> None:
         self.album, self.job = album, job
         self.view_seconds = self.fit_seconds = 0.0
-        self.on_progress: Callable[[float], None] = lambda share: None
+        self.on_view: Callable[[], None] = lambda: None
 
     def show(
         self, search: Callable[[View], Finds], views: Sequence[tuple[int, int]], reserve: float = 0
@@ -58,7 +59,7 @@ class Classroom:
         with closing(parallel_map(lambda view: search(self.album.view(*view)), views)) as results:
             for count, finds in enumerate(results, 1):
                 self.view_seconds = (self.job.elapsed() - began) / count
-                self.on_progress(count / len(views))
+                self.on_view()
                 yield finds
                 if self.job.must_stop(reserve):
                     return

@@ -73,12 +73,12 @@ class PaperSchedule:
         self._objective = replace(_OBJECTIVE, c=settings.c or _OBJECTIVE.c)
 
     def steps(self) -> Iterator[Step]:
-        yield Step("Starting", len(self._data) / 4, self._seed)
+        yield Step("Starting", len(self._data), 0.3, self._seed)
         for stage in _STAGES:
-            work = len(self._labelled) + stage.minings / 2 * len(self._background(stage.final))
+            views = len(self._labelled) + stage.minings / 2 * len(self._background(stage.final))
             for number in range(stage.relabellings):
                 run = partial(self._round, stage, number == 0)
-                yield Step(stage.name, work * (3 if stage.parts else 1), run)
+                yield Step(stage.name, views, 3 if stage.parts else 1, run)
 
     def finish(self, state: State) -> PartDetector:
         """Each class keeps its own threshold: its margins are shifted to the model's one."""

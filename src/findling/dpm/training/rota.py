@@ -20,11 +20,12 @@ class Rota:
         self._samples, self._seed = samples, seed
         self.labelled = [index for index, sample in enumerate(samples) if len(sample.boxes)]
         self.background = [index for index, sample in enumerate(samples) if not len(sample.boxes)]
+        self.background_share = min(len(self.background) / len(self.labelled), 1)
         self._order = cache(self._make_order)
 
     def views(self, start: int, count: int, mirror: bool) -> list[tuple[int, int]]:
         """(picture, variation) for `count` labelled pictures, and for background in proportion."""
-        share = min(len(self.background) / len(self.labelled), 1)
+        share = self.background_share
         views = []
         for turn in range(start, start + count):
             lap, place = divmod(turn, len(self.labelled))

@@ -32,7 +32,8 @@ _SWEEP = (30, 200)  # The fewest and the most labelled views between two fits.
 _ROOT_SWEEPS, _ROOT_PASSES = 4, 0.5
 _PART_SWEEPS, _PART_PASSES = 6, 2.0
 _ROOT_SHARE = 0.35  # Of a budget.
-_PART_WORK = 2.5  # Of a view searched with parts, against one searched with roots.
+_SEED_EFFORT, _PART_EFFORT = 0.3, 3.0  # Of a view, against one searched with roots.
+_ROOTS = "Learning roots"
 _MINING_INTERVAL, _DETECTION_INTERVAL = 3, 6
 _RANDOM_NEGATIVES = 10  # Of a view.
 _QUEST = Quest(positives=True, negatives=40, merged=True, distinct=True, more=10, iou_reward=2)
@@ -54,17 +55,20 @@ class DefaultSchedule:
         self.start = State(tuple(map(partial(enrol, data), data.classes, mixtures, groups)))
         self.room = Classroom(Album(data.samples, self._zoom, job.seed, in_pieces=True), job)
         self._rota = Rota(data.samples, job.seed)
+        pictures = min(len(self._rota.labelled), _SWEEP[1])
+        self._seed_size = max(pictures, 2 * _SWEEP[0], len(data.classes))
         self._pyramid = Pyramid(interval=_MINING_INTERVAL, zoom=self.room.album.zoom)
         self._objective = replace(_OBJECTIVE, c=settings.c or _OBJECTIVE.c)
 
     def steps(self) -> Iterator[Step]:
-        yield Step("Starting", _SWEEP[0] / 2, self._seed)
+        each = 1 + self._rota.background_share
+        yield Step("Starting", self._seed_size * each, _SEED_EFFORT, self._seed)
         for number, size in enumerate(self._sweep_sizes(_ROOT_SWEEPS, _ROOT_PASSES)):
-            yield Step("Learning roots", size, partial(self._roots, size, number == 0))
+            yield Step(_ROOTS, size * each, 1, partial(self._roots, size, number == 0))
         if self._settings.parts:
             for number, size in enumerate(self._sweep_sizes(_PART_SWEEPS, _PART_PASSES)):
-                work = size * _PART_WORK
-                yield Step("Learning parts", work, partial(self._parts, size, number == 0))
+                run = partial(self._parts, size, number == 0)
+                yield Step("Learning parts", size * each, _PART_EFFORT, run)
 
     def finish(self, state: State) -> PartDetector:
         def trial(pupil: Pupil) -> Trial:
@@ -88,8 +92,7 @@ class DefaultSchedule:
             seen += size
 
     def _seed(self, state: State) -> State:
-        count = int(np.clip(len(self._rota.labelled), 2 * _SWEEP[0], _SWEEP[1]))
-        views = self._rota.views(0, max(count, len(state.pupils)), mirror=False)
+        views = self._rota.views(0, self._seed_size, mirror=False)
         pupils = first_lesson(self.room, state.pupils, views, self._pyramid, _RANDOM_NEGATIVES)
         random = np.random.default_rng(self._job.seed)
         pupils = [split_by_facing(pupil, self._settings.mirror, random) for pupil in pupils]
@@ -98,7 +101,7 @@ class DefaultSchedule:
     def _roots(self, size: int, first: bool, state: State) -> State:
         for_parts = (1 - _ROOT_SHARE) * self._job.budget if self._job.is_limited else 0
         if not first and self._can_afford_parts() and self._job.must_stop(for_parts):
-            return replace(state, settled="Learning roots")
+            return replace(state, settled=_ROOTS)
         pupils = [p.keeping(~p.positive) for p in state.pupils] if first else state.pupils
         return self._sweep(state, pupils, size, merged=not first)
 
@@ -112,7 +115,7 @@ class DefaultSchedule:
     def _can_afford_parts(self) -> bool:
         """Parts start with an empty cache, and take two sweeps to catch up with the roots."""
         sweep = _SWEEP[0] * self.room.view_seconds + self.room.fit_seconds
-        seconds = _PART_WORK * (2 * sweep + self._reserve)
+        seconds = _PART_EFFORT * (2 * sweep + self._reserve)
         return self._settings.parts > 0 and not self._job.must_stop(seconds)
 
     @property

@@ -1,6 +1,8 @@
 """Running a schedule, with progress and checkpoints."""
 
+from collections.abc import Iterator
 from functools import partial
+from itertools import count
 
 from threadpoolctl import threadpool_limits
 
@@ -25,11 +27,11 @@ def train(data: Dataset, settings: DpmSettings, job: Job) -> PartDetector:
     done, state = 0, schedule.start
     if saved := job.saved():
         done, state = checkpoint.unpack(saved, state)
-    total = sum(step.work for step in steps) / (1 - _FINISHING)
+    work = [step.views * step.effort for step in steps]
 
-    def report(number: int, share: float) -> None:
-        work = sum(step.work for step in steps[:number]) + share * steps[number].work
-        job.report(steps[number].stage, work / total)
+    def report(number: int, views: Iterator[int]) -> None:
+        so_far = sum(work[:number]) + work[number] * min(next(views) / steps[number].views, 1)
+        job.report(steps[number].stage, (1 - _FINISHING) * so_far / sum(work))
 
     # Our pool shares out the work. More BLAS threads would also change the order of sums.
     with threadpool_limits(1, "blas"):
@@ -38,7 +40,7 @@ def train(data: Dataset, settings: DpmSettings, job: Job) -> PartDetector:
                 break
             if step.stage == state.settled:
                 continue
-            schedule.room.on_progress = partial(report, number)
+            schedule.room.on_view = partial(report, number, count(1))
             before, state = state, step.run(state)
             _check_taught(state, job)
             if not job.interrupted:
