@@ -58,7 +58,7 @@ def follow_with_opencv(method: str, frames: Sequence[Pixels], box: Reals) -> Ite
 
 
 def follow_with_dlib(frames: Sequence[Pixels], box: Reals) -> Iterator[Reals]:
-    import dlib
+    import dlib  # type: ignore[import-untyped]
 
     # dlib's right and bottom are the last pixels inside.
     tracker = dlib.correlation_tracker()

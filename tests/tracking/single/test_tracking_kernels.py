@@ -7,8 +7,8 @@ from numpy.testing import assert_allclose
 from findling.features.hog import hog
 from findling.tracking.single import channels, fourier, shape
 from findling.tracking.single.colour import Palette, cell_colours
-from findling.tracking.single.filters import blend, find_peak, gaussian_less_one, hann
-from findling.tracking.single.windows import Pose, brightness, cut_out, grey_crop
+from findling.tracking.single.filters import blend, find_peak, gaussian_less_one, hann, tapered
+from findling.tracking.single.windows import Pose, brightness, cut_out, grey_crop, halved
 
 SHAPES = [(1, 1, 1), (6, 5, 1), (15, 16, 3), (30, 27, 16), (25, 48, 32), (128, 90, 1)]
 
@@ -48,6 +48,18 @@ def test_blending_moves_an_average(rng):
     expected = 0.75 * average + 0.25 * latest
     blend(average, latest, 0.25)
     assert_allclose(average, expected, atol=1e-6)
+
+
+@pytest.mark.parametrize("depth", [1, 32])
+def test_tapering_scales_shifts_and_weights(rng, depth):
+    features, taper = floats(rng, 7, 9, depth), hann(7, 9)
+    expected = (features * 2 - 0.5) * taper[..., None]
+    assert_allclose(tapered(features, 2.0, -0.5, taper), expected, atol=1e-6)
+
+
+def test_halving_averages_squares(rng):
+    grey = floats(rng, 1, 6, 38)
+    assert_allclose(halved(grey)[0], grey.reshape(3, 2, 19, 2).mean(axis=(1, 3)), atol=1e-6)
 
 
 def test_the_peak_of_a_parabola_is_found_between_cells():

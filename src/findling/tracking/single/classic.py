@@ -2,7 +2,6 @@
 
 from typing import ClassVar
 
-import numpy as np
 from pydantic import Field
 
 from findling.core.arrays import Bytes, Floats
@@ -15,10 +14,11 @@ from findling.tracking.single.filters import (
     gaussian_labels,
     hann,
     learning_rate,
+    tapered,
 )
 from findling.tracking.single.fourier import nearest_side
 from findling.tracking.single.state import Sighting
-from findling.tracking.single.windows import Pose, brightness, cut_out, grey_crop
+from findling.tracking.single.windows import Pose, brightness, cut_out, grey_crop, halved
 
 _FULL_RESOLUTION_BELOW = 100
 _FEWEST_PIXELS, _MOST_PIXELS = 24, 512
@@ -63,7 +63,7 @@ class Csk:
         self.across = self.down = stride
         fewest = _FEWEST_PIXELS / self.cell
         rows, cols = (nearest_side(max(x / stride, fewest)) for x in (height, width))
-        self.taper = hann(rows, cols)[..., None]
+        self.taper = hann(rows, cols)
         sigma = settings.label_width * max(pose.side / stride, 1)
         labels = gaussian_labels(rows, cols, sigma)
         self.filter = KernelFilter(self._look(picture), labels, settings.bandwidth, settings.ridge)
@@ -84,22 +84,19 @@ class Csk:
         self.across, self.down = self.across * across, self.down * down
 
     def _look(self, picture: Bytes) -> Sample:
-        features = self._describe(picture, *self.taper.shape[:2])
-        features *= self.taper
-        return Sample.of(features)
+        return Sample.of(self._describe(picture, *self.taper.shape))
 
     def _describe(self, picture: Bytes, rows: int, cols: int) -> Floats:
         grey = self._grey_window(picture, rows, cols).reshape(rows, cols, 1)
-        grey *= np.float32(1 / 255)
-        grey -= np.float32(0.5)
-        return grey
+        return tapered(grey, 1 / 255, -0.5, self.taper)
 
     def _grey_window(self, picture: Bytes, rows: int, cols: int) -> Floats:
         """So many cells around the target. The edges lie between pixels, so nothing blurs."""
         width, height = cols * self.across, rows * self.down
-        left, top = (self.pose.x - width / 2) // 1, (self.pose.y - height / 2) // 1
-        if self.across == self.down == self.cell:
-            return grey_crop(picture, int(left), int(top), rows * self.cell, cols * self.cell)
+        left, top = int((self.pose.x - width / 2) // 1), int((self.pose.y - height / 2) // 1)
+        if self.across == self.down and self.across in (self.cell, 2 * self.cell):
+            grey = grey_crop(picture, left, top, int(height), int(width))
+            return grey if self.across == self.cell else halved(grey)
         window = Pose(left + width / 2, top + height / 2, width, height)
         return brightness(cut_out(picture, [window], rows * self.cell, cols * self.cell))
 
@@ -110,4 +107,5 @@ class Kcf(Csk):
     cell = 4
 
     def _describe(self, picture: Bytes, rows: int, cols: int) -> Floats:
-        return hog(self._grey_window(picture, rows + 2, cols + 2), self.cell)
+        features = hog(self._grey_window(picture, rows + 2, cols + 2), self.cell)
+        return tapered(features, 1.0, 0.0, self.taper)

@@ -11,14 +11,16 @@ from findling.tracking.single.fourier import correlate, forward, inverse
 
 
 class Sample(NamedTuple):
-    """A (rows, cols, channels) feature map with its spectrum."""
+    """A (rows, cols, channels) feature map with its spectrum and its sum of squares."""
 
     features: Floats
     spectrum: Floats
+    energy: float
 
     @classmethod
-    def of(cls, features: Floats) -> Self:
-        return cls(features, forward(features))
+    def of(cls, features: Floats, spectrum: Floats | None = None) -> Self:
+        spectrum = forward(features) if spectrum is None else spectrum
+        return cls(features, spectrum, float(np.vdot(features, features)))
 
 
 class KernelFilter:
@@ -30,9 +32,10 @@ class KernelFilter:
     def __init__(self, sample: Sample, labels: Floats, bandwidth: float, ridge: float) -> None:
         self.rows = len(labels)
         self.labels = forward(labels[..., None])
+        self.labels[1] *= -1  # The conjugate, as `_solve` wants it.
         self.sharpness = 1 / (bandwidth**2 * sample.features.size)
         self.ridge = ridge
-        self.template = Sample(sample.features.copy(), sample.spectrum.copy())
+        self.template = Sample.of(sample.features.copy(), sample.spectrum.copy())
         self.duals = self._solve(sample)
 
     def respond(self, sample: Sample) -> Floats:
@@ -42,25 +45,36 @@ class KernelFilter:
 
     def learn(self, sample: Sample, rate: float) -> None:
         blend(self.duals, self._solve(sample), rate)
-        blend(self.template.features, sample.features, rate)
-        blend(self.template.spectrum, sample.spectrum, rate)
+        features, spectrum, _ = self.template
+        blend(features, sample.features, rate)
+        blend(spectrum, sample.spectrum, rate)
+        self.template = Sample.of(features, spectrum)
 
     def _solve(self, sample: Sample) -> Floats:
         """The conjugate of the dual weights' spectrum, so that correlating with it convolves."""
         # A map's kernel with itself is symmetric, so its spectrum is real.
         eigenvalues = self._kernel(sample, sample)[0]
-        duals: Floats = self.labels / (np.maximum(eigenvalues, 0) + self.ridge)
-        duals[1] *= -1
-        return duals
+        return _divided(self.labels, eigenvalues, self.ridge)
 
     def _kernel(self, a: Sample, b: Sample) -> Floats:
         """The spectrum of the kernel between `a` and every cyclic shift of `b`."""
         products = inverse(correlate(a.spectrum, b.spectrum), self.rows)
-        energy = float(np.vdot(a.features, a.features) + np.vdot(b.features, b.features))
         # The transform of exp - 1 is far more exact, and differs only in its constant term.
-        spectrum = forward(gaussian_less_one(products, energy, self.sharpness))
+        spectrum = forward(gaussian_less_one(products, a.energy + b.energy, self.sharpness))
         spectrum[0, 0, 0, 0] += products.size
         return spectrum
+
+
+@kernel
+def _divided(spectrum: Floats, eigenvalues: Floats, ridge: float) -> Floats:
+    """Eigenvalues that rounding has made negative count as 0."""
+    count = eigenvalues.size
+    parts, divisors = spectrum.reshape(2, count), eigenvalues.reshape(count)
+    quotient = np.empty((2, count), np.float32)
+    for at in range(count):
+        gain = np.float32(1) / (max(divisors[at], np.float32(0)) + np.float32(ridge))
+        quotient[0, at], quotient[1, at] = parts[0, at] * gain, parts[1, at] * gain
+    return quotient.reshape(spectrum.shape)
 
 
 @kernel
@@ -92,6 +106,24 @@ def gaussian_labels(rows: int, cols: int, sigma: float) -> Floats:
 
 def hann(rows: int, cols: int) -> Floats:
     return np.outer(np.hanning(rows), np.hanning(cols)).astype(np.float32)
+
+
+@kernel
+def tapered(features: Floats, gain: float, offset: float, taper: Floats) -> Floats:
+    """`(features * gain + offset) * taper[..., None]`, in place."""
+    channels = features.shape[2]
+    values, weights = features.reshape(taper.size, channels), taper.reshape(taper.size)
+    times, plus = np.float32(gain), np.float32(offset)
+    if channels == 1:  # The innermost loop must be the long one, to be vectorised.
+        pixels = values.reshape(taper.size)
+        for at in range(taper.size):
+            pixels[at] = (pixels[at] * times + plus) * weights[at]
+    else:
+        for at in range(taper.size):
+            weight = weights[at]
+            for channel in range(channels):
+                values[at, channel] = (values[at, channel] * times + plus) * weight
+    return features
 
 
 def learning_rate(memory: float, fps: float) -> float:

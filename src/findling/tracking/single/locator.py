@@ -20,7 +20,7 @@ _LIKELY_MOVE = 1.5
 # The boxes over which colour is averaged, as multiples of the target.
 _INNER, _OUTER = 0.9, 1.6
 # Where the target's colours go on beyond the box, they say less about its place.
-_SURROUND_PENALTY = 0.4
+_SURROUND_PENALTY = np.float32(0.4)
 
 
 class Candidate(NamedTuple):
@@ -35,7 +35,7 @@ class Candidate(NamedTuple):
 
 class Locator:
     def __init__(self, picture: Bytes, pose: Pose, colour_weight: float) -> None:
-        self.colour_weight = colour_weight
+        self.colour_weight = np.float32(colour_weight)
         self.width, self.height = (_CELLS * x / pose.side for x in (pose.width, pose.height))
         rows, cols = (nearest_side(x + _PADDING * _CELLS) for x in (self.height, self.width))
         self.taper = hann(rows + 2, cols + 2)[1:-1, 1:-1].copy()

@@ -23,12 +23,12 @@ _CELLS, _CONTEXT = 7, 1.2
 _UNIT = 0.12
 _MOTIONS = 5
 # The poorer the fit, the more these hold a motion back. Targets seldom change their aspect.
-_STIFFNESS = [0.05, 0.05, 0.5, 4.0, 0.25]
+_STIFFNESS = [0.05, 0.05, 0.5, 3.0, 0.25]
 _LOCKED = 1e9
 _LONGEST_STEP = 1.5
 # What keeps small errors from adding up: the first look, the first aspect, and standing upright.
 _FIRST_LOOK_SHARE = 0.2
-_ASPECT_PULL, _ANGLE_PULL = 0.015, 0.04
+_ASPECT_PULL, _ANGLE_PULL = 0.01, 0.04
 _SLIGHT_TILT = 0.25
 # Each motion's slopes are seen only now and then, so they learn faster than the template.
 _SLOPE_HASTE = 3.3

@@ -46,6 +46,9 @@ class Tracker:
 
     state: TrackState
     """The result for the latest frame."""
+    _size: tuple[int, int]
+    _grip: Grip
+    _follower: Follower
 
     def __init__(
         self,

@@ -103,21 +103,38 @@ def grey_crop(picture: Bytes, left: int, top: int, rows: int, cols: int) -> Floa
     first = min(max(left, 0), width - 1)
     count = min(max(left + cols, first + 1), width) - first
     before = min(max(first - left, 0), cols - 1)
+    values = picture.reshape(picture.size)
     for row in range(rows):
-        source = picture[min(max(top + row, 0), height - 1)].reshape(-1)[first * channels :]
-        line = grey[0, row]
-        inside = line[before:]
+        start = (min(max(top + row, 0), height - 1) * width + first) * channels
+        # Unsigned positions spare the test for negative ones, which would keep the loops scalar.
         if channels == 1:
             for x in range(count):
-                inside[x] = source[x]
+                grey[0, row, np.uintp(before + x)] = values[np.uintp(start + x)]
         else:
             for x in range(count):
-                inside[x] = _luma(source[3 * x], source[3 * x + 1], source[3 * x + 2])
+                at = start + 3 * x
+                grey[0, row, np.uintp(before + x)] = _luma(
+                    values[np.uintp(at)], values[np.uintp(at + 1)], values[np.uintp(at + 2)]
+                )
         for x in range(before):
-            line[x] = inside[0]
+            grey[0, row, x] = grey[0, row, before]
         for x in range(before + count, cols):
-            line[x] = inside[count - 1]
+            grey[0, row, x] = grey[0, row, before + count - 1]
     return grey
+
+
+@kernel
+def halved(grey: Floats) -> Floats:
+    """The mean of each 2 x 2 pixels of a (1, rows, cols) plane."""
+    rows, cols = grey.shape[1] // 2, grey.shape[2] // 2
+    small = np.empty((1, rows, cols), np.float32)
+    for row in range(rows):
+        upper, lower = grey[0, 2 * row], grey[0, 2 * row + 1]
+        for col in range(cols):
+            even, odd = np.uintp(2 * col), np.uintp(2 * col + 1)
+            total = upper[even] + upper[odd] + lower[even] + lower[odd]
+            small[0, row, col] = total * np.float32(0.25)
+    return small
 
 
 @inline
