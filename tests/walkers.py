@@ -54,6 +54,16 @@ PAIR = Tracks.join(
 """Two targets for the detector of patches: one goes right, and one comes later and goes left."""
 
 
+def ranked_list():
+    """The pair, among thirty faint false alarms with the id 0 that never move."""
+    rng = np.random.default_rng(0)
+    places = rng.uniform(0, (140, 80), (30, 2))
+    found = Tracks.join([PAIR, *(walk(0, range(40), place, (0, 0)) for place in places)])
+    faint = 0.001 + rng.exponential(0.02, len(found))
+    found.scores = np.where(found.ids > 0, rng.uniform(0.6, 0.95, len(found)), faint)
+    return found
+
+
 def pair_frames():
     black = np.zeros((120, 160, 3), np.uint8)
     return [paint(black, in_frame(PAIR, n), [(250, 0, 0), (0, 250, 0)]) for n in range(40)]

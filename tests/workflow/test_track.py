@@ -6,7 +6,7 @@ import av
 import numpy as np
 import pytest
 from patches import patch_model
-from walkers import PAIR, motchallenge, write_pair
+from walkers import PAIR, motchallenge, ranked_list, write_pair
 
 import findling
 from findling import FindlingError, MultiTracker, Tracks
@@ -46,6 +46,17 @@ def test_the_scale_of_a_files_scores_does_not_matter(clip):
 def test_a_files_threshold_is_on_its_own_scale(clip):
     found = Tracks(PAIR.boxes, PAIR.frames, scores=np.where(PAIR.ids == 1, 50, 20))
     assert len(follow_file(clip, found, threshold=30)) == 40
+
+
+def test_a_whole_ranked_list_gives_only_the_objects(clip):
+    assert len(follow_file(clip, ranked_list())) == len(PAIR)
+    assert follow_file(clip, ranked_list(), threshold=0).ids.max() > 10
+
+
+def test_an_imported_model_is_not_believed_down_to_its_threshold_for_recall(real_data):
+    model = findling.load(real_data / "voc-release5" / "models" / "person_final.mat")
+    assert model.threshold < 0.2 < 0.35 < ModelFinder.of(model, None).threshold
+    assert ModelFinder.of(model, 0.1).threshold == 0.1
 
 
 def test_a_file_of_every_fourth_frame_is_carried_through_the_others(clip):

@@ -50,7 +50,7 @@ def track(
         model: Follow all that this model finds.
         detections: Follow all that is in this MOTChallenge or Findling file.
         detect_every: Detect in every Nth frame, and carry the targets through the others.
-        threshold: The score that a detection needs. Default: the model's own; none for a file.
+        threshold: The score that a detection needs. Default: one that suits the model or file.
         method: The tracker that follows a box: auto, csk or kcf.
         output: A .csv file, a .txt file of MOTChallenge rows, or a folder. Default: print them.
         to: The format: csv or mot. Default: by the extension of the output.

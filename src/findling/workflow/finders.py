@@ -17,10 +17,18 @@ from findling.data.tracks import Tracks
 from findling.media.frames import Frame
 from findling.media.sources import absolute, is_picture, shared_length
 from findling.media.video import Footage
-from findling.tracking.multi.confidence import by_persistence, weakest_score
+from findling.tracking.multi.confidence import (
+    above_clutter,
+    by_persistence,
+    clutter_ceiling,
+    weakest_score,
+)
 from findling.workflow.model import Model
 
 log = logging.getLogger(__name__)
+
+_IMPORTED_THRESHOLD = 0.38
+"""A margin of -0.5, half way from an SVM's boundary to where it puts the background."""
 
 
 class Finder(Protocol):
@@ -36,6 +44,15 @@ class Finder(Protocol):
 class ModelFinder:
     model: Model
     threshold: float
+
+    @staticmethod
+    def of(model: Model, threshold: float | None) -> "ModelFinder":
+        if threshold is None:
+            threshold = model.threshold
+            if model.method == "dpm" and not model.trained_on:
+                # A voc-release5 model stores the threshold for full recall, deep in its clutter.
+                threshold = max(threshold, _IMPORTED_THRESHOLD)
+        return ModelFinder(model, threshold)
 
     def find(self, frame: Frame) -> Detections:
         return self.model.detect(frame.pixels, weakest_score(self.threshold))
@@ -56,7 +73,15 @@ class FileFinder:
             found = found[found.scores >= lowest]
         if not len(found):
             log.warning("%s has no detections to follow.", path)
-        found.scores = by_persistence(found)
+        if lowest is None and (ceiling := clutter_ceiling(found)) is not None:
+            log.info(
+                "Most of %s is clutter, so tracks start only at scores from %.3g. "
+                "--threshold overrides this.",
+                *(path, ceiling),
+            )
+            found = above_clutter(found, ceiling)
+        else:
+            found.scores = by_persistence(found)
         self._found, self._rows = found, found.rows_by_frame()
         # A file with rows for only every Nth frame comes from a detector that skipped the rest.
         self._stride = int(np.gcd.reduce(np.diff(looked))) if len(looked) > 5 else 1

@@ -80,8 +80,7 @@ class Quarry:
         if self.model is None:
             assert self.detections
             return FileFinder(self.detections, footage, self.threshold)
-        threshold = self.model.threshold if self.threshold is None else self.threshold
-        return ModelFinder(self.model, threshold)
+        return ModelFinder.of(self.model, self.threshold)
 
 
 def track(

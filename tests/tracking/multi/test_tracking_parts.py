@@ -1,10 +1,16 @@
 import numpy as np
 import pytest
-from walkers import ground, paint, walk
+from scipy.special import logit
+from walkers import ground, paint, ranked_list, walk
 
 from findling import Tracks
 from findling.tracking.multi.appearance import describe
-from findling.tracking.multi.confidence import by_persistence, by_threshold, weakest_score
+from findling.tracking.multi.confidence import (
+    by_persistence,
+    by_threshold,
+    clutter_ceiling,
+    weakest_score,
+)
 from findling.tracking.multi.hindsight import smooth
 from findling.tracking.multi.motion import SIZE_AGILITY, Habits, Motion, to_shapes
 from findling.tracking.multi.panning import Panning
@@ -21,6 +27,21 @@ def test_scores_that_flicker_are_distrusted(speed):
     confidences = by_persistence(Tracks.join([real, false]))
     assert np.median(confidences[:300]) > 0.9
     assert np.median(confidences[300:]) < 0.1
+
+
+@pytest.mark.parametrize("rescale", [np.asarray, logit, np.log, lambda scores: 100 * scores])
+def test_steady_clutter_is_parted_from_the_objects_on_any_scale(rescale):
+    found = ranked_list()
+    found.scores = rescale(found.scores)
+    assert np.array_equal(found.scores >= clutter_ceiling(found), found.ids > 0)
+
+
+@pytest.mark.parametrize(("weak", "missed"), [(0.3, 0), (0.55, 0.3)])
+def test_many_weak_objects_are_not_clutter(weak, missed):
+    rng = np.random.default_rng(0)
+    real = Tracks.join([walk(n, range(60), (0, 60 * n), (1, 0)) for n in range(10)])
+    real.scores = np.where(real.ids < 8, weak, 0.9) + rng.normal(0, 0.02, len(real))
+    assert clutter_ceiling(real[(real.ids >= 8) | (rng.random(len(real)) > missed)]) is None
 
 
 @pytest.mark.parametrize("threshold", [0.05, 0.5, 0.9])
