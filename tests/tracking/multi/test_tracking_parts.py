@@ -36,6 +36,13 @@ def test_steady_clutter_is_parted_from_the_objects_on_any_scale(rescale):
     assert np.array_equal(found.scores >= clutter_ceiling(found), found.ids > 0)
 
 
+def test_a_brief_visit_stands_out_from_the_clutter_of_a_long_video():
+    found = Tracks.join([walk(0, range(2000), (50 * n, 0), (0, 0)) for n in range(30)])
+    found.scores = np.random.default_rng(0).exponential(0.01, len(found))
+    visit = walk(1, range(130, 170), (0, 100), (2, 0))
+    assert clutter_ceiling(Tracks.join([found, visit])) == 1
+
+
 @pytest.mark.parametrize(("weak", "missed"), [(0.3, 0), (0.55, 0.3)])
 def test_many_weak_objects_are_not_clutter(weak, missed):
     rng = np.random.default_rng(0)

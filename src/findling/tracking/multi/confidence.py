@@ -62,9 +62,9 @@ def clutter_ceiling(detections: Tracks) -> float | None:
     contrast = np.median(scores[low]) / np.median(scores[~low])
     ceiling = float(detections.scores[~low].min())
 
-    sample = _bursts(detections)
+    sample = _bursts(detections, ~low)
     low = sample.scores < ceiling
-    if contrast > _FLICKERING or len(np.unique(sample.frames)) < 3 or low.all() or not low.any():
+    if contrast > _FLICKERING or len(np.unique(sample.frames)) < 3 or not low.any():
         return None
     moves, successors = _links(sample)
     persists = moves <= _reach(moves[~low])
@@ -110,10 +110,12 @@ def _otsu(scores: Doubles) -> float:
     return float(ordered[between.argmax()])
 
 
-def _bursts(detections: Tracks) -> Tracks:
-    """Runs of frames from all through the video, few enough to link quickly."""
-    _, rounds = np.unique(detections.frames, return_inverse=True)
-    return detections[rounds // _BURST_FRAMES % (len(detections) // _SAMPLE_ROWS + 1) == 0]
+def _bursts(detections: Tracks, wanted: Flags) -> Tracks:
+    """Runs of frames that hold some `wanted` rows, few enough to link quickly."""
+    bursts = np.unique(detections.frames, return_inverse=True)[1] // _BURST_FRAMES
+    useful = np.unique(bursts[wanted])
+    stride = np.isin(bursts, useful).sum() // _SAMPLE_ROWS + 1
+    return detections[np.isin(bursts, useful[::stride])]
 
 
 def _links(detections: Tracks) -> tuple[Doubles, Ints]:
