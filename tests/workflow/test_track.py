@@ -6,7 +6,7 @@ import av
 import numpy as np
 import pytest
 from patches import patch_model
-from walkers import PAIR, motchallenge, ranked_list, write_pair
+from walkers import PAIR, detect, in_frame, motchallenge, pair_frames, ranked_list, write_pair
 
 import findling
 from findling import FindlingError, MultiTracker, Tracks
@@ -57,6 +57,25 @@ def test_an_imported_model_is_not_believed_down_to_its_threshold_for_recall(real
     model = findling.load(real_data / "voc-release5" / "models" / "person_final.mat")
     assert model.threshold < 0.2 < 0.35 < ModelFinder.of(model, None).threshold
     assert ModelFinder.of(model, 0.1).threshold == 0.1
+
+
+@pytest.mark.parametrize("fps", [0.001, 1])
+def test_time_lapse_is_followed(clip, fps):
+    found = follow_file(clip, PAIR, fps=fps)
+    assert (len(found), found.ids.max()) == (len(PAIR), 2)
+
+
+def test_a_given_time_keeps_its_length_in_time_lapse(clip):
+    hidden = PAIR[(PAIR.ids == 1) & ((PAIR.frames < 15) | (PAIR.frames > 24))]
+    assert follow_file(clip, hidden, fps=0.1).ids.max() == 1
+    assert follow_file(clip, hidden, fps=0.1, memory=50).ids.max() == 2
+
+
+def test_a_camera_that_outruns_its_detector_is_followed():
+    tracker = MultiTracker(fps=30)
+    for frame, pixels in enumerate(pair_frames()):
+        tracks = tracker.update(pixels, detect(in_frame(PAIR, frame)), 1.5 * frame)
+    assert tracks.ids.tolist() == [1, 2]
 
 
 def test_a_file_of_every_fourth_frame_is_carried_through_the_others(clip):

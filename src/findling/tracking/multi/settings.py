@@ -1,5 +1,7 @@
 """The settings of tracking many targets. Times are in seconds."""
 
+from typing import Self
+
 from pydantic import Field
 
 from findling.core.settings import Settings
@@ -18,3 +20,8 @@ class MultiSettings(Settings):
     """The weight of looks beside motion."""
     panning: bool = True
     """Whether to measure and discount the camera's motion."""
+
+    def on_clock(self, pace: float) -> Self:
+        """For a clock that runs at `pace`. Given times keep their length; defaults stretch."""
+        given = self.model_fields_set & {"memory", "grace", "hindsight"}
+        return self.model_copy(update={name: getattr(self, name) * pace for name in given})

@@ -32,6 +32,8 @@ _EXIT_SECONDS = 0.5
 _YOUTH_SECONDS = 1.5
 """For so long after it gets an id, a target may still turn out to be a lost one."""
 _CARRIED_DOUBT = 2.0
+_SLOWEST_FPS = 6.0
+"""Sparser frames count as coming at this rate. By their true times a target could be anywhere."""
 
 
 class MultiTracker:
@@ -44,6 +46,7 @@ class MultiTracker:
 
     Attributes:
         count: how many distinct targets there have been.
+        time: by the tracker's own clock, which runs slow where frames are sparse.
         sightings: by id, what the last update confirmed; for a new target, all its past.
         pan: how far the whole picture moved in the last update.
         renamed: the older id of each young target that the last update recognised.
@@ -63,16 +66,17 @@ class MultiTracker:
         if threshold is not None and not 0 <= threshold <= 1:
             raise FindlingError(f"The threshold is {threshold}, but scores run from 0 to 1.")
         self.fps, self.threshold = fps, threshold
-        self.settings = MultiSettings.parse(settings)
+        self.settings = MultiSettings.parse(settings).on_clock(min(fps / _SLOWEST_FPS, 1))
         self.count = 0
         self.sightings: dict[int, list[Sighting]] = {}
         self.renamed: dict[int, int] = {}
         self.pan: Doubles = np.zeros(2)
         self.frame, self.time = -1, -math.inf
         self.interval, self.last_round = 0.0, -math.inf
+        self._true_time, self._true_step = -math.inf, 1 / fps
         self._targets: list[Target] = []
         self._association = Association(self.settings.appearance)
-        self._carriers = Carriers(method, fps)
+        self._carriers = Carriers(method, max(fps, _SLOWEST_FPS))
         self._panning = Panning()
 
     def update(
@@ -84,12 +88,9 @@ class MultiTracker:
         nothing. `time` is in seconds.
         """
         pixels = as_pixels(frame)
-        if time is None:
-            time = self.time + 1 / self.fps if self.frame >= 0 else 0.0
-        if not self.time < time < math.inf:
-            raise FindlingError(f"The time {time} is not after the last frame's, {self.time}.")
         if detections is not None:
             detections = self._usable(detections)
+        time = self._tick(time)
         if self.settings.panning:
             self.pan = self._panning.measure(pixels)
         for target in self._targets:
@@ -113,6 +114,20 @@ class MultiTracker:
     def detours(self) -> dict[int, list[Sighting]]:
         """By id, where targets have been carried since the last round of detection."""
         return {t.id: t.detour for t in self._targets if t.id and t.detour}
+
+    def _tick(self, time: float | None) -> float:
+        """The next frame's time by the tracker's clock. A single long pause counts in full."""
+        last = self._true_time
+        if time is None:
+            time = last + 1 / self.fps if self.frame >= 0 else 0.0
+        if not last < time < math.inf:
+            raise FindlingError(f"The time {time} is not after the last frame's, {last}.")
+        self._true_time = time
+        if self.frame < 0:
+            return time
+        usual, self._true_step = min(self._true_step, time - last), time - last
+        saved = self._true_step * max(1 - 1 / (usual * _SLOWEST_FPS), 0)
+        return time - (last - self.time) - saved
 
     def _usable(self, found: Detections) -> Detections:
         if len(found) > MOST_DETECTIONS:
