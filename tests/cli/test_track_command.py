@@ -6,7 +6,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 from commands import files, interrupting, records, rows, start
-from walkers import PAIR, motchallenge, write_pair, write_pair_frames
+from PIL import Image
+from walkers import PAIR, motchallenge, pair_frames, write_pair, write_pair_frames
 
 from findling import FindlingError, Footage
 from findling.drawing.overlay import colour_of
@@ -141,6 +142,13 @@ def test_ctrl_c_leaves_a_playable_video_and_whole_rows():
     assert process.returncode == 130
     assert len(boxes_of(records(Path("out.csv").read_text()), 1)) == 20
     assert len(list(Footage("out.mp4").frames())) == 20
+
+
+def test_a_time_lapse_gif_is_drawn_at_a_watchable_pace(run):
+    first, *rest = map(Image.fromarray, pair_frames())
+    first.save("lapse.gif", save_all=True, append_images=rest, duration=40)
+    run("track lapse.gif --model model --fps 0.01 --draw drawn -o out.csv")
+    assert Footage("drawn/lapse.gif.mp4").duration == pytest.approx(4, abs=0.1)
 
 
 def test_labels_stay_text(run):

@@ -1,7 +1,7 @@
 """From PyAV's frames to upright pixels: what files and cameras share."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from fractions import Fraction
 from typing import cast
 
@@ -53,8 +53,14 @@ def with_times(
 class Display:
     """Shows frames as a player would: with square pixels, upright, at the size of the first."""
 
-    def __init__(self, first: av.VideoFrame, pixel_shape: Fraction | None, name: str) -> None:
-        self._name = name
+    def __init__(
+        self,
+        first: av.VideoFrame,
+        pixel_shape: Fraction | None,
+        name: str,
+        warn: Callable[..., None] = log.warning,
+    ) -> None:
+        self._name, self._warn = name, warn
         self._stored_size = first.width, first.height
         self._size = round(first.width * (pixel_shape or 1)), first.height
         self._turns = _turns(first)
@@ -64,7 +70,7 @@ class Display:
     def pixels(self, frame: av.VideoFrame) -> Pixels:
         if (frame.width, frame.height) != self._stored_size:
             self._stored_size = frame.width, frame.height
-            log.warning(
+            self._warn(
                 "%s changes size to %d x %d. Boxes stay in the pixels of its first frame.",
                 self._name,
                 *self._stored_size,

@@ -3,6 +3,7 @@
 import itertools
 import logging
 from collections.abc import Iterator
+from functools import cache
 from pathlib import Path
 
 import av
@@ -27,6 +28,7 @@ class VideoFile:
         self.name = str(path)
         self._path = path
         self._steady = fps is not None
+        self._warn = cache(log.warning)  # Once, though an overlay plays the file a second time.
         try:
             with self._open() as container:
                 stream = video_stream(container, self.name)
@@ -51,7 +53,7 @@ class VideoFile:
             ) from error
 
     def frames(self, start: float) -> Frames:
-        display = Display(self._first, self._pixel_shape, self.name)
+        display = Display(self._first, self._pixel_shape, self.name, self._warn)
         index, time = -1, -1 / self.fps
         with self._open() as container:
             try:
@@ -75,9 +77,10 @@ class VideoFile:
         packets, index = _packets(container, stream), 0
         if start > 0 and self._countable and not self._steady and self._origin is not None:
             index, packets = _skip_to(self._origin + start, packets)
-        begun = warned = False
+        begun = damaged = warned = False
         try:
             for packet in packets:
+                damaged |= packet.is_corrupt  # Frames are missing, though the rest may be whole.
                 try:
                     frames = stream.decode(packet)
                 except av.InvalidDataError:
@@ -86,9 +89,11 @@ class VideoFile:
                     continue  # A recording may start between two keyframes.
                 for frame in frames:
                     begun = True
-                    if frame.is_corrupt and not warned:
+                    if (frame.is_corrupt or damaged) and not warned:
                         warned = True
-                        log.warning("%s is damaged at frame %d, and goes on.", self.name, index)
+                        self._warn(
+                            "%s is damaged or spliced near frame %d, and goes on.", self.name, index
+                        )
                     yield index, None if self._steady else _stamp(frame, container), frame
                     index += 1
         finally:

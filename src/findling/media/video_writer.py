@@ -17,6 +17,8 @@ from findling.runtime.threads import thread_count
 _CONTAINERS = {".mp4": "mp4", ".m4v": "mp4", ".mov": "mov", ".mkv": "matroska"}
 _TICK = Fraction(1, 90_000)
 _BT709 = 1
+_TIME_LAPSE_FPS = 10.0
+"""Footage of under one frame a second would look frozen, so it plays at this rate."""
 _SIGNATURE = "Drawn by Findling"
 
 
@@ -50,6 +52,7 @@ def writing_video(path: Path, fps: float) -> Iterator[Callable[[Pixels, float], 
 class _Encoder:
     def __init__(self, path: Path, fps: float) -> None:
         kind = _CONTAINERS[path.suffix.lower()]
+        self._haste = _TIME_LAPSE_FPS / fps if fps < 1 else 1
         # With its index at the front, a file plays while it downloads.
         options = {} if kind == "matroska" else {"movflags": "faststart"}
         self.container = av.open(f"file:{path}", "w", kind, container_options=options)
@@ -57,7 +60,7 @@ class _Encoder:
         # B-frames would save little, and make the length of an uneven video come out wrong.
         self._stream = self.container.add_stream(
             "libx264",
-            Fraction(fps).limit_denominator(1001) or Fraction(1, 1001),
+            Fraction(fps * self._haste).limit_denominator(1001),
             {"preset": "veryfast", "crf": "20", "bf": "0"},
             time_base=_TICK,
         )
@@ -82,7 +85,7 @@ class _Encoder:
             dst_color_range=ColorRange.MPEG,
             threads=1,
         )
-        self._tick = max(self._tick + 1, round((time - self._origin) / _TICK))
+        self._tick = max(self._tick + 1, round((time - self._origin) / self._haste / _TICK))
         frame.pts, frame.time_base = self._tick, _TICK
         self.container.mux(self._stream.encode(frame))
 

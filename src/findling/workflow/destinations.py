@@ -76,16 +76,21 @@ class Destinations:
         return [file for file in files if _CROP_NAME.fullmatch(file.name)]
 
 
-def drawing_path(drawings: Path, source: Source) -> Path:
-    """`drawings` itself if it names a file, or else the source's place in that folder."""
+def drawing_path(drawings: Path, source: Source, played: bool = False) -> Path:
+    """`drawings` itself if it names a file, or else the source's place in that folder.
+
+    A `played` source is footage whatever its extension.
+    """
     if _names_one_drawing(drawings):
         return drawings
-    kept = (".mp4",) if is_footage(source.path) else _DRAWING_SUFFIXES
+    kept = (".mp4",) if played or is_footage(source.path) else _DRAWING_SUFFIXES
     # Added, not swapped, so that the drawings of a.tif and a.png stay apart.
     return drawings / f"{source.name}{'' if source.name.suffix.lower() in kept else kept[0]}"
 
 
-def drawing_paths(drawings: Path | None, sources: Sequence[Source]) -> list[Path]:
+def drawing_paths(
+    drawings: Path | None, sources: Sequence[Source], played: bool = False
+) -> list[Path]:
     """The drawing of each source, once it is sure that `drawings` can hold them."""
     if drawings is None:
         return []
@@ -95,13 +100,13 @@ def drawing_paths(drawings: Path | None, sources: Sequence[Source]) -> list[Path
                 f"{drawings} is one file, but there are {len(sources)} sources. "
                 "Give --draw a folder."
             )
-        if is_footage(sources[0].path):
+        if played or is_footage(sources[0].path):
             from findling.media.video_writer import check_video_name
 
             check_video_name(drawings)
         elif not is_picture(drawings):
             raise FindlingError(f"{sources[0].path} is one picture. End --draw in .png or .jpg.")
-    return [drawing_path(drawings, source) for source in sources]
+    return [drawing_path(drawings, source, played) for source in sources]
 
 
 def check_outputs(

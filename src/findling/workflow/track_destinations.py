@@ -72,5 +72,5 @@ class TrackDestinations:
             )
         files = [*dict.fromkeys(map(self.rows_of, sources)), self.summary]
         inputs = [*inputs, *(source.path for source in sources)]
-        drawings = drawing_paths(self.drawings, sources)
+        drawings = drawing_paths(self.drawings, sources, played=True)
         check_outputs(list(filter(None, files)), drawings, inputs, overwrite)

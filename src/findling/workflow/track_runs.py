@@ -93,7 +93,7 @@ class TrackRun:
             stack.enter_context(closing(steps))
             write = write or stack.enter_context(writing_tracks(out.rows_of(source), out.format))
             draw = out.drawings and stack.enter_context(
-                self._overlay(drawing_path(out.drawings, source), footage, counts)
+                self._overlay(drawing_path(out.drawings, source, played=True), footage, counts)
             )
             for step in _until_failure(steps, summary):
                 write(step.tracks, step.time, footage.name)
