@@ -21,3 +21,8 @@ def test_the_grid_changes_nothing(seed, count, most_iou, most_covered):
     assert np.flatnonzero(survivors(boxes, most_iou, most_covered)).tolist() == kept
     found = clashes(boxes[10:], boxes[:10], most_iou, most_covered)
     np.testing.assert_array_equal(found, table[10:, :10].any(axis=1))
+
+
+def test_allies_spare_each_other():
+    boxes = np.array([[0, 0, 10, 10.0]] * 3)
+    assert survivors(boxes, 0.5, allies=np.array([0, 1, 0])).tolist() == [True, False, True]

@@ -2,6 +2,7 @@ import pytest
 from label_files import BOX, objects_of, pictures, splits_of, voc_file, voc_object, write
 
 from findling import FindlingError, read_dataset
+from findling.data.selection import for_training
 
 
 @pytest.fixture
@@ -72,7 +73,7 @@ def test_the_layout_of_the_devkit(tmp_path, caplog):
         assert splits_of(data) == [("a", "train"), ("b", "val"), ("c", "test")]
         assert {sample.path.parent.name for sample in data} == {"JPEGImages"}
     assert "no list of a split names them: 1" in caplog.text
-    assert len(read_dataset(tmp_path, split="trainval")) == 2
+    assert len(for_training(read_dataset(tmp_path, split="trainval"))) == 2
 
 
 @pytest.mark.parametrize(

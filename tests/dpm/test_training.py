@@ -1,5 +1,8 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
+from PIL import Image
 from scenes import scenes
 
 import findling
@@ -114,7 +117,7 @@ def test_a_single_box_is_enough(tmp_path, unseen_roofs):
 
 
 @pytest.mark.parametrize(
-    "shape", [{"sides": (16, 20)}, {"sides": (14, 18), "stretch": 12}, {"sides": (150, 200)}]
+    "shape", [{"sides": (7, 9)}, {"sides": (14, 18), "stretch": 12}, {"sides": (150, 200)}]
 )
 def test_any_size_and_shape_is_learned(tmp_path, shape):
     model = findling.train(scenes(tmp_path / "a", [["roof"]] * 4, **shape), "dpm")
@@ -125,6 +128,32 @@ def test_any_size_and_shape_is_learned(tmp_path, shape):
 def test_large_pictures_are_learned_in_pieces(roofs, unseen_roofs, monkeypatch):
     monkeypatch.setattr("findling.dpm.training.views._MOST_PIXELS", 15000)
     assert findling.evaluate(findling.train(roofs, "dpm", parts=0), unseen_roofs).ap50 == 1
+
+
+def test_crops_teach_objects_in_scenes(roofs, unseen_roofs, tmp_path, caplog):
+    crops = []
+    for sample in findling.read_dataset(roofs):
+        crop = Image.open(sample.path).crop(sample.boxes[0].round().tolist())
+        crop.save(path := tmp_path / sample.path.name)
+        box = np.array([[0.0, 0, *crop.size]])
+        crops.append(replace(sample, path=path, width=crop.width, height=crop.height, boxes=box))
+    data = findling.Dataset(tuple(crops), ("roof",))
+    findling.train(data, "dpm", parts=0)
+    assert "fill the pictures" in caplog.text
+    model = findling.train(data, "dpm", negatives=scenes(tmp_path / "none", [[]] * 6).parent)
+    assert counted_right(model, unseen_roofs) > 0.8
+
+
+def test_boxes_that_are_too_small_are_reported(roofs, caplog):
+    findling.train(roofs, "dpm", parts=0, smallest=100)
+    assert "6 of the 6 boxes of roof are under" in caplog.text
+
+
+def test_a_picture_that_breaks_midway_is_left_out(tmp_path, unseen_roofs, caplog):
+    labels, broken = scenes(tmp_path, [["roof"]] * 6), tmp_path / "3.png"
+    broken.write_bytes(broken.read_bytes()[:2000])
+    assert counted_right(findling.train(labels, "dpm", parts=0), unseen_roofs) == 1
+    assert caplog.text.count("3.png") == 1
 
 
 def test_the_paper_preset(tmp_path, unseen_roofs):

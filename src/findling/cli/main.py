@@ -2,11 +2,11 @@
 
 import io
 import logging
-import os
 import sys
 
 from cyclopts import App, Parameter
 
+from findling.cli.progress import silence, tell
 from findling.core.errors import FindlingError
 
 app = App(
@@ -31,10 +31,8 @@ for position, (name, summary) in enumerate(_COMMANDS.items()):
 
 
 class _Messages(logging.Handler):
-    """Looks up standard error each time, because a progress bar redirects it."""
-
     def emit(self, record: logging.LogRecord) -> None:
-        print(record.getMessage(), file=sys.stderr)
+        tell(record.getMessage())
 
 
 def main() -> None:
@@ -53,6 +51,5 @@ def main() -> None:
     except KeyboardInterrupt:
         sys.exit(130)
     except OSError as error:
-        # Unwritten output would fail again, with a traceback, when Python flushes it at exit.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        silence(sys.stdout)
         sys.exit(141 if isinstance(error, BrokenPipeError) else f"findling: {error}")

@@ -1,12 +1,27 @@
 """Showing how far a long job is: a bar on a terminal, and a line now and then in a log."""
 
 import math
+import os
 import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import TextIO
 
 _SECONDS_BETWEEN_LINES = 10
+
+
+def tell(message: str) -> None:
+    """Print to standard error. The work goes on if nobody reads that any more."""
+    try:
+        print(message, file=sys.stderr)
+    except OSError:
+        silence(sys.stderr)
+
+
+def silence(stream: TextIO) -> None:
+    """Or its unwritten text would fail again, with a traceback, when Python flushes it at exit."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 
 
 @contextmanager
@@ -35,7 +50,7 @@ class _Lines:
     def __call__(self, doing: str, done: float, seconds: float) -> None:
         if time.monotonic() - self._last >= _SECONDS_BETWEEN_LINES:
             self._last = time.monotonic()
-            print(f"{doing}: {done:.0%} {_time_left(seconds)}".rstrip(), file=sys.stderr)
+            tell(f"{doing}: {done:.0%} {_time_left(seconds)}".rstrip())
 
 
 def _time_left(seconds: float) -> str:

@@ -5,7 +5,6 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from findling.core.errors import FindlingError
 from findling.core.outputs import check_writable, save_picture
 
 
@@ -17,23 +16,27 @@ def show(
     at: str | None = None,
     fps: float | None = None,
 ) -> None:
-    """Draw what a model has learned, or a video's frame under a grid of pixel positions.
+    """Draw what a model has learned, or a picture or frame under a grid of pixel positions.
 
     Args:
-        source: A model, a video or a folder of frames.
+        source: A model, a picture, a video or a folder of frames.
         output: The picture to write, such as model.png.
         at: The time of the frame. Default: the first frame.
         fps: Frames a second, for a folder of frames.
     """
+    from findling.media.sources import is_picture
     from findling.media.video import is_footage
 
     check_writable(output, [source, *(source.iterdir() if source.is_dir() else ())])
-    if is_footage(source):
+    if is_footage(source) or at is not None or fps is not None:
         from findling.workflow.stills import gridded_frame
 
         picture = gridded_frame(source, at, fps)
-    elif at is not None or fps is not None:
-        raise FindlingError(f"--at and --fps are for video, and {source} is none. Leave them out.")
+    elif is_picture(source):
+        from findling.drawing.grid import draw_grid
+        from findling.media.pictures import as_pixels
+
+        picture = draw_grid(as_pixels(source))
     else:
         from findling.workflow.model import load
 

@@ -65,9 +65,7 @@ def train(
         with showing_progress() as job.progress:
             model = run_training(pictures, method, budget, settings, job)
     except TrainingInterrupted as interruption:
-        spare = output
-        while spare.is_file():
-            spare = spare.with_stem(f"{spare.stem}.interrupted")
+        spare = output.with_stem(f"{output.stem}.interrupted") if output.is_file() else output
         interruption.model.save(spare)
         log.warning("Stopped. The best model so far is %s. Carry on with --resume.", spare)
         raise

@@ -9,11 +9,13 @@ from findling.runtime.jit import inline, kernel
 _END = -1
 
 
-def survivors(boxes: Reals, most_iou: float = 1.0, most_covered: float = 1.0) -> Flags:
+def survivors(
+    boxes: Reals, most_iou: float = 1.0, most_covered: float = 1.0, allies: Ints | None = None
+) -> Flags:
     """Which of `boxes`, given best first, no earlier survivor suppresses.
 
     A box is suppressed when its IoU with a survivor exceeds `most_iou`, or when the share of its
-    own area inside one exceeds `most_covered`.
+    own area inside one exceeds `most_covered`. Boxes with equal `allies` spare each other.
     """
     if len(boxes) == 0:
         return np.zeros(0, bool)
@@ -27,7 +29,8 @@ def survivors(boxes: Reals, most_iou: float = 1.0, most_covered: float = 1.0) ->
     heads = np.full((rows, cols), _END, np.int64)
     entries = np.empty(((squares[:, 2:] - squares[:, :2]).prod(axis=1).sum(), 2), np.int64)
     kept = np.zeros(len(boxes), bool)
-    _sweep(boxes, squares, heads, entries, float(most_iou), float(most_covered), kept)
+    allies = np.arange(len(boxes)) if allies is None else allies
+    _sweep(boxes, allies, squares, heads, entries, float(most_iou), float(most_covered), kept)
     return kept
 
 
@@ -49,6 +52,7 @@ def _clashes(boxes: Floats, others: int, most_iou: float, most_covered: float) -
 @kernel
 def _sweep(
     boxes: Floats,
+    allies: Ints,
     squares: Ints,
     heads: Ints,
     entries: Ints,
@@ -64,8 +68,9 @@ def _sweep(
         for square in range((bottom - top) * (right - left)):
             entry = heads[top + square // (right - left), left + square % (right - left)]
             while alive and entry != _END:
-                alive = not _suppresses(boxes, entries[entry, 0], box, most_iou, most_covered)
-                entry = entries[entry, 1]
+                other, entry = entries[entry, 0], entries[entry, 1]
+                if allies[other] != allies[box]:
+                    alive = not _suppresses(boxes, other, box, most_iou, most_covered)
             if not alive:
                 break
         kept[box] = alive

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from findling.core.errors import FindlingError
@@ -94,7 +95,8 @@ def _count_unlabelled(entries: Sequence[Entry], notes: Notes) -> None:
 
 def _only(wanted: set[str], entries: Sequence[Entry], path: Path) -> list[Entry]:
     if chosen := [entry for entry in entries if entry.split in wanted]:
-        return chosen
+        # Splits that were asked for together are one, which nothing narrows again.
+        return chosen if len(wanted) == 1 else [replace(entry, split=None) for entry in chosen]
     present = sorted({entry.split for entry in entries if entry.split})
     remedy = f"Choose from: {', '.join(present)}." if present else "It has none: leave out --split."
     raise FindlingError(f"{path} has no split named {' or '.join(sorted(wanted))}. {remedy}")

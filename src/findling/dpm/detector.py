@@ -131,7 +131,9 @@ class PartDetector:
 
     def _demote_rivals(self, found: Detections) -> Detections:
         """An object's other labels fall below the threshold, but stay in the ranked list."""
-        found.scores[~survivors(found.boxes, self.rival_iou)] *= self.threshold * (1 - 1e-6)
+        _, classes = np.unique(found.labels, return_inverse=True)
+        demoted = ~survivors(found.boxes, self.rival_iou, allies=classes)
+        found.scores[demoted] *= self.threshold * (1 - 1e-6)
         return found.best_first()
 
 

@@ -26,6 +26,6 @@ class DpmSettings(Settings):
     parts: int = Field(8, ge=0, le=16)
     mirror: bool | None = None
     c: float | None = Field(None, gt=0)
-    smallest: float | None = Field(None, ge=10)
+    smallest: float | None = Field(None, ge=5)
     interval: int | None = Field(None, ge=1, le=20)
     cache_mb: float = Field(500, ge=1)

@@ -2,11 +2,13 @@
 
 import logging
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, TypeVar, cast
 
 from numba import njit
 from numba.core import event
+
+from findling.core.errors import FindlingError
 
 Function = TypeVar("Function", bound=Callable[..., object])
 
@@ -19,13 +21,22 @@ _OPTIONS = {"error_model": "numpy", "fastmath": _LIBERTIES, "no_cfunc_wrapper": 
 
 def kernel(function: Function) -> Function:
     """Compile a hot loop that runs without the GIL and is cached on disk."""
-    return cast(Function, njit(nogil=True, cache=True, **_OPTIONS)(function))
+    return _cached(function, _OPTIONS)
 
 
 def summing_kernel(function: Function) -> Function:
     """Compile a kernel that may add in any order, and so keep a sum in vectors."""
-    options = _OPTIONS | {"fastmath": _LIBERTIES | {"reassoc"}}
-    return cast(Function, njit(nogil=True, cache=True, **options)(function))
+    return _cached(function, _OPTIONS | {"fastmath": _LIBERTIES | {"reassoc"}})
+
+
+def _cached(function: Function, options: Mapping[str, object]) -> Function:
+    try:
+        return cast(Function, njit(nogil=True, cache=True, **options)(function))
+    except RuntimeError as error:
+        raise FindlingError(
+            "Compiled code cannot be kept, since both Findling's folder and the home folder are "
+            "read-only. Set NUMBA_CACHE_DIR to a folder that can be written."
+        ) from error
 
 
 def subroutine(function: Function) -> Function:

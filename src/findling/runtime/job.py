@@ -61,12 +61,13 @@ class Job:
     def must_stop(self, reserve: float = 0.0) -> bool:
         """Whether no more than `reserve` seconds are left. The caller acts on the answer."""
         out_of_time = self.seconds_left() <= reserve
-        self.cut_short |= out_of_time
+        self.cut_short |= out_of_time and not self.interrupted
         return out_of_time
 
     def too_short(self) -> BaseException:
         """What to raise when the time is up before there is any model."""
         if self.interrupted:
+            log.warning("Stopped before there was any model.")
             return KeyboardInterrupt()
         return FindlingError(
             f"A budget of {self.budget:g} s is too short for any model of this data. "
@@ -77,14 +78,19 @@ class Job:
         if self.progress is not None:
             since, done_then = self._first_report = self._first_report or (self.elapsed(), done)
             pace = (self.elapsed() - since) / (done - done_then) if done > done_then else math.inf
-            self.progress(doing, done, max(min(pace * (1 - done), self.seconds_left()), 0))
+            left = max(min(pace * (1 - done), self.seconds_left()), 0)
+            self.progress(doing, min(max(done, self.elapsed() / self.budget), 1), left)
 
     def save(self, state: Callable[[], Contents], force: bool = False) -> None:
         """Write a checkpoint, but not so often that it slows the work."""
         before = self.elapsed()
         if self.checkpoint is not None and (force or before >= self._next_save):
             contents = state()
-            header = {"identity": self.identity, "state": contents.header}
+            header = {
+                "identity": self.identity,
+                "cut_short": self.cut_short,
+                "state": contents.header,
+            }
             try:
                 modelfile.write(self.checkpoint, "checkpoint", Contents(header, contents.arrays))
             except FindlingError as error:  # The model is far smaller, and may still fit.
@@ -106,6 +112,7 @@ class Job:
                     f"Cannot resume from {self.checkpoint}: the {name} changed since it was "
                     "written. Undo the change, or start afresh without --resume."
                 )
+        self.cut_short = stored.header["cut_short"]
         return Contents(stored.header["state"], stored.arrays)
 
     @contextmanager
@@ -118,6 +125,7 @@ class Job:
 
         def note_interrupt(*_: object) -> None:
             self.interrupted = True
+            log.info("Stopping. Press Ctrl-C again to quit at once.")
             signal.signal(signal.SIGINT, signal.default_int_handler)
 
         signal.signal(signal.SIGINT, note_interrupt)

@@ -66,8 +66,11 @@ def load(path: str | os.PathLike[str], /, **settings: object) -> Model:
         raise unknown_name("detection setting", next(iter(settings)), ())
     if not path.is_file():
         raise FindlingError(f"There is no model file at {path}. Check the path, or train one.")
-    with path.open("rb") as file:
-        is_matlab = file.read(6) == b"MATLAB"
+    try:
+        with path.open("rb") as file:
+            is_matlab = file.read(6) == b"MATLAB"
+    except OSError as error:
+        raise FindlingError(f"Cannot read the model {path}: {error.strerror}.") from error
     if is_matlab:
         from findling.dpm.matlab import read_matlab_model
 

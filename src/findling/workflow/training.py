@@ -62,7 +62,15 @@ def train(
 
 def training_set(data: Dataset, negatives: str | os.PathLike[str] | None) -> Dataset:
     """The pictures to train on, and the classes that they have boxes of."""
-    data = for_training(data if negatives is None else merge([data, read_negatives(negatives)]))
+    if negatives is not None:
+        background = read_negatives(negatives)
+        if both := {s.path for s in data if len(s.boxes)} & {s.path for s in background}:
+            raise FindlingError(
+                f"{min(both)} has boxes, but is among the negatives. Name a folder of pictures "
+                "that hold none of the objects."
+            )
+        data = merge([data, background])
+    data = for_training(data)
     boxed = {name for sample in data for name in sample.labels[sample.clear].tolist()}
     if not boxed:
         raise FindlingError(
@@ -100,7 +108,7 @@ def run_training(
     if job.interrupted:
         raise TrainingInterrupted(model)
     if job.cut_short:
-        log.warning("The budget of %g s cut training short; this is the best model so far.", budget)
+        log.warning("The budget cut training short. This is the best model so far.")
     return model
 
 

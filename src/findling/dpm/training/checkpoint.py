@@ -4,12 +4,12 @@ from dataclasses import fields, replace
 from typing import Any
 
 from findling.core.modelfile import Contents
-from findling.dpm.training.classroom import State
+from findling.dpm.training.classroom import Classroom, State
 from findling.dpm.training.examples import Examples
 from findling.dpm.training.mixture import Star
 
 
-def pack(steps_done: int, state: State) -> Contents:
+def pack(steps_done: int, state: State, room: Classroom) -> Contents:
     arrays: dict[str, Any] = {}
     pupils = []
     for index, pupil in enumerate(state.pupils):
@@ -20,12 +20,15 @@ def pack(steps_done: int, state: State) -> Contents:
         shapes = [(star.rows, star.cols, star.part_side) for star in stars]
         pupils.append({"mirrored": pupil.mixture.mirrored, "stars": shapes})
     header = {"steps": steps_done, "cursor": state.cursor, "settled": state.settled}
-    return Contents(header | {"pupils": pupils}, arrays)
+    return Contents(
+        header | {"pupils": pupils, "pace": [room.view_seconds, room.fit_seconds]}, arrays
+    )
 
 
-def unpack(contents: Contents, start: State) -> tuple[int, State]:
+def unpack(contents: Contents, start: State, room: Classroom) -> tuple[int, State]:
     """The steps done, and the state after them. What follows from the data comes from `start`."""
     header, arrays = contents.header, contents.arrays
+    room.view_seconds, room.fit_seconds = header["pace"]
     pupils = []
     for index, (pupil, stored) in enumerate(zip(start.pupils, header["pupils"], strict=True)):
         stars, cache = [], []

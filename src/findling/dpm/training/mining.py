@@ -19,7 +19,7 @@ from findling.features.hog import CHANNELS, mirror
 from findling.features.pyramid import Pyramid
 
 HARD = -1.002
-_FAIR_IOU = 0.5
+FAIR_IOU = 0.5
 _SAME_MISTAKE_IOU = 0.5
 _ON_AN_OBJECT_IOU = 0.3
 
@@ -123,7 +123,7 @@ class _Hunt:
         rows = np.flatnonzero(owners >= 0)[np.argsort(-np.concatenate(self._merits), kind="stable")]
         rows = rows[np.unique(owners[rows], return_index=True)[1]]
         overlaps = geometry.iou(windows[rows], self._view.boxes[owners[rows]]).diagonal()
-        return rows[overlaps >= _FAIR_IOU]
+        return rows[overlaps >= FAIR_IOU]
 
     def _negatives(self, parses: Parses, owners: Ints, windows: Floats) -> Ints:
         rows = np.flatnonzero(owners < 0)

@@ -19,6 +19,7 @@ from findling.dpm.training import layout, pruning
 from findling.dpm.training.assembly import make_kind, rival_overlap
 from findling.dpm.training.classroom import Classroom, Finds, State, Step, extend
 from findling.dpm.training.facing import split_by_facing
+from findling.dpm.training.gaps import warn_of_gaps
 from findling.dpm.training.mining import Miner, Quest
 from findling.dpm.training.pupil import Pupil, enrol
 from findling.dpm.training.seeding import first_lesson
@@ -68,6 +69,7 @@ class PaperSchedule:
             pupils.append(replace(pupil, own_background=all(name in s.labels for s in data)))
         self.start = State(tuple(pupils))
         self._zoom = layout.paper_zoom(settings.smallest)
+        warn_of_gaps(data, [pupil.mixture for pupil in pupils], self._zoom)
         self.room = Classroom(Album(data.samples, self._zoom, job.seed), job)
         self._labelled = [(index, 0) for index, sample in enumerate(data) if sample.clear.any()]
         self._objective = replace(_OBJECTIVE, c=settings.c or _OBJECTIVE.c)

@@ -36,6 +36,10 @@ class Pupil:
     def having(self, mixture: Mixture) -> Self:
         return replace(self, mixture=mixture)
 
+    def halfway_from(self, earlier: Self) -> Self:
+        means = [(now + then) / 2 for now, then in zip(self.weights, earlier.weights, strict=True)]
+        return self.having(self.mixture.with_weights(means))
+
     def given_parts(self, count: int, side: int | None, random: np.random.Generator) -> Self:
         """With an empty cache, since the old examples lack the parts."""
         stars = self.mixture.stars

@@ -18,6 +18,7 @@ from findling.dpm.training.assembly import class_overlaps, make_kind, rival_over
 from findling.dpm.training.calibration import Trial, calibrate, cross_validate
 from findling.dpm.training.classroom import Classroom, State, Step, extend
 from findling.dpm.training.facing import split_by_facing
+from findling.dpm.training.gaps import warn_of_gaps
 from findling.dpm.training.mining import Miner, Quest
 from findling.dpm.training.pupil import Pupil, enrol
 from findling.dpm.training.rota import Rota
@@ -37,7 +38,7 @@ _ROOTS = "Learning roots"
 _MINING_INTERVAL, _DETECTION_INTERVAL = 3, 6
 _RANDOM_NEGATIVES = 10  # Of a view.
 _QUEST = Quest(positives=True, negatives=40, merged=True, distinct=True, more=10, iou_reward=2)
-_EASY = -1.1
+_EASY = -1.2
 _OBJECTIVE = Objective(
     c=0.02, positive_weight=10, rounding=0.5, sharpness=0, tolerance=1e-4, most_steps=200
 )
@@ -52,8 +53,9 @@ class DefaultSchedule:
             for own in sizes
         ]
         mixtures, self._zoom = layout.fitted_mixtures(sizes, groups, settings.smallest)
+        warn_of_gaps(data, mixtures, self._zoom)
         self.start = State(tuple(map(partial(enrol, data), data.classes, mixtures, groups)))
-        self.room = Classroom(Album(data.samples, self._zoom, job.seed, in_pieces=True), job)
+        self.room = Classroom(Album(data.samples, self._zoom, job.seed, reframed=True), job)
         self._rota = Rota(data.samples, job.seed)
         pictures = min(len(self._rota.labelled), _SWEEP[1])
         self._seed_size = max(pictures, 2 * _SWEEP[0], len(data.classes))
@@ -66,9 +68,8 @@ class DefaultSchedule:
         for number, size in enumerate(self._sweep_sizes(_ROOT_SWEEPS, _ROOT_PASSES)):
             yield Step(_ROOTS, size * each, 1, partial(self._roots, size, number == 0))
         if self._settings.parts:
-            for number, size in enumerate(self._sweep_sizes(_PART_SWEEPS, _PART_PASSES)):
-                run = partial(self._parts, size, number == 0)
-                yield Step("Learning parts", size * each, _PART_EFFORT, run)
+            for size in self._sweep_sizes(_PART_SWEEPS, _PART_PASSES):
+                yield Step("Learning parts", size * each, _PART_EFFORT, partial(self._parts, size))
 
     def finish(self, state: State) -> PartDetector:
         def trial(pupil: Pupil) -> Trial:
@@ -105,11 +106,13 @@ class DefaultSchedule:
         pupils = [p.keeping(~p.positive) for p in state.pupils] if first else state.pupils
         return self._sweep(state, pupils, size, merged=not first)
 
-    def _parts(self, size: int, first: bool, state: State) -> State:
-        if not first or not self._can_afford_parts():
-            return self._sweep(state, state.pupils, size, merged=True)
-        random = np.random.default_rng(self._job.seed)
-        pupils = [pupil.given_parts(self._settings.parts, None, random) for pupil in state.pupils]
+    def _parts(self, size: int, state: State) -> State:
+        pupils = list(state.pupils)
+        bare = [index for index, pupil in enumerate(pupils) if not pupil.mixture.has_parts]
+        if bare and self._can_afford_parts():
+            random = np.random.default_rng(self._job.seed)
+            for index in bare:
+                pupils[index] = pupils[index].given_parts(self._settings.parts, None, random)
         return self._sweep(state, pupils, size, merged=True)
 
     def _can_afford_parts(self) -> bool:
@@ -140,6 +143,10 @@ class DefaultSchedule:
         fitted = self.room.fit(taught, self._objective)
         if self._job.must_stop():
             return state
+        if merged:
+            # A fit answers only the hardest negatives, and may open the door to others. Half a
+            # step keeps a weak class from swinging between the two.
+            fitted = tuple(new.halfway_from(old) for old, new in zip(pupils, fitted, strict=True))
         kept = (
             self._bounded(new, _EASY) if new.has_both_signs else old
             for old, new in zip(state.pupils, fitted, strict=True)

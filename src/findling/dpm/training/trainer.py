@@ -20,13 +20,12 @@ _FINISHING = 0.1  # Its share of the work.
 
 
 def train(data: Dataset, settings: DpmSettings, job: Job) -> PartDetector:
-    schedule = (PaperSchedule if settings.preset == "paper" else DefaultSchedule)(
-        data, settings, job
-    )
-    steps = list(schedule.steps())
+    preset = PaperSchedule if settings.preset == "paper" else DefaultSchedule
+    schedule = preset(data, settings, job)
+    steps, room = list(schedule.steps()), schedule.room
     done, state = 0, schedule.start
     if saved := job.saved():
-        done, state = checkpoint.unpack(saved, state)
+        done, state = checkpoint.unpack(saved, state, room)
     work = [step.views * step.effort for step in steps]
 
     def report(number: int, views: Iterator[int]) -> None:
@@ -40,20 +39,22 @@ def train(data: Dataset, settings: DpmSettings, job: Job) -> PartDetector:
                 break
             if step.stage == state.settled:
                 continue
-            schedule.room.on_view = partial(report, number, count(1))
+            room.on_view = partial(report, number, count(1))
             before, state = state, step.run(state)
             _check_taught(state, job)
-            if not job.interrupted:
-                job.save(partial(checkpoint.pack, number + 1, state))
-            elif number:
-                job.save(partial(checkpoint.pack, number, before), force=True)
+            if job.interrupted and before.cursor:
+                job.save(partial(checkpoint.pack, number, before, room), force=True)
+            elif not job.interrupted and state.cursor and state is not before:
+                job.save(partial(checkpoint.pack, number + 1, state, room))
+        if not state.cursor:  # Until it has met hard negatives, a model fires on everything.
+            raise job.too_short()
         job.report("Calibrating", 1 - _FINISHING)
         return schedule.finish(state)
 
 
 def _check_taught(state: State, job: Job) -> None:
     if untaught := [pupil.name for pupil in state.pupils if not pupil.is_taught]:
-        if job.cut_short:
+        if job.cut_short or job.interrupted:
             raise job.too_short()
         raise FindlingError(
             f"Nothing could be learned of {', '.join(untaught)}. The pictures must show edges in "

@@ -1,7 +1,8 @@
 """The training pictures, as they are or slightly turned, stretched and mirrored."""
 
+import logging
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 
 import numpy as np
@@ -9,16 +10,20 @@ from PIL import Image
 
 from findling.core import boxes as geometry
 from findling.core.arrays import Doubles, Flags, Floats, Ints, Names, Pixels, Reals
+from findling.core.errors import FindlingError
 from findling.data.dataset import Sample
 from findling.features.resample import sample_windows, to_planes
 from findling.media.pictures import as_pixels
+
+log = logging.getLogger(__name__)
 
 FOLDS = 3
 _KEPT_BYTES = 300e6
 _MOST_PIXELS = 2.5e6  # Of a zoomed view, where pictures may be seen a piece at a time.
 _ROOM_FOR_A_BOX = 1.5
+_CUT_OUT_SHARE, _MARGIN_SHARE = 0.75, 0.8
 _LEAST_SIDE = 2
-_MOST_TURN = 8.0
+_MOST_TURN = 12.0
 _MOST_STRETCH = 0.1
 _LEAST_VISIBLE = 0.8
 
@@ -55,15 +60,19 @@ class View:
 class Album:
     """The pictures, decoded once while they fit, and at no more pixels than the model can use.
 
+    If `reframed`, large pictures are seen a piece at a time, and most views of objects that were
+    cut out get a margin, or the model would learn the picture's edge as part of the object.
+
     Attributes:
         zoom: what is left of the model's zoom for the pyramid of a view.
     """
 
     def __init__(
-        self, samples: Sequence[Sample], zoom: float, seed: int, in_pieces: bool = False
+        self, samples: Sequence[Sample], zoom: float, seed: int, reframed: bool = False
     ) -> None:
         self.samples, self._seed = samples, seed
-        self._most_pixels = _MOST_PIXELS if in_pieces else np.inf
+        self._most_pixels = _MOST_PIXELS if reframed else np.inf
+        self._cut_out = reframed and _are_cut_out(samples)
         self._shrink = min(1.0, 2 * zoom)
         self.zoom = zoom / self._shrink
         self._first_keys = np.cumsum([0, *(len(sample.boxes) for sample in samples)])
@@ -71,11 +80,15 @@ class Album:
         ranks = np.where(labelled, labelled.cumsum(), (~labelled).cumsum())
         self._folds = (ranks % FOLDS).tolist() if labelled.sum() >= FOLDS else [None] * len(ranks)
         typical = np.mean([s.width * s.height for s in samples]) * self._shrink**2 * 3
+        self._broken: set[int] = set()
         self._picture = lru_cache(int(_KEPT_BYTES / typical))(self._load)
 
     def view(self, index: int, variation: int) -> View:
         """Variation 0 is the picture itself. Odd ones are mirrored."""
         sample, picture = self.samples[index], self._picture(index)
+        if picture is None:
+            picture = np.zeros((_LEAST_SIDE, _LEAST_SIDE, 3), np.uint8)
+            sample = replace(sample, crowd=np.ones_like(sample.crowd))
         whole_size = np.array(picture.shape[1::-1])
         random = np.random.default_rng([self._seed, index, variation])
         boxes = sample.boxes * np.tile(np.divide(whole_size, (sample.width, sample.height)), 2)
@@ -88,9 +101,11 @@ class Album:
             centre, size = _piece(
                 whole_size, excess, boxes[sample.clear], sample.labels[sample.clear], random
             )
+        elif self._cut_out and random.random() < _MARGIN_SHARE:
+            size *= _ROOM_FOR_A_BOX
         width, height = size.round().clip(min=1).astype(int).tolist()
         shift = np.divide((width, height), 2) - warp @ centre
-        if variation or excess > 1:
+        if variation or (whole_size != (width, height)).any():
             back = np.linalg.inv(warp)
             planes = sample_windows(picture, np.array([[-back @ shift, *back.T]]), height, width, 1)
         else:
@@ -112,10 +127,21 @@ class Album:
             fold=self._folds[index],
         )
 
-    def _load(self, index: int) -> Pixels:
-        picture = Image.fromarray(as_pixels(self.samples[index].path))
+    def _load(self, index: int) -> Pixels | None:
+        try:
+            picture = Image.fromarray(as_pixels(self.samples[index].path))
+        except FindlingError as error:  # Its header was sound. The work so far is worth more.
+            if index not in self._broken:
+                self._broken.add(index)
+                log.warning("%s Training goes on without it.", error)
+            return None
         width, height = (max(_LEAST_SIDE, round(side * self._shrink)) for side in picture.size)
         return np.array(picture.resize((width, height), Image.Resampling.BOX))
+
+
+def _are_cut_out(samples: Sequence[Sample]) -> bool:
+    shares = [geometry.areas(s.boxes).max() / (s.width * s.height) for s in samples if len(s.boxes)]
+    return bool(np.median(shares) > _CUT_OUT_SHARE)
 
 
 def _piece(
