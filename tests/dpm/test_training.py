@@ -79,9 +79,9 @@ def test_resuming_gives_the_same_model(model, roofs, tmp_path, monkeypatch):
 
 def test_the_cache_is_bounded(roofs, tmp_path, monkeypatch):
     monkeypatch.setattr(job, "_WORK_BETWEEN_SAVES", 0)
-    findling.train(roofs, "dpm", checkpoint=tmp_path / "state", cache_mb=1)
+    findling.train(roofs, "dpm", checkpoint=tmp_path / "state", cache_mb=3)
     arrays = modelfile.read(tmp_path / "state", "checkpoint").arrays
-    assert 0.3e6 < sum(array.nbytes for name, array in arrays.items() if "cells" in name) <= 1e6
+    assert 1e6 < sum(array.nbytes for name, array in arrays.items() if "cells" in name) <= 3e6
 
 
 def test_mirror_images_can_be_two_classes(tmp_path):
@@ -141,7 +141,7 @@ def test_crops_teach_objects_in_scenes(roofs, unseen_roofs, tmp_path, caplog):
     findling.train(data, "dpm", parts=0)
     assert "fill the pictures" in caplog.text
     model = findling.train(data, "dpm", negatives=scenes(tmp_path / "none", [[]] * 6).parent)
-    assert counted_right(model, unseen_roofs) > 0.8
+    assert findling.evaluate(model, unseen_roofs).ap50 > 0.7
 
 
 def test_boxes_that_are_too_small_are_reported(roofs, caplog):

@@ -28,4 +28,4 @@ class DpmSettings(Settings):
     c: float | None = Field(None, gt=0)
     smallest: float | None = Field(None, ge=5)
     interval: int | None = Field(None, ge=1, le=20)
-    cache_mb: float = Field(500, ge=1)
+    cache_mb: float = Field(500, ge=0)

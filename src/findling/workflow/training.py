@@ -98,7 +98,7 @@ def run_training(
     job.budget = budget or math.inf
     job.identity = {
         "method": method,
-        "settings": chosen.model_dump_json(),
+        "settings": chosen.model_dump_json(exclude_defaults=True),
         "seed": str(job.seed),
         "data": _digest(data, pictures),
     }

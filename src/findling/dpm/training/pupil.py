@@ -16,6 +16,7 @@ from findling.dpm.training.views import View
 
 _MISS_IOU = 0.35
 _HALF = 0.5
+_FEWEST_EXAMPLES = 600
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,8 +92,8 @@ class Pupil:
         return any(star.root.any() for star in self.mixture.stars)
 
     def room(self, megabytes: float) -> int:
-        """The number of examples that fit in so much memory."""
-        return int(megabytes * 1e6 / max(len(weights) for weights in self.weights))
+        """The number of examples that fit in so much memory, but enough to learn from."""
+        return max(int(megabytes * 1e6 / max(map(len, self.weights))), _FEWEST_EXAMPLES)
 
     def rows_after(self, earlier: Self) -> Flags:
         """The rows that were added to the cache of `earlier`."""

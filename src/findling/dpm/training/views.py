@@ -103,6 +103,7 @@ class Album:
             )
         elif self._cut_out and random.random() < _MARGIN_SHARE:
             size *= _ROOM_FOR_A_BOX
+            picture = _with_plain_rim(picture) if random.random() < 0.5 else picture
         width, height = size.round().clip(min=1).astype(int).tolist()
         shift = np.divide((width, height), 2) - warp @ centre
         if variation or (whole_size != (width, height)).any():
@@ -142,6 +143,13 @@ class Album:
 def _are_cut_out(samples: Sequence[Sample]) -> bool:
     shares = [geometry.areas(s.boxes).max() / (s.width * s.height) for s in samples if len(s.boxes)]
     return bool(np.median(shares) > _CUT_OUT_SHARE)
+
+
+def _with_plain_rim(picture: Pixels) -> Pixels:
+    """A margin repeats the outermost pixels, which hides the outline where the object has them."""
+    rim = np.ones(picture.shape[:2], bool)
+    rim[1:-1, 1:-1] = False
+    return np.where(rim[..., None], np.median(picture[rim], axis=0), picture).astype(np.uint8)
 
 
 def _piece(

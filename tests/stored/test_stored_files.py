@@ -1,0 +1,43 @@
+"""Files that earlier releases wrote. They are never written again: a new format adds new ones.
+
+Each comes from six pictures of a roof by `scenes`, with `parts=2` and `cache_mb=0.1`.
+"""
+
+from pathlib import Path
+
+import pytest
+from scenes import scenes
+
+import findling
+from findling.core import modelfile
+from findling.dpm.settings import DpmSettings
+from findling.dpm.training import trainer
+from findling.runtime.job import Job
+
+HERE = Path(__file__).parent
+
+
+@pytest.fixture
+def unseen(tmp_path):
+    return scenes(tmp_path / "unseen", [["roof"]] * 4, seed=1)
+
+
+def test_a_model_of_format_1(unseen):
+    model = findling.load(HERE / "dpm-1.findling")
+    assert (model.classes, model.settings["parts"], len(model.trained_on)) == (("roof",), 2, 6)
+    found = model.detect(unseen.parent / "0.png")
+    assert found.parts.shape == (1, 3, 4)
+    assert found.boxes[0] == pytest.approx([8.95, 8.14, 59.03, 58.06], abs=0.1)
+    assert found.scores[0] == pytest.approx(0.911, abs=0.005)
+
+
+def test_a_checkpoint_of_format_1(unseen, tmp_path):
+    stored = modelfile.read(HERE / "dpm-1.checkpoint", "checkpoint")
+    modelfile.write(tmp_path / "state", "checkpoint", stored)
+    shares = []
+    job = Job(checkpoint=tmp_path / "state", resume=True)
+    job.progress = lambda doing, done, seconds: shares.append(done)
+    data = findling.read_dataset(scenes(tmp_path / "seen", [["roof"]] * 6))
+    detector = trainer.train(data, DpmSettings(parts=2, cache_mb=0.1), job)
+    assert min(shares) > 0.1
+    assert findling.evaluate(findling.Model("dpm", detector), unseen).ap50 == 1
