@@ -9,6 +9,8 @@ int main(int, char **arguments) {
     auto detector = cv::dpm::DPMDetector::create({arguments[1]});
     cv::Mat picture = cv::imread(arguments[2]);
     std::vector<cv::dpm::DPMDetector::ObjectDetection> found;
+    cv::Mat spare = picture.clone();  // Detecting converts the picture in place.
+    detector->detect(spare, found);   // A first call also pays for starting the library.
     auto began = std::chrono::steady_clock::now();
     detector->detect(picture, found);
     std::chrono::duration<double, std::milli> taken = std::chrono::steady_clock::now() - began;

@@ -1,13 +1,18 @@
 """The entry point: the list of commands, and how any of them ends."""
 
+import atexit
+import gc
 import io
 import logging
 import sys
+import threading
 
 from cyclopts import App, Parameter
 
 from findling.cli.progress import silence, tell
 from findling.core.errors import FindlingError
+
+_SHORT_COMMAND_SECONDS = 1.5
 
 app = App(
     name="findling",
@@ -35,7 +40,17 @@ class _Messages(logging.Handler):
         tell(record.getMessage())
 
 
+def _postpone_collecting() -> None:
+    """Searching Numba's many objects for garbage would take a quarter of a short command."""
+    gc.disable()
+    timer = threading.Timer(_SHORT_COMMAND_SECONDS, gc.enable)
+    timer.daemon = True
+    timer.start()
+    atexit.register(gc.freeze)
+
+
 def main() -> None:
+    _postpone_collecting()
     log = logging.getLogger("findling")
     log.handlers = [_Messages()]
     log.setLevel(logging.INFO)
