@@ -32,7 +32,8 @@ class DlibDetector:
     def detect(self, picture: Pixels, threshold: float) -> Detections:
         found = []
         for name, (detector, zoom) in self.detectors.items():
-            boxes, margins, _ = detector.run(_zoomed(picture, zoom), 0, _LOWEST_MARGIN)
+            zoomed = _zoomed(picture, zoom)
+            boxes, margins, _ = detector.run_multiple([detector], zoomed, 0, _LOWEST_MARGIN)
             edges = np.array([(b.left(), b.top(), b.right() + 1, b.bottom() + 1) for b in boxes])
             scores = 1 / (1 + np.exp(-np.array(margins)))
             found.append(Detections(edges / zoom, scores, [name] * len(scores)))
