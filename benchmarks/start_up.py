@@ -1,4 +1,4 @@
-"""What a user waits for: help, the first run's compiling, and whole `detect` commands.
+"""What a user waits for: help, the first run's compiling, and whole commands.
 
 FINDLING_DATA=... python benchmarks/start_up.py
 """
@@ -35,6 +35,18 @@ def measurements(folder: Path) -> Iterator[tuple[str, Run]]:
         median("detect", model, min(cells.glob("images/*"))),
     )
     yield "`detect`, that model, 1920 x 1080", median("detect", model, large)
+    clip = data_folder() / "tracking/single/David"
+    track = ["track", clip / "video.mp4", "--truth", clip / "groundtruth_rect.txt"]
+    fresh = partial(run, FINDLING, NUMBA_CACHE_DIR=str(folder / "second cache"))
+    yield "the first `track`, which compiles", fresh(*track)
+    yield "`track`, 471 frames of 320 x 240", fresh(*track)
+    yield (
+        "the first `train`, with a budget of 10 s",
+        run(
+            *(FINDLING, "train", cells / "train30.json", "-o", model, "--budget", 10),
+            NUMBA_CACHE_DIR=str(folder / "third cache"),
+        ),
+    )
 
 
 def main() -> None:

@@ -1,13 +1,13 @@
 """Optimal one-to-one pairing, in which either side may stay single."""
 
 import numpy as np
-from scipy.optimize import linear_sum_assignment
+import scipy  # Its submodules load on first use, and one target needs none.
 
 from findling.core.arrays import Ints, Reals
 
 
 def best_pairs(gains: Reals) -> tuple[Ints, Ints]:
     """The rows and columns whose gains have the largest sum. No pair has a gain of 0 or less."""
-    rows, cols = linear_sum_assignment(np.maximum(gains, 0), maximize=True)
+    rows, cols = scipy.optimize.linear_sum_assignment(np.maximum(gains, 0), maximize=True)
     worthwhile = gains[rows, cols] > 0
     return rows[worthwhile], cols[worthwhile]

@@ -3,11 +3,7 @@
 from itertools import pairwise
 
 import numpy as np
-from scipy.optimize import isotonic_regression
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
-from scipy.special import expit, logit
-from scipy.stats import rankdata
+import scipy  # Its submodules load on first use, and one target needs none.
 
 from findling.core.arrays import Doubles, Flags, Ints, Reals
 from findling.data.tracks import Tracks
@@ -35,12 +31,12 @@ _DOUBTFUL = 0.25
 
 def weakest_score(threshold: float) -> float:
     """Detections a little under the threshold start no track, but help to keep one."""
-    return float(expit(logit(threshold) + _MARGINS[0]))
+    return float(scipy.special.expit(scipy.special.logit(threshold) + _MARGINS[0]))
 
 
 def by_threshold(scores: Reals, threshold: float) -> Doubles:
     """Confidences for the scores of a model whose `threshold` suits it."""
-    log_odds = logit(np.clip(np.append(scores, threshold), 1e-6, 1 - 1e-6))
+    log_odds = scipy.special.logit(np.clip(np.append(scores, threshold), 1e-6, 1 - 1e-6))
     return np.asarray(np.interp(log_odds[:-1] - log_odds[-1], _MARGINS, _CONFIDENCES))
 
 
@@ -55,7 +51,7 @@ def clutter_ceiling(detections: Tracks) -> float | None:
     if len(scores) < 2 * _LEAST_IN_BIN or not np.ptp(scores):
         return None
     if np.median(scores) < 0:  # Margins or logits, whose low mass is too wide to stand out.
-        scores = expit(scores)
+        scores = scipy.special.expit(scores)
     low = scores <= _otsu(scores)
     if not _LEAST_CLUTTER <= low.mean() < 1:
         return None
@@ -91,13 +87,13 @@ def by_persistence(detections: Tracks) -> Doubles:
     bins = min(len(detections) // _LEAST_IN_BIN, _MOST_BINS)
     if len(np.unique(detections.frames)) < 3 or bins < 2:
         return np.ones(len(detections))
-    ranks, (moves, _) = rankdata(detections.scores), _links(detections)
+    ranks, (moves, _) = _ranks(detections.scores), _links(detections)
     persists = moves <= _reach(moves[ranks >= np.quantile(ranks, 0.7)])
     _, members, counts = np.unique(
         (ranks - 1) * bins // len(ranks), return_inverse=True, return_counts=True
     )
     shares = np.bincount(members, persists) / counts
-    rising = isotonic_regression(shares, weights=counts).x
+    rising = scipy.optimize.isotonic_regression(shares, weights=counts).x
     trust = (rising / rising[-1]) ** 2
     return np.asarray(np.interp(ranks, np.bincount(members, ranks) / counts, trust))
 
@@ -140,8 +136,10 @@ def _reach(best_moves: Doubles) -> float:
 def _chains(successors: Ints, persists: Flags) -> Ints:
     """A number for each row, which the rows of one unbroken path share."""
     rows = np.flatnonzero(persists | persists[successors])
-    edges = coo_array((np.ones(len(rows)), (rows, successors[rows])), (len(successors),) * 2)
-    return np.asarray(connected_components(edges, directed=False)[1])
+    edges = scipy.sparse.coo_array(
+        (np.ones(len(rows)), (rows, successors[rows])), (len(successors),) * 2
+    )
+    return np.asarray(scipy.sparse.csgraph.connected_components(edges, directed=False)[1])
 
 
 def _moves(first: Doubles, second: Doubles) -> Doubles:
@@ -149,3 +147,9 @@ def _moves(first: Doubles, second: Doubles) -> Doubles:
     changes = first[:, None] - second
     changes[..., :2] /= np.exp((first[:, None, 2:] + second[:, 2:]) / 2)
     return np.asarray(np.linalg.norm(changes, axis=2))
+
+
+def _ranks(scores: Reals) -> Doubles:
+    """From 1. Equal scores share their mean rank."""
+    _, members, counts = np.unique(scores, return_inverse=True, return_counts=True)
+    return np.asarray(counts.cumsum() - (counts - 1) / 2)[members]

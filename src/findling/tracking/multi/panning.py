@@ -3,7 +3,7 @@
 import math
 
 import numpy as np
-from scipy import fft
+import scipy  # Its submodules load on first use, and one target needs none.
 
 from findling.core.arrays import Doubles, Floats, Pixels
 
@@ -26,11 +26,11 @@ class Panning:
             return np.zeros(2)
         window = np.outer(*(np.hanning(side).astype(np.float32) for side in grey.shape))
         earlier_grey, earlier_spectrum = self._grey, self._spectrum
-        self._grey, self._spectrum = grey, fft.rfft2((grey - grey.mean()) * window)
+        self._grey, self._spectrum = grey, scipy.fft.rfft2((grey - grey.mean()) * window)
         if earlier_grey.shape != grey.shape:
             return np.zeros(2)
         cross = self._spectrum * earlier_spectrum.conj()
-        down, across = _peak(fft.irfft2(cross / (np.abs(cross) + 1e-3), grey.shape))
+        down, across = _peak(scipy.fft.irfft2(cross / (np.abs(cross) + 1e-3), grey.shape))
         if not _moves_the_scene(earlier_grey, grey, round(down), round(across)):
             return np.zeros(2)
         return np.array([2 * step * across, 2 * step * down])
