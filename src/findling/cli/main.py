@@ -42,8 +42,13 @@ class _Messages(logging.Handler):
 
 def _postpone_collecting() -> None:
     """Searching Numba's many objects for garbage would take a quarter of a short command."""
+
+    def resume() -> None:
+        gc.freeze()  # Nearly all that exists by now is the libraries' own, and stays.
+        gc.enable()
+
     gc.disable()
-    timer = threading.Timer(_SHORT_COMMAND_SECONDS, gc.enable)
+    timer = threading.Timer(_SHORT_COMMAND_SECONDS, resume)
     timer.daemon = True
     timer.start()
     atexit.register(gc.freeze)
