@@ -41,3 +41,4 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None
     print("|---" * len(header) + "|")
     for row in rows:
         print("|", " | ".join(map(str, row)), "|", flush=True)
+    print()

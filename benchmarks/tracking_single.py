@@ -20,6 +20,7 @@ from statistics import mean
 from typing import Any
 
 import numpy as np
+from measuring import print_table
 from threadpoolctl import threadpool_limits
 
 from findling.core.arrays import Pixels, Reals
@@ -103,12 +104,6 @@ def measure(trackers: Sequence[str], folders: Sequence[Path]) -> dict[str, Tally
         for name, tally in tallies.items():
             tally.add(folder.name, TRACKERS[name], bgr if "opencv" in name else rgb, truth)
     return tallies
-
-
-def print_table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
-    for row in [header, ["---"] * len(header), *rows]:
-        print("|", " | ".join(row), "|")
-    print()
 
 
 def report(tallies: dict[str, Tally], sequences: Sequence[str]) -> None:

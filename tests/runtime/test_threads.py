@@ -1,3 +1,4 @@
+import threading
 from itertools import count, islice
 
 import pytest
@@ -17,6 +18,12 @@ def test_nested_maps_do_not_deadlock(monkeypatch):
     monkeypatch.setenv("FINDLING_THREADS", "2")
     sums = parallel_map(lambda n: sum(parallel_map(abs, range(n))), range(6))
     assert list(sums) == [0, 0, 1, 3, 6, 10]
+
+
+def test_a_lone_item_leaves_the_pool_to_its_own_loops(monkeypatch):
+    monkeypatch.setenv("FINDLING_THREADS", "2")
+    [thread] = parallel_map(lambda _: threading.current_thread(), [0])
+    assert thread is threading.current_thread()
 
 
 def test_a_bad_thread_count_is_named(monkeypatch):

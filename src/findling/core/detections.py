@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from findling.core.arrays import Flags, Floats, Ints, Names
+from findling.core.errors import FindlingError
 
 
 @dataclass(init=False, eq=False)
@@ -65,3 +66,8 @@ class Detections:
             np.concatenate([group.labels for group in groups]),
             parts,
         )
+
+
+def check_threshold(threshold: float | None) -> None:
+    if threshold is not None and not 0 <= threshold <= 1:
+        raise FindlingError(f"The threshold is {threshold}, but scores run from 0 to 1.")

@@ -43,3 +43,7 @@ class Dataset:
 
     def __iter__(self) -> Iterator[Sample]:
         return iter(self.samples)
+
+    def boxed_classes(self) -> set[str]:
+        """Those that have a clear box."""
+        return {name for sample in self for name in sample.labels[sample.clear].tolist()}

@@ -110,9 +110,7 @@ def _mark(fields: Sequence[str]) -> Mark:
         raise ValueError(f"{largest:g} is not a fraction of the picture, as YOLO's numbers must be")
     if is_polygon:
         return Mark(stated.around_points(values), _class_key(fields[0]))
-    x, y, width, height = values[:4]
-    box = x - width / 2, y - height / 2, x + width / 2, y + height / 2
-    return Mark(box, _class_key(fields[0]))
+    return Mark(stated.around_rotated(*values[:4]), _class_key(fields[0]))
 
 
 def _class_key(field: str) -> str:

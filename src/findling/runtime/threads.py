@@ -6,6 +6,7 @@ from collections import deque
 from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cache
+from itertools import chain, islice
 from typing import TypeVar
 
 from findling.core.errors import FindlingError
@@ -33,15 +34,21 @@ def parallel_map(
     """Like `map`, on the pool: in order, and never far ahead of the consumer.
 
     Called from a worker it runs in place, so nested loops neither deadlock nor oversubscribe.
+    So does a lone item, which leaves the pool to the loops within its work.
     """
     threads = thread_count()
     if threads == 1 or threading.current_thread().name.startswith(_WORKER_NAME):
         yield from map(work, items)
         return
+    rest = iter(items)
+    first = list(islice(rest, 2))
+    if len(first) < 2:
+        yield from map(work, first)
+        return
     pool = _pool(threads, os.getpid())
     pending: deque[Future[Result]] = deque()
     try:
-        for item in items:
+        for item in chain(first, rest):
             pending.append(pool.submit(work, item))
             if len(pending) > 2 * threads:
                 yield pending.popleft().result()

@@ -6,7 +6,6 @@ from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, closing
 from dataclasses import dataclass
 from functools import partial
-from itertools import chain, islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -95,7 +94,9 @@ def detect_all(
         counts = destinations.counts
         add_counts = stack.enter_context(counting(model.classes, counts)) if counts else None
         search = partial(_search, model, threshold, destinations)
-        outcomes = stack.enter_context(closing(_outcomes(search, shots, live)))
+        outcomes: Iterator[_Finding | FindlingError] = map(search, shots)
+        if not live:
+            outcomes = stack.enter_context(closing(parallel_map(search, shots)))
         reel = stack.enter_context(ExitStack())
 
         def results() -> Iterator[Result]:
@@ -122,17 +123,6 @@ def detect_all(
 
         destinations.labels.write(results(), model.classes)
     return tally
-
-
-def _outcomes(
-    search: Callable[[Shot | FindlingError], _Finding | FindlingError],
-    shots: Iterable[Shot | FindlingError],
-    live: bool,
-) -> Generator[_Finding | FindlingError, None, None]:
-    """Several shots share the pool between them. A lone one leaves it to the detector."""
-    rest = iter(shots)
-    first = [] if live else list(islice(rest, 2))
-    yield from (parallel_map if len(first) > 1 else map)(search, chain(first, rest))
 
 
 def _search(

@@ -67,7 +67,7 @@ def evaluate(
     """
     protocol = find_protocol(metric)
     data = for_evaluation(data if isinstance(data, Dataset) else read_dataset(data))
-    present = {name for sample in data for name in sample.labels[sample.clear].tolist()}
+    present = data.boxed_classes()
     if not present:
         raise FindlingError(
             "The data has no boxes to find, difficult ones and crowds aside. Label some objects."
@@ -83,7 +83,7 @@ def evaluate(
     trained_on = _count_trained_on(model, data)
 
     work = partial(_judge_picture, model, own_names, protocol)
-    pictures = list(parallel_map(work, data) if len(data) > 1 else map(work, data))
+    pictures = list(parallel_map(work, data))
     per_class = {
         name: _score([picture[name] for picture in pictures if name in picture], protocol)
         for name in names

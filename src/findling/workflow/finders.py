@@ -146,7 +146,8 @@ def _nearest(paths: list[PureWindowsPath], wanted: Path, table: Table) -> list[i
         )
         for path in paths
     ]
-    best = [n for n, shared in enumerate(likeness) if shared == max(likeness)]
+    most = max(likeness, default=None)
+    best = [n for n, shared in enumerate(likeness) if shared == most]
     if len({paths[n] for n in best}) != 1:
         raise FindlingError(
             f"It is not clear which rows of {table.path} are of {wanted}. "

@@ -4,6 +4,7 @@ from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import closing
 from dataclasses import dataclass
+from functools import partial
 from typing import TypeAlias
 
 import numpy as np
@@ -45,7 +46,8 @@ def follow_boxes(
         trackers = [start(first.pixels, box) for box in boxes(first)]
         yield _step(first, [tracker.state for tracker in trackers])
         for frame in frames:
-            yield _step(frame, _update(trackers, frame.pixels))
+            states = parallel_map(partial(Tracker.update, frame=frame.pixels), trackers)
+            yield _step(frame, list(states))
 
 
 def follow_detections(frames: Frames, tracker: MultiTracker, finder: Finder, every: int) -> Steps:
@@ -53,12 +55,6 @@ def follow_detections(frames: Frames, tracker: MultiTracker, finder: Finder, eve
     steps = _online(frames, tracker, finder, every)
     with closing(frames):
         yield from _with_hindsight(steps, tracker) if tracker.settings.hindsight else steps
-
-
-def _update(trackers: list[Tracker], pixels: Pixels) -> list[TrackState]:
-    if len(trackers) == 1:
-        return [trackers[0].update(pixels)]
-    return list(parallel_map(lambda tracker: tracker.update(pixels), trackers))
 
 
 def _step(frame: Frame, states: list[TrackState]) -> Step:

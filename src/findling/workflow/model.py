@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from findling.core import modelfile
-from findling.core.detections import Detections
+from findling.core.detections import Detections, check_threshold
 from findling.core.detector import Detector
 from findling.core.errors import FindlingError, unknown_name
 from findling.media.pictures import Picture, as_pixels
@@ -40,10 +40,9 @@ class Model:
 
         `threshold` defaults to the model's own; 0 gives the whole ranked list.
         """
+        check_threshold(threshold)
         if threshold is None:
             threshold = self.threshold
-        elif not 0 <= threshold <= 1:
-            raise FindlingError(f"The threshold is {threshold}, but scores run from 0 to 1.")
         return self.detector.detect(as_pixels(picture), threshold)
 
     def save(self, path: str | os.PathLike[str]) -> None:

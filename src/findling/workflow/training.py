@@ -71,7 +71,7 @@ def training_set(data: Dataset, negatives: str | os.PathLike[str] | None) -> Dat
             )
         data = merge([data, background])
     data = for_training(data)
-    boxed = {name for sample in data for name in sample.labels[sample.clear].tolist()}
+    boxed = data.boxed_classes()
     if not boxed:
         raise FindlingError(
             f"None of the {len(data)} training pictures has a box to learn from, difficult ones "

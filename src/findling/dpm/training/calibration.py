@@ -43,8 +43,7 @@ def cross_validate(pupil: Pupil, objective: Objective, must_stop: Callable[[], b
             continue
         mixture = Problem(pupil.mixture, pupil.cache, objective, ~held).solve(must_stop)
         if not must_stop():
-            pairs = zip(pupil.cache, mixture.stars, strict=True)
-            margins[held] = np.concatenate([rows.scores(s.weights) for rows, s in pairs])[held]
+            margins[held] = pupil.having(mixture).scores()[held]
     _, boxes, views = np.unique(pupil.keys[positive], return_inverse=True, return_counts=True)
     # The background has been searched about as often as the average box.
     counts = np.full(len(folds), len(views) / max(views.sum(), 1))
@@ -55,9 +54,9 @@ def cross_validate(pupil: Pupil, objective: Objective, must_stop: Callable[[], b
 
 def calibrate(trials: Sequence[Trial]) -> tuple[list[Doubles], float]:
     """Each class's slope and intercept from margin to logit, and the threshold for them all."""
-    shared = _fit_line(Trial.join(trials), np.array(_USUAL_LINE), firmness=0.3)
-    lines = [_fit_line(trial, shared, firmness=1.0) for trial in trials]
     pooled = Trial.join(trials)
+    shared = _fit_line(pooled, np.array(_USUAL_LINE), firmness=0.3)
+    lines = [_fit_line(trial, shared, firmness=1.0) for trial in trials]
     logits = np.concatenate([a * t.margins + b for t, (a, b) in zip(trials, lines, strict=True)])
     order = np.argsort(-logits)
     hits = (pooled.counts * pooled.positive)[order].cumsum()

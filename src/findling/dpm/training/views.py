@@ -43,7 +43,6 @@ class View:
     boxes: Reals
     labels: Names
     clear: Flags
-    crowd: Flags
     box_keys: Ints
     mirrored: bool
     fold: int | None
@@ -122,7 +121,6 @@ class Album:
             boxes=visible,
             labels=sample.labels,
             clear=sample.clear & whole,
-            crowd=sample.crowd,
             box_keys=np.arange(*self._first_keys[index : index + 2]),
             mirrored=mirrored,
             fold=self._folds[index],

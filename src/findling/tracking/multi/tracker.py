@@ -7,8 +7,8 @@ import numpy as np
 
 from findling.core.arrays import Doubles, Flags, Pixels, Reals
 from findling.core.boxes import coverage, sizes
-from findling.core.detections import Detections
-from findling.core.errors import FindlingError, unknown_name
+from findling.core.detections import Detections, check_threshold
+from findling.core.errors import FindlingError
 from findling.data.tracks import Tracks
 from findling.media.frames import check_frame_rate
 from findling.media.pictures import Picture, as_pixels
@@ -19,7 +19,7 @@ from findling.tracking.multi.motion import to_boxes
 from findling.tracking.multi.panning import Panning
 from findling.tracking.multi.settings import MultiSettings
 from findling.tracking.multi.target import Candidates, Sighting, Target
-from findling.tracking.single.tracker import METHODS
+from findling.tracking.single.tracker import check_method
 
 MOST_DETECTIONS = 5000
 """In one frame. Matching compares every target with every detection."""
@@ -60,11 +60,9 @@ class MultiTracker:
         method: str = "auto",
         **settings: object,
     ) -> None:
-        if method not in METHODS:
-            raise unknown_name("tracking method", method, METHODS)
+        check_method(method)
         check_frame_rate(fps)
-        if threshold is not None and not 0 <= threshold <= 1:
-            raise FindlingError(f"The threshold is {threshold}, but scores run from 0 to 1.")
+        check_threshold(threshold)
         self.fps, self.threshold = fps, threshold
         self.settings = MultiSettings.parse(settings).on_clock(min(fps / _SLOWEST_FPS, 1))
         self.count = 0

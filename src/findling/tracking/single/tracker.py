@@ -18,7 +18,7 @@ from findling.tracking.single.grip import Grip
 from findling.tracking.single.state import Sighting, TrackState
 from findling.tracking.single.windows import Pose
 
-__all__ = ["METHODS", "TrackState", "Tracker"]
+__all__ = ["METHODS", "TrackState", "Tracker", "check_method"]
 
 
 class Follower(Protocol):
@@ -35,6 +35,11 @@ METHODS: dict[str, tuple[Callable[[Bytes, Pose, float, Any], Follower], type[Set
 }
 
 _SHORTEST_SIDE, _FARTHEST = 0.01, 1e6
+
+
+def check_method(method: str) -> None:
+    if method not in METHODS:
+        raise unknown_name("tracking method", method, METHODS)
 
 
 class Tracker:
@@ -58,8 +63,7 @@ class Tracker:
         fps: float = 30.0,
         **settings: object,
     ) -> None:
-        if method not in METHODS:
-            raise unknown_name("tracking method", method, METHODS)
+        check_method(method)
         check_frame_rate(fps)
         self.method = method
         self.fps = float(fps)
