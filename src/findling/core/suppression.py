@@ -4,6 +4,7 @@ import numpy as np
 
 from findling.core.arrays import Flags, Floats, Ints, Reals
 from findling.core.boxes import sizes
+from findling.core.detections import Detections
 from findling.runtime.jit import inline, kernel
 
 _END = -1
@@ -32,6 +33,14 @@ def survivors(
     allies = np.arange(len(boxes)) if allies is None else allies
     _sweep(boxes, allies, squares, heads, entries, float(most_iou), float(most_covered), kept)
     return kept
+
+
+def demote_rivals(found: Detections, most_iou: float, threshold: float) -> Detections:
+    """An object's other labels fall below the threshold, but stay in the ranked list."""
+    _, classes = np.unique(found.labels, return_inverse=True)
+    demoted = ~survivors(found.boxes, most_iou, allies=classes)
+    found.scores[demoted] *= threshold * (1 - 1e-6)
+    return found.best_first()
 
 
 def clashes(boxes: Reals, others: Reals, most_iou: float = 1.0, most_covered: float = 1.0) -> Flags:

@@ -13,7 +13,7 @@ from findling.core.arrays import Floats, Pixels, Reals
 from findling.core.detections import Detections
 from findling.core.errors import FindlingError
 from findling.core.modelfile import Contents
-from findling.core.suppression import survivors
+from findling.core.suppression import demote_rivals, survivors
 from findling.dpm.box_prediction import predict_boxes
 from findling.dpm.grammar import Grammar
 from findling.dpm.parsing import NODE, find_places
@@ -83,7 +83,7 @@ class PartDetector:
             ]
         ).best_first()
         if len(self.kinds) > 1:
-            found = self._demote_rivals(found)
+            found = demote_rivals(found, self.rival_iou, self.threshold)
         return found[found.scores >= np.float32(threshold)]
 
     def search(self, picture: Pixels, floor: float) -> list[tuple[Scorer, list[int], Parses]]:
@@ -128,13 +128,6 @@ class PartDetector:
     ) -> Parses:
         maps = scorer.score(levels, first)
         return scorer.parse(maps, first, find_places(maps, scorer.goals, floor, self.peaks_only))
-
-    def _demote_rivals(self, found: Detections) -> Detections:
-        """An object's other labels fall below the threshold, but stay in the ranked list."""
-        _, classes = np.unique(found.labels, return_inverse=True)
-        demoted = ~survivors(found.boxes, self.rival_iou, allies=classes)
-        found.scores[demoted] *= self.threshold * (1 - 1e-6)
-        return found.best_first()
 
 
 def logistic(margins: Reals | float) -> Reals:

@@ -28,6 +28,11 @@ def thread_count() -> int:
     return os.cpu_count() or 1
 
 
+def free_threads() -> int:
+    """How many threads the caller's work may spread over: just its own, if it is a worker."""
+    return 1 if threading.current_thread().name.startswith(_WORKER_NAME) else thread_count()
+
+
 def parallel_map(
     work: Callable[[Item], Result], items: Iterable[Item]
 ) -> Generator[Result, None, None]:
@@ -36,8 +41,8 @@ def parallel_map(
     Called from a worker it runs in place, so nested loops neither deadlock nor oversubscribe.
     So does a lone item, which leaves the pool to the loops within its work.
     """
-    threads = thread_count()
-    if threads == 1 or threading.current_thread().name.startswith(_WORKER_NAME):
+    threads = free_threads()
+    if threads == 1:
         yield from map(work, items)
         return
     rest = iter(items)

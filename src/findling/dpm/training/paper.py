@@ -13,10 +13,11 @@ import numpy as np
 
 from findling.core.arrays import Doubles
 from findling.data.dataset import Dataset
+from findling.data.overlaps import rival_overlap
 from findling.dpm.detector import PartDetector, logistic
 from findling.dpm.settings import DpmSettings
 from findling.dpm.training import layout, pruning
-from findling.dpm.training.assembly import make_kind, rival_overlap
+from findling.dpm.training.assembly import make_kind
 from findling.dpm.training.classroom import Classroom, Finds, State, Step, extend
 from findling.dpm.training.facing import split_by_facing
 from findling.dpm.training.gaps import warn_of_gaps

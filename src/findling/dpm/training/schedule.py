@@ -11,10 +11,11 @@ from functools import partial
 import numpy as np
 
 from findling.data.dataset import Dataset
+from findling.data.overlaps import class_overlaps, rival_overlap
 from findling.dpm.detector import PartDetector
 from findling.dpm.settings import DpmSettings
 from findling.dpm.training import layout, pruning
-from findling.dpm.training.assembly import class_overlaps, make_kind, rival_overlap
+from findling.dpm.training.assembly import make_kind
 from findling.dpm.training.calibration import Trial, calibrate, cross_validate
 from findling.dpm.training.classroom import Classroom, State, Step, extend
 from findling.dpm.training.facing import split_by_facing

@@ -1,0 +1,1 @@
+"""The neural methods. They detect through ONNX Runtime; only training needs PyTorch."""

@@ -1,0 +1,85 @@
+"""A network as a detector: fit the picture, run the graph, and keep one box an object."""
+
+from dataclasses import asdict, dataclass
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+
+from findling.core import boxes as geometry
+from findling.core.arrays import Floats, Pixels
+from findling.core.detections import Detections
+from findling.core.modelfile import Contents
+from findling.core.suppression import demote_rivals, survivors
+from findling.neural.fitting import Fitting
+from findling.neural.runner import Runner
+
+if TYPE_CHECKING:
+    from PIL.Image import Image
+
+LOWEST_SCORE = 0.001
+"""A network scores every box for every class. Below this they are not candidates."""
+
+
+@dataclass(frozen=True, eq=False)
+class NetworkDetector:
+    """Its graph gives `boxes` (N, 4), in pixels of the input, and `scores` (N, classes).
+
+    Attributes:
+        most_iou, most_covered: the overlaps that suppression allows within a class.
+        rival_iou: the overlap beyond which boxes of different classes are one object.
+    """
+
+    classes: tuple[str, ...]
+    runner: Runner
+    fitting: Fitting
+    threshold: float
+    most_iou: float = 0.45
+    most_covered: float = 1.0
+    rival_iou: float = 1.0
+
+    def detect(self, picture: Pixels, threshold: float) -> Detections:
+        height, width, _ = picture.shape
+        found = self.interpret(self.runner(self.fitting.prepare(picture)), threshold)
+        boxes = self.fitting.to_picture(found.boxes, width, height)
+        found = Detections(geometry.clip(boxes, width, height), found.scores, found.labels)
+        if self.rival_iou < 1:
+            found = demote_rivals(found, self.rival_iou, self.threshold)
+        visible = (geometry.sizes(found.boxes) > 0).all(axis=1)
+        return found[visible & (found.scores >= np.float32(threshold))]
+
+    def interpret(self, outputs: list[Floats], threshold: float) -> Detections:
+        """The objects in the graph's outputs, best first, in pixels of the input."""
+        boxes, scores = outputs
+        rows, kinds = np.nonzero(scores >= np.float32(max(threshold, LOWEST_SCORE)))
+        sound = np.isfinite(boxes[rows]).all(axis=1)
+        order = np.flatnonzero(sound)[np.argsort(-scores[rows, kinds][sound], kind="stable")]
+        rows, kinds = rows[order], kinds[order]
+        kept = np.zeros(len(rows), bool)
+        for kind in np.unique(kinds):
+            own = kinds == kind
+            kept[own] = survivors(boxes[rows[own]], self.most_iou, self.most_covered)
+        rows, kinds = rows[kept], kinds[kept]
+        labels = np.array(self.classes)[kinds]
+        return Detections(boxes[rows], scores[rows, kinds].clip(max=1), labels)
+
+    def contents(self) -> Contents:
+        header = {name: value for name, value in vars(self).items() if name != "runner"}
+        graph = np.frombuffer(self.runner.graph, np.uint8)
+        return Contents(header | {"fitting": asdict(self.fitting)}, {"graph": graph})
+
+    @classmethod
+    def restore(cls, contents: Contents) -> Self:
+        header = _with_tuples(contents.header)
+        header["fitting"] = Fitting(**_with_tuples(header["fitting"]))
+        return cls(runner=Runner(contents.arrays["graph"].tobytes()), **header)
+
+    def portrait(self) -> "Image":
+        from findling.neural.portrait import draw_network
+
+        return draw_network(self)
+
+
+def _with_tuples(stored: dict[str, Any]) -> dict[str, Any]:
+    return {
+        key: tuple(value) if isinstance(value, list) else value for key, value in stored.items()
+    }
