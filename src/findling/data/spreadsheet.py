@@ -4,10 +4,12 @@ import csv
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 
 from findling.core.outputs import reporting_write_errors
 from findling.data.results import Result, shortest, text_output
+from findling.media.sources import Source
 
 COLUMNS = ("source", "frame", "label", "score", "x1", "y1", "x2", "y2")
 
@@ -23,20 +25,35 @@ def write(results: Iterable[Result], classes: Sequence[str], path: Path | None) 
             file.flush()
 
 
+@dataclass(frozen=True)
+class Counts:
+    """Adds a row for each picture, with a column for each class, zeros included."""
+
+    classes: Sequence[str]
+    write_row: Callable[[Iterable[object]], None]
+
+    def __call__(self, result: Result) -> None:
+        counts = Counter(result.found.labels.tolist())
+        cells = *(counts[name] for name in self.classes), counts.total(), ""
+        self.write_row((as_text(str(result.source.path)), result.frame, *cells))
+
+    def unreadable(self, source: Source, frame: int = 0) -> None:
+        """The counts stay empty, since zeros would say that nothing is there."""
+        blanks = [""] * (len(self.classes) + 1)
+        self.write_row((as_text(str(source.path)), frame, *blanks, "unreadable"))
+
+
 @contextmanager
-def counting(classes: Sequence[str], path: Path) -> Iterator[Callable[[Result], None]]:
-    """A function that adds a picture's row, with a column for each class, zeros included."""
+def counting(classes: Sequence[str], path: Path) -> Iterator[Counts]:
     with text_output(path) as file:
         table = csv.writer(file, lineterminator="\n")
-        table.writerow(("source", "frame", *map(as_text, classes), "total"))
 
-        def add(result: Result) -> None:
-            counts = Counter(result.found.labels.tolist())
-            place = as_text(str(result.source.path)), result.frame
+        def write_row(cells: Iterable[object]) -> None:
             with reporting_write_errors(path):
-                table.writerow((*place, *(counts[name] for name in classes), counts.total()))
+                table.writerow(cells)
 
-        yield add
+        write_row(("source", "frame", *map(as_text, classes), "total", "note"))
+        yield Counts(classes, write_row)
 
 
 def as_text(cell: str) -> str:
