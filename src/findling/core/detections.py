@@ -50,6 +50,9 @@ class Detections:
         """Sorted by falling score; ties keep their order."""
         return self[np.argsort(-self.scores, kind="stable")]
 
+    def at_least(self, threshold: float) -> "Detections":
+        return self[self.scores >= np.float32(threshold)]
+
     @staticmethod
     def join(groups: Sequence["Detections"]) -> "Detections":
         if not groups:

@@ -1,8 +1,8 @@
 """The protocol that every detection method meets."""
 
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING, Protocol, runtime_checkable
 
-from findling.core.arrays import Pixels
+from findling.core.arrays import Floats, Pixels
 from findling.core.detections import Detections
 
 if TYPE_CHECKING:
@@ -30,3 +30,11 @@ class Detector(Protocol):
 
     def portrait(self) -> "Image":
         """A picture of what the detector has learned."""
+
+
+@runtime_checkable
+class HeatDetector(Protocol):
+    """A detector that can also say where each class is."""
+
+    def heat(self, picture: Pixels) -> Floats:
+        """(classes, rows, cols) from 0 to 1, on a grid that covers the whole picture."""

@@ -14,7 +14,7 @@ from safetensors.numpy import save
 from findling.core.errors import FindlingError
 from findling.core.outputs import replacing
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 Kind = Literal["model", "checkpoint"]
 
 

@@ -13,6 +13,7 @@ from pathlib import Path
 from findling.core import modelfile
 from findling.core.errors import FindlingError
 from findling.core.modelfile import Contents
+from findling.media.reader import PictureReader
 from findling.runtime.jit import compile_seconds
 
 log = logging.getLogger(__name__)
@@ -31,6 +32,7 @@ class Job:
         budget: seconds from `began`, a reading of `time.monotonic`, compiling aside.
         identity: of the data and settings. A checkpoint resumes only a job that has the same.
         cut_short: whether the method left out work for lack of time.
+        read: gives the pixels of a training picture, as the finished model will see them.
     """
 
     seed: int = 0
@@ -42,6 +44,7 @@ class Job:
     identity: dict[str, str] = field(default_factory=dict)
     interrupted: bool = False
     cut_short: bool = False
+    read: PictureReader = field(default_factory=PictureReader)
 
     def __post_init__(self) -> None:
         self._compiled_before = compile_seconds()

@@ -15,6 +15,7 @@ from findling.data.reading import read_dataset
 from findling.data.selection import for_training, merge, read_negatives
 from findling.media.pictures import fingerprint
 from findling.runtime.job import Job, Progress
+from findling.workflow.assembly import assemble, prepare
 from findling.workflow.methods import find_method
 from findling.workflow.model import Model
 
@@ -93,10 +94,10 @@ def run_training(
         method, (least, most) = "dpm", _AUTO_BUDGETS
         budget = budget or min(max(_AUTO_SECONDS_A_PICTURE * len(data), least), most)
     module = find_method(method)
-    chosen = module.parse_settings(settings)
+    chosen = module.parse_settings(prepare(data, settings, job))
     pictures = [fingerprint(sample.path) for sample in data]
     job.budget = budget or math.inf
-    job.identity = {
+    job.identity |= {
         "method": method,
         "settings": chosen.model_dump_json(exclude_defaults=True),
         "seed": str(job.seed),
@@ -104,7 +105,9 @@ def run_training(
     }
     with job.catching_interrupt():
         detector = module.train(data, chosen, job)
-    model = Model(method, detector, chosen.model_dump(), frozenset(pictures))
+    model = assemble(
+        method, detector, data, job, settings=chosen.model_dump(), trained_on=frozenset(pictures)
+    )
     if job.interrupted:
         raise TrainingInterrupted(model)
     if job.cut_short:

@@ -71,7 +71,7 @@ class PaperSchedule:
         self.start = State(tuple(pupils))
         self._zoom = layout.paper_zoom(settings.smallest)
         warn_of_gaps(data, [pupil.mixture for pupil in pupils], self._zoom)
-        self.room = Classroom(Album(data.samples, self._zoom, job.seed), job)
+        self.room = Classroom(Album(data.samples, self._zoom, job.seed, read=job.read), job)
         self._labelled = [(index, 0) for index, sample in enumerate(data) if sample.clear.any()]
         self._objective = replace(_OBJECTIVE, c=settings.c or _OBJECTIVE.c)
 

@@ -1,9 +1,10 @@
 """The training pictures, as they are or slightly turned, stretched and mirrored."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
+from pathlib import Path
 
 import numpy as np
 from PIL import Image
@@ -67,9 +68,14 @@ class Album:
     """
 
     def __init__(
-        self, samples: Sequence[Sample], zoom: float, seed: int, reframed: bool = False
+        self,
+        samples: Sequence[Sample],
+        zoom: float,
+        seed: int,
+        reframed: bool = False,
+        read: Callable[[Path], Pixels] = as_pixels,
     ) -> None:
-        self.samples, self._seed = samples, seed
+        self.samples, self._seed, self._read = samples, seed, read
         self._most_pixels = _MOST_PIXELS if reframed else np.inf
         self._cut_out = reframed and _are_cut_out(samples)
         self._shrink = min(1.0, 2 * zoom)
@@ -128,7 +134,7 @@ class Album:
 
     def _load(self, index: int) -> Pixels | None:
         try:
-            picture = Image.fromarray(as_pixels(self.samples[index].path))
+            picture = Image.fromarray(self._read(self.samples[index].path))
         except FindlingError as error:  # Its header was sound. The work so far is worth more.
             if index not in self._broken:
                 self._broken.add(index)

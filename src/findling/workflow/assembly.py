@@ -1,0 +1,24 @@
+"""What a new model learns from its training pictures, whatever its method."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from findling.core.detector import Detector
+from findling.data.dataset import Dataset
+from findling.media.reader import PictureReader
+from findling.runtime.job import Job
+from findling.workflow.model import Model
+
+
+def prepare(data: Dataset, settings: Mapping[str, object], job: Job) -> dict[str, object]:
+    """Before training: choose how `job` reads pictures. Returns the method's own settings."""
+    job.read = PictureReader().fitted_to([sample.path for sample in data])
+    return dict(settings)
+
+
+def assemble(method: str, detector: Detector, data: Dataset, job: Job, **fields: Any) -> Model:
+    """After training: a model that reads and frames pictures as suits `data`.
+
+    `fields` are any others of `Model`.
+    """
+    return Model(method, detector, read=job.read, **fields)
