@@ -14,6 +14,7 @@ from findling.core import modelfile
 from findling.core.errors import FindlingError
 from findling.core.modelfile import Contents
 from findling.media.reader import PictureReader
+from findling.runtime.exam import Exam
 from findling.runtime.jit import compile_seconds
 
 log = logging.getLogger(__name__)
@@ -22,6 +23,7 @@ Progress = Callable[[str, float, float], None]
 """Told what is going on, the share that is done, and the seconds left (infinite if unknown)."""
 
 _WORK_BETWEEN_SAVES = 20  # In times the last save took.
+_EXAM = "exam/"  # Starts the names of the exam's arrays in a checkpoint.
 
 
 @dataclass
@@ -30,6 +32,7 @@ class Job:
 
     Attributes:
         budget: seconds from `began`, a reading of `time.monotonic`, compiling aside.
+        device: where a network trains: `cpu`, `cuda`, `mps`, or `auto` for the best there is.
         identity: of the data and settings. A checkpoint resumes only a job that has the same.
         cut_short: whether the method left out work for lack of time.
         read: gives the pixels of a training picture, as the finished model will see them.
@@ -44,15 +47,32 @@ class Job:
     identity: dict[str, str] = field(default_factory=dict)
     interrupted: bool = False
     cut_short: bool = False
+    device: str = "auto"
+    exam: Exam = field(default_factory=Exam)
     read: PictureReader = field(default_factory=PictureReader)
 
     def __post_init__(self) -> None:
         self._compiled_before = compile_seconds()
+        self._seconds_aside = 0.0
+        self._paused_at: float | None = None
         self._next_save = 0.0
         self._first_report: tuple[float, float] | None = None
 
     def elapsed(self) -> float:
-        return time.monotonic() - self.began - (compile_seconds() - self._compiled_before)
+        if self._paused_at is not None:
+            return self._paused_at
+        compiling = compile_seconds() - self._compiled_before
+        return time.monotonic() - self.began - compiling - self._seconds_aside
+
+    @contextmanager
+    def aside(self) -> Iterator[None]:
+        """Stop the clock, for a download or other work that is done only once."""
+        outer, self._paused_at = self._paused_at, (paused_at := self.elapsed())
+        try:
+            yield
+        finally:
+            self._paused_at = outer
+            self._seconds_aside += self.elapsed() - paused_at
 
     @property
     def is_limited(self) -> bool:
@@ -88,21 +108,23 @@ class Job:
         """Write a checkpoint, but not so often that it slows the work."""
         before = self.elapsed()
         if self.checkpoint is not None and (force or before >= self._next_save):
-            contents = state()
+            contents, exam = state(), self.exam.contents()
+            arrays = contents.arrays | {_EXAM + name: a for name, a in exam.arrays.items()}
             header = {
                 "identity": self.identity,
                 "cut_short": self.cut_short,
                 "state": contents.header,
+                "exam": exam.header,
             }
             try:
-                modelfile.write(self.checkpoint, "checkpoint", Contents(header, contents.arrays))
+                modelfile.write(self.checkpoint, "checkpoint", Contents(header, arrays))
             except FindlingError as error:  # The model is far smaller, and may still fit.
                 log.warning("%s Training goes on without checkpoints.", error)
                 self.checkpoint = None
             self._next_save = self.elapsed() + _WORK_BETWEEN_SAVES * (self.elapsed() - before)
 
     def saved(self) -> Contents | None:
-        """The state to resume from, if any."""
+        """The state to resume from, if any. The exam goes back to how it stood then."""
         if not self.resume or self.checkpoint is None:
             return None
         if not self.checkpoint.exists():
@@ -116,7 +138,12 @@ class Job:
                     "written. Undo the change, or start afresh without --resume."
                 )
         self.cut_short = stored.header["cut_short"]
-        return Contents(stored.header["state"], stored.arrays)
+        arrays = dict(stored.arrays)
+        answers = {
+            n.removeprefix(_EXAM): arrays.pop(n) for n in stored.arrays if n.startswith(_EXAM)
+        }
+        self.exam.restore(Contents(stored.header.get("exam", {}), answers))
+        return Contents(stored.header["state"], arrays)
 
     @contextmanager
     def catching_interrupt(self) -> Iterator[None]:

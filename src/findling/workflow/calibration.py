@@ -1,0 +1,70 @@
+"""From a detector's own scores to the chance that a detection is right."""
+
+from dataclasses import asdict, dataclass, field
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from findling.core.arrays import Doubles, Names, Reals
+from findling.core.detections import Detections
+
+REACH = 3.0
+"""In logits from the pivot. Further out the slope is 1, or sure scores would round to a tie."""
+
+_ROUNDING = 1e-4
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """A rising line from the logit of a raw score to the logit of its chance.
+
+    Attributes:
+        threshold: the chance that suits the model's goal.
+        pivot, level: a raw logit, and what becomes of it.
+        offsets: what each class adds to the level.
+    """
+
+    threshold: float
+    pivot: float = 0.0
+    level: float = 0.0
+    slope: float = 1.0
+    offsets: dict[str, float] = field(default_factory=dict)
+
+    def chances(self, scores: Reals, labels: Names) -> Doubles:
+        names, which = np.unique(labels, return_inverse=True)
+        offsets = np.array([self.offsets.get(name, 0.0) for name in names.tolist()])[which]
+        return logistic(_bend(logit(scores) - self.pivot, self.slope, REACH) + self.level + offsets)
+
+    def apply(self, found: Detections) -> Detections:
+        """Best first. Within a class the order stays."""
+        chances = self.chances(found.scores, found.labels)
+        return Detections(found.boxes, chances, found.labels, found.parts).best_first()
+
+    def raw_floor(self, threshold: float) -> float:
+        """No raw score below this has a chance of `threshold`, whatever its class."""
+        lowest = logit(threshold * (1 - _ROUNDING)) - self.level - max([0, *self.offsets.values()])
+        return float(logistic(_bend(lowest, 1 / self.slope, REACH * self.slope) + self.pivot))
+
+    def header(self) -> dict[str, Any]:
+        return asdict(self)
+
+    @classmethod
+    def restore(cls, header: dict[str, Any]) -> Self:
+        return cls(**header)
+
+
+def logit(chances: ArrayLike) -> Doubles:
+    values = np.asarray(chances, np.float64)
+    with np.errstate(divide="ignore"):
+        logits: Doubles = np.log(values) - np.log1p(-values)
+    return logits
+
+
+def logistic(logits: ArrayLike) -> Doubles:
+    chances: Doubles = np.exp(-np.logaddexp(0, -np.asarray(logits, np.float64)))
+    return chances
+
+
+def _bend(values: Doubles, slope: float, reach: float) -> Doubles:
+    return values + (slope - 1) * np.clip(values, -reach, reach)

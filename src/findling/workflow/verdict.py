@@ -1,0 +1,84 @@
+"""What training has to say of a model: how far to trust it, and how to make it better."""
+
+from dataclasses import asdict, dataclass, field
+from typing import Any, Self
+
+CONFIDENCE = 0.9
+
+_MOST_NAMED = 8
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """A measured share, and the range in which to expect that of other pictures."""
+
+    value: float
+    low: float
+    high: float
+
+    def __str__(self) -> str:
+        return f"{self.value:.0%} ({self.low:.0%} to {self.high:.0%})"
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """The figures are those of `Evaluation`, on held-out pictures, or None if unmeasured.
+
+    Attributes:
+        reason: why this method.
+        goal: what the threshold was chosen for.
+        pictures, objects: how many the figures were measured on.
+        scarce: the number of boxes of each class that has too few.
+        remarks: why nothing was measured, or why the goal was missed.
+        advice: whether more labels would help.
+    """
+
+    method: str
+    reason: str
+    threshold: float
+    goal: str
+    pictures: int = 0
+    objects: int = 0
+    precision: Estimate | None = None
+    recall: Estimate | None = None
+    count_error: Estimate | None = None
+    scarce: dict[str, int] = field(default_factory=dict)
+    remarks: tuple[str, ...] = ()
+    advice: str = ""
+
+    def header(self) -> dict[str, Any]:
+        return asdict(self)
+
+    @classmethod
+    def restore(cls, header: dict[str, Any]) -> Self:
+        figures: dict[str, Any] = {
+            name: header[name] and Estimate(**header[name])
+            for name in ("precision", "recall", "count_error")
+        }
+        return cls(**header | figures | {"remarks": tuple(header["remarks"])})
+
+    def __str__(self) -> str:
+        lines = [f"Method: {self.method}. {self.reason}".rstrip()]
+        if self.pictures:
+            lines += [
+                f"Threshold: {self.threshold:g}, for {self.goal}.",
+                f"Expect on new pictures, with {CONFIDENCE:.0%} ranges, going by "
+                f"{counted(self.objects, 'object')} in {counted(self.pictures, 'held-out picture')}:",
+                f"  precision    {self.precision or 'unknown, since nothing was found'}",
+                f"  recall       {self.recall}",
+                f"  count error  {self.count_error}",
+            ]
+        return "\n".join([*lines, *self.notes])
+
+    @property
+    def notes(self) -> list[str]:
+        """The lines that follow the figures."""
+        named = [f"{name} ({boxes})" for name, boxes in self.scarce.items()]
+        if len(named) > _MOST_NAMED:
+            named[_MOST_NAMED:] = [f"and {len(named) - _MOST_NAMED} more"]
+        scarce = f"Classes with too few boxes: {', '.join(named)}." if named else ""
+        return [line for line in (*self.remarks, scarce, self.advice) if line]
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count} {noun}{'s' * (count != 1)}"
