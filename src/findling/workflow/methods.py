@@ -1,10 +1,11 @@
-"""The one table from a method's name to its module."""
+"""The one table from a method's name to its code, and the choice behind `auto`."""
 
 from collections.abc import Mapping
-from importlib import import_module
-from typing import TYPE_CHECKING, Any, Protocol, cast
+from pkgutil import resolve_name
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, cast
 
 from findling.core.errors import unknown_name
+from findling.neural.extra import HOW_TO_INSTALL, has_deep_extra
 
 if TYPE_CHECKING:
     from findling.core.detector import Detector
@@ -13,11 +14,16 @@ if TYPE_CHECKING:
     from findling.data.dataset import Dataset
     from findling.runtime.job import Job
 
-_MODULES = {"dpm": "findling.dpm.method"}
+_CORE = {"dpm": "findling.dpm.method"}
+_DEEP = {
+    name: f"findling.neural.methods:{name}"
+    for name in ("finder", "ssd", "yolo2", "yolo1", "heatmap")
+}
+_IMPORTED = {"darknet": "findling.neural.darknet.method"}
 
 
 class Method(Protocol):
-    """What a method's module offers."""
+    """What a method offers."""
 
     def parse_settings(self, values: Mapping[str, object]) -> "Settings": ...
 
@@ -26,7 +32,35 @@ class Method(Protocol):
     def restore(self, contents: "Contents") -> "Detector": ...
 
 
+class Choice(NamedTuple):
+    method: str
+    reason: str
+
+
 def find_method(name: str) -> Method:
-    if name not in _MODULES:
-        raise unknown_name("method", name, ["auto", *_MODULES])
-    return cast(Method, import_module(_MODULES[name]))
+    homes = _CORE | _DEEP | _IMPORTED
+    if name not in homes:
+        raise unknown_name("method", name, ["auto", *_CORE, *_DEEP])
+    return cast(Method, resolve_name(homes[name]))
+
+
+def installed_methods() -> list[str]:
+    """Those that can be trained here."""
+    return [*_DEEP, *_CORE] if has_deep_extra() else [*_CORE]
+
+
+def choose_method(settings: Mapping[str, object]) -> Choice:
+    """What `auto` stands for."""
+    from findling.dpm.settings import DpmSettings
+    from findling.neural.settings import FinderSettings
+
+    if not has_deep_extra():
+        return Choice(
+            "dpm",
+            "PyTorch is not installed. With it, a network would find far more of objects that "
+            f"bend, turn or differ in colour. {HOW_TO_INSTALL}",
+        )
+    for name in settings:
+        if name in DpmSettings.model_fields and name not in FinderSettings.model_fields:
+            return Choice("dpm", f"the setting {name} is its own.")
+    return Choice("finder", "it learns the most from few pictures.")

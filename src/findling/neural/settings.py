@@ -1,0 +1,85 @@
+"""What a user may set for the networks. `None` leaves a value to the data, or to the preset."""
+
+from pathlib import PurePath
+from typing import Literal
+
+from pydantic import Field, field_serializer
+
+from findling.core.settings import Settings
+
+
+class NetworkSettings(Settings):
+    """The settings that every network has.
+
+    Attributes:
+        steps: of the whole schedule.
+        batch: views a step.
+        rate: the highest learning rate.
+        zoom: pixels of the network's input to a pixel of a picture.
+        mirror: whether the mirror image of an object is one of the same class.
+        turn: whether that holds for an object on its side or upside down.
+    """
+
+    steps: int | None = Field(None, ge=1)
+    batch: int | None = Field(None, ge=1, le=1024)
+    rate: float | None = Field(None, gt=0)
+    zoom: float | None = Field(None, ge=0.01, le=8)
+    mirror: bool | None = None
+    turn: bool | None = None
+
+
+class BackboneSettings(NetworkSettings):
+    """Attributes:
+    backbone: a timm model's name or folder, or `none` to start from random weights.
+    fine_tune: whether the backbone learns too.
+    """
+
+    backbone: str | None = Field(None, min_length=1)
+    fine_tune: bool = False
+
+    @field_serializer("backbone")
+    def _without_folders(self, backbone: str | None) -> str | None:
+        """Settings go into the model file, which holds no paths."""
+        return backbone and PurePath(backbone).name
+
+
+class PublishedSettings(BackboneSettings):
+    """`preset=paper` is the published network and schedule."""
+
+    preset: Literal["default", "paper"] = "default"
+
+
+class Yolo1Settings(PublishedSettings):
+    """The paper's S and B: cells a side, and boxes a cell."""
+
+    grid: int | None = Field(None, ge=1, le=28)
+    predictors: int = Field(2, ge=1, le=8)
+
+
+class Yolo2Settings(PublishedSettings):
+    anchors: int | None = Field(None, ge=1, le=16)
+
+
+class SsdSettings(PublishedSettings):
+    """Without `shared_boxes`, each class places a box of its own."""
+
+    shared_boxes: bool = True
+
+
+class HeatmapSettings(NetworkSettings):
+    """`core` is the share of a box's width and height that is labelled as hot."""
+
+    core: float = Field(0.5, ge=0.2, le=1)
+
+
+class FinderSettings(BackboneSettings):
+    pass
+
+
+SETTINGS: dict[str, type[NetworkSettings]] = {
+    "finder": FinderSettings,
+    "heatmap": HeatmapSettings,
+    "ssd": SsdSettings,
+    "yolo1": Yolo1Settings,
+    "yolo2": Yolo2Settings,
+}
