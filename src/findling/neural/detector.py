@@ -19,6 +19,8 @@ if TYPE_CHECKING:
 LOWEST_SCORE = 0.001
 """A network scores every box for every class. Below this they are not candidates."""
 
+_TILE_INPUT = 1000  # Pixels of the input a side, where a network takes any size.
+
 
 @dataclass(frozen=True, eq=False)
 class NetworkDetector:
@@ -36,6 +38,15 @@ class NetworkDetector:
     most_iou: float = 0.45
     most_covered: float = 1.0
     rival_iou: float = 1.0
+
+    @property
+    def tile(self) -> int:
+        side = max(self.fitting.size) if self.rescales else _TILE_INPUT
+        return round(side / self.fitting.zoom)
+
+    @property
+    def rescales(self) -> bool:
+        return self.fitting.mode != "zoom"
 
     def detect(self, picture: Pixels, threshold: float) -> Detections:
         height, width, _ = picture.shape
