@@ -18,7 +18,9 @@ def folder(tmp_path, monkeypatch):
 
 
 def test_train_evaluate_detect_and_show(findling_command, tmp_path):
-    trained = findling_command("train", "data", "-o", "m.findling", "--set", "parts=2")
+    trained = findling_command(
+        "train", "data", "--method", "dpm", "-o", "m.findling", "--set", "parts=2"
+    )
     assert (trained.returncode, trained.stdout) == (0, "")
     assert sorted(path.name for path in tmp_path.iterdir()) == ["data", "m.findling"]
     assert "trained on 6" in findling_command("evaluate", "m.findling", "data").stdout
@@ -60,7 +62,7 @@ def test_a_stopped_run_keeps_the_old_model_and_resumes(findling_command, tmp_pat
     ],
 )
 def test_refusals_take_one_line(findling_command, arguments, message):
-    result = findling_command("train", "data", *arguments)
+    result = findling_command("train", "data", "--method", "dpm", *arguments)
     assert result.returncode == 1
     assert message in result.stderr.splitlines()[-1]
     assert "Traceback" not in result.stderr
@@ -70,9 +72,9 @@ def test_a_full_disk_leaves_no_broken_model(findling_command, tmp_path):
     def limit_files():
         resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))
 
-    findling.train("data", parts=0)  # The compiled kernels are stored while there is room.
+    findling.train("data", "dpm", parts=0)  # The compiled kernels are stored while there is room.
     result = findling_command(
-        "train", "data", "-o", "m", "--set", "parts=0", preexec_fn=limit_files
+        "train", "data", "--method", "dpm", "-o", "m", "--set", "parts=0", preexec_fn=limit_files
     )
     assert "Cannot write m:" in result.stderr.splitlines()[-1]
     assert [path.name for path in tmp_path.iterdir()] == ["data"]

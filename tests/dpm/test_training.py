@@ -188,9 +188,9 @@ def test_blood_cells(real_data):
 )
 def test_refusals(roofs, options, message):
     with pytest.raises(FindlingError, match=message):
-        findling.train(roofs, **options)
+        findling.train(roofs, **{"method": "dpm"} | options)
 
 
 def test_labels_without_boxes_are_refused(tmp_path):
     with pytest.raises(FindlingError, match="box"):
-        findling.train(scenes(tmp_path, [[], []]))
+        findling.train(scenes(tmp_path, [[], []]), "dpm")

@@ -89,7 +89,9 @@ def test_real_labels_score_as_in_pycocotools(real_data):
     run.accumulate()
     run.summarize()
     classes = [category["name"] for category in truth.cats.values()]
-    model = SimpleNamespace(classes=classes, trained_on=(), detect=lambda at, threshold: found[at])
+    model = SimpleNamespace(
+        classes=classes, threshold=0.5, trained_on=(), detect=lambda at, threshold: found[at]
+    )
     result = evaluate(model, path)
     assert 0.1 < result.ap < 0.9
     assert [result.ap, result.ap50] == pytest.approx(run.stats[:2], abs=1e-6)

@@ -19,6 +19,22 @@ Threads = Annotated[
         help="The most threads to use. Default: every core.", validator=validators.Number(gte=1)
     ),
 ]
+Device = Annotated[
+    str,
+    Parameter(
+        help="Where networks train: cpu, cuda or mps. Default: the best there is.",
+        show_default=False,
+    ),
+]
+Goal = Annotated[
+    str,
+    Parameter(help="What the threshold is for: f1, count, or as in recall=0.9 or precision=0.95."),
+]
+Negatives = Annotated[
+    Path | None, Parameter(help="A folder of pictures that hold none of the objects.")
+]
+Report = Annotated[Path | None, Parameter(help="An HTML page to write, with curves and mistakes.")]
+Json = Annotated[bool, Parameter(help="Print JSON instead of a table.", show_default=False)]
 Overwrite = Annotated[bool, Parameter(help="Replace a label file that exists.", show_default=False)]
 Threshold = Annotated[
     float | None,

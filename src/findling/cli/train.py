@@ -7,7 +7,17 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from findling.cli.options import Assignments, Config, Images, Split, Threads, limit_threads
+from findling.cli.options import (
+    Assignments,
+    Config,
+    Device,
+    Goal,
+    Images,
+    Negatives,
+    Split,
+    Threads,
+    limit_threads,
+)
 from findling.cli.progress import showing_progress
 from findling.core.outputs import check_writable
 
@@ -23,7 +33,8 @@ def train(
     output: Annotated[Path, Parameter(name=["--output", "-o"])],
     method: str = "auto",
     budget: float | None = None,
-    negatives: Path | None = None,
+    goal: Goal = "f1",
+    negatives: Negatives = None,
     seed: int = 0,
     resume: Annotated[bool, Parameter(show_default=False)] = False,
     split: Split = None,
@@ -31,15 +42,15 @@ def train(
     config: Config = None,
     assignments: Assignments = (),
     threads: Threads = None,
+    device: Device = "auto",
 ) -> None:
     """Learn a model from labelled pictures.
 
     Args:
         data: Label files, or folders of labels and pictures.
         output: The model file to write.
-        method: auto or dpm.
-        budget: The most seconds to take. Default: auto picks one; dpm runs its whole schedule.
-        negatives: A folder of pictures that hold none of the objects.
+        method: auto, finder, dpm, ssd, yolo1, yolo2 or heatmap.
+        budget: The most seconds to take. Default: auto picks one; other methods have none.
         seed: The same seed gives the same model, unless a budget cuts training short.
         resume: Carry on from where the same command was stopped.
     """
@@ -55,7 +66,7 @@ def train(
     check_writable(output)
     check_replaceable(output)
     checkpoint = output.with_name(f"{output.name}.checkpoint")
-    job = Job(seed, began=started - _EXIT_SECONDS, resume=resume)
+    job = Job(seed, began=started - _EXIT_SECONDS, resume=resume, device=device)
     if output.is_file() or not output.exists():  # A device has no folder to keep one in.
         job.checkpoint = checkpoint
     settings = gather(config, assignments)
@@ -63,7 +74,7 @@ def train(
     pictures = training_set(labelled, negatives)
     try:
         with showing_progress() as job.progress:
-            model = run_training(pictures, method, budget, settings, job)
+            model = run_training(pictures, method, budget, settings, job, goal)
     except TrainingInterrupted as interruption:
         spare = output.with_stem(f"{output.stem}.interrupted") if output.is_file() else output
         interruption.model.save(spare)
@@ -75,3 +86,4 @@ def train(
         "Wrote %s after %.0f s. Pictures: %d. Classes: %s.",
         *(output, time.monotonic() - started, len(pictures), ", ".join(model.classes)),
     )
+    log.info("%s", model.verdict)

@@ -55,7 +55,7 @@ class Truth(NamedTuple):
     crowd: Flags
 
 
-class Verdicts(NamedTuple):
+class Rulings(NamedTuple):
     """How one class's detections in one picture fared. All the others are false.
 
     Attributes:
@@ -71,9 +71,18 @@ class Verdicts(NamedTuple):
     objects: int
 
 
-def judge(boxes: Reals, scores: Floats, truth: Truth, protocol: Protocol) -> Verdicts:
+def judge(boxes: Reals, scores: Floats, truth: Truth, protocol: Protocol) -> Rulings:
     ranked = np.argsort(-scores, kind="stable")[: protocol.cap]
-    pairs = _overlapping(boxes[ranked].astype(np.float64), truth, protocol)
+    contenders, matches = pair_off(boxes[ranked], truth, protocol)
+    ignored = truth.difficult | truth.crowd
+    found = matches != UNMATCHED
+    excused = found & ignored[matches]
+    return Rulings(scores[ranked], contenders, found & ~excused, excused, int((~ignored).sum()))
+
+
+def pair_off(boxes: Reals, truth: Truth, protocol: Protocol) -> tuple[Ints, Ints]:
+    """The contenders among `boxes`, given best first, and the object each takes at each overlap."""
+    pairs = _overlapping(boxes.astype(np.float64), truth, protocol)
     contenders, renumbered = np.unique(pairs.detections, return_inverse=True)
     pairs = pairs._replace(detections=renumbered)
     ignored = truth.difficult | truth.crowd
@@ -85,12 +94,10 @@ def judge(boxes: Reals, scores: Floats, truth: Truth, protocol: Protocol) -> Ver
             for least in protocol.overlaps
         ]
     )
-    found = matches != UNMATCHED
-    excused = found & ignored[matches]
-    return Verdicts(scores[ranked], contenders, found & ~excused, excused, int((~ignored).sum()))
+    return contenders, matches
 
 
-def average_precisions(pictures: Sequence[Verdicts], protocol: Protocol) -> Doubles:
+def average_precisions(pictures: Sequence[Rulings], protocol: Protocol) -> Doubles:
     """One class's AP at each of the protocol's overlaps. There must be an object to find."""
     objects = sum(picture.objects for picture in pictures)
     scores = np.concatenate([picture.scores for picture in pictures])

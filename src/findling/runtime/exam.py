@@ -19,11 +19,13 @@ class Exam:
 
     Attributes:
         held_out: may be empty, and then `sit` searches nothing.
-        fitted: a few of the others. How much better they go shows what more labels would gain.
+        asked: those of them that are searched. The rest are their near-duplicates.
+        fitted: a few that are not held out. If they go better, more labels would help.
         answers: what the detector found in each picture.
     """
 
     held_out: frozenset[int] = frozenset()
+    asked: frozenset[int] = frozenset()
     fitted: frozenset[int] = frozenset()
     search: Search = field(default=lambda detector, pictures: {}, repr=False)
     answers: dict[int, Detections] = field(default_factory=dict, repr=False)
@@ -32,16 +34,17 @@ class Exam:
     @property
     def pictures(self) -> int:
         """How many pictures `sit` searches, so that a method can keep time for it."""
-        return len(self.held_out) + len(self.fitted)
+        return len(self.asked) + len(self.fitted)
 
     def sit(self, detector: Detector) -> None:
         """`detector` must not have fitted the held-out pictures."""
-        self.answers = dict(self.search(detector, [*sorted(self.held_out), *sorted(self.fitted)]))
+        self.answers = dict(self.search(detector, [*sorted(self.asked), *sorted(self.fitted)]))
         self.is_sat = True
 
     def contents(self) -> Contents:
         header = {
             "held_out": sorted(self.held_out),
+            "asked": sorted(self.asked),
             "fitted": sorted(self.fitted),
             "is_sat": self.is_sat,
             "labels": [(index, found.labels.tolist()) for index, found in self.answers.items()],
@@ -54,6 +57,7 @@ class Exam:
         """With an empty header, the run had no exam, and has fitted every picture."""
         header, arrays = contents.header, contents.arrays
         self.held_out = frozenset(header.get("held_out", ()))
+        self.asked = frozenset(header.get("asked", ()))
         self.fitted = frozenset(header.get("fitted", ()))
         self.is_sat = header.get("is_sat", False)
         self.answers = {

@@ -2,25 +2,21 @@
 
 import logging
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from statistics import fmean
 
+from findling.core.detections import Detections
 from findling.core.errors import FindlingError, unknown_name
 from findling.data.dataset import Dataset, Sample
 from findling.data.reading import read_dataset
 from findling.data.selection import for_evaluation
 from findling.media.pictures import fingerprint
-from findling.metrics.precision import (
-    PROTOCOLS,
-    Protocol,
-    Truth,
-    Verdicts,
-    average_precisions,
-    judge,
-)
+from findling.metrics.precision import PROTOCOLS, Protocol, Rulings, average_precisions
+from findling.metrics.tally import Tally
+from findling.runtime.exam import Exam
 from findling.runtime.threads import parallel_map
+from findling.workflow.marking import Sheet
 from findling.workflow.model import Model
 
 log = logging.getLogger(__name__)
@@ -45,6 +41,11 @@ class Evaluation:
         unknown_classes: those that the model lacks. They score 0, and count in the means.
         trained_on: how many of the pictures the model was trained on.
         cap_lifted: whether COCO's cap of 100 detections was lifted for crowded pictures.
+        precision, recall, f1: at the model's `threshold` and an IoU of 0.5, over the objects of
+            all classes together. Precision is None if nothing passes.
+        count_error: the gaps between the found and the true number of each class in each picture,
+            as a share of the true objects.
+        best_f1, best_threshold: the most that any threshold gives, and that threshold.
     """
 
     metric: str
@@ -56,39 +57,93 @@ class Evaluation:
     pictures: int
     trained_on: int
     cap_lifted: bool
+    threshold: float
+    precision: float | None
+    recall: float
+    f1: float
+    count_error: float
+    best_f1: float
+    best_threshold: float
+
+
+@dataclass(frozen=True, eq=False)
+class Review:
+    """An evaluation with its workings. `classes` names the kinds of the tally."""
+
+    evaluation: Evaluation
+    model: Model
+    classes: tuple[str, ...]
+    sheets: list[Sheet]
+    tally: Tally
 
 
 def evaluate(
     model: Model, data: Dataset | str | os.PathLike[str], metric: str = "coco"
 ) -> Evaluation:
-    """Average precision on the test split, else on val, else on all of the data.
+    """The figures of the test split, else of val, else of all the data.
 
-    `metric` is `coco`, `voc` (all recall points) or `voc07` (11 points).
+    `metric` is the protocol of the AP: `coco`, `voc` (all recall points) or `voc07` (11 points).
     """
-    protocol = find_protocol(metric)
+    return review(model, data, metric).evaluation
+
+
+def review(model: Model, data: Dataset | str | os.PathLike[str], metric: str = "coco") -> Review:
+    find_protocol(metric)
     data = for_evaluation(data if isinstance(data, Dataset) else read_dataset(data))
-    present = data.boxed_classes()
+    trained_on = _count_trained_on(model, data)
+    return _review(model, data, lambda s: model.detect(s.path, threshold=0), metric, trained_on)
+
+
+def review_exam(model: Model, data: Dataset, exam: Exam) -> Review | None:
+    """Of what training found in the held-out pictures, if the model was calibrated on that."""
+    if (calibration := model.calibration) is None:
+        return None
+    answers = {data.samples[i]: found for i, found in exam.answers.items() if i in exam.asked}
+    asked = replace(data, samples=tuple(answers))
+    return _review(model, asked, lambda sample: calibration.apply(answers[sample]), "coco", 0)
+
+
+def find_protocol(metric: str) -> Protocol:
+    if metric.lower() not in PROTOCOLS:
+        raise unknown_name("metric", metric, PROTOCOLS)
+    return PROTOCOLS[metric.lower()]
+
+
+def _review(
+    model: Model,
+    data: Dataset,
+    search: Callable[[Sample], Detections],
+    metric: str,
+    trained_on: int,
+) -> Review:
+    protocol, present = find_protocol(metric), data.boxed_classes()
     if not present:
         raise FindlingError(
             "The data has no boxes to find, difficult ones and crowds aside. Label some objects."
         )
-    names = [name for name in dict.fromkeys([*data.classes, *sorted(present)]) if name in present]
+    classes = tuple(dict.fromkeys([*data.classes, *sorted(present)]))
+    names = [name for name in classes if name in present]
     own_names = _match_classes(model.classes, data.classes, names)
-
     most = max(int(sample.clear.sum()) for sample in data)
     cap_lifted = protocol.cap is not None and most > protocol.cap
     if cap_lifted:
         log.warning("A picture has %d objects, so the cap of %d is lifted.", most, protocol.cap)
         protocol = replace(protocol, cap=None)
-    trained_on = _count_trained_on(model, data)
 
-    work = partial(_judge_picture, model, own_names, protocol)
-    pictures = list(parallel_map(work, data))
+    def mark(sample: Sample) -> Sheet:
+        found = search(sample)
+        if own_names[names[0]] != names[0]:
+            found = Detections(found.boxes, found.scores, names * len(found))
+        return Sheet.mark(sample, found, classes, protocol, model.threshold)
+
+    sheets = list(parallel_map(mark, data))
     per_class = {
-        name: _score([picture[name] for picture in pictures if name in picture], protocol)
+        name: _score([sheet.rulings[name] for sheet in sheets if name in sheet.rulings], protocol)
         for name in names
     }
-    return Evaluation(
+    tally = Tally.join([sheet.tally for sheet in sheets])
+    outcome, (best_f1, best_threshold) = tally.at(model.threshold), tally.best_f1()
+    evaluation = Evaluation(
         metric=metric.lower(),
         protocol=protocol.title,
         ap=fmean(score.ap for score in per_class.values()),
@@ -98,13 +153,15 @@ def evaluate(
         pictures=len(data),
         trained_on=trained_on,
         cap_lifted=cap_lifted,
+        threshold=model.threshold,
+        precision=outcome.precision,
+        recall=outcome.recall,
+        f1=outcome.f1,
+        count_error=outcome.count_error,
+        best_f1=best_f1,
+        best_threshold=best_threshold,
     )
-
-
-def find_protocol(metric: str) -> Protocol:
-    if metric.lower() not in PROTOCOLS:
-        raise unknown_name("metric", metric, PROTOCOLS)
-    return PROTOCOLS[metric.lower()]
+    return Review(evaluation, model, classes, sheets, tally)
 
 
 def _match_classes(
@@ -136,20 +193,7 @@ def _count_trained_on(model: Model, data: Dataset) -> int:
     return len(seen)
 
 
-def _judge_picture(
-    model: Model, own_names: Mapping[str, str], protocol: Protocol, sample: Sample
-) -> dict[str, Verdicts]:
-    found = model.detect(sample.path, threshold=0)
-    verdicts = {}
-    for name, own_name in own_names.items():
-        true, claimed = sample.labels == name, found.labels == own_name
-        truth = Truth(sample.boxes[true], sample.difficult[true], sample.crowd[true])
-        if true.any() or claimed.any():
-            verdicts[name] = judge(found.boxes[claimed], found.scores[claimed], truth, protocol)
-    return verdicts
-
-
-def _score(pictures: Sequence[Verdicts], protocol: Protocol) -> ClassScore:
+def _score(pictures: Sequence[Rulings], protocol: Protocol) -> ClassScore:
     by_overlap = average_precisions(pictures, protocol)
     objects = sum(picture.objects for picture in pictures)
     return ClassScore(float(by_overlap.mean()), float(by_overlap[0]), objects)

@@ -16,7 +16,10 @@ from findling.data.selection import for_training, merge, read_negatives
 from findling.media.pictures import fingerprint
 from findling.runtime.job import Job, Progress
 from findling.workflow.assembly import assemble, prepare
-from findling.workflow.methods import find_method
+from findling.workflow.examiner import Examiner
+from findling.workflow.goals import Goal
+from findling.workflow.holdout import Holdout, hold_out
+from findling.workflow.methods import Choice, choose_method, find_method
 from findling.workflow.model import Model
 
 log = logging.getLogger(__name__)
@@ -39,6 +42,8 @@ def train(
     budget: float | None = None,
     seed: int = 0,
     *,
+    goal: str = "f1",
+    device: str = "auto",
     negatives: str | os.PathLike[str] | None = None,
     checkpoint: str | os.PathLike[str] | None = None,
     resume: bool = False,
@@ -49,6 +54,8 @@ def train(
 
     Args:
         budget: seconds to spend at most. Without one, a named method runs its whole schedule.
+        goal: of the threshold: `f1`, `count`, or as in `recall=0.9` and `precision=0.95`.
+        device: where a network trains: `cpu`, `cuda`, `mps`, or the best there is.
         negatives: a folder of pictures that hold none of the objects.
         checkpoint: a file to keep the state in, from which `resume` carries on.
         settings: the method's own.
@@ -56,9 +63,9 @@ def train(
     if resume and checkpoint is None:
         raise FindlingError("To resume, name the file that holds the state as `checkpoint`.")
     path = None if checkpoint is None else Path(checkpoint)
-    job = Job(seed, progress=progress, checkpoint=path, resume=resume)
+    job = Job(seed, progress=progress, checkpoint=path, resume=resume, device=device)
     data = data if isinstance(data, Dataset) else read_dataset(data)
-    return run_training(training_set(data, negatives), method, budget, settings, job)
+    return run_training(training_set(data, negatives), method, budget, settings, job, goal)
 
 
 def training_set(data: Dataset, negatives: str | os.PathLike[str] | None) -> Dataset:
@@ -83,16 +90,33 @@ def training_set(data: Dataset, negatives: str | os.PathLike[str] | None) -> Dat
     return replace(data, classes=tuple(name for name in data.classes if name in boxed))
 
 
-def run_training(
-    data: Dataset, method: str, budget: float | None, settings: Mapping[str, object], job: Job
-) -> Model:
+def usual_budget(data: Dataset) -> float:
+    least, most = _AUTO_BUDGETS
+    return min(max(_AUTO_SECONDS_A_PICTURE * len(data), least), most)
+
+
+def check_request(budget: float | None, seed: int) -> None:
     if budget is not None and not budget > 0:
         raise FindlingError(f"The budget is {budget}. Give a number of seconds above 0.")
-    if job.seed < 0:
-        raise FindlingError(f"The seed is {job.seed}. Give a whole number from 0 up.")
+    if seed < 0:
+        raise FindlingError(f"The seed is {seed}. Give a whole number from 0 up.")
+
+
+def run_training(
+    data: Dataset,
+    method: str,
+    budget: float | None,
+    settings: Mapping[str, object],
+    job: Job,
+    goal: str = "f1",
+    holdout: Holdout | None = None,
+) -> Model:
+    """`holdout` is for runs that must share one."""
+    check_request(budget, job.seed)
+    aim, choice = Goal.parse(goal), Choice(method, "")
     if method == "auto":
-        method, (least, most) = "dpm", _AUTO_BUDGETS
-        budget = budget or min(max(_AUTO_SECONDS_A_PICTURE * len(data), least), most)
+        choice, budget = choose_method(settings), budget or usual_budget(data)
+        method = choice.method
     module = find_method(method)
     chosen = module.parse_settings(prepare(data, settings, job))
     pictures = [fingerprint(sample.path) for sample in data]
@@ -103,11 +127,14 @@ def run_training(
         "seed": str(job.seed),
         "data": _digest(data, pictures),
     }
+    holdout = holdout or hold_out(data, job.read, job.seed, job.budget)
+    examiner = Examiner(data, choice, holdout, job)
     with job.catching_interrupt():
         detector = module.train(data, chosen, job)
     model = assemble(
         method, detector, data, job, settings=chosen.model_dump(), trained_on=frozenset(pictures)
     )
+    model = examiner.grade(model, aim)
     if job.interrupted:
         raise TrainingInterrupted(model)
     if job.cut_short:

@@ -25,7 +25,7 @@ class Verdict:
     """The figures are those of `Evaluation`, on held-out pictures, or None if unmeasured.
 
     Attributes:
-        reason: why this method.
+        reason: why `auto` chose the method.
         goal: what the threshold was chosen for.
         pictures, objects: how many the figures were measured on.
         scarce: the number of boxes of each class that has too few.
@@ -58,12 +58,12 @@ class Verdict:
         return cls(**header | figures | {"remarks": tuple(header["remarks"])})
 
     def __str__(self) -> str:
-        lines = [f"Method: {self.method}. {self.reason}".rstrip()]
+        lines = [f"Method: {self.method}" + (f", because {self.reason}" if self.reason else ".")]
         if self.pictures:
+            seen = counted(self.objects, "object"), counted(self.pictures, "held-out picture")
             lines += [
                 f"Threshold: {self.threshold:g}, for {self.goal}.",
-                f"Expect on new pictures, with {CONFIDENCE:.0%} ranges, going by "
-                f"{counted(self.objects, 'object')} in {counted(self.pictures, 'held-out picture')}:",
+                f"To expect, going by {' in '.join(seen)} ({CONFIDENCE:.0%} ranges):",
                 f"  precision    {self.precision or 'unknown, since nothing was found'}",
                 f"  recall       {self.recall}",
                 f"  count error  {self.count_error}",

@@ -1,11 +1,11 @@
 """Making a detector of trained mixtures: box prediction and calibrated margins."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from findling.core import boxes as geometry
-from findling.core.arrays import Doubles, Floats
+from findling.core.arrays import Floats
 from findling.dpm.box_prediction import fit_box_weights
 from findling.dpm.detector import Kind
 from findling.dpm.training.pupil import Pupil
@@ -14,7 +14,7 @@ _RIDGE = 0.1
 
 
 def make_kind(
-    pupil: Pupil, line: Doubles, interval: int, overlaps: tuple[float, float] = (1.0, 0.5)
+    pupil: Pupil, line: Sequence[float], interval: int, overlaps: tuple[float, float] = (1.0, 0.5)
 ) -> Kind:
     """`line` is the slope and intercept that turn the mixture's margins into logits."""
     weights = [star.weights * line[0] for star in pupil.mixture.stars]

@@ -1,7 +1,11 @@
-"""Turning margins into probabilities, from scores of examples that a model did not fit."""
+"""Putting the margins of all classes on one scale, by cross-validation on the caches.
+
+This sees every box of a rare class, which the exam cannot. The exam sees whole pictures.
+"""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from scipy.optimize import minimize
@@ -15,6 +19,13 @@ from findling.dpm.training.views import FOLDS
 _USUAL_LINE = (5.0, 1.5)  # Slope and intercept of the logit.
 _LOWEST_TRUSTED = -0.9  # Below this, the cache no longer holds every negative.
 _THRESHOLDS = (0.2, 0.5)
+
+
+class Scale(NamedTuple):
+    """Each class's slope and intercept from margin to logit, and the threshold for them all."""
+
+    lines: list[list[float]]
+    threshold: float
 
 
 @dataclass(frozen=True)
@@ -52,8 +63,7 @@ def cross_validate(pupil: Pupil, objective: Objective, must_stop: Callable[[], b
     return Trial(margins[tried], positive[tried], counts[tried])
 
 
-def calibrate(trials: Sequence[Trial]) -> tuple[list[Doubles], float]:
-    """Each class's slope and intercept from margin to logit, and the threshold for them all."""
+def calibrate(trials: Sequence[Trial]) -> Scale:
     pooled = Trial.join(trials)
     shared = _fit_line(pooled, np.array(_USUAL_LINE), firmness=0.3)
     lines = [_fit_line(trial, shared, firmness=1.0) for trial in trials]
@@ -62,7 +72,8 @@ def calibrate(trials: Sequence[Trial]) -> tuple[list[Doubles], float]:
     hits = (pooled.counts * pooled.positive)[order].cumsum()
     f1 = 2 * hits / (pooled.counts[order].cumsum() + hits[-1:])
     # Of true probabilities, half the best F1 is the threshold that gives it (Lipton et al., 2014).
-    return lines, round(float(np.clip(f1.max(initial=0) / 2, *_THRESHOLDS)), 2)
+    threshold = round(float(np.clip(f1.max(initial=0) / 2, *_THRESHOLDS)), 2)
+    return Scale([line.tolist() for line in lines], threshold)
 
 
 def _fit_line(trial: Trial, prior: Doubles, firmness: float) -> Doubles:

@@ -4,6 +4,7 @@ from dataclasses import fields, replace
 from typing import Any
 
 from findling.core.modelfile import Contents
+from findling.dpm.training.calibration import Scale
 from findling.dpm.training.classroom import Classroom, State
 from findling.dpm.training.examples import Examples
 from findling.dpm.training.mixture import Star
@@ -20,9 +21,8 @@ def pack(steps_done: int, state: State, room: Classroom) -> Contents:
         shapes = [(star.rows, star.cols, star.part_side) for star in stars]
         pupils.append({"mirrored": pupil.mixture.mirrored, "stars": shapes})
     header = {"steps": steps_done, "cursor": state.cursor, "settled": state.settled}
-    return Contents(
-        header | {"pupils": pupils, "pace": [room.view_seconds, room.fit_seconds]}, arrays
-    )
+    pace = [room.view_seconds, room.fit_seconds]
+    return Contents(header | {"scale": state.scale, "pupils": pupils, "pace": pace}, arrays)
 
 
 def unpack(contents: Contents, start: State, room: Classroom) -> tuple[int, State]:
@@ -40,4 +40,5 @@ def unpack(contents: Contents, start: State, room: Classroom) -> tuple[int, Stat
             cache.append(Examples(*(arrays[f"{at}.{field.name}"] for field in fields(Examples))))
         mixture = replace(pupil.mixture, stars=tuple(stars), mirrored=stored["mirrored"])
         pupils.append(replace(pupil, mixture=mixture, cache=tuple(cache)))
-    return header["steps"], State(tuple(pupils), header["cursor"], header["settled"])
+    scale = Scale(*header["scale"]) if header.get("scale") else None
+    return header["steps"], State(tuple(pupils), header["cursor"], header["settled"], scale)

@@ -5,6 +5,7 @@ from contextlib import closing
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from findling.dpm.training.calibration import Scale
 from findling.dpm.training.examples import Examples
 from findling.dpm.training.pupil import Pupil
 from findling.dpm.training.solver import Objective, Problem
@@ -23,11 +24,13 @@ class State:
     Attributes:
         cursor: where the next search for examples starts.
         settled: the name of a stage whose other steps are not needed.
+        scale: that of the model which sat the exam, once it has.
     """
 
     pupils: tuple[Pupil, ...]
     cursor: int = 0
     settled: str = ""
+    scale: Scale | None = None
 
 
 class Step(NamedTuple):

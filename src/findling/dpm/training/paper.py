@@ -88,7 +88,7 @@ class PaperSchedule:
         bars = [np.quantile(p.scores()[p.positive], _MISSED_SHARE) for p in state.pupils]
         interval, mean = self._settings.interval or _DETECTION_INTERVAL, float(np.mean(bars))
         kinds = tuple(
-            make_kind(pupil, np.array([1, mean - bar]), interval)
+            make_kind(pupil, (1, mean - bar), interval)
             for pupil, bar in zip(state.pupils, bars, strict=True)
         )
         pyramid, rivals = (

@@ -4,9 +4,11 @@ Where the original relabels and mines in separate passes over the same pictures,
 does both at once, for all classes, on views that the model has not seen before.
 """
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,7 +18,7 @@ from findling.dpm.detector import PartDetector
 from findling.dpm.settings import DpmSettings
 from findling.dpm.training import layout, pruning
 from findling.dpm.training.assembly import make_kind
-from findling.dpm.training.calibration import Trial, calibrate, cross_validate
+from findling.dpm.training.calibration import Scale, calibrate, cross_validate
 from findling.dpm.training.classroom import Classroom, State, Step, extend
 from findling.dpm.training.facing import split_by_facing
 from findling.dpm.training.gaps import warn_of_gaps
@@ -35,6 +37,8 @@ _ROOT_SWEEPS, _ROOT_PASSES = 4, 0.5
 _PART_SWEEPS, _PART_PASSES = 6, 2.0
 _ROOT_SHARE = 0.35  # Of a budget.
 _SEED_EFFORT, _PART_EFFORT = 0.3, 3.0  # Of a view, against one searched with roots.
+_SEARCH_EFFORT = 2.0  # Of a picture in the exam, against a view.
+_SWEEPS_AFTER_EXAM = 2
 _ROOTS = "Learning roots"
 _MINING_INTERVAL, _DETECTION_INTERVAL = 3, 6
 _RANDOM_NEGATIVES = 10  # Of a view.
@@ -43,6 +47,14 @@ _EASY = -1.2
 _OBJECTIVE = Objective(
     c=0.02, positive_weight=10, rounding=0.5, sharpness=0, tolerance=1e-4, most_steps=200
 )
+
+
+class _Sweep(NamedTuple):
+    """`late` ones come after the exam, and so see the held-out pictures too."""
+
+    size: int
+    first: bool
+    late: bool
 
 
 class DefaultSchedule:
@@ -67,17 +79,17 @@ class DefaultSchedule:
     def steps(self) -> Iterator[Step]:
         each = 1 + self._rota.background_share
         yield Step("Starting", self._seed_size * each, _SEED_EFFORT, self._seed)
-        for number, size in enumerate(self._sweep_sizes(_ROOT_SWEEPS, _ROOT_PASSES)):
-            yield Step(_ROOTS, size * each, 1, partial(self._roots, size, number == 0))
-        if self._settings.parts:
-            for size in self._sweep_sizes(_PART_SWEEPS, _PART_PASSES):
-                yield Step("Learning parts", size * each, _PART_EFFORT, partial(self._parts, size))
+        roots = list(self._sweep_sizes(_ROOT_SWEEPS, _ROOT_PASSES))
+        parts = list(self._sweep_sizes(_PART_SWEEPS, _PART_PASSES)) if self._settings.parts else []
+        for number, size in enumerate(roots + parts):
+            sweep = _Sweep(size, number == 0, number >= len(roots + parts) - _SWEEPS_AFTER_EXAM)
+            if number < len(roots):
+                yield Step(_ROOTS, size * each, 1, partial(self._roots, sweep))
+            else:
+                yield Step("Learning parts", size * each, _PART_EFFORT, partial(self._parts, sweep))
 
     def finish(self, state: State) -> PartDetector:
-        def trial(pupil: Pupil) -> Trial:
-            return cross_validate(pupil, self._objective, self._job.must_stop)
-
-        lines, threshold = calibrate(list(parallel_map(trial, state.pupils)))
+        lines, threshold = state.scale or self._scale(state)
         interval, samples = self._settings.interval or _DETECTION_INTERVAL, self._data.samples
         kinds = tuple(
             make_kind(pupil, line, interval, class_overlaps(samples, pupil.name))
@@ -85,6 +97,10 @@ class DefaultSchedule:
         )
         pyramid = Pyramid(interval=interval, zoom=self._zoom)
         return PartDetector(kinds, pyramid, threshold, True, rival_overlap(samples))
+
+    def _scale(self, state: State) -> Scale:
+        trial = partial(cross_validate, objective=self._objective, must_stop=self._job.must_stop)
+        return calibrate(list(parallel_map(trial, state.pupils)))
 
     def _sweep_sizes(self, sweeps: int, passes: float) -> Iterator[int]:
         """They grow as the model settles, because a fit costs as much as many views."""
@@ -95,48 +111,76 @@ class DefaultSchedule:
             seen += size
 
     def _seed(self, state: State) -> State:
-        views = self._rota.views(0, self._seed_size, mirror=False)
-        pupils = first_lesson(self.room, state.pupils, views, self._pyramid, _RANDOM_NEGATIVES)
+        """Held-out boxes help to tell whether a class faces one way, but are not fitted."""
+        views, held_out = self._rota.views(0, self._seed_size, False), self._job.exam.held_out
+        pupils: Sequence[Pupil] = state.pupils
+        for hidden, negatives in ((False, _RANDOM_NEGATIVES), (True, 0)):
+            own = [view for view in views if (view[0] in held_out) == hidden]
+            pupils = first_lesson(self.room, pupils, own, self._pyramid, negatives)
         random = np.random.default_rng(self._job.seed)
         pupils = [split_by_facing(pupil, self._settings.mirror, random) for pupil in pupils]
+        keys = [key for index in held_out for key in self.room.album.box_keys(index)]
+        pupils = [pupil.keeping(~(pupil.positive & np.isin(pupil.keys, keys))) for pupil in pupils]
         return State(self.room.fit(pupils, self._objective))
 
-    def _roots(self, size: int, first: bool, state: State) -> State:
+    def _roots(self, sweep: _Sweep, state: State) -> State:
         for_parts = (1 - _ROOT_SHARE) * self._job.budget if self._job.is_limited else 0
-        if not first and self._can_afford_parts() and self._job.must_stop(for_parts):
+        if not sweep.first and self._can_afford_parts(state) and self._job.must_stop(for_parts):
             return replace(state, settled=_ROOTS)
-        pupils = [p.keeping(~p.positive) for p in state.pupils] if first else state.pupils
-        return self._sweep(state, pupils, size, merged=not first)
+        pupils = [p.keeping(~p.positive) for p in state.pupils] if sweep.first else state.pupils
+        return self._sweep(state, pupils, sweep)
 
-    def _parts(self, size: int, state: State) -> State:
+    def _parts(self, sweep: _Sweep, state: State) -> State:
         pupils = list(state.pupils)
         bare = [index for index, pupil in enumerate(pupils) if not pupil.mixture.has_parts]
-        if bare and self._can_afford_parts():
+        if bare and not sweep.late and self._can_afford_parts(state):
             random = np.random.default_rng(self._job.seed)
             for index in bare:
                 pupils[index] = pupils[index].given_parts(self._settings.parts, None, random)
-        return self._sweep(state, pupils, size, merged=True)
+        return self._sweep(state, pupils, sweep)
 
-    def _can_afford_parts(self) -> bool:
+    def _can_afford_parts(self, state: State) -> bool:
         """Parts start with an empty cache, and take two sweeps to catch up with the roots."""
         sweep = _SWEEP[0] * self.room.view_seconds + self.room.fit_seconds
-        seconds = _PART_EFFORT * (2 * sweep + self._reserve)
-        return self._settings.parts > 0 and not self._job.must_stop(seconds)
+        seconds = _PART_EFFORT * (2 * sweep + self._reserve(state))
+        return self._settings.parts > 0 and not state.scale and not self._job.must_stop(seconds)
 
-    @property
-    def _reserve(self) -> float:
-        """Seconds for one more fit, and for those of the calibration."""
-        return (1.3 + 0.8 * FOLDS) * self.room.fit_seconds + self.room.view_seconds
+    def _reserve(self, state: State) -> float:
+        """Seconds for one more fit, and for the scale and the exam while they are to come."""
+        exam, fits, views = self._job.exam, 1.3, 1.0
+        if not state.scale:
+            fits += 0.8 * FOLDS
+        if self._awaits_exam(state):
+            fits += 1
+            views += _SEARCH_EFFORT * exam.pictures + len(exam.held_out)
+        return fits * self.room.fit_seconds + views * self.room.view_seconds
 
-    def _sweep(self, state: State, pupils: Sequence[Pupil], size: int, merged: bool) -> State:
-        """Teach `pupils`. A class that finds nothing to learn from stays as it is in `state`."""
-        if self._job.must_stop(self._reserve):
+    def _awaits_exam(self, state: State) -> bool:
+        return bool(self._job.exam.held_out and state.cursor and not state.scale)
+
+    def _sweep(self, state: State, pupils: Sequence[Pupil], sweep: _Sweep) -> State:
+        """Sit the exam if its time has come, and choose the views."""
+        job, mirror = self._job, any(pupil.mixture.mirrored for pupil in pupils)
+        views = self._rota.views(state.cursor, sweep.size, mirror)
+        due = self._awaits_exam(state) and (sweep.late or job.must_stop(self._reserve(state)))
+        if due and not job.interrupted:
+            state = replace(state, scale=self._scale(state))
+            job.exam.sit(self.finish(state))
+            views = [(index, 0) for index in sorted(job.exam.held_out)] + views
+        elif not state.scale:
+            views = [view for view in views if view[0] not in job.exam.held_out]
+        if job.must_stop(self._reserve(state)) or not views:
             return state
-        mirror = any(pupil.mixture.mirrored for pupil in pupils)
-        views = self._rota.views(state.cursor, size, mirror)
+        return self._teach(state, pupils, views, sweep)
+
+    def _teach(
+        self, state: State, pupils: Sequence[Pupil], views: list[tuple[int, int]], sweep: _Sweep
+    ) -> State:
+        """A class that finds nothing to learn from stays as it is in `state`."""
+        merged = not sweep.first
         miner = Miner(pupils, self._pyramid, replace(_QUEST, merged=merged))
-        finds = list(self.room.show(miner, views, self._reserve))
-        seen = [view for view in views[: len(finds)] if len(self._data.samples[view[0]].boxes)]
+        finds = list(self.room.show(miner, views, self._reserve(state)))
+        cursor = state.cursor + math.ceil(sweep.size * len(finds) / len(views))
         taught = []
         for before, pupil in zip(pupils, extend(pupils, finds), strict=True):
             pupil = pruning.without_unlabelled(pupil, pupil.rows_after(before))
@@ -153,7 +197,7 @@ class DefaultSchedule:
             self._bounded(new, _EASY) if new.has_both_signs else old
             for old, new in zip(state.pupils, fitted, strict=True)
         )
-        return State(tuple(kept), state.cursor + len(seen))
+        return replace(state, pupils=tuple(kept), cursor=cursor)
 
     def _bounded(self, pupil: Pupil, floor: float) -> Pupil:
         room = pupil.room(self._settings.cache_mb / len(self._data.classes))

@@ -16,7 +16,7 @@ from findling.dpm.training.paper import PaperSchedule
 from findling.dpm.training.schedule import DefaultSchedule
 from findling.runtime.job import Job
 
-_FINISHING = 0.1  # Its share of the work.
+_FINISHING = 0.02  # Its share of the work.
 
 
 def train(data: Dataset, settings: DpmSettings, job: Job) -> PartDetector:
@@ -48,7 +48,7 @@ def train(data: Dataset, settings: DpmSettings, job: Job) -> PartDetector:
                 job.save(partial(checkpoint.pack, number + 1, state, room))
         if not state.cursor:  # Until it has met hard negatives, a model fires on everything.
             raise job.too_short()
-        job.report("Calibrating", 1 - _FINISHING)
+        job.report("Finishing", 1 - _FINISHING)
         return schedule.finish(state)
 
 

@@ -127,10 +127,13 @@ class Album:
             boxes=visible,
             labels=sample.labels,
             clear=sample.clear & whole,
-            box_keys=np.arange(*self._first_keys[index : index + 2]),
+            box_keys=self.box_keys(index),
             mirrored=mirrored,
             fold=self._folds[index],
         )
+
+    def box_keys(self, index: int) -> Ints:
+        return np.arange(self._first_keys[index], self._first_keys[index + 1])
 
     def _load(self, index: int) -> Pixels | None:
         try:

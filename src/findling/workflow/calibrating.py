@@ -1,0 +1,51 @@
+"""Fitting a calibration to a few pictures: logistic regression, held near a firm prior.
+
+The prior is that the detector's scores have the right slope, that its classes agree, and that its
+own threshold gives the best F1.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from findling.core.arrays import Doubles, Flags
+from findling.metrics.intervals import clustering
+from findling.metrics.tally import Tally
+from findling.workflow.calibration import REACH, Calibration, logistic, logit
+from findling.workflow.goals import balanced_threshold
+
+_SLOPE_LEEWAY, _LEVEL_LEEWAY, _OFFSET_LEEWAY = 0.4, 0.7, 0.5  # The prior's standard deviations.
+_SLOPES = (0.4, 4.0)
+_OWN_THRESHOLDS = (0.01, 0.99)
+_STEPS = 100
+
+
+def fit_calibration(tally: Tally, classes: Sequence[str], own_threshold: float) -> Calibration:
+    """`tally` has raw scores. The result's threshold is for the best F1."""
+    threshold, pivot = balanced_threshold(tally), logit(np.clip(own_threshold, *_OWN_THRESHOLDS))
+    raw = logit(tally.scores) - pivot
+    near = raw > -REACH  # The many hopeless detections would otherwise decide the line.
+    raw = raw[near].clip(max=2 * REACH)
+    kinds = tally.kinds[near, None] == np.arange(len(classes))
+    inputs = np.column_stack([raw.clip(max=REACH), np.ones(len(raw)), kinds])
+    leeway = [_SLOPE_LEEWAY, _LEVEL_LEEWAY, *[_OFFSET_LEEWAY * (len(classes) > 1)] * len(classes)]
+    weight = 1 / clustering(tally.objects.sum(axis=1))
+    steps = _regress(inputs * leeway, raw + logit(threshold), tally.right[near], weight)
+    steeper, higher, *offsets = (steps * leeway).tolist()
+    return Calibration(
+        threshold=threshold,
+        pivot=float(pivot),
+        level=float(logit(threshold)) + higher,
+        slope=float(np.clip(1 + steeper, *_SLOPES)),
+        offsets=dict(zip(classes, offsets, strict=True)),
+    )
+
+
+def _regress(inputs: Doubles, start: Doubles, truth: Flags, weight: float) -> Doubles:
+    """The likeliest `w` for the logits `start + inputs @ w`, under a standard normal prior."""
+    # No logistic curve bends more than this, so no step overshoots (Böhning and Lindsay, 1988).
+    step = np.linalg.inv(weight * inputs.T @ inputs / 4 + np.eye(inputs.shape[1]))
+    found = np.zeros(inputs.shape[1])
+    for _ in range(_STEPS):
+        found += step @ (weight * (truth - logistic(start + inputs @ found)) @ inputs - found)
+    return found

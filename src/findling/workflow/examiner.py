@@ -1,0 +1,130 @@
+"""Setting a method's exam, and making a calibration and a verdict of its answers."""
+
+from collections import Counter
+from collections.abc import Collection, Sequence
+from contextlib import closing
+from dataclasses import replace
+
+import numpy as np
+
+from findling.core.detections import Detections
+from findling.core.detector import Detector
+from findling.core.errors import FindlingError
+from findling.data.dataset import Dataset
+from findling.metrics.intervals import rate_interval, share_interval
+from findling.metrics.tally import Outcome, Tally
+from findling.runtime.exam import Exam
+from findling.runtime.job import Job
+from findling.runtime.threads import parallel_map
+from findling.workflow.assembly import assemble
+from findling.workflow.calibrating import fit_calibration
+from findling.workflow.goals import Goal
+from findling.workflow.holdout import Holdout
+from findling.workflow.methods import Choice
+from findling.workflow.model import Model
+from findling.workflow.verdict import CONFIDENCE, Estimate, Verdict
+
+_FLOOR = 0.02  # Of the detector's threshold. Lower scores take time, and decide nothing.
+_ENOUGH_BOXES = 10
+_ERRORS_LEFT = 0.9  # Of the examined model's, at best, once it has fitted the held-out pictures.
+_HIGH_F1, _CLEAR_GAP = 0.95, 0.08
+
+
+class Examiner:
+    """Gives `job` its exam."""
+
+    def __init__(self, data: Dataset, choice: Choice, holdout: Holdout, job: Job) -> None:
+        self._data, self._choice, self._holdout, self._job = data, choice, holdout, job
+        job.exam = Exam(**holdout._asdict(), search=self._search)
+
+    def grade(self, model: Model, goal: Goal) -> Model:
+        """The model with its verdict and, if it was examined, its calibration."""
+        verdict = Verdict(*self._choice, model.threshold, str(goal), scarce=self._scarce())
+        raw = self._tally(self._job.exam.asked)
+        if raw is None:
+            remark = f"Nothing was measured, and the threshold is the method's own: {self._why()}."
+            return replace(model, verdict=replace(verdict, goal="", remarks=(remark,)))
+        classes = self._data.classes
+        calibration = fit_calibration(raw, classes, model.detector.threshold)
+        tally = raw.rescored(calibration.chances(raw.scores, np.array(classes)[raw.kinds]))
+        threshold, reached = goal.threshold(tally)
+        verdict = replace(
+            _with_figures(verdict, tally.at(threshold)),
+            threshold=threshold,
+            remarks=() if reached else (f"No threshold gives {goal}. This one comes nearest.",),
+            advice=self._advice(raw),
+        )
+        calibration = replace(calibration, threshold=threshold)
+        return replace(model, calibration=calibration, verdict=verdict)
+
+    def _search(self, detector: Detector, pictures: Sequence[int]) -> dict[int, Detections]:
+        """Ctrl-C does not cut this short, or a resumed run would give another model."""
+        job = self._job
+        model = assemble(self._choice.method, detector, self._data, job)
+
+        def search(index: int) -> Detections | None:
+            if job.elapsed() > job.budget:
+                job.cut_short = True
+                return None
+            try:
+                return model.detect(self._data.samples[index].path, _FLOOR * detector.threshold)
+            except FindlingError:  # The method reports a damaged picture, when it meets it.
+                return None
+
+        with closing(parallel_map(search, pictures)) as results:
+            answers = zip(pictures, results, strict=True)
+            return {index: found for index, found in answers if found is not None}
+
+    def _tally(self, pictures: Collection[int]) -> Tally | None:
+        samples, classes = self._data.samples, self._data.classes
+        answers = self._job.exam.answers.items()
+        tallies = [Tally.of(found, samples[i], classes) for i, found in answers if i in pictures]
+        return Tally.join(tallies) if any(tally.objects.any() for tally in tallies) else None
+
+    def _scarce(self) -> dict[str, int]:
+        boxes = Counter(name for s in self._data for name in s.labels[s.clear].tolist())
+        return {name: count for name, count in boxes.most_common()[::-1] if count < _ENOUGH_BOXES}
+
+    def _why(self) -> str:
+        if not self._holdout.asked:
+            return "no picture could be held out. Label more pictures that differ from these"
+        if self._job.interrupted or self._job.cut_short:
+            return "training stopped too soon"
+        return "this run fitted every picture from the start"
+
+    def _advice(self, asked: Tally) -> str:
+        new, fitted = asked.best_f1()[0], self._tally(self._job.exam.fitted)
+        if new >= _HIGH_F1:
+            return "More labels of pictures like these would gain little."
+        if fitted is None:
+            return ""
+        known = fitted.best_f1()[0]
+        figures = f"F1 reaches {known:.2f} on fitted pictures, and {new:.2f} on held-out ones"
+        if known >= min(new + _CLEAR_GAP, _HIGH_F1):
+            return f"More labels should help: {figures}."
+        remedy = "Try a longer budget, or look" if self._job.cut_short else "Look"
+        return (
+            f"More labels alone may not help: {figures}. {remedy} for missing or wrong labels "
+            "with `findling evaluate --report`."
+        )
+
+
+def _with_figures(verdict: Verdict, outcome: Outcome) -> Verdict:
+    def share(value: float, low: float, high: float) -> Estimate:
+        return Estimate(value, low, 1 - _ERRORS_LEFT * (1 - high))
+
+    hits, found, objects, miscounts = outcome
+    precision = outcome.precision
+    low, high = rate_interval(miscounts, objects, CONFIDENCE)
+    return replace(
+        verdict,
+        pictures=len(objects),
+        objects=int(objects.sum()),
+        precision=(
+            None
+            if precision is None
+            else share(precision, *share_interval(hits, found, CONFIDENCE))
+        ),
+        recall=share(outcome.recall, *share_interval(hits, objects, CONFIDENCE)),
+        count_error=Estimate(outcome.count_error, _ERRORS_LEFT * low, high),
+    )

@@ -1,0 +1,47 @@
+"""Marking what a model found in a picture against the picture's labels."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+from findling.core.detections import Detections
+from findling.data.dataset import Sample
+from findling.metrics.precision import Protocol, Rulings, Truth, judge
+from findling.metrics.tally import Tally
+
+_NEAR_MISS = 0.2  # Of the threshold.
+
+
+@dataclass(frozen=True, eq=False)
+class Sheet:
+    """One marked picture.
+
+    Attributes:
+        found: the detections that pass the threshold or come near it, best first.
+        rulings: for the AP of each class that has an object or a detection here.
+    """
+
+    sample: Sample
+    found: Detections
+    rulings: dict[str, Rulings]
+    tally: Tally
+
+    @classmethod
+    def mark(
+        cls,
+        sample: Sample,
+        found: Detections,
+        classes: Sequence[str],
+        protocol: Protocol,
+        threshold: float,
+    ) -> Self:
+        """`found` is the whole ranked list."""
+        found = Detections(found.boxes, found.scores, found.labels).best_first()
+        rulings = {}
+        for name in classes:
+            true, own = sample.labels == name, found.labels == name
+            if true.any() or own.any():
+                truth = Truth(sample.boxes[true], sample.difficult[true], sample.crowd[true])
+                rulings[name] = judge(found.boxes[own], found.scores[own], truth, protocol)
+        near = found.at_least(_NEAR_MISS * threshold)
+        return cls(sample, near, rulings, Tally.of(found, sample, classes))
