@@ -73,16 +73,23 @@ class NetworkDetector:
         labels = np.array(self.classes)[kinds]
         return Detections(boxes[rows], scores[rows, kinds].clip(max=1), labels)
 
-    def contents(self) -> Contents:
+    def header(self) -> dict[str, Any]:
+        """All but the runner, as plain values."""
         header = {name: value for name, value in vars(self).items() if name != "runner"}
-        graph = np.frombuffer(self.runner.graph, np.uint8)
-        return Contents(header | {"fitting": asdict(self.fitting)}, {"graph": graph})
+        return header | {"fitting": asdict(self.fitting)}
+
+    @classmethod
+    def around(cls, runner: Runner, header: dict[str, Any]) -> Self:
+        header = _with_tuples(header)
+        header["fitting"] = Fitting(**_with_tuples(header["fitting"]))
+        return cls(runner=runner, **header)
+
+    def contents(self) -> Contents:
+        return Contents(self.header(), {"graph": np.frombuffer(self.runner.graph, np.uint8)})
 
     @classmethod
     def restore(cls, contents: Contents) -> Self:
-        header = _with_tuples(contents.header)
-        header["fitting"] = Fitting(**_with_tuples(header["fitting"]))
-        return cls(runner=Runner(contents.arrays["graph"].tobytes()), **header)
+        return cls.around(Runner(contents.arrays["graph"].tobytes()), contents.header)
 
     def portrait(self) -> "Image":
         from findling.neural.portrait import draw_network
