@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from findling.tracking.single.state import TrackState as TrackState
     from findling.tracking.single.tracker import Tracker as Tracker
     from findling.workflow.evaluation import evaluate as evaluate
+    from findling.workflow.exporting import export as export
     from findling.workflow.model import Model as Model
     from findling.workflow.model import load as load
     from findling.workflow.tracking import track as track
@@ -31,6 +32,7 @@ _HOMES = {
     "Tracker": "tracking.single.tracker",
     "Tracks": "data.tracks",
     "evaluate": "workflow.evaluation",
+    "export": "workflow.exporting",
     "load": "workflow.model",
     "read_dataset": "data.reading",
     "track": "workflow.tracking",

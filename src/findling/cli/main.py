@@ -29,6 +29,7 @@ _COMMANDS = {
     "track": "Follow objects through video.",
     "evaluate": "Score a model against labelled pictures.",
     "show": "Draw what a model has learned.",
+    "export": "Write a network as an ONNX file.",
     "demo": "Train on a sample photograph and draw the result.",
 }
 for position, (name, summary) in enumerate(_COMMANDS.items()):

@@ -1,0 +1,119 @@
+"""The layers that turn a network's last maps into boxes and scores."""
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from findling.core.arrays import Doubles
+from findling.neural.darknet.cfg import Section
+from findling.neural.darknet.layers import MOST_CHANNELS
+from findling.neural.graph import Value
+from findling.neural.yolo_outputs import decode_grid, decode_regions
+
+_MOST_BOXES = 2**22
+_MOST_PREDICTORS = 1000
+
+
+class Candidates(NamedTuple):
+    """(N, 4) in pixels of the input, and (N, classes)."""
+
+    boxes: Value
+    scores: Value
+
+
+def detection(section: Section, x: Value, size: tuple[int, int]) -> Candidates:
+    """YOLO v1 gives three blocks: all class scores, all confidences and all boxes."""
+    section.whole("coords", 4, 4, 1)
+    side = section.whole("side", 1, MOST_CHANNELS, 7)
+    count = section.whole("num", 1, _MOST_PREDICTORS, 1)
+    classes = section.whole("classes", 1, MOST_CHANNELS, 1)
+    places = side * side
+    if (given := math.prod(x.shape)) != (due := places * (classes + 5 * count)):
+        raise section.error(
+            f"it needs side x side x (classes + 5 x num) = {due} numbers, but the layer before "
+            f"gives {given}. Correct `output` there, or `classes` here."
+        )
+    flat, first, second = x.reshape(-1), places * classes, places * (classes + count)
+    kinds = flat[..., :first].reshape(places, 1, classes)
+    confidences = flat[..., first:second].reshape(places, count, 1)
+    boxes = flat[..., second:].reshape(places, count, 4)
+    if section.flag("softmax"):
+        kinds = kinds.softmax(-1)
+    if not section.flag("sqrt"):
+        boxes = boxes[..., :2].join(-1, boxes[..., 2:].apply("Relu").apply("Sqrt"))
+    cells = _cells(section, side, side, count)
+    return _in_pixels(*decode_grid(boxes, confidences, kinds, cells, side), np.divide(size, side))
+
+
+def region(section: Section, x: Value, size: tuple[int, int]) -> Candidates:
+    """YOLO v2, whose anchors are in cells."""
+    section.whole("coords", 4, 4, 4)
+    section.flag("sqrt")  # Darknet reads it here, and never uses it.
+    anchors = _anchors(section)
+    raw, cells = _predictors(section, x, len(anchors))
+    decoded = decode_regions(raw, cells, anchors, exclusive=section.flag("softmax"))
+    return _in_pixels(*decoded, np.divide(size, x.shape[:1:-1]))
+
+
+def yolo(section: Section, x: Value, size: tuple[int, int]) -> Candidates:
+    """YOLO v3 and later, whose heads share out a list of anchors in pixels."""
+    cell = np.divide(size, x.shape[:1:-1])
+    anchors = _anchors(section) / cell
+    if "mask" in section.options:
+        anchors = anchors[section.wholes("mask", 0, len(anchors) - 1)]
+    raw, cells = _predictors(section, x, len(anchors))
+    if section.flag("new_coords"):  # The layer before has applied the logistic function.
+        roots = raw[..., 2:4]
+        centres, sizes = raw[..., 0:2] + cells, roots * roots * (4 * anchors)
+        scores = raw[..., 4:5] * raw[..., 5:]
+    else:
+        centres, sizes, scores = decode_regions(raw, cells, anchors, exclusive=False)
+    if (reach := section.number("scale_x_y", 1)) != 1:
+        centres = (centres - (cells + 0.5)) * reach + (cells + 0.5)
+    return _in_pixels(centres, sizes, scores, cell)
+
+
+HEADS: dict[str, Callable[[Section, Value, tuple[int, int]], Candidates]] = {
+    head.__name__: head for head in (detection, region, yolo)
+}
+
+
+def check_box_count(section: Section, count: int) -> None:
+    if count > _MOST_BOXES:
+        raise section.error(f"it is over the limit of {_MOST_BOXES:,} boxes. Use a smaller input.")
+
+
+def _anchors(section: Section) -> Doubles:
+    count, sides = section.whole("num", 1, _MOST_PREDICTORS, 1), section.numbers("anchors")
+    if len(sides) != 2 * count or min(sides) < 0:
+        raise section.error(
+            f"num={count} needs {2 * count} positive numbers in `anchors`, which has {len(sides)}. "
+            "Give a width and a height for each, as in 1.5,2.5."
+        )
+    return np.reshape(sides, (count, 2))
+
+
+def _predictors(section: Section, x: Value, count: int) -> tuple[Value, Doubles]:
+    """The maps as (cell, anchor, 5 + classes), and the cells."""
+    _, channels, rows, cols = x.shape
+    classes = section.whole("classes", 1, MOST_CHANNELS, 20)
+    if channels != (due := count * (5 + classes)):
+        raise section.error(
+            f"{count} anchors and {classes} classes need filters={due} in the layer before, which "
+            f"gives {channels}. Correct `filters` there, or `classes` here."
+        )
+    raw = x.permute(0, 2, 3, 1).reshape(rows * cols, count, 5 + classes)
+    return raw, _cells(section, rows, cols, count)
+
+
+def _cells(section: Section, rows: int, cols: int, count: int) -> Doubles:
+    check_box_count(section, rows * cols * count)
+    return np.stack(np.meshgrid(np.arange(cols), np.arange(rows)), -1).reshape(-1, 1, 2) * 1.0
+
+
+def _in_pixels(centres: Value, sizes: Value, scores: Value, cell: Doubles) -> Candidates:
+    middles, halves = centres * cell, sizes * (cell / 2)
+    corners = (middles - halves).join(-1, middles + halves)
+    return Candidates(corners.reshape(-1, 4), scores.reshape(-1, scores.shape[-1]))

@@ -1,0 +1,92 @@
+"""From the sections of a cfg file to a whole graph, which names its weights but holds none."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from findling.neural.darknet.cfg import Section
+from findling.neural.darknet.heads import HEADS, Candidates, check_box_count
+from findling.neural.darknet.layers import LAYERS, Trunk, route
+from findling.neural.darknet.weights import Block
+from findling.neural.graph import Graph, Value
+from findling.neural.runner import INPUT
+
+LONGEST_SIDE = 8192
+_MOST_WEIGHTS = 500_000_000  # An ONNX file ends at 2 GiB.
+_LARGEST_MAPS = 2**28
+_ALL_MAPS = 2**31
+_SPARE_FLOATS = 2**28
+_LUMA = (0.299, 0.587, 0.114)
+
+
+@dataclass(frozen=True)
+class Network:
+    sections: Sequence[Section]
+    size: tuple[int, int]
+    winograd: bool
+    graph: bytes
+    blocks: Sequence[Block]
+    class_count: int
+
+
+def input_size(net: Section) -> tuple[int, int]:
+    return net.whole("width", 1, LONGEST_SIDE), net.whole("height", 1, LONGEST_SIDE)
+
+
+def build(sections: Sequence[Section], size: tuple[int, int], winograd: bool) -> Network:
+    net, *layers = sections
+    trunk = Trunk(Graph(), spare=_SPARE_FLOATS if winograd else 0)
+    pixels = _pixels(net, trunk.graph, size)
+    heads: list[Candidates] = []
+    for section in layers:
+        output = None
+        if section.kind == "route":
+            output = route(section, trunk)
+        elif section.kind in LAYERS or section.kind in HEADS:
+            x = trunk.output(section, -1) if trunk.outputs else pixels
+            if section.kind in LAYERS:
+                output = LAYERS[section.kind](section, x, trunk)
+            else:
+                heads.append(HEADS[section.kind](section, x, size))
+                _check_heads(section, heads)
+        else:
+            raise section.unsupported("this layer", [*LAYERS, *HEADS, "route"])
+        section.refuse_other_options()
+        trunk.outputs.append(output)
+        _check_memory(section, trunk)
+    if not heads:
+        raise net.error("the network has no [yolo], [region] or [detection] layer to give boxes.")
+    boxes, scores = (first.join(0, *others) for first, *others in zip(*heads, strict=True))
+    graph = trunk.graph.serialise({"boxes": boxes, "scores": scores})
+    return Network(sections, size, winograd, graph, trunk.blocks, scores.shape[1])
+
+
+def _pixels(net: Section, graph: Graph, size: tuple[int, int]) -> Value:
+    """What Darknet gives the first layer: RGB or grey, from 0 to 1."""
+    pixels = graph.input(INPUT, (1, 3, *size[::-1]))
+    channels = net.number("channels")
+    if channels == 3:
+        return pixels * (1 / 255)
+    if channels != 1:
+        raise net.unsupported(f"channels={channels:g}", ["1", "3"])
+    grey = graph.constant(np.divide([_LUMA], 255)) @ pixels.reshape(3, -1)
+    return grey.reshape(1, 1, *size[::-1])
+
+
+def _check_heads(section: Section, heads: Sequence[Candidates]) -> None:
+    first, last = heads[0].scores.shape[1], heads[-1].scores.shape[1]
+    if first != last:
+        raise section.error(f"it has classes={last}, and an earlier head {first}. Make them agree.")
+    check_box_count(section, sum(head.boxes.shape[0] for head in heads))
+
+
+def _check_memory(section: Section, trunk: Trunk) -> None:
+    if sum(block.floats for block in trunk.blocks) > _MOST_WEIGHTS:
+        raise section.error(f"the network is over the limit of {_MOST_WEIGHTS:,} weights.")
+    maps = sum(math.prod(output.shape) for output in trunk.outputs if output)
+    if trunk.graph.largest > _LARGEST_MAPS or maps > _ALL_MAPS:
+        raise section.error(
+            "the outputs are over the limit of 1 GiB a layer or 8 GiB in all. Use a smaller input."
+        )

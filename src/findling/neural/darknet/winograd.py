@@ -1,0 +1,108 @@
+"""3 x 3 convolutions with down to a quarter of the multiplications (Lavin and Gray, CVPR 2016).
+
+ONNX Runtime's CPU provider convolves directly, so the method is spelt out in graph operations.
+Windows of the input and the filters both become values of polynomials at a few points. There a
+convolution is one matrix product a point, and the products give a square tile of the output.
+"""
+
+import math
+from collections.abc import Sequence
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from findling.core.arrays import Doubles, Ints
+from findling.neural.graph import Shape, Value
+
+_FINITE_POINTS = (1, 0, -1, 0.5, -2)  # The last point is always infinity.
+TILES = (3, 4)  # Larger ones save no more time, need more memory, and lose digits.
+
+_FEWEST_CHANNELS = 64  # With fewer, the transforms cost more than the products save.
+_MOST_PIXELS = 2**15  # On larger maps the products leave the cache, and the gain is lost.
+_FETCH = 10  # Fetching the filters from memory takes as long as using them on so many tiles.
+_DIRECT = 6  # The time of a pixel's nine products, in a kernel that wastes less than ours.
+
+# Large maps go in bands, whose products stay in the cache. Each has its own copy of the filters.
+_BAND = 128  # Tiles.
+_MOST_BANDS = 12
+_LARGEST_BANDED = 64 * 128  # Channels times filters.
+
+
+class _Transforms(NamedTuple):
+    of_inputs: Doubles
+    of_filters: Doubles
+    to_outputs: Doubles
+
+
+def points(tile: int) -> int:
+    return (tile + 2) ** 2
+
+
+def best_tile(shape: Shape, filters: int) -> int | None:
+    """The side of the tile that is fastest on maps of this shape, if any beats the direct way."""
+    _, channels, rows, cols = shape
+    cost, tile = min(
+        (points(tile) * (math.ceil(rows / tile) * math.ceil(cols / tile) + _FETCH), tile)
+        for tile in TILES
+    )
+    suited = min(channels, filters) >= _FEWEST_CHANNELS and rows * cols <= _MOST_PIXELS
+    return tile if suited and cost < _DIRECT * rows * cols else None
+
+
+def convolve(x: Value, weights: Value, bias: Value, tile: int) -> Value:
+    """With a stride of 1 and a padding of 1."""
+    (_, channels, rows, cols), filters = x.shape, bias.shape[0]
+    sources, results = _layout(rows, cols, tile)
+    pixels = x.permute(0, 2, 3, 1).reshape(-1, channels).pad(0, 0, 1)
+    # The runtime works these out once, when it opens the graph.
+    taps = weights.reshape(filters, channels, 9).permute(1, 2, 0)
+    matrices = [x.graph.constant(row) @ taps for row in _transforms(tile).of_filters]
+    bands = math.ceil(len(sources) / _BAND) if channels * filters <= _LARGEST_BANDED else 1
+    first, *others = (
+        _convolve_windows(pixels.take(0, windows), matrices, bias, _transforms(tile))
+        for windows in np.array_split(sources, min(bands, _MOST_BANDS))
+    )
+    return first.join(0, *others).reshape(-1, filters).take(0, results[None]).permute(0, 3, 1, 2)
+
+
+def _convolve_windows(
+    windows: Value, matrices: Sequence[Value], bias: Value, transforms: _Transforms
+) -> Value:
+    """From (tiles, pixels of a window, channels) to (tiles, pixels of a tile, filters)."""
+    graph, count, filters = windows.graph, windows.shape[0], bias.shape[0]
+    values = (graph.constant(transforms.of_inputs) @ windows).reshape(count, -1)
+    # A node for each point, since the runtime packs only two-dimensional weights in advance.
+    # The first point, 1, counts in full in every output, so it carries the bias.
+    first, *others = (
+        value.apply("Gemm", matrices[point], *([] if point else [bias]), shape=(count, filters))
+        for point, value in enumerate(values.chunk(len(matrices), 1))
+    )
+    return graph.constant(transforms.to_outputs) @ first.join(1, *others).reshape(
+        count, -1, filters
+    )
+
+
+@cache
+def _transforms(tile: int) -> _Transforms:
+    def evaluation(terms: int) -> Doubles:
+        finite = np.vander(_FINITE_POINTS[: tile + 1], terms, increasing=True)
+        return np.vstack([finite, np.eye(terms)[-1]])
+
+    one_side = np.linalg.inv(evaluation(tile + 2)).T, evaluation(3), evaluation(tile).T
+    return _Transforms(*map(np.kron, one_side, one_side))
+
+
+def _layout(rows: int, cols: int, tile: int) -> tuple[Ints, Ints]:
+    """The pixels of each window, and the place of each pixel among the tiles' outputs.
+
+    Beyond the edges, windows read an extra pixel of zeros.
+    """
+    down, across = math.ceil(rows / tile), math.ceil(cols / tile)
+    padded = np.full((down * tile + 2, across * tile + 2), rows * cols)
+    padded[1 : rows + 1, 1 : cols + 1] = np.arange(rows * cols).reshape(rows, cols)
+    sources = sliding_window_view(padded, (tile + 2, tile + 2))[::tile, ::tile]
+    places = np.arange(down * across * tile**2).reshape(down, across, tile, tile)
+    results = places.swapaxes(1, 2).reshape(down * tile, -1)[:rows, :cols]
+    return sources.reshape(down * across, -1), results
