@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from findling.tracking.multi.tracker import MultiTracker as MultiTracker
     from findling.tracking.single.state import TrackState as TrackState
     from findling.tracking.single.tracker import Tracker as Tracker
+    from findling.workflow.comparison import compare as compare
     from findling.workflow.evaluation import evaluate as evaluate
     from findling.workflow.exporting import export as export
     from findling.workflow.model import Model as Model
@@ -31,6 +32,7 @@ _HOMES = {
     "TrackState": "tracking.single.state",
     "Tracker": "tracking.single.tracker",
     "Tracks": "data.tracks",
+    "compare": "workflow.comparison",
     "evaluate": "workflow.evaluation",
     "export": "workflow.exporting",
     "load": "workflow.model",

@@ -3,12 +3,10 @@
 from dataclasses import asdict
 from json import dumps
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING
 
-from cyclopts import Parameter
-
+from findling.cli import options
 from findling.cli.loading import load_model
-from findling.cli.options import Assignments, Config, Images, Split, Threads, limit_threads
 
 if TYPE_CHECKING:
     from findling.workflow.evaluation import Evaluation
@@ -20,12 +18,13 @@ def evaluate(
     /,
     *,
     metric: str = "coco",
-    json: Annotated[bool, Parameter(show_default=False)] = False,
-    split: Split = None,
-    images: Images = None,
-    config: Config = None,
-    assignments: Assignments = (),
-    threads: Threads = None,
+    json: options.Json = False,
+    report: options.Report = None,
+    split: options.Split = None,
+    images: options.Images = None,
+    config: options.Config = None,
+    assignments: options.Assignments = (),
+    threads: options.Threads = None,
 ) -> None:
     """Score a model against labelled pictures: the test split, else val, else all of them.
 
@@ -33,16 +32,22 @@ def evaluate(
         model: A Findling model, or a voc-release5 .mat file.
         data: A label file, or a folder of labels and pictures.
         metric: The protocol: coco, voc (all recall points) or voc07 (11 points).
-        json: Print JSON instead of a table.
     """
-    limit_threads(threads)
+    options.limit_threads(threads)
     from findling.data.reading import read_dataset
+    from findling.report.paths import check_report
     from findling.workflow import evaluation
 
     evaluation.find_protocol(metric)
+    if report:
+        check_report(report, [model, data])
     loaded = load_model(model, config, assignments)
-    result = evaluation.evaluate(loaded, read_dataset(data, split=split, images=images), metric)
-    print(dumps(asdict(result), indent=2) if json else _table(result))
+    review = evaluation.review(loaded, read_dataset(data, split=split, images=images), metric)
+    print(dumps(asdict(review.evaluation), indent=2) if json else _table(review.evaluation))
+    if report:
+        from findling.report.pages import report_evaluation
+
+        report_evaluation(report, model.name, review)
 
 
 def _table(result: "Evaluation") -> str:
@@ -59,4 +64,14 @@ def _table(result: "Evaluation") -> str:
     for name, objects, ap50, ap in rows:
         remark = "  (not in the model)" if name in result.unknown_classes else ""
         lines.append(f"{name:{width}}  {objects:7}  {ap50:.3f}" + f"{ap:9.3f}" * averaged + remark)
+    precision = "none found" if result.precision is None else f"{result.precision:.3f}"
+    lines += [
+        "",
+        f"At the model's threshold of {result.threshold:.3g}, over all classes, at IoU 0.50:",
+        f"  precision    {precision}",
+        f"  recall       {result.recall:.3f}",
+        f"  count error  {result.count_error:.3f}",
+        f"  F1           {result.f1:.3f}"
+        f" (the best is {result.best_f1:.3f}, at {result.best_threshold:.3g})",
+    ]
     return "\n".join(lines)

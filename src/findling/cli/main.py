@@ -28,6 +28,7 @@ _COMMANDS = {
     "detect": "Find objects in pictures and video.",
     "track": "Follow objects through video.",
     "evaluate": "Score a model against labelled pictures.",
+    "compare": "Train several methods, and rank them on the same held-out pictures.",
     "show": "Draw what a model has learned.",
     "export": "Write a network as an ONNX file.",
     "demo": "Train on a sample photograph and draw the result.",

@@ -7,23 +7,11 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from findling.cli.options import (
-    Assignments,
-    Config,
-    Device,
-    Goal,
-    Images,
-    Negatives,
-    Split,
-    Threads,
-    limit_threads,
-)
+from findling.cli import options
+from findling.cli.learning import began, check_outputs, read_training_set
 from findling.cli.progress import showing_progress
-from findling.core.outputs import check_writable
 
 log = logging.getLogger(__name__)
-
-_EXIT_SECONDS = 0.5  # Of the budget, kept for writing the model and leaving.
 
 
 def train(
@@ -33,16 +21,17 @@ def train(
     output: Annotated[Path, Parameter(name=["--output", "-o"])],
     method: str = "auto",
     budget: float | None = None,
-    goal: Goal = "f1",
-    negatives: Negatives = None,
+    goal: options.Goal = "f1",
+    report: options.Report = None,
+    negatives: options.Negatives = None,
     seed: int = 0,
     resume: Annotated[bool, Parameter(show_default=False)] = False,
-    split: Split = None,
-    images: Images = None,
-    config: Config = None,
-    assignments: Assignments = (),
-    threads: Threads = None,
-    device: Device = "auto",
+    split: options.Split = None,
+    images: options.Images = None,
+    config: options.Config = None,
+    assignments: options.Assignments = (),
+    threads: options.Threads = None,
+    device: options.Device = "auto",
 ) -> None:
     """Learn a model from labelled pictures.
 
@@ -54,24 +43,19 @@ def train(
         seed: The same seed gives the same model, unless a budget cuts training short.
         resume: Carry on from where the same command was stopped.
     """
-    started = time.monotonic() - time.process_time()  # Python's own start counts too.
-    limit_threads(threads)
-    from findling.core.modelfile import check_replaceable
+    start, launched = began(report), time.monotonic() - time.process_time()
+    options.limit_threads(threads)
     from findling.core.settings import gather
-    from findling.data.reading import read_dataset
-    from findling.data.selection import merge
     from findling.runtime.job import Job
-    from findling.workflow.training import TrainingInterrupted, run_training, training_set
+    from findling.workflow.training import TrainingInterrupted, run_training
 
-    check_writable(output)
-    check_replaceable(output)
+    check_outputs(output, report)
     checkpoint = output.with_name(f"{output.name}.checkpoint")
-    job = Job(seed, began=started - _EXIT_SECONDS, resume=resume, device=device)
+    job = Job(seed, began=start, resume=resume, device=device)
     if output.is_file() or not output.exists():  # A device has no folder to keep one in.
         job.checkpoint = checkpoint
     settings = gather(config, assignments)
-    labelled = merge(read_dataset(path, split=split, images=images) for path in data)
-    pictures = training_set(labelled, negatives)
+    pictures = read_training_set(data, split, images, negatives)
     try:
         with showing_progress() as job.progress:
             model = run_training(pictures, method, budget, settings, job, goal)
@@ -84,6 +68,11 @@ def train(
     checkpoint.unlink(missing_ok=True)
     log.info(
         "Wrote %s after %.0f s. Pictures: %d. Classes: %s.",
-        *(output, time.monotonic() - started, len(pictures), ", ".join(model.classes)),
+        *(output, time.monotonic() - launched, len(pictures), ", ".join(model.classes)),
     )
     log.info("%s", model.verdict)
+    if report:
+        from findling.report.pages import report_training
+        from findling.workflow.evaluation import review_exam
+
+        report_training(report, output.name, model, review_exam(model, pictures, job.exam))

@@ -58,17 +58,24 @@ class Verdict:
         return cls(**header | figures | {"remarks": tuple(header["remarks"])})
 
     def __str__(self) -> str:
-        lines = [f"Method: {self.method}" + (f", because {self.reason}" if self.reason else ".")]
+        lines = [self.choice]
         if self.pictures:
-            seen = counted(self.objects, "object"), counted(self.pictures, "held-out picture")
             lines += [
                 f"Threshold: {self.threshold:g}, for {self.goal}.",
-                f"To expect, going by {' in '.join(seen)} ({CONFIDENCE:.0%} ranges):",
+                f"To expect, going by {self.evidence} ({CONFIDENCE:.0%} ranges):",
                 f"  precision    {self.precision or 'unknown, since nothing was found'}",
                 f"  recall       {self.recall}",
                 f"  count error  {self.count_error}",
             ]
         return "\n".join([*lines, *self.notes])
+
+    @property
+    def choice(self) -> str:
+        return f"Method: {self.method}" + (f", because {self.reason}" if self.reason else ".")
+
+    @property
+    def evidence(self) -> str:
+        return f"{counted(self.objects, 'object')} in {counted(self.pictures, 'held-out picture')}"
 
     @property
     def notes(self) -> list[str]:

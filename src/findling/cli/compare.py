@@ -1,0 +1,80 @@
+"""`findling compare`."""
+
+import logging
+from json import dumps
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from cyclopts import Parameter
+
+from findling.cli import options
+from findling.cli.learning import began, check_outputs, read_training_set
+from findling.cli.progress import showing_progress
+
+if TYPE_CHECKING:
+    from findling.workflow.comparison import Comparison
+
+log = logging.getLogger(__name__)
+
+
+def compare(
+    data: list[Path],
+    /,
+    *,
+    output: options.Output = None,
+    method: Annotated[tuple[str, ...], Parameter(show_default=False)] = (),
+    budget: float | None = None,
+    goal: options.Goal = "f1",
+    json: options.Json = False,
+    report: options.Report = None,
+    negatives: options.Negatives = None,
+    seed: int = 0,
+    split: options.Split = None,
+    images: options.Images = None,
+    config: options.Config = None,
+    assignments: options.Assignments = (),
+    threads: options.Threads = None,
+    device: options.Device = "auto",
+) -> None:
+    """Train several methods, and rank them on the same held-out pictures.
+
+    Args:
+        data: Label files, or folders of labels and pictures.
+        output: A model file for the winner.
+        method: One to compare. May be repeated. Default: all that are installed.
+        budget: The most seconds for them all. Default: for each, what auto would take.
+        seed: Picks the held-out pictures, and seeds each method.
+    """
+    start = began(report)
+    options.limit_threads(threads)
+    from findling.core.settings import gather
+    from findling.runtime.job import Job
+    from findling.workflow.comparison import run_comparison
+
+    check_outputs(output, report)
+    job, settings = Job(seed, began=start, device=device), gather(config, assignments)
+    pictures = read_training_set(data, split, images, negatives)
+    with showing_progress() as job.progress:
+        comparison = run_comparison(pictures, method, budget, settings, job, goal)
+    if output:
+        comparison.winner.save(output)
+    print(dumps(comparison.summary(), indent=2) if json else _table(comparison), flush=True)
+    if output:
+        log.info("Wrote %s.\n%s", output, comparison.winner.verdict)
+    if report:
+        from findling.report.pages import report_comparison
+
+        report_comparison(report, comparison)
+
+
+def _table(comparison: "Comparison") -> str:
+    from findling.report.tables import COMPARISON_COLUMNS, comparison_cells
+
+    entries = comparison.entries
+    rows = [COMPARISON_COLUMNS, *map(comparison_cells, entries)]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    lines = [f"Held-out pictures: {comparison.pictures}. Objects: {comparison.objects}.", ""]
+    for (name, *cells), remark in zip(rows, ["", *(e.remark for e in entries)], strict=True):
+        line = [name.ljust(widths[0]), *map(str.rjust, cells, widths[1:]), remark]
+        lines.append("  ".join(line).rstrip())
+    return "\n".join(lines)

@@ -1,0 +1,44 @@
+"""What `train` and `compare` do before the work starts."""
+
+import time
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from findling.core.errors import FindlingError
+from findling.core.outputs import check_writable
+
+if TYPE_CHECKING:
+    from findling.data.dataset import Dataset
+
+_EXIT_SECONDS, _REPORT_SECONDS = 0.5, 2.0
+
+
+def began(report: Path | None) -> float:
+    """When the budget starts: with Python itself, and earlier by the time to write the results."""
+    closing = _EXIT_SECONDS + (_REPORT_SECONDS if report else 0)
+    return time.monotonic() - time.process_time() - closing
+
+
+def check_outputs(model: Path | None, report: Path | None) -> None:
+    from findling.core.modelfile import check_replaceable
+    from findling.report.paths import check_report
+
+    if model:
+        check_writable(model)
+        check_replaceable(model)
+    if report:
+        check_report(report)
+    if model and report and model.resolve() == report.resolve():
+        raise FindlingError(f"{report} is named for both the model and the report. Rename one.")
+
+
+def read_training_set(
+    paths: Sequence[Path], split: str | None, images: Path | None, negatives: Path | None
+) -> "Dataset":
+    from findling.data.reading import read_dataset
+    from findling.data.selection import merge
+    from findling.workflow.training import training_set
+
+    labelled = merge(read_dataset(path, split=split, images=images) for path in paths)
+    return training_set(labelled, negatives)

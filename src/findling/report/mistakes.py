@@ -1,0 +1,136 @@
+"""Each miss and false alarm with its cause, and those for which the labels may be to blame."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import numpy as np
+
+from findling.core.arrays import Names, Reals
+from findling.core.boxes import areas, iou
+from findling.core.detections import Detections
+from findling.data.dataset import Sample
+from findling.metrics.matching import UNMATCHED
+from findling.metrics.tally import objects_taken
+from findling.workflow.evaluation import Review
+
+Cause = Literal["class", "fit", "score", "nothing"]
+"""Another class there; a box that fits badly; a score under the threshold; none of these."""
+
+_SAME_IOU, _NEAR_IOU = 0.5, 0.1
+_RELIABLE_RECALL = 0.9
+
+
+@dataclass(frozen=True)
+class Box:
+    """A true box, or with a `score` a detection."""
+
+    label: str
+    edges: Reals
+    score: float | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Mistake:
+    """`box` was missed or falsely found. `other` is what the other side has there."""
+
+    sample: Sample
+    box: Box
+    cause: Cause
+    other: Box | None = None
+
+
+class Mistakes:
+    """Of a whole review, at the model's threshold. Each list has the worst first.
+
+    Attributes:
+        confusion: counts by true and found class. None is no object, or no detection.
+        suspects: likely label mistakes. They are in neither of the other lists.
+    """
+
+    def __init__(self, review: Review) -> None:
+        self.confusion: Counter[tuple[str | None, str | None]] = Counter()
+        self._threshold = review.evaluation.threshold
+        self._hits: dict[str, list[float]] = {name: [] for name in review.classes}
+        mistakes = [
+            mistake
+            for sheet in review.sheets
+            for mistake in self._sort_out(
+                sheet.sample, sheet.found[np.isin(sheet.found.labels, review.classes)]
+            )
+        ]
+        misses = sorted((m for m in mistakes if m.box.score is None), key=_obviousness)
+        alarms = [m for m in mistakes if m.box.score is not None]
+        alarms.sort(key=lambda mistake: -(mistake.box.score or 0))
+        self.suspects = [*self._unlabelled(alarms), *self._unfounded(misses)]
+        suspected = set(self.suspects)
+        self.misses = [mistake for mistake in misses if mistake not in suspected]
+        self.false_alarms = [mistake for mistake in alarms if mistake not in suspected]
+
+    def _sort_out(self, sample: Sample, found: Detections) -> Iterator[Mistake]:
+        taken, passed = objects_taken(found, sample), found.scores >= np.float32(self._threshold)
+        missed = sample.clear.copy()
+        for row in np.flatnonzero(passed & np.append(sample.clear, False)[taken]):
+            name, missed[taken[row]] = str(found.labels[row]), False
+            self.confusion[name, name] += 1
+            self._hits[name].append(float(found.scores[row]))
+        unexplained, shown = missed.copy(), found[passed]
+        for row in np.flatnonzero(passed & (taken == UNMATCHED)):
+            box = _detection(found, row)
+            cause, index = _explain(box, sample.boxes, sample.labels)
+            confused = cause == "class" and unexplained[index]
+            if confused:
+                unexplained[index] = False
+            self.confusion[str(sample.labels[index]) if confused else None, box.label] += 1
+            yield Mistake(sample, box, cause, None if cause == "nothing" else _true(sample, index))
+        self.confusion.update((name, None) for name in sample.labels[unexplained].tolist())
+        faint = dict(zip(taken.tolist(), range(len(taken)), strict=True))
+        for true in np.flatnonzero(missed).tolist():
+            mistake = Mistake(sample, _true(sample, true), "nothing")
+            cause, index = _explain(mistake.box, shown.boxes, shown.labels)
+            if cause != "class" and true in faint:
+                mistake = replace(mistake, cause="score", other=_detection(found, faint[true]))
+            elif cause != "nothing":
+                mistake = replace(mistake, cause=cause, other=_detection(shown, index))
+            yield mistake
+
+    def _unlabelled(self, alarms: list[Mistake]) -> Iterator[Mistake]:
+        """Those that the model is as sure of as of a typical right detection of the class."""
+        typical = {name: np.median(scores) for name, scores in self._hits.items() if scores}
+        for alarm in alarms:
+            if alarm.cause != "fit" and (alarm.box.score or 0) >= typical.get(alarm.box.label, 2):
+                yield alarm
+
+    def _unfounded(self, misses: list[Mistake]) -> Iterator[Mistake]:
+        """True boxes in which the model sees nothing, of a class that it nearly always finds."""
+        missed = Counter(miss.box.label for miss in misses)
+        for miss in misses:
+            hits = len(self._hits[miss.box.label])
+            reliable = hits >= _RELIABLE_RECALL * (hits + missed[miss.box.label])
+            if miss.cause == "nothing" and reliable:
+                yield miss
+
+
+def _explain(box: Box, others: Reals, labels: Names) -> tuple[Cause, int]:
+    """Why `box` matches none of the `others`, and which of them that concerns."""
+    overlaps, own = iou(box.edges[None], others)[0], labels == box.label
+    if (overlaps * ~own).max(initial=0) >= _SAME_IOU:
+        return "class", int((overlaps * ~own).argmax())
+    if (overlaps * own).max(initial=0) >= _NEAR_IOU:
+        return "fit", int((overlaps * own).argmax())
+    return "nothing", UNMATCHED
+
+
+def _obviousness(miss: Mistake) -> tuple[float, float]:
+    """The worst miss is the largest object of which the model had the least idea."""
+    idea = (miss.other.score or 0) if miss.other and miss.cause != "class" else 0
+    return idea, -float(areas(miss.box.edges))
+
+
+def _true(sample: Sample, index: int) -> Box:
+    return Box(str(sample.labels[index]), sample.boxes[index])
+
+
+def _detection(found: Detections, row: int) -> Box:
+    return Box(str(found.labels[row]), found.boxes[row], float(found.scores[row]))

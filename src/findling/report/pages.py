@@ -1,0 +1,100 @@
+"""The reports of `train`, `evaluate` and `compare`."""
+
+import logging
+from collections import Counter
+from pathlib import Path
+from typing import Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from findling.core.outputs import replacing
+from findling.report import charts, tables
+from findling.report.charts import Curve
+from findling.report.gallery import galleries
+from findling.report.mistakes import Mistakes
+from findling.workflow.comparison import Comparison
+from findling.workflow.evaluation import Review
+from findling.workflow.model import Model
+from findling.workflow.verdict import CONFIDENCE, counted
+
+log = logging.getLogger(__name__)
+
+_MOST_CONFUSED = 20
+
+
+def report_training(path: Path, name: str, model: Model, review: Review | None) -> None:
+    """`review` is that of the exam, if there was one."""
+    _write(path, "training.html", name=name, verdict=model.verdict, review=_details(review))
+
+
+def report_evaluation(path: Path, name: str, review: Review) -> None:
+    _write(path, "evaluation.html", name=name, review=_details(review))
+
+
+def report_comparison(path: Path, comparison: Comparison) -> None:
+    reviews, winner = comparison.reviews, comparison.winner
+    ranked = [entry.method for entry in comparison.entries if entry.method in reviews]
+    colours = {method: charts.colour(rank) for rank, method in enumerate(ranked)}
+    curves = [Curve(reviews[m].tally, reviews[m].model.threshold, colours[m]) for m in ranked]
+    _write(
+        path,
+        "comparison.html",
+        comparison=comparison,
+        columns=tables.COMPARISON_COLUMNS,
+        rows=[(entry, tables.comparison_cells(entry)) for entry in comparison.entries],
+        colours=colours,
+        chart=charts.precision_against_recall(curves),
+        verdict=winner.verdict,
+        review=_details(reviews[winner.method]),
+    )
+
+
+def _details(review: Review | None) -> dict[str, Any] | None:
+    if review is None:
+        return None
+    result, mistakes = review.evaluation, Mistakes(review)
+    names = sorted(result.per_class, key=lambda name: -result.per_class[name].objects)
+    curves = {
+        name: Curve(review.tally.of_kind(kind), result.threshold, charts.colour(rank))
+        for rank, name in enumerate(names)
+        for kind in [review.classes.index(name)]
+    }
+    pooled = [Curve(review.tally, result.threshold, charts.INK)] * (len(names) > 1)
+    lists = mistakes.misses, mistakes.false_alarms, mistakes.suspects
+    return {
+        "result": result,
+        "objects": int(review.tally.objects.sum()),
+        "classes": [
+            (name, curve.colour, result.per_class[name], curve.tally.at(curve.threshold))
+            for name, curve in curves.items()
+        ],
+        "precision_recall": charts.precision_against_recall([*pooled, *curves.values()]),
+        "by_threshold": charts.figures_against_threshold(review.tally, result.threshold),
+        "confusion": mistakes.confusion,
+        "confused": _most_confused(mistakes, review),
+        "galleries": list(zip(galleries(review, lists), map(len, lists), strict=True)),
+    }
+
+
+def _most_confused(mistakes: Mistakes, review: Review) -> list[str]:
+    errors: Counter[str | None] = Counter()
+    for (true, found), count in mistakes.confusion.items():
+        errors.update({true: count, found: count} if true != found else {true: 0})
+    worst = [name for name, _ in errors.most_common() if name is not None][:_MOST_CONFUSED]
+    return [name for name in review.classes if name in worst]
+
+
+def _write(path: Path, template: str, **values: Any) -> None:
+    environment = Environment(
+        loader=PackageLoader("findling.report"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {"figure": tables.figure, "counted": counted}
+    environment.globals |= {"confidence": CONFIDENCE, "most_confused": _MOST_CONFUSED}
+    page = environment.get_template(template).render(values)
+    with replacing(path) as draft:
+        draft.write_text(page, encoding="utf-8", errors="backslashreplace")
+    log.info("Wrote %s.", path)
