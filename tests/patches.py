@@ -16,6 +16,8 @@ class PatchDetector:
 
     classes: tuple = ("red", "green")
     threshold: float = 0.5
+    tile: int = 200
+    rescales: bool = False
 
     def detect(self, picture, threshold):
         boxes, scores, labels = [], [], []

@@ -3,6 +3,9 @@
 import logging
 from contextlib import closing
 from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
 
 from findling.cli import options
 from findling.cli.loading import load_model
@@ -20,6 +23,7 @@ def detect(
     to: str | None = None,
     threshold: options.Threshold = None,
     draw: Path | None = None,
+    heat: Annotated[bool, Parameter(show_default=False)] = False,
     counts: Path | None = None,
     crops: Path | None = None,
     start: options.Start = None,
@@ -33,11 +37,13 @@ def detect(
     """Find objects in pictures and video.
 
     Args:
-        model: A Findling model, or a voc-release5 .mat file.
-        sources: Pictures, videos, folders to search for them, camera:0, or an RTSP address.
-        output: A .csv or .json file, or a folder for voc and yolo. Default: standard output.
-        to: The format: csv, coco, voc or yolo. Default: by the extension of the output.
+        model: A Findling model, a voc-release5 .mat file, or a Darknet .cfg beside its .weights.
+        sources: Pictures, videos, TIFF stacks, folders of them, camera:0, or an RTSP address.
+        output: A file, or a folder for voc, yolo and labelme. Default: standard output.
+        to: The format: coco, voc, yolo, labelme, cvat, labelstudio, dlib or csv. Default: by the
+            extension of the output.
         draw: A folder for copies with the results drawn in, or a file for one picture or video.
+        heat: Tint the drawings with each class's heat, for a heatmap model.
         counts: A CSV file for the number of objects of each class in each picture.
         crops: A folder for a small picture of each object.
     """
@@ -47,19 +53,27 @@ def detect(
     from findling.media.sources import is_camera
     from findling.media.video import is_footage
     from findling.workflow.destinations import Destinations
-    from findling.workflow.detection import detect_all, shots_of
+    from findling.workflow.detection import detect_all
     from findling.workflow.playback import Span
+    from findling.workflow.shots import shots_of
 
     span = Span.of(start, end, fps)
-    destinations = Destinations(LabelOutput.choose(output, to), draw, counts, crops)
+    destinations = Destinations(LabelOutput.choose(output, to), draw, counts, crops, heat)
     files = destinations.find_sources(sources, timed=span != Span())
     loaded = load_model(model, config, assignments)
+    if heat:
+        loaded.heat_detector()
     destinations.check(files, [model, *sources, *filter(None, [config])], overwrite)
     moving = any(is_footage(file.path) for file in files)
     with running(output, stoppable=moving) as job, closing(shots_of(files, span, job)) as shots:
         tally = detect_all(loaded, shots, threshold, destinations, any(map(is_camera, sources)))
     unit = "Frames" if moving else "Pictures"
     log.info("%s searched: %d. Objects found: %d.", unit, tally.pictures, tally.objects)
+    if not tally.objects and tally.best:
+        log.info(
+            "The best score was %.3g, below the threshold of %.3g. A lower --threshold shows more.",
+            *(tally.best, loaded.threshold if threshold is None else threshold),
+        )
     if tally.failures:
         kind = "sources" if moving else "pictures"
         raise FindlingError(f"{tally.failures} of {len(files)} {kind} failed, as listed above.")

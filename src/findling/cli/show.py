@@ -19,10 +19,10 @@ def show(
     """Draw what a model has learned, or a picture or frame under a grid of pixel positions.
 
     Args:
-        source: A model, a picture, a video or a folder of frames.
+        source: A model, a picture, a video, a TIFF stack or a folder of frames.
         output: The picture to write, such as model.png.
         at: The time of the frame. Default: the first frame.
-        fps: Frames a second, for a folder of frames.
+        fps: Frames a second, for a stack or a folder of frames.
     """
     from findling.media.sources import is_picture
     from findling.media.video import is_footage

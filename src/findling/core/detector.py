@@ -19,9 +19,18 @@ class Detector(Protocol):
     def threshold(self) -> float:
         """The score that suits this detector."""
 
+    @property
+    def tile(self) -> int:
+        """The side, in pixels, of the pieces that a larger picture is best cut into."""
+
+    @property
+    def rescales(self) -> bool:
+        """Whether it resizes any picture to one size, and so must be shown pieces of `tile`."""
+
     def detect(self, picture: Pixels, threshold: float) -> Detections:
         """The objects that score `threshold` or more, best first.
 
+        It looks for them at the magnification of its training pictures.
         The threshold only filters: it changes no box and no score. Threads may call this at once.
         """
 

@@ -2,6 +2,8 @@
 
 import json
 import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
@@ -16,6 +18,8 @@ from findling.core.outputs import replacing
 
 FORMAT_VERSION = 2
 Kind = Literal["model", "checkpoint"]
+
+_DAMAGE = (SafetensorError, AttributeError, LookupError, RecursionError, TypeError, ValueError)
 
 
 @dataclass(frozen=True)
@@ -38,7 +42,7 @@ def write(path: Path, kind: Kind, contents: Contents) -> None:
 
 
 def read(path: Path, kind: Kind) -> Contents:
-    try:
+    with reporting_damage(path, kind):
         with safe_open(path, "numpy") as file:
             envelope = json.loads(file.metadata()["findling"])
             if envelope["format_version"] > FORMAT_VERSION:
@@ -52,13 +56,19 @@ def read(path: Path, kind: Kind) -> Contents:
             contents = Contents(envelope["header"], {name: file.get_tensor(name) for name in names})
         if _checksum(contents) != envelope["checksum"]:
             raise ValueError("its checksum is wrong")
+    return contents
+
+
+@contextmanager
+def reporting_damage(path: Path, kind: Kind) -> Iterator[None]:
+    try:
+        yield
     except OSError as error:
         raise FindlingError(f"Cannot read {path}: {error.strerror or error}.") from error
-    except (SafetensorError, KeyError, TypeError, ValueError) as error:
+    except _DAMAGE as error:
         raise FindlingError(
             f"{path} is damaged or is not a Findling {kind}. Copy it again, or train it again."
         ) from error
-    return contents
 
 
 def check_replaceable(path: Path) -> None:

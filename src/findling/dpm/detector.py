@@ -28,6 +28,7 @@ if TYPE_CHECKING:
 # Margins beyond this have no float32 score of their own. Models use them to forbid placements.
 _EXTREME_MARGIN = 80.0
 _MOST_CELLS = 12.5e6  # Of the finest level. Each takes about 600 bytes.
+_TILE_CELLS = 400
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,9 +67,17 @@ class PartDetector:
     def classes(self) -> tuple[str, ...]:
         return tuple(kind.name for kind in self.kinds)
 
+    @property
+    def tile(self) -> int:
+        return round(_TILE_CELLS * self._finest_cell)
+
+    @property
+    def rescales(self) -> bool:
+        return False
+
     def detect(self, picture: Pixels, threshold: float) -> Detections:
         height, width, _ = picture.shape
-        most_pixels = _MOST_CELLS * float(self.pyramid.cell_sizes(np.array(0))) ** 2
+        most_pixels = _MOST_CELLS * self._finest_cell**2
         if width * height > most_pixels:
             raise FindlingError(
                 f"The picture has {width} x {height} pixels, and this model searches at most "
@@ -84,7 +93,7 @@ class PartDetector:
         ).best_first()
         if len(self.kinds) > 1:
             found = demote_rivals(found, self.rival_iou, self.threshold)
-        return found[found.scores >= np.float32(threshold)]
+        return found.at_least(threshold)
 
     def search(self, picture: Pixels, floor: float) -> list[tuple[Scorer, list[int], Parses]]:
         """For each class: its scorer, its component nodes, and its parses above a margin."""
@@ -114,6 +123,10 @@ class PartDetector:
         from findling.dpm.portrait import draw_model
 
         return draw_model({kind.name: kind.grammar for kind in self.kinds})
+
+    @property
+    def _finest_cell(self) -> float:
+        return float(self.pyramid.cell_sizes(np.array(0)))
 
     @cached_property
     def _scorers(self) -> list[Scorer]:

@@ -8,12 +8,13 @@ from functools import lru_cache
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from findling.core.arrays import Pixels, Reals
+from findling.core.arrays import Floats, Pixels, Reals
 from findling.core.detections import Detections
 
 Colour = tuple[int, int, int]
 
 _GOLDEN_TURN = 0.381966
+_HOTTEST_OPACITY = 0.6
 
 
 def draw_detections(
@@ -36,6 +37,17 @@ def draw_detections(
     for box, label, score, colour in zip(found.boxes, labels, found.scores, colours, strict=True):
         canvas.caption(box, f"{label} {score:.2f}", colour)
     return canvas.image
+
+
+def tint(pixels: Pixels, heat: Floats) -> Pixels:
+    """A copy of the picture, in each class's colour where that class is the hottest."""
+    image = Image.fromarray(pixels).copy()
+    colours = np.array([colour_of(kind) for kind in range(len(heat))], np.uint8)
+    opacity = np.rint(255 * _HOTTEST_OPACITY * heat.max(axis=0).clip(0, 1)).astype(np.uint8)
+    layer = Image.fromarray(np.dstack([colours[heat.argmax(axis=0)], opacity]))
+    layer = layer.resize(image.size, Image.Resampling.BILINEAR)
+    image.paste(layer, mask=layer)
+    return np.array(image)
 
 
 def colour_of(key: int | str) -> Colour:

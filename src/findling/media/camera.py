@@ -11,7 +11,7 @@ from av.container import InputContainer
 from findling.core.errors import FindlingError
 from findling.media.decoding import Display, frame_rate, video_stream, with_times
 from findling.media.frames import BrokenFootageError, Frame, Frames
-from findling.media.sources import CAMERA_ADDRESS
+from findling.media.sources import CAMERA_ADDRESS, public_name
 
 _PATIENCE_SECONDS = 10
 
@@ -22,9 +22,7 @@ class Camera:
     duration: float | None = None
 
     def __init__(self, source: str) -> None:
-        address = CAMERA_ADDRESS.fullmatch(source)
-        # Messages and results leave out the password.
-        self.name = f"{address['scheme']}://{address['place']}" if address else source
+        self.name = public_name(source)
         try:
             self._container = _connect(source)
         except (av.FFmpegError, IndexError) as error:

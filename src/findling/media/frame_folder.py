@@ -3,6 +3,7 @@
 import logging
 import math
 import re
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +11,8 @@ from PIL import Image
 
 from findling.core.errors import FindlingError
 from findling.media.frames import DEFAULT_FPS, BrokenFootageError, Frame, Frames
-from findling.media.pictures import as_pixels, picture_size
+from findling.media.pictures import as_raster, picture_size
+from findling.media.raster import Raster
 from findling.media.sources import expand_sources
 
 log = logging.getLogger(__name__)
@@ -30,13 +32,20 @@ class FrameFolder:
     def frames(self, start: float) -> Frames:
         for index in range(max(math.ceil(start * self.fps), 0), len(self.files)):
             try:
-                pixels = as_pixels(self.files[index])
+                raster = as_raster(self.files[index])
             except FindlingError as error:
                 cause = str(error).removesuffix(".")
                 raise BrokenFootageError(self.name, index, index / self.fps, cause) from error
-            if pixels.shape[1::-1] != self._size:
-                pixels = np.array(Image.fromarray(pixels).resize(self._size))
-            yield Frame(index, index / self.fps, pixels)
+            if raster.values.shape[1::-1] != self._size:
+                raster = _resized(raster, self._size)
+            yield Frame.of(index, index / self.fps, raster)
+
+
+def _resized(raster: Raster, size: tuple[int, int]) -> Raster:
+    values = raster.values
+    planes = np.moveaxis(values, 2, 0).astype(np.float32)
+    resized = [Image.fromarray(plane).resize(size, Image.Resampling.BILINEAR) for plane in planes]
+    return replace(raster, values=np.dstack(list(map(np.array, resized))).astype(values.dtype))
 
 
 def _check_one_series(folder: Path, files: list[Path]) -> None:

@@ -7,6 +7,8 @@ from typing import Protocol, TypeAlias
 
 from findling.core.arrays import Pixels
 from findling.core.errors import FindlingError
+from findling.media.depth import to_rgb
+from findling.media.raster import Raster
 
 DEFAULT_FPS = 30.0
 
@@ -18,11 +20,22 @@ class Frame:
     Attributes:
         index: counted from 0 at the beginning of the footage, whatever span is being read.
         time: seconds since the first frame; it rises with every frame.
+        raster: the values behind the pixels, where the frame is a picture or a page of a stack.
     """
 
     index: int
     time: float
     pixels: Pixels
+    raster: Raster | None = None
+
+    @staticmethod
+    def of(index: int, time: float, raster: Raster) -> "Frame":
+        return Frame(index, time, to_rgb(raster), raster)
+
+    @property
+    def picture(self) -> Raster | Pixels:
+        """What to give a model, which picks channels and scales values by its own rule."""
+        return self.raster or self.pixels
 
 
 Frames: TypeAlias = Generator[Frame, None, None]
@@ -52,6 +65,7 @@ class BrokenFootageError(FindlingError):
     """The footage could not be read to its end. The frames that came before were good."""
 
     def __init__(self, name: str, index: int, time: float, cause: str) -> None:
+        self.index = index
         super().__init__(
             f"{name} breaks at frame {index}, {time:.2f} s in: {cause}. "
             "The results up to there are kept."

@@ -82,6 +82,12 @@ def is_camera(source: str | Path) -> bool:
     return bool(_CAMERA_DEVICE.fullmatch(str(source)) or CAMERA_ADDRESS.fullmatch(str(source)))
 
 
+def public_name(source: str | Path) -> str:
+    """For messages and results, which leave out a camera's password."""
+    address = CAMERA_ADDRESS.fullmatch(str(source))
+    return f"{address['scheme']}://{address['place']}" if address else str(source)
+
+
 def natural_key(name: str) -> tuple[list[str | int], str]:
     """Sorts `frame2` before `frame10`, whatever the case."""
     pieces = _DIGITS.split(name.casefold())

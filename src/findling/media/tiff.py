@@ -1,44 +1,126 @@
 """TIFF files, where Pillow would take the first page of a stack or drop the low bits."""
 
+import math
+from bisect import bisect
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from tifffile import PHOTOMETRIC, TIFF, TiffFile, TiffPage
+from tifffile import EXTRASAMPLE, PHOTOMETRIC, TiffFile, TiffPage, TiffPageSeries
 
+from findling.media import pillow
 from findling.media.orientation import EXIF_TAG, Orientation
+from findling.media.raster import Header, Raster, check_size
+
+_PICTURE_AXES = "YXCS"  # Rows, columns, channels, and the samples of one pixel.
 
 
-def describe(path: Path) -> tuple[int, int, Orientation, int]:
-    """Stored width and height, orientation, and the number of planes, thumbnails aside."""
-    with TiffFile(path) as file:
-        page = file.pages.first
-        planes = sum(
-            series.size // series.keyframe.size * series.keyframe.imagedepth
+class Tiff:
+    """The frames of an open file, thumbnails aside.
+
+    ImageJ or OME metadata says which pages are the channels of one frame. Every other axis, be it
+    time, depth or position, counts frames, in the order of the file.
+    """
+
+    def __init__(self, file: TiffFile, path: Path) -> None:
+        self._path = path
+        self._series = [
+            series
             for series in file.series
             if not series.keyframe.is_reduced and not series.keyframe.is_mask
-        )
-        if page.photometric == PHOTOMETRIC.MINISBLACK and not any(page.extrasamples):
-            planes *= page.samplesperpixel
-        orientation = Orientation.from_exif(page.tags.valueof(EXIF_TAG))
-        return page.imagewidth, page.imagelength, orientation, planes
+        ] or file.series[:1]
+        for series in self._series:
+            sizes = [_extent(series, axes) for axes in ("X", "Y", "CS")]
+            check_size(path, sizes[0], sizes[1], sizes[2] * series.dtype.itemsize)
+        counts = (math.prod(_frame_shape(series)) for series in self._series)
+        self._starts = [0, *accumulate(counts)]
+        self.frames = self._starts.pop()
+
+    @property
+    def is_deep(self) -> bool:
+        return self._series[0].keyframe.bitspersample > 8
+
+    def headers(self) -> list[Header]:
+        """One for each run of frames."""
+        return [_header(series) for series in self._series]
+
+    def raster(self, frame: int) -> Raster:
+        which = bisect(self._starts, frame) - 1
+        series, frame = self._series[which], frame - self._starts[which]
+        page, name = series.keyframe, str(self._path)
+        has_channels = _extent(series, "C") > 1
+        if not has_channels and _needs_pillow(page):
+            with pillow.opened(self._path) as image:
+                image.seek(_page(series, frame).index)
+                return pillow.raster_of(image, name)
+        values = _orientation(page).turn_pixels(_values(series, frame))
+        if page.photometric == PHOTOMETRIC.MINISWHITE and not has_channels:
+            values = ~values if values.dtype.kind == "u" else -values
+        alpha = not has_channels and any(page.extrasamples[-1:])
+        colour = page.photometric in (PHOTOMETRIC.RGB, PHOTOMETRIC.YCBCR) and not has_channels
+        return Raster(values, name, alpha, not colour and values.shape[2] > 1 + alpha)
 
 
-def deep_values(path: Path) -> NDArray[Any] | None:
-    """The stored grey or RGB values of over 8 bits. None for the files that Pillow must read."""
-    with TiffFile(path) as file:
-        page = file.pages.first
-        if not _is_deep(page):
-            return None
-        values = page.asarray(maxworkers=1)
-        return np.moveaxis(values, 0, -1) if page.axes == "SYX" else values
+@contextmanager
+def opened(path: Path) -> Iterator[Tiff]:
+    # Were the files of an OME set joined, each of them would yield the frames of all.
+    with TiffFile(path, _multifile=False) as file:
+        yield Tiff(file, path)
 
 
-def _is_deep(page: TiffPage) -> bool:
-    return (
-        page.bitspersample in (16, 32, 64)
-        and page.photometric in (PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.RGB)
-        and page.compression in TIFF.DECOMPRESSORS
-        and page.predictor in (1, 2)
-    )
+def _header(series: TiffPageSeries) -> Header:
+    orientation = _orientation(series.keyframe)
+    return Header(*orientation.turn_size(_extent(series, "X"), _extent(series, "Y")), orientation)
+
+
+def _orientation(page: TiffPage) -> Orientation:
+    return Orientation.from_exif(page.tags.valueof(EXIF_TAG))
+
+
+def _extent(series: TiffPageSeries, axes: str) -> int:
+    return math.prod(n for axis, n in zip(series.axes, series.shape, strict=True) if axis in axes)
+
+
+def _frame_shape(series: TiffPageSeries) -> list[int]:
+    sizes = zip(series.axes, series.shape, strict=True)
+    return [n for axis, n in sizes if axis not in _PICTURE_AXES]
+
+
+def _needs_pillow(page: TiffPage) -> bool:
+    """It knows palettes, inks, packed bits and premultiplied alpha."""
+    plain = page.photometric in (PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.RGB)
+    if page.bitspersample > 8:
+        return not plain and page.photometric != PHOTOMETRIC.MINISWHITE
+    return not plain or page.bitspersample < 8 or EXTRASAMPLE.ASSOCALPHA in page.extrasamples
+
+
+def _values(series: TiffPageSeries, frame: int) -> NDArray[Any]:
+    """(height, width, channels) of one frame, with only its own pages read."""
+    place = iter(np.unravel_index(frame, _frame_shape(series) or [1]))
+    index = tuple(slice(None) if axis in _PICTURE_AXES else next(place) for axis in series.axes)
+    if not _frame_shape(series):
+        values = series.asarray(maxworkers=1)
+    elif series.dataoffset is not None:  # ImageJ lists only the first page of a large stack.
+        file = series.keyframe.parent
+        stored = series.dtype.newbyteorder(file.byteorder)
+        stack = np.memmap(file.filehandle.path, stored, "r", series.dataoffset, series.shape)
+        values = np.array(stack[index], series.dtype)
+    else:
+        shape, page_size = series.shape, series.keyframe.size
+        outer = next(n for n in range(len(shape)) if math.prod(shape[n:]) == page_size)
+        numbers = np.arange(len(series)).reshape(shape[:outer])[index[:outer]]
+        pages = np.stack([_page(series, int(n)).asarray(maxworkers=1) for n in numbers.flat])
+        values = pages.reshape(numbers.shape + shape[outer:])[(..., *index[outer:])]
+    axes = [axis for axis in series.axes if axis in _PICTURE_AXES]
+    values = values.transpose([axes.index(axis) for axis in _PICTURE_AXES if axis in axes])
+    return values.reshape(_extent(series, "Y"), _extent(series, "X"), -1)
+
+
+def _page(series: TiffPageSeries, number: int) -> Any:
+    if (page := series[number]) is None:
+        raise ValueError(f"page {number} is missing")
+    return page

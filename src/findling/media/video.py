@@ -1,4 +1,4 @@
-"""Footage of any kind, as one stream of frames: a video file, a folder of frames or a camera."""
+"""Footage of any kind, as one stream of frames: a video, a folder, a TIFF stack or a camera."""
 
 import math
 from collections import deque
@@ -9,6 +9,7 @@ from pathlib import Path
 from findling.core.errors import FindlingError
 from findling.media.frame_folder import FrameFolder
 from findling.media.frames import Frames, Source, check_frame_rate, just_before
+from findling.media.pictures import is_stack
 from findling.media.sources import VIDEO_SUFFIXES, is_camera, is_picture, walk
 from findling.runtime.threads import thread_count
 
@@ -22,8 +23,8 @@ def is_video(source: str | Path) -> bool:
 
 
 def is_footage(source: str | Path) -> bool:
-    """Whether this names a video file, a camera, or a folder that may hold frames."""
-    return is_video(source) or Path(source).is_dir()
+    """Whether this names a video file, a camera, a TIFF stack, or a folder that may hold frames."""
+    return is_video(source) or Path(source).is_dir() or is_stack(Path(source))
 
 
 def holds_frames(folder: Path) -> bool:
@@ -32,10 +33,10 @@ def holds_frames(folder: Path) -> bool:
 
 
 class Footage:
-    """A video file, a folder of numbered frames, `camera:N`, or an RTSP address.
+    """A video file, a folder of numbered frames, a TIFF stack, `camera:N`, or an RTSP address.
 
     Attributes:
-        fps: frames a second. If given, it times a folder's frames or replaces a file's times.
+        fps: frames a second. If given, it times a folder or a stack, or replaces a video's times.
         duration: in seconds, roughly, where that is known.
         files: a folder's frames, in order.
     """
@@ -56,6 +57,10 @@ class Footage:
             self._source = Camera(str(source))
         elif path.is_dir():
             self._source = FrameFolder(path, fps)
+        elif is_stack(path):
+            from findling.media.stack import Stack
+
+            self._source = Stack(path, fps)
         elif path.is_file():
             self._source = VideoFile(path, fps)
         else:

@@ -7,13 +7,18 @@ from findling.core.detector import Detector
 from findling.data.dataset import Dataset
 from findling.media.reader import PictureReader
 from findling.runtime.job import Job
+from findling.workflow.framing import Framing
 from findling.workflow.model import Model
+from findling.workflow.model_settings import ReadingSettings
 
 
 def prepare(data: Dataset, settings: Mapping[str, object], job: Job) -> dict[str, object]:
     """Before training: choose how `job` reads pictures. Returns the method's own settings."""
-    job.read = PictureReader().fitted_to([sample.path for sample in data])
-    return dict(settings)
+    ours, others = ReadingSettings.split(settings)
+    job.read = PictureReader(ours.channels).fitted_to([sample.path for sample in data])
+    if ours.channels:
+        job.identity["channels"] = str(ours.channels)
+    return others
 
 
 def assemble(method: str, detector: Detector, data: Dataset, job: Job, **fields: Any) -> Model:
@@ -21,4 +26,5 @@ def assemble(method: str, detector: Detector, data: Dataset, job: Job, **fields:
 
     `fields` are any others of `Model`.
     """
-    return Model(method, detector, read=job.read, **fields)
+    framing = Framing.of(data, detector, job.read)
+    return Model(method, detector, read=job.read, framing=framing, **fields)

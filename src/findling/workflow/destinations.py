@@ -30,12 +30,14 @@ class Destinations:
         drawings: a folder, or a picture or video file where there is one source.
         counts: a CSV file.
         crops: a folder.
+        heat: whether drawings show the model's heat maps too.
     """
 
     labels: LabelOutput
     drawings: Path | None = None
     counts: Path | None = None
     crops: Path | None = None
+    heat: bool = False
 
     @property
     def picture_folders(self) -> list[Path]:
@@ -56,11 +58,13 @@ class Destinations:
 
         `inputs` are all the files and folders that the user named for reading.
         """
+        if self.heat and not self.drawings:
+            raise FindlingError("Heat is shown in the drawings. Add --draw.")
         video = next((source for source in sources if is_footage(source.path)), None)
         if video and self.labels.format != "csv":
             raise FindlingError(
-                f"{video.name} is a video, and {self.labels.format} labels only pictures. "
-                "Write the results to a .csv file."
+                f"{video.name} is a video or a stack, and {self.labels.format} labels only "
+                "pictures. Write the results to a .csv file."
             )
         labels = [*self.labels.targets(sources), *filter(None, [self.counts])]
         inputs = [*inputs, *(source.path for source in sources)]

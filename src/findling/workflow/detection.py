@@ -2,10 +2,11 @@
 
 import logging
 import math
-from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import AbstractContextManager, ExitStack, closing
 from dataclasses import dataclass
 from functools import partial
+from itertools import groupby
 from pathlib import Path
 from typing import NamedTuple
 
@@ -19,26 +20,14 @@ from findling.core.errors import FindlingError
 from findling.core.outputs import save_picture
 from findling.data.results import Result
 from findling.data.spreadsheet import counting
-from findling.media.pictures import Picture, as_pixels
 from findling.media.sources import Source
-from findling.media.video import Footage, is_footage
-from findling.runtime.job import Job
+from findling.media.video import Footage
 from findling.runtime.threads import parallel_map
 from findling.workflow.destinations import Destinations, crop_path, drawing_path
 from findling.workflow.model import Model
-from findling.workflow.playback import Span, Turn, play
+from findling.workflow.shots import Failure, Shot, is_vast
 
 log = logging.getLogger(__name__)
-
-
-class Shot(NamedTuple):
-    """One picture to search. If it is given as a path, a worker thread decodes it."""
-
-    source: Source
-    frame: int
-    pixels: Picture
-    footage: Footage | None = None
-    time: float = 0.0
 
 
 class _Finding(NamedTuple):
@@ -47,40 +36,28 @@ class _Finding(NamedTuple):
     shot: Shot
     result: Result
     drawing: Pixels | None
+    best: float
 
 
 @dataclass
 class Tally:
-    """`pictures` includes frames; `failures` are sources that could not be read, or not whole."""
+    """What a run came to.
+
+    Attributes:
+        pictures: frames included.
+        failures: sources that could not be read, or not whole.
+        best: the highest score, even if it fell short of the threshold.
+    """
 
     pictures: int = 0
     objects: int = 0
     failures: int = 0
-
-
-def shots_of(
-    sources: Sequence[Source], span: Span, job: Job
-) -> Generator[Shot | FindlingError, None, None]:
-    """Each picture and frame, until the job is interrupted. A failure takes its turn with them."""
-    for number, source in enumerate(sources):
-        if job.interrupted:
-            return
-        if not is_footage(source.path):
-            job.report("Detecting", number / len(sources))
-            yield Shot(source, 0, source.path)
-            continue
-        try:
-            footage = Footage(source.path, span.fps)
-            named = source._replace(path=Path(footage.name))
-            for frame in play(footage, span, job, Turn(number, len(sources))):
-                yield Shot(named, frame.index, frame.pixels, footage, frame.time)
-        except FindlingError as error:
-            yield error
+    best: float = 0.0
 
 
 def detect_all(
     model: Model,
-    shots: Iterable[Shot | FindlingError],
+    shots: Iterable[Shot | Failure],
     threshold: float | None,
     destinations: Destinations,
     live: bool = False,
@@ -90,27 +67,35 @@ def detect_all(
     `live` shots are taken one at a time, so that none grows old in a queue.
     """
     tally = Tally()
+    threshold = model.threshold if threshold is None else threshold
+    search = partial(_search, model, threshold, destinations, tally)
+
+    def search_all() -> Generator[_Finding | Failure, None, None]:
+        # A vast picture has the pool to itself, for its tiles. Several would fill the memory.
+        for alone, run in groupby(shots, lambda shot: live or is_vast(shot)):
+            yield from (map if alone else parallel_map)(search, run)
+
     with ExitStack() as stack:
-        counts = destinations.counts
-        add_counts = stack.enter_context(counting(model.classes, counts)) if counts else None
-        search = partial(_search, model, threshold, destinations)
-        outcomes: Iterator[_Finding | FindlingError] = map(search, shots)
-        if not live:
-            outcomes = stack.enter_context(closing(parallel_map(search, shots)))
+        path = destinations.counts
+        counts = stack.enter_context(counting(model.classes, path)) if path else None
+        outcomes = stack.enter_context(closing(search_all()))
         reel = stack.enter_context(ExitStack())
 
         def results() -> Iterator[Result]:
             on_reel = None
             for outcome in outcomes:
-                if isinstance(outcome, FindlingError):
-                    log.error("%s", outcome)
+                if isinstance(outcome, Failure):
+                    log.error("%s", outcome.message)
                     tally.failures += 1
+                    if counts:
+                        counts.unreadable(outcome.source, outcome.frame)
                     continue
-                shot, result, drawing = outcome
+                shot, result, drawing, best = outcome
+                tally.best = max(tally.best, best)
                 tally.pictures += 1
                 tally.objects += len(result.found)
-                if add_counts:
-                    add_counts(result)
+                if counts:
+                    counts(result)
                 if shot.footage and drawing is not None:
                     if shot.footage is not on_reel:
                         reel.close()
@@ -126,25 +111,26 @@ def detect_all(
 
 
 def _search(
-    model: Model, threshold: float | None, destinations: Destinations, shot: Shot | FindlingError
-) -> _Finding | FindlingError:
-    if isinstance(shot, FindlingError):
+    model: Model, threshold: float, destinations: Destinations, tally: Tally, shot: Shot | Failure
+) -> _Finding | Failure:
+    if isinstance(shot, Failure):
         return shot
+    culprit = ""
     try:
-        pixels = as_pixels(shot.pixels)
+        pixels = model.read(shot.picture)
+        culprit = f"{shot.source.path}: "
+        ranked = _with_best_miss(model, pixels, threshold, tally)
     except FindlingError as error:
-        return error
-    try:
-        found = model.detect(pixels, threshold)
-    except FindlingError as error:
-        return FindlingError(f"{shot.source.path}: {error}")
+        return Failure(shot.source, shot.frame, f"{culprit}{error}")
     except MemoryError:
-        return FindlingError(f"{shot.source.path} is too large for the memory. Shrink it.")
-    drawing = None
+        message = f"{shot.source.path} is too large for the memory. Shrink it."
+        return Failure(shot.source, shot.frame, message)
+    found, drawing = ranked.at_least(threshold), None
     if destinations.drawings:
-        from findling.drawing.overlay import draw_detections
+        from findling.drawing.overlay import draw_detections, tint
 
-        image = draw_detections(pixels, found, model.classes)
+        ground = tint(pixels, model.heat(shot.picture)) if destinations.heat else pixels
+        image = draw_detections(ground, found, model.classes)
         if shot.footage:
             drawing = np.asarray(image)
         else:
@@ -152,7 +138,18 @@ def _search(
     if destinations.crops:
         _save_crops(pixels, found, shot, destinations.crops)
     result = Result(shot.source, shot.frame, pixels.shape[1], pixels.shape[0], found)
-    return _Finding(shot, result, drawing)
+    return _Finding(shot, result, drawing, float(ranked.scores.max(initial=0)))
+
+
+def _with_best_miss(model: Model, pixels: Pixels, threshold: float, tally: Tally) -> Detections:
+    """Until an object has passed, also those that beat the best score so far.
+
+    Low scores take time, so a run first looks for them when a picture has come up empty.
+    """
+    if tally.pictures:
+        return model.search(pixels, min(tally.best, threshold))
+    found = model.search(pixels, threshold)
+    return found if len(found) or not threshold else model.search(pixels, 0)
 
 
 def _video(

@@ -55,7 +55,7 @@ class ModelFinder:
         return ModelFinder(model, threshold)
 
     def find(self, frame: Frame) -> Detections:
-        return self.model.detect(frame.pixels, weakest_score(self.threshold))
+        return self.model.detect(frame.picture, weakest_score(self.threshold))
 
 
 class FileFinder:

@@ -1,18 +1,22 @@
 """A trained or imported model: any detector, with what it takes to store and use it."""
 
 import os
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from findling.core import modelfile
-from findling.core.arrays import Floats
+from findling.core.arrays import Floats, Pixels
 from findling.core.detections import Detections, check_threshold
 from findling.core.detector import Detector, HeatDetector
 from findling.core.errors import FindlingError, unknown_name
 from findling.media.pictures import Picture
 from findling.media.reader import PictureReader
+from findling.workflow.framing import Framing, Range, object_sizes
 from findling.workflow.methods import find_method
+from findling.workflow.notebook import Origin, PicturedDetections, as_png, remember
+from findling.workflow.probing import Probing
+from findling.workflow.tiling import Tiling
 
 if TYPE_CHECKING:
     from findling.workflow.calibration import Calibration
@@ -31,6 +35,8 @@ class Model:
         calibration: turns the detector's scores into chances, and holds the threshold.
         verdict: how far training found that the model can be trusted.
         read: gives the pixels that the detector sees of a picture.
+        framing: the sizes that it was trained on. Without them, every picture is searched whole.
+        object_size: the least and the greatest size of the objects to find.
     """
 
     method: str
@@ -40,6 +46,8 @@ class Model:
     calibration: "Calibration | None" = field(default=None, repr=False)
     verdict: "Verdict | None" = field(default=None, repr=False)
     read: PictureReader = field(default_factory=PictureReader, repr=False)
+    framing: Framing | None = field(default=None, repr=False)
+    object_size: Range | None = field(default=None, repr=False)
 
     @property
     def classes(self) -> tuple[str, ...]:
@@ -50,52 +58,88 @@ class Model:
         return (self.calibration or self.detector).threshold
 
     def detect(self, picture: Picture, threshold: float | None = None) -> Detections:
-        """The objects in a path, a Pillow image or an RGB array, best first.
+        """The objects in a path, a Pillow image or an array, best first.
 
         `threshold` defaults to the model's own; 0 gives the whole ranked list.
         """
+        pixels = self.read(picture)
+        origin = Origin(remember(picture), self.read, pixels.shape, self.classes)
+        return PicturedDetections.of(self.search(pixels, threshold), origin)
+
+    def search(self, pixels: Pixels, threshold: float | None = None) -> Detections:
+        """Like `detect`, for the pixels that `read` has already made of a picture."""
         check_threshold(threshold)
         if threshold is None:
             threshold = self.threshold
-        if self.calibration is None:
-            return self.detector.detect(self.read(picture), threshold)
-        raw = self.detector.detect(self.read(picture), self.calibration.raw_floor(threshold))
-        return self.calibration.apply(raw).at_least(threshold)
+        floor = self.calibration.raw_floor(threshold) if self.calibration else threshold
+        found = self._tiling(pixels).search(self.detector, pixels, floor)
+        if self.object_size:
+            sizes, (least, most) = object_sizes(found.boxes), self.object_size
+            found = found[(least <= sizes) & (sizes <= most)]
+        return self.calibration.apply(found).at_least(threshold) if self.calibration else found
 
     def heat(self, picture: Picture) -> Floats:
         """(classes, rows, cols) from 0 to 1: where each class is, on a grid over the picture."""
+        detector, pixels = self.heat_detector(), self.read(picture)
+        return self._tiling(pixels).heat(detector, pixels)
+
+    def heat_detector(self) -> HeatDetector:
         if not isinstance(self.detector, HeatDetector):
             raise FindlingError(
                 f"A {self.method} model has no heat maps. Train one with --method heatmap."
             )
-        return self.detector.heat(self.read(picture))
+        return self.detector
 
     def save(self, path: str | os.PathLike[str]) -> None:
         contents = self.detector.contents()
-        extras = {"calibration": self.calibration, "verdict": self.verdict, "read": self.read}
+        extras = {
+            name: getattr(self, name) for name in ("calibration", "verdict", "read", "framing")
+        }
         header = {
             "method": self.method,
             "classes": self.classes,
             "threshold": self.threshold,
             "settings": self.settings,
             "trained_on": sorted(self.trained_on),
+            "object_size": self.object_size,
             "detector": contents.header,
             **{name: extra.header() for name, extra in extras.items() if extra is not None},
         }
         modelfile.write(Path(path), "model", modelfile.Contents(header, contents.arrays))
 
+    def _tiling(self, pixels: Pixels) -> Tiling:
+        if self.framing is None:
+            return Tiling.whole(pixels)
+        return Probing(self.framing, self.detector, pixels).choose(self.object_size)
+
+    def _repr_png_(self) -> bytes:
+        return as_png(self.detector.portrait())
+
 
 def load(path: str | os.PathLike[str], /, **settings: object) -> Model:
-    """Open a Findling model, a voc-release5 `.mat` model, or a Darknet `.cfg` or `.weights`."""
-    path = Path(path)
+    """Open a Findling model, a voc-release5 `.mat` model, or a Darknet `.cfg` or `.weights`.
+
+    Every model takes the settings `channels` and `object_size`.
+    """
+    if not settings:
+        return _open(Path(path), {})  # There is no need to wait for pydantic.
+    from findling.workflow.model_settings import SearchSettings
+
+    ours, others = SearchSettings.split(settings)
+    if others and Path(path).suffix.lower() not in _DARKNET_SUFFIXES:
+        raise unknown_name("detection setting", next(iter(others)), SearchSettings.model_fields)
+    model = _open(Path(path), others)
+    read = replace(model.read, channels=ours.channels or model.read.channels)
+    return replace(model, read=read, object_size=_range(ours.object_size or model.object_size))
+
+
+def _open(path: Path, darknet_settings: dict[str, object]) -> Model:
     if not path.is_file():
         raise FindlingError(f"There is no model file at {path}. Check the path, or train one.")
     if path.suffix.lower() in _DARKNET_SUFFIXES:
         from findling.neural.darknet.loading import load_darknet
 
-        return Model("darknet", load_darknet(path, settings))
-    if settings:
-        raise unknown_name("detection setting", next(iter(settings)), ())
+        return Model("darknet", load_darknet(path, darknet_settings))
     try:
         with path.open("rb") as file:
             is_matlab = file.read(6) == b"MATLAB"
@@ -105,12 +149,14 @@ def load(path: str | os.PathLike[str], /, **settings: object) -> Model:
         from findling.dpm.matlab import read_matlab_model
 
         return Model("dpm", read_matlab_model(path))
-    return _restore(modelfile.read(path, "model"))
+    stored = modelfile.read(path, "model")
+    with modelfile.reporting_damage(path, "model"):
+        return _restore(stored)
 
 
 def _restore(stored: modelfile.Contents) -> Model:
     header = stored.header
-    extras: dict[str, Any] = {}
+    extras: dict[str, Any] = {"object_size": _range(header.get("object_size"))}
     if "calibration" in header:
         from findling.workflow.calibration import Calibration
 
@@ -121,7 +167,13 @@ def _restore(stored: modelfile.Contents) -> Model:
         extras["verdict"] = Verdict.restore(header["verdict"])
     if "read" in header:
         extras["read"] = PictureReader.restore(header["read"])
+    if "framing" in header:
+        extras["framing"] = Framing.restore(header["framing"])
     contents = modelfile.Contents(header["detector"], stored.arrays)
     detector = find_method(header["method"]).restore(contents)
     trained_on = frozenset(header["trained_on"])
     return Model(header["method"], detector, header["settings"], trained_on, **extras)
+
+
+def _range(sizes: Any) -> Range | None:
+    return (sizes[0], sizes[1]) if sizes else None

@@ -1,0 +1,41 @@
+"""The settings that every model takes, whatever its method."""
+
+from collections.abc import Mapping
+from typing import Annotated, Self
+
+from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveFloat, field_validator
+
+from findling.core.settings import Settings
+
+
+def _listed(value: object) -> object:
+    if isinstance(value, str):
+        return value.strip("()[] ").replace(",", " ").split()
+    return [value] if isinstance(value, int) else value
+
+
+class ReadingSettings(Settings):
+    """For training and detection alike. `channels` count from 0."""
+
+    channels: Annotated[tuple[NonNegativeInt, ...], BeforeValidator(_listed)] = Field(
+        (), min_length=1, max_length=3
+    )
+
+    @classmethod
+    def split(cls, values: Mapping[str, object]) -> tuple[Self, dict[str, object]]:
+        """Those that are ours, checked, and the others."""
+        ours = {key: value for key, value in values.items() if key in cls.model_fields}
+        return cls.parse(ours), {key: value for key, value in values.items() if key not in ours}
+
+
+class SearchSettings(ReadingSettings):
+    """For detection. `object_size` bounds the root of an object's area, in pixels."""
+
+    object_size: Annotated[tuple[PositiveFloat, ...] | None, BeforeValidator(_listed)] = None
+
+    @field_validator("object_size")
+    @classmethod
+    def _is_range(cls, sizes: tuple[float, ...] | None) -> tuple[float, ...] | None:
+        if sizes is not None and not (len(sizes) == 2 and sizes[0] < sizes[1]):
+            raise ValueError("give MIN,MAX in pixels, the smaller first")
+        return sizes

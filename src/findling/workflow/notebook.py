@@ -1,0 +1,76 @@
+"""Detections that a notebook shows on their picture."""
+
+import io
+import os
+import weakref
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+import numpy as np
+from PIL import Image
+
+from findling.core.arrays import Flags, Ints, Pixels
+from findling.core.detections import Detections
+from findling.core.errors import FindlingError
+from findling.media.pictures import Picture
+
+_LONGEST_SIDE = 1200
+_BLANK = 64
+
+
+class Origin(NamedTuple):
+    """Where detections were found. It keeps no pixels alive, since results outlast pictures."""
+
+    picture: Callable[[], Picture | None]
+    read: Callable[[Picture], Pixels]
+    shape: tuple[int, ...]
+    classes: Sequence[str]
+
+    def pixels(self) -> Pixels:
+        """A blank, if the picture is gone."""
+        with suppress(FindlingError):
+            if (picture := self.picture()) is not None:
+                return self.read(picture)
+        return np.full(self.shape, _BLANK, np.uint8)
+
+
+class PicturedDetections(Detections):
+    __slots__ = ("_origin",)
+    _origin: Origin
+
+    @staticmethod
+    def of(found: Detections, origin: Origin) -> "PicturedDetections":
+        pictured = PicturedDetections(**vars(found))
+        pictured._origin = origin
+        return pictured
+
+    def __getitem__(self, which: int | slice | Sequence[int] | Ints | Flags) -> Detections:
+        chosen = super().__getitem__(which)
+        return self.of(chosen, self._origin) if hasattr(self, "_origin") else chosen
+
+    def __repr__(self) -> str:
+        return repr(Detections(**vars(self)))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Detections, tuple(vars(self).values())
+
+    def _repr_png_(self) -> bytes | None:
+        from findling.drawing.overlay import draw_detections
+
+        if not hasattr(self, "_origin"):
+            return None
+        return as_png(draw_detections(self._origin.pixels(), self, self._origin.classes))
+
+
+def remember(picture: Picture) -> Callable[[], Picture | None]:
+    if isinstance(picture, np.ndarray | Image.Image):
+        return weakref.ref(picture)
+    path = picture if isinstance(picture, str | os.PathLike) else None
+    return lambda: path
+
+
+def as_png(image: Image.Image) -> bytes:
+    image.thumbnail((_LONGEST_SIDE, _LONGEST_SIDE))
+    image.save(stream := io.BytesIO(), "PNG")
+    return stream.getvalue()

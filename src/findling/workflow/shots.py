@@ -1,0 +1,64 @@
+"""The pictures and frames of many sources, as one stream."""
+
+import math
+from collections.abc import Generator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from findling.core.errors import FindlingError
+from findling.media.frames import BrokenFootageError
+from findling.media.pictures import Picture, picture_size
+from findling.media.raster import Raster
+from findling.media.sources import Source, public_name
+from findling.media.video import Footage, is_footage
+from findling.runtime.job import Job
+from findling.workflow.playback import Span, Turn, play
+
+_VAST_PIXELS = 30e6
+
+
+class Shot(NamedTuple):
+    """One picture to search. If it is given as a path, a worker thread decodes it."""
+
+    source: Source
+    frame: int
+    picture: Picture
+    footage: Footage | None = None
+    time: float = 0.0
+
+
+class Failure(NamedTuple):
+    source: Source
+    frame: int
+    message: str
+
+
+def shots_of(
+    sources: Sequence[Source], span: Span, job: Job
+) -> Generator[Shot | Failure, None, None]:
+    """Each picture and frame, until the job is interrupted. A failure takes its turn with them."""
+    for number, source in enumerate(sources):
+        if job.interrupted:
+            return
+        if not is_footage(source.path):
+            job.report("Detecting", number / len(sources))
+            yield Shot(source, 0, source.path)
+            continue
+        named = source._replace(path=Path(public_name(source.path)))
+        try:
+            footage = Footage(source.path, span.fps)
+            for frame in play(footage, span, job, Turn(number, len(sources))):
+                yield Shot(named, frame.index, frame.picture, footage, frame.time)
+        except FindlingError as error:
+            index = error.index if isinstance(error, BrokenFootageError) else 0
+            yield Failure(named, index, str(error))
+
+
+def is_vast(shot: Shot | Failure) -> bool:
+    picture = shot.picture if isinstance(shot, Shot) else None
+    if isinstance(picture, Raster):
+        return math.prod(picture.values.shape[:2]) > _VAST_PIXELS
+    try:
+        return isinstance(picture, Path) and math.prod(picture_size(picture)) > _VAST_PIXELS
+    except FindlingError:  # It is reported when the picture is read.
+        return False
