@@ -4,6 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import tifffile
 from commands import files, rows, start
 from label_files import BOX, coco_file, objects_of, write
 from patches import patch_model, save_picture
@@ -12,9 +13,11 @@ from pycocotools.coco import COCO
 
 from findling import FindlingError, read_dataset
 from findling.data.writing import LabelOutput
+from findling.drawing.overlay import colour_of
 from findling.media.sources import Source
 from findling.workflow.destinations import Destinations
-from findling.workflow.detection import Shot, detect_all
+from findling.workflow.detection import detect_all
+from findling.workflow.shots import Shot
 
 GREEN_BOX = [60, 5, 90, 15]
 
@@ -40,11 +43,54 @@ def test_rows_go_to_standard_output_in_order(run, threads):
 def test_the_threshold_and_the_counts(run):
     run("detect model in --threshold 0 --counts counts.csv")
     assert Path("counts.csv").read_text().splitlines() == [
-        "source,frame,red,green,total",
-        "in/a.png,0,1,1,2",
-        "in/empty.bmp,0,0,0,0",
-        "in/sub/a.png,0,0,1,1",
+        "source,frame,red,green,total,note",
+        "in/a.png,0,1,1,2,",
+        "in/empty.bmp,0,0,0,0,",
+        "in/sub/a.png,0,0,1,1,",
     ]
+
+
+def test_the_counts_mark_what_cannot_be_read(run):
+    write(Path("in/b.jpg"), "not a picture")
+    with pytest.raises(FindlingError, match="1 of 4 pictures failed"):
+        run("detect model in --counts counts.csv")
+    assert rows(Path("counts.csv").read_text())[2] == ["in/b.jpg", "0", "", "", "", "unreadable"]
+
+
+@pytest.mark.parametrize("sources", ["in/empty.bmp in/a.png", "in/a.png in/empty.bmp"])
+def test_when_nothing_passes_the_best_score_is_told(run, caplog, sources):
+    caplog.set_level("INFO")
+    assert len(rows(run(f"detect model {sources} --threshold 0.9"))) == 1
+    assert "best score was 0.784, below the threshold of 0.9" in caplog.text
+    caplog.clear()
+    run(f"detect model {sources}")
+    assert "best score" not in caplog.text
+
+
+def test_the_pages_of_a_stack_are_frames(run):
+    stack = np.zeros((3, 2, 80, 100), np.uint8)
+    stack[1, 0, 20:60, 10:50] = stack[2, 1, 5:15, 60:90] = 255
+    tifffile.imwrite("cells #1.TIF", stack, imagej=True, metadata={"axes": "TCYX"})
+    Path("cells #1.TIF").rename("in/sub/a.png")
+    found = [row[1:3] for row in rows(run("detect model in/sub --draw drawn --crops crops"))[1:]]
+    assert found == [["1", "red"], ["2", "green"]]
+    assert files("drawn") == ["a.png.mp4"]
+    with pytest.raises(FindlingError, match="is a video or a stack"):
+        run("detect model in/sub -o out.json")
+
+
+def test_heat_is_drawn_under_the_boxes(run, monkeypatch):
+    with pytest.raises(FindlingError, match="has no heat maps"):
+        run("detect model in --draw drawn --heat")
+    heat = np.zeros((2, 8, 10), np.float32)
+    heat[1, 6:, 7:] = 1
+    monkeypatch.setattr("patches.PatchDetector.heat", lambda *_: heat, raising=False)
+    with pytest.raises(FindlingError, match="Add --draw"):
+        run("detect model in --heat")
+    run("detect model in/a.png --draw heat.png --heat")
+    with Image.open("heat.png") as drawing:
+        assert drawing.getpixel((90, 75)) == pytest.approx(np.multiply(colour_of(1), 0.6), abs=1)
+        assert drawing.getpixel((5, 75)) == (0, 0, 0)
 
 
 @pytest.mark.parametrize("output", ["out.json", "out --to voc", "out --to yolo"])
@@ -180,6 +226,8 @@ def test_evaluate_prints_a_table_or_json(run):
     coco_file(Path("labels.json"))
     table = run("evaluate model labels.json --images in --metric voc07", ["cat"]).splitlines()
     assert "VOC2007" in table[0]
-    assert [line.split() for line in table[-2:]] == [["cat", "1", "1.000"], ["mean", "1", "1.000"]]
+    starts = [line.split()[:3] for line in table]
+    assert ["cat", "1", "1.000"] in starts
+    assert ["mean", "1", "1.000"] in starts
     result = json.loads(run("evaluate model labels.json --images in --json", ["cat"]))
     assert (result["metric"], result["ap"], result["per_class"]["cat"]["ap50"]) == ("coco", 1, 1)

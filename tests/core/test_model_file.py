@@ -49,6 +49,13 @@ def test_a_checkpoint_is_no_model(stored):
         load(stored)
 
 
+@pytest.mark.parametrize("header", [{}, [], {"method": "dpm", "detector": {"kinds": [3]}}])
+def test_a_header_that_lacks_its_fields_is_damage(stored, header):
+    modelfile.write(stored, "model", Contents(header, {}))
+    with pytest.raises(FindlingError, match=r"a\.findling is damaged"):
+        load(stored)
+
+
 def test_a_missing_model_is_named(tmp_path):
     with pytest.raises(FindlingError, match="no model file at"):
         load(tmp_path / "absent.findling")

@@ -1,4 +1,7 @@
+import os
 import struct
+import subprocess
+import sys
 import zlib
 
 import numpy as np
@@ -6,6 +9,7 @@ import pytest
 import tifffile
 from hypothesis import given
 from hypothesis import strategies as st
+from imagecodecs import png_encode
 from PIL import Image, ImageFile, ImageOps
 
 from findling import FindlingError
@@ -118,6 +122,53 @@ def test_twelve_bit_colour_keeps_its_low_bits(tmp_path, layout):
     assert distance(as_pixels(path), turned_by_pillow(RGB, 8)) <= 1
 
 
+@pytest.mark.parametrize("channels", [2, 3, 4])
+def test_a_deep_png_keeps_its_low_bits(tmp_path, channels):
+    deep = RGB.astype(np.uint16) * 16
+    opaque = np.full(GREY.shape, 65535, np.uint16)
+    values = np.dstack([deep[..., : 1 if channels == 2 else 3], opaque])[..., :channels]
+    (path := tmp_path / "a.png").write_bytes(png_encode(np.ascontiguousarray(values)))
+    assert distance(as_pixels(path), GREY_AS_RGB if channels == 2 else RGB) <= 1
+
+
+@pytest.mark.parametrize(
+    ("values", "options"),
+    [
+        (RGB.astype(np.uint16) * 16, {"compression": "lzw", "predictor": True}),
+        (RGB.astype(np.uint16) * 16, {"tile": (16, 16), "byteorder": ">"}),
+        (RGB / np.float32(255), {"compression": "zlib", "predictor": True, "photometric": "rgb"}),
+        (np.dstack([RGB, GREY]), {"photometric": "rgb", "extrasamples": [0]}),
+        (np.moveaxis(RGB, 2, 0), {"imagej": True, "metadata": {"axes": "CYX"}}),
+    ],
+)
+def test_tiffs_of_every_build(tmp_path, values, options):
+    tifffile.imwrite(path := tmp_path / "a.tif", values, **options)
+    assert distance(as_pixels(path), RGB) <= 1
+
+
+@pytest.mark.parametrize("white", [255, 65535])
+def test_a_tiff_may_count_from_white(tmp_path, white):
+    values = (white - GREY.astype(int) * (white // 255)).astype(np.min_scalar_type(white))
+    tifffile.imwrite(path := tmp_path / "a.tif", values, photometric="miniswhite")
+    assert np.array_equal(as_pixels(path), GREY_AS_RGB)
+
+
+def test_a_cmyk_jpeg_and_a_transparent_palette(tmp_path):
+    Image.new("RGB", (16, 16), (200, 30, 90)).convert("CMYK").save(tmp_path / "a.jpg")
+    assert distance(as_pixels(tmp_path / "a.jpg"), (200, 30, 90)) <= 2
+    image = Image.fromarray(np.array([[0, 1]], np.uint8), "P")
+    image.putpalette([0, 0, 0, 9, 8, 7])
+    image.save(tmp_path / "a.png", transparency=0)
+    assert as_pixels(tmp_path / "a.png").tolist() == [[[255] * 3, [9, 8, 7]]]
+
+
+def test_bands_change_nothing(tmp_path, monkeypatch):
+    Image.fromarray(np.dstack([RGB, GREY])).save(path := tmp_path / "a.png")
+    whole = as_pixels(path), as_pixels(RGB * 3.0)
+    monkeypatch.setattr("findling.media.raster._BAND_PIXELS", 170)
+    assert np.array_equal(whole, (as_pixels(path), as_pixels(RGB * 3.0)))
+
+
 def test_deep_grey_files(tmp_path):
     deep = Image.fromarray(GREY.astype(np.uint16) * 257)
     deep.save(tmp_path / "a.png")
@@ -127,14 +178,15 @@ def test_deep_grey_files(tmp_path):
         assert np.array_equal(as_pixels(path), GREY_AS_RGB), path
 
 
-def test_stacks_and_animations_are_refused(tmp_path):
+def test_no_first_frame_is_taken_for_the_whole(tmp_path):
     first, *others = (Image.fromarray(plane) for plane in np.moveaxis(RGB, 2, 0))
     for name in ("pages.tif", "a.gif", "a.png"):
         first.save(tmp_path / name, save_all=True, append_images=others)
-    tifffile.imwrite(tmp_path / "one-ifd.tif", np.stack([GREY] * 3), imagej=True, truncate=True)
+    options = {"imagej": True, "metadata": {"axes": "ZYX"}}
+    tifffile.imwrite(tmp_path / "one-ifd.tif", np.stack([GREY] * 3), truncate=True, **options)
     for path in tmp_path.iterdir():
         for read in (as_pixels, picture_size):
-            with pytest.raises(FindlingError, match=f"{path.name} holds 3 pages"):
+            with pytest.raises(FindlingError, match=f"{path.name} is an? .* of 3 frames"):
                 read(path)
 
 
@@ -166,15 +218,44 @@ def test_missing_and_foreign_files_are_named(tmp_path):
         as_pixels(tmp_path / "notes.jpg")
 
 
-def test_the_pixel_limit_is_checked_before_decoding(tmp_path):
-    Image.fromarray(RGB).save(path := tmp_path / "vast.png")
+def png_that_claims(path, side):
+    Image.fromarray(RGB).save(path)
     content = bytearray(path.read_bytes())
-    content[16:24] = struct.pack(">II", 60000, 60000)
+    content[16:24] = struct.pack(">II", side, side)
     content[29:33] = struct.pack(">I", zlib.crc32(content[12:29]))
     path.write_bytes(content)
-    for picture in (path, np.broadcast_to(np.uint16(0), (60000, 60000))):
-        with pytest.raises(FindlingError, match="limit of 175,000,000 pixels"):
-            as_pixels(picture)
+    return path
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_hundred_megapixels_draw_no_warning(tmp_path):
+    assert picture_size(png_that_claims(tmp_path / "a.png", 10000)) == (10000, 10000)
+
+
+def test_limits_are_enforced_in_little_time_and_memory(tmp_path):
+    pytest.importorskip("resource")
+    png_that_claims(tmp_path / "1.png", 60000)
+    png_that_claims(tmp_path / "2.png", 13300)
+    for name, tags in {"3.tif": (60000, 60000), "4.tif": (13000, 13000)}.items():
+        tifffile.imwrite(tmp_path / name, np.zeros((8, 8, 4)), photometric="rgb", metadata=None)
+        with tifffile.TiffFile(tmp_path / name, mode="r+") as file:
+            for tag, side in zip(("ImageWidth", "ImageLength"), tags, strict=True):
+                file.pages.first.tags[tag].overwrite(side)
+    script = """
+import resource, sys
+resource.setrlimit(resource.RLIMIT_CPU, (10, 10))
+resource.setrlimit(resource.RLIMIT_DATA, (400 << 20, 400 << 20))
+import numpy, findling, findling.media.pictures
+for picture in *sys.argv[1:], numpy.broadcast_to(0, (60000, 60000)):
+    try:
+        findling.media.pictures.as_pixels(picture)
+    except findling.FindlingError as error:
+        print(str(error).split("limit of ")[1].split(".")[0])
+"""
+    command = [sys.executable, "-c", script, *sorted(tmp_path.iterdir())]
+    environment = os.environ | {"OPENBLAS_NUM_THREADS": "1"}
+    limits = subprocess.check_output(command, text=True, env=environment).splitlines()
+    assert limits == ["175,000,000 pixels"] * 3 + ["4 GiB of values", "175,000,000 pixels"]
 
 
 @pytest.mark.parametrize("array", [np.zeros((3, 8, 8)), np.zeros((0, 8)), np.zeros(8), None])

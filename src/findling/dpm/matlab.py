@@ -4,19 +4,23 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from scipy.io import loadmat
 
 from findling.core.arrays import Doubles, Floats
 from findling.core.errors import FindlingError
 from findling.dpm.detector import Kind, PartDetector, logistic
 from findling.dpm.grammar import Anchor, Deformation, Grammar, Rule, Structure
+from findling.dpm.mat_file import read_variable
 from findling.features.hog import CHANNELS, mirror
 from findling.features.pyramid import Pyramid
+
+_MOST_SETTING = 100
 
 
 def read_matlab_model(path: Path) -> PartDetector:
     try:
-        model = loadmat(path, mat_dtype=True, squeeze_me=True, struct_as_record=False)["model"]
+        model = read_variable(path, "model")
+        if not (4 <= model.sbin <= _MOST_SETTING and 1 <= model.interval <= _MOST_SETTING):
+            raise ValueError("its sbin or interval is out of range")
         pyramid = Pyramid(int(model.sbin), int(model.interval), bool(model.features.extra_octave))
         box_weights = tuple(
             np.column_stack([fit.x1, fit.y1, fit.x2, fit.y2]).astype(np.float32)

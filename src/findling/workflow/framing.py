@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 Range = tuple[float, float]
 
 _NEAR = 1.5  # Sizes within this factor count as alike.
+_SLACK = 1.25  # A detector does not mind a zoom that is off by this factor.
 _CONTEXT = 1.25  # The room that an object needs, against its length.
 _TILES_IN_OVERLAPS = 2.5
 _LEAST_SPREAD = 0.25
@@ -93,7 +94,7 @@ class Framing:
             zooms = [scene if self.whole else field]
         if wanted:
             least, most = sorted(np.divide(self.objects, wanted).tolist())
-            zooms = [min(max(zoom, least), most) for zoom in zooms]
+            zooms = [_within(zoom, least, most) for zoom in zooms]
             if (size * least) ** 2 > 4 * MAX_PIXELS:
                 raise FindlingError(
                     f"For objects of {wanted[0]:g} to {wanted[1]:g} pixels, the picture would be "
@@ -135,7 +136,7 @@ class Framing:
     def _cut(self, picture: Pixels, zoom: float, shape: tuple[int, ...], exact: bool) -> Tiling:
         """Into pieces that have a `shape` once they are zoomed, unless it is about that already."""
         excess = _size(picture.shape[:2]) * zoom / _size(shape)
-        if excess < _CONTEXT and (excess > 1 / _CONTEXT or not exact):
+        if excess < _SLACK and (excess > 1 / _SLACK or not exact):
             return Tiling.whole(picture, zoom)
         overlap = min(_CONTEXT * self.longest, min(shape) / 2)
         return Tiling(zoom, (shape[0] / zoom, shape[1] / zoom), overlap / zoom, exact)
@@ -159,6 +160,11 @@ def _grain_of(sample: "Sample", read: PictureReader) -> float:
 def object_sizes(boxes: Reals) -> Doubles:
     sizes: Doubles = np.sqrt(geometry.areas(boxes), dtype=np.float64)
     return sizes
+
+
+def _within(zoom: float, least: float, most: float) -> float:
+    """Users give loose bounds, so a zoom that nearly fits is left as it is."""
+    return zoom if least / _SLACK <= zoom <= most * _SLACK else min(max(zoom, least), most)
 
 
 def _size(shape: tuple[int, ...]) -> float:
