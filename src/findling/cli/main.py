@@ -29,6 +29,8 @@ _COMMANDS = {
     "track": "Follow objects through video.",
     "evaluate": "Score a model against labelled pictures.",
     "compare": "Train several methods, and rank them on the same held-out pictures.",
+    "check": "List every problem in labelled pictures, and draw a contact sheet.",
+    "convert": "Write labels in another format.",
     "show": "Draw what a model has learned.",
     "export": "Write a network as an ONNX file.",
     "demo": "Train on a sample photograph and draw the result.",

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from findling.core.arrays import Doubles, Flags, Names
+from findling.data.masks import Mask
 
 
 @dataclass(frozen=True, eq=False)
@@ -16,6 +17,8 @@ class Sample:
         boxes: (N, 4), in doubles so that a match at exactly an IoU limit goes as the file says.
         difficult: objects that need not be found, and that do no harm when found.
         crowd: regions that hold many objects, not boxed one by one.
+        masks: a polygon, a painted mask or None for each box; empty where no box has one. Code
+            that moves boxes or takes some away must do the same here, or empty it.
     """
 
     path: Path
@@ -26,11 +29,17 @@ class Sample:
     difficult: Flags
     crowd: Flags
     split: str | None = None
+    masks: tuple[Mask | None, ...] = ()
 
     @property
     def clear(self) -> Flags:
         """The boxes that are neither difficult nor crowds."""
         return ~(self.difficult | self.crowd)
+
+    def mask(self, index: int) -> Flags | None:
+        """(height, width): the pixels of the object in that box, or None if it has no mask."""
+        mask = self.masks[index] if self.masks else None
+        return mask.pixels(self.width, self.height) if mask else None
 
 
 @dataclass(frozen=True, eq=False)

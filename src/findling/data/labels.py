@@ -1,34 +1,34 @@
 """What a format's module hands over: labels as its files state them, not yet checked."""
 
-import logging
-import math
-from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass, field
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
-from findling.core.errors import FindlingError
+from findling.data.masks import Corners, Mask
 from findling.data.text import number
 
-log = logging.getLogger(__name__)
+Size: TypeAlias = tuple[float, float]
 
-Corners = tuple[float, float, float, float]
-
-UNNAMED = "Boxes whose class has no name and goes by its number"
+NAMELESS = "object"
+"""The class of boxes in a file that names none."""
 
 
 class Mark(NamedTuple):
-    """One labelled object."""
+    """One labelled object. Only what a model found has a score."""
 
     box: Corners
     label: str
     difficult: bool = False
     crowd: bool = False
+    mask: Mask | None = None
+    score: float | None = None
+
+    def flags(self) -> list[str]:
+        return ["difficult"] * self.difficult + ["crowd"] * self.crowd
 
 
-@dataclass
+@dataclass(slots=True)
 class Entry:
     """One labelled picture.
 
@@ -41,7 +41,7 @@ class Entry:
     picture: Path
     origin: Path
     marks: list[Mark]
-    size: tuple[float, float] | None = None
+    size: Size | None = None
     fractions: bool = False
     split: str | None = None
 
@@ -59,69 +59,20 @@ class Labels(NamedTuple):
 
 
 class LabelSet(NamedTuple):
-    """Labels that a format has recognised, and will read when asked."""
+    """Labels that a format has recognised in a file or folder, and will read when asked."""
 
-    description: str
+    place: Path
     read: Callable[[], Labels]
     split: str | None = None
 
 
-@dataclass
-class Notes:
-    """Repairs and omissions, counted so that each kind is reported once."""
-
-    counts: Counter[str] = field(default_factory=Counter)
-    examples: dict[str, object] = field(default_factory=dict)
-
-    def add(self, kind: str, where: object, count: int = 1) -> None:
-        if count:
-            self.counts[kind] += count
-            self.examples.setdefault(kind, where)
-
-    def report(self) -> None:
-        for kind, count in self.counts.items():
-            lead = "first: " if count > 1 else ""
-            log.warning("%s: %d (%s%s).", kind, count, lead, self.examples[kind])
-
-
-def stated_size(width: object, height: object) -> tuple[float, float] | None:
+def stated_size(width: object, height: object) -> Size | None:
     """None where a tool did not know the size, and wrote zeros or nothing."""
     size = number(width or 0), number(height or 0)
     return size if min(size) > 0 else None
 
 
-def around_points(coordinates: Sequence[float]) -> Corners:
-    """The box around a polygon given as x, y, x, y..."""
-    xs, ys = coordinates[0::2], coordinates[1::2]
-    return min(xs), min(ys), max(xs), max(ys)
-
-
-def around_rotated(x: float, y: float, width: float, height: float, radians: float = 0) -> Corners:
-    """The box around a rectangle with its centre at x, y."""
-    cos, sin = abs(math.cos(radians)), abs(math.sin(radians))
-    across, down = (width * cos + height * sin) / 2, (width * sin + height * cos) / 2
-    return x - across, y - down, x + across, y + down
-
-
-def malformed(path: Path, place: str, error: Exception) -> FindlingError:
-    """The error for a record that lacks a field, or holds the wrong kind of value."""
-    if isinstance(error, KeyError):
-        cause = f"{error} is missing"
-    else:
-        cause = str(error) if isinstance(error, ValueError) else "it has the wrong structure"
-    return FindlingError(f"{path}, {place}: {cause}. Correct or remove it.")
-
-
-MALFORMED = (AttributeError, IndexError, KeyError, TypeError, ValueError)
-
-
-@contextmanager
-def parsing(path: Path, language: str, *errors: type[Exception]) -> Iterator[None]:
-    expected: tuple[type[Exception], ...] = (ValueError, RecursionError, *errors)
-    try:
-        yield
-    except expected as error:
-        cause = " ".join(str(error).split())
-        raise FindlingError(
-            f"{path} is not valid {language}: {cause}. Correct it, or export it again."
-        ) from error
+def class_name(value: object) -> str:
+    if not isinstance(value, str | int) or not str(value).strip():
+        raise ValueError("the object has no class name")
+    return str(value)

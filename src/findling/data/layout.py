@@ -1,15 +1,21 @@
-"""Where the files of a data set are, and which picture a label means."""
+"""Where the files of a data set are, and which picture a label means.
+
+Paths are handled as text where that is done for every picture, since `Path` is slow.
+"""
+# ruff: noqa: PTH113, PTH118
 
 import os
 import unicodedata
 from collections import defaultdict
+from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
+from typing import NamedTuple
 
 from findling.core.errors import FindlingError
-from findling.data.labels import Notes
-from findling.data.splits import bare_name, split_named
-from findling.media.sources import absolute, is_picture, shared_length, walk
+from findling.data.notes import Notes
+from findling.data.splits import bare_name, picture_suffix, split_named
+from findling.media.sources import absolute, shared_length, walk
 
 _LABEL_FOLDERS = {"annotations", "annotation", "annots", "anns", "ann", "labels", "label", "xmls"}
 _PICTURE_FOLDERS = {"images", "image", "imgs", "img", "jpegimages", "pngimages", "pictures"}
@@ -17,8 +23,21 @@ _PICTURE_FOLDERS = {"images", "image", "imgs", "img", "jpegimages", "pngimages",
 Group = frozenset[str]
 """The folder names that `labels/day1` and `images/day1` have in common."""
 
-MISSING = "Labelled pictures left out because they were not found"
-UNLABELLED = "Pictures left out because they have no labels"
+
+class _Folder(NamedTuple):
+    """What the files of one folder share.
+
+    Attributes:
+        names: of the folders that lead to it within the data set.
+        near: where a picture's name, taken as it is written, leaves no doubt.
+        far: the same for a name that has folders.
+    """
+
+    names: tuple[str, ...]
+    group: Group
+    split: str | None
+    near: tuple[str, ...]
+    far: tuple[str, ...]
 
 
 class Layout:
@@ -27,31 +46,38 @@ class Layout:
     Attributes:
         root: that folder, or the folder of that file.
         top: the folder of the whole data set, which is above `root` when that holds only labels.
+        unrecognised: files with the extension of a label file, in which no format saw its own.
     """
 
-    def __init__(self, path: Path, images: Path | None) -> None:
+    def __init__(self, path: Path, images: Path | None, notes: Notes) -> None:
         self.path = absolute(path)
         self.images = images and absolute(images)
-        self.root = self.path if path.is_dir() else self.path.parent
+        self.is_folder = path.is_dir()
+        self.root = self.path if self.is_folder else self.path.parent
         self.top = self.root
         for folder in (self.root, self.root.parent):
             if folder.name.lower() in _LABEL_FOLDERS:
                 self.top = folder.parent
-        self.notes = Notes()
+        self.notes = notes
+        self.unrecognised: list[Path] = []
+        self._folders: dict[str, _Folder] = {}
 
     @cached_property
     def files(self) -> list[Path]:
         """Every file below `root`."""
         return list(walk(self.root))
 
-    def candidates(self, *suffixes: str) -> list[Path]:
-        """The files with these suffixes that the user may have meant."""
-        files = self.files if self.path == self.root else [self.path]
-        return [file for file in files if file.suffix.lower() in suffixes]
+    def strays(self, suffix: str) -> list[Path]:
+        return [file for file in self.unrecognised if file.suffix.lower() == suffix]
+
+    def with_strays(self, files: Sequence[Path], strays: Sequence[Path]) -> Sequence[Path]:
+        """Both, in the order of the folder."""
+        chosen = {*files, *strays} if strays else ()
+        return [file for file in self.files if file in chosen] if chosen else files
 
     def split_of(self, file: Path) -> str | None:
         """The split that a file's folders name. Those above the data set say nothing."""
-        return split_named(*self._folders(file))
+        return self._folder(file).split
 
     def locate(self, name: str, label_file: Path, split: str | None) -> Path | None:
         """The picture that a label file calls `name`, or None.
@@ -59,15 +85,18 @@ class Layout:
         The name may lack its extension, or have the folders of another machine. Among pictures
         of that name, the one wins whose folders best mirror those of the name and the label file.
         """
-        stated = Path(name.strip().replace("\\", "/"))
-        for base in self._bases(stated, label_file) if is_picture(stated) else ():
-            if os.path.isfile(base / stated):  # noqa: PTH113 (Path.is_file raises on long names)
-                return absolute(base / stated)
-        found = self._namesakes(stated, label_file, split)
-        if len(found) < 2:
-            return found[0] if found else None
-        fits = {picture: self._fit(picture, stated, label_file) for picture in found}
-        best, second = sorted(found, key=fits.__getitem__, reverse=True)[:2]
+        stated = name.strip().replace("\\", "/").removeprefix("./")
+        folder = self._folder(label_file)
+        for base in (
+            (folder.far if "/" in stated else folder.near) if picture_suffix(stated) else ()
+        ):
+            if os.path.isfile(found := os.path.join(base, stated)):
+                return _without_detours(found) if ".." in stated else Path(found)
+        namesakes = self._namesakes(stated, folder.group, split)
+        if len(namesakes) < 2:
+            return namesakes[0] if namesakes else None
+        fits = {picture: self._fit(picture, Path(stated), label_file) for picture in namesakes}
+        best, second = sorted(namesakes, key=fits.__getitem__, reverse=True)[:2]
         if fits[best] == fits[second]:
             raise FindlingError(
                 f"{label_file} labels {name!r}, which could be {best} or {second}. "
@@ -75,23 +104,14 @@ class Layout:
             )
         return best
 
-    def _bases(self, stated: Path, label_file: Path) -> list[Path]:
-        """The folders in which a name, taken as it is written, leaves no doubt."""
-        if len(stated.parts) > 1:
-            return [self.images] if self.images else list(label_file.parents[:2])
-        if self.images:
-            return [self.images.joinpath(*self._folders(label_file))]
-        return [label_file.parent]
-
-    def _namesakes(self, stated: Path, label_file: Path, split: str | None) -> list[Path]:
+    def _namesakes(self, stated: str, group: Group, split: str | None) -> list[Path]:
         """Folders often reuse names, so a missing picture must not be replaced from next door."""
-        by_group = self._pictures.get(_folded(bare_name(stated.name)), {})
-        group = self._group(label_file)
-        if group and group in by_group and len(stated.parts) == 1:
+        by_group = self._pictures.get(_folded(bare_name(stated)), {})
+        if group and group in by_group and "/" not in stated:
             return by_group[group]
         least = group if group in self._picture_groups else frozenset()
         found = [file for own, files in by_group.items() if least <= own for file in files]
-        split = split_named(*stated.parts[-3:-1]) or split
+        split = split_named(*stated.split("/")[-3:-1]) or split
         if split and split in self._picture_splits:
             return [picture for picture in found if self.split_of(picture) in (split, None)]
         return found
@@ -101,8 +121,10 @@ class Layout:
         """By name, then by group."""
         folder = self.images or self.top
         index: dict[str, dict[Group, list[Path]]] = defaultdict(dict)
-        for file in filter(is_picture, self.files if folder == self.root else walk(folder)):
-            index[_folded(file.stem)].setdefault(self._group(file), []).append(file)
+        for file in self.files if folder == self.root else walk(folder):
+            if suffix := picture_suffix(name := file.name):
+                by_group = index[_folded(name.removesuffix(suffix))]
+                by_group.setdefault(self._folder(file).group, []).append(file)
         return index
 
     @cached_property
@@ -113,25 +135,37 @@ class Layout:
     def _picture_splits(self) -> set[str | None]:
         return {split_named(name) for group in self._picture_groups for name in group}
 
-    def _group(self, file: Path) -> Group:
-        return frozenset(map(str.lower, self._folders(file))) - _LABEL_FOLDERS - _PICTURE_FOLDERS
+    def _folder(self, file: Path) -> _Folder:
+        key = str(file).rpartition(os.sep)[0]
+        if key not in self._folders:
+            self._folders[key] = self._describe(file.parent)
+        return self._folders[key]
 
-    def _folders(self, file: Path) -> tuple[str, ...]:
-        for base in filter(None, (self.top, self.images)):
-            if file.parts[: len(base.parts)] == base.parts:
-                return file.parts[len(base.parts) : -1]
-        return ()
+    def _describe(self, folder: Path) -> _Folder:
+        bases = (base for base in (self.top, self.images) if base and folder.is_relative_to(base))
+        names = folder.relative_to(next(bases, folder)).parts
+        group = frozenset(map(str.lower, names)) - _LABEL_FOLDERS - _PICTURE_FOLDERS
+        near = self.images.joinpath(*names) if self.images else folder
+        far = [self.images] if self.images else [folder, folder.parent]
+        return _Folder(names, group, split_named(*names), (str(near),), tuple(map(str, far)))
 
     def _fit(self, picture: Path, stated: Path, label_file: Path) -> tuple[int, ...]:
         """Reasons to believe that `picture` is the one meant, the strongest first."""
+        own, labels = self._folder(picture), self._folder(label_file)
         return (
             shared_length(picture.parts[-2::-1], stated.parts[-2::-1]),
-            self.split_of(picture) == split_named(*self._folders(label_file), label_file.stem),
-            -len(self._group(picture) ^ self._group(label_file)),
+            own.split == split_named(*labels.names, label_file.stem),
+            -len(own.group ^ labels.group),
             _folded(picture.name) == _folded(stated.name),
             picture.parent == label_file.parent,
             picture.stem == bare_name(stated.name),
         )
+
+
+def _without_detours(file: str) -> Path:
+    """Links are kept, unless a `..` leads out of one."""
+    plain = os.path.normpath(file)
+    return Path(plain if os.path.isfile(plain) else os.path.realpath(file))
 
 
 def _folded(name: str) -> str:

@@ -1,20 +1,42 @@
-"""Recognising a data set's format and reading it."""
+"""Reading a data set, whatever its format."""
 
+import gc
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 from findling.core.errors import FindlingError
-from findling.data import coco, voc, yolo
 from findling.data.dataset import Dataset
-from findling.data.labels import Entry, Labels, LabelSet, Notes
-from findling.data.layout import MISSING, UNLABELLED, Layout
+from findling.data.labels import Entry, Labels
+from findling.data.layout import Layout
+from findling.data.masks import Bitmap
+from findling.data.notes import MISSING, UNLABELLED, Notes
+from findling.data.recognition import find_labels
 from findling.data.repair import build_dataset
-from findling.data.splits import splits_meant
-from findling.media.sources import is_picture
+from findling.data.splits import picture_suffix, split_named, splits_meant
+from findling.media.sources import natural_key, walk
 
-_FORMATS = {"COCO": coco.discover, "VOC": voc.discover, "YOLO": yolo.discover}
+
+class Reading(NamedTuple):
+    """A data set, and where it came from."""
+
+    dataset: Dataset
+    formats: list[str]
+    label_files: list[Path]
+    layout: Layout
+
+    def files_used(self) -> list[Path]:
+        masks = (mask for sample in self.dataset for mask in sample.masks)
+        painted = {mask.origin for mask in masks if isinstance(mask, Bitmap)}
+        return [self.layout.path, *self.label_files, *painted, *(s.path for s in self.dataset)]
+
+    def inputs(self) -> list[Path]:
+        """Unless the labels are one file, everything around them is taken to belong to them."""
+        alone = self.label_files == [self.layout.path]
+        return [*self.files_used(), *(() if alone else walk(self.layout.top))]
 
 
 def read_dataset(
@@ -31,72 +53,100 @@ def read_dataset(
         split: the only split to read. By default all are, and each sample says which it is in.
         images: the folder of the pictures, where they are not beside the labels.
     """
-    if not Path(path).exists():
+    notes = Notes()
+    reading = read_labels(Path(path), split, None if images is None else Path(images), notes)
+    notes.report()
+    return reading.dataset
+
+
+def read_labels(path: Path, split: str | None, images: Path | None, notes: Notes) -> Reading:
+    """As `read_dataset`, but what was repaired or refused is left in `notes`."""
+    if not path.exists():
         raise FindlingError(f"There is no label file or folder at {path}. Check the path.")
-    if images is not None and not Path(images).is_dir():
+    if images is not None and not images.is_dir():
         raise FindlingError(f"There is no folder of pictures at {images}. Check the path.")
-    layout = Layout(Path(path), None if images is None else Path(images))
-    wanted = splits_meant(split) if split else None
-    entries, classes = Labels.join([labels.read() for labels in _label_sets(layout, wanted)])
+    try:
+        with _collector_paused():
+            return _read(Layout(path, images, notes), splits_meant(split) if split else None)
+    except MemoryError:
+        raise FindlingError(f"{path} is too large for the memory. Split it.") from None
+
+
+def _read(layout: Layout, wanted: set[str] | None) -> Reading:
+    found, parts = find_labels(layout, wanted), []
+    for item in found:
+        with layout.notes.going_on():
+            parts.append(item.labels.read())
+    entries, classes = Labels.join(parts)
+    label_files = list(dict.fromkeys(entry.origin for entry in entries))
     _check_pictures(entries, layout)
-    if layout.path.is_dir() and not wanted and UNLABELLED not in layout.notes.counts:
-        _count_unlabelled(entries, layout.notes)
-    if wanted:
+    if entries and wanted:
         entries = _only(wanted, entries, layout.path)
-    dataset = build_dataset(entries, classes, layout.notes)
-    layout.notes.report()
-    return dataset
+    elif entries and _labels_whole_folders(entries, layout):
+        _count_unlabelled(entries, layout.notes)
+    formats = list(dict.fromkeys(item.format for item in found))
+    return Reading(build_dataset(entries, classes, layout.notes), formats, label_files, layout)
 
 
-def _label_sets(layout: Layout, wanted: set[str] | None) -> list[LabelSet]:
-    found = [labels for discover in _FORMATS.values() for labels in discover(layout)]
-    if not found:
-        raise FindlingError(
-            f"Found no labels in {layout.path}. Name a label file, or the folder that holds both "
-            f"labels and pictures, in one of these formats: {', '.join(_FORMATS)}."
-        )
-    if wanted:
-        found = [labels for labels in found if labels.split in wanted] or found
-    splits = {labels.split for labels in found} - {None}
-    if len(found) > max(len(splits), 1):
-        listing = "".join(f"\n  {labels.description}" for labels in found)
-        raise FindlingError(
-            f"{layout.path} holds several sets of labels that are not the splits of one data set. "
-            f"Name one of them:{listing}"
-        )
-    return found
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Labels are many small objects with no cycles, which Python would search again and again."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
 
 
 def _check_pictures(entries: Sequence[Entry], layout: Layout) -> None:
-    if not entries and MISSING in layout.notes.examples:
+    notes = layout.notes
+    if not entries and not notes.faults:
+        if MISSING not in notes.cases:
+            raise FindlingError(f"{layout.path} labels no pictures. Export the labels again.")
         raise FindlingError(
             f"None of the labelled pictures is in {layout.images or layout.top}; the first is "
-            f"{layout.notes.examples[MISSING]}. Name their folder with --images."
+            f"{notes.first(MISSING)}. Name their folder with --images."
         )
-    if not entries:
-        raise FindlingError(f"{layout.path} labels no pictures. Export the labels again.")
-    seen: dict[tuple[Path, str | None], Entry] = {}
+    seen: dict[tuple[str, str | None], Entry] = {}
     for entry in entries:
-        if (other := seen.setdefault((entry.picture, entry.split), entry)) is not entry:
+        if (other := seen.setdefault((str(entry.picture), entry.split), entry)) is not entry:
             origins = " and ".join(map(str, dict.fromkeys([other.origin, entry.origin])))
-            raise FindlingError(
-                f"{entry.picture} is labelled twice, in {origins}. Name one set of labels, or "
-                "remove one of the two."
+            notes.refuse(
+                FindlingError(
+                    f"{entry.picture} is labelled twice, in {origins}. Name one set of labels, "
+                    "or remove one of the two."
+                )
             )
 
 
+def _labels_whole_folders(entries: Sequence[Entry], layout: Layout) -> bool:
+    """The file of one split, or of one picture, says nothing of the pictures around its own."""
+    stem = layout.path.stem
+    is_part = not layout.is_folder and (split_named(stem) or stem == entries[0].picture.stem)
+    return not is_part and UNLABELLED not in layout.notes.cases
+
+
 def _count_unlabelled(entries: Sequence[Entry], notes: Notes) -> None:
-    labelled = {entry.picture for entry in entries}
-    for folder in sorted({picture.parent for picture in labelled}):
-        for file in sorted(set(folder.iterdir()) - labelled):
-            if is_picture(file) and not file.name.startswith("."):
-                notes.add(UNLABELLED, file)
+    labelled: dict[str, set[str]] = {}
+    for entry in entries:
+        folder, _, name = str(entry.picture).rpartition(os.sep)
+        labelled.setdefault(folder + os.sep, set()).add(name)
+    for folder, names in sorted(labelled.items()):
+        for name in sorted(set(os.listdir(folder)) - names, key=natural_key):  # noqa: PTH208
+            if picture_suffix(name) and not name.startswith("."):
+                notes.add(UNLABELLED, folder + name)
 
 
 def _only(wanted: set[str], entries: Sequence[Entry], path: Path) -> list[Entry]:
     if chosen := [entry for entry in entries if entry.split in wanted]:
+        if len(wanted) == 1:
+            return chosen
         # Splits that were asked for together are one, which nothing narrows again.
-        return chosen if len(wanted) == 1 else [replace(entry, split=None) for entry in chosen]
+        tested = {entry.picture for entry in entries if entry.split == "test"}
+        once = {entry.picture: entry for entry in chosen if entry.picture not in tested}
+        return [replace(entry, split=None) for entry in once.values()]
     present = sorted({entry.split for entry in entries if entry.split})
     remedy = f"Choose from: {', '.join(present)}." if present else "It has none: leave out --split."
     raise FindlingError(f"{path} has no split named {' or '.join(sorted(wanted))}. {remedy}")

@@ -1,111 +1,177 @@
-"""From labels as stated to samples that every method can trust, whatever the format."""
+"""From labels as stated to samples that every method can trust, whatever the format.
 
+The boxes of all the pictures are repaired together, as one array.
+"""
+
+import re
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, compress, pairwise
 
 import numpy as np
 
-from findling.core.arrays import Doubles, Flags
-from findling.core.boxes import areas, clip
+from findling.core.arrays import Doubles, Flags, Ints, Names
+from findling.core.boxes import areas
 from findling.core.errors import FindlingError
 from findling.data.dataset import Dataset, Sample
-from findling.data.labels import Entry, Notes
-from findling.media.pictures import Header, read_header
+from findling.data.labels import Entry
+from findling.data.masks import Mask, Placement
+from findling.data.notes import Notes
+from findling.data.placing import place
+
+MAX_NAME_LENGTH = 256
 
 # Rounding, and tools that count pixels from 0 where VOC counts from 1, are not worth a message.
 _SLACK = 1.001
 _MOST_STRAYS = 0.2
 _MOSTLY_OUTSIDE = "Boxes that lie mostly outside their picture"
+_GAPS = re.compile(r"[\s\x00-\x1f\ufeff\ufffe\uffff\ud800-\udfff]+")
 
 
 def build_dataset(entries: Sequence[Entry], declared: Iterable[str], notes: Notes) -> Dataset:
     """Check the entries against their pictures, and repair what has only one reading."""
-    _check_units(entries)
-    samples = tuple(_sample(entry, notes) for entry in entries)
-    strays, total = notes.counts[_MOSTLY_OUTSIDE], sum(len(entry.marks) for entry in entries)
-    if strays > max(2, _MOST_STRAYS * total):
-        raise FindlingError(
-            f"{strays} of {total} boxes lie mostly outside their picture, the first on "
-            f"{notes.examples[_MOSTLY_OUTSIDE]}. Use the pictures that were labelled, at that size."
-        )
-    used = sorted({name for sample in samples for name in sample.labels.tolist()})
-    classes = tuple(dict.fromkeys([*map(tidy_name, declared), *used]))
-    spellings: dict[str, str] = {}
-    for name in used:
-        if (other := spellings.setdefault(name.casefold(), name)) != name:
-            notes.add("Classes kept apart though only their case differs", f"{other}, {name}")
-    return Dataset(samples, classes)
+    placed = list(_placed(entries, notes))
+    entries, placements = [entry for entry, _ in placed], [placement for _, placement in placed]
+    marks = [mark for entry in entries for mark in entry.marks]
+    owners = np.repeat(np.arange(len(entries)), [len(entry.marks) for entry in entries])
+    corners, spellings, *flags, masks, _ = zip(*marks, strict=True) if marks else [()] * 6
+    difficult, crowd = (np.array(column, np.bool_) for column in flags)
+    stated = np.fromiter(chain.from_iterable(corners), np.float64).reshape(-1, 4)
+    names, codes = _class_codes(spellings, entries, owners)
 
-
-def tidy_name(name: str) -> str:
-    return unicodedata.normalize("NFC", " ".join(name.split()))
-
-
-def _check_units(entries: Sequence[Entry]) -> None:
-    boxed = [entry for entry in entries if entry.marks and not entry.fractions]
-    if boxed and all(max(mark.box) <= 2 for entry in boxed for mark in entry.marks):
-        raise FindlingError(
-            f"{boxed[0].origin}: every box lies within 2 pixels of the corner, so the numbers "
-            "look like fractions. Multiply them by the picture's width and height."
-        )
-
-
-def _sample(entry: Entry, notes: Notes) -> Sample:
-    header = read_header(entry.picture)
-    where = f"{entry.picture.name} in {entry.origin}"
-    labels = np.array([tidy_name(mark.label) for mark in entry.marks], np.str_)
-    difficult = np.array([mark.difficult for mark in entry.marks], np.bool_)
-    crowd = np.array([mark.crowd for mark in entry.marks], np.bool_)
-    stated = np.array([mark.box for mark in entry.marks], np.float64).reshape(-1, 4)
-
-    def count(kind: str, which: Flags) -> None:
-        notes.add(kind, where, int(np.count_nonzero(which)))
-
-    ordered = np.sort(stated.reshape(-1, 2, 2), axis=1).reshape(-1, 4)
-    count("Boxes whose corners were put in order", (ordered != stated).any(axis=1))
-    whole = _on_upright_picture(ordered, entry, header, notes) if len(stated) else stated
-    boxes = np.asarray(clip(whole, header.width, header.height), np.float64)
-    keep = areas(boxes) > 0
-    count(_MOSTLY_OUTSIDE, areas(boxes) < areas(whole) / 2)
-    count("Boxes clipped to their picture", keep & (abs(boxes - whole) > _SLACK).any(axis=1))
-    count("Boxes left out because they cover none of their picture", ~keep)
-    repeated = _repeats(zip(map(tuple, ordered.tolist()), labels.tolist(), crowd, strict=True))
-    count("Repeated boxes left out", keep & repeated)
+    tally = _Tally(entries, owners, notes)
+    _check_units(stated, tally)
+    boxes, keep = _repaired(stated, placements, tally)
+    repeated = _repeats(np.column_stack([owners, 2 * codes + crowd, boxes]))
+    tally.count("Repeated boxes left out", keep & repeated)
     keep &= ~repeated
-    columns = boxes[keep], labels[keep], difficult[keep], crowd[keep]
-    return Sample(entry.picture, header.width, header.height, *columns, entry.split)
 
-
-def _repeats(items: Iterable[object]) -> Flags:
-    first: dict[object, int] = {}
-    return np.array([first.setdefault(item, at) != at for at, item in enumerate(items)], np.bool_)
-
-
-def _on_upright_picture(boxes: Doubles, entry: Entry, header: Header, notes: Notes) -> Doubles:
-    """Boxes refer to the upright picture, unless their stated size shows otherwise."""
-    upright = header.width, header.height
-    if entry.fractions:
-        return boxes * np.array(upright * 2, np.float64)
-    if entry.size is None or entry.size == upright:
-        return boxes
-    for turned in (False, True):
-        size = header.orientation.turn_size(*upright) if turned else upright
-        if not _same_shape(entry.size, size):
-            continue
-        if entry.size != size:
-            notes.add("Pictures whose boxes were rescaled from the stated size", entry.picture)
-            boxes = boxes * np.tile(np.divide(size, entry.size), 2)
-        if turned:
-            notes.add("Pictures whose boxes were turned upright with them", entry.picture)
-            boxes = header.orientation.turn_boxes(boxes, *upright)
-        return boxes
-    raise FindlingError(
-        f"{entry.origin} says that {entry.picture} is {entry.size[0]:g} x {entry.size[1]:g}, but "
-        f"it is {header.width} x {header.height}. Use the picture that was labelled or, if the "
-        "boxes fit this one, correct the stated size."
+    boxes, labels, difficult, crowd = boxes[keep], names[codes[keep]], difficult[keep], crowd[keep]
+    masks = tuple(compress(masks, keep.tolist())) if any(masks) else ()
+    starts = np.searchsorted(owners[keep], np.arange(len(entries) + 1)).tolist()
+    samples = []
+    for (entry, placement), (start, end) in zip(placed, pairwise(starts), strict=True):
+        columns = boxes[start:end], labels[start:end], difficult[start:end], crowd[start:end]
+        own = _placed_masks(masks[start:end], placement) if masks else ()
+        size = placement.width, placement.height
+        samples.append(Sample(entry.picture, *size, *columns, entry.split, own))
+    used = sorted(names[np.unique(codes[keep])].tolist())
+    _note_cases(used, notes)
+    return Dataset(
+        tuple(samples), tuple(dict.fromkeys([*filter(None, map(tidy_name, declared)), *used]))
     )
 
 
-def _same_shape(first: tuple[float, float], second: tuple[float, float]) -> bool:
-    """Whether one size is the other rescaled, give or take a pixel of the smaller."""
-    return abs(first[0] * second[1] - first[1] * second[0]) <= max(*first, *second)
+def tidy_name(name: str) -> str:
+    return unicodedata.normalize("NFC", _GAPS.sub(" ", name).strip())
+
+
+class _Tally:
+    """Says which picture and label file each box is from."""
+
+    def __init__(self, entries: Sequence[Entry], owners: Ints, notes: Notes) -> None:
+        self.entries, self.owners, self.notes = entries, owners, notes
+
+    def count(self, kind: str, which: Flags) -> None:
+        for owner, count in zip(*np.unique(self.owners[which], return_counts=True), strict=True):
+            entry = self.entries[owner]
+            self.notes.add(kind, f"{entry.picture.name} in {entry.origin}", int(count))
+
+
+def _placed(entries: Iterable[Entry], notes: Notes) -> Iterator[tuple[Entry, Placement]]:
+    for entry in entries:
+        try:
+            yield entry, place(entry, notes)
+        except FindlingError as fault:
+            notes.refuse(fault)
+
+
+def _class_codes(
+    spellings: Sequence[str], entries: Sequence[Entry], owners: Ints
+) -> tuple[Names, Ints]:
+    """The names of the classes, and each box's place among them."""
+    names: dict[str, int] = {}
+    code_of = {}
+    for spelling in dict.fromkeys(spellings):
+        if not 0 < len(name := tidy_name(spelling)) <= MAX_NAME_LENGTH:
+            raise FindlingError(
+                f"{entries[owners[spellings.index(spelling)]].origin} has a class named "
+                f"{spelling!r:.40}. Give it a name of 1 to {MAX_NAME_LENGTH} characters."
+            )
+        code_of[spelling] = names.setdefault(name, len(names))
+    return np.array(list(names), np.str_), np.fromiter(map(code_of.get, spellings), np.intp)
+
+
+def _check_units(stated: Doubles, tally: _Tally) -> None:
+    in_pixels = ~np.array([entry.fractions for entry in tally.entries], np.bool_)[tally.owners]
+    if in_pixels.any() and (stated[in_pixels] <= 2).all():
+        origin = tally.entries[tally.owners[in_pixels.argmax()]].origin
+        tally.notes.refuse(
+            FindlingError(
+                f"{origin}: every box lies within 2 pixels of the corner, so the numbers "
+                "look like fractions. Multiply them by the picture's width and height."
+            )
+        )
+    else:
+        tiny = in_pixels & (abs(stated) <= 1).all(axis=1) & (areas(stated) > 0)
+        tally.count("Boxes within the first pixel, whose numbers may be fractions", tiny)
+
+
+def _repaired(
+    stated: Doubles, placements: Sequence[Placement], tally: _Tally
+) -> tuple[Doubles, Flags]:
+    """The boxes on their upright pictures, and which of them are worth keeping."""
+    first, second = stated[:, :2], stated[:, 2:]
+    backwards = np.logical_or(*(first > second).T)
+    tally.count("Boxes whose corners were put in order", backwards)
+    whole = _moved(
+        np.hstack([np.minimum(first, second), np.maximum(first, second)]), placements, tally.owners
+    )
+    limits = np.array([placement[:2] * 2 for placement in placements]).reshape(-1, 4)
+    boxes = np.clip(whole, 0, limits[tally.owners])
+    keep = areas(boxes) > 0
+    tally.count(_MOSTLY_OUTSIDE, strays := areas(boxes) < areas(whole) / 2)
+    tally.count("Boxes clipped to their picture", keep & (abs(boxes - whole) > _SLACK).any(axis=1))
+    tally.count("Boxes left out because they cover none of their picture", ~keep)
+    if strays.sum() > max(2, _MOST_STRAYS * len(boxes)):
+        tally.notes.refuse(
+            FindlingError(
+                f"{strays.sum()} of {len(boxes)} boxes lie mostly outside their picture, the "
+                f"first on {tally.notes.first(_MOSTLY_OUTSIDE)}. Use the pictures that were "
+                "labelled, at that size."
+            )
+        )
+    return boxes, keep
+
+
+def _moved(boxes: Doubles, placements: Sequence[Placement], owners: Ints) -> Doubles:
+    scales = np.array([placement.scale * 2 for placement in placements]).reshape(-1, 4)
+    moved: Doubles = boxes * scales[owners]
+    for owner, placement in enumerate(placements):
+        if any(placement.orientation):
+            own = slice(*np.searchsorted(owners, [owner, owner + 1]))
+            moved[own] = placement.move(boxes[own])
+    return moved
+
+
+def _repeats(rows: Doubles) -> Flags:
+    """The rows that equal an earlier one."""
+    whole_rows = np.ascontiguousarray(rows).view(f"V{rows.itemsize * rows.shape[1]}")
+    repeated = np.ones(len(rows), np.bool_)
+    repeated[np.unique(whole_rows.ravel(), return_index=True)[1]] = False
+    return repeated
+
+
+def _placed_masks(masks: tuple[Mask | None, ...], placement: Placement) -> tuple[Mask | None, ...]:
+    if not any(masks):
+        return ()
+    if placement == Placement(placement.width, placement.height):
+        return masks
+    return tuple(mask and mask.placed(placement) for mask in masks)
+
+
+def _note_cases(names: Iterable[str], notes: Notes) -> None:
+    spellings: dict[str, str] = {}
+    for name in names:
+        if (other := spellings.setdefault(name.casefold(), name)) != name:
+            notes.add("Classes kept apart though only their case differs", f"{other}, {name}")

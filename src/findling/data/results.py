@@ -1,7 +1,8 @@
 """What the writers of every format take, and what they share."""
 
+import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple, TextIO
@@ -9,6 +10,7 @@ from typing import Any, NamedTuple, TextIO
 from findling.core.arrays import Floats
 from findling.core.detections import Detections
 from findling.core.outputs import replacing
+from findling.data.labels import Mark
 from findling.media.sources import Source
 
 
@@ -20,6 +22,38 @@ class Result(NamedTuple):
     width: int
     height: int
     found: Detections
+
+
+class Page(NamedTuple):
+    """The labels of one picture, on their way to a file."""
+
+    source: Source
+    width: int
+    height: int
+    marks: list[Mark]
+    split: str | None = None
+    predicted: bool = False
+
+    @staticmethod
+    def of(result: Result) -> "Page":
+        found = result.found
+        rows = zip(
+            shortest(found.boxes), found.labels.tolist(), shortest(found.scores), strict=True
+        )
+        marks = [Mark(tuple(box), label, score=score) for box, label, score in rows]
+        return Page(result.source, result.width, result.height, marks, predicted=True)
+
+    def seen_from(self, label_file: Path | None) -> str:
+        """The picture's path from the folder of a label file, or from here."""
+        picture = self.source.path.parent.resolve() / self.source.path.name
+        folder = (label_file.parent if label_file else Path()).resolve()
+        same_drive = picture.anchor == folder.anchor
+        return (Path(os.path.relpath(picture, folder)) if same_drive else picture).as_posix()
+
+
+def tidy(value: float) -> float:
+    """Without the noise that sums of decimals leave in the last digits."""
+    return round(value, 6)
 
 
 @contextmanager
@@ -38,3 +72,18 @@ def text_output(path: Path | None) -> Iterator[TextIO]:
 def shortest(values: Floats) -> list[Any]:
     """Nested lists of numbers that print with just the digits that give the same float32 back."""
     return list(values.astype(str).astype(float).tolist())
+
+
+class Arrangement(NamedTuple):
+    """How a format with a file for each picture lays out a whole data set.
+
+    Attributes:
+        labels, pictures: their folders.
+        split_folders: whether each split has a folder within those.
+        describe: gives the text of the files that go with the labels, by name.
+    """
+
+    labels: str
+    pictures: str
+    split_folders: bool
+    describe: Callable[[Sequence[Page], Sequence[str]], dict[str, str]]

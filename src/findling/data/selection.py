@@ -9,7 +9,8 @@ from pathlib import Path
 
 from findling.core.errors import FindlingError
 from findling.data.dataset import Dataset, Sample
-from findling.data.labels import Entry, Notes
+from findling.data.labels import Entry
+from findling.data.notes import Notes
 from findling.data.repair import build_dataset
 from findling.media.sources import absolute, expand_sources
 

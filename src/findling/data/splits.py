@@ -5,9 +5,10 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import lru_cache
-from pathlib import Path, PureWindowsPath
+from pathlib import Path
 
-from findling.data.labels import Entry, Notes
+from findling.data.labels import Entry
+from findling.data.notes import Notes
 from findling.data.text import read_text
 from findling.media.sources import PICTURE_SUFFIXES
 
@@ -35,6 +36,11 @@ def _split_in(name: str) -> str | None:
     return splits.pop() if len(splits) == 1 else None
 
 
+def without_split(name: str) -> str:
+    """What `boxes_train.csv` and `boxes_val.csv` have in common."""
+    return _WORD.sub(lambda word: "" if word[0].lower() in _SPELLINGS else word[0], name)
+
+
 def splits_meant(request: str) -> set[str]:
     """The splits that a user asks for by a name."""
     name = request.strip().lower()
@@ -52,13 +58,20 @@ def listed(path: Path) -> list[str]:
 
 def bare_name(name: str) -> str:
     """A picture's name with no folders, in either system's spelling, and no extension."""
-    last = PureWindowsPath(name).name
-    stem, dot, suffix = last.rpartition(".")
-    return stem if f"{dot}{suffix.lower()}" in PICTURE_SUFFIXES else last
+    last = name.replace("\\", "/").rpartition("/")[2]
+    return last.removesuffix(picture_suffix(last))
+
+
+def picture_suffix(name: str) -> str:
+    """The extension if it is a picture's, or else nothing."""
+    suffix = name[name.rfind(".") :]
+    return suffix if suffix.lower() in PICTURE_SUFFIXES else ""
 
 
 def assign(entries: Sequence[Entry], lists: Sequence[Path], notes: Notes) -> list[Entry]:
     """Give the entries that have no split yet that of each list which names their label file."""
+    if not lists:
+        return list(entries)
     members = _members(lists, {entry.origin.stem for entry in entries})
     assigned = []
     for entry in entries:

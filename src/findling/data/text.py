@@ -1,19 +1,32 @@
 """Text files, and the numbers and flags in them, as people and their tools write them."""
 
 import math
+import os
+import re
+from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from findling.core.errors import FindlingError
 
 MAX_FILE_BYTES = 2**31
+OPENING_BYTES = 2**16
 _LARGEST_NUMBER = 1e12
+_LARGEST_FRACTION = 1.5
+_FLAGS = {
+    **dict.fromkeys(("0", "0.0", "false", "no", "none", "unspecified", ""), False),
+    **dict.fromkeys(("1", "1.0", "true", "yes"), True),
+}
+_PUNCTUATION = re.compile(r'[#;",|]')
 
 
-def read_bytes(path: Path, most: int = -1) -> bytes:
+def read_bytes(path: Path, most: int = -1, limit: int = MAX_FILE_BYTES) -> bytes:
     try:
-        if most < 0 and path.stat().st_size > MAX_FILE_BYTES:
-            raise FindlingError(f"{path} is over the limit of 2 GiB for a label file. Split it.")
-        with path.open("rb") as file:
+        with open(path, "rb", buffering=0) as file:  # noqa: PTH123 (quicker, over many files)
+            if most < 0 and os.fstat(file.fileno()).st_size > limit:
+                raise FindlingError(
+                    f"{path} is over the limit of {limit >> 20:,} MiB for such a file. Split it."
+                )
             return file.read(most)
     except OSError as error:
         raise FindlingError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
@@ -21,20 +34,36 @@ def read_bytes(path: Path, most: int = -1) -> bytes:
 
 def read_text(path: Path) -> str:
     try:
-        return read_bytes(path).decode("utf-8-sig")
+        return read_bytes(path).decode().removeprefix("\ufeff")
     except UnicodeDecodeError as error:
         raise FindlingError(f"{path} is not UTF-8 text. Save it again as UTF-8.") from error
 
 
 def opening(path: Path) -> bytes:
     """Enough of a file to recognise its format by, whatever its encoding and line ends."""
-    return read_bytes(path, 2**16).replace(b"\0", b"").replace(b"\r", b"\n")
+    start = read_bytes(path, OPENING_BYTES).lstrip(b"\xef\xbb\xbf\xff\xfe")
+    return start.replace(b"\0", b"").replace(b"\r", b"\n")
 
 
-def number(value: object) -> float:
+def read_rows(path: Path) -> list[tuple[int, list[str]]]:
+    """The fields of each line that is neither blank nor a `#` comment, after the line's number."""
+    text = read_text(path)
+    split = _fields if _PUNCTUATION.search(text) else str.split
+    return [row for row in enumerate(map(split, text.splitlines()), 1) if row[1]]
+
+
+def _fields(line: str) -> list[str]:
+    """Commas part the fields only where nothing else does. Otherwise they are decimal commas."""
+    fields = re.sub(r'[;"|]', " ", line.partition("#")[0]).split()
+    if len(fields) < 5:
+        fields = " ".join(fields).replace(",", " ").split()
+    return [trimmed for field in fields if (trimmed := field.rstrip(","))]
+
+
+def number(value: Any) -> float:
     """A finite number, or the text of one with a decimal point or comma."""
     try:
-        parsed = float(value.replace(",", ".") if isinstance(value, str) else value)  # type: ignore[arg-type]
+        parsed = float(value.replace(",", ".") if isinstance(value, str) else value)
     except (TypeError, ValueError, OverflowError):
         parsed = math.nan
     if math.isnan(parsed):
@@ -44,10 +73,27 @@ def number(value: object) -> float:
     return parsed
 
 
+def numbers(values: Sequence[Any]) -> list[float]:
+    """`number` for each, and several times as fast where all are plain."""
+    try:
+        if math.hypot(*(parsed := [*map(float, values)])) <= _LARGEST_NUMBER:
+            return parsed
+    except (TypeError, ValueError, OverflowError):
+        pass
+    return [*map(number, values)]
+
+
+def fractions(values: Sequence[Any]) -> list[float]:
+    """Shares of a picture, which may overshoot it somewhat."""
+    parsed = numbers(values)
+    if max(parsed) > _LARGEST_FRACTION or min(parsed) < -_LARGEST_FRACTION:
+        raise ValueError(
+            f"{max(parsed, key=abs):g} is not a fraction, as this format's numbers must be"
+        )
+    return parsed
+
+
 def flag(value: object) -> bool:
-    word = str(value).strip().lower()
-    if word in ("0", "0.0", "false", "no", "none", "unspecified", ""):
-        return False
-    if word in ("1", "1.0", "true", "yes"):
-        return True
-    raise ValueError(f"{value!r:.40} is neither 0 nor 1")
+    if (answer := _FLAGS.get(str(value).strip().lower())) is None:
+        raise ValueError(f"{value!r:.40} is neither 0 nor 1")
+    return answer

@@ -17,7 +17,7 @@ _ID = ("id", "track_id", "object_id")
 _SCORE = ("score", "conf", "confidence")
 _CORNERS = ("x1", "y1", "x2", "y2")
 # MOT16 and MOT17: a rider, a person who never moves, a lookalike, a reflection.
-_DISTRACTOR_CLASSES = (2, 7, 8, 12)
+DISTRACTOR_CLASSES = (2, 7, 8, 12)
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,7 +50,7 @@ def table_truth(table: Table) -> TrueTracks:
     if "x2" not in table.header:
         tracks.lost = tracks.scores == 0
         if table.width == 9:
-            distractors = tracks.lost & np.isin(table.numbers(7), _DISTRACTOR_CLASSES)
+            distractors = tracks.lost & np.isin(table.numbers(7), DISTRACTOR_CLASSES)
     return TrueTracks(tracks, distractors)
 
 

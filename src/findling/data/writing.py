@@ -7,16 +7,32 @@ from pathlib import Path
 from types import ModuleType
 
 from findling.core.errors import FindlingError, unknown_name
-from findling.data.results import Result
+from findling.data import spreadsheet
+from findling.data.notes import Notes
+from findling.data.results import Page, Result
 from findling.media.sources import Source
 
-_MODULES = {"coco": "coco", "voc": "voc", "yolo": "yolo", "csv": "spreadsheet"}
-_ONE_FILE_FORMATS = {".json": "coco", ".csv": "csv"}
+# The extension of each format's one file, or None where it has a file for each picture.
+FORMATS = {
+    "coco": ".json",
+    "voc": None,
+    "yolo": None,
+    "labelme": None,
+    "cvat": ".xml",
+    "labelstudio": ".json",
+    "dlib": ".xml",
+    "csv": ".csv",
+}
+_IMPLIED = {".json": "coco", ".csv": "csv"}
 
 
 @dataclass(frozen=True)
 class LabelOutput:
-    """A file, a folder with a file for each picture, or standard output where `path` is None."""
+    """A file, a folder with a file for each picture, or standard output where `path` is None.
+
+    A format's module has `write(pages, classes, path, notes)`. One that writes a folder also has
+    `targets(sources, folder)`, and `ARRANGEMENT` for a whole data set.
+    """
 
     path: Path | None
     format: str
@@ -24,37 +40,48 @@ class LabelOutput:
     @staticmethod
     def choose(path: Path | None, name: str | None) -> "LabelOutput":
         """In the format named, or else in the one that the extension implies."""
-        implied = _ONE_FILE_FORMATS.get(path.suffix.lower()) if path else "csv"
-        chosen = name.lower() if name else implied
+        suffix = path.suffix.lower() if path else ".csv"
+        chosen = name.lower() if name else _IMPLIED.get(suffix)
         if chosen is None:
             raise FindlingError(
                 f"{path} does not say which format to write. End it in "
-                f"{' or '.join(_ONE_FILE_FORMATS)}, or add --to with one of: {', '.join(_MODULES)}."
+                f"{' or '.join(_IMPLIED)}, or add --to with one of: {', '.join(FORMATS)}."
             )
-        if chosen not in _MODULES:
-            raise unknown_name("format", chosen, _MODULES)
+        if chosen not in FORMATS:
+            raise unknown_name("format", chosen, FORMATS)
         output = LabelOutput(path, chosen)
-        if output.is_folder and (
-            path is None or path.suffix.lower() in (".xml", ".txt") or implied
-        ):
-            raise FindlingError(f"{chosen} has a file for each picture. Name a folder with -o.")
-        if path and implied and implied != chosen:
-            raise FindlingError(f"{path} is named as {implied}, but --to is {chosen}. Change one.")
+        if output.is_folder and suffix in (*FORMATS.values(), ".txt"):
+            raise FindlingError(f"{chosen} has a file for each picture. Name a folder to write.")
+        if path and suffix in FORMATS.values() and suffix != FORMATS[chosen]:
+            raise FindlingError(
+                f"{path} ends in {suffix}, but {chosen} files end in {FORMATS[chosen]}. Change one."
+            )
         return output
 
     @property
     def is_folder(self) -> bool:
-        return self.format not in _ONE_FILE_FORMATS.values()
+        return FORMATS[self.format] is None
+
+    @property
+    def module(self) -> ModuleType:
+        name = "columns" if self.format == "csv" else self.format
+        return import_module(f"findling.data.formats.{name}")
 
     def targets(self, sources: Iterable[Source]) -> list[Path]:
         """Every file that `write` will make."""
         if self.is_folder:
-            return list(self._module.targets(sources, self.path))
+            return list(self.module.targets(sources, self.path))
         return [self.path] if self.path else []
 
     def write(self, results: Iterable[Result], classes: Sequence[str]) -> None:
-        self._module.write(results, classes, self.path)
+        """What a model found, with its scores."""
+        if self.format == "csv":
+            spreadsheet.write(results, classes, self.path)
+        else:
+            self.write_pages(map(Page.of, results), classes)
 
-    @property
-    def _module(self) -> ModuleType:
-        return import_module(f"findling.data.{_MODULES[self.format]}")
+    def write_pages(self, pages: Iterable[Page], classes: Sequence[str]) -> None:
+        """Whatever the format cannot hold is counted and logged."""
+        notes = Notes()
+        self.module.write(pages, classes, self.path, notes)
+        notes.report()

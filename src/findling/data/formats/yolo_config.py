@@ -3,21 +3,29 @@
 import os
 import re
 from collections.abc import Iterator, Sequence
+from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import yaml
 
 from findling.core.errors import FindlingError
-from findling.data import labels as stated
-from findling.data.layout import MISSING, UNLABELLED, Layout
+from findling.data.documents import parsing
+from findling.data.layout import Layout
+from findling.data.notes import MALFORMED, MISSING, UNLABELLED, malformed
 from findling.data.splits import listed, split_named
 from findling.data.text import opening, read_bytes, read_text
 from findling.media.sources import absolute, is_picture, walk
 
-_YAML_SUFFIXES = (".yaml", ".yml")
-_NAMES_KEY = re.compile(rb"""^\W*names["']?\s*:""", re.MULTILINE | re.IGNORECASE)
-_NAMES_FILES = ("classes.txt", "labels.txt", "_darknet.labels")
+MAX_YAML_BYTES = 2**20
+
+Pair = tuple[Path, Path, str | None]
+"""A picture, its label file and its split."""
+
+_NAMES_KEY = re.compile(rb"""^[^\w\n]*names["']?\s*:""", re.MULTILINE | re.IGNORECASE)
+_NAMING_FILE = re.compile(
+    r"classes\.txt|labels\.txt|_darknet\.labels|[^.].*\.(names|ya?ml)", re.IGNORECASE
+)
 _SPLIT_KEYS = ("train", "val", "valid", "validation", "test")
 
 
@@ -36,19 +44,18 @@ class Config(NamedTuple):
     has_keypoints: bool
 
 
-def configs(layout: Layout) -> list[Config]:
-    files = layout.candidates(*_YAML_SUFFIXES)
-    return [_read_config(file) for file in files if file == layout.path or _is_config(file)]
+def is_config(path: Path, start: bytes) -> bool:
+    return _is_yaml(path) and bool(_NAMES_KEY.search(start))
 
 
-def _is_config(path: Path) -> bool:
-    return path.suffix.lower() in _YAML_SUFFIXES and bool(_NAMES_KEY.search(opening(path)))
+def _is_yaml(path: Path) -> bool:
+    return path.name.lower().endswith((".yaml", ".yml"))
 
 
-def _read_config(path: Path) -> Config:
-    with stated.parsing(path, "YAML", yaml.YAMLError):
+def read_config(path: Path) -> Config:
+    with parsing(path, "YAML", yaml.YAMLError):
         # Every value stays text: a class named `no` or `010` keeps its name, and tags do nothing.
-        document = yaml.load(read_bytes(path), yaml.BaseLoader)
+        document = yaml.load(read_bytes(path, limit=MAX_YAML_BYTES), yaml.BaseLoader)
     place = "names"
     try:
         fields = {key.lower(): value for key, value in document.items()}
@@ -60,8 +67,8 @@ def _read_config(path: Path) -> Config:
             splits += [(split_named(place), at) for at in places if at not in ("", "null", "~")]
         place = "path"
         return Config(path, names, fields.get(place, "").strip(), splits, "kpt_shape" in fields)
-    except stated.MALFORMED as error:
-        raise stated.malformed(path, f"`{place}:`", error) from error
+    except MALFORMED as error:
+        raise malformed(path, f"`{place}:`", error) from error
 
 
 def _names(value: Any, path: Path) -> dict[int, str]:
@@ -80,7 +87,7 @@ def describes_folder(path: Path) -> bool:
 
 
 def _is_names_file(path: Path) -> bool:
-    return path.name.lower() in _NAMES_FILES or path.suffix.lower() == ".names"
+    return bool(_NAMING_FILE.fullmatch(path.name)) and not _is_yaml(path)
 
 
 def names_file(start: Path, layout: Layout) -> Path | None:
@@ -90,10 +97,9 @@ def names_file(start: Path, layout: Layout) -> Path | None:
     # Exporters keep the names one folder above a split's own.
     highest = layout.top.parent if split_named(layout.top.name) else layout.top
     for folder in (start, *start.parents):
-        found = [
-            file for file in sorted(folder.iterdir()) if _is_names_file(file) or _is_config(file)
-        ]
-        found = [file for file in found if not file.name.startswith(".")]
+        listing = sorted(filter(_NAMING_FILE.fullmatch, os.listdir(folder)))  # noqa: PTH208
+        files = (folder / name for name in listing)
+        found = [file for file in files if _is_names_file(file) or is_config(file, opening(file))]
         if len({frozenset(read_names(file).items()) for file in found}) > 1:
             raise FindlingError(
                 f"{' and '.join(map(str, found))} list different classes. Name the one to use."
@@ -104,8 +110,7 @@ def names_file(start: Path, layout: Layout) -> Path | None:
 
 
 def read_names(path: Path) -> dict[int, str]:
-    is_yaml = path.suffix.lower() in _YAML_SUFFIXES
-    return _read_config(path).names if is_yaml else _listed_names(path)
+    return read_config(path).names if _is_yaml(path) else _listed_names(path)
 
 
 def _listed_names(path: Path) -> dict[int, str]:
@@ -113,16 +118,19 @@ def _listed_names(path: Path) -> dict[int, str]:
     return dict(enumerate(map(str.strip, read_text(path).strip().splitlines())))
 
 
-def labelled_pictures(config: Config, layout: Layout) -> Iterator[tuple[Path, Path, str | None]]:
-    """(picture, label file, split) for each picture of the splits that has a label file."""
+def labelled_pictures(config: Config, layout: Layout) -> Iterator[Pair]:
+    """Each picture of the splits that has a label file."""
+    label_folders = cache(_label_folders)
     bases = [config.path.parent / config.base.replace("\\", "/"), config.path.parent]
     for split, name in config.splits:
         if not (place := _find(name, bases)):
             layout.notes.add(MISSING, f"everything at {name} in {config.path}")
             continue
         for picture in _pictures_at(place, bases, layout):
-            if label_file := next(filter(Path.is_file, _label_files(picture)), None):
-                yield picture, label_file, split
+            folder, name = os.path.split(picture)
+            files = (f"{at}{os.sep}{name.rpartition('.')[0]}.txt" for at in label_folders(folder))
+            if label_file := next(filter(os.path.isfile, files), None):
+                yield picture, Path(label_file), split
             else:
                 layout.notes.add(UNLABELLED, picture)
 
@@ -150,13 +158,11 @@ def _find(name: str, bases: Sequence[Path]) -> Path | None:
     return None
 
 
-def _label_files(picture: Path) -> Iterator[Path]:
-    """Where a picture's labels may be: with `labels` for the last `images`, or beside it."""
-    beside = picture.with_suffix(".txt")
-    parts = beside.parts
-    for at in reversed(range(len(parts) - 1)):
+def _label_folders(pictures: str) -> list[Path]:
+    """Where labels may be: with `labels` for the last `images`, or beside their pictures."""
+    parts, folders = Path(pictures).parts, []
+    for at in reversed(range(len(parts))):
         if parts[at].lower() in ("images", "jpegimages"):
-            yield from (Path(*parts[:at], name, *parts[at + 1 :]) for name in ("labels", "Labels"))
+            folders = [Path(*parts[:at], name, *parts[at + 1 :]) for name in ("labels", "Labels")]
             break
-    yield beside
-    yield beside.parent / "labels" / beside.name
+    return [*folders, Path(pictures), Path(pictures, "labels")]

@@ -1,0 +1,48 @@
+"""`findling convert`."""
+
+import logging
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from findling.cli.options import Images, Overwrite, Split
+
+log = logging.getLogger(__name__)
+
+
+def convert(
+    data: Path,
+    out: Path,
+    /,
+    *,
+    to: str | None = None,
+    copy_pictures: Annotated[bool, Parameter(show_default=False)] = False,
+    split: Split = None,
+    images: Images = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Write labels in another format. The input is never changed.
+
+    Args:
+        data: A label file, or a folder of labels and pictures.
+        out: A folder for voc, yolo and labelme; a file for the others.
+        to: coco, voc, yolo, labelme, cvat, labelstudio, dlib or csv. Default: by the extension.
+        copy_pictures: Copy the pictures too, to where that format expects them.
+    """
+    from findling.data.notes import Notes
+    from findling.data.reading import read_labels
+    from findling.data.writing import LabelOutput
+    from findling.workflow.conversion import write_dataset
+
+    to, notes = LabelOutput.choose(out, to).format, Notes()
+    reading = read_labels(data, split, images, notes)
+    notes.report()
+    dataset = reading.dataset
+    write_dataset(
+        dataset, out, to, reading.inputs(), copy_pictures=copy_pictures, overwrite=overwrite
+    )
+    boxes = sum(len(sample.boxes) for sample in dataset)
+    log.info("Wrote %s. Pictures: %d. Boxes: %d.", out, len(dataset), boxes)
+    if not copy_pictures and to in ("coco", "voc", "yolo", "cvat"):
+        log.info("It does not say where the pictures are: read it with --images.")

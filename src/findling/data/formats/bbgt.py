@@ -1,0 +1,63 @@
+"""bbGt, as in Caltech Pedestrians: a text file for each picture, with pixels counted from 1.
+
+A row is: class, left, top, width, height, occluded, four for the visible part, ignore, angle.
+"""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from findling.core.errors import FindlingError
+from findling.data import shapes
+from findling.data.entries import Stated, one_set_of_all, paired_entries
+from findling.data.labels import Labels, LabelSet, Mark
+from findling.data.layout import Layout
+from findling.data.text import numbers, read_rows
+
+NAME = "bbGt"
+SUFFIXES = (".txt",)
+
+_HEADING = re.compile(rb'^[ \t"]*%\W*bbGt\W+version', re.MULTILINE)
+_CALTECH_DOUBTS = ("person?", "person-fa", "ignore")
+
+
+def recognises(path: Path, start: bytes) -> bool:
+    return bool(_HEADING.search(start, 0, 256))
+
+
+def discover(files: Sequence[Path], layout: Layout) -> list[LabelSet]:
+    return one_set_of_all(_read, files, layout)
+
+
+def _read(files: Sequence[Path], layout: Layout) -> Labels:
+    entries = paired_entries(_parse, files, layout)
+    if any(mark.label == "person" for entry in entries for mark in entry.marks):
+        for entry in entries:
+            entry.marks = [*map(_as_person, entry.marks)]
+    return Labels(entries)
+
+
+def _parse(content: bytes, path: Path, layout: Layout) -> Stated:
+    rows = read_rows(path)
+    heading = next((at for at, (_, row) in enumerate(rows) if row[0].startswith("%")), None)
+    if heading is None:
+        raise FindlingError(f"{path} does not start with `% bbGt version=3`. Correct or remove it.")
+    objects = [(line, row) for line, row in rows[heading:] if not row[0].startswith("%")]
+    return Stated("", layout.notes.parse_numbered(_mark, objects, path))
+
+
+def _mark(fields: Sequence[str]) -> Mark:
+    if not 10 <= len(fields) <= 12:
+        raise ValueError(f"there are {len(fields)} values, where bbGt has a class and 9 to 11 more")
+    left, top, width, height, *rest = [*numbers(fields[1:]), 0, 0]
+    ignored, degrees = rest[5:7]
+    return Mark(
+        shapes.rectangle(left - 1, top - 1, width, height, degrees), fields[0], ignored != 0
+    )
+
+
+def _as_person(mark: Mark) -> Mark:
+    """Caltech's other classes only mark where finding a person is neither right nor wrong."""
+    if mark.label == "people":
+        return mark._replace(label="person", crowd=True)
+    return mark._replace(label="person", difficult=True) if mark.label in _CALTECH_DOUBTS else mark

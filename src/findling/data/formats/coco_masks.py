@@ -1,0 +1,54 @@
+"""COCO's `segmentation`: polygons, or runs that are listed or packed into text."""
+
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from findling.core.arrays import Flags
+from findling.data import shapes
+from findling.data.masks import Bitmap, Corners, Mask, Polygons
+from findling.data.runs import Runs, coco_counts, count_runs
+from findling.data.text import numbers
+
+
+def read(outline: Any, path: Path) -> Mask | None:
+    if isinstance(outline, list):
+        return _polygons(outline) if any(outline) else None
+    height, width = numbers(outline["size"])
+    return Bitmap(partial(_pixels, outline), (0, 0, width, height), path)
+
+
+def _polygons(outline: list[Any]) -> Polygons:
+    rings = outline if isinstance(outline[0], list) else [outline]
+    return shapes.polygons(map(numbers, filter(None, rings)))
+
+
+def _columns(outline: dict[str, Any]) -> Runs:
+    """COCO's runs go down the columns, so these are of the transposed picture."""
+    counts, (height, width) = outline["counts"], map(int, outline["size"])
+    counts = coco_counts(counts) if isinstance(counts, str) else counts
+    return Runs(np.fromiter(counts, np.int64), height, width)
+
+
+def _pixels(outline: dict[str, Any]) -> Flags:
+    return _columns(outline).pixels().T
+
+
+def bounds(outline: Any) -> Corners:
+    if isinstance(outline, list):
+        return _polygons(outline).bounds()
+    y1, x1, y2, x2 = _columns(outline).bounds()
+    return x1, y1, x2, y2
+
+
+def fields(mask: Mask, width: int, height: int, as_runs: bool) -> dict[str, Any]:
+    """An annotation's `segmentation`, and its `area`, which is that of the mask."""
+    pixels = mask.pixels(width, height)
+    outline: object
+    if isinstance(mask, Polygons) and not as_runs:
+        outline = [ring.round(6).ravel().tolist() for ring in mask.rings]
+    else:
+        outline = {"size": [height, width], "counts": count_runs(pixels.T)}
+    return {"segmentation": outline, "area": int(np.count_nonzero(pixels))}

@@ -1,0 +1,178 @@
+"""CVAT's XML: shapes under each `<image>`, or for a video under each `<track>`."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from functools import partial
+from pathlib import Path
+from xml.etree.ElementTree import Element
+
+import numpy as np
+
+from findling.core.errors import FindlingError
+from findling.data import shapes
+from findling.data.documents import (
+    add_child,
+    add_texts,
+    element,
+    parse_xml,
+    root_tag,
+    text_of,
+    xml_text,
+)
+from findling.data.entries import Stated, listed_entries, one_set_each, split_of_file
+from findling.data.frames import frame_entries
+from findling.data.labels import Entry, Labels, LabelSet, Mark, class_name, stated_size
+from findling.data.layout import Layout
+from findling.data.masks import Bitmap, Corners, Mask
+from findling.data.notes import WITHOUT_AREA, Notes, within
+from findling.data.results import Page, text_output, tidy
+from findling.data.runs import Runs, count_runs
+from findling.data.splits import split_named
+from findling.data.text import flag, number, numbers, read_bytes
+
+NAME = "CVAT"
+SUFFIXES = (".xml",)
+
+Grouped = tuple[str | None, Mark]
+
+_EDGES = ("xtl", "ytl", "xbr", "ybr")
+_WITH_AREA = ("box", "polygon", "ellipse", "mask")
+
+
+def recognises(path: Path, start: bytes) -> bool:
+    telling = any(tag in start for tag in (b"<image ", b"<track ", b"<meta>"))
+    return telling and root_tag(start) == b"annotations"
+
+
+def discover(files: Sequence[Path], layout: Layout) -> list[LabelSet]:
+    return one_set_each(_read, files, layout)
+
+
+def _read(path: Path, layout: Layout) -> Labels:
+    root, notes = parse_xml(read_bytes(path), path), layout.notes
+    images = notes.parse_each(partial(_image, path, notes), root.findall("image"), path, "image {}")
+    entries = listed_entries(images, path, layout)
+    if root.find("track") is not None:
+        entries += _video_entries(root, path, layout)
+    labels = root.iterfind("meta/*/labels/label")
+    boxable = (
+        label for label in labels if text_of(label, "type") in ("", "any", "rectangle", *_WITH_AREA)
+    )
+    return Labels(entries, [text_of(label, "name") for label in boxable])
+
+
+def _image(path: Path, notes: Notes, image: Element) -> Stated:
+    name, size = image.attrib["name"], stated_size(image.get("width"), image.get("height"))
+    marks = notes.parse_each(partial(_mark, path, notes, {}), image, path, f"shape {{}} of {name}")
+    return Stated(name, shapes.join_groups(marks), size, split=split_named(image.get("subset", "")))
+
+
+def _video_entries(root: Element, path: Path, layout: Layout) -> list[Entry]:
+    """CVAT writes a track's shape for every frame, so there is nothing to interpolate."""
+    tracks, notes = root.findall("track"), layout.notes
+    if len({track.get("task_id") for track in tracks}) > 1:
+        raise FindlingError(f"{path} has the tracks of several videos. Export each task by itself.")
+    frames: dict[int, list[Grouped]] = defaultdict(list)
+
+    def add(track: Element, shape: Element) -> None:
+        if not flag(shape.get("outside")) and (grouped := _mark(path, notes, track.attrib, shape)):
+            frames[int(shape.attrib["frame"])].append(grouped)
+
+    for at, track in enumerate(tracks):
+        notes.parse_each(
+            partial(add, track), track, path, f"shape {{}} of track {track.get('id', at)}"
+        )
+    with within(path, "<original_size>"):
+        size = stated_size(
+            *(text_of(root, f"meta//original_size/{side}") for side in ("width", "height"))
+        )
+    marks = {frame: shapes.join_groups(grouped) for frame, grouped in frames.items()}
+    split = split_of_file(path, layout) or split_named(tracks[0].get("subset", ""))
+    folder = layout.images or (path.parent if layout.top == layout.root else layout.top)
+    stated = Stated(text_of(root, "meta//source"), [], size, split=split)
+    return frame_entries(marks, stated, path, folder, notes, first=0)
+
+
+def _mark(path: Path, notes: Notes, inherited: dict[str, str], shape: Element) -> Grouped | None:
+    fields = inherited | shape.attrib
+    if shape.tag not in _WITH_AREA:
+        notes.add(
+            WITHOUT_AREA, f"{shape.tag} of {fields.get('label')} in {path}", shape.tag != "tag"
+        )
+        return None
+    attributes = {item.get("name", "").lower(): item.text for item in shape.findall("attribute")}
+    difficult = any(flag(attributes.get(name)) for name in ("difficult", "ignore"))
+    crowd = any(flag(attributes.get(name)) for name in ("crowd", "iscrowd", "is_crowd"))
+    box, mask = _figure(shape.tag, fields, path)
+    group = fields.get("group_id", "").lstrip("0") or None
+    return group, Mark(box, class_name(fields["label"]), difficult, crowd, mask)
+
+
+def _figure(kind: str, fields: dict[str, str], path: Path) -> tuple[Corners, Mask | None]:
+    def values(*names: str) -> list[float]:
+        return numbers([fields[name] for name in names])
+
+    degrees = number(fields.get("rotation") or 0)
+    if kind == "box":
+        x1, y1, x2, y2 = values(*_EDGES)
+        turned = shapes.rectangle(x1, y1, x2 - x1, y2 - y1, degrees)
+        return turned if degrees else (x1, y1, x2, y2), None
+    if kind == "polygon":
+        pairs = (point.split(",") for point in fields["points"].strip("; ").split(";"))
+        return shapes.polygon(numbers([value for x, y in pairs for value in (x, y)]))
+    if kind == "ellipse":
+        x, y, across, down = values("cx", "cy", "rx", "ry")
+        return shapes.ellipse(x, y, across, down, math.radians(degrees))
+    left, top, width, height = values("left", "top", "width", "height")
+    runs = Runs(np.array(numbers(fields["rle"].split(",")), np.int64), int(width), int(height))
+    region = shapes.rectangle(left, top, width, height)
+    return region, Bitmap(runs.pixels, region, path)
+
+
+def write(pages: Iterable[Page], classes: Sequence[str], path: Path | None, notes: Notes) -> None:
+    head = add_texts(Element("annotations"), version="1.1")
+    labels = add_child(add_child(add_child(head, "meta"), "task"), "labels")
+    for name in classes:
+        add_texts(add_child(labels, "label"), name=name)
+    with text_output(path) as file:
+        file.write('<?xml version="1.0" encoding="utf-8"?>\n<annotations>\n')
+        file.writelines(map(xml_text, head))
+        for key, page in enumerate(pages):
+            name, size = page.source.name.as_posix(), {"width": page.width, "height": page.height}
+            image = element("image", id=key, name=name, subset=page.split, **size)
+            for group, mark in enumerate(page.marks, 1):
+                _add_shapes(image, mark, group, page)
+            file.write(xml_text(image))
+        file.write("</annotations>\n")
+
+
+def _add_shapes(image: Element, mark: Mark, group: int, page: Page) -> None:
+    drawn = shapes.Drawn.of(mark, page.width, page.height)
+    attributes = dict.fromkeys(mark.flags(), "true")
+    if mark.score is not None:
+        attributes["score"] = str(mark.score)
+
+    def add(kind: str, **geometry: object) -> None:
+        source, group_id = "auto" if page.predicted else "manual", group if drawn.is_group else None
+        shape = add_child(
+            image,
+            kind,
+            label=mark.label,
+            source=source,
+            occluded=0,
+            **geometry,
+            z_order=0,
+            group_id=group_id,
+        )
+        for name, value in attributes.items():
+            add_child(shape, "attribute", name=name).text = value
+
+    if drawn.box:
+        add("box", **dict(zip(_EDGES, map(tidy, drawn.box), strict=True)))
+    for ring in drawn.rings:
+        add("polygon", points=";".join(f"{x},{y}" for x, y in ring.round(6).tolist()))
+    if drawn.patch:
+        left, top, pixels = drawn.patch
+        runs = ", ".join(map(str, count_runs(pixels)))
+        add("mask", rle=runs, left=left, top=top, width=pixels.shape[1], height=pixels.shape[0])

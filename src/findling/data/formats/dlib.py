@@ -1,0 +1,73 @@
+"""dlib's imglab XML: one file, with boxes as left, top, width and height in whole pixels."""
+
+from collections.abc import Iterable, Sequence
+from functools import partial
+from pathlib import Path
+from xml.etree.ElementTree import Element
+
+from findling.data import shapes
+from findling.data.documents import (
+    add_child,
+    add_texts,
+    element,
+    parse_xml,
+    root_tag,
+    text_of,
+    xml_text,
+)
+from findling.data.entries import Stated, listed_entries, one_set_each
+from findling.data.labels import NAMELESS, Labels, LabelSet, Mark, stated_size
+from findling.data.layout import Layout
+from findling.data.notes import MASKS_LOST, Notes
+from findling.data.results import Page, text_output
+from findling.data.splits import split_named
+from findling.data.text import flag, numbers, read_bytes
+
+NAME = "dlib"
+SUFFIXES = (".xml",)
+
+
+def recognises(path: Path, start: bytes) -> bool:
+    return b"<images" in start and root_tag(start) == b"dataset"
+
+
+def discover(files: Sequence[Path], layout: Layout) -> list[LabelSet]:
+    return one_set_each(_read, files, layout)
+
+
+def _read(path: Path, layout: Layout) -> Labels:
+    # imglab declares ISO-8859-1 whatever it writes, and writes names as the system spells them.
+    images = parse_xml(read_bytes(path), path, encoding="utf-8").findall("images/image")
+    stated = layout.notes.parse_each(partial(_image, path, layout.notes), images, path, "image {}")
+    return Labels(listed_entries(stated, path, layout))
+
+
+def _image(path: Path, notes: Notes, image: Element) -> Stated:
+    name, size = image.attrib["file"], stated_size(image.get("width"), image.get("height"))
+    marks = notes.parse_each(_mark, image.findall("box"), path, f"box {{}} of {name}")
+    return Stated(name, marks, size, split=split_named(image.get("split", "")))
+
+
+def _mark(box: Element) -> Mark:
+    extent = numbers([box.attrib[name] for name in ("left", "top", "width", "height")])
+    difficult, ignored, crowd = (flag(box.get(name)) for name in ("difficult", "ignore", "crowd"))
+    label = text_of(box, "label") or NAMELESS
+    return Mark(shapes.rectangle(*extent), label, difficult or (ignored and not crowd), crowd)
+
+
+def write(pages: Iterable[Page], classes: Sequence[str], path: Path | None, notes: Notes) -> None:
+    """dlib's trainers heed only `ignore`, so crowds and difficult objects get that as well."""
+    with text_output(path) as file:
+        file.write("<?xml version='1.0' encoding='utf-8'?>\n<dataset>\n<images>\n")
+        for page in pages:
+            size = {"width": page.width, "height": page.height}
+            image = element("image", file=page.seen_from(path), **size, split=page.split)
+            for mark in page.marks:
+                notes.add(MASKS_LOST, page.source.path, mark.mask is not None)
+                x1, y1, x2, y2 = shapes.whole_pixels(mark.box, page.width, page.height, least=1)
+                flags = dict.fromkeys([*mark.flags(), "ignore"] if mark.flags() else [], 1)
+                extent = {"top": y1, "left": x1, "width": x2 - x1, "height": y2 - y1}
+                box = add_child(image, "box", **extent, **flags, detection_score=mark.score)
+                add_texts(box, label=mark.label)
+            file.write(xml_text(image))
+        file.write("</images>\n</dataset>\n")

@@ -1,0 +1,142 @@
+"""LabelMe: a JSON file for each picture, with shapes as lists of points."""
+
+import base64
+import io
+import json
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from findling.core.arrays import Flags
+from findling.data import shapes
+from findling.data.documents import has_key, parse_json
+from findling.data.entries import Stated, one_set_of_all, paired_entries
+from findling.data.labels import Labels, LabelSet, Mark, class_name, stated_size
+from findling.data.layout import Layout
+from findling.data.masks import Bitmap, Corners, Mask
+from findling.data.notes import Notes, within
+from findling.data.results import Arrangement, Page, text_output
+from findling.data.text import flag, numbers
+from findling.media.pictures import as_pixels
+from findling.media.sources import Source
+
+NAME = "LabelMe"
+SUFFIXES = (".json",)
+ARRANGEMENT = Arrangement("", "", True, lambda pages, classes: {})
+
+_VERSION = "5.5.0"
+_WITHOUT_AREA = ("point", "points", "line", "linestrip")
+
+
+def recognises(path: Path, start: bytes) -> bool:
+    # A picture embedded in the file may push the other keys out of sight.
+    if has_key(start, "imageData"):
+        return True
+    return has_key(start, "shapes") and has_key(start, "imagePath", "shape_type")
+
+
+def discover(files: Sequence[Path], layout: Layout) -> list[LabelSet]:
+    return one_set_of_all(_read, files, layout)
+
+
+def _read(files: Sequence[Path], layout: Layout) -> Labels:
+    return Labels(paired_entries(_parse, files, layout))
+
+
+def _parse(content: bytes, path: Path, layout: Layout) -> Stated | None:
+    document = parse_json(content, path)
+    if not isinstance(document, dict) or not {"shapes", "imagePath"} & document.keys():
+        layout.notes.add("JSON files passed over because they are not LabelMe's", path)
+        return None
+    with within(path, "at the top"):
+        size = stated_size(document.get("imageWidth"), document.get("imageHeight"))
+        marks = layout.notes.parse_each(partial(_mark, path), document["shapes"], path, "shape {}")
+    return Stated(str(document.get("imagePath") or ""), shapes.join_groups(marks), size)
+
+
+def _mark(path: Path, shape: dict[str, Any]) -> tuple[str | None, Mark]:
+    label, flags = class_name(shape["label"]), shape.get("flags") or {}
+    doubts = flags.get("difficult"), flags.get("ignore"), shape.get("difficult")
+    crowd = flag(flags.get("crowd")) or flag(flags.get("iscrowd"))
+    box, mask = _figure(shape, path)
+    group = None if shape.get("group_id") is None else str(shape["group_id"])
+    return group, Mark(box, label, any(map(flag, doubts)), crowd, mask)
+
+
+def _figure(shape: dict[str, Any], path: Path) -> tuple[Corners, Mask | None]:
+    kind = shape.get("shape_type") or "polygon"
+    if kind in _WITHOUT_AREA:
+        raise ValueError(
+            f"{shape['label']!r:.40} is a {kind}, and an object needs a shape with area"
+        )
+    points = numbers([value for x, y in shape["points"] for value in (x, y)])
+    if kind == "polygon":
+        return shapes.polygon(points)
+    if kind in ("rectangle", "oriented_rectangle", "rotation") and len(points) == 8:
+        return shapes.polygon(points)[0], None
+    if kind not in ("rectangle", "circle", "mask") or len(points) != 4:
+        raise ValueError(f"a {kind!s:.40} of {len(points) // 2} points is no shape of LabelMe's")
+    x1, y1, x2, y2 = points
+    if kind == "circle":
+        radius = math.hypot(x2 - x1, y2 - y1)
+        return shapes.ellipse(x1, y1, radius, radius)
+    if kind == "mask":
+        region = int(x1), int(y1), int(x2) + 1, int(y2) + 1
+        return region, Bitmap(partial(_decode, shape["mask"]), region, path)
+    return (x1, y1, x2, y2), None
+
+
+def _decode(text: str) -> Flags:
+    try:
+        image = Image.open(io.BytesIO(base64.b64decode(text)), formats=["PNG"])
+    except (OSError, Image.DecompressionBombError) as error:
+        raise ValueError("it is not a PNG of a picture's size") from error
+    return np.asarray(as_pixels(image).any(axis=2))
+
+
+def targets(sources: Iterable[Source], folder: Path) -> list[Path]:
+    return [folder / source.name.with_suffix(".json") for source in sources]
+
+
+def write(pages: Iterable[Page], classes: Sequence[str], folder: Path, notes: Notes) -> None:
+    for page in pages:
+        (path,) = targets([page.source], folder)
+        document: dict[str, object] = {
+            "version": _VERSION,
+            "flags": {},
+            "shapes": list(_shapes(page)),
+            "imagePath": page.seen_from(path),
+            "imageData": None,
+            "imageHeight": page.height,
+            "imageWidth": page.width,
+        }
+        with text_output(path) as file:
+            print(json.dumps(document, indent=2), file=file)
+
+
+def _shapes(page: Page) -> Iterator[dict[str, Any]]:
+    for group, mark in enumerate(page.marks):
+        drawn = shapes.Drawn.of(mark, page.width, page.height)
+        shared = {
+            "label": mark.label,
+            "group_id": group if drawn.is_group else None,
+            "description": "" if mark.score is None else f"score {mark.score}",
+            "flags": dict.fromkeys(mark.flags(), True),
+        }
+        if box := drawn.box:
+            yield shared | {"shape_type": "rectangle", "points": [box[:2], box[2:]]}
+        for ring in drawn.rings:
+            yield shared | {"shape_type": "polygon", "points": ring.tolist()}
+        if drawn.patch:
+            x1, y1, x2, y2 = drawn.patch.bounds()
+            Image.fromarray(drawn.patch.pixels.astype(np.uint8)).save(png := io.BytesIO(), "PNG")
+            mask = {
+                "points": [[x1, y1], [x2 - 1, y2 - 1]],
+                "mask": base64.b64encode(png.getvalue()).decode(),
+            }
+            yield shared | {"shape_type": "mask"} | mask

@@ -1,0 +1,61 @@
+"""Open Images: a CSV with a row for each object, whose edges are fractions of the picture."""
+
+import csv
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+
+from findling.data.documents import parsing
+from findling.data.entries import Stated, listed_entries, one_set_each
+from findling.data.labels import Labels, LabelSet, Mark, class_name
+from findling.data.layout import Layout
+from findling.data.named_rows import Row, find_header, read_named_rows
+from findling.data.text import fractions, read_text
+
+NAME = "Open Images"
+SUFFIXES = (".csv",)
+
+_EDGES = ("xmin", "ymin", "xmax", "ymax")
+
+
+def _is_header(names: Sequence[str]) -> bool:
+    return {"imageid", "labelname", *_EDGES} <= {*names}
+
+
+def recognises(path: Path, start: bytes) -> bool:
+    return find_header(start.decode(errors="replace"), _is_header) is not None
+
+
+def discover(files: Sequence[Path], layout: Layout) -> list[LabelSet]:
+    return one_set_each(_read, files, layout)
+
+
+def _read(path: Path, layout: Layout) -> Labels:
+    example = "ImageID, LabelName, XMin, XMax, YMin, YMax"
+    _, rows = read_named_rows(path, _is_header, example, layout.notes)
+    names = _descriptions(path)
+    marks = defaultdict(list)
+
+    def add(row: Row) -> None:
+        x1, y1, x2, y2 = fractions([row[edge] for edge in _EDGES])
+        label = class_name(names.get(row["labelname"], row["labelname"]))
+        crowd = row.get("isgroupof", "").lower() in ("1", "1.0", "true")  # -1 is "not known".
+        marks[row["imageid"]].append(Mark((x1, y1, x2, y2), label, crowd=crowd))
+
+    layout.notes.parse_numbered(add, rows, path)
+    stated = (Stated(name, own, fractions=True) for name, own in marks.items())
+    return Labels(listed_entries(stated, path, layout))
+
+
+def _descriptions(path: Path) -> dict[str, str]:
+    """From ids such as /m/01yrx to names, by the table that comes with the data set."""
+    folders = path.parent, path.parent.parent / "metadata", path.parent.parent
+    patterns = "*class-descriptions*.csv", "classes.csv"
+    for file in (
+        file for at in folders for pattern in patterns for file in sorted(at.glob(pattern))
+    ):
+        if not file.name.startswith("."):
+            with parsing(file, "CSV", csv.Error):
+                rows = csv.reader(read_text(file).splitlines())
+                return {row[0]: row[1] for row in rows if len(row) > 1 and row[0].startswith("/")}
+    return {}

@@ -1,0 +1,172 @@
+"""YOLO: a text file for each picture, with rows of class, centre and size as fractions."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cache, partial
+from pathlib import Path
+
+import yaml
+
+from findling.core.errors import FindlingError
+from findling.data import shapes, splits
+from findling.data.formats import yolo_config, yolo_rows
+from findling.data.labels import Entry, Labels, LabelSet, Mark
+from findling.data.layout import Layout
+from findling.data.notes import MASKS_LOST, MISSING, UNNAMED, Notes
+from findling.data.results import Arrangement, Page, text_output
+from findling.data.text import opening
+from findling.media.sources import Source
+
+NAME = "YOLO"
+SUFFIXES = (".txt", ".yaml", ".yml", ".names", ".labels", ".data")
+
+_NAMES_FILE = "classes.txt"
+
+
+def recognises(path: Path, start: bytes) -> bool:
+    return yolo_rows.has_rows(start) if _is_text(path) else yolo_config.is_config(path, start)
+
+
+def discover(files: Sequence[Path], layout: Layout) -> list[LabelSet]:
+    if configs := [file for file in files if not _is_text(file)]:
+        return [LabelSet(file, partial(_read_config, file, layout)) for file in configs]
+    whole = layout.is_folder or yolo_config.describes_folder(layout.path)
+    if whole and not layout.is_folder:
+        files = [file for file in layout.files if _is_text(file) and _has_rows(file)]
+    if not files:
+        return []
+    place = yolo_config.names_file(files[0].parent, layout) or files[0].parent
+    return [LabelSet(place, partial(_read_loose, layout.files if whole else files, layout))]
+
+
+def _is_text(path: Path) -> bool:
+    return path.name[-4:].lower() == ".txt"
+
+
+def _has_rows(path: Path) -> bool:
+    return yolo_rows.has_rows(opening(path))
+
+
+def _read_config(path: Path, layout: Layout) -> Labels:
+    config = yolo_config.read_config(path)
+    if layout.images or not config.splits:
+        entries = _loose_entries(layout.files, layout, config.has_keypoints)
+    else:
+        pairs = yolo_config.labelled_pictures(config, layout)
+        entries = list(_entries(pairs, config.has_keypoints, layout.notes))
+    return _named(entries, config.names, layout)
+
+
+def _read_loose(files: Sequence[Path], layout: Layout) -> Labels:
+    """Each label file takes its names from the nearest list, since folders may differ in theirs."""
+
+    @cache
+    def names_in(folder: Path) -> tuple[tuple[int, str], ...]:
+        path = yolo_config.names_file(folder, layout)
+        return tuple(yolo_config.read_names(path).items()) if path else ()
+
+    groups = defaultdict(list)
+    for entry in _loose_entries(files, layout, has_keypoints=False):
+        groups[names_in(entry.origin.parent)].append(entry)
+    return Labels.join([_named(group, dict(names), layout) for names, group in groups.items()])
+
+
+def _loose_entries(files: Sequence[Path], layout: Layout, has_keypoints: bool) -> list[Entry]:
+    """From label files to their pictures, where no configuration says where the pictures are."""
+    pairs, lists = [], []
+    for path in filter(_is_text, files):
+        split = layout.split_of(path)
+        with layout.notes.going_on():
+            if splits.is_list(path) and opening(path) and not _has_rows(path):
+                lists.append(path)
+            elif picture := layout.locate(path.stem, path, split):
+                pairs.append((picture, path, split))
+            elif _has_rows(path):
+                layout.notes.add(MISSING, path)
+    return splits.assign(list(_entries(pairs, has_keypoints, layout.notes)), lists, layout.notes)
+
+
+def _entries(
+    pairs: Iterable[yolo_config.Pair], has_keypoints: bool, notes: Notes
+) -> Iterator[Entry]:
+    for picture, path, split in pairs:
+        with notes.going_on():
+            marks = yolo_rows.read_marks(path, has_keypoints, notes)
+            yield Entry(picture, path, marks, fractions=True, split=split)
+
+
+def _named(entries: list[Entry], names: dict[int, str], layout: Layout) -> Labels:
+    """Put names in place of class numbers."""
+    keys = {mark.label for entry in entries for mark in entry.marks}
+    used = {int(key) for key in keys if key.isdecimal()}
+    by_key = {str(key): name for key, name in _numbering(names, used, layout).items()}
+    unnamed = {str(key) for key in used} - by_key.keys()
+    for entry in entries:
+        if unnamed:
+            layout.notes.add(UNNAMED, entry.origin, sum(m.label in unnamed for m in entry.marks))
+        entry.marks = [
+            Mark(box, by_key.get(key, key), False, False, mask)
+            for box, key, _, _, mask, _ in entry.marks
+        ]
+    return Labels(entries, list(by_key.values()))
+
+
+def _numbering(names: dict[int, str], used: set[int], layout: Layout) -> dict[int, str]:
+    """Tools differ on whether a blank line holds a number, and on whether the first is 0."""
+    known = {key: name for key, name in names.items() if name}
+    if len(known) < len(names):
+        packed = dict(enumerate(known.values()))
+        if not used <= known.keys():
+            known = packed
+        elif used <= packed.keys() and any(packed[key] != known[key] for key in used):
+            raise FindlingError(
+                f"The list of classes for {layout.path} has blank lines, which may or may not "
+                "count. Remove them, or put a name on each."
+            )
+    if not used <= known.keys() and {key - 1 for key in used} <= known.keys():
+        layout.notes.add("Classes taken to be numbered from 1, not 0", layout.path, len(known))
+        return {key + 1: name for key, name in known.items()}
+    return known
+
+
+def targets(sources: Iterable[Source], folder: Path) -> list[Path]:
+    return [folder / _NAMES_FILE, *(folder / source.name.with_suffix(".txt") for source in sources)]
+
+
+def write(pages: Iterable[Page], classes: Sequence[str], folder: Path, notes: Notes) -> None:
+    """Scores are left out, because YOLO's trainers refuse a sixth column."""
+    with text_output(folder / _NAMES_FILE) as file:
+        file.writelines(f"{name}\n" for name in classes)
+    keys = {name: key for key, name in enumerate(classes)}
+    for page in pages:
+        with text_output(targets([page.source], folder)[1]) as file:
+            for label, values in _rows(page, notes):
+                shares = (v / (page.width, page.height)[at % 2] for at, v in enumerate(values))
+                print(keys[label], *(f"{share:.7f}" for share in shares), file=file)
+
+
+def _rows(page: Page, notes: Notes) -> Iterator[tuple[str, Sequence[float]]]:
+    """All polygons or all boxes, since trainers misread a file that has both."""
+    picture, size = page.source.path, (page.width, page.height)
+    marks = [mark for mark in page.marks if not mark.crowd]
+    notes.add(
+        "Crowds left out because YOLO cannot mark them", picture, len(page.marks) - len(marks)
+    )
+    notes.add("Difficult objects written as plain ones", picture, sum(m.difficult for m in marks))
+    rings = [ring for m in marks if (ring := shapes.Drawn.of(m, *size).lone_ring) is not None]
+    for at, mark in enumerate(marks):
+        if len(rings) == len(marks):
+            yield mark.label, rings[at].clip(0, size).ravel().tolist()
+        else:
+            notes.add(MASKS_LOST, picture, mark.mask is not None)
+            x1, y1, x2, y2 = mark.box
+            yield mark.label, ((x1 + x2) / 2, (y1 + y2) / 2, x2 - x1, y2 - y1)
+
+
+def _data_yaml(pages: Sequence[Page], classes: Sequence[str]) -> dict[str, str]:
+    places = {page.split: f"images/{page.split}" for page in pages if page.split}
+    fields = places | {"nc": len(classes), "names": list(classes)}
+    return {"data.yaml": yaml.safe_dump(fields, sort_keys=False, allow_unicode=True)}
+
+
+ARRANGEMENT = Arrangement("labels", "images", True, _data_yaml)

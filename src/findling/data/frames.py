@@ -1,0 +1,112 @@
+"""The pictures for labels that go by the frame: files in a folder, or frames taken from a video."""
+
+import logging
+import os
+import re
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import closing
+from pathlib import Path
+
+from PIL import Image
+
+from findling.core.errors import FindlingError
+from findling.core.outputs import replacing
+from findling.data.entries import Stated
+from findling.data.labels import Entry, Mark
+from findling.data.notes import MISSING, UNLABELLED, Notes
+from findling.media.pictures import fingerprint
+from findling.media.sources import is_picture, walk
+from findling.media.video import Footage, is_video
+
+log = logging.getLogger(__name__)
+
+_LAST_NUMBER = re.compile(r"(\d{1,12})\D*$")
+_FRAME_FOLDERS = ("img1", "images")
+
+
+def frame_entries(
+    frames: Mapping[int, list[Mark]],
+    stated: Stated,
+    origin: Path,
+    folder: Path,
+    notes: Notes,
+    first: int,
+) -> list[Entry]:
+    """A frame with no labels is left out, like a picture with no label file.
+
+    Args:
+        frames: counted from 0.
+        stated: what holds for all of them. Its name, if any, is the video's.
+        first: the number in the name of the first frame's file, by the custom of the format.
+    """
+    if not frames:
+        return []
+    pictures = _find(frames.keys(), stated.name, origin, folder, first)
+    entries = []
+    for frame in sorted(frames.keys() | pictures.keys()):
+        if frame not in pictures:
+            notes.add(MISSING, f"frame {frame + first} in {origin}")
+        elif frame not in frames:
+            notes.add(UNLABELLED, f"frame {frame + first} in {origin}")
+        else:
+            entries.append(
+                Entry(pictures[frame], origin, frames[frame], stated.size, split=stated.split)
+            )
+    return entries
+
+
+def _find(
+    wanted: Collection[int], name: str, origin: Path, folder: Path, first: int
+) -> dict[int, Path]:
+    for own in (folder / name for name in _FRAME_FOLDERS):
+        if own.is_dir() and (pictures := list(filter(is_picture, walk(own)))):
+            return _numbered(pictures, wanted, origin, first)
+    files = list(walk(folder))
+    videos, pictures = list(filter(is_video, files)), list(filter(is_picture, files))
+    videos = [video for video in videos if video.name == name] or videos
+    if len(videos) > 1 and len(pictures) < len(wanted):
+        raise FindlingError(
+            f"{origin} could label {videos[0]} or {videos[1]}. Put the one that it labels in a "
+            "folder of its own, and name that with --images."
+        )
+    if len(videos) == 1 and len(pictures) < max(len(wanted), 2):
+        return _extracted(videos[0], wanted)
+    return _numbered(pictures, wanted, origin, first)
+
+
+def _numbered(
+    pictures: Sequence[Path], wanted: Collection[int], origin: Path, first: int
+) -> dict[int, Path]:
+    """By the numbers in their names where those are frame numbers, and otherwise in order."""
+    if len(folders := sorted({picture.parent for picture in pictures})) > 1:
+        raise FindlingError(
+            f"{origin} could label the frames in {folders[0]} or in {folders[1]}. "
+            "Name the right folder with --images."
+        )
+    found = (_LAST_NUMBER.search(picture.stem) for picture in pictures)
+    by_number = {int(match[1]): at for match, at in zip(found, pictures, strict=True) if match}
+    if len(by_number) < len(pictures) or not pictures:
+        return dict(enumerate(pictures))
+    least = min(by_number)
+    start = least if least <= 1 else first
+    frames = {number - start: picture for number, picture in by_number.items()}
+    # Names such as IMG_4032.jpg are a camera's numbers, which no label refers to.
+    return frames if least <= 1 or frames.keys() & wanted else dict(enumerate(pictures))
+
+
+def _extracted(video: Path, wanted: Collection[int]) -> dict[int, Path]:
+    """Every method reads a sample from its file, so the frames are kept in the user's cache."""
+    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache").absolute()
+    folder = cache / "findling" / "frames" / f"{video.stem}-{fingerprint(video)}"
+    files = {frame: folder / f"frame_{frame:06d}.jpg" for frame in wanted}
+    if absent := {frame for frame, file in files.items() if not file.is_file()}:
+        log.info("Keeping the labelled frames of %s in %s.", video, folder)
+        with closing(Footage(video).frames()) as frames:
+            for frame in frames:
+                if frame.index in absent:
+                    with replacing(files[frame.index]) as draft:
+                        Image.fromarray(frame.pixels).save(draft, quality=95, subsampling=0)
+                    absent.remove(frame.index)
+                if not absent:
+                    break
+    return {frame: file for frame, file in files.items() if frame not in absent}

@@ -1,0 +1,114 @@
+"""Telling which format a label file is in, and which labels a folder holds."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple, Protocol
+
+from findling.core.errors import FindlingError
+from findling.data.formats import (
+    bbgt,
+    coco,
+    columns,
+    cvat,
+    dlib,
+    labelme,
+    labelstudio,
+    motchallenge,
+    open_images,
+    pascal_text,
+    uiuc,
+    voc,
+    yolo,
+)
+from findling.data.labels import LabelSet
+from findling.data.layout import Layout
+from findling.data.text import opening
+
+
+class Format(Protocol):
+    """What a module of `formats` has for reading."""
+
+    @property
+    def NAME(self) -> str: ...  # noqa: N802
+
+    @property
+    def SUFFIXES(self) -> Sequence[str]: ...  # noqa: N802
+
+    def recognises(self, path: Path, start: bytes) -> bool:
+        """Whether a file that begins so is in this format."""
+
+    def discover(self, files: Sequence[Path], layout: Layout) -> list[LabelSet]:
+        """The sets of labels among the files that it recognised, which may be none."""
+
+
+# Of those that share an extension, the least easily mistaken come first.
+_FORMATS: tuple[Format, ...] = (
+    *(labelme, labelstudio, coco),
+    *(voc, cvat, dlib),
+    *(open_images, columns),
+    *(pascal_text, bbgt, motchallenge, uiuc, yolo),
+)
+# For a file that the user named and nothing recognises, these say what is wrong with it.
+_LIKELIEST: dict[str, Format] = {
+    ".json": coco,
+    ".xml": voc,
+    **dict.fromkeys((".csv", ".tsv"), columns),
+    **dict.fromkeys((".yaml", ".yml"), yolo),
+}
+
+
+class Found(NamedTuple):
+    format: str
+    labels: LabelSet
+
+
+def find_labels(layout: Layout, wanted: set[str] | None) -> list[Found]:
+    """One set of labels, or one for each split."""
+    files = _sort_files(layout)
+    found = [Found(f.NAME, labels) for f in _FORMATS for labels in f.discover(files[f], layout)]
+    # A table beside other labels is nearly always a digest of them, or a model's results.
+    if others := [item for item in found if item.format != columns.NAME]:
+        for table in files[columns]:
+            layout.notes.add("Tables of boxes passed over for the other labels beside them", table)
+        found = others
+    if not found:
+        names = ", ".join(sorted((module.NAME for module in _FORMATS), key=str.lower))
+        raise FindlingError(
+            f"Found no labels in {layout.path}. Name a label file, or the folder that holds both "
+            f"labels and pictures, in one of these formats: {names}."
+        )
+    if wanted:
+        found = [item for item in found if item.labels.split in wanted] or found
+    if len(found) > max(len({item.labels.split for item in found} - {None}), 1):
+        listing = "".join(f"\n  {labels.place} ({name})" for name, labels in found)
+        raise FindlingError(
+            f"{layout.path} holds several sets of labels that are not the splits of one data set. "
+            f"Name one of them:{listing}"
+        )
+    return found
+
+
+def _sort_files(layout: Layout) -> dict[Format, list[Path]]:
+    """Each file is opened once, and goes to the first format that knows it."""
+    by_suffix = defaultdict(list)
+    for module in _FORMATS:
+        for suffix in module.SUFFIXES:
+            by_suffix[suffix].append(module)
+    files: dict[Format, list[Path]] = defaultdict(list)
+    for file in layout.files if layout.is_folder else [layout.path]:
+        if modules := by_suffix.get(suffix := file.suffix.lower()):
+            start = _opening(file)
+            owner = next((module for module in modules if module.recognises(file, start)), None)
+            if owner is None and not layout.is_folder:
+                owner = _LIKELIEST.get(suffix)
+            (files[owner] if owner else layout.unrecognised).append(file)
+    return files
+
+
+def _opening(file: Path) -> bytes:
+    """A file that cannot be read matters only if a format turns out to need it."""
+    try:
+        return opening(file)
+    except FindlingError:
+        return b""

@@ -1,0 +1,110 @@
+"""Writing a data set in another format."""
+
+import logging
+import shutil
+from collections.abc import Sequence
+from pathlib import Path
+
+from findling.core.outputs import replacing
+from findling.data.dataset import Dataset, Sample
+from findling.data.labels import Mark
+from findling.data.results import Arrangement, Page, text_output
+from findling.data.splits import split_named
+from findling.data.writing import LabelOutput
+from findling.media.sources import Source, shared_length, walk
+from findling.workflow.destinations import check_outputs
+
+log = logging.getLogger(__name__)
+
+_ONE_FILE = Arrangement("", "images", False, lambda pages, classes: {})
+
+
+def write_dataset(
+    data: Dataset,
+    target: Path,
+    to: str,
+    inputs: Sequence[Path],
+    *,
+    copy_pictures: bool = False,
+    overwrite: bool = False,
+) -> None:
+    """Nothing is written unless everything can be, and none of the `inputs` ever is.
+
+    The files' names come from where the pictures are, never from what a label file called them.
+    """
+    output = LabelOutput.choose(target, to)
+    if output.is_folder:
+        arrangement, folder = output.module.ARRANGEMENT, target
+        output = LabelOutput(target / arrangement.labels, output.format)
+        pages = _pages_by_split(data.samples, arrangement.split_folders)
+    else:
+        arrangement, folder = _ONE_FILE, target.parent
+        pages = _pages_of_file(data.samples, target)
+    copies: dict[Path, Path] = {}
+    if copy_pictures:
+        for at, page in enumerate(pages):
+            copies[copy := folder / arrangement.pictures / page.source.name] = page.source.path
+            pages[at] = page._replace(source=page.source._replace(path=copy))
+    described = arrangement.describe(pages, data.classes)
+    index = {folder / name: text for name, text in described.items()}
+    labels = output.targets(page.source for page in pages)
+    check_outputs([*labels, *index, *copies], [], inputs, overwrite)
+
+    for copy, original in copies.items():
+        with replacing(copy) as draft:
+            shutil.copyfile(original, draft)
+    output.write_pages(pages, data.classes)
+    for path, text in index.items():
+        with text_output(path) as file:
+            file.write(text)
+    if output.is_folder:
+        _warn_of_leftovers(target / arrangement.labels, labels)
+
+
+def _pages_of_file(samples: Sequence[Sample], file: Path) -> list[Page]:
+    """A split that the file's name gives is not repeated, so renaming the file changes it."""
+    splits = {sample.split for sample in samples}
+    if len(splits) > 1:
+        log.info("Other tools will not tell the splits in %s apart. --split writes just one.", file)
+    said = splits == {split_named(file.stem)}
+    named = zip(samples, _names(samples), strict=True)
+    return [_page(sample, name, None if said else sample.split) for sample, name in named]
+
+
+def _pages_by_split(samples: Sequence[Sample], split_folders: bool) -> list[Page]:
+    """Where there are splits, a picture in none goes into train, which is how it is used."""
+    default = "train" if any(sample.split for sample in samples) else None
+    members: dict[str | None, list[Sample]] = {}
+    for sample in samples:
+        members.setdefault(sample.split or default, []).append(sample)
+    split_folders |= len({sample.path.stem for sample in samples}) < len(samples)
+    return [
+        _page(sample, split / name if split and split_folders else name, split)
+        for split, own in members.items()
+        for sample, name in zip(own, _names(own), strict=True)
+    ]
+
+
+def _names(samples: Sequence[Sample]) -> list[Path]:
+    """Relative to the deepest folder that holds them all."""
+    depth = max(shared_length(*{sample.path.parts[:-1] for sample in samples}), 1)
+    return [Path(*sample.path.parts[depth:]) for sample in samples]
+
+
+def _page(sample: Sample, name: Path, split: str | None) -> Page:
+    columns = sample.boxes, sample.labels, sample.difficult, sample.crowd
+    rows = zip(*(column.tolist() for column in columns), strict=True)
+    marks = [
+        Mark(tuple(box), label, difficult, crowd, sample.masks[at] if sample.masks else None)
+        for at, (box, label, difficult, crowd) in enumerate(rows)
+    ]
+    return Page(Source(sample.path, name), sample.width, sample.height, marks, split)
+
+
+def _warn_of_leftovers(folder: Path, written: Sequence[Path]) -> None:
+    others = set(walk(folder)) - set(written)
+    if leftovers := sorted(file for file in others if file.suffix == written[-1].suffix):
+        log.warning(
+            "Older files remain among the new labels, and would be read with them: %d (first: %s).",
+            *(len(leftovers), leftovers[0]),
+        )
