@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from itertools import filterfalse
 from typing import Literal
 
 import numpy as np
@@ -19,7 +20,8 @@ Cause = Literal["class", "fit", "score", "nothing"]
 """Another class there; a box that fits badly; a score under the threshold; none of these."""
 
 _SAME_IOU, _NEAR_IOU = 0.5, 0.1
-_RELIABLE_RECALL = 0.9
+_FAIR_RECALL, _RELIABLE_RECALL = 0.5, 0.9
+_SURE = 0.9  # Or the median score of the class's right detections, if that is lower.
 
 
 @dataclass(frozen=True)
@@ -63,10 +65,14 @@ class Mistakes:
         misses = sorted((m for m in mistakes if m.box.score is None), key=_obviousness)
         alarms = [m for m in mistakes if m.box.score is not None]
         alarms.sort(key=lambda mistake: -(mistake.box.score or 0))
-        self.suspects = [*self._unlabelled(alarms), *self._unfounded(misses)]
-        suspected = set(self.suspects)
-        self.misses = [mistake for mistake in misses if mistake not in suspected]
-        self.false_alarms = [mistake for mistake in alarms if mistake not in suspected]
+        objects = dict(zip(review.classes, review.tally.objects.sum(axis=0).clip(1), strict=True))
+        self._recall = {name: len(hits) / objects[name] for name, hits in self._hits.items()}
+        self._sure = {
+            name: min(float(np.median(hits)), _SURE) for name, hits in self._hits.items() if hits
+        }
+        self.suspects = list(filter(self._is_suspect, [*alarms, *misses]))
+        self.misses = list(filterfalse(self._is_suspect, misses))
+        self.false_alarms = list(filterfalse(self._is_suspect, alarms))
 
     def _sort_out(self, sample: Sample, found: Detections) -> Iterator[Mistake]:
         taken, passed = objects_taken(found, sample), found.scores >= np.float32(self._threshold)
@@ -95,21 +101,14 @@ class Mistakes:
                 mistake = replace(mistake, cause=cause, other=_detection(shown, index))
             yield mistake
 
-    def _unlabelled(self, alarms: list[Mistake]) -> Iterator[Mistake]:
-        """Those that the model is as sure of as of a typical right detection of the class."""
-        typical = {name: np.median(scores) for name, scores in self._hits.items() if scores}
-        for alarm in alarms:
-            if alarm.cause != "fit" and (alarm.box.score or 0) >= typical.get(alarm.box.label, 2):
-                yield alarm
-
-    def _unfounded(self, misses: list[Mistake]) -> Iterator[Mistake]:
-        """True boxes in which the model sees nothing, of a class that it nearly always finds."""
-        missed = Counter(miss.box.label for miss in misses)
-        for miss in misses:
-            hits = len(self._hits[miss.box.label])
-            reliable = hits >= _RELIABLE_RECALL * (hits + missed[miss.box.label])
-            if miss.cause == "nothing" and reliable:
-                yield miss
+    def _is_suspect(self, mistake: Mistake) -> bool:
+        """A sure detection against the labels, or a label with nothing in it that looks right."""
+        box, other = mistake.box, mistake.other
+        if box.score is None:
+            return mistake.cause == "nothing" and self._recall[box.label] >= _RELIABLE_RECALL
+        if other and (mistake.cause == "fit" or self._recall[other.label] < _FAIR_RECALL):
+            return False
+        return box.score >= self._sure.get(box.label, np.inf)
 
 
 def _explain(box: Box, others: Reals, labels: Names) -> tuple[Cause, int]:

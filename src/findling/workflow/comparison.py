@@ -169,7 +169,7 @@ def _enter(
     times = []
     for sheet in review.sheets[:_TIMED_PICTURES]:
         pixels, began = model.read(sheet.sample.path), time.perf_counter()
-        model.detect(pixels)
+        model.search(pixels)
         times.append(time.perf_counter() - began)
         if job.elapsed() > seconds:
             break

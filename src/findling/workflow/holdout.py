@@ -9,7 +9,7 @@ import numpy as np
 from findling.core.arrays import Flags, Ints
 from findling.data.dataset import Dataset
 from findling.media.reader import PictureReader
-from findling.workflow.likeness import Likeness
+from findling.workflow.twins import Twins
 
 _SHARE = 0.2
 _ASKED = (6, 40)  # The limits that a budget may set.
@@ -30,9 +30,9 @@ class Holdout(NamedTuple):
 def hold_out(data: Dataset, read: PictureReader, seed: int, budget: float) -> Holdout:
     """About a fifth of the pictures with objects, and background pictures in proportion."""
     boxes = np.array([[(s.labels[s.clear] == name).sum() for name in data.classes] for s in data])
-    likeness = Likeness(data, read)
+    twins = Twins(data, read)
     order = np.random.default_rng(seed).permutation(len(data))
-    order = order[likeness.readable[order]]
+    order = order[twins.readable[order]]
     labelled, background = order[boxes[order].any(axis=1)], order[~boxes[order].any(axis=1)]
     sizes = np.array([len(labelled), min(len(background), len(labelled))])
     share = min(_SHARE, np.clip(budget / _SECONDS_A_PICTURE, *_ASKED) / max(sizes.sum(), 1))
@@ -44,7 +44,7 @@ def hold_out(data: Dataset, read: PictureReader, seed: int, budget: float) -> Ho
         if held[index]:
             return False
         trial = held.copy()
-        trial[likeness.twins(index)] = True
+        trial[twins.of(index)] = True
         shares = np.append(boxes[trial].sum(axis=0) / boxes.sum(axis=0).clip(1), trial.mean())
         if enough := bool(shares.max() <= _MOST_TAKEN):
             held[:] = trial

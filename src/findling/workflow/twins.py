@@ -18,7 +18,7 @@ _LEAST_CORRELATIONS = (0.9, 0.6)  # Of the pixels, and of the boxes.
 _DRAFT_SIZE = (4 * _SIDE, 4 * _SIDE)
 
 
-class Likeness:
+class Twins:
     """Keeps a small signature of each picture.
 
     Attributes:
@@ -31,7 +31,7 @@ class Likeness:
         self._maps = np.stack([thumbnails, [_layout(sample) for sample in data]])
         self._directions = _directions(self._maps)
 
-    def twins(self, index: int) -> Ints:
+    def of(self, index: int) -> Ints:
         """The picture and those that are like it, turned or mirrored in any way."""
         own = self._maps[:, index]
         poses = [np.rot90(side, k, (1, 2)) for side in (own, own[..., ::-1]) for k in range(4)]

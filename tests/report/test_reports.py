@@ -1,0 +1,148 @@
+import html
+import json
+import os
+import re
+import shutil
+import subprocess
+from types import SimpleNamespace
+
+import pytest
+from label_files import coco_file
+from patches import patch_model, save_picture
+from scripted import BlindSettings, Scripted, install, patch_set
+
+from findling import FindlingError
+from findling.cli.main import app
+from findling.report.mistakes import Mistakes
+from findling.workflow.evaluation import review
+
+AWKWARD = ("<script>alert(1)</script>", '$\\frac$ "細胞" & {{ 7*7 }}')
+PREFIX = "<img src=x onerror=alert(1)>'"
+FLAGS = [
+    *("--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync"),
+    *("--disable-background-networking", "--disable-component-update"),
+    *("--allow-file-access-from-files", "--virtual-time-budget=20000", "--dump-dom"),
+]
+
+# Shows the pages in frames, and writes down what the browser made of each.
+INSPECTOR = """<body><script>
+onload = async () => {
+  const decodes = src => Object.assign(new Image(), {src}).decode().then(() => 1, () => 0);
+  const pages = [...document.querySelectorAll("iframe")].map(async ({contentDocument: page}) => {
+    const all = selector => [...page.querySelectorAll(selector)];
+    const sources = all("[src], [href]").map(e => e.getAttribute("src") ?? e.getAttribute("href"));
+    return {
+      text: page.body.textContent.replace(/\\s+/g, " "),
+      classes: all("#classes bdi").map(e => e.textContent),
+      files: all("figcaption small").map(e => e.title),
+      foreign: all("script, [onerror]").length + sources.filter(s => !/^data:/.test(s)).length,
+      decoded: await Promise.all(sources.map(decodes)),
+      overflow: page.documentElement.scrollWidth - page.documentElement.clientWidth,
+    };
+  });
+  document.body.textContent = JSON.stringify(await Promise.all(pages));
+};
+</script>"""
+
+
+def run(*arguments):
+    app(list(map(str, arguments)), result_action="return_value", exit_on_error=False)
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("reports")
+    labels, model = patch_set(folder, 40, classes=AWKWARD, prefix=PREFIX), folder / "<b>model"
+    long = "--budget", 1e5
+    with pytest.MonkeyPatch.context() as monkeypatch:
+        monkeypatch.setattr("os.environ", dict(os.environ))
+        install(monkeypatch, plain=Scripted(), blind=Scripted(BlindSettings))
+        run("train", labels, "--method", "plain", "-o", model, "--report", folder / "train.html")
+        run("evaluate", model, labels, "--report", folder / "evaluate.html")
+        run("compare", labels, *long, "--report", folder / "compare.html")
+        few = patch_set(folder / "few", 1)
+        run("train", few, "--method", "plain", "-o", model, "--report", folder / "few.html")
+    return folder
+
+
+@pytest.fixture(scope="module")
+def pages(folder):
+    if not (chromium := shutil.which("chromium")):
+        pytest.skip("Chromium is not installed")
+    names = "train", "evaluate", "compare", "few"
+    frames = "".join(f'<iframe width="380" src="{name}.html"></iframe>' for name in names)
+    (inspector := folder / "inspector.html").write_text(INSPECTOR + frames)
+    flags = FLAGS + ["--no-sandbox"] * (hasattr(os, "geteuid") and os.geteuid() == 0)
+    command = [chromium, *flags, f"--user-data-dir={folder / 'profile'}", inspector.as_uri()]
+    dump = subprocess.run(command, capture_output=True, check=True, timeout=120).stdout.decode()
+    seen = json.loads(html.unescape(re.search("<body>(.*)</body>", dump, re.S)[1]))
+    return {name: SimpleNamespace(**page) for name, page in zip(names, seen, strict=True)}
+
+
+@pytest.mark.parametrize("command", ["train", "evaluate", "compare"])
+def test_a_page_stands_alone_fits_a_phone_and_keeps_names_as_text(pages, folder, command):
+    page = pages[command]
+    assert (page.foreign, page.overflow) == (0, 0)
+    assert len(page.decoded) > 4
+    assert all(page.decoded)
+    assert page.classes == list(AWKWARD)
+    assert {name[: len(PREFIX)] for name in page.files} == {PREFIX}
+    assert str(folder) not in (folder / f"{command}.html").read_text(encoding="utf-8")
+
+
+def test_each_page_has_its_own_findings(pages):
+    assert "Training of <b>model" in pages["train"].text
+    assert "48 objects in 8 held-out pictures" in pages["train"].text
+    assert "trained on 40 of these pictures" in pages["evaluate"].text
+    assert "The winner: plain" in pages["compare"].text
+    assert "Nothing was measured" in pages["few"].text
+
+
+@pytest.mark.parametrize(
+    ("model", "report", "message"),
+    [("m", "labels.json", "End it in"), ("m.html", "m.html", "both")],
+)
+def test_a_report_replaces_nothing_else(folder, monkeypatch, model, report, message):
+    monkeypatch.setattr("os.environ", {})
+    with pytest.raises(FindlingError, match=message):
+        run("train", folder / "labels.json", "-o", folder / model, "--report", folder / report)
+
+
+def test_every_mistake_gets_its_cause(tmp_path):
+    def slot(number, width=8):
+        return (
+            10 * (number % 10),
+            20 * (number // 10),
+            10 * (number % 10) + width,
+            20 * (number // 10) + 8,
+        )
+
+    red, green, faint, fair = (200, 0, 0), (0, 200, 0), (80, 0, 0), (150, 0, 0)
+    colours = [red] * 4 + [green] * 10 + [red, faint, None, None, red, fair]
+    labels = ["red"] * 4 + ["green"] * 10 + ["green", "red", "red", "red", None, None]
+    colours, labels = [*colours, *[green] * 10, None], [*labels, *["green"] * 11]
+    patches = [(slot(n), colour) for n, colour in enumerate(colours) if colour]
+    save_picture(tmp_path / "a.png", *patches, (slot(16, width=2), fair))
+    marks = [
+        {"bbox": [*slot(number)[:2], 8, 8], "category_id": int(label == "green")}
+        for number, label in enumerate(labels)
+        if label
+    ]
+    categories = [{"id": 0, "name": "red"}, {"id": 1, "name": "green"}]
+    data = coco_file(tmp_path / "labels.json", annotations=marks, categories=categories)
+    mistakes = Mistakes(review(patch_model(), data))
+
+    def causes(listed):
+        return [(int(m.box.edges[0] // 10 + m.box.edges[1] // 2), m.cause) for m in listed]
+
+    assert causes(mistakes.misses) == [(14, "class"), (17, "nothing"), (15, "score"), (16, "fit")]
+    assert causes(mistakes.false_alarms) == [(16, "fit"), (19, "nothing")]
+    assert causes(mistakes.suspects) == [(14, "class"), (18, "nothing"), (30, "nothing")]
+    assert mistakes.confusion == {
+        ("red", "red"): 4,
+        ("green", "green"): 20,
+        ("green", "red"): 1,
+        ("red", None): 3,
+        ("green", None): 1,
+        (None, "red"): 3,
+    }

@@ -1,0 +1,70 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from sklearn.linear_model import LogisticRegression
+
+from findling import Detections
+from findling.metrics.tally import Tally
+from findling.workflow.calibrating import _regress, fit_calibration
+from findling.workflow.calibration import Calibration, logistic
+
+shifts = st.floats(-3, 3)
+calibrations = st.builds(
+    Calibration,
+    st.just(0.5),
+    shifts,
+    shifts,
+    st.floats(0.4, 4),
+    st.fixed_dictionaries({"a": shifts}),
+)
+
+
+@given(calibrations, st.sampled_from("ab"))
+def test_the_order_within_a_class_stays(calibration, name):
+    scores = np.array([1, *logistic(np.linspace(20, -80, 500)), 0])
+    chances = calibration.chances(scores, np.full(len(scores), name))
+    assert (np.diff(chances) <= 0).all()
+    assert (np.diff(chances[50:]) < 0).all()
+    assert (chances[0], chances[-1]) == (1, 0)
+
+
+@given(calibrations, st.floats(0, 1))
+def test_the_raw_floor_loses_nothing_and_adds_little(calibration, threshold):
+    scores = np.repeat(logistic(np.linspace(16, -30, 2000)), 2)
+    found = Detections(np.zeros((4000, 4)), scores, ["a", "b"] * 2000)
+    above = calibration.apply(found.at_least(floor := calibration.raw_floor(threshold)))
+    assert len(above.at_least(threshold)) == len(calibration.apply(found).at_least(threshold))
+    highest = calibration.chances(np.full(2, floor), np.array(["a", "b"])).max()
+    assert highest == pytest.approx(threshold, abs=1e-3)
+
+
+def test_the_regression_is_scikit_learns():
+    random = np.random.default_rng(0)
+    inputs = random.normal(size=(300, 4))
+    truth = random.random(300) < logistic(inputs @ [2, -1, 0, 0.5])
+    oracle = LogisticRegression(C=0.4, fit_intercept=False, tol=1e-10).fit(inputs, truth)
+    assert _regress(inputs, np.zeros(300), truth, 0.4) == pytest.approx(oracle.coef_[0], abs=1e-4)
+
+
+def distorted(pictures):
+    """A tally whose raw logits are half the true ones, and too high by 0.5 for the second class."""
+    random, count = np.random.default_rng(0), 4 * pictures
+    true, kinds = random.normal(0, 2, count), np.arange(count) % 2
+    right, owners = random.random(count) < logistic(true), np.arange(count) // 4
+    objects = np.zeros((pictures, 2), int)
+    np.add.at(objects, (owners[right], kinds[right]), 1)
+    return Tally(logistic(true / 2 + kinds / 2), right, kinds, owners, objects), logistic(true)
+
+
+def test_many_pictures_give_the_true_chances():
+    tally, chances = distorted(2000)
+    calibration = fit_calibration(tally, "ab", 0.5)
+    fitted = calibration.chances(tally.scores, np.array(["a", "b"])[tally.kinds])
+    assert np.abs(fitted - chances).max() < 0.04
+
+
+def test_without_evidence_the_threshold_is_the_detectors_own():
+    tally = distorted(6)[0]
+    calibration = fit_calibration(tally.rescored(tally.scores / 1000), "ab", 0.3)
+    assert calibration.raw_floor(calibration.threshold) == pytest.approx(0.3, abs=1e-3)

@@ -1,0 +1,93 @@
+import math
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from PIL import Image
+from scripted import patch_set
+
+from findling import Dataset, read_dataset
+from findling.media.reader import PictureReader
+from findling.workflow.holdout import hold_out
+from findling.workflow.twins import Twins
+
+
+@pytest.fixture(scope="module")
+def samples(tmp_path_factory):
+    return read_dataset(patch_set(tmp_path_factory.mktemp("patches"), 220)).samples
+
+
+def split(samples, seed=0, budget=math.inf):
+    classes = tuple(sorted({name for sample in samples for name in sample.labels.tolist()}))
+    return hold_out(Dataset(tuple(samples), classes), PictureReader(), seed, budget)
+
+
+@pytest.mark.parametrize(
+    ("pictures", "asked"), [(1, 0), (2, 0), (3, 1), (5, 1), (30, 6), (220, 40)]
+)
+def test_about_a_fifth_is_held_out(samples, pictures, asked):
+    holdout = split(samples[:pictures])
+    assert (len(holdout.asked), holdout.asked) == (asked, holdout.held_out)
+    assert len(holdout.fitted - holdout.held_out) == min(math.ceil(asked / 2), 6)
+
+
+def test_the_seed_decides_and_a_short_budget_asks_less(samples):
+    assert split(samples[:30]) == split(samples[:30]) != split(samples[:30], seed=1)
+    assert len(split(samples[:100], budget=15).asked) == 6
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_every_class_is_asked_but_none_loses_its_only_pictures(samples, seed):
+    names = ["lone", "pair", "pair", *["few"] * 3, *["some"] * 4, *["many"] * 10]
+    named = [replace(s, labels=np.full(6, name)) for s, name in zip(samples, names, strict=False)]
+    assert {names[index] for index in split(named, seed).held_out} == {"few", "some", "many"}
+
+
+def test_background_is_asked_too_but_no_damaged_picture(samples, tmp_path):
+    (broken := tmp_path / "broken.jpg").write_text("no picture")
+    columns = "boxes", "labels", "difficult", "crowd"
+    empty = [replace(s, **{c: getattr(s, c)[:0] for c in columns}) for s in samples[10:50]]
+    asked = split([*samples[:10], *empty, *[replace(samples[0], path=broken)] * 30]).asked
+    assert sorted(0 if index < 10 else 1 if index < 50 else 2 for index in asked) == [0, 0, 1, 1]
+
+
+def test_mirrored_and_resaved_copies_stay_together(samples, tmp_path):
+    copies = []
+    for sample in samples[:15]:
+        image = (
+            Image.open(sample.path).transpose(Image.Transpose.FLIP_LEFT_RIGHT).resize((200, 160))
+        )
+        image.point(lambda v: 20 + v * 0.8).save(path := tmp_path / f"{sample.path.stem}.jpg")
+        boxes = 2 * (sample.boxes[:, [2, 1, 0, 3]] * (-1, 1, -1, 1) + (100, 0, 100, 0))
+        copies.append(replace(sample, path=path, width=200, height=160, boxes=boxes))
+    holdout = split([*samples[:15], *copies])
+    assert holdout.held_out == {
+        (index + shift) % 30 for index in holdout.asked for shift in (0, 15)
+    }
+    assert len(holdout.asked) == 6
+
+
+def test_neighbouring_frames_are_held_out_with_an_asked_one(samples, tmp_path):
+    noise = np.random.default_rng(0).integers(0, 255, (6, 60), np.uint8)
+    panorama = Image.fromarray(noise).resize((800, 80), Image.Resampling.BICUBIC)
+    frames = []
+    for number in range(60):
+        panorama.crop((2 * number, 0, 2 * number + 100, 80)).save(
+            path := tmp_path / f"{number}.png"
+        )
+        frames.append(replace(samples[0], path=path))
+    holdout = split(frames)
+    assert len(holdout.asked) > 3
+    assert {i + step for i in holdout.asked for step in (-1, 1)} - {-1, 60} <= holdout.held_out
+
+
+def test_one_scene_cannot_be_split_but_other_objects_before_one_camera_can(samples):
+    assert not split([samples[0]] * 10).held_out
+    assert len(split([replace(s, path=samples[0].path) for s in samples[:10]]).held_out) == 2
+
+
+@pytest.mark.parametrize("name", ["raccoon", "blood", "cards"])
+def test_few_real_pictures_are_taken_for_copies(real_data, name):
+    data = read_dataset(real_data / "few-shot" / name / "train30.json")
+    twins = Twins(data, PictureReader())
+    assert np.mean([len(twins.of(index)) for index in range(len(data))]) < 1.1
