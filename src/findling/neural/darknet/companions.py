@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from findling.core.errors import FindlingError
-from findling.data.yolo_config import read_names
+from findling.data.formats.yolo_config import read_names
 
 
 def find_weights(cfg: Path) -> Path:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from findling.core.arrays import Doubles
+from findling.core.arrays import Reals
 from findling.neural.darknet.cfg import Section
 from findling.neural.darknet.layers import MOST_CHANNELS
 from findling.neural.graph import Value
@@ -85,7 +85,7 @@ def check_box_count(section: Section, count: int) -> None:
         raise section.error(f"it is over the limit of {_MOST_BOXES:,} boxes. Use a smaller input.")
 
 
-def _anchors(section: Section) -> Doubles:
+def _anchors(section: Section) -> Reals:
     count, sides = section.whole("num", 1, _MOST_PREDICTORS, 1), section.numbers("anchors")
     if len(sides) != 2 * count or min(sides) < 0:
         raise section.error(
@@ -95,7 +95,7 @@ def _anchors(section: Section) -> Doubles:
     return np.reshape(sides, (count, 2))
 
 
-def _predictors(section: Section, x: Value, count: int) -> tuple[Value, Doubles]:
+def _predictors(section: Section, x: Value, count: int) -> tuple[Value, Reals]:
     """The maps as (cell, anchor, 5 + classes), and the cells."""
     _, channels, rows, cols = x.shape
     classes = section.whole("classes", 1, MOST_CHANNELS, 20)
@@ -108,12 +108,12 @@ def _predictors(section: Section, x: Value, count: int) -> tuple[Value, Doubles]
     return raw, _cells(section, rows, cols, count)
 
 
-def _cells(section: Section, rows: int, cols: int, count: int) -> Doubles:
+def _cells(section: Section, rows: int, cols: int, count: int) -> Reals:
     check_box_count(section, rows * cols * count)
     return np.stack(np.meshgrid(np.arange(cols), np.arange(rows)), -1).reshape(-1, 1, 2) * 1.0
 
 
-def _in_pixels(centres: Value, sizes: Value, scores: Value, cell: Doubles) -> Candidates:
+def _in_pixels(centres: Value, sizes: Value, scores: Value, cell: Reals) -> Candidates:
     middles, halves = centres * cell, sizes * (cell / 2)
     corners = (middles - halves).join(-1, middles + halves)
     return Candidates(corners.reshape(-1, 4), scores.reshape(-1, scores.shape[-1]))

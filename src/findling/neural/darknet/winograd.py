@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from findling.core.arrays import Doubles, Ints
+from findling.core.arrays import Ints, Reals
 from findling.neural.graph import Shape, Value
 
 _FINITE_POINTS = (1, 0, -1, 0.5, -2)  # The last point is always infinity.
@@ -31,9 +31,9 @@ _LARGEST_BANDED = 64 * 128  # Channels times filters.
 
 
 class _Transforms(NamedTuple):
-    of_inputs: Doubles
-    of_filters: Doubles
-    to_outputs: Doubles
+    of_inputs: Reals
+    of_filters: Reals
+    to_outputs: Reals
 
 
 def points(tile: int) -> int:
@@ -86,7 +86,7 @@ def _convolve_windows(
 
 @cache
 def _transforms(tile: int) -> _Transforms:
-    def evaluation(terms: int) -> Doubles:
+    def evaluation(terms: int) -> Reals:
         finite = np.vander(_FINITE_POINTS[: tile + 1], terms, increasing=True)
         return np.vstack([finite, np.eye(terms)[-1]])
 
