@@ -22,10 +22,9 @@ calibrations = st.builds(
 
 @given(calibrations, st.sampled_from("ab"))
 def test_the_order_within_a_class_stays(calibration, name):
-    scores = np.array([1, *logistic(np.linspace(20, -80, 500)), 0])
-    chances = calibration.chances(scores, np.full(len(scores), name))
-    assert (np.diff(chances) <= 0).all()
-    assert (np.diff(chances[50:]) < 0).all()
+    scores = np.array([1, *logistic(np.linspace(12, -70, 500)), 0], np.float32)
+    chances = calibration.apply(Detections(np.zeros((502, 4)), scores, [name] * 502)).scores
+    assert (np.diff(chances) < 0).all()
     assert (chances[0], chances[-1]) == (1, 0)
 
 

@@ -18,7 +18,8 @@ _DRIFT = 0.005  # Adds to 1 / count, for a model that went on training after it 
 
 def clustering(counts: Ints) -> float:
     """By how much the usual correlation inflates a variance, given each picture's count."""
-    return float(1 + _USUAL_CORRELATION * max(counts @ counts / max(counts.sum(), 1) - 1, 0))
+    companions = float(counts @ (counts - 1)) / max(int(counts.sum()), 1)
+    return 1 + _USUAL_CORRELATION * companions
 
 
 def share_interval(parts: Ints, wholes: Ints, confidence: float) -> tuple[float, float]:

@@ -36,6 +36,7 @@ def precision_against_recall(curves: Sequence[Curve]) -> str:
         envelope = np.append(np.maximum.accumulate(precision[::-1])[::-1], 0)
         reached = np.append(_STEPS[recall.max(initial=0) > _STEPS], recall[-1:])
         heights = envelope[np.searchsorted(recall, reached)]
+        reached, heights = np.append(reached, recall[-1:]), np.append(heights, precision[-1:])
         axes.plot(reached, heights, color=shade, linewidth=2.4 if shade == INK else 1.4)
         if (outcome := tally.at(threshold)).precision is not None:
             axes.plot(outcome.recall, outcome.precision, "o", color=shade, markeredgecolor="white")

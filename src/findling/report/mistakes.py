@@ -82,7 +82,7 @@ class Mistakes:
             self.confusion[name, name] += 1
             self._hits[name].append(float(found.scores[row]))
         unexplained, shown = missed.copy(), found[passed]
-        for row in np.flatnonzero(passed & (taken == UNMATCHED)):
+        for row in np.flatnonzero(passed & (taken == UNMATCHED)).tolist():
             box = _detection(found, row)
             cause, index = _explain(box, sample.boxes, sample.labels)
             confused = cause == "class" and unexplained[index]

@@ -14,7 +14,7 @@ from findling.metrics.tally import Tally
 from findling.workflow.calibration import REACH, Calibration, logistic, logit
 from findling.workflow.goals import balanced_threshold
 
-_SLOPE_LEEWAY, _LEVEL_LEEWAY, _OFFSET_LEEWAY = 0.4, 0.7, 0.5  # The prior's standard deviations.
+_SLOPE_LEEWAY, _LEVEL_LEEWAY, _OFFSET_LEEWAY = 1.0, 0.7, 0.5  # The prior's standard deviations.
 _SLOPES = (0.4, 4.0)
 _OWN_THRESHOLDS = (0.01, 0.99)
 _STEPS = 100

@@ -10,8 +10,9 @@ from findling.core.arrays import Doubles, Names, Reals
 from findling.core.detections import Detections
 
 REACH = 3.0
-"""In logits from the pivot. Further out the slope is 1, or sure scores would round to a tie."""
+"""In logits from the pivot. Further out, where little was measured, the slope is 1."""
 
+_SURE = 7.0  # Higher logits rise ever more slowly, or their float32 chances would tie at 1.
 _ROUNDING = 1e-4
 
 
@@ -34,7 +35,8 @@ class Calibration:
     def chances(self, scores: Reals, labels: Names) -> Doubles:
         names, which = np.unique(labels, return_inverse=True)
         offsets = np.array([self.offsets.get(name, 0.0) for name in names.tolist()])[which]
-        return logistic(_bend(logit(scores) - self.pivot, self.slope, REACH) + self.level + offsets)
+        logits = _bend(logit(scores) - self.pivot, self.slope, REACH) + self.level + offsets
+        return logistic(logits.clip(max=_SURE) + np.log1p((logits - _SURE).clip(min=0)))
 
     def apply(self, found: Detections) -> Detections:
         """Best first. Within a class the order stays."""
@@ -43,7 +45,8 @@ class Calibration:
 
     def raw_floor(self, threshold: float) -> float:
         """No raw score below this has a chance of `threshold`, whatever its class."""
-        lowest = logit(threshold * (1 - _ROUNDING)) - self.level - max([0, *self.offsets.values()])
+        lowest = logit(threshold * (1 - _ROUNDING)).clip(max=_SURE)
+        lowest = lowest - self.level - max([0, *self.offsets.values()])
         return float(logistic(_bend(lowest, 1 / self.slope, REACH * self.slope) + self.pivot))
 
     def header(self) -> dict[str, Any]:

@@ -27,7 +27,7 @@ from findling.workflow.verdict import CONFIDENCE, Estimate, Verdict
 _FLOOR = 0.02  # Of the detector's threshold. Lower scores take time, and decide nothing.
 _ENOUGH_BOXES = 10
 _ERRORS_LEFT = 0.9  # Of the examined model's, at best, once it has fitted the held-out pictures.
-_HIGH_F1, _CLEAR_GAP = 0.95, 0.08
+_HIGH_F1, _CLEAR_GAP = 0.92, 0.06
 
 
 class Examiner:
@@ -100,7 +100,7 @@ class Examiner:
             return ""
         known = fitted.best_f1()[0]
         figures = f"F1 reaches {known:.2f} on fitted pictures, and {new:.2f} on held-out ones"
-        if known >= min(new + _CLEAR_GAP, _HIGH_F1):
+        if known >= new + _CLEAR_GAP:
             return f"More labels should help: {figures}."
         remedy = "Try a longer budget, or look" if self._job.cut_short else "Look"
         return (

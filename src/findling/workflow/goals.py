@@ -12,7 +12,7 @@ from findling.workflow.calibration import logistic, logit
 
 _THRESHOLDS = np.unique(logistic(np.linspace(-4.5, 4.5, 181)).round(3))
 _BLUR = 0.3  # In logits. Each detection passes a threshold by degrees, which smooths every curve.
-_COUNT_LEEWAY = 1.0  # In logits: how far the threshold for counting usually is from that for F1.
+_COUNT_LEEWAY = 2.0  # In logits: how far the threshold for counting may be from that for F1.
 _NEARLY_ALL = 0.98
 _LEAST_F1 = 0.1
 

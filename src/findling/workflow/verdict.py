@@ -55,7 +55,8 @@ class Verdict:
             name: header[name] and Estimate(**header[name])
             for name in ("precision", "recall", "count_error")
         }
-        return cls(**header | figures | {"remarks": tuple(header["remarks"])})
+        figures["remarks"] = tuple(header["remarks"])
+        return cls(**header | figures)
 
     def __str__(self) -> str:
         lines = [self.choice]
