@@ -61,7 +61,8 @@ class NetworkDetector:
     def interpret(self, outputs: list[Floats], threshold: float) -> Detections:
         """The objects in the graph's outputs, best first, in pixels of the input."""
         boxes, scores = outputs
-        rows, kinds = np.nonzero(scores >= np.float32(max(threshold, LOWEST_SCORE)))
+        passed = np.flatnonzero(scores >= np.float32(max(threshold, LOWEST_SCORE)))
+        rows, kinds = np.divmod(passed, scores.shape[1])  # Many times as fast as `nonzero`.
         sound = np.isfinite(boxes[rows]).all(axis=1)
         order = np.flatnonzero(sound)[np.argsort(-scores[rows, kinds][sound], kind="stable")]
         rows, kinds = rows[order], kinds[order]
