@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -67,6 +68,15 @@ def test_a_saved_network_reopens_alone(tmp_path, text):
     assert again.detector.header() == model.detector.header()
     np.testing.assert_array_equal(scores(again), scores(model))
     assert b"someone" not in path.read_bytes()
+
+
+def test_a_network_saved_in_format_1_still_opens():
+    found = findling.load(Path(__file__).parents[1] / "stored/darknet-1.findling").detect(
+        photo(), 0
+    )
+    assert found.labels.tolist() == ["dog"]
+    np.testing.assert_allclose(found.scores, [0.08086], atol=1e-4)
+    np.testing.assert_allclose(found.boxes, [[9.87, 8.7, 38.33, 60]], atol=0.02)
 
 
 @pytest.mark.parametrize(

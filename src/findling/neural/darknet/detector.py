@@ -12,15 +12,8 @@ from findling.neural.runner import Arrays, Runner
 
 class DarknetRunner(Runner):
     def __init__(self, network: Network, arrays: Arrays) -> None:
-        constants, fed = (
-            {
-                name: arrays[name]
-                for block in network.blocks
-                if block.fed == wanted
-                for name in block.names
-            }
-            for wanted in (False, True)
-        )
+        fed = {name: arrays[name] for block in network.blocks if block.fed for name in block.names}
+        constants = {name: array for name, array in arrays.items() if name not in fed}
         super().__init__(network.graph, constants, fed)
         self.network = network
 

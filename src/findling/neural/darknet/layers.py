@@ -74,7 +74,7 @@ def convolutional(section: Section, x: Value, trunk: Trunk) -> Value:
     )
     ordinary = (size, stride, padding, groups) == (3, 1, 1, 1)
     tile = winograd.best_tile(x.shape, filters) if ordinary else None
-    if tile and (floats := winograd.points(tile) * channels * filters) <= trunk.spare:
+    if tile and (floats := winograd.extra_floats(x.shape, filters, tile)) <= trunk.spare:
         trunk.spare -= floats
         y = winograd.convolve(x, weights, bias, tile)
     else:

@@ -36,19 +36,21 @@ class _Transforms(NamedTuple):
     to_outputs: Reals
 
 
-def points(tile: int) -> int:
-    return (tile + 2) ** 2
-
-
 def best_tile(shape: Shape, filters: int) -> int | None:
     """The side of the tile that is fastest on maps of this shape, if any beats the direct way."""
     _, channels, rows, cols = shape
     cost, tile = min(
-        (points(tile) * (math.ceil(rows / tile) * math.ceil(cols / tile) + _FETCH), tile)
+        ((tile + 2) ** 2 * (math.ceil(rows / tile) * math.ceil(cols / tile) + _FETCH), tile)
         for tile in TILES
     )
     suited = min(channels, filters) >= _FEWEST_CHANNELS and rows * cols <= _MOST_PIXELS
     return tile if suited and cost < _DIRECT * rows * cols else None
+
+
+def extra_floats(shape: Shape, filters: int, tile: int) -> int:
+    """The memory that `convolve` keeps: the filters of each band, and the indices of pixels."""
+    _, channels, rows, cols = shape
+    return (tile + 2) ** 2 * channels * filters * _bands(shape, filters, tile) + 8 * rows * cols
 
 
 def convolve(x: Value, weights: Value, bias: Value, tile: int) -> Value:
@@ -59,12 +61,17 @@ def convolve(x: Value, weights: Value, bias: Value, tile: int) -> Value:
     # The runtime works these out once, when it opens the graph.
     taps = weights.reshape(filters, channels, 9).permute(1, 2, 0)
     matrices = [x.graph.constant(row) @ taps for row in _transforms(tile).of_filters]
-    bands = math.ceil(len(sources) / _BAND) if channels * filters <= _LARGEST_BANDED else 1
     first, *others = (
         _convolve_windows(pixels.take(0, windows), matrices, bias, _transforms(tile))
-        for windows in np.array_split(sources, min(bands, _MOST_BANDS))
+        for windows in np.array_split(sources, _bands(x.shape, filters, tile))
     )
     return first.join(0, *others).reshape(-1, filters).take(0, results[None]).permute(0, 3, 1, 2)
+
+
+def _bands(shape: Shape, filters: int, tile: int) -> int:
+    _, channels, rows, cols = shape
+    wanted = math.ceil(rows * cols / tile**2 / _BAND)
+    return min(wanted, _MOST_BANDS) if channels * filters <= _LARGEST_BANDED else 1
 
 
 def _convolve_windows(
