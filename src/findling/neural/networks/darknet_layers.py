@@ -1,0 +1,67 @@
+"""The trunks of the YOLO papers, and the layers that they are made of."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from findling.core.errors import FindlingError
+from findling.neural.darknet.weights import read_version
+
+POOL = (0, 0)
+SLOPE = 0.1
+Plan = Sequence[tuple[int, ...]]
+"""A (size, filters) or (size, filters, stride) for each convolution, or `POOL`."""
+
+
+def stack(channels: int, plan: Plan, normalised: bool = True) -> nn.Sequential:
+    layers = nn.Sequential()
+    for size, filters, *stride in plan:
+        if (size, filters) == POOL:
+            layers.append(nn.MaxPool2d(2))
+            continue
+        convolution = nn.Conv2d(channels, filters, size, *stride, padding=size // 2, bias=not normalised)
+        nn.init.kaiming_normal_(convolution.weight, SLOPE)
+        norm = [nn.BatchNorm2d(filters)] if normalised else []
+        layers.append(nn.Sequential(convolution, *norm, nn.LeakyReLU(SLOPE, inplace=True)))
+        channels = filters
+    return layers
+
+
+def reorg(x: Tensor) -> Tensor:
+    """Darknet's passthrough: half the size and four times the channels, in its own odd order."""
+    count, channels, rows, cols = x.shape
+    shuffled = x.reshape(count, channels // 4, rows, 2, cols, 2).permute(0, 3, 5, 1, 2, 4)
+    return shuffled.reshape(count, 4 * channels, rows // 2, cols // 2)
+
+
+@torch.no_grad()
+def load_trunk(trunk: nn.Module, file: str | None) -> None:
+    """Start from the first layers of a Darknet weights file, which all have batch normalisation."""
+    if file in (None, "none"):
+        return
+    assert file is not None
+    path = Path(file).expanduser()
+    offset = read_version(path).header_bytes
+    blocks = [m for m in trunk.modules() if isinstance(m, nn.Sequential) and isinstance(m[0], nn.Conv2d)]
+    counts = [count for block in blocks for count in (4 * len(block[0].weight), block[0].weight.numel())]
+    numbers = np.fromfile(path, "<f4", sum(counts), offset=offset)
+    if len(numbers) < sum(counts):
+        raise FindlingError(
+            f"{path} holds {len(numbers):,} numbers, and the trunk needs {sum(counts):,}. Name "
+            "Darknet's weights of that trunk."
+        )
+    shares = torch.from_numpy(numbers).split(counts)
+    for (convolution, norm, *_), statistics, weights in zip(blocks, shares[::2], shares[1::2], strict=True):
+        shift, scale, mean, variance = statistics.view(4, -1)
+        convolution.weight.copy_(weights.view_as(convolution.weight))
+        if isinstance(norm, nn.BatchNorm2d):
+            norm.load_state_dict(
+                norm.state_dict() | {"bias": shift, "weight": scale, "running_mean": mean, "running_var": variance}
+            )
+        else:
+            gain = scale / (variance + 1e-5).sqrt()
+            convolution.weight.mul_(gain.view(-1, 1, 1, 1))
+            convolution.bias.copy_(shift - mean * gain)

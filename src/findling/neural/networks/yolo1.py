@@ -1,0 +1,198 @@
+"""YOLO v1 (Redmon et al., 2016): each cell of a grid answers for the object whose centre it holds."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor, nn
+
+from findling.core import boxes as geometry
+from findling.data.dataset import Dataset
+from findling.neural.fitting import Fitting
+from findling.neural.networks.darknet_layers import POOL, SLOPE, load_trunk, stack
+from findling.neural.networks.layers import (
+    Pyramid,
+    Taps,
+    by_cell,
+    cell_centres,
+    corners,
+    inside_any,
+    overlaps,
+)
+from findling.neural.settings import Yolo1Settings
+from findling.neural.training import regions
+from findling.neural.training.backbones import Backbone, Standardised, load_backbone
+from findling.neural.training.colours import Colours
+from findling.neural.training.recipe import Head, Published, Recipe, usual_steps
+from findling.neural.training.scale import choose_scale, longest_side
+from findling.neural.training.views import Variety, View
+from findling.neural.yolo_outputs import decode_grid
+from findling.runtime.job import Job
+
+_PLACE_WEIGHT, _EMPTY_WEIGHT = 5.0, 0.5
+_PRETRAINED = (
+    *((7, 64, 2), POOL, (3, 192), POOL, (1, 128), (3, 256), (1, 256), (3, 512), POOL),
+    *((1, 256), (3, 512)) * 4,
+    *((1, 512), (3, 1024), POOL),
+    *((1, 512), (3, 1024)) * 2,
+)
+_ADDED = ((3, 1024), (3, 1024, 2), (3, 1024), (3, 1024))
+
+
+class Guesses(NamedTuple):
+    """(views, cells, predictors, 4), (views, cells, predictors, 1), (views, cells, 1, classes)."""
+
+    boxes: Tensor
+    confidences: Tensor
+    classes: Tensor
+
+
+class GridHead(Head):
+    """A box is its centre within the cell, and the roots of its shares of the input's sides."""
+
+    def __init__(self, side: int, grid: int, predictors: int, classes: int) -> None:
+        super().__init__()
+        self.side, self.grid, self.predictors, self.classes = side, grid, predictors, classes
+        self.numbers = classes + 5 * predictors
+        self.cells = nn.Buffer(torch.tensor(cell_centres(grid, 1) - 0.5).float()[:, None])
+
+    def split(self, flat: Tensor) -> Guesses:
+        """Darknet's layout: all class scores, then all confidences, then all boxes."""
+        cells = self.grid**2
+        sizes = [cells * self.classes, cells * self.predictors, cells * self.predictors * 4]
+        classes, confidences, boxes = flat.split(sizes, dim=1)
+        return Guesses(
+            boxes.reshape(-1, cells, self.predictors, 4),
+            confidences.reshape(-1, cells, self.predictors, 1),
+            classes.reshape(-1, cells, 1, self.classes),
+        )
+
+    def targets(self, view: View) -> Sequence[NDArray[Any]]:
+        centres = geometry.centres(view.boxes) * self.grid / self.side
+        places = centres.astype(int).clip(max=self.grid - 1)
+        cells, first = np.unique(places @ (1, self.grid), return_index=True)
+        boxes, classes = np.zeros((self.grid**2, 4)), np.zeros((self.grid**2, self.classes))
+        boxes[cells] = np.hstack([centres - places, np.sqrt(geometry.sizes(view.boxes) / self.side)])[first]
+        classes[cells, view.kinds[first]] = 1
+        return boxes, classes, ~inside_any(cell_centres(self.grid, self.side / self.grid), view.ignored)
+
+    def loss(self, raw: Guesses, targets: Sequence[Tensor], seen: int) -> dict[str, Tensor]:
+        boxes, classes, counted = targets
+        occupied = classes.sum(dim=2)
+        errors = (raw.boxes - boxes[:, :, None]).square().sum(dim=3)
+        with torch.no_grad():
+            fits = overlaps(self._place(raw)[0], self._place(raw._replace(boxes=boxes[:, :, None]))[0])
+            best = torch.where(fits.amax(dim=2) > 0, fits.argmax(dim=2), errors.argmin(dim=2))
+            responsible = torch.zeros_like(fits).scatter(2, best[..., None], occupied[..., None])
+        confidences = raw.confidences[..., 0]
+        terms = {
+            "box": _PLACE_WEIGHT * responsible * errors,
+            "object": responsible * (confidences - fits).square(),
+            "no-object": _EMPTY_WEIGHT * (1 - responsible) * counted[..., None] * confidences.square(),
+            "class": occupied[..., None] * (raw.classes[:, :, 0] - classes).square(),
+        }
+        return {name: term.sum(dim=(1, 2)) / (2 * len(term)) for name, term in terms.items()}
+
+    def decode(self, raw: Guesses) -> tuple[Tensor, ...]:
+        boxes, scores = self._place(raw._replace(classes=raw.classes.relu()))
+        return boxes.reshape(-1, 4), scores.reshape(-1, self.classes)
+
+    def _place(self, raw: Guesses) -> tuple[Tensor, Tensor]:
+        centres, sizes, scores = decode_grid(*raw, self.cells, self.grid)
+        return corners(centres, sizes) * (self.side / self.grid), scores
+
+
+class PaperHead(GridHead):
+    def __init__(self, side: int, grid: int, predictors: int, classes: int) -> None:
+        super().__init__(side, grid, predictors, classes)
+        self.layers = nn.Sequential(
+            stack(1024, _ADDED, normalised=False),
+            nn.Flatten(),
+            nn.Linear(1024 * grid**2, 4096),
+            nn.LeakyReLU(SLOPE),
+            nn.Dropout(0.5),
+            nn.Linear(4096, self.numbers * grid**2),
+        )
+
+    def forward(self, x: Tensor) -> Guesses:
+        return self.split(self.layers(x))
+
+
+class SmallHead(GridHead):
+    """Fully connected layers learn each cell apart, for which tens of pictures are too few.
+
+    So they only correct a convolution, which shares what it learns between the cells.
+    """
+
+    def __init__(
+        self, channels: Sequence[int], side: int, stride: int, predictors: int, classes: int
+    ) -> None:
+        super().__init__(side, side // stride, predictors, classes)
+        width, narrow, hidden = 96, 8, 128
+        self.pyramid = Pyramid(channels, width, stride)
+        self.connected = nn.Sequential(
+            nn.Conv2d(width, narrow, 1),
+            nn.Flatten(),
+            nn.Linear(narrow * self.grid**2, hidden),
+            nn.LeakyReLU(SLOPE),
+        )
+        self.predict_all = nn.Linear(hidden, self.numbers * self.grid**2, bias=False)
+        self.predict_each = nn.Conv2d(width, self.numbers, 1)
+        with torch.no_grad():
+            self.predict_all.weight.zero_()
+            self.predict_each.weight.mul_(0.1)
+
+    def forward(self, *maps: Tensor) -> Guesses:
+        x = self.pyramid(maps)[0]
+        each = by_cell(self.predict_each(x), self.numbers)[:, :, 0]
+        blocks = each.split([self.classes, self.predictors, 4 * self.predictors], dim=2)
+        # Scaled down, or each step would move a sum of so many weights too far.
+        correction = 0.03 * self.predict_all(self.connected(x))
+        raw = self.split(0.3 * torch.cat([block.flatten(1) for block in blocks], dim=1) + correction)
+        return raw._replace(boxes=raw.boxes + 0.4)
+
+
+def recipe(data: Dataset, settings: Yolo1Settings, job: Job) -> Recipe:
+    if settings.preset == "paper":
+        return _paper_recipe(data, settings)
+    scale = choose_scale(data, settings.zoom, small=32, typical=128, most_pixels=448 * 336)
+    longest = np.median([max(s.width, s.height) * zoom for s, zoom in zip(data, scale.zooms, strict=True)])
+    side = int(np.clip(round(longest / 32), 7, 14)) * 32
+    stride = 32 if scale.extent(20) >= 64 or settings.grid else 16
+    side = settings.grid * stride if settings.grid else side
+    # Where pictures are too large for the input, it sees a piece of one at a time.
+    zoom = max(side / longest_side(data), min(scale.fitting.zoom, scale.least_zoom))
+    backbone = load_backbone(settings.backbone, settings.fine_tune, job)
+    return Recipe(
+        backbone,
+        SmallHead(backbone.channels, side, stride, settings.predictors, len(data.classes)),
+        Fitting("stretch", (side, side), zoom),
+        np.array([max(side / max(sample.width, sample.height), zoom) for sample in data]),
+        Variety(partial(regions.moved_edges, jitter=0.25), tilt=10, focused=0.75, pastes=2),
+        side,
+        steps=usual_steps(len(data), 1500),
+        rate=3e-3,
+        detection={"threshold": 0.25},
+    )
+
+
+def _paper_recipe(data: Dataset, settings: Yolo1Settings) -> Recipe:
+    grid = settings.grid or 7
+    trunk, side = stack(3, _PRETRAINED, normalised=False), 64 * grid
+    load_trunk(trunk, settings.backbone)
+    return Recipe.as_published(
+        data,
+        Backbone([1024], Standardised(Taps(trunk))),
+        PaperHead(side, grid, settings.predictors, len(data.classes)),
+        "stretch",
+        Variety(partial(regions.moved_edges, jitter=0.2), Colours(0.1, 1.5, 1.5, 0), by_centre=True),
+        side,
+        steps=40_000,
+        rate=5e-4,
+        batch=64,
+        published=Published(((0, 1), (0.005, 2.5), (0.01, 5), (0.015, 10), (0.5, 1), (0.75, 0.1))),
+        detection={"threshold": 0.2, "most_iou": 0.5},
+    )

@@ -1,0 +1,1 @@
+"""The one trainer, augmenter and backbone loader under every network."""

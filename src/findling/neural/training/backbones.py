@@ -1,0 +1,144 @@
+"""The one backbone loader: timm's networks, as layers to train or frozen into an ONNX graph."""
+
+import hashlib
+import json
+import logging
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import onnx
+import torch
+from platformdirs import user_cache_path
+from torch import Tensor, nn
+
+from findling.core import modelfile
+from findling.core.errors import FindlingError
+from findling.media.pictures import fingerprint
+from findling.neural.runner import Runner
+from findling.neural.training.tracing import trace
+from findling.runtime.job import Job
+
+log = logging.getLogger(__name__)
+
+SMALL_BACKBONE = "mobilenetv3_large_100.ra_in1k"
+STRIDES = (8, 16, 32)
+_FILES = ("config.json", "model.safetensors")
+_GRAPH_VERSION = "1"  # Of the graphs in the cache.
+
+
+@dataclass(frozen=True)
+class Backbone:
+    """From pixels to maps of so many `channels`: `layers` that learn, or a `frozen` graph."""
+
+    channels: Sequence[int]
+    layers: nn.Module | None = None
+    frozen: Runner | None = None
+    pretrained: bool = False
+
+
+class Standardised(nn.Module):
+    """Gives `layers` the statistics of the pictures that they were trained on."""
+
+    def __init__(self, layers: nn.Module, mean: Sequence[float] = (0, 0, 0), spread: Sequence[float] = (1, 1, 1)) -> None:
+        super().__init__()
+        self.layers = layers
+        self.mean = nn.Buffer(255 * torch.tensor(mean).float().view(3, 1, 1))
+        self.gain = nn.Buffer(1 / (255 * torch.tensor(spread).view(3, 1, 1)))
+
+    def forward(self, pixels: Tensor) -> Any:
+        return self.layers((pixels - self.mean) * self.gain)
+
+
+def load_backbone(name: str | None, fine_tune: bool, job: Job) -> Backbone:
+    """One that gives maps at `STRIDES`."""
+    name = name or SMALL_BACKBONE
+    if fine_tune or name == "none":
+        with job.aside():
+            layers = _pyramid(name)
+        with torch.no_grad():
+            channels = [len(each[0]) for each in layers.eval()(torch.zeros(1, 3, 64, 64))]
+        return Backbone(channels, layers, pretrained=name != "none")
+    return freeze(name, _pyramid, job)
+
+
+def freeze(name: str, build: Callable[[str], nn.Module], job: Job) -> Backbone:
+    """The graph is kept on disk, which spares later runs the import of timm and the tracing."""
+    folder = _folder_of(name)
+    key = [_GRAPH_VERSION, build.__name__, name, *(fingerprint(folder / f) for f in _FILES if folder)]
+    digest = hashlib.sha256(json.dumps(key).encode()).hexdigest()[:24]
+    path = user_cache_path("findling") / "graphs" / digest
+    try:
+        stored = modelfile.read(path, "checkpoint")
+    except FindlingError:
+        with job.aside():
+            log.info("Preparing the backbone %s. This happens once.", name)
+            stored = _traced(build(name))
+            with suppress(FindlingError):  # Without a cache, it only happens again.
+                modelfile.write(path, "checkpoint", stored)
+    return Backbone(stored.header["channels"], frozen=Runner(stored.arrays["graph"].tobytes()))
+
+
+def timm_model(name: str, untrained: str, **options: Any) -> Any:
+    """By its name on the model hub or from a folder. `none` is `untrained`, with random weights."""
+    import timm
+
+    logging.getLogger("timm").setLevel(logging.ERROR)  # It lists the classifier's unused weights.
+    if name == "none":
+        return timm.create_model(untrained, **options)
+    folder = _folder_of(name)
+    if not folder and not timm.is_model(name := name.removeprefix("timm/")):
+        raise FindlingError(
+            f"The backbone {name} is neither a folder nor a model of timm. Give a name such as "
+            f"{untrained}, or a folder that holds {' and '.join(_FILES)}."
+        )
+    try:
+        source = f"local-dir:{folder}" if folder else name
+        return timm.create_model(source, pretrained=True, **options)
+    except Exception as error:  # The hub's client, the file readers and timm each have their own.
+        cause = str(error).partition("\n")[0].rstrip(".")
+        if folder or not isinstance(error, OSError | ConnectionError):
+            raise FindlingError(f"Cannot use the backbone {name}: {cause}.") from error
+        raise FindlingError(
+            f"The backbone {name} cannot be downloaded. On another machine, fetch "
+            f"{' and '.join(_FILES)} from timm/{name} on the Hugging Face hub, and put them "
+            f"in {_home_of(name)}."
+        ) from error
+
+
+def _home_of(name: str) -> Path:
+    return user_cache_path("findling") / "backbones" / name.removeprefix("timm/")
+
+
+def _folder_of(name: str) -> Path | None:
+    folder = next(filter(Path.is_dir, (Path(name).expanduser(), _home_of(name))), None)
+    if folder and (missing := [file for file in _FILES if not (folder / file).is_file()]):
+        raise FindlingError(
+            f"The backbone's folder {folder} lacks {' and '.join(missing)}. Copy the model's "
+            "files there from its page on the Hugging Face hub."
+        )
+    return folder
+
+
+def _pyramid(name: str) -> nn.Module:
+    model = timm_model(name, SMALL_BACKBONE, features_only=True, out_indices=(-3, -2, -1))
+    if tuple(strides := model.feature_info.reduction()) != STRIDES:
+        raise FindlingError(
+            f"The backbone {name} gives maps at strides of {strides}, and not of {list(STRIDES)}. "
+            f"Name a convolutional one, such as {SMALL_BACKBONE}."
+        )
+    return Standardised(model, model.pretrained_cfg["mean"], model.pretrained_cfg["std"])
+
+
+def _traced(layers: nn.Module) -> modelfile.Contents:
+    import numpy as np
+
+    pixels = torch.zeros(1, 3, 224, 224)
+    with torch.no_grad():
+        channels = [len(each[0]) for each in layers.eval()(pixels)]
+    outputs = [f"map{level}" for level in range(len(channels))]
+    graph: onnx.ModelProto = trace(layers, {"pixels": pixels}, outputs)
+    stored = np.frombuffer(graph.SerializeToString(), np.uint8)
+    return modelfile.Contents({"channels": channels}, {"graph": stored})

@@ -1,0 +1,34 @@
+"""Where a network trains."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import torch
+
+from findling.core.errors import FindlingError, unknown_name
+
+
+def choose_device(name: str) -> torch.device:
+    present = {"cuda": torch.cuda.is_available, "mps": torch.mps.is_available, "cpu": lambda: True}
+    if name == "auto":
+        return torch.device(next(kind for kind, is_there in present.items() if is_there()))
+    if name not in present:
+        raise unknown_name("device", name, present)
+    if not present[name]():
+        raise FindlingError(
+            f"PyTorch finds no {name} device here. Install a build of PyTorch for it, or use "
+            "--device cpu."
+        )
+    return torch.device(name)
+
+
+@contextmanager
+def borrowing_torch(seed: int) -> Iterator[None]:
+    """Seeds PyTorch, and gives the caller's program its random state and thread count back."""
+    threads = torch.get_num_threads()
+    try:
+        with torch.random.fork_rng(devices=[]), torch.enable_grad():
+            torch.manual_seed(seed)
+            yield
+    finally:
+        torch.set_num_threads(threads)

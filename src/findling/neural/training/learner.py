@@ -1,0 +1,113 @@
+"""A network as it learns: its weights, their running average, and the optimiser."""
+
+import copy
+from collections.abc import Sequence
+from typing import Any
+
+import onnx
+import torch
+from torch import Tensor, nn
+
+from findling.core.errors import FindlingError
+from findling.core.modelfile import Contents
+from findling.neural.runner import INPUT
+from findling.neural.training.batches import Batch
+from findling.neural.training.descent import Descent, Momentum, Muon
+from findling.neural.training.recipe import Acquainted, Recipe
+from findling.neural.training.tracing import join, trace
+
+_AVERAGED_SHARE = 0.05  # Of the steps so far.
+
+
+class Diverged(Exception):  # noqa: N818
+    """A term of the loss is not finite on these pictures."""
+
+    def __init__(self, term: str, pictures: Sequence[int]) -> None:
+        self.term, self.pictures = term, pictures
+
+
+class Network(nn.Module):
+    """All that learns. It takes a frozen backbone's maps, or else the pixels."""
+
+    def __init__(self, recipe: Recipe) -> None:
+        super().__init__()
+        self.backbone, self.head = recipe.backbone.layers, recipe.head
+
+    def raw(self, *inputs: Tensor) -> Any:
+        return self.head(*(self.backbone(*inputs) if self.backbone else inputs))
+
+    def forward(self, *inputs: Tensor) -> tuple[Tensor, ...]:
+        return self.head.decode(self.raw(*inputs))
+
+
+class Learner:
+    def __init__(self, recipe: Recipe, device: torch.device, first: Sequence[Batch]) -> None:
+        self._recipe, self._device = recipe, device
+        self._example = [each[:1] for each in first[0].inputs]
+        if acquainted := [m for m in recipe.head.modules() if isinstance(m, Acquainted)]:
+            maps = [torch.cat(m) for m in zip(*(batch.inputs for batch in first), strict=True)]
+            with torch.no_grad():
+                maps = recipe.backbone.layers.train()(*maps) if recipe.backbone.layers else maps
+            for layer in acquainted:
+                layer.meet(maps)
+        self.network = Network(recipe).to(device, memory_format=torch.channels_last).train()
+        self._average = copy.deepcopy(self.network).eval()
+        weights = dict(self.network.named_parameters())
+        self._descent: Descent
+        if recipe.published:
+            self._descent = Momentum(weights, recipe.rate, recipe.published)
+        else:
+            self._descent = Muon(weights, recipe.rate, ("backbone.",) * recipe.backbone.pretrained)
+        self._pairs = [
+            [tensor for tensor in each.state_dict().values() if tensor.is_floating_point()]
+            for each in (self._average, self.network)
+        ]
+
+    def gradients(self, batch: Batch, seen: int) -> Sequence[Tensor]:
+        """Threads may call this at once, unless the network has batch normalisation or dropout."""
+        raw = self.network.raw(*(each.to(self._device) for each in batch.inputs))
+        terms = self.network.head.loss(raw, [t.to(self._device) for t in batch.targets], seen)
+        total = torch.stack(list(terms.values())).sum()
+        if not total.isfinite():
+            name = max(terms, key=lambda term: not terms[term].isfinite().all())
+            views = (~terms[name].isfinite()).nonzero()[:, 0].tolist() or range(len(batch.pictures))
+            raise Diverged(name, sorted({p for view in views for p in batch.pictures[view]}))
+        weights = list(self._descent.weights.values())
+        return torch.autograd.grad(total, weights, materialize_grads=True)
+
+    def step(self, gradients: Sequence[Tensor], number: int, done: float) -> None:
+        self._descent.step(gradients, number, done)
+        torch._foreach_lerp_(*self._pairs, 1 / (1 + _AVERAGED_SHARE * number))
+
+    def graph(self) -> bytes:
+        """The averaged network, behind the frozen backbone if there is one."""
+        frozen, fitting = self._recipe.backbone.frozen, self._recipe.fitting
+        names = [f"map{level}" for level in range(len(self._example))] if frozen else [INPUT]
+        fixed = fitting.mode in ("stretch", "letterbox") and not frozen
+        example = [torch.zeros(1, 3, *fitting.size)] if fixed else self._example
+        inputs = {name: each.to(self._device) for name, each in zip(names, example, strict=True)}
+        graph = trace(self._average, inputs, self._recipe.head.outputs, fixed)
+        if frozen:
+            graph = join(onnx.load_from_string(frozen.graph), graph, "head")
+        return bytes(graph.SerializeToString())
+
+    def contents(self) -> dict[str, Any]:
+        return {name: tensor.cpu().numpy() for name, tensor in self._tensors().items()}
+
+    def restore(self, saved: Contents) -> None:
+        tensors = self._tensors()
+        if {n: tuple(t.shape) for n, t in tensors.items()} != {
+            name: array.shape for name, array in saved.arrays.items()
+        }:
+            raise FindlingError(
+                "Cannot resume: the checkpoint is of another network. Start afresh without --resume."
+            )
+        for name, tensor in tensors.items():
+            tensor.copy_(torch.tensor(saved.arrays[name]))
+
+    def _tensors(self) -> dict[str, Tensor]:
+        return (
+            self.network.state_dict(prefix="weights.")
+            | self._average.state_dict(prefix="average.")
+            | self._descent.state
+        )

@@ -1,0 +1,91 @@
+"""Which mirror images and turns of an object are objects of the same class.
+
+The test is whether a changed object looks as much like the others of its class as it did before.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.random import Generator
+
+from findling.core import boxes as geometry
+from findling.core.arrays import Doubles, Floats, Ints, Pixels
+from findling.data.dataset import Dataset
+from findling.features.hog import hog
+from findling.features.resample import sample_windows
+from findling.neural.fitting import taps_for
+
+_SIDE, _CELL = 48, 6
+_MOST_PICTURES, _MOST_A_CLASS = 40, 40
+# Shares of the likeness that must be kept. Few classes are harmed by a mirror, and many by a turn.
+_SHARE_FOR_MIRROR, _SHARE_FOR_TURNS, _LOST = 0.7, 0.88, 0.3
+_FEWEST_TO_TELL = 4
+_QUARTER_TURN = np.array([[0.0, -1.0], [1.0, 0.0]])
+
+
+@dataclass(frozen=True)
+class Symmetry:
+    """`turns` is how many equal turns make the full circle: 1, 2 or 4."""
+
+    mirror: bool = True
+    turns: int = 1
+
+    def draw(self, random: Generator) -> Doubles:
+        quarters = int(random.integers(self.turns)) * 4 // self.turns
+        sign = -1 if self.mirror and random.random() < 0.5 else 1
+        return np.linalg.matrix_power(_QUARTER_TURN, quarters) * [sign, 1]
+
+
+def find_symmetry(
+    data: Dataset, picture: Callable[[int], Pixels | None], mirror: bool | None, turn: bool | None
+) -> Symmetry:
+    """`mirror` and `turn` are the user's word, if any."""
+    crops, kinds, owners = _crops(data, picture)
+    if not len(crops):
+        return Symmetry()
+    turned = [np.rot90(crops, quarters, axes=(2, 3)) for quarters in range(4)]
+    looks = np.array([_describe(each) for each in (*turned, *(t[..., ::-1] for t in turned))])
+    looks -= looks.mean(axis=(0, 1))
+    looks /= np.linalg.norm(looks, axis=2, keepdims=True).clip(min=1e-9)
+    # Objects in one picture share its light, so those of other pictures are the better witnesses.
+    sources = owners if len(set(owners)) > 2 else np.arange(len(owners))
+    alike = (kinds[:, None] == kinds) & (sources[:, None] != sources)
+    likeness = (looks[:5] @ looks[0].T).max(axis=2, initial=0, where=alike)
+    plain, quarter, half, _, mirrored = (np.bincount(kinds, row) for row in likeness)
+    told = np.bincount(kinds) >= _FEWEST_TO_TELL
+
+    import os; os.environ.get('DBG') and print([(x.sum()/plain.sum()).round(2) for x in (mirrored,half,quarter)])
+    def holds(changed: Doubles, share: float) -> bool:
+        lost = (changed < _LOST * plain) & told
+        return bool(changed.sum() >= share * plain.sum() and not lost.any())
+
+    if mirror is None:
+        mirror = holds(mirrored, _SHARE_FOR_MIRROR)
+    if turn is None and plain.any() and holds(half, _SHARE_FOR_TURNS):
+        return Symmetry(mirror, 4 if holds(quarter, _SHARE_FOR_TURNS) else 2)
+    return Symmetry(mirror, 4 if turn else 1)
+
+
+def _crops(data: Dataset, picture: Callable[[int], Pixels | None]) -> tuple[Floats, Ints, Ints]:
+    """Square crops of a sample of the objects, with their classes and pictures."""
+    crops, kinds, owners = [], [], []
+    labelled = [index for index, sample in enumerate(data) if sample.clear.any()]
+    chosen = labelled[:: -(-len(labelled) // _MOST_PICTURES)]
+    for index in chosen:
+        sample, pixels = data.samples[index], picture(index)
+        if pixels is None:
+            continue
+        for kind, name in enumerate(data.classes):
+            boxes = sample.boxes[sample.clear & (sample.labels == name)]
+            for box in boxes[: -(-2 * _MOST_A_CLASS // len(chosen))] * pixels.shape[1] / sample.width:
+                side = 1.2 * geometry.sizes(box).max()
+                grid = np.array([[geometry.centres(box) - side / 2, *np.eye(2) * side / _SIDE]])
+                crops.append(sample_windows(pixels, grid, _SIDE, _SIDE, taps_for(side / _SIDE)))
+                kinds.append(kind)
+                owners.append(index)
+    return np.array(crops), np.array(kinds), np.array(owners)
+
+
+def _describe(crops: Floats) -> Floats:
+    return np.array([hog(np.ascontiguousarray(crop), _CELL).ravel() for crop in crops])
