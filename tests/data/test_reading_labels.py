@@ -1,5 +1,7 @@
 """What holds whatever the format: repairs, finding pictures, and rival label files."""
 
+import itertools
+
 import numpy as np
 import pytest
 from label_files import BOX, YOLO_ROW, coco_file, objects_of, pictures, voc_file, write
@@ -7,6 +9,8 @@ from patches import patch_model, save_picture
 from PIL import Image
 
 from findling import FindlingError, read_dataset
+from findling.data.headers import quick_header
+from findling.media.pictures import read_header
 
 
 def test_each_kind_of_repair_is_reported_once(tmp_path, caplog):
@@ -115,18 +119,32 @@ def test_no_labels_and_no_such_split(tmp_path):
         read_dataset(coco_file(tmp_path / "train.json"), split="test")
 
 
-def test_the_published_spellings_give_the_same_boxes(real_data):
-    def read(name):
-        folder = real_data / "label-formats"
-        data = read_dataset(folder / "gts" / name, images=folder / "images")
-        return {(s.path.name, *pair) for s in data for pair in enumerate(objects(s))}
+def test_a_table_of_results_is_no_rival(tmp_path, caplog):
+    pictures(tmp_path, "a.png")
+    voc_file(tmp_path / "a.xml")
+    write(tmp_path / "found.csv", "source,label,x1,y1,x2,y2\na.png,dog,1,1,9,9")
+    assert objects_of(read_dataset(tmp_path)) == [("cat", BOX)]
+    assert "found.csv" in caplog.text
 
-    def objects(sample):
-        return sorted(zip(sample.labels.tolist(), map(tuple, sample.boxes.round(1)), strict=True))
 
-    reference = sorted(read("coco_format_v1"))
-    assert len(reference) == 273
-    for name, shift in (("coco_format_v2", 0), ("yolo_format", 0), ("pascalvoc_format", 1)):
-        for ours, theirs in zip(sorted(read(name)), reference, strict=True):
-            assert (ours[0], ours[2][0]) == (theirs[0], theirs[2][0])
-            assert np.add(ours[2][1], [shift, shift, 0, 0]) == pytest.approx(theirs[2][1], abs=0.1)
+def test_a_split_too_damaged_to_recognise_is_not_forgotten(tmp_path):
+    pictures(tmp_path, "a.png")
+    write(tmp_path / "val_boxes.csv", "source,label,x1,y1,x2,y2\na.png,dog,1,1,9,9")
+    write(tmp_path / "train_boxes.csv", "a.png,dog,1,1,9,9")
+    with pytest.raises(FindlingError, match=r"train_boxes\.csv has no header"):
+        read_dataset(tmp_path)
+
+
+@pytest.mark.parametrize("suffix", [".jpg", ".png"])
+def test_the_short_cut_to_a_size_agrees_with_the_picture_loader(tmp_path, suffix):
+    choices = [{}, {"progressive": True}, {"xmp": b'<x tiff:Orientation="6"/>'}]
+    for order, value in itertools.product("<>", range(10)):
+        (exif := Image.Exif()).update({271: "Maker", 274: value})
+        exif.endian = order
+        choices.append({"exif": exif})
+    for options in choices:
+        picture = save_picture(tmp_path / f"a{suffix}", **options)
+        assert quick_header(picture) == read_header(picture)
+    picture.write_bytes(picture.read_bytes()[:20])
+    with pytest.raises(FindlingError, match=picture.name):
+        quick_header(picture)

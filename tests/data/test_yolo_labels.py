@@ -29,6 +29,8 @@ def labels_of(folder, keys, names):
         "1.0 3e-1 .5 0.4 0.5",
         f"1 {YOLO_ROW} 0.93",
         f"dog {YOLO_ROW}",
+        f"class x y w h\n1 {YOLO_ROW}",
+        "Width,Height,X_center,Y_center,Class\n0.4,0.5,0.3,0.5,1",
         "1 0.1 0.25 0.5 0.3 0.2 0.75",
     ],
 )

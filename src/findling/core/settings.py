@@ -90,7 +90,8 @@ def _read(config: Path) -> dict[str, object]:
             raise FindlingError(
                 f"{config} is over the limit of 64 KiB for settings. Check the path."
             )
-        return tomllib.loads("\n".join(map(_as_toml, _without_title(text.splitlines(), config))))
+        lines = _without_title(text.splitlines(), config)
+        return tomllib.loads("".join(f"{_as_toml(line)}\n" for line in lines))
     except OSError as error:
         raise FindlingError(f"Cannot read {config}: {error.strerror}.") from error
     except (ValueError, RecursionError) as error:

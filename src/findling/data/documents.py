@@ -63,9 +63,9 @@ def parse_xml(content: bytes, path: Path, encoding: str | None = None) -> Elemen
         )
     with parsing(path, "XML", ElementTree.ParseError, LookupError):
         root = ElementTree.fromstring(content.lstrip(), ElementTree.XMLParser(encoding=encoding))
-    for node in root.iter():
-        if not (tag := node.tag).islower() or "}" in tag:
-            node.tag = tag.rpartition("}")[2].lower()
+    tags = "".join({node.tag for node in root.iter()})
+    for node in root.iter() if "}" in tags or not tags.islower() else ():
+        node.tag = node.tag.rpartition("}")[2].lower()
     return root
 
 

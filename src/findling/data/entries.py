@@ -63,7 +63,7 @@ def one_set_of_all(
 
     def read_all() -> Labels:
         strays = layout.strays(files[0].suffix.lower())
-        named = [file for file in strays if layout.locate(file.stem, file, layout.split_of(file))]
+        named = [file for file in strays if has_partner(file, "", layout)]
         return read(layout.with_strays(files, named), layout)
 
     return [LabelSet(files[0].parent, read_all)] if files else []
@@ -89,6 +89,11 @@ def paired_entries(
             else:
                 layout.notes.add(MISSING, path)
     return entries
+
+
+def has_partner(path: Path, name: str, layout: Layout) -> bool:
+    """Whether there is a picture for a label file that calls its picture `name`."""
+    return any(layout.locate(one, path, layout.split_of(path)) for one in (name, path.stem))
 
 
 def _partner(path: Path, name: str, layout: Layout, split: str | None) -> Path | None:

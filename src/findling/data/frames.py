@@ -1,7 +1,6 @@
 """The pictures for labels that go by the frame: files in a folder, or frames taken from a video."""
 
 import logging
-import os
 import re
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import closing
@@ -11,10 +10,10 @@ from PIL import Image
 
 from findling.core.errors import FindlingError
 from findling.core.outputs import replacing
+from findling.data.cache import cache_folder
 from findling.data.entries import Stated
 from findling.data.labels import Entry, Mark
 from findling.data.notes import MISSING, UNLABELLED, Notes
-from findling.media.pictures import fingerprint
 from findling.media.sources import is_picture, walk
 from findling.media.video import Footage, is_video
 
@@ -58,20 +57,20 @@ def frame_entries(
 def _find(
     wanted: Collection[int], name: str, origin: Path, folder: Path, first: int
 ) -> dict[int, Path]:
-    for own in (folder / name for name in _FRAME_FOLDERS):
+    for own in map(folder.joinpath, _FRAME_FOLDERS):
         if own.is_dir() and (pictures := list(filter(is_picture, walk(own)))):
             return _numbered(pictures, wanted, origin, first)
     files = list(walk(folder))
-    videos, pictures = list(filter(is_video, files)), list(filter(is_picture, files))
+    videos = list(filter(is_video, files))
     videos = [video for video in videos if video.name == name] or videos
-    if len(videos) > 1 and len(pictures) < len(wanted):
+    if len(videos) > 1:
         raise FindlingError(
             f"{origin} could label {videos[0]} or {videos[1]}. Put the one that it labels in a "
             "folder of its own, and name that with --images."
         )
-    if len(videos) == 1 and len(pictures) < max(len(wanted), 2):
+    if videos:
         return _extracted(videos[0], wanted)
-    return _numbered(pictures, wanted, origin, first)
+    return _numbered(list(filter(is_picture, files)), wanted, origin, first)
 
 
 def _numbered(
@@ -95,9 +94,7 @@ def _numbered(
 
 
 def _extracted(video: Path, wanted: Collection[int]) -> dict[int, Path]:
-    """Every method reads a sample from its file, so the frames are kept in the user's cache."""
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache").absolute()
-    folder = cache / "findling" / "frames" / f"{video.stem}-{fingerprint(video)}"
+    folder = cache_folder(video)
     files = {frame: folder / f"frame_{frame:06d}.jpg" for frame in wanted}
     if absent := {frame for frame, file in files.items() if not file.is_file()}:
         log.info("Keeping the labelled frames of %s in %s.", video, folder)

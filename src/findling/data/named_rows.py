@@ -17,7 +17,7 @@ IsHeader: TypeAlias = Callable[[Sequence[str]], bool]
 
 _MOST_LINES_ABOVE = 50
 _LONGEST_HEADER = 10_000
-_NOT_NAME = re.compile(r"\(.*?\)|[\W_]+")
+_NOT_NAME = re.compile(r"\(.{,20}?\)|[\W_]")
 
 
 class Header(NamedTuple):

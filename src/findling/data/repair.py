@@ -55,7 +55,7 @@ def build_dataset(entries: Sequence[Entry], declared: Iterable[str], notes: Note
         own = _placed_masks(masks[start:end], placement) if masks else ()
         size = placement.width, placement.height
         samples.append(Sample(entry.picture, *size, *columns, entry.split, own))
-    used = sorted(names[np.unique(codes[keep])].tolist())
+    used = sorted(names[np.bincount(codes[keep], minlength=len(names)) > 0].tolist())
     _note_cases(used, notes)
     return Dataset(
         tuple(samples), tuple(dict.fromkeys([*filter(None, map(tidy_name, declared)), *used]))

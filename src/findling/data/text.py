@@ -94,6 +94,8 @@ def fractions(values: Sequence[Any]) -> list[float]:
 
 
 def flag(value: object) -> bool:
+    if value is None or value == "0":
+        return False
     if (answer := _FLAGS.get(str(value).strip().lower())) is None:
         raise ValueError(f"{value!r:.40} is neither 0 nor 1")
     return answer

@@ -108,7 +108,10 @@ def _read(path: Path, layout: Layout) -> Labels:
     def add(row: Row) -> None:
         if not (name := from_text(row[columns.picture[0]])):
             raise ValueError("the row names no picture")
-        mark, split = columns.mark(row), split_named(row.get("split") or row.get("subset") or "")
+        mark, split = (
+            columns.mark(row),
+            split_named(row.get("split") or row.get("subset") or row.get("set") or ""),
+        )
         size = stated_size(*(row[side] for side in columns.size)) if columns.size else None
         if mark and size and _is_extent(size, mark.box):
             size = None

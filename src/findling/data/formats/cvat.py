@@ -1,6 +1,7 @@
 """CVAT's XML: shapes under each `<image>`, or for a video under each `<track>`."""
 
 import math
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from functools import partial
@@ -37,6 +38,7 @@ SUFFIXES = (".xml",)
 Grouped = tuple[str | None, Mark]
 
 _EDGES = ("xtl", "ytl", "xbr", "ybr")
+_FRAME_NAME = re.compile(r"frame_[0-9]{6}")
 _WITH_AREA = ("box", "polygon", "ellipse", "mask")
 
 
@@ -52,9 +54,11 @@ def discover(files: Sequence[Path], layout: Layout) -> list[LabelSet]:
 def _read(path: Path, layout: Layout) -> Labels:
     root, notes = parse_xml(read_bytes(path), path), layout.notes
     images = notes.parse_each(partial(_image, path, notes), root.findall("image"), path, "image {}")
-    entries = listed_entries(images, path, layout)
-    if root.find("track") is not None:
-        entries += _video_entries(root, path, layout)
+    frames = _tracked(root, path, notes)
+    if _are_frames(images) and not layout.locate(images[0].name, path, images[0].split):
+        frames |= {int(image.name[-6:]): image.marks for image in images if image.marks}
+        images = []
+    entries = listed_entries(images, path, layout) + _video_entries(frames, root, path, layout)
     labels = root.iterfind("meta/*/labels/label")
     boxable = (
         label for label in labels if text_of(label, "type") in ("", "any", "rectangle", *_WITH_AREA)
@@ -68,30 +72,38 @@ def _image(path: Path, notes: Notes, image: Element) -> Stated:
     return Stated(name, shapes.join_groups(marks), size, split=split_named(image.get("subset", "")))
 
 
-def _video_entries(root: Element, path: Path, layout: Layout) -> list[Entry]:
-    """CVAT writes a track's shape for every frame, so there is nothing to interpolate."""
-    tracks, notes = root.findall("track"), layout.notes
+def _are_frames(images: Sequence[Stated]) -> bool:
+    """A task on a video can be exported as if it were on pictures."""
+    names = [image.name for image in images]
+    return len(set(names)) == len(names) > 0 and all(map(_FRAME_NAME.fullmatch, names))
+
+
+def _tracked(root: Element, path: Path, notes: Notes) -> dict[int, list[Mark]]:
+    """By frame. CVAT writes a track's shape for every frame, so there is nothing to interpolate."""
+    tracks = root.findall("track")
     if len({track.get("task_id") for track in tracks}) > 1:
         raise FindlingError(f"{path} has the tracks of several videos. Export each task by itself.")
     frames: dict[int, list[Grouped]] = defaultdict(list)
 
     def add(track: Element, shape: Element) -> None:
         if not flag(shape.get("outside")) and (grouped := _mark(path, notes, track.attrib, shape)):
-            frames[int(shape.attrib["frame"])].append(grouped)
+            frames[int(number(shape.attrib["frame"]))].append(grouped)
 
     for at, track in enumerate(tracks):
-        notes.parse_each(
-            partial(add, track), track, path, f"shape {{}} of track {track.get('id', at)}"
-        )
+        place = f"shape {{}} of track {track.get('id', at)}"
+        notes.parse_each(partial(add, track), track, path, place)
+    return {frame: shapes.join_groups(grouped) for frame, grouped in frames.items()}
+
+
+def _video_entries(
+    frames: dict[int, list[Mark]], root: Element, path: Path, layout: Layout
+) -> list[Entry]:
     with within(path, "<original_size>"):
-        size = stated_size(
-            *(text_of(root, f"meta//original_size/{side}") for side in ("width", "height"))
-        )
-    marks = {frame: shapes.join_groups(grouped) for frame, grouped in frames.items()}
-    split = split_of_file(path, layout) or split_named(tracks[0].get("subset", ""))
-    folder = layout.images or (path.parent if layout.top == layout.root else layout.top)
+        sides = (text_of(root, f"meta//original_size/{side}") for side in ("width", "height"))
+        size = stated_size(*sides)
+    split = split_of_file(path, layout) or split_named(text_of(root, "meta//subset"))
     stated = Stated(text_of(root, "meta//source"), [], size, split=split)
-    return frame_entries(marks, stated, path, folder, notes, first=0)
+    return frame_entries(frames, stated, path, layout.images or layout.top, layout.notes, first=0)
 
 
 def _mark(path: Path, notes: Notes, inherited: dict[str, str], shape: Element) -> Grouped | None:

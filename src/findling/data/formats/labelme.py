@@ -13,9 +13,11 @@ import numpy as np
 from PIL import Image
 
 from findling.core.arrays import Flags
+from findling.core.outputs import replacing
 from findling.data import shapes
+from findling.data.cache import cache_folder
 from findling.data.documents import has_key, parse_json
-from findling.data.entries import Stated, one_set_of_all, paired_entries
+from findling.data.entries import Stated, has_partner, one_set_of_all, paired_entries
 from findling.data.labels import Labels, LabelSet, Mark, class_name, stated_size
 from findling.data.layout import Layout
 from findling.data.masks import Bitmap, Corners, Mask
@@ -56,7 +58,21 @@ def _parse(content: bytes, path: Path, layout: Layout) -> Stated | None:
     with within(path, "at the top"):
         size = stated_size(document.get("imageWidth"), document.get("imageHeight"))
         marks = layout.notes.parse_each(partial(_mark, path), document["shapes"], path, "shape {}")
-    return Stated(str(document.get("imagePath") or ""), shapes.join_groups(marks), size)
+    name = str(document.get("imagePath") or "")
+    if document.get("imageData") and not has_partner(path, name, layout):
+        layout.notes.add("Pictures not found, and taken from within their label file", path)
+        name = str(_unpacked(document["imageData"], path))
+    return Stated(name, shapes.join_groups(marks), size)
+
+
+def _unpacked(text: str, path: Path) -> Path:
+    with within(path, "imageData"):
+        content = base64.b64decode(text)
+    picture = cache_folder(path) / f"{path.stem}.{'png' if content[1:4] == b'PNG' else 'jpg'}"
+    if not picture.is_file():
+        with replacing(picture) as draft:
+            draft.write_bytes(content)
+    return picture
 
 
 def _mark(path: Path, shape: dict[str, Any]) -> tuple[str | None, Mark]:

@@ -114,8 +114,9 @@ def _regions(results: list[Record]) -> list[Record]:
 
 def _mark(path: Path, notes: Notes, size: Size | None, region: Record) -> Mark | None:
     value = region["value"]
-    lists = (value[key] for key in value if key.endswith("labels") and value[key])
-    label = class_name(next(lists, [NAMELESS])[0])
+    names = [name for key in value if key.endswith("labels") for name in value[key]]
+    label = class_name((names or value.get("choices") or [NAMELESS])[0])
+    notes.add("Shapes with several classes, whose first was taken", path, len(names) > 1)
     if not {"height", "points", "rle", "radiusX"} & value.keys():
         notes.add(WITHOUT_AREA, f"keypoint of {label} in {path}")
         return None

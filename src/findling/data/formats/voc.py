@@ -56,7 +56,7 @@ def _parse(content: bytes, path: Path, layout: Layout) -> Stated | None:
         layout.notes.add("XML files passed over because they are not VOC labels", path)
         return None
     with within(path, "<size>"):
-        sides = next(root.iterfind("size"), root)
+        sides = next(iter(root.findall("size")), root)
         size = stated_size(text_of(sides, "width"), text_of(sides, "height"))
     objects = [
         item for parent in (root, *root.findall("objects")) for item in parent.findall("object")
@@ -72,7 +72,8 @@ def _mark(element: Element) -> Mark:
     if not (name := text_of(element, "name")):
         raise KeyError("name")
     difficult, crowd = flag(element.findtext("difficult")), flag(element.findtext("iscrowd"))
-    return Mark(_box(element), name, difficult, crowd, _polygon(element.find("polygon")))
+    mask = None if (outline := element.find("polygon")) is None else _polygon(outline)
+    return Mark(_box(element), name, difficult, crowd, mask)
 
 
 def _box(element: Element) -> Corners:
@@ -86,9 +87,9 @@ def _box(element: Element) -> Corners:
     return x1 - (x1 < x2), y1 - (y1 < y2), x2 - (x2 < x1), y2 - (y2 < y1)
 
 
-def _polygon(element: Element | None) -> Mask | None:
+def _polygon(element: Element) -> Mask | None:
     """Some exporters add the pixels of an outline, as `<x1>`, `<y1>`, `<x2>`..."""
-    if element is None or len(element) < 6 or len(element) % 2 or element[1].tag != "y1":
+    if len(element) < 6 or len(element) % 2 or element[1].tag != "y1":
         return None
     return shapes.polygons([[pixel - 0.5 for pixel in numbers([at.text for at in element])]])
 

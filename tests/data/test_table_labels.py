@@ -1,0 +1,60 @@
+"""CSV with named columns, and Open Images."""
+
+import pytest
+from label_files import BOX, objects_of, pictures, splits_of, write
+
+from findling import FindlingError, read_dataset
+
+
+@pytest.fixture
+def read(tmp_path):
+    pictures(tmp_path, "a.png", "#b.png")
+    return lambda text: read_dataset(write(tmp_path / "labels.csv", text))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "filename,width,height,class,xmin,ymin,xmax,ymax\na.png,100,80,cat,10,20,50,60",
+        "filename,width,height,class,xmin,ymin,xmax,ymax\na.png,40,40,cat,10,20,50,60",
+        "Y Max (px);X Max (px);Y Min;X Min;Class;Image\n60;50,0;20;10,0; cat ;C:\\cats\\a.png;;",
+        'sep=,\n"file","label","x","y","width","height"\n# checked\n,,,\na.png,cat,"10,0",20,40,40',
+        "image\tlabel\tcx\tcy\tw\th\na\tcat\t30\t40\t40\t40\nimage\tlabel\tcx\tcy\tw\th",
+        "file  label  left  top  right  bottom\n a.png  cat  10  20  50  60 ",
+        "label_name|bbox_x|bbox_y|bbox_width|bbox_height|image_name|image_width|image_height\n"
+        "cat|20|40|80|80|a.png|200|160",
+        "source,frame,label,score,x1,y1,x2,y2\nphotos/a.png,0,cat,0.9,10,20,50,60",
+    ],
+)
+def test_spellings_of_a_table(read, text):
+    assert objects_of(read(text)) == [("cat", BOX)]
+
+
+def test_background_splits_and_a_name_like_a_comment(read):
+    data = read("file,label,x1,y1,x2,y2,split\na.png,,,,,,TEST\n#b.png,cat,10,20,50,60,training")
+    assert splits_of(data) == [("#b", "train"), ("a", "test")]
+    assert objects_of(data) == [("cat", BOX)]
+
+
+@pytest.mark.parametrize(
+    ("row", "cause"),
+    [
+        ("a.png,cat,10,5,20,50,60", "7 values for 6 columns"),
+        ("a.png,cat,10,20", "'' is not a number"),
+        ("a.png,,10,20,50,60", "the object has no class name"),
+        (",cat,10,20,50,60", "the row names no picture"),
+        ('a.png,cat,10,20,"1,050",60', "the comma in 1,050 may mark decimals or thousands"),
+    ],
+)
+def test_a_bad_row_is_named(read, row, cause):
+    with pytest.raises(FindlingError, match=f"labels.csv, line 4: .*{cause}"):
+        read(f"Cats\nfile,label,x1,y1,x2,y2\n\n{row}")
+
+
+def test_open_images_names_and_groups(read, tmp_path):
+    write(tmp_path / "class-descriptions-boxable.csv", '/m/01yrx,Cat\n/m/0bt9lr,"Dog, tame"')
+    header = "ImageID,LabelName,XMin,XMax,YMin,YMax,IsGroupOf\n"
+    data = read(header + "a,/m/01yrx,0.1,0.5,0.25,0.75,1")
+    assert (objects_of(data), data.samples[0].crowd.tolist()) == ([("Cat", BOX)], [True])
+    with pytest.raises(FindlingError, match="line 2: 60 is not a fraction"):
+        read(header + "a,/m/01yrx,10,50,20,60,0")
