@@ -77,6 +77,23 @@ def test_a_goal_out_of_reach_is_owned_up_to(seen):
     assert model.verdict.recall.value == pytest.approx(0.5, abs=0.03)
 
 
+@pytest.mark.parametrize(
+    ("pictures", "learnt", "advice"),
+    [(60, "fitted", "should help"), (60, "all", "gain little"), (10, "all", "narrow these ranges")],
+)
+def test_whether_more_labels_would_help(seen, method, pictures, learnt, advice):
+    def memorise(job):
+        for index in job.exam.fitted if learnt == "fitted" else job.exam.answers:
+            sample = seen.samples[index]
+            job.exam.answers[index] = findling.Detections(sample.boxes, [0.9] * 6, sample.labels)
+        for index in job.exam.asked if learnt == "fitted" else ():
+            job.exam.answers[index] = job.exam.answers[index][::2]
+
+    method.after = memorise
+    model = findling.train(replace(seen, samples=seen.samples[:pictures]), "plain")
+    assert advice in model.verdict.advice
+
+
 def test_a_model_that_finds_nothing_still_gets_a_verdict(seen, monkeypatch):
     monkeypatch.setattr("scripted.StorableDetector.detect", lambda *_: findling.Detections())
     for goal in ("f1", "count", "recall=0.5", "precision=0.5"):

@@ -77,7 +77,7 @@ class Mistakes:
     def _sort_out(self, sample: Sample, found: Detections) -> Iterator[Mistake]:
         taken, passed = objects_taken(found, sample), found.scores >= np.float32(self._threshold)
         missed = sample.clear.copy()
-        for row in np.flatnonzero(passed & np.append(sample.clear, False)[taken]):
+        for row in np.flatnonzero(passed & np.append(sample.clear, False)[taken]).tolist():
             name, missed[taken[row]] = str(found.labels[row]), False
             self.confusion[name, name] += 1
             self._hits[name].append(float(found.scores[row]))

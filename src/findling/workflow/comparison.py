@@ -19,8 +19,7 @@ from findling.workflow.goals import Goal
 from findling.workflow.holdout import Holdout, hold_out
 from findling.workflow.methods import find_method, installed_methods
 from findling.workflow.model import Model
-from findling.workflow.training import check_request, run_training, training_set, usual_budget
-from findling.workflow.verdict import counted
+from findling.workflow.training import check_request, examined_model, training_set, usual_budget
 
 log = logging.getLogger(__name__)
 
@@ -157,7 +156,7 @@ def _enter(
     budget = (1 - _TIMING_SHARE) * seconds
     too_short = FindlingError(f"Too little time: {budget:.1f} s. Give a longer budget.")
     try:
-        model = run_training(data, method, budget, settings, job, goal, holdout)
+        model = examined_model(data, method, budget, settings, job, goal, holdout)
     except FindlingError as error:
         raise too_short if job.cut_short else error from None
     trained = job.elapsed()
@@ -183,7 +182,8 @@ def _ranked(entries: list[Entry], reviews: dict[str, Review]) -> Comparison:
     entries.sort(key=lambda e: (e.ap50 is not None, e.ap50 or 0, e.ap or 0), reverse=True)
     best = reviews[entries[0].method]
     if verdict := best.model.verdict:
-        reason = f"it had the best AP50 of {counted(len(reviews), 'method')} on held-out pictures."
+        reason = f"it had the best AP50 of {len(reviews)} methods on held-out pictures."
+        reason = reason if len(reviews) > 1 else "no other method was measured."
         model = replace(best.model, verdict=replace(verdict, reason=reason))
         reviews[model.method] = replace(best, model=model)
     return Comparison(tuple(entries), len(best.sheets), int(best.tally.objects.sum()), reviews)

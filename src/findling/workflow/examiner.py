@@ -18,6 +18,7 @@ from findling.runtime.job import Job
 from findling.runtime.threads import parallel_map
 from findling.workflow.assembly import assemble
 from findling.workflow.calibrating import fit_calibration
+from findling.workflow.calibration import Calibration
 from findling.workflow.goals import Goal
 from findling.workflow.holdout import Holdout
 from findling.workflow.methods import Choice
@@ -25,7 +26,7 @@ from findling.workflow.model import Model
 from findling.workflow.verdict import CONFIDENCE, Estimate, Verdict
 
 _FLOOR = 0.02  # Of the detector's threshold. Lower scores take time, and decide nothing.
-_ENOUGH_BOXES = 10
+_ENOUGH_BOXES, _ENOUGH_TO_ADVISE = 10, 25
 _ERRORS_LEFT = 0.9  # Of the examined model's, at best, once it has fitted the held-out pictures.
 _HIGH_F1, _CLEAR_GAP = 0.92, 0.06
 
@@ -44,15 +45,14 @@ class Examiner:
         if raw is None:
             remark = f"Nothing was measured, and the threshold is the method's own: {self._why()}."
             return replace(model, verdict=replace(verdict, goal="", remarks=(remark,)))
-        classes = self._data.classes
-        calibration = fit_calibration(raw, classes, model.detector.threshold)
-        tally = raw.rescored(calibration.chances(raw.scores, np.array(classes)[raw.kinds]))
+        calibration = fit_calibration(raw, self._data.classes, model.detector.threshold)
+        tally = self._calibrated(raw, calibration)
         threshold, reached = goal.threshold(tally)
         verdict = replace(
             _with_figures(verdict, tally.at(threshold)),
             threshold=threshold,
             remarks=() if reached else (f"No threshold gives {goal}. This one comes nearest.",),
-            advice=self._advice(raw),
+            advice=self._advice(raw, self._tally(self._job.exam.fitted), calibration),
         )
         calibration = replace(calibration, threshold=threshold)
         return replace(model, calibration=calibration, verdict=verdict)
@@ -81,6 +81,10 @@ class Examiner:
         tallies = [Tally.of(found, samples[i], classes) for i, found in answers if i in pictures]
         return Tally.join(tallies) if any(tally.objects.any() for tally in tallies) else None
 
+    def _calibrated(self, raw: Tally, calibration: Calibration) -> Tally:
+        labels = np.array(self._data.classes)[raw.kinds]
+        return raw.rescored(calibration.chances(raw.scores, labels))
+
     def _scarce(self) -> dict[str, int]:
         boxes = Counter(name for s in self._data for name in s.labels[s.clear].tolist())
         return {name: count for name, count in boxes.most_common()[::-1] if count < _ENOUGH_BOXES}
@@ -90,18 +94,24 @@ class Examiner:
             return "no picture could be held out. Label more pictures that differ from these"
         if self._job.interrupted or self._job.cut_short:
             return "training stopped too soon"
+        if self._job.exam.is_sat and self._job.exam.asked:
+            return "none of the held-out pictures could be searched"
         return "this run fitted every picture from the start"
 
-    def _advice(self, asked: Tally) -> str:
-        new, fitted = asked.best_f1()[0], self._tally(self._job.exam.fitted)
-        if new >= _HIGH_F1:
-            return "More labels of pictures like these would gain little."
+    def _advice(self, asked: Tally, fitted: Tally | None, calibration: Calibration) -> str:
         if fitted is None:
             return ""
-        known = fitted.best_f1()[0]
-        figures = f"F1 reaches {known:.2f} on fitted pictures, and {new:.2f} on held-out ones"
-        if known >= new + _CLEAR_GAP:
+        new, known = (
+            self._calibrated(tally, calibration).at(calibration.threshold).f1
+            for tally in (asked, fitted)
+        )
+        figures = f"F1 is {known:.2f} on fitted pictures, and {new:.2f} on held-out ones"
+        if new < _HIGH_F1 and known >= new + _CLEAR_GAP:
             return f"More labels should help: {figures}."
+        if asked.objects.sum() < _ENOUGH_TO_ADVISE:
+            return "More labels would narrow these ranges, and may improve the model."
+        if new >= _HIGH_F1:
+            return "More labels of pictures like these would gain little."
         remedy = "Try a longer budget, or look" if self._job.cut_short else "Look"
         return (
             f"More labels alone may not help: {figures}. {remedy} for missing or wrong labels "

@@ -109,6 +109,20 @@ def run_training(
     settings: Mapping[str, object],
     job: Job,
     goal: str = "f1",
+) -> Model:
+    model = examined_model(data, method, budget, settings, job, goal)
+    if job.cut_short:
+        log.warning("The budget cut training short. This is the best model so far.")
+    return model
+
+
+def examined_model(
+    data: Dataset,
+    method: str,
+    budget: float | None,
+    settings: Mapping[str, object],
+    job: Job,
+    goal: str,
     holdout: Holdout | None = None,
 ) -> Model:
     """`holdout` is for runs that must share one."""
@@ -137,8 +151,6 @@ def run_training(
     model = examiner.grade(model, aim)
     if job.interrupted:
         raise TrainingInterrupted(model)
-    if job.cut_short:
-        log.warning("The budget cut training short. This is the best model so far.")
     return model
 
 
