@@ -14,6 +14,8 @@ import os
 import sys
 import tempfile
 import timeit
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
 from pathlib import Path
 
 import numpy as np
@@ -35,7 +37,8 @@ def measure(name: str, folder: Path, opencv: str | None, repeats: int) -> list[s
     photo, cfg = data / "images/dog.jpg", data / f"trained/{name}/{name}.cfg"
     if name != TRAINED:
         cfg = write_network(folder, (data / f"cfg/{name}.cfg").read_text())
-    command = run(FINDLING, "detect", cfg, photo)
+    with ProcessPoolExecutor(1, get_context("spawn")) as fresh:  # Children inherit peak memory.
+        command = fresh.submit(run, FINDLING, "detect", cfg, photo).result()
     model = findling.load(cfg)
     detector, picture = model.detector, model.read(photo)
     ours = min(timeit.repeat(lambda: model.detect(picture), number=1, repeat=repeats + 1)) * 1000
