@@ -118,10 +118,7 @@ def test_a_field_of_another_extent(model, shape):
 def test_a_large_field_with_one_object(model):
     picture = field(900, 900, share=0)[0]
     picture[700:716, 300:316, 0] = 255
-    if not model.framing.whole:
-        assert_each_found_once(model.detect(picture), np.array([[300.0, 700, 316, 716]]))
-    narrowed = replace(model, object_size=(12, 20))
-    assert_each_found_once(narrowed.detect(picture), np.array([[300.0, 700, 316, 716]]))
+    assert_each_found_once(model.detect(picture), np.array([[300.0, 700, 316, 716]]))
 
 
 @pytest.mark.parametrize("zoom", [0.5, 2, 4, 10])

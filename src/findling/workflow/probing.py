@@ -18,9 +18,9 @@ from findling.workflow.tiling import Tiling, Window
 
 _MOST_PROBES = 3
 _PIECES_A_PROBE = 3
-_SHRUNK_WEIGHT = 0.7  # A shrunken field shows many objects, and a few of them look right.
-_GRAIN_WEIGHT, _GRAIN_SPREAD = 0.15, 0.08
-_HEAD_START = 0.02
+_SHRUNK_WEIGHT = 0.8  # A shrunken field shows many objects, and a few of them look right.
+_GRAIN_SPREAD = 0.08
+_IF_SHARP, _IF_SMOOTH, _HEAD_START = 0.03, 0.1, 0.01  # They decide where no object shows.
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,11 +36,11 @@ class Probing:
         coarse, fine = sorted(tilings, key=lambda tiling: tiling.zoom)
         support = {coarse: _SHRUNK_WEIGHT * self._evidence(coarse), fine: self._evidence(fine)}
         if fine.zoom == 1:
-            # Where there are no objects to go by: a finer copy of a scene is smoother.
+            # A field is as sharp as the training pictures. A finer copy of a scene may be too.
             excess = max(self.framing.grain - grain(self.picture), 0) / _GRAIN_SPREAD
             as_sharp = math.exp(-(excess**2) / 2)
-            support[fine] += _GRAIN_WEIGHT * as_sharp
-            support[coarse] += _GRAIN_WEIGHT * (1 - as_sharp)
+            support[fine] = support[fine] * (1 + as_sharp) / 2 + _IF_SHARP * as_sharp
+            support[coarse] += _IF_SMOOTH * (1 - as_sharp)
         support[tilings[0]] += _HEAD_START
         return max(tilings, key=support.__getitem__)
 
@@ -53,13 +53,17 @@ class Probing:
         return fmean(parallel_map(partial(self._look, probes), busiest))
 
     def _look(self, probes: Tiling, window: Window) -> float:
+        """High if the usual number of objects are sure, and all that show are of usual sizes."""
         floor = self.detector.threshold / 2
         found = probes.look(self.detector, self.picture, window, floor)
-        weights = (found.scores - floor) / (1 - floor) * self.framing.typicality(found, probes.zoom)
+        sureness = (found.scores - floor) / (1 - floor)
+        weights = sureness * self.framing.typicality(found, probes.zoom)
+        if not weights.any():
+            return 0.0
         left, top, right, bottom = window
         share = (right - left) * (bottom - top) * probes.zoom**2 / math.prod(self.framing.usual)
         expected = math.ceil(self.framing.crowd * min(share, 1))
-        return float(np.sort(weights)[-expected:].sum()) / expected
+        return float(np.sort(weights)[-expected:].sum() / expected * weights.sum() / sureness.sum())
 
     def _contrast(self, window: Window) -> float:
         left, top, right, bottom = window
