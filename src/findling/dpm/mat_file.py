@@ -33,7 +33,7 @@ def read_variable(path: Path, name: str) -> Any:
             unpacked += struct.pack(f"{order}II", kind, len(body)) + body
         _check_length(len(unpacked))
     _check_children(memoryview(unpacked)[_HEADER_BYTES:], order, 0)
-    stream = io.BytesIO(unpacked)
+    stream: Any = io.BytesIO(unpacked)  # SciPy takes streams, though its stubs list only paths.
     return loadmat(stream, mat_dtype=True, squeeze_me=True, struct_as_record=False)[name]
 
 
