@@ -40,8 +40,7 @@ def detect(
         model: A Findling model, a voc-release5 .mat file, or a Darknet .cfg beside its .weights.
         sources: Pictures, videos, TIFF stacks, folders of them, camera:0, or an RTSP address.
         output: A file, or a folder for voc, yolo and labelme. Default: standard output.
-        to: The format: coco, voc, yolo, labelme, cvat, labelstudio, dlib or csv. Default: by the
-            extension of the output.
+        to: coco, voc, yolo, labelme, cvat, labelstudio, dlib or csv. Default: by the extension.
         draw: A folder for copies with the results drawn in, or a file for one picture or video.
         heat: Tint the drawings with each class's heat, for a heatmap model.
         counts: A CSV file for the number of objects of each class in each picture.
