@@ -119,6 +119,12 @@ def test_no_labels_and_no_such_split(tmp_path):
         read_dataset(coco_file(tmp_path / "train.json"), split="test")
 
 
+@pytest.mark.parametrize(("other", "splits"), [("train", ["test", "train"]), ("day1", [None] * 2)])
+def test_the_pictures_folders_may_name_the_splits_of_one_file(tmp_path, other, splits):
+    pictures(tmp_path, *(names := ["test/a.png", f"{other}/a.png"]))
+    assert [s.split for s in read_dataset(coco_file(tmp_path / "labels.json", names))] == splits
+
+
 def test_a_table_of_results_is_no_rival(tmp_path, caplog):
     pictures(tmp_path, "a.png")
     voc_file(tmp_path / "a.xml")

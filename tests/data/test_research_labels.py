@@ -83,7 +83,7 @@ def test_the_layout_of_motchallenge(tmp_path):
 @pytest.mark.parametrize(
     ("name", "text"),
     [
-        ("gt/gt.txt", "3,1,11,21,40,40,1,-1,-1,-1"),
+        ("gt/gt.txt", "3,1,1.1e+01,21,40,40,1,-1,-1,-1"),
         (
             "l.xml",
             f'<annotations><track label="a"><box frame="2" {CVAT_BOX}/></track></annotations>',

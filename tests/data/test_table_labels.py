@@ -43,7 +43,7 @@ def test_background_splits_and_a_name_like_a_comment(read):
         ("a.png,cat,10,20", "'' is not a number"),
         ("a.png,,10,20,50,60", "the object has no class name"),
         (",cat,10,20,50,60", "the row names no picture"),
-        ('a.png,cat,10,20,"1,050",60', "the comma in 1,050 may mark decimals or thousands"),
+        ('a.png,cat,10,20,"1,050",60', "the mark in 1,050 may part decimals or thousands"),
     ],
 )
 def test_a_bad_row_is_named(read, row, cause):

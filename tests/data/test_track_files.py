@@ -45,6 +45,7 @@ def test_every_form_gives_the_same_tracks(saved, form):
         ("0,7,1,1,5,5,1,-1,-1,-1", "line 3: MOTChallenge counts frames from 1"),
         ("3,7,1,1,5", "line 3: there are 5 values"),
         ("3,7,1,x,5,5,1,-1,-1,-1", "line 3: in column 4, 'x' is not a number"),
+        ('3,7,"1,100",1,5,5,1,-1,-1,-1', "line 3: the mark in 1,100 may part decimals"),
         ("3,7,1,1,-5,5,1,-1,-1,-1", "negative width"),
         ("2,7,1,1,5,5,1,-1,-1,-1", "already has a box"),
         ("3,-1,1,1,5,5,1,-1,-1,-1", "has no id"),

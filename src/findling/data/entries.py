@@ -49,11 +49,21 @@ def listed_entries(pictures: Iterable[Stated], path: Path, layout: Layout) -> li
                 entries.append(Entry(picture, path, marks, size, fractions, split))
             else:
                 layout.notes.add(MISSING, f"{name} in {path}")
+    if not any(entry.split for entry in entries):
+        _split_by_folder(entries, layout)
     # Some tools list every picture of a project, whether or not anyone has looked at it.
     if len(bare := [entry for entry in entries if not entry.marks]) > len(entries) / 2:
         for entry in bare:
             layout.notes.add("Pictures with no boxes, taken as background", entry.picture)
     return entries
+
+
+def _split_by_folder(entries: Sequence[Entry], layout: Layout) -> None:
+    """One folder with `test` in its name may be chance. Folders of several splits are not."""
+    splits = [layout.split_of(entry.picture) for entry in entries]
+    if len(set(splits) - {None}) > 1:
+        for entry, split in zip(entries, splits, strict=True):
+            entry.split = split
 
 
 def one_set_of_all(

@@ -75,6 +75,10 @@ class Layout:
         chosen = {*files, *strays} if strays else ()
         return [file for file in self.files if file in chosen] if chosen else files
 
+    def around(self, file: Path) -> Path:
+        """Where to look for the frames of a file that does not name its pictures."""
+        return self.images or file.parents[file.parent.name.lower() in _LABEL_FOLDERS]
+
     def split_of(self, file: Path) -> str | None:
         """The split that a file's folders name. Those above the data set say nothing."""
         return self._folder(file).split

@@ -51,10 +51,10 @@ def build_dataset(entries: Sequence[Entry], declared: Iterable[str], notes: Note
     starts = np.searchsorted(owners[keep], np.arange(len(entries) + 1)).tolist()
     samples = []
     for (entry, placement), (start, end) in zip(placed, pairwise(starts), strict=True):
-        columns = boxes[start:end], labels[start:end], difficult[start:end], crowd[start:end]
-        own = _placed_masks(masks[start:end], placement) if masks else ()
-        size = placement.width, placement.height
-        samples.append(Sample(entry.picture, *size, *columns, entry.split, own))
+        own = slice(start, end)
+        columns = boxes[own], labels[own], difficult[own], crowd[own], entry.split
+        moved = _placed_masks(masks[own], placement) if masks else ()
+        samples.append(Sample(entry.picture, placement.width, placement.height, *columns, moved))
     used = sorted(names[np.bincount(codes[keep], minlength=len(names)) > 0].tolist())
     _note_cases(used, notes)
     return Dataset(

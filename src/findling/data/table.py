@@ -11,7 +11,7 @@ import numpy as np
 
 from findling.core.arrays import Doubles, Flags
 from findling.core.errors import FindlingError
-from findling.data.text import flag, number, read_text
+from findling.data.text import check_thousands, flag, number, read_text
 
 _STARTS_WITH_NUMBER = re.compile(r"""\s*"?\s*([-+]?[.,]?\d|nan\b)""", re.IGNORECASE)
 
@@ -95,6 +95,8 @@ def read_table(path: Path) -> Table:
         raise FindlingError(f"{path} holds no rows of numbers. Check that it is the right file.")
     table = Table(path, header, [row for _, row in cells[first:]], [n for n, _ in cells[first:]])
     _square(table)
+    if any("," in "".join(row) for row in table.rows):
+        check_thousands(path, ((line, cell) for line, row in cells[first:] for cell in row))
     return table
 
 

@@ -3,7 +3,7 @@
 import math
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +17,8 @@ _FLAGS = {
     **dict.fromkeys(("0", "0.0", "false", "no", "none", "unspecified", ""), False),
     **dict.fromkeys(("1", "1.0", "true", "yes"), True),
 }
+_DECIMAL = re.compile(r"-?\d*+([.,])\d+")
+_THOUSANDS = re.compile(r"-?[1-9]\d{0,2}[.,]\d{3}")
 _PUNCTUATION = re.compile(r'[#;",|]')
 
 
@@ -81,6 +83,29 @@ def numbers(values: Sequence[Any]) -> list[float]:
     except (TypeError, ValueError, OverflowError):
         pass
     return [*map(number, values)]
+
+
+def check_thousands(path: Path, cells: Iterable[tuple[int, str]]) -> None:
+    """Refuse 1,234 among numbers with decimal points, and 1.234 among those with commas.
+
+    Each cell comes after its line's number.
+    """
+    marked: dict[str, list[tuple[int, str]]] = {",": [], ".": []}
+    for line, cell in cells:
+        if decimal := _DECIMAL.fullmatch(cell):
+            marked[decimal[1]].append((line, cell))
+    if all(marked.values()):
+        for suspects in marked.values():
+            refuse_thousands(path, suspects)
+
+
+def refuse_thousands(path: Path, cells: Sequence[tuple[int, str]]) -> None:
+    """Unless one of these numbers shows that its mark cannot part thousands."""
+    if cells and all(_THOUSANDS.fullmatch(cell) for _, cell in cells):
+        raise FindlingError(
+            f"{path}, line {cells[0][0]}: the mark in {cells[0][1]} may part decimals or "
+            "thousands. Save the numbers with a decimal point, and nothing between thousands."
+        )
 
 
 def fractions(values: Sequence[Any]) -> list[float]:

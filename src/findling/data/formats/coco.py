@@ -52,7 +52,7 @@ def _read(path: Path, layout: Layout) -> Labels:
 
     images = _by_id(section("images", _image), path, "images")
     categories = _by_id(section("categories", _category), path, "categories")
-    names = {key: name for key, (name, _) in categories.items()}
+    names = {key: name for key, (name, _) in categories.items() if name}
     used: set[Key] = set()
 
     def annotate(record: Record) -> None:
@@ -84,8 +84,8 @@ def _image(record: Record) -> tuple[Key, Stated]:
 
 
 def _category(record: Record) -> tuple[Key, tuple[str, str]]:
-    key, name = _key(record["id"]), record.get("name")
-    return key, (str(key if name in (None, "") else name), str(record.get("supercategory")))
+    name = "" if record.get("name") is None else str(record["name"]).strip()
+    return _key(record["id"]), (name, str(record.get("supercategory")))
 
 
 def _mark(record: Record, name: str, path: Path, notes: Notes) -> Mark:

@@ -1,11 +1,9 @@
 """CSV with named columns: a row for each object, in pixels."""
 
 import csv
-import re
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
-from findling.core.errors import FindlingError
 from findling.data import shapes
 from findling.data.entries import Stated, listed_entries, one_set_each
 from findling.data.labels import NAMELESS, Labels, LabelSet, Mark, class_name, stated_size
@@ -16,7 +14,7 @@ from findling.data.notes import MASKS_LOST, Notes
 from findling.data.results import Page, text_output, tidy
 from findling.data.splits import split_named
 from findling.data.spreadsheet import as_text, from_text
-from findling.data.text import flag, numbers
+from findling.data.text import check_thousands, flag, numbers, refuse_thousands
 
 NAME = "CSV"
 SUFFIXES = (".csv", ".tsv")
@@ -38,7 +36,6 @@ _TOP_LEFT = ("x y", "left top", "xmin ymin", "x1 y1", "bboxx bboxy")
 _CENTRE = ("cx cy", "xcenter ycenter", "centerx centery", "xcentre ycentre", "centrex centrey")
 _EXTENT = ("w h", "bboxwidth bboxheight", "bboxw bboxh", "boxwidth boxheight", "width height")
 _SIZE = ("imagewidth imageheight", "imgwidth imgheight", "width height")
-_THOUSANDS = re.compile(r"-?[1-9]\d{0,2},\d{3}")
 
 _WRITTEN = (
     "source",
@@ -129,14 +126,11 @@ def _is_extent(size: tuple[float, float], box: Corners) -> bool:
 
 
 def _check_commas(path: Path, cells: Sequence[tuple[int, str]]) -> None:
-    """1,234 is a decimal only where another cell shows that the commas are decimal."""
-    with_commas = [(line, cell) for line, cell in cells if "," in cell]
-    if with_commas and all(_THOUSANDS.fullmatch(cell) for _, cell in with_commas):
-        line, cell = with_commas[0]
-        raise FindlingError(
-            f"{path}, line {line}: the comma in {cell} may mark decimals or thousands. "
-            "Save the numbers with a decimal point and no separator of thousands."
-        )
+    """Among whole numbers of pixels, 1,234 is as likely to be one of them."""
+    if with_commas := [(line, cell) for line, cell in cells if "," in cell]:
+        check_thousands(path, cells)
+        if any(cell.isdecimal() for _, cell in cells):
+            refuse_thousands(path, with_commas)
 
 
 def write(pages: Iterable[Page], classes: Sequence[str], path: Path | None, notes: Notes) -> None:

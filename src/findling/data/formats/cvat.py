@@ -103,7 +103,7 @@ def _video_entries(
         size = stated_size(*sides)
     split = split_of_file(path, layout) or split_named(text_of(root, "meta//subset"))
     stated = Stated(text_of(root, "meta//source"), [], size, split=split)
-    return frame_entries(frames, stated, path, layout.images or layout.top, layout.notes, first=0)
+    return frame_entries(frames, stated, path, layout.around(path), layout.notes, first=0)
 
 
 def _mark(path: Path, notes: Notes, inherited: dict[str, str], shape: Element) -> Grouped | None:

@@ -19,10 +19,8 @@ from findling.data.track_reading import DISTRACTOR_CLASSES, table_tracks
 NAME = "MOTChallenge"
 SUFFIXES = (".txt", ".csv")
 
-_ROW = re.compile(
-    rb'^\W{0,3}\d+(?:\.0+)?[ \t,;"]+-?\d+(?:\.0+)?(?:[ \t,;"]+-?\d[\d.]*+){4}', re.MULTILINE
-)
-_IN_PIXELS = re.compile(rb"[^.\d]\d\d")
+_NUMBER = rb"-?\d++(?:\.\d*+)?(?:[eE][-+]?\d++)?"
+_ROW = re.compile(rb'^\W{0,3}%b(?:[ \t,;"]++%b){5}' % (_NUMBER, _NUMBER), re.MULTILINE)
 _MOT16_CLASSES = {
     **dict.fromkeys((1, *DISTRACTOR_CLASSES), "person"),
     **dict(enumerate(("car", "bicycle", "motorbike", "vehicle"), 3)),
@@ -36,7 +34,8 @@ def recognises(path: Path, start: bytes) -> bool:
     name = path.name.lower()
     is_named = name.startswith(("gt.", "det.")) or path.parent.name.lower() in ("gt", "det")
     row = _ROW.search(start) if is_named else None
-    return bool(row and _IN_PIXELS.search(row[0]))
+    # YOLO's polygons have as many numbers, but those are fractions.
+    return row is not None and max(map(float, re.findall(_NUMBER, row[0])[1:])) > 2
 
 
 def discover(files: Sequence[Path], layout: Layout) -> list[LabelSet]:

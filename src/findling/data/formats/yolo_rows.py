@@ -10,7 +10,7 @@ from findling.data.labels import Mark
 from findling.data.notes import Notes
 from findling.data.text import fractions, number, read_rows
 
-_ROW = re.compile(rb'^\W{0,3}[\w.+]++([ \t,;"|]++[-+]?[.,]?\d[\d.eE+-]*+){4}', re.MULTILINE)
+_ROW = re.compile(rb'^\W{0,3}[\w.+\x80-\xff]++([ \t,;"|]++[-+]?[.,]?\d[\d.eE+-]*+){4}', re.MULTILINE)
 _COLUMNS = (
     ("class", "classid", "label", "id", "category", "objectclass"),
     ("x", "cx", "xc", "xcenter", "centerx", "xcentre"),
