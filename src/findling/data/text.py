@@ -23,15 +23,25 @@ _PUNCTUATION = re.compile(r'[#;",|]')
 
 
 def read_bytes(path: Path, most: int = -1, limit: int = MAX_FILE_BYTES) -> bytes:
+    """With no file object, whose calls to the system take longer than reading a small file."""
+    wanted, pieces = limit + 1 if most < 0 else most, []
     try:
-        with open(path, "rb", buffering=0) as file:  # noqa: PTH123 (quicker, over many files)
-            if most < 0 and os.fstat(file.fileno()).st_size > limit:
-                raise FindlingError(
-                    f"{path} is over the limit of {limit >> 20:,} MiB for such a file. Split it."
-                )
-            return file.read(most)
+        descriptor = os.open(path, os.O_RDONLY | getattr(os, "O_BINARY", 0))
+        try:
+            while piece := os.read(descriptor, min(wanted, OPENING_BYTES)):
+                pieces.append(piece)
+                wanted -= len(piece)
+                if most < 0 and len(pieces) == 2 and os.fstat(descriptor).st_size > limit:
+                    wanted = 0
+        finally:
+            os.close(descriptor)
     except OSError as error:
         raise FindlingError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
+    if most < 0 and not wanted:
+        raise FindlingError(
+            f"{path} is over the limit of {limit >> 20:,} MiB for such a file. Split it."
+        )
+    return b"".join(pieces)
 
 
 def read_text(path: Path) -> str:

@@ -127,10 +127,10 @@ def labelled_pictures(config: Config, layout: Layout) -> Iterator[Pair]:
             layout.notes.add(MISSING, f"everything at {name} in {config.path}")
             continue
         for picture in _pictures_at(place, bases, layout):
-            folder, name = os.path.split(picture)
-            files = (f"{at}{os.sep}{name.rpartition('.')[0]}.txt" for at in label_folders(folder))
+            folder, _, name = str(picture).rpartition(os.sep)
+            files = (at / f"{name.rpartition('.')[0]}.txt" for at in label_folders(folder + os.sep))
             if label_file := next(filter(os.path.isfile, files), None):
-                yield picture, Path(label_file), split
+                yield picture, label_file, split
             else:
                 layout.notes.add(UNLABELLED, picture)
 

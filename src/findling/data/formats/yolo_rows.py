@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 
@@ -10,7 +11,9 @@ from findling.data.labels import Mark
 from findling.data.notes import Notes
 from findling.data.text import fractions, number, read_rows
 
-_ROW = re.compile(rb'^\W{0,3}[\w.+\x80-\xff]++([ \t,;"|]++[-+]?[.,]?\d[\d.eE+-]*+){4}', re.MULTILINE)
+_ROW = re.compile(
+    rb'^\W{0,3}[\w.+\x80-\xff]++([ \t,;"|]++[-+]?[.,]?\d[\d.eE+-]*+){4}', re.MULTILINE
+)
 _COLUMNS = (
     ("class", "classid", "label", "id", "category", "objectclass"),
     ("x", "cx", "xc", "xcenter", "centerx", "xcentre"),
@@ -33,6 +36,11 @@ def read_marks(path: Path, has_keypoints: bool, notes: Notes) -> list[Mark]:
         rows = _below_titles(rows)
     if has_keypoints:
         rows = [(line, fields[:5]) for line, fields in rows]
+    if all(len(fields) == 5 for _, fields in rows):
+        # All at once is quicker. Row by row, below, says where a fault is.
+        values = [field for _, fields in rows for field in fields[1:]]
+        with suppress(ValueError):
+            return _boxes([fields[0] for _, fields in rows], fractions(values))
     return notes.parse_numbered(_mark, rows, path)
 
 
@@ -58,13 +66,16 @@ def _below_titles(rows: Rows) -> Rows:
 def _mark(fields: Sequence[str]) -> Mark:
     """A box, a box with a score after it, or the corners of a polygon or a rotated rectangle."""
     if len(fields) in (5, 6):
-        x, y, width, height = fractions(fields[1:])[:4]
-        box = x - width / 2, y - height / 2, x + width / 2, y + height / 2
-        return Mark(box, _class_key(fields[0]))
+        return _boxes(fields[:1], fractions(fields[1:])[:4])[0]
     if len(fields) < 7 or len(fields) % 2 == 0:
         raise ValueError(f"{len(fields)} values are neither `class x y width height` nor a polygon")
     box, mask = shapes.polygon(fractions(fields[1:]))
     return Mark(box, _class_key(fields[0]), mask=mask)
+
+
+def _boxes(classes: Sequence[str], values: Sequence[float]) -> list[Mark]:
+    rows = zip(map(_class_key, classes), *(values[at::4] for at in range(4)), strict=True)
+    return [Mark((x - w / 2, y - h / 2, x + w / 2, y + h / 2), key) for key, x, y, w, h in rows]
 
 
 @lru_cache(maxsize=4096)
