@@ -29,18 +29,20 @@ class NetworkSettings(Settings):
 
 
 class BackboneSettings(NetworkSettings):
-    """Attributes:
-    backbone: a timm model's name or folder, or `none` to start from random weights.
-    fine_tune: whether the backbone learns too.
+    """The settings of a network that starts from a pretrained one.
+
+    Attributes:
+        backbone: a timm model's name or folder, or `none` to start from random weights.
+        fine_tune: whether the backbone learns too.
     """
 
     backbone: str | None = Field(None, min_length=1)
     fine_tune: bool = False
 
-    @field_serializer("backbone")
-    def _without_folders(self, backbone: str | None) -> str | None:
+    @field_serializer("backbone", "context", check_fields=False)
+    def _without_folders(self, name: str | None) -> str | None:
         """Settings go into the model file, which holds no paths."""
-        return backbone and PurePath(backbone).name
+        return name and PurePath(name).name
 
 
 class PublishedSettings(BackboneSettings):
@@ -73,7 +75,9 @@ class HeatmapSettings(NetworkSettings):
 
 
 class FinderSettings(BackboneSettings):
-    pass
+    """`context` is a DINOv2 model's name or folder, or `none`."""
+
+    context: str | None = Field(None, min_length=1)
 
 
 SETTINGS: dict[str, type[NetworkSettings]] = {

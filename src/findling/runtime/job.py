@@ -55,7 +55,7 @@ class Job:
         self._compiled_before = compile_seconds()
         self._seconds_aside = 0.0
         self._paused_at: float | None = None
-        self._next_save = 0.0
+        self._next_save = self._first_budget = 0.0
         self._first_report: tuple[float, float] | None = None
 
     def elapsed(self) -> float:
@@ -77,6 +77,11 @@ class Job:
     @property
     def is_limited(self) -> bool:
         return self.budget < math.inf
+
+    @property
+    def first_budget(self) -> float:
+        """That of the run which this one resumes, if any. What was sized to it must stay so."""
+        return self._first_budget or self.budget
 
     def seconds_left(self) -> float:
         return 0.0 if self.interrupted else self.budget - self.elapsed()
@@ -113,6 +118,7 @@ class Job:
             header = {
                 "identity": self.identity,
                 "cut_short": self.cut_short,
+                "first_budget": str(self.first_budget),  # JSON has no infinity.
                 "state": contents.header,
                 "exam": exam.header,
             }
@@ -138,6 +144,7 @@ class Job:
                     "written. Undo the change, or start afresh without --resume."
                 )
         self.cut_short = stored.header["cut_short"]
+        self._first_budget = float(stored.header.get("first_budget", self.budget))
         arrays = dict(stored.arrays)
         answers = {
             n.removeprefix(_EXAM): arrays.pop(n) for n in stored.arrays if n.startswith(_EXAM)

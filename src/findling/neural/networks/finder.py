@@ -1,6 +1,6 @@
 """Findling's own network for few pictures: every cell proposes a box, and the best get a second look."""
 
-import math, os
+import os
 from collections.abc import Sequence
 from functools import partial
 from typing import Any, NamedTuple
@@ -14,90 +14,156 @@ from torch.nn import functional
 from findling.core import boxes as geometry
 from findling.data.dataset import Dataset
 from findling.neural.networks.layers import (
-    Pyramid, by_cell, cell_centres, cells_of, inside_any, overlaps,
+    Pyramid, by_cell, cell_centres, cells_of, inside_any, overlaps, zeroed,
 )
+from findling.neural.networks.second_look import FOLDS, Namer, Tightener
 from findling.neural.settings import FinderSettings
 from findling.neural.training import regions
 from findling.neural.training.backbones import load_backbone
-from findling.neural.training.colours import Colours
 from findling.neural.training.recipe import Head, Recipe, usual_steps
-from findling.neural.training.scale import choose_scale
-from findling.neural.training.symmetry import Symmetry
+from findling.neural.training.scale import Scale, choose_scale
+from findling.neural.training.context import TRANSFORMER, Context, affordable_span
 from findling.neural.training.views import Variety, View
 from findling.runtime.job import Job
 
 E=lambda k,d: type(d)(os.environ.get(k,d))
+_WIDTH = 64
+_CORE = 0.25  # The radius, in a box's own size, of the cells that stand for it.
+_FRINGE = 1.5  # Out to this square of that radius, cells learn its box but not its presence.
+_FAINTEST = 0.02
+_LOOKS, _NAMED = 16, 6  # Of each view, the boxes that get a second look, and a class.
+_STEADY_SPREAD = 0.18
+_EXACT_DEGREES = 8.0
 
-class Cells(NamedTuple):
-    objectness: Tensor
+
+class Proposals(NamedTuple):
+    """Each cell's logit and box, (views, cells) and (views, cells, 4), and the maps behind them."""
+
+    presence: Tensor
     boxes: Tensor
-    classes: Tensor
+    maps: Sequence[Tensor]
+    own_map: Tensor
 
 
 class FinderHead(Head):
-    def __init__(self, channels, classes, stride, size):
-        width = E("W",64)
-        super().__init__(); self.pyramid=Pyramid(channels, width, stride)
-        self.stride, self.size, self.classes = stride, size, classes
-        self.predict = nn.Conv2d(width, 5 + classes, 1)
-        with torch.no_grad():
-            self.predict.weight.mul_(0.1); self.predict.bias.zero_(); self.predict.bias[0] = -4
+    """`size` is the side of a typical object."""
 
-    def forward(self, *maps):
+    def __init__(self, channels: Sequence[int], classes: int, stride: int, size: float) -> None:
+        super().__init__()
+        self._stride, self._size = stride, size
+        self.pyramid = Pyramid(channels, _WIDTH, stride)
+        self.predict = zeroed(nn.Conv2d(_WIDTH, 5, 1))
+        self.tightener = Tightener(channels, _WIDTH)
+        self.namer = Namer(channels, classes) if classes > 1 else None
+
+    def forward(self, *maps: Tensor) -> Proposals:
         x = self.pyramid(maps)[0]
-        raw = by_cell(self.predict(x), 5 + self.classes)[:, :, 0]
-        centres = (cells_of(x)[:, 0] + 0.5) * self.stride
-        reach = raw[..., 1:5].clamp(max=6).exp() * (self.size / 2)
-        boxes = torch.cat([centres - reach[..., :2], centres + reach[..., 2:]], -1)
-        return Cells(raw[..., 0], boxes, raw[..., 5:])
+        raw = by_cell(self.predict(x), 5)[:, :, 0]
+        centres = (cells_of(x)[:, 0] + 0.5) * self._stride
+        reach = raw[..., 1:].clamp(max=6).exp() * (self._size / 2)
+        boxes = torch.cat([centres - reach[..., :2], centres + reach[..., 2:]], dim=2)
+        return Proposals(raw[..., 0] - 3, boxes, maps, x)
 
-    def targets(self, view):
-        points = cell_centres(view.planes.shape[1] // self.stride, self.stride)
-        n = len(points)
-        boxes, kinds, weights = np.zeros((n, 4)), np.zeros(n, np.int64), np.zeros(n)
-        closeness = np.zeros(n)
-        if len(view.boxes):
-            radii = (geometry.sizes(view.boxes) * E("R",0.25)).clip(min=0.75 * self.stride)
-            away = (((points[:, None] - geometry.centres(view.boxes)) / radii) ** 2).sum(axis=2)
-            owner, away = away.argmin(axis=1), away.min(axis=1)
-            closeness = np.exp(-away) * (away <= 1.5)
-            weights = closeness / np.bincount(owner, closeness)[owner].clip(min=1e-6)
-            boxes, kinds = view.boxes[owner], view.kinds[owner]
-            closeness = (away <= 1.0)*1.0
-        counted = (weights > 0) | ~inside_any(points, view.ignored)
-        return boxes, kinds, weights, closeness, counted
+    def targets(self, view: View) -> Sequence[NDArray[Any]]:
+        points = cell_centres(view.planes.shape[1] // self._stride, self._stride)
+        radii = (geometry.sizes(view.boxes) * _CORE).clip(min=0.75 * self._stride)
+        away = (((points[:, None] - geometry.centres(view.boxes)) / radii) ** 2).sum(axis=2)
+        away = np.pad(away, ((0, 0), (0, 1)), constant_values=np.inf)  # For a view of nothing.
+        owners, away = away.argmin(axis=1), away.min(axis=1)
+        pull = np.exp(-away) * (away <= _FRINGE)
+        pull /= np.bincount(owners, pull)[owners].clip(min=1e-9)
+        core = away <= 1
+        counted = core | ~((away <= _FRINGE) | inside_any(points, view.ignored))
+        # The box of a leaning object is only a guess.
+        exactness = np.array([0.05 + np.exp(-((view.lean / _EXACT_DEGREES) ** 2))])
+        objects = (view.boxes, view.kinds, view.sources % FOLDS)
+        boxes, kinds, folds = (np.insert(each, len(each), 1, axis=0)[owners] for each in objects)
+        return boxes, kinds, folds, pull, core, counted, exactness
 
-    def loss(self, raw, targets, seen):
-        boxes, kinds, weights, core, counted = targets
-        views, cells = weights.nonzero(as_tuple=True)
-        found, true, weight = raw.boxes[views, cells], boxes[views, cells], weights[views, cells]
-        weight = weight / weight.sum().clamp(min=1)
-        quality = torch.zeros_like(weights)
-        quality[views, cells] = overlaps(found.detach(), true)
-        quality = quality * core
-        focus = (raw.objectness.sigmoid() - quality).square() * counted * ((core > 0) | (weights == 0))
-        objectness = functional.binary_cross_entropy_with_logits(raw.objectness, quality, reduction="none") * focus
-        by_view = lambda v: weights.new_zeros(len(weights)).index_add(0, views, v * weight)
-        return {
-            "objectness": objectness.sum(1) / core.sum().clamp(min=8) * E("OW",2.0),
-            "box": by_view(E("BW",2.0) * (1 - overlaps(found, true, True))),
-            "class": by_view(E("CW",0.5) * functional.cross_entropy(raw.classes[views, cells], kinds[views, cells], reduction="none", label_smoothing=0.02)),
+    def loss(self, raw: Proposals, targets: Sequence[Tensor], seen: int) -> dict[str, Tensor]:
+        boxes, kinds, folds, pull, core, counted, exactness = targets
+        views, cells = pull.nonzero(as_tuple=True)
+        found, true = raw.boxes[views, cells], boxes[views, cells]
+        misfit = pull[views, cells] * (1 - overlaps(found, true, generalised=True))
+        # The quality focal loss (Li et al., 2020): a cell's presence is the IoU of its box.
+        fit = torch.zeros_like(pull).index_put((views, cells), overlaps(found.detach(), true))
+        wanted = core * (E("Q",0.0) + (1-E("Q",0.0)) * fit)
+        errors = functional.binary_cross_entropy_with_logits(raw.presence, wanted, reduction="none")
+        errors = errors * counted * (raw.presence.sigmoid() - wanted).square()
+        terms = {
+            "presence": E("OW",2.0) * errors.sum(dim=1) / core.sum().clamp(min=8),
+            "box": E("BW",3.0) * exactness[:, 0] * pull.new_zeros(len(pull)).index_add(0, views, misfit) / pull.sum().clamp(min=1),
         }
 
-    def decode(self, raw):
-        return raw.boxes[0], (raw.objectness[..., None].sigmoid() * raw.classes.softmax(-1))[0]
+        random = torch.Generator().manual_seed(seen)
+        picked = torch.multinomial(pull.cpu() + 1e-12, _LOOKS, True, generator=random)
+        picks = torch.arange(len(pull))[:, None], picked
+        shares = pull.sum(dim=1, keepdim=True).clamp(max=4) * (pull[picks] > 0)
+        shares = shares / shares.sum().clamp(min=1)
+        true, side = boxes[picks], raw.own_map.shape[2] * self._stride
+        rough = _roughened(true, raw.boxes.detach()[picks], random) / side
+        tight = self.tightener(self.tightener.prepare(raw.maps, raw.own_map), rough)
+        misfit = 1 - overlaps(tight * side, true, generalised=True)
+        terms["tightening"] = E("RW",2.0) * (shares * exactness * misfit).sum(dim=1)
+        if self.namer:
+            named = (each[:, :_NAMED] for each in (rough, kinds[picks], folds[picks]))
+            terms["class"] = (shares[:, :_NAMED] * self.namer.loss(raw.maps, *named, exactness)).sum(dim=1)
+        return terms
+
+    def decode(self, raw: Proposals) -> tuple[Tensor, ...]:
+        rows, cols = raw.own_map.shape[2:]
+        chances = raw.presence.sigmoid().reshape(1, 1, rows, cols)
+        peaks = chances >= functional.max_pool2d(chances, 3, 1, 1).maximum(chances.max().clamp(max=_FAINTEST))
+        peaks = peaks.flatten().nonzero()[:, 0]
+        # A peak's neighbours have a say in its box.
+        votes = torch.cat([raw.boxes.transpose(1, 2).reshape(1, 4, rows, cols), torch.ones_like(chances)], dim=1)
+        votes = functional.avg_pool2d(votes * (chances.square() + 1e-12), 3, 1, 1).flatten(2)[:, :, peaks]
+        extent = (cells_of(chances)[-1] + 1).repeat(1, 2) * self._stride
+        boxes = (votes[:, :4] / votes[:, 4:]).transpose(1, 2) / extent
+        prepared = self.tightener.prepare(raw.maps, raw.own_map)
+        for _ in range(2):
+            boxes = self.tightener(prepared, boxes)
+        scores = chances.reshape(-1, 1)[peaks]
+        return boxes[0] * extent, scores * self.namer(raw.maps, boxes)[0] if self.namer else scores
+
+
+def _roughened(true: Tensor, proposed: Tensor, random: torch.Generator) -> Tensor:
+    """Ever looser boxes, the last of which are the proposed ones where those are near enough."""
+    noise = torch.randn(true.shape, generator=random).clamp(-2, 2)
+    noise *= torch.linspace(0.03, 0.22, _LOOKS)[:, None]
+    rough = true + noise.to(true.device) * (true[..., 2:] - true[..., :2]).repeat(1, 1, 2)
+    real = (overlaps(proposed, true) > 0.3) & (torch.arange(_LOOKS, device=true.device) % 4 == 3)
+    return torch.where(real[..., None], proposed, rough)
 
 
 def recipe(data: Dataset, settings: FinderSettings, job: Job) -> Recipe:
-    scale = choose_scale(data, settings.zoom, 32, 150, 640 * 480, 32)
+    scale = choose_scale(data, settings.zoom, small=32, typical=E("TY",176), most_pixels=640 * 480)
     backbone = load_backbone(settings.backbone, settings.fine_tune, job)
+    context = _context(data, scale, settings, job) if backbone.frozen else None
+    channels = [*backbone.channels, *([context.channels] if context else [])]
     stride = 8 if scale.extent(2) < 56 and scale.extent(50) < 100 else 16
-    framer = partial(regions.around, zooming=0.15 + scale.spread / 2)
     return Recipe(
         backbone,
-        FinderHead(backbone.channels, len(data.classes), stride, scale.extent(50)),
-        scale.fitting, scale.zooms,
-        Variety(framer,  tilt=E("TILT",15.0), focused=0.75, pastes=E("PASTE",3)),
-        scale.view_side, usual_steps(len(data), 6000), E("LR",5e-3), reuse=E("REUSE",5), open_ended=True,
-        detection={"threshold": 0.4},
+        FinderHead(channels, len(data.classes), stride, scale.extent(50)),
+        scale.fitting,
+        scale.zooms,
+        # Leaning teaches the classes. With only one, it would merely loosen the boxes.
+        Variety.for_few(regions.around, scale.spread, tilt=30 if len(data.classes) > 1 else 10),
+        scale.view_side,
+        steps=usual_steps(len(data), 6000),
+        rate=E("LR",5e-3),
+        reuse=E("REUSE",3),
+        context=context,
+        open_ended=True,
+        detection={"threshold": 0.45},
     )
+
+
+def _context(data: Dataset, scale: Scale, settings: FinderSettings, job: Job) -> Context | None:
+    """Objects that keep one size are seen by a fixed camera, and look alike. They gain nothing."""
+    if settings.context == "none" or (settings.context is None and scale.spread < _STEADY_SPREAD):
+        return None
+    span = affordable_span(scale, job.first_budget)
+    if span is None:
+        return None
+    return Context(settings.context or TRANSFORMER, span, data, scale.fitting, job)

@@ -74,10 +74,9 @@ def recipe(data: Dataset, settings: HeatmapSettings, job: Job) -> Recipe:
         HeatHead(len(data.classes), settings.core),
         scale.fitting,
         scale.zooms,
-        Variety.for_few(partial(regions.around, zooming=0.15 + scale.spread / 2)),
+        Variety.for_few(regions.around, scale.spread),
         scale.view_side - 32,
         steps=usual_steps(len(data), 2000),
         rate=5e-3,
-        shard=8,
         detection={"threshold": 0.5, "core": settings.core},
     )

@@ -1,6 +1,7 @@
 """Layers and box arithmetic that the heads share."""
 
 from collections.abc import Sequence
+from typing import TypeVar
 
 import numpy as np
 import torch
@@ -11,6 +12,8 @@ from findling.core import boxes as geometry
 from findling.core.arrays import Flags, Reals
 from findling.neural.training.backbones import STRIDES
 from findling.neural.training.recipe import Acquainted
+
+Layer = TypeVar("Layer", bound=nn.Module)
 
 _TINY = 1e-9
 
@@ -40,34 +43,53 @@ class Taps(nn.ModuleList):
         return [x := stage(x) for stage in self]
 
 
-class Inlet(Acquainted):
-    """Takes one of a backbone's maps to a head's width, with its channels brought to one scale."""
+class Standard(Acquainted):
+    """Brings the channels of one of a backbone's maps to one scale."""
 
-    def __init__(self, channels: int, width: int, level: int) -> None:
+    def __init__(self, channels: int, level: int) -> None:
         super().__init__()
         self.level = level
         self.mean, self.gain = nn.Buffer(torch.zeros(channels)), nn.Buffer(torch.ones(channels))
-        self.mix, self.bias = nn.Conv2d(channels, width, 1, bias=False), nn.Parameter(torch.zeros(width))
 
     def meet(self, maps: Sequence[Tensor]) -> None:
         spread, mean = torch.std_mean(maps[self.level], dim=(0, 2, 3))
         self.mean.copy_(mean)
         self.gain.copy_(1 / (spread + 0.3 * spread.mean() + 1e-4))
 
-    def forward(self, maps: Sequence[Tensor]) -> Tensor:
-        # Folded into the weights, which are far fewer than the map's numbers.
-        weight = self.mix.weight * self.gain[:, None, None]
-        bias = self.bias - (weight[:, :, 0, 0] * self.mean).sum(dim=1)
+    def forward(self, features: Tensor) -> Tensor:
+        """Channels last."""
+        return (features - self.mean) * self.gain
+
+    def convolve(self, maps: Sequence[Tensor], mix: nn.Conv2d) -> Tensor:
+        """A 1 x 1 convolution of the scaled map. Scaling the weights instead is far less work."""
+        weight = mix.weight * self.gain[:, None, None]
+        assert mix.bias is not None
+        bias = mix.bias - (weight[:, :, 0, 0] * self.mean).sum(dim=1)
         return functional.conv2d(maps[self.level], weight, bias)
 
 
+class Inlet(nn.Module):
+    """Takes one of a backbone's maps to a head's width."""
+
+    def __init__(self, channels: Sequence[int], level: int, width: int) -> None:
+        super().__init__()
+        self.standard, self.mix = Standard(channels[level], level), nn.Conv2d(channels[level], width, 1)
+
+    def forward(self, maps: Sequence[Tensor]) -> Tensor:
+        return self.standard.convolve(maps, self.mix)
+
+
 class Pyramid(nn.Module):
-    """A backbone's maps from the stride `finest` up, each informed by the coarser ones."""
+    """A backbone's maps from the stride `finest` up, each informed by the coarser ones.
+
+    A further map, the context, joins at the two coarsest.
+    """
 
     def __init__(self, channels: Sequence[int], width: int, finest: int, depth: int = 2) -> None:
         super().__init__()
+        self.context = Inlet(channels, -1, width) if len(channels) > len(STRIDES) else None
         levels = range(STRIDES.index(finest), len(STRIDES))[::-1]
-        self.inlets = nn.ModuleList(Inlet(channels[level], width, level) for level in levels)
+        self.inlets = nn.ModuleList(Inlet(channels, level, width) for level in levels)
         # The finest map has most of the cells, and so gets the least work for each.
         self.stages = nn.ModuleList(
             nn.Sequential(*(Mixer(width, 2 * width) for _ in range(depth))) if level else Mixer(width, width)
@@ -77,10 +99,19 @@ class Pyramid(nn.Module):
     def forward(self, maps: Sequence[Tensor]) -> list[Tensor]:
         """Finest first."""
         levels: list[Tensor] = []
+        context = self.context(maps) if self.context else None
         for inlet, stage in zip(self.inlets, self.stages, strict=True):
             x = inlet(maps)
+            if context is not None and len(levels) < 2:
+                x = x + functional.interpolate(context, x.shape[2:], mode="bilinear")
             levels.insert(0, stage(x + doubled(levels[0]) if levels else x))
         return levels
+
+
+def zeroed(layer: Layer) -> Layer:
+    for weights in layer.parameters():
+        nn.init.zeros_(weights)
+    return layer
 
 
 def doubled(x: Tensor) -> Tensor:

@@ -128,7 +128,7 @@ def recipe(data: Dataset, settings: SsdSettings, job: Job) -> Recipe:
         SmallHead(backbone.channels, fitted_levels(scale), side, len(data.classes), settings.shared_boxes),
         scale.fitting,
         scale.zooms,
-        Variety.for_few(partial(regions.around_and_cropped, zooming=0.1 + scale.spread / 2)),
+        Variety.for_few(regions.around_and_cropped, scale.spread),
         side,
         steps=usual_steps(len(data), 2000),
         rate=4e-3,

@@ -171,7 +171,7 @@ def recipe(data: Dataset, settings: Yolo1Settings, job: Job) -> Recipe:
         SmallHead(backbone.channels, side, stride, settings.predictors, len(data.classes)),
         Fitting("stretch", (side, side), zoom),
         np.array([max(side / max(sample.width, sample.height), zoom) for sample in data]),
-        Variety(partial(regions.moved_edges, jitter=0.25), tilt=10, focused=0.75, pastes=2),
+        Variety(partial(regions.moved_edges, jitter=0.25), tilt=10, focused=0.75, pastes=2, shrinking=0.7),
         side,
         steps=usual_steps(len(data), 1500),
         rate=3e-3,

@@ -146,9 +146,8 @@ class SmallHead(RegionHead):
     def __init__(self, channels: Sequence[int], anchors: Reals, stride: int, classes: int) -> None:
         super().__init__(anchors, stride, classes, settling=400)
         width, narrow = 96, 32
-        self._tap = STRIDES.index(stride) - 1
         self.pyramid = Pyramid(channels, width, stride, depth=1)
-        self.passthrough = Inlet(channels[self._tap], narrow, self._tap)
+        self.passthrough = Inlet(channels, STRIDES.index(stride) - 1, narrow)
         self.joined = nn.Sequential(
             nn.Conv2d(4 * narrow + width, width, 1), Mixer(width, 2 * width), Mixer(width, 2 * width, 3)
         )
@@ -187,7 +186,7 @@ def recipe(data: Dataset, settings: Yolo2Settings, job: Job) -> Recipe:
         SmallHead(backbone.channels, anchors, 16, len(data.classes)),
         scale.fitting,
         scale.zooms,
-        Variety.for_few(partial(regions.around, zooming=0.05 + scale.spread / 2)),
+        Variety.for_few(regions.around, scale.spread),
         side,
         steps=usual_steps(len(data), 2000),
         rate=4e-3,

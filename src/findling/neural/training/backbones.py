@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import onnx
 import torch
 from platformdirs import user_cache_path
@@ -17,7 +18,7 @@ from torch import Tensor, nn
 from findling.core import modelfile
 from findling.core.errors import FindlingError
 from findling.media.pictures import fingerprint
-from findling.neural.runner import Runner
+from findling.neural.runner import INPUT, Runner
 from findling.neural.training.tracing import trace
 from findling.runtime.job import Job
 
@@ -25,6 +26,7 @@ log = logging.getLogger(__name__)
 
 SMALL_BACKBONE = "mobilenetv3_large_100.ra_in1k"
 STRIDES = (8, 16, 32)
+MAPS = tuple(f"stride{stride}" for stride in STRIDES)
 _FILES = ("config.json", "model.safetensors")
 _GRAPH_VERSION = "1"  # Of the graphs in the cache.
 
@@ -58,13 +60,12 @@ def load_backbone(name: str | None, fine_tune: bool, job: Job) -> Backbone:
     if fine_tune or name == "none":
         with job.aside():
             layers = _pyramid(name)
-        with torch.no_grad():
-            channels = [len(each[0]) for each in layers.eval()(torch.zeros(1, 3, 64, 64))]
+        channels = _channels(layers, torch.zeros(1, 3, 64, 64))
         return Backbone(channels, layers, pretrained=name != "none")
-    return freeze(name, _pyramid, job)
+    return freeze(name, _pyramid_graph, job)
 
 
-def freeze(name: str, build: Callable[[str], nn.Module], job: Job) -> Backbone:
+def freeze(name: str, build: Callable[[str], onnx.ModelProto], job: Job) -> Backbone:
     """The graph is kept on disk, which spares later runs the import of timm and the tracing."""
     folder = _folder_of(name)
     key = [_GRAPH_VERSION, build.__name__, name, *(fingerprint(folder / f) for f in _FILES if folder)]
@@ -75,7 +76,7 @@ def freeze(name: str, build: Callable[[str], nn.Module], job: Job) -> Backbone:
     except FindlingError:
         with job.aside():
             log.info("Preparing the backbone %s. This happens once.", name)
-            stored = _traced(build(name))
+            stored = _stored(build(name))
             with suppress(FindlingError):  # Without a cache, it only happens again.
                 modelfile.write(path, "checkpoint", stored)
     return Backbone(stored.header["channels"], frozen=Runner(stored.arrays["graph"].tobytes()))
@@ -132,13 +133,26 @@ def _pyramid(name: str) -> nn.Module:
     return Standardised(model, model.pretrained_cfg["mean"], model.pretrained_cfg["std"])
 
 
-def _traced(layers: nn.Module) -> modelfile.Contents:
-    import numpy as np
+def _pyramid_graph(name: str) -> onnx.ModelProto:
+    return to_graph(_pyramid(name), INPUT, MAPS, 64)
 
-    pixels = torch.zeros(1, 3, 224, 224)
-    with torch.no_grad():
-        channels = [len(each[0]) for each in layers.eval()(pixels)]
-    outputs = [f"map{level}" for level in range(len(channels))]
-    graph: onnx.ModelProto = trace(layers, {"pixels": pixels}, outputs)
-    stored = np.frombuffer(graph.SerializeToString(), np.uint8)
-    return modelfile.Contents({"channels": channels}, {"graph": stored})
+
+def to_graph(layers: nn.Module, source: str, maps: Sequence[str], side: int) -> onnx.ModelProto:
+    """Of layers that take the pixels named `source`, tried at one `side`. It notes their channels."""
+    pixels = torch.zeros(1, 3, side, side)
+    channels = _channels(layers, pixels)
+    graph = trace(layers, {source: pixels}, maps)
+    for output, count in zip(graph.graph.output, channels, strict=True):
+        output.type.tensor_type.shape.dim[1].dim_value = count
+    return graph
+
+
+@torch.no_grad()
+def _channels(layers: nn.Module, pixels: Tensor) -> list[int]:
+    return [len(each[0]) for each in layers.eval()(pixels)]
+
+
+def _stored(graph: onnx.ModelProto) -> modelfile.Contents:
+    channels = [output.type.tensor_type.shape.dim[1].dim_value for output in graph.graph.output]
+    serialised = np.frombuffer(graph.SerializeToString(), np.uint8)
+    return modelfile.Contents({"channels": channels}, {"graph": serialised})

@@ -3,7 +3,8 @@
 A batch depends on the seed and its number alone, so a resumed run sees what an unbroken one saw.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
+from itertools import count
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,7 +17,7 @@ from findling.neural.training.views import Augmenter
 from findling.runtime.threads import parallel_map
 
 _KEPT_BYTES = 400e6
-_FIRST_BATCHES = 8
+_FIRST_BATCHES = 4
 
 
 class Batch(NamedTuple):
@@ -28,50 +29,53 @@ class Batch(NamedTuple):
 
 
 class Batches:
+    """The pool makes new batches in the background, while the caller's thread learns.
+
+    `augmenter` gives the one that makes the batch of a certain number.
+    """
+
     def __init__(self, recipe: Recipe, seed: int, augmenter: Callable[[int], Augmenter]) -> None:
-        """`augmenter` gives the one that makes the batch of a certain number."""
         self._recipe, self._seed, self._augmenter = recipe, seed, augmenter
-        self._shards = -(-recipe.batch // recipe.shard)
         self._reuse = recipe.reuse if recipe.backbone.frozen else 1
-        self._kept: dict[int, Batch] = {}
-        self._window = 0
+        self._coming: Generator[Batch, None, None] | None = None
+        self._lead = _FIRST_BATCHES if self._reuse > 1 else 1
+        self.first = list(parallel_map(self._make, range(self._lead)))
+        self._kept, self._next = dict(enumerate(self.first)), self._lead
+        size = sum(each.nbytes for each in self.first[0].inputs)
+        self._window = max(int(_KEPT_BYTES / size), self._lead) if self._reuse > 1 else 1
 
     def made_by(self, step: int) -> int:
         """How many batches the steps before this one can have used."""
-        if self._reuse == 1:
-            return step * self._shards
-        return _FIRST_BATCHES + step // self._reuse * self._shards
+        return self._lead - 1 + -(-step * self._recipe.shards // self._reuse)
 
-    def first(self) -> list[Batch]:
-        return self._fetch(range(_FIRST_BATCHES if self._reuse > 1 else 1))
+    def of_step(self, step: int) -> Iterator[Batch]:
+        for turn in range(step * self._recipe.shards, (step + 1) * self._recipe.shards):
+            newest = self._lead - 1 + turn // self._reuse
+            window = range(max(newest + 1 - self._window, 0), newest + 1)
+            self._kept = {n: batch for n, batch in self._kept.items() if n in window}
+            if self._next < newest:  # A resumed run makes the earlier ones as it needs them.
+                self._next = newest
+            if self._next == newest:
+                self._coming = self._coming or parallel_map(self._make, count(newest))
+                self._kept[newest], self._next = next(self._coming), newest + 1
+            number = newest
+            if turn % self._reuse:
+                number = int(np.random.default_rng([self._seed, turn]).choice(window))
+            if number not in self._kept:
+                self._kept[number] = self._make(number)
+            yield self._kept[number]
 
-    def numbers(self, step: int) -> Sequence[int]:
-        """Of the batches of a step. Those that are used again are made now, side by side."""
-        end = self.made_by(step + 1)
-        if self._reuse == 1:
-            return range(end - self._shards, end)
-        if not self._window:
-            size = sum(each.nbytes for each in self.first()[0].inputs)
-            self._window = max(int(_KEPT_BYTES / size), _FIRST_BATCHES)
-        window = range(max(end - self._window, 0), end)
-        self._kept = {number: self._kept[number] for number in window if number in self._kept}
-        numbers = np.random.default_rng([self._seed, step]).choice(window, self._shards).tolist()
-        self._fetch([*numbers, *window[-self._shards :]])
-        return numbers  # type: ignore[no-any-return]
-
-    def __getitem__(self, number: int) -> Batch:
-        return self._kept.get(number) or self._make(number)
-
-    def _fetch(self, numbers: Sequence[int]) -> list[Batch]:
-        missing = sorted(set(numbers) - set(self._kept))
-        self._kept |= zip(missing, parallel_map(self._make, missing), strict=True)
-        return [self._kept[number] for number in numbers]
+    def close(self) -> None:
+        """Drop the batches that are under way. They are made again if they are needed."""
+        if self._coming:
+            self._coming.close()
+            self._coming = None
 
     def _make(self, number: int) -> Batch:
         recipe, random = self._recipe, np.random.default_rng([self._seed, number, 1])
         side = recipe.side
         if recipe.sides:
-            side = recipe.sides(number // self._shards, self._seed)
+            side = recipe.sides(number // recipe.shards, self._seed)
         augmenter = self._augmenter(number)
         views = [
             augmenter.view(side, side / recipe.side, random)
@@ -79,8 +83,11 @@ class Batches:
         ]
         pixels = np.stack([view.planes for view in views])
         maps = recipe.backbone.frozen(pixels) if recipe.backbone.frozen else [pixels]
+        inputs = [torch.from_numpy(each) for each in maps]
+        if recipe.context:
+            inputs.append(torch.stack([recipe.context.of_view(view, random) for view in views]))
         return Batch(
-            [torch.from_numpy(m).contiguous(memory_format=torch.channels_last) for m in maps],
+            [each.contiguous(memory_format=torch.channels_last) for each in inputs],
             [_stack(arrays) for arrays in zip(*map(recipe.head.targets, views), strict=True)],
             [[layer.picture for layer in view.layers] for view in views],
         )

@@ -1,7 +1,6 @@
-"""Optimisers. They take gradients as a list, since threads compute those side by side."""
+"""Optimisers. Each follows its own curve of the rate, by the share of the schedule done."""
 
 import math
-import os
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
@@ -12,10 +11,10 @@ from findling.neural.training.recipe import Published
 
 _WARM_UP, _DECAY_FROM, _LAST_SHARE = 0.03, 0.3, 0.03
 _MOMENTUM, _SQUARES_MOMENTUM = 0.9, 0.99
-_DECAY = float(os.environ.get("WD",0.05))
+_DECAY = 0.05
 _PUBLISHED_DECAY = 5e-4
 _BACKBONE_SHARE = 0.1
-_LEAST_MATRIX = 24
+_LEAST_MATRIX, _MOST_ENTRIES = 24, 100_000
 _QUINTIC = (3.4445, -4.7750, 2.0315)  # Takes singular values towards 1 (Jordan et al., 2024).
 
 
@@ -48,8 +47,8 @@ class Momentum(Descent):
 class Muon(Descent):
     """Orthogonalised momentum for hidden matrices, and Adam for the rest.
 
-    It needs about half the steps of Adam alone. PyTorch's own works in bfloat16, which most CPUs
-    only emulate.
+    PyTorch's own works in bfloat16, which most processors only emulate, and its optimisers take
+    seconds to import.
     """
 
     def __init__(self, weights: Mapping[str, Tensor], rate: float, pretrained: tuple[str, ...]) -> None:
@@ -59,9 +58,7 @@ class Muon(Descent):
         self._by_shape: dict[torch.Size, list[str]] = defaultdict(list)
         self._others = []
         for name, weight in weights.items():
-            is_matrix = weight.ndim > 1 and min(len(weight), weight[0].numel()) >= _LEAST_MATRIX
-            is_matrix = is_matrix and weight.shape[1] > 1 and weight.numel() < 2e5 and not os.environ.get("ADAM")
-            if is_matrix and not name.startswith(pretrained) and ".predict" not in name:
+            if _is_hidden_matrix(name, weight) and not name.startswith(pretrained):
                 self._by_shape[weight.shape].append(name)
             else:
                 self._others.append(name)
@@ -93,6 +90,17 @@ class Muon(Descent):
             spreads,
             [-rate * (_BACKBONE_SHARE if n.startswith(self._pretrained) else 1) for n in self._others],
         )
+
+
+def _is_hidden_matrix(name: str, weight: Tensor) -> bool:
+    """Not a filter for one channel, not a last layer, and not too slow to orthogonalise."""
+    return (
+        weight.ndim > 1
+        and weight.shape[1] > 1
+        and min(len(weight), weight[0].numel()) >= _LEAST_MATRIX
+        and weight.numel() <= _MOST_ENTRIES
+        and ".predict" not in name
+    )
 
 
 def _orthogonalised(matrices: Tensor) -> Tensor:

@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from findling.core.errors import FindlingError
 from findling.core.modelfile import Contents
 from findling.neural.runner import INPUT
+from findling.neural.training.backbones import MAPS
 from findling.neural.training.batches import Batch
 from findling.neural.training.descent import Descent, Momentum, Muon
 from findling.neural.training.recipe import Acquainted, Recipe
@@ -53,6 +54,7 @@ class Learner:
         self.network = Network(recipe).to(device, memory_format=torch.channels_last).train()
         self._average = copy.deepcopy(self.network).eval()
         weights = dict(self.network.named_parameters())
+        self.weight_count = sum(weight.numel() for weight in weights.values())
         self._descent: Descent
         if recipe.published:
             self._descent = Momentum(weights, recipe.rate, recipe.published)
@@ -64,7 +66,6 @@ class Learner:
         ]
 
     def gradients(self, batch: Batch, seen: int) -> Sequence[Tensor]:
-        """Threads may call this at once, unless the network has batch normalisation or dropout."""
         raw = self.network.raw(*(each.to(self._device) for each in batch.inputs))
         terms = self.network.head.loss(raw, [t.to(self._device) for t in batch.targets], seen)
         total = torch.stack(list(terms.values())).sum()
@@ -82,16 +83,18 @@ class Learner:
     def graph(self) -> bytes:
         """The averaged network, behind the frozen backbone if there is one."""
         frozen, fitting = self._recipe.backbone.frozen, self._recipe.fitting
-        names = [f"map{level}" for level in range(len(self._example))] if frozen else [INPUT]
+        context = self._recipe.context
+        names = [*MAPS, *["context"] * bool(context)] if frozen else [INPUT]
         fixed = fitting.mode in ("stretch", "letterbox") and not frozen
         example = [torch.zeros(1, 3, *fitting.size)] if fixed else self._example
         inputs = {name: each.to(self._device) for name, each in zip(names, example, strict=True)}
         graph = trace(self._average, inputs, self._recipe.head.outputs, fixed)
         if frozen:
-            graph = join(onnx.load_from_string(frozen.graph), graph, "head")
+            before = onnx.load_from_string(frozen.graph)
+            graph = join(join(before, context.graph, "/") if context else before, graph, "head")
         return bytes(graph.SerializeToString())
 
-    def contents(self) -> dict[str, Any]:
+    def arrays(self) -> dict[str, Any]:
         return {name: tensor.cpu().numpy() for name, tensor in self._tensors().items()}
 
     def restore(self, saved: Contents) -> None:

@@ -12,6 +12,7 @@ from findling.core.arrays import Doubles
 from findling.data.dataset import Dataset
 from findling.neural.fitting import Fitting
 from findling.neural.training.backbones import Backbone
+from findling.neural.training.context import Context
 from findling.neural.training.views import Variety, View
 
 
@@ -58,12 +59,15 @@ class Published(NamedTuple):
 
 @dataclass(frozen=True)
 class Recipe:
-    """Attributes:
-    zooms: of each training picture, where the view has the usual `side`.
-    sides: the side of the views for a step and a seed, if it varies.
-    batch, shard: views a step, and views that go through the network together.
-    open_ended: whether the schedule is meant to be longer than a budget.
-    detection: fields of the detector that the data does not decide.
+    """A network, and how to train it.
+
+    Attributes:
+        zooms: of each training picture, in a view of the usual `side`.
+        batch, shard: views a step, and views that go through the network together.
+        reuse: how often the frozen backbone's maps of a view are learned from.
+        sides: the side of the views for a step and a seed, if it varies.
+        open_ended: whether the schedule is meant to be longer than a budget.
+        detection: fields of the detector that the data does not decide.
     """
 
     backbone: Backbone
@@ -75,12 +79,17 @@ class Recipe:
     steps: int
     rate: float
     batch: int = 8
-    shard: int = 4
-    reuse: int = 5
+    shard: int = 8
+    reuse: int = 3
     sides: Callable[[int, int], int] | None = None
+    context: Context | None = None
     published: Published | None = None
     open_ended: bool = False
     detection: Mapping[str, Any] = field(default_factory=dict)
+
+    @property
+    def shards(self) -> int:
+        return -(-self.batch // self.shard)
 
     @classmethod
     def as_published(
@@ -96,7 +105,7 @@ class Recipe:
         """The papers bring every picture, whole, to one size."""
         zooms = np.array([side / max(sample.width, sample.height) for sample in data])
         fitting = Fitting(mode, (side, side), float(zooms.min()))
-        return cls(backbone, head, fitting, zooms, variety, side, shard=8, **fields)
+        return cls(backbone, head, fitting, zooms, variety, side, **fields)
 
 
 def usual_steps(pictures: int, for_thirty: int) -> int:

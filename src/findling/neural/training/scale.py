@@ -44,8 +44,9 @@ class Scale:
 
     @property
     def view_side(self) -> int:
-        """Of a square that holds most objects with something around them."""
-        return int(np.clip(math.ceil(1.3 * self.extent(90) / 32) * 32, *_VIEW_SIDES))
+        """Of a square that holds most objects with something around them, if a picture does."""
+        side = min(1.3 * self.extent(90), self.fitting.size[0] - 16)
+        return int(np.clip(math.ceil(side / 32) * 32, *_VIEW_SIDES))
 
 
 def choose_scale(

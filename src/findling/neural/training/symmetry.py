@@ -55,7 +55,6 @@ def find_symmetry(
     plain, quarter, half, _, mirrored = (np.bincount(kinds, row) for row in likeness)
     told = np.bincount(kinds) >= _FEWEST_TO_TELL
 
-    import os; os.environ.get('DBG') and print([(x.sum()/plain.sum()).round(2) for x in (mirrored,half,quarter)])
     def holds(changed: Doubles, share: float) -> bool:
         lost = (changed < _LOST * plain) & told
         return bool(changed.sum() >= share * plain.sum() and not lost.any())

@@ -38,10 +38,12 @@ def trace(
 
 
 def join(first: onnx.ModelProto, second: onnx.ModelProto, prefix: str) -> onnx.ModelProto:
-    """One graph, in which the outputs of `first` feed the inputs of `second` of the same names."""
-    onnx.compose.add_prefix(second, prefix, rename_inputs=False, rename_outputs=False, inplace=True)
-    first.graph.node.extend(second.graph.node)
-    first.graph.initializer.extend(second.graph.initializer)
+    """Adds `second` to `first`, whose inputs and outputs feed its inputs of the same names."""
+    added = onnx.compose.add_prefix(second, prefix, rename_inputs=False, rename_outputs=False)
+    fed = {value.name for value in added.graph.input}
+    outputs = [value for value in first.graph.output if value.name not in fed]
+    first.graph.node.extend(added.graph.node)
+    first.graph.initializer.extend(added.graph.initializer)
     del first.graph.output[:]
-    first.graph.output.extend(second.graph.output)
+    first.graph.output.extend([*outputs, *added.graph.output])
     return first

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, replace
-from functools import cached_property
 from typing import Any, TypeAlias
 
 import torch
@@ -20,19 +19,21 @@ from findling.neural.settings import NetworkSettings
 from findling.neural.training.batches import Batches
 from findling.neural.training.devices import borrowing_torch, choose_device
 from findling.neural.training.learner import Diverged, Learner
+from findling.neural.training.pacing import Pacer
 from findling.neural.training.recipe import Recipe
-from findling.neural.training.symmetry import find_symmetry
+from findling.neural.training.symmetry import Symmetry, find_symmetry
 from findling.neural.training.views import Augmenter
 from findling.runtime.job import Job
-from findling.runtime.threads import parallel_map, thread_count
+from findling.runtime.threads import free_threads
 
 RecipeMaker: TypeAlias = Callable[[Dataset, Any, Job], Recipe]
 
 _SHELF_BYTES = 1e9
 _EXAM_AT = 0.7  # Of the schedule.
-_SETTLING_STEPS = 10  # The first steps are slow, and say little of the pace.
 _AMPLE_STEPS = 300
-_SECONDS_TO_FINISH, _SECONDS_A_WEIGHT = 1.0, 6e-8
+_SECONDS_BETWEEN_SAVES = 5.0
+_SECONDS_TO_PACK, _SECONDS_A_WEIGHT = 1.2, 1e-7
+_LEAST_IOU, _LEAST_COVERED, _LEAST_RIVAL_IOU = 0.45, 0.8, 0.6
 
 
 @dataclass
@@ -51,132 +52,133 @@ def train(
     settings: NetworkSettings,
     job: Job,
 ) -> NetworkDetector:
-    device = choose_device(job.device)
+    device, saved = choose_device(job.device), job.saved()
     with borrowing_torch(job.seed), threadpool_limits(1, "blas"):
-        recipe = make_recipe(data, settings, job)
         given = settings.model_dump(include={"steps", "batch", "rate"}, exclude_none=True)
-        run = Run(replace(recipe, **given), kind, data, settings, job, device)
+        recipe = replace(make_recipe(data, settings, job), **given)
+        fields = {} if recipe.published else _overlaps(data)
+
+        def detector(graph: bytes) -> NetworkDetector:
+            return kind(data.classes, Runner(graph), recipe.fitting, **fields, **recipe.detection)
+
+        run = Run(recipe, _augmenters(recipe, data, settings, job), job, device, saved)
         try:
-            return run.finish()
+            return run.finish(detector)
         except Diverged as error:
             names = ", ".join(str(data.samples[index].path) for index in error.pictures)
             raise FindlingError(
                 f"The {error.term} term of the loss is not finite at step {run.position.step + 1}, "
-                f"on {names}. Check their boxes, or set a rate below {run.recipe.rate:g}."
+                f"on {names}. Check their boxes, or set a rate below {recipe.rate:g}."
             ) from error
+        finally:
+            run.close()
 
 
 class Run:
+    """`augmenters` make the views before the exam and after it."""
+
     def __init__(
         self,
         recipe: Recipe,
-        kind: type[NetworkDetector],
-        data: Dataset,
-        settings: NetworkSettings,
+        augmenters: tuple[Augmenter, Augmenter],
         job: Job,
         device: torch.device,
+        saved: Contents | None,
     ) -> None:
-        self.recipe, self._kind, self._data, self._job = recipe, kind, data, job
-        # Small layers share out badly, so each of our threads takes views of its own instead.
-        self._side_by_side = device.type == "cpu" and recipe.backbone.frozen is not None
-        shards = -(-recipe.batch // recipe.shard) if self._side_by_side else 1
-        torch.set_num_threads(max(thread_count() // shards, 1))
-        saved = job.saved()
+        self._recipe, self._augmenters, self._job = recipe, augmenters, job
         self.position = Position(**saved.header) if saved else Position()
-
-        shrinks = (recipe.zooms * (4 if recipe.published else 1.5)).clip(max=1).tolist()
-        picture = shelve(data.samples, shrinks, job.read, _SHELF_BYTES)
-        variety, held_out = recipe.variety, job.exam.held_out
-        if recipe.published:
-            symmetry = replace(variety.symmetry, mirror=settings.mirror is not False, turns=4 if settings.turn else 1)
-        else:
-            symmetry = find_symmetry(data, picture, settings.mirror, settings.turn)
-        variety = replace(variety, symmetry=symmetry)
-        self._before_exam = Augmenter(data, picture, recipe.zooms, variety, absent=held_out)
-        self._after_exam = Augmenter(data, picture, recipe.zooms, variety, favoured=held_out)
+        # Behind a frozen backbone, making the views is about half of the work.
+        torch.set_num_threads(max(free_threads() // (2 if recipe.backbone.frozen else 1), 1))
         self._batches = Batches(recipe, job.seed, self._augmenter)
-        self._learner = Learner(recipe, device, self._batches.first())
+        self._learner = Learner(recipe, device, self._batches.first)
         if saved:
             self._learner.restore(saved)
-        weights = sum(weight.numel() for weight in self._learner.network.parameters())
-        self._reserve = _SECONDS_TO_FINISH + weights * _SECONDS_A_WEIGHT
+        self._pacer = Pacer(recipe.steps, job)
+        self._packing = _SECONDS_TO_PACK + _SECONDS_A_WEIGHT * self._learner.weight_count
 
-    def finish(self) -> NetworkDetector:
+    def finish(self, detector: Callable[[bytes], NetworkDetector]) -> NetworkDetector:
         job, position = self._job, self.position
-        first_step, began = position.step, job.elapsed()
+        next_save = job.elapsed() + _SECONDS_BETWEEN_SAVES
         while position.done < 1:
-            if position.done >= _EXAM_AT and not job.exam.is_sat and not job.interrupted:
-                before = job.elapsed()
-                if job.exam.pictures:
-                    job.exam.sit(self._detector())
-                    position.open_from = self._batches.made_by(position.step)
-                began += job.elapsed() - before
+            if position.done >= _EXAM_AT and self._exam_is_due() and not job.interrupted:
+                self.close()
+                job.exam.sit(detector(self._learner.graph()))
+                position.open_from = self._batches.made_by(position.step)
+            began = job.elapsed()
             if not self._step():
                 break
             position.step += 1
-            if position.step - first_step <= _SETTLING_STEPS // 2:
-                began = job.elapsed()
-            self._advance((job.elapsed() - began) / max(position.step - first_step - _SETTLING_STEPS // 2, 1))
+            position.done = self._pacer.advance(position.done, job.elapsed() - began, self._reserve())
             job.report("Training", position.done)
-            job.save(self._state)
+            if job.elapsed() > next_save:
+                job.save(self._state)
+                next_save = job.elapsed() + _SECONDS_BETWEEN_SAVES
         if not position.step:
             raise job.too_short()
         if job.interrupted:
             job.save(self._state, force=True)
-        if self.recipe.open_ended:
+        if self._recipe.open_ended:
             job.cut_short &= position.step < _AMPLE_STEPS
-        import os; os.environ.get("DBG") and print("steps",position.step,self._after_exam._variety.symmetry,self.recipe.fitting,self.recipe.side)
-        return self._detector()
+        import os; os.environ.get("DBG") and print("steps", position.step, self._recipe.fitting, self._recipe.side, job.elapsed())
+        return detector(self._learner.graph())
 
-    def _advance(self, seconds_a_step: float) -> None:
-        """Move on by a step, or by more if the rest would not fit into the budget."""
-        job, position, steps = self._job, self.position, self.recipe.steps
-        seconds = job.budget - job.elapsed() - self._reserve
-        hurried = (1 - position.done) * seconds_a_step / max(seconds, seconds_a_step, 1e-9)
-        job.cut_short |= hurried > 1 / steps
-        position.done = max(position.done + hurried, position.done + 1 / steps)
-        if position.done > 1 - 0.5 / steps:
-            position.done = 1.0
+    def close(self) -> None:
+        self._batches.close()
+
+    def _exam_is_due(self) -> bool:
+        return bool(self._job.exam.held_out) and not self._job.exam.is_sat
+
+    def _reserve(self) -> float:
+        """The seconds that the exam, if it is still to come, and the end will take."""
+        if not self._exam_is_due():
+            return self._packing
+        context = self._recipe.context.seconds / free_threads() if self._recipe.context else 0
+        return 2 * self._packing + self._job.exam.pictures * (self._pacer.seconds_a_step + context)
 
     def _step(self) -> bool:
         """False if the time ran out first."""
-        step, done = self.position.step, self.position.done
-        torch.default_generator.manual_seed(self._job.seed * 2**32 % 2**63 + step)  # For dropout.
-        numbers = self._batches.numbers(step)
-
-        def gradients(number: int) -> Sequence[Tensor] | None:
-            if self._job.must_stop(self._reserve):
-                return None
-            return self._learner.gradients(self._batches[number], step * self.recipe.batch)
-
-        total: list[Tensor] = []
-        for part in (parallel_map if self._side_by_side else map)(gradients, numbers):
-            if part is None:
+        job, step = self._job, self.position.step
+        torch.default_generator.manual_seed(hash((job.seed, step)))  # For dropout.
+        total: Sequence[Tensor] = ()
+        for batch in self._batches.of_step(step):
+            if job.must_stop(self._packing):
                 return False
-            total = list(torch._foreach_add(total, list(part)) if total else part)
-        self._learner.step(torch._foreach_div(total, len(numbers)), step, done)
+            part = self._learner.gradients(batch, step * self._recipe.batch)
+            total = torch._foreach_add(list(total), list(part)) if total else part
+        mean = torch._foreach_div(list(total), self._recipe.shards)
+        self._learner.step(mean, step, self.position.done)
         return True
 
     def _augmenter(self, batch: int) -> Augmenter:
         open_from = self.position.open_from
-        return self._before_exam if open_from is None or batch < open_from else self._after_exam
+        return self._augmenters[open_from is not None and batch >= open_from]
 
     def _state(self) -> Contents:
-        return Contents(asdict(self.position), self._learner.contents())
+        return Contents(asdict(self.position), self._learner.arrays())
 
-    def _detector(self) -> NetworkDetector:
-        runner = Runner(self._learner.graph())
-        return self._kind(self._data.classes, runner, self.recipe.fitting, **self._detection)
 
-    @cached_property
-    def _detection(self) -> dict[str, Any]:
-        if self.recipe.published:
-            return dict(self.recipe.detection)
-        samples = self._data.samples
-        ious, shares = zip(*(class_overlaps(samples, name) for name in self._data.classes), strict=True)
-        return {
-            "most_iou": max(*ious, 0.4),
-            "most_covered": max(*shares, 0.8),
-            "rival_iou": max(rival_overlap(samples), 0.6),
-            **self.recipe.detection,
-        }
+def _augmenters(
+    recipe: Recipe, data: Dataset, settings: NetworkSettings, job: Job
+) -> tuple[Augmenter, Augmenter]:
+    most_magnified = 4 if recipe.published else 1.5
+    shrinks = (recipe.zooms * most_magnified).clip(max=1).tolist()
+    picture = shelve(data.samples, shrinks, job.read, _SHELF_BYTES)
+    if recipe.published:
+        symmetry = Symmetry(settings.mirror is not False, 4 if settings.turn else 1)
+    else:
+        symmetry = find_symmetry(data, picture, settings.mirror, settings.turn)
+    variety, held_out = replace(recipe.variety, symmetry=symmetry), job.exam.held_out
+    return (
+        Augmenter(data, picture, recipe.zooms, variety, absent=held_out),
+        Augmenter(data, picture, recipe.zooms, variety, favoured=held_out),
+    )
+
+
+def _overlaps(data: Dataset) -> dict[str, Any]:
+    """What suppression must allow, going by the labels."""
+    ious, shares = zip(*(class_overlaps(data.samples, name) for name in data.classes), strict=True)
+    return {
+        "most_iou": max(*ious, _LEAST_IOU),
+        "most_covered": max(*shares, _LEAST_COVERED),
+        "rival_iou": max(rival_overlap(data.samples), _LEAST_RIVAL_IOU),
+    }

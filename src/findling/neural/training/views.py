@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -20,6 +21,8 @@ from findling.neural.training.symmetry import Symmetry
 _LEAST_VISIBLE = 0.45
 _NEGLIGIBLE = 0.15
 _PLACES_TRIED = 12
+_LEANING_SHARE = 0.5
+_MOST_HIDDEN = 0.25
 _FEATHER = 4
 
 
@@ -31,6 +34,7 @@ class Variety:
         tilt: the most degrees that a view leans.
         focused: the share of views that centre on an object. Rare classes get more than their due.
         pastes: the most objects that are pasted in from other pictures, each with its surroundings.
+        shrinking: the logarithm of how much smaller than usual a pasted object may be.
         by_centre: whether a box counts just when its centre is in sight, as in the papers.
             Otherwise it counts when enough of it is, and a lesser part is ignored.
     """
@@ -40,13 +44,15 @@ class Variety:
     tilt: float = 0.0
     focused: float = 0.0
     pastes: int = 0
+    shrinking: float = 0.0
     by_centre: bool = False
     symmetry: Symmetry = Symmetry()
 
     @classmethod
-    def for_few(cls, framer: Framer) -> Self:
-        """What makes the most of tens of pictures."""
-        return cls(framer, tilt=15, focused=0.75, pastes=3)
+    def for_few(cls, framer: Callable[..., Reals], spread: float, tilt: float = 10.0) -> Self:
+        """What makes the most of tens of pictures, whose objects have this `spread` of sizes."""
+        framer = partial(framer, zooming=0.15 + spread / 2)
+        return cls(framer, tilt=tilt, focused=0.75, pastes=3, shrinking=0.2 + 1.3 * spread)
 
 
 class Layer(NamedTuple):
@@ -58,17 +64,22 @@ class Layer(NamedTuple):
 
 
 class View(NamedTuple):
-    """Attributes:
-    planes: (3, rows, cols) from 0 to 255.
-    boxes, kinds: the objects to learn.
-    ignored: boxes that are not background either.
+    """One look at a picture, perhaps with objects of others pasted in.
+
+    Attributes:
+        planes: (3, rows, cols) from 0 to 255.
+        boxes, kinds, sources: the objects to learn, and the pictures that they come from.
+        ignored: boxes that are not background either.
+        lean: in degrees.
     """
 
     planes: Floats
     boxes: Reals
     kinds: Ints
+    sources: Ints
     ignored: Reals
     layers: tuple[Layer, ...]
+    lean: float = 0.0
 
 
 class Augmenter:
@@ -102,7 +113,8 @@ class Augmenter:
         sample = self._data.samples[index]
         span = side / (self._zooms[index] * magnification)
         region = variety.framer(Subject(self._size(index), sample.boxes, focus, span), random)
-        view = self._look(index, region, side, side, self._turn(random), random)
+        lean = random.uniform(-1, 1) * variety.tilt * (random.random() < _LEANING_SHARE)
+        view = self._look(index, region, side, side, self._turn(lean, random), random)._replace(lean=lean)
         for _ in range(random.integers(variety.pastes + 1)):
             view = self._paste(view, magnification, random)
         return view
@@ -115,8 +127,8 @@ class Augmenter:
         sample = self._data.samples[index]
         return np.array([sample.width, sample.height], np.float64)
 
-    def _turn(self, random: Generator) -> Doubles:
-        angle = np.radians(random.triangular(-1, 0, 1) * self._variety.tilt)
+    def _turn(self, degrees: float, random: Generator) -> Doubles:
+        angle = np.radians(degrees)
         lean = np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]])
         turn: Doubles = self._variety.symmetry.draw(random) @ lean
         return turn
@@ -134,7 +146,7 @@ class Augmenter:
         layers = (Layer(index, np.array([0, 0, cols, rows]), grid),)
         if picture is None:
             blank, none = np.full((3, rows, cols), GREY, np.float32), np.zeros((0, 4))
-            return View(blank, none, np.zeros(0, int), none, layers)
+            return View(blank, none, np.zeros(0, int), np.zeros(0, int), none, layers)
         shrunken = grid * picture.shape[1::-1] / self._size(index)
         taps = taps_for(np.hypot(*shrunken[1:].T).max())
         planes = self._variety.colours.vary(
@@ -155,15 +167,15 @@ class Augmenter:
             ignored = np.where(sample.clear, ~counted & (shares > _NEGLIGIBLE), shares > 0)
         counted &= (geometry.sizes(boxes) >= 1).all(axis=1)
         kinds = self._kinds[index][counted[sample.clear]]
-        return View(planes, boxes[counted & sample.clear], kinds, boxes[ignored], layers)
+        return View(planes, boxes[counted & sample.clear], kinds, np.full(len(kinds), index), boxes[ignored], layers)
 
     def _paste(self, view: View, magnification: float, random: Generator) -> View:
-        """Add an object where it hides no other. A margin keeps the seam from giving it away."""
+        """Add an object where it hides little of any other. A margin keeps the seam from giving it away."""
         index, focus = self._draw_box(random)
-        size, turn = geometry.sizes(focus), self._turn(random)
+        size, turn = geometry.sizes(focus), self._turn(view.lean, random)
         margins = np.sqrt(size.prod()) * random.uniform(0.08, 0.4, 4) * [-1, -1, 1, 1]
         region = geometry.clip(focus + margins, *self._size(index))
-        zoom = self._zooms[index] * magnification * np.exp(random.uniform(-0.25, 0.25))
+        zoom = self._zooms[index] * magnification * np.exp(random.uniform(-self._variety.shrinking, 0.2))
         extent = (np.abs(turn).round() @ geometry.sizes(region) * zoom).round().astype(int)
         room = view.planes.shape[:0:-1] - extent
         if room.min() < 0 or extent.min() <= _FEATHER:
@@ -171,9 +183,9 @@ class Augmenter:
         corners = random.integers(0, room + 1, (_PLACES_TRIED, 2))
         places = np.hstack([corners, corners + extent])
         hiding = geometry.coverage(view.boxes, places.astype(float)).max(axis=0, initial=0)
-        if hiding.min() > _NEGLIGIBLE:
+        if hiding.min() > _MOST_HIDDEN:
             return view
-        left, top, right, bottom = place = places[hiding.argmin()]
+        left, top, right, bottom = place = places[np.argmax(hiding <= _MOST_HIDDEN)]
         patch = self._look(index, region, extent[0], extent[1], turn, random)
         under = view.planes[:, top:bottom, left:right]
         under += (patch.planes - under) * np.outer(_fading(extent[1]), _fading(extent[0]))
@@ -182,8 +194,10 @@ class Augmenter:
             view.planes,
             np.concatenate([view.boxes, patch.boxes + shift]),
             np.concatenate([view.kinds, patch.kinds]),
+            np.concatenate([view.sources, patch.sources]),
             np.concatenate([view.ignored, patch.ignored + shift]),
             (*view.layers, patch.layers[0]._replace(place=place)),
+            view.lean,
         )
 
 

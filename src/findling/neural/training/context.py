@@ -1,0 +1,156 @@
+"""A vision transformer's reading of each whole picture, of which a view gets its own part.
+
+The transformer costs as much for one picture as the backbone does for forty views. Its features
+hardly change with zoom, colour or mirroring, so they are computed once and moved with the view.
+"""
+
+import logging
+import tempfile
+import threading
+from collections import defaultdict
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from findling.core.arrays import Doubles, Floats
+from findling.core.errors import FindlingError
+from findling.data.dataset import Dataset
+from findling.neural.fitting import Fitting
+from findling.neural.runner import INPUT, Runner
+from findling.neural.training.backbones import Standardised, freeze, timm_model, to_graph
+from findling.neural.training.scale import Scale
+from findling.neural.training.tracing import join, trace
+from findling.neural.training.views import View
+from findling.runtime.job import Job
+
+TRANSFORMER = "vit_small_patch14_dinov2.lvd142m"
+STRIDE = 16
+_PATCH = 14
+_DROPPED = 0.3
+_PATCHES_A_SECOND = 1750  # On one core of an ordinary processor.
+_PATCHES_A_SMALL_OBJECT = 2  # Across it.
+_FEWEST_PATCHES, _USUAL_PATCHES, _MOST_PATCHES = 140, 256, 850
+_MOST_KEPT_PATCHES = 1e6
+_MOST_SPAN = 48
+_SHARE_OF_BUDGET, _SECONDS_TO_START = 0.26, 6
+
+
+class Patches(nn.Module):
+    """A plain transformer of timm, from pixels to a map of its last layer's patches."""
+
+    def __init__(self, model: Any) -> None:
+        super().__init__()
+        self.model = model
+
+    def forward(self, pixels: Tensor) -> list[Tensor]:
+        model = self.model
+        x = model.patch_embed.proj(pixels)
+        places = model.pos_embed[:, 1:].transpose(1, 2).reshape(1, -1, *model.patch_embed.grid_size)
+        x = x + functional.interpolate(places, x.shape[2:], mode="bilinear")
+        tokens = torch.cat([model.cls_token + model.pos_embed[:, :1], x.flatten(2).transpose(1, 2)], dim=1)
+        return [model.norm(model.blocks(tokens))[:, 1:].transpose(1, 2).reshape(x.shape)]
+
+
+class Shrink(nn.Module):
+    """Resizes the input so that a patch covers about `span` of its pixels each way."""
+
+    def __init__(self, span: int) -> None:
+        super().__init__()
+        self._span = span
+
+    def forward(self, pixels: Tensor) -> Tensor:
+        size = [(side + self._span * 2 // 3) // self._span * _PATCH for side in pixels.shape[2:]]
+        shrunken: Tensor = functional.interpolate(pixels, size, mode="bilinear")
+        return shrunken
+
+
+def affordable_span(scale: Scale, budget: float) -> int | None:
+    """The pixels of the input to a patch, if two cores can read every picture finely enough."""
+    side = scale.fitting.size[0]
+    wanted = (side * _PATCHES_A_SMALL_OBJECT / scale.extent(20)) ** 2
+    in_all = 2 * _PATCHES_A_SECOND * _SHARE_OF_BUDGET * (budget - _SECONDS_TO_START)
+    patches = min(max(wanted, _USUAL_PATCHES), _MOST_PATCHES, min(in_all, _MOST_KEPT_PATCHES) / len(scale.zooms))
+    if patches < _FEWEST_PATCHES or side / patches**0.5 > _MOST_SPAN:
+        return None
+    return max(round(side / patches**0.5), _PATCH)
+
+
+class Context:
+    """`graph` takes the network's input to the map `context`, of so many `channels`.
+
+    It takes about so many `seconds` of one core.
+    """
+
+    def __init__(self, name: str, span: int, data: Dataset, fitting: Fitting, job: Job) -> None:
+        transformer = freeze(name, _quantised_transformer, job)
+        assert transformer.frozen
+        graph = trace(Shrink(span), {INPUT: torch.zeros(1, 3, 64, 64)}, ["shrunken"])
+        graph = join(graph, onnx.load_from_string(transformer.frozen.graph), "context")
+        self.channels, self.graph = transformer.channels[0], graph
+        self.seconds = (fitting.size[0] / span) ** 2 / _PATCHES_A_SECOND
+        self._runner = Runner(graph.SerializeToString())
+        self._data, self._fitting, self._read = data, fitting, job.read
+        self._maps: dict[int, Tensor] = {}
+        self._locks: dict[int, threading.Lock] = defaultdict(threading.Lock)
+
+    def of_picture(self, index: int) -> Tensor:
+        with self._locks[index]:
+            if index not in self._maps:
+                self._maps[index] = self._read_picture(index)
+        return self._maps[index]
+
+    def _read_picture(self, index: int) -> Tensor:
+        try:
+            pixels = self._fitting.prepare(self._read(self._data.samples[index].path))
+        except FindlingError:  # The augmenter reports it, and shows a blank.
+            return torch.zeros(1, self.channels, 1, 1)
+        features = torch.from_numpy(self._runner(pixels)[0])
+        return features.to(torch.float16, memory_format=torch.channels_last)
+
+    def of_view(self, view: View, random: np.random.Generator) -> Tensor:
+        """(channels, rows, cols) at `STRIDE`. Some channels are off, as all else stays the same."""
+        cells = view.planes.shape[1] // STRIDE
+        points = (np.indices((cells, cells))[::-1].reshape(2, -1).T + 0.5) * STRIDE
+        features = torch.empty(cells * cells, self.channels)
+        for picture, place, grid in view.layers:
+            covered = np.flatnonzero(((points >= place[:2]) & (points <= place[2:])).all(axis=1))
+            sample = self._data.samples[picture]
+            shares = (grid[0] + (points[covered] - place[:2]) @ grid[1:]) / (sample.width, sample.height)
+            spots = torch.tensor(2 * shares - 1, dtype=torch.float32)[None, None]
+            sampled = functional.grid_sample(self.of_picture(picture).float(), spots, padding_mode="border", align_corners=False)
+            features[covered] = sampled[0, :, 0].T
+        features *= torch.from_numpy(random.random(self.channels) > _DROPPED) / (1 - _DROPPED)
+        return features.T.reshape(-1, cells, cells)
+
+
+def _quantised_transformer(name: str) -> onnx.ModelProto:
+    """With 8-bit weights, which make it a quarter of the size and half as fast again."""
+    from onnxruntime.quantization import quantize_dynamic
+    from timm.models import VisionTransformer
+
+    model = timm_model(name, TRANSFORMER)
+    if not (
+        isinstance(model, VisionTransformer)
+        and model.patch_embed.patch_size == (_PATCH, _PATCH)
+        and model.num_prefix_tokens == 1
+        and not model.no_embed_class
+    ):
+        raise FindlingError(f"The context {name} is not a DINOv2 without registers, such as {TRANSFORMER}.")
+    layers = Standardised(Patches(model), model.pretrained_cfg["mean"], model.pretrained_cfg["std"])
+    graph = to_graph(layers, "shrunken", ["context"], 4 * _PATCH)
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "graph.onnx")
+        quieted = logging.root.manager.disable
+        logging.disable(logging.WARNING)  # It gives advice through the root logger.
+        try:
+            # Seven bits, since full-range products overflow on processors without VNNI.
+            quantize_dynamic(graph, path, ["MatMul"], per_channel=True, reduce_range=True)
+        finally:
+            logging.disable(quieted)
+        return onnx.load(path)
