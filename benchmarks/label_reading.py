@@ -9,12 +9,14 @@ is timed from after the imports, with the files in the system's cache.
 
 import argparse
 import io
+import json
 import statistics
 import sys
 import tempfile
 import time
 from collections.abc import Callable
 from functools import partial
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -23,33 +25,72 @@ from PIL import Image
 
 SIZE, BOXES = (320, 240), 10
 CLASSES = tuple(f"class{key}" for key in range(20))
-TARGETS = {"coco": "coco/labels.json", "voc": "voc", "yolo": "yolo"}
+PICTURE_FOLDERS = {"coco": "images", "voc": "JPEGImages", "yolo": "images/train"}
+LABEL_FOLDERS = ("voc/Annotations", "yolo/labels/train")
+VOC_FILE = """<annotation>
+  <filename>{}</filename>
+  <size>
+    <width>{}</width>
+    <height>{}</height>
+    <depth>3</depth>
+  </size>
+{}</annotation>
+"""
+VOC_OBJECT = """  <object>
+    <name>{}</name>
+    <difficult>0</difficult>
+    <bndbox>
+      <xmin>{:.0f}</xmin>
+      <ymin>{:.0f}</ymin>
+      <xmax>{:.0f}</xmax>
+      <ymax>{:.0f}</ymax>
+    </bndbox>
+  </object>
+"""
 
 
-def make(folder: Path, count: int) -> None:
-    from findling.data.dataset import Dataset, Sample
-    from findling.workflow.conversion import write_dataset
-
-    random = np.random.default_rng(0)
-    picture = Image.fromarray(random.integers(0, 255, (30, 40, 3), np.uint8)).resize(SIZE)
+def make_pictures(folder: Path, names: list[str]) -> None:
+    pixels = np.random.default_rng(0).integers(0, 255, (30, 40, 3), np.uint8)
+    picture = Image.fromarray(pixels).resize(SIZE)
     (exif := Image.Exif()).update({271: "Maker", 272: "Camera", 274: 1})
     contents = io.BytesIO(), io.BytesIO()
     picture.save(contents[0], "JPEG")
     picture.save(contents[1], "JPEG", exif=exif)
-    (pictures := folder / "pictures").mkdir(parents=True)
-    samples, unmarked = [], np.zeros(BOXES, bool)
-    for key in range(count):
-        (path := pictures / f"{key:06d}.jpg").write_bytes(contents[key % 2].getvalue())
-        corners = random.uniform(0, 150, (BOXES, 2))
-        boxes = np.hstack([corners, corners + random.uniform(10, 90, (BOXES, 2))]).round(2)
-        labels = random.choice(CLASSES, BOXES)
-        samples.append(Sample(path, *SIZE, boxes, labels, unmarked, unmarked, "train"))
-    for name, target in TARGETS.items():
-        write_dataset(Dataset(tuple(samples), CLASSES), folder / target, name, [])
-    for place in ("coco/images", "voc/JPEGImages", "yolo/images/train"):
+    first, *others = places = [folder / to / place for to, place in PICTURE_FOLDERS.items()]
+    for place in places:
+        place.mkdir(parents=True)
+    for key, name in enumerate(names):
+        (first / name).write_bytes(contents[key % 2].getvalue())
+        for place in others:
+            (place / name).hardlink_to(first / name)
+
+
+def make(folder: Path, count: int) -> None:
+    """Written here, since Findling's writers wait for each file to reach the disk."""
+    names = [f"{key:06d}.jpg" for key in range(count)]
+    make_pictures(folder, names)
+    for place in LABEL_FOLDERS:
         (folder / place).mkdir(parents=True)
-        for sample in samples:
-            (folder / place / sample.path.name).hardlink_to(sample.path)
+    random, (width, height) = np.random.default_rng(0), SIZE
+    boxes = random.uniform((1, 1, 10, 10), (150, 150, 90, 90), (count, BOXES, 4)).round(2).tolist()
+    kinds = random.integers(len(CLASSES), size=(count, BOXES)).tolist()
+    images, annotations = [], []
+    for key, name in enumerate(names):
+        images.append({"id": key, "file_name": name, "width": width, "height": height})
+        objects = rows = ""
+        for kind, (x, y, w, h) in zip(kinds[key], boxes[key], strict=True):
+            record = {"id": len(annotations), "image_id": key, "category_id": kind, "iscrowd": 0}
+            annotations.append(record | {"bbox": [x, y, w, h], "area": round(w * h, 2)})
+            objects += VOC_OBJECT.format(CLASSES[kind], x + 1, y + 1, x + w, y + h)
+            shares = (x + w / 2) / width, (y + h / 2) / height, w / width, h / height
+            rows += "{} {:.7f} {:.7f} {:.7f} {:.7f}\n".format(kind, *shares)
+        voc, yolo = (folder / place / name for place in LABEL_FOLDERS)
+        voc.with_suffix(".xml").write_text(VOC_FILE.format(name, *SIZE, objects))
+        yolo.with_suffix(".txt").write_text(rows)
+    categories = [{"id": key, "name": name} for key, name in enumerate(CLASSES)]
+    document = {"images": images, "annotations": annotations, "categories": categories}
+    (folder / "coco/labels.json").write_text(json.dumps(document))
+    (folder / "yolo/data.yaml").write_text(f"train: images/train\nnames: {list(CLASSES)}\n")
 
 
 def findling_reader(name: str, folder: Path) -> Callable[[], int]:
@@ -106,7 +147,8 @@ def main() -> None:
         folders = {count: Path(name, str(count)) for count in options.pictures}
         for count, folder in folders.items():
             make(folder, count)
-        rows = (row(to, at, count, options.runs) for to in TARGETS for count, at in folders.items())
+        cases = product(PICTURE_FOLDERS, folders.items())
+        rows = (row(to, at, count, options.runs) for to, (count, at) in cases)
         header = ["format", "pictures", "boxes", "Findling, s", "supervision, s", "times as fast"]
         return print_table(header, rows)
 

@@ -1,3 +1,4 @@
+import base64
 import json
 from pathlib import Path
 from xml.etree import ElementTree
@@ -5,7 +6,7 @@ from xml.etree import ElementTree
 import numpy as np
 import pytest
 from commands import files, rows
-from label_files import BOX, coco_file, objects_of, one_cat, pictures, voc_file, write
+from label_files import BOX, coco_file, labelme_file, objects_of, one_cat, pictures, voc_file, write
 from patches import save_picture
 from pycocotools.coco import COCO
 
@@ -195,3 +196,13 @@ def test_found_objects_are_predictions_for_label_studio(found):
     (region,) = task["predictions"][0]["result"]
     assert (region["from_name"], region["to_name"], region["score"]) == ("label", "image", 1)
     assert [region["value"][key] for key in ("x", "y", "width", "height")] == [10, 25, 40, 50]
+
+
+def test_pictures_that_exist_only_in_the_cache_are_copied(run, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", ".cache")
+    for name in "xy":
+        content = save_picture(Path(f"{name}.png")).read_bytes() + name.encode()
+        labelme_file(Path(f"sent/{name}.json"), imageData=base64.b64encode(content).decode())
+    run("convert sent out/labels.csv")
+    copies = [Path("out/images", name).absolute() for name in ("x.png", "y.png")]
+    assert [sample.path for sample in read_dataset("out/labels.csv")] == copies

@@ -43,10 +43,10 @@ def test_rows_go_to_standard_output_in_order(run, threads):
 def test_the_threshold_and_the_counts(run):
     run("detect model in --threshold 0 --counts counts.csv")
     assert Path("counts.csv").read_text().splitlines() == [
-        "source,frame,red,green,total,note",
-        "in/a.png,0,1,1,2,",
-        "in/empty.bmp,0,0,0,0,",
-        "in/sub/a.png,0,0,1,1,",
+        "source,frame,red,green,total",
+        "in/a.png,0,1,1,2",
+        "in/empty.bmp,0,0,0,0",
+        "in/sub/a.png,0,0,1,1",
     ]
 
 
@@ -54,7 +54,7 @@ def test_the_counts_mark_what_cannot_be_read(run):
     write(Path("in/b.jpg"), "not a picture")
     with pytest.raises(FindlingError, match="1 of 4 pictures failed"):
         run("detect model in --counts counts.csv")
-    assert rows(Path("counts.csv").read_text())[2] == ["in/b.jpg", "0", "", "", "", "unreadable"]
+    assert rows(Path("counts.csv").read_text())[2] == ["in/b.jpg", "0", "", "", "unreadable"]
 
 
 @pytest.mark.parametrize("sources", ["in/empty.bmp in/a.png", "in/a.png in/empty.bmp"])

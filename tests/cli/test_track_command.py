@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import tifffile
 from commands import files, interrupting, records, rows, start
 from PIL import Image
 from walkers import PAIR, motchallenge, pair_frames, write_pair, write_pair_frames
@@ -205,3 +206,10 @@ def test_help_does_not_wait_for_numpy(command):
     finished = subprocess.run(line, capture_output=True, text=True, check=True)
     assert "video" in finished.stdout
     assert " numpy\n" not in finished.stderr
+
+
+def test_a_tiff_stack_is_followed(run):
+    frames = [frame.pixels for frame in Footage("clip.mov").frames(end=0.2)]
+    tifffile.imwrite("stack.tif", np.stack(frames), photometric="rgb")
+    found = records(run("track stack.tif --box 10,10,30,50 --method csk"))
+    assert boxes_of(found, 1) == pytest.approx(RED.boxes[:5], abs=2)

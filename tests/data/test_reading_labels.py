@@ -4,7 +4,7 @@ import itertools
 
 import numpy as np
 import pytest
-from label_files import BOX, YOLO_ROW, coco_file, objects_of, pictures, voc_file, write
+from label_files import BOX, YOLO_ROW, coco_file, objects_of, one_cat, pictures, voc_file, write
 from patches import patch_model, save_picture
 from PIL import Image
 
@@ -154,3 +154,21 @@ def test_the_short_cut_to_a_size_agrees_with_the_picture_loader(tmp_path, suffix
     picture.write_bytes(picture.read_bytes()[:20])
     with pytest.raises(FindlingError, match=picture.name):
         quick_header(picture)
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize("orientation", [1, 6])
+def test_the_short_cut_agrees_on_damaged_exif(tmp_path, orientation):
+    (exif := Image.Exif()).update({271: "Maker", 274: orientation})
+    sound = (picture := save_picture(tmp_path / "a.jpg", exif=exif)).read_bytes()
+    start = sound.index(b"Exif")
+    for at, value in itertools.product(range(start, start + 44), (0, 6, 255)):
+        picture.write_bytes(sound[:at] + bytes([value]) + sound[at + 1 :])
+        assert quick_header(picture) == read_header(picture)
+
+
+def test_rivals_in_one_folder_are_told_apart(tmp_path):
+    one_cat(tmp_path, "voc")
+    one_cat(tmp_path, "labelme")
+    with pytest.raises(FindlingError, match=r"(?s)move the others out.*LabelMe.*PASCAL VOC"):
+        read_dataset(tmp_path)

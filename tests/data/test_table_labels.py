@@ -58,3 +58,37 @@ def test_open_images_names_and_groups(read, tmp_path):
     assert (objects_of(data), data.samples[0].crowd.tolist()) == ([("Cat", BOX)], [True])
     with pytest.raises(FindlingError, match="line 2: 60 is not a fraction"):
         read(header + "a,/m/01yrx,10,50,20,60,0")
+
+
+@pytest.mark.parametrize("header", ["image,labels", "image,Cell type", "name,class"])
+def test_other_names_for_the_picture_and_the_class(read, header):
+    assert objects_of(read(f"{header},x1,y1,x2,y2\na.png,cat,10,20,50,60")) == [("cat", BOX)]
+
+
+def test_classes_under_an_unknown_name_are_not_merged_in_silence(read, caplog):
+    text = "image,breed,x1,y1,x2,y2\na.png,tabby,10,20,50,60\n"
+    assert objects_of(read(text)) == [("object", BOX)]
+    assert "no column is named label" in caplog.text
+    with pytest.raises(FindlingError, match=r"line 3: .* breed may hold the classes"):
+        read(text + "a.png,manx,1,2,30,40")
+
+
+def test_a_row_of_missing_values_is_background(read):
+    data = read("image,label,x1,y1,x2,y2\na.png,NA,10,20,50,60\n#b.png,NA,NA,NA,NA,NA")
+    assert [sample.labels.tolist() for sample in data] == [["NA"], []]
+
+
+def test_a_split_on_one_row_holds_for_its_picture(read):
+    (sample,) = read("image,x1,y1,x2,y2,split\na.png,1,2,30,40,test\na.png,10,20,50,60,")
+    assert (sample.split, len(sample.boxes)) == ("test", 2)
+
+
+def test_an_unknown_split_is_not_trained_on(read):
+    with pytest.raises(FindlingError, match="line 3: 'holdout' is no split"):
+        read("image,x1,y1,x2,y2,split\na.png,1,2,30,40,train\n#b.png,10,20,50,60,holdout")
+
+
+def test_a_table_saved_as_text(tmp_path):
+    pictures(tmp_path, "a.png")
+    table = write(tmp_path / "l.txt", "image\tlabel\tx1\ty1\tx2\ty2\na.png\tcat\t10\t20\t50\t60")
+    assert objects_of(read_dataset(table)) == [("cat", BOX)]

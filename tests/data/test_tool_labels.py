@@ -70,6 +70,12 @@ def test_labelmes_embedded_picture_stands_in_for_a_missing_one(folder, monkeypat
     (sample,) = read_dataset(labels)
     assert sample.path.is_relative_to(folder / ".cache")
     assert sample.path.read_bytes() == content
+    assert (folder / ".cache/findling/pictures").stat().st_mode & 0o077 == 0
+    labelme_file(labels, {"label": "dog"}, imagePath="../../c.png", imageData=embedded)
+    assert [edited.path for edited in read_dataset(labels)] == [sample.path]
+    monkeypatch.setenv("XDG_CACHE_HOME", str(labels))
+    with pytest.raises(FindlingError, match="Set XDG_CACHE_HOME"):
+        read_dataset(labels)
 
 
 @pytest.mark.parametrize(
@@ -182,3 +188,32 @@ def test_dlibs_faces(real_data):
         split: sum(len(s.boxes) for s in data if s.split == split) for split in ("train", "test")
     }
     assert counts == {"train": 18, "test": 25}
+
+
+@pytest.mark.parametrize(
+    ("address", "name"),
+    [
+        ("/data/upload/3/0a1b2c3d-my_cat_2.png", "my cat (2).png"),
+        ("/data/upload/0a1b2c3d-b.png", "b.png"),
+        ("s3://bucket/b#1.png", "b#1.png"),
+    ],
+)
+def test_names_that_label_studio_has_changed(folder, address, name):
+    expected = pictures(folder, name)
+    data = read_dataset(studio_file(folder / "labels.json", image=address))
+    assert [sample.path for sample in data] == expected
+
+
+def test_an_attribute_that_was_never_set_in_cvat(folder):
+    shape = f'<box label="cat" {CVAT_BOX}><attribute name="crowd">__undefined__</attribute></box>'
+    (sample,) = read_dataset(cvat_file(folder / "labels.xml", shape))
+    assert sample.crowd.tolist() == [False]
+
+
+@pytest.mark.parametrize(("numbers", "meant"), [((1, 2, 3), 2), ((1, 2, 9), 1)])
+def test_frame_files_that_start_at_one(tmp_path, caplog, numbers, meant):
+    pictures(tmp_path / "images", *(f"{number}.png" for number in numbers))
+    track = f'<annotations><track label="cat"><box frame="1" {CVAT_BOX}/></track></annotations>'
+    (sample,) = read_dataset(write(tmp_path / "labels.xml", track))
+    assert sample.path.name == f"{meant}.png"
+    assert ("taken for frame 0" in caplog.text) == (meant == 2)

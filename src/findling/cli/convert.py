@@ -30,6 +30,7 @@ def convert(
         to: coco, voc, yolo, labelme, cvat, labelstudio, dlib or csv. Default: by the extension.
         copy_pictures: Copy the pictures too, to where that format expects them.
     """
+    from findling.data.cache import is_cached
     from findling.data.notes import Notes
     from findling.data.reading import read_labels
     from findling.data.writing import LabelOutput
@@ -39,6 +40,8 @@ def convert(
     reading = read_labels(data, split, images, notes)
     notes.report()
     dataset = reading.dataset
+    # Labels must not point into a cache that may be deleted.
+    copy_pictures |= any(is_cached(sample.path) for sample in dataset)
     write_dataset(
         dataset, out, to, reading.inputs(), copy_pictures=copy_pictures, overwrite=overwrite
     )

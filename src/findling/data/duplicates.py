@@ -12,8 +12,8 @@ from scipy.spatial import KDTree
 
 from findling.core.arrays import Floats
 from findling.media.pictures import as_raster
+from findling.media.thumbnail import thumbnail
 
-_SKETCH_SIDE = 16
 _MOST_DIFFERENCE = 0.06  # In any cell of two sketches, as a share of their contrast.
 
 
@@ -26,8 +26,7 @@ class Likeness(NamedTuple):
     @staticmethod
     def of(path: Path) -> "Likeness":
         values = np.ascontiguousarray(as_raster(path).values)
-        grey = Image.fromarray(np.nan_to_num(values[..., :3].mean(axis=2, dtype=np.float32)))
-        sketch = np.asarray(grey.resize((_SKETCH_SIDE,) * 2, Image.Resampling.BILINEAR)).ravel()
+        sketch = thumbnail(values, Image.Resampling.BILINEAR).ravel()
         digest = hashlib.sha256(values.data).digest() + str(values.shape).encode()
         return Likeness(digest, np.nan_to_num((sketch - sketch.mean()) / (sketch.std() or 1)))
 

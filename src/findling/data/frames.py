@@ -14,6 +14,7 @@ from findling.data.cache import cache_folder
 from findling.data.entries import Stated
 from findling.data.labels import Entry, Mark
 from findling.data.notes import MISSING, UNLABELLED, Notes
+from findling.media.pictures import fingerprint
 from findling.media.sources import is_picture, walk
 from findling.media.video import Footage, is_video
 
@@ -41,6 +42,8 @@ def frame_entries(
     if not frames:
         return []
     pictures = _find(frames.keys(), stated.name, origin, folder, first)
+    if not first and 0 in pictures and _number(pictures[0]) == 1:
+        notes.add("Frame files whose number 1 was taken for frame 0", pictures[0].parent)
     entries = []
     for frame in sorted(frames.keys() | pictures.keys()):
         if frame not in pictures:
@@ -82,19 +85,26 @@ def _numbered(
             f"{origin} could label the frames in {folders[0]} or in {folders[1]}. "
             "Name the right folder with --images."
         )
-    found = (_LAST_NUMBER.search(picture.stem) for picture in pictures)
-    by_number = {int(match[1]): at for match, at in zip(found, pictures, strict=True) if match}
+    by_number = {number: at for at in pictures if (number := _number(at)) is not None}
     if len(by_number) < len(pictures) or not pictures:
         return dict(enumerate(pictures))
     least = min(by_number)
-    start = least if least <= 1 else first
+    # With gaps between them, files that bear the labels' own numbers were picked by those.
+    picked = max(by_number) - least >= len(by_number) and all(
+        frame + first in by_number for frame in wanted
+    )
+    start = least if least <= 1 and not picked else first
     frames = {number - start: picture for number, picture in by_number.items()}
     # Names such as IMG_4032.jpg are a camera's numbers, which no label refers to.
     return frames if least <= 1 or frames.keys() & wanted else dict(enumerate(pictures))
 
 
+def _number(picture: Path) -> int | None:
+    return int(match[1]) if (match := _LAST_NUMBER.search(picture.stem)) else None
+
+
 def _extracted(video: Path, wanted: Collection[int]) -> dict[int, Path]:
-    folder = cache_folder(video)
+    folder = cache_folder(fingerprint(video))
     files = {frame: folder / f"frame_{frame:06d}.jpg" for frame in wanted}
     if absent := {frame for frame, file in files.items() if not file.is_file()}:
         log.info("Keeping the labelled frames of %s in %s.", video, folder)

@@ -1,7 +1,7 @@
 """A short cut to the sizes of plain JPEG and PNG files, of which a data set has thousands.
 
 Opening each with Pillow would take longer than all the rest of reading the labels. Whatever is
-the least unusual goes to the picture loader, whose answers these must equal.
+the least unusual, or may have to be turned, goes to the picture loader, so the two cannot differ.
 """
 
 import struct
@@ -18,7 +18,7 @@ _PNG_HARMLESS = {b"PLTE", b"tRNS", b"gAMA", b"cHRM", b"sRGB", b"iCCP", b"pHYs", 
 _JPEG_FRAMES = (0xFFC0, 0xFFC1, 0xFFC2)
 _JPEG_METADATA, _JPEG_SCAN = 0xFFE1, 0xFFDA
 _MOST_SEGMENTS = 64
-_SHORT = 3
+_ONE_SHORT_OF_ONE = (3, 1, 1)  # The type, count and value that mean upright.
 
 
 def quick_header(path: Path) -> Header:
@@ -44,33 +44,28 @@ def _png(file: BinaryIO) -> Header | None:
 
 
 def _jpeg(file: BinaryIO) -> Header | None:
-    size, orientation = None, None
+    size = None
     for _ in range(_MOST_SEGMENTS):
         marker, length = struct.unpack(">HH", file.read(4))
         if marker == _JPEG_SCAN and size:
-            orientation = orientation or _UPRIGHT
-            return Header(*orientation.turn_size(*size), orientation)
+            return Header(*size, _UPRIGHT)
         if not 0xFFC0 <= marker < 0xFFFF or length < 2:
             return None
         content = file.read(length - 2)
         if marker in _JPEG_FRAMES:
             bits, height, width = struct.unpack_from(">BHH", content)
             size = (width, height) if bits == 8 else None
-        elif marker == _JPEG_METADATA:
-            if content.startswith(b"Exif\0\0"):
-                if orientation or not (orientation := _exif_orientation(content[6:])):
-                    return None
-            elif b"Orientation" in content:  # In XMP.
-                return None
+        elif marker == _JPEG_METADATA and _may_turn(content):
+            return None
     return None
 
 
-def _exif_orientation(exif: bytes) -> Orientation | None:
+def _may_turn(metadata: bytes) -> bool:
+    if not metadata.startswith(b"Exif\0\0"):
+        return b"Orientation" in metadata  # In XMP.
+    exif = metadata[6:]
     order = "<" if exif.startswith(b"II") else ">"
     (table,) = struct.unpack_from(f"{order}I", exif, 4)
     (count,) = struct.unpack_from(f"{order}H", exif, table)
-    fields = exif[table + 2 : table + 2 + 12 * count]
-    for tag, kind, values, value in struct.iter_unpack(f"{order}HHIH2x", fields):
-        if tag == EXIF_TAG:
-            return Orientation.from_exif(value) if (kind, values) == (_SHORT, 1) else None
-    return _UPRIGHT
+    fields = struct.iter_unpack(f"{order}HHIH2x", exif[table + 2 : table + 2 + 12 * count])
+    return any(field[0] == EXIF_TAG and field[1:] != _ONE_SHORT_OF_ONE for field in fields)

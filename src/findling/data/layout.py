@@ -5,10 +5,12 @@ Paths are handled as text where that is done for every picture, since `Path` is 
 # ruff: noqa: PTH113, PTH118
 
 import os
+import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Sequence
 from functools import cached_property
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
@@ -119,6 +121,15 @@ class Layout:
         if split and split in self._picture_splits:
             return [picture for picture in found if self.split_of(picture) in (split, None)]
         return found
+
+    @cached_property
+    def uploaded_names(self) -> dict[str, set[str]]:
+        """The pictures' names, by what a web server leaves of them: no spaces or punctuation."""
+        names = defaultdict(set)
+        for by_group in self._pictures.values():
+            for file in chain.from_iterable(by_group.values()):
+                names[re.sub(r"[^-\w.]", "", file.name.replace(" ", "_"))].add(file.name)
+        return dict(names)
 
     @cached_property
     def _pictures(self) -> dict[str, dict[Group, list[Path]]]:

@@ -84,7 +84,7 @@ def find_labels(layout: Layout, wanted: set[str] | None) -> list[Found]:
         listing = "".join(f"\n  {labels.place} ({name})" for name, labels in found)
         raise FindlingError(
             f"{layout.path} holds several sets of labels that are not the splits of one data set. "
-            f"Name one of them:{listing}"
+            f"Name one of them or, where they share a folder, move the others out:{listing}"
         )
     return found
 
@@ -101,7 +101,7 @@ def _sort_files(layout: Layout) -> dict[Format, list[Path]]:
             start = _opening(file)
             owner = next((module for module in modules if module.recognises(file, start)), None)
             if owner is None and not layout.is_folder:
-                owner = _LIKELIEST.get(suffix)
+                owner = columns if columns.recognises(file, start) else _LIKELIEST.get(suffix)
             (files[owner] if owner else layout.unrecognised).append(file)
     return files
 

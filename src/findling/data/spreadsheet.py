@@ -34,12 +34,12 @@ class Counts:
 
     def __call__(self, result: Result) -> None:
         counts = Counter(result.found.labels.tolist())
-        cells = *(counts[name] for name in self.classes), counts.total(), ""
+        cells = *(counts[name] for name in self.classes), counts.total()
         self.write_row((as_text(str(result.source.path)), result.frame, *cells))
 
     def unreadable(self, source: Source, frame: int = 0) -> None:
         """The counts stay empty, since zeros would say that nothing is there."""
-        blanks = [""] * (len(self.classes) + 1)
+        blanks = [""] * len(self.classes)
         self.write_row((as_text(str(source.path)), frame, *blanks, "unreadable"))
 
 
@@ -52,7 +52,7 @@ def counting(classes: Sequence[str], path: Path) -> Iterator[Counts]:
             with reporting_write_errors(path):
                 table.writerow(cells)
 
-        write_row(("source", "frame", *map(as_text, classes), "total", "note"))
+        write_row(("source", "frame", *map(as_text, classes), "total"))
         yield Counts(classes, write_row)
 
 

@@ -14,7 +14,8 @@ OPENING_BYTES = 2**16
 _LARGEST_NUMBER = 1e12
 _LARGEST_FRACTION = 1.5
 _FLAGS = {
-    **dict.fromkeys(("0", "0.0", "false", "no", "none", "unspecified", ""), False),
+    **dict.fromkeys(("0", "0.0", "false", "no", "none", ""), False),
+    **dict.fromkeys(("unspecified", "__undefined__"), False),  # VOC's and CVAT's words for unset.
     **dict.fromkeys(("1", "1.0", "true", "yes"), True),
 }
 _DECIMAL = re.compile(r"-?\d*+([.,])\d+")

@@ -71,7 +71,7 @@ def expand_sources(
 
 def walk(folder: Path, skipped: Iterable[Path] = ()) -> Iterator[Path]:
     """Every file below a folder in natural order, but for hidden ones. Links are followed."""
-    return _walk(folder, {path.resolve() for path in skipped} - {folder.resolve()})
+    return _walk(folder, {*map(os.path.realpath, skipped)} - {os.path.realpath(folder)})
 
 
 def is_picture(path: Path) -> bool:
@@ -105,8 +105,8 @@ def shared_length(*paths: Sequence[str]) -> int:
     return sum(takewhile(bool, agreements))
 
 
-def _walk(folder: Path, barred: set[Path]) -> Iterator[Path]:
-    place = folder.resolve()
+def _walk(folder: Path, barred: set[str]) -> Iterator[Path]:
+    place = os.path.realpath(folder)
     if place in barred:
         return
     try:
@@ -119,5 +119,5 @@ def _walk(folder: Path, barred: set[Path]) -> Iterator[Path]:
             continue
         if entry.is_dir():
             yield from _walk(folder / entry.name, barred | {place})
-        elif (entry.is_file() or entry.is_symlink()) and place / entry.name not in barred:
+        elif (entry.is_file() or entry.is_symlink()) and place + os.sep + entry.name not in barred:
             yield folder / entry.name

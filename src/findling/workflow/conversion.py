@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from findling.core.outputs import replacing
+from findling.data.cache import is_cached
 from findling.data.dataset import Dataset, Sample
 from findling.data.labels import Mark
 from findling.data.results import Arrangement, Page, text_output
@@ -86,7 +87,10 @@ def _pages_by_split(samples: Sequence[Sample], split_folders: bool) -> list[Page
 
 
 def _names(samples: Sequence[Sample]) -> list[Path]:
-    """Relative to the deepest folder that holds them all."""
+    """Relative to the deepest folder that holds them all. A cache's folders mean nothing."""
+    distinct = len({sample.path.stem for sample in samples}) == len(samples)
+    if distinct and any(is_cached(sample.path) for sample in samples):
+        return [Path(sample.path.name) for sample in samples]
     depth = max(shared_length(*{sample.path.parts[:-1] for sample in samples}), 1)
     return [Path(*sample.path.parts[depth:]) for sample in samples]
 

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from findling.core.errors import FindlingError, unknown_name
 from findling.data.track_writing import SUFFIXES
+from findling.media.pictures import is_stack
 from findling.media.sources import VIDEO_SUFFIXES, Source, expand_sources, is_picture
 from findling.media.video import holds_frames
 from findling.workflow.destinations import check_outputs, drawing_paths
@@ -54,9 +55,10 @@ class TrackDestinations:
         return self.rows
 
     def find_sources(self, paths: Sequence[Path]) -> list[Source]:
-        """Videos, cameras, folders of frames, and the videos in other folders."""
+        """Videos, stacks, cameras, folders of frames, and the videos in other folders."""
         for path in paths:
-            if is_picture(path) and path.suffix.lower() != ".gif" and path.is_file():
+            may_move = path.suffix.lower() == ".gif" or is_stack(path)
+            if is_picture(path) and path.is_file() and not may_move:
                 raise FindlingError(
                     f"{path} is one picture. Name a video, or the folder that holds the frames."
                 )

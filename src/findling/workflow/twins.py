@@ -10,12 +10,13 @@ from PIL import Image
 from findling.core.arrays import Doubles, Flags, Ints, Pixels
 from findling.core.errors import FindlingError
 from findling.data.dataset import Dataset, Sample
+from findling.media import pillow
 from findling.media.reader import PictureReader
+from findling.media.thumbnail import SIDE, thumbnail
 from findling.runtime.threads import parallel_map
 
-_SIDE = 16
 _LEAST_CORRELATIONS = (0.9, 0.6)  # Of the pixels, and of the boxes.
-_DRAFT_SIZE = (4 * _SIDE, 4 * _SIDE)
+_DRAFT_SIZE = (4 * SIDE, 4 * SIDE)
 
 
 class Twins:
@@ -52,23 +53,23 @@ def _directions(maps: Doubles) -> Doubles:
 
 def _thumbnail(sample: Sample, read: PictureReader) -> Doubles:
     try:
-        grey = Image.fromarray(_roughly(sample, read)).convert("L")
+        pixels = _roughly(sample, read)
     except (FindlingError, OSError):  # The method reports it, when it meets it.
-        return np.full((_SIDE, _SIDE), np.nan)
-    return np.array(grey.convert("F").resize((_SIDE, _SIDE), Image.Resampling.BOX), np.float64)
+        return np.full((SIDE, SIDE), np.nan)
+    return thumbnail(pixels, Image.Resampling.BOX).astype(np.float64)
 
 
 def _roughly(sample: Sample, read: PictureReader) -> Pixels:
     if sample.path.suffix.lower() not in (".jpg", ".jpeg"):
         return read(sample.path)
-    with Image.open(sample.path) as image:
+    with pillow.opened(sample.path) as image:
         image.draft(None, _DRAFT_SIZE)  # A JPEG decodes far faster at an eighth of its size.
         return read(image)
 
 
 def _layout(sample: Sample) -> Doubles:
     """How much of each cell the boxes cover."""
-    boxes = sample.boxes / np.tile((sample.width, sample.height), 2) * _SIDE
-    left, top, right, bottom = (boxes.T[..., None] - np.arange(_SIDE)).clip(0, 1)
+    boxes = sample.boxes / np.tile((sample.width, sample.height), 2) * SIDE
+    left, top, right, bottom = (boxes.T[..., None] - np.arange(SIDE)).clip(0, 1)
     covered: Doubles = (bottom - top).T @ (right - left)
     return covered

@@ -2,11 +2,13 @@
 
 import csv
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import product
 from pathlib import Path
 
-from findling.data import shapes
+from findling.core.errors import FindlingError
 from findling.data.entries import Stated, listed_entries, one_set_each
-from findling.data.labels import NAMELESS, Labels, LabelSet, Mark, class_name, stated_size
+from findling.data.formats.column_roles import Columns, is_header
+from findling.data.labels import NAMELESS, Labels, LabelSet, stated_size
 from findling.data.layout import Layout
 from findling.data.masks import Corners
 from findling.data.named_rows import Row, find_header, read_named_rows
@@ -14,81 +16,16 @@ from findling.data.notes import MASKS_LOST, Notes
 from findling.data.results import Page, text_output, tidy
 from findling.data.splits import split_named
 from findling.data.spreadsheet import as_text, from_text
-from findling.data.text import check_thousands, flag, numbers, refuse_thousands
+from findling.data.text import check_thousands, refuse_thousands
 
 NAME = "CSV"
 SUFFIXES = (".csv", ".tsv")
 
-# Of several that a header has, the first counts.
-_PICTURE = (
-    "filepath imagepath imgpath filename imagename imagefile imgname path file image img picture "
-    "imageid source"
-)
-_LABEL = "label class classname labelname category categoryname species name classid categoryid"
-_CORNERS = (
-    "x1 y1 x2 y2",
-    "xmin ymin xmax ymax",
-    "left top right bottom",
-    "xtl ytl xbr ybr",
-    "x0 y0 x1 y1",
-)
-_TOP_LEFT = ("x y", "left top", "xmin ymin", "x1 y1", "bboxx bboxy")
-_CENTRE = ("cx cy", "xcenter ycenter", "centerx centery", "xcentre ycentre", "centrex centrey")
-_EXTENT = ("w h", "bboxwidth bboxheight", "bboxw bboxh", "boxwidth boxheight", "width height")
-_SIZE = ("imagewidth imageheight", "imgwidth imgheight", "width height")
-
-_WRITTEN = (
-    "source",
-    "width",
-    "height",
-    "label",
-    "x1",
-    "y1",
-    "x2",
-    "y2",
-    "difficult",
-    "crowd",
-    "split",
-)
-
-
-class _Columns:
-    """Which columns of a header hold what. Those of the box are none if it has no box."""
-
-    def __init__(self, header: Sequence[str]) -> None:
-        def first(choices: Iterable[str]) -> list[str]:
-            return next((names for names in map(str.split, choices) if {*names} <= {*header}), [])
-
-        self.picture, self.label = first(_PICTURE.split()), first(_LABEL.split())
-        self.corners, extent = first(_CORNERS), first(_EXTENT)
-        self.centred = not first(_TOP_LEFT)
-        anchor = first((*_TOP_LEFT, *_CENTRE))
-        self.box = self.corners or (anchor + extent if anchor and extent else [])
-        self.size = [name for name in first(_SIZE) if name not in self.box]
-
-    def mark(self, row: Row) -> Mark | None:
-        """None for a row that only names a picture, which is background."""
-        label = from_text(row[self.label[0]]) if self.label else NAMELESS
-        if not any(row[name] for name in self.box) and not (self.label and label):
-            return None
-        difficult = flag(row.get("difficult")) or flag(row.get("ignore"))
-        crowd = flag(row.get("crowd")) or flag(row.get("iscrowd"))
-        return Mark(self._box(row), class_name(label), difficult, crowd)
-
-    def _box(self, row: Row) -> Corners:
-        a, b, c, d = numbers([row[name] for name in self.box])
-        if self.corners:
-            return a, b, c, d
-        return shapes.around_rotated(a, b, c, d) if self.centred else shapes.rectangle(a, b, c, d)
-
-
-def _is_header(names: Sequence[str]) -> bool:
-    columns = _Columns(names)
-    return bool(columns.picture and columns.box)
+_WRITTEN = "source,width,height,label,x1,y1,x2,y2,difficult,crowd,split"
 
 
 def recognises(path: Path, start: bytes) -> bool:
-    return find_header(start.decode(errors="replace"), _is_header) is not None
+    return find_header(start.decode(errors="replace"), is_header) is not None
 
 
 def discover(files: Sequence[Path], layout: Layout) -> list[LabelSet]:
@@ -97,18 +34,19 @@ def discover(files: Sequence[Path], layout: Layout) -> list[LabelSet]:
 
 def _read(path: Path, layout: Layout) -> Labels:
     wanted = "source, label, x1, y1, x2, y2"
-    header, rows = read_named_rows(path, _is_header, wanted, layout.notes)
-    columns = _Columns(header)
+    header, rows = read_named_rows(path, is_header, wanted, layout.notes)
+    columns = Columns(header)
     _check_commas(path, [(line, row[name]) for line, row in rows for name in columns.box])
+    if columns.others and not columns.label:
+        _check_classless(path, columns, rows, layout.notes)
+    splits = _splits(path, columns, rows, layout.notes)
     pictures: dict[tuple[str, str | None], Stated] = {}
 
     def add(row: Row) -> None:
         if not (name := from_text(row[columns.picture[0]])):
             raise ValueError("the row names no picture")
-        mark, split = (
-            columns.mark(row),
-            split_named(row.get("split") or row.get("subset") or row.get("set") or ""),
-        )
+        mark = columns.mark(row)
+        split = _split(row, columns) or splits.get(row[columns.picture[0]])
         size = stated_size(*(row[side] for side in columns.size)) if columns.size else None
         if mark and size and _is_extent(size, mark.box):
             size = None
@@ -117,6 +55,47 @@ def _read(path: Path, layout: Layout) -> Labels:
 
     layout.notes.parse_numbered(add, rows, path)
     return Labels(listed_entries(pictures.values(), path, layout))
+
+
+def _check_classless(
+    path: Path, columns: Columns, rows: Sequence[tuple[int, Row]], notes: Notes
+) -> None:
+    """Words that differ between the boxes of one picture may be classes under an unknown name."""
+    first: dict[tuple[str, str], str] = {}
+    for (line, row), name in product(rows, columns.others):
+        word = row[name]
+        if word[:1].isalpha() and first.setdefault((row[columns.picture[0]], name), word) != word:
+            raise FindlingError(
+                f"{path}, line {line}: no column is named label, but {name} may hold the classes. "
+                "Rename it to label, or add a column of that name."
+            )
+    notes.add(f"Rows whose class is `{NAMELESS}`, since no column is named label", path, len(rows))
+
+
+def _split(row: Row, columns: Columns) -> str | None:
+    return split_named(*(row[name] for name in columns.split))
+
+
+def _splits(
+    path: Path, columns: Columns, rows: Sequence[tuple[int, Row]], notes: Notes
+) -> dict[str, str]:
+    """By picture, since people give it on one row only. An unknown split would be trained on."""
+    known: dict[str, str] = {}
+    unknown: dict[str, int] = {}
+    for line, row in rows if columns.split else ():
+        if split := _split(row, columns):
+            known[row[columns.picture[0]]] = split
+        elif word := row[columns.split[0]]:
+            unknown.setdefault(word, line)
+    for word, line in unknown.items():
+        if known:
+            remedy = "Rename it to train, val or test."
+            notes.refuse(FindlingError(f"{path}, line {line}: {word!r:.40} is no split. {remedy}"))
+        else:
+            notes.add(
+                "Names that are not train, val or test, and give no split", f"{word} in {path}"
+            )
+    return known
 
 
 def _is_extent(size: tuple[float, float], box: Corners) -> bool:
@@ -136,7 +115,7 @@ def _check_commas(path: Path, cells: Sequence[tuple[int, str]]) -> None:
 def write(pages: Iterable[Page], classes: Sequence[str], path: Path | None, notes: Notes) -> None:
     with text_output(path) as file:
         table = csv.writer(file, lineterminator="\n")
-        table.writerow(_WRITTEN)
+        table.writerow(_WRITTEN.split(","))
         for page in pages:
             notes.add(MASKS_LOST, page.source.path, sum(bool(mark.mask) for mark in page.marks))
             picture = as_text(page.seen_from(path)), page.width, page.height

@@ -1,6 +1,7 @@
 """LabelMe: a JSON file for each picture, with shapes as lists of points."""
 
 import base64
+import hashlib
 import io
 import json
 import math
@@ -68,7 +69,8 @@ def _parse(content: bytes, path: Path, layout: Layout) -> Stated | None:
 def _unpacked(text: str, path: Path) -> Path:
     with within(path, "imageData"):
         content = base64.b64decode(text)
-    picture = cache_folder(path) / f"{path.stem}.{'png' if content[1:4] == b'PNG' else 'jpg'}"
+    folder = cache_folder(hashlib.sha256(content).hexdigest()[:16])
+    picture = folder / f"{path.stem}.{'png' if content[1:4] == b'PNG' else 'jpg'}"
     if not picture.is_file():
         with replacing(picture) as draft:
             draft.write_bytes(content)

@@ -27,7 +27,7 @@ SUFFIXES = (".json",)
 Record = dict[str, Any]
 
 _LOCAL_FILES = "/data/local-files/?d="
-_UPLOAD = re.compile(r"/upload/\d+/[0-9a-f]{8}-(.+)")
+_UPLOAD = re.compile(r"/upload/(?:\d+/)?[0-9a-f]{8}-(.+)")
 _GEOMETRY = {"x", "points", "rle"}
 
 
@@ -94,9 +94,15 @@ def _picture_name(data: Record, path: Path, layout: Layout) -> str:
     for address in texts:
         if _LOCAL_FILES in address:
             return unquote("/" + address.partition(_LOCAL_FILES)[2].lstrip("/"))
-        name = unquote(urlsplit(address).path) if "://" in address else address
+        name = (
+            unquote(urlsplit(address, allow_fragments=False).path) if "://" in address else address
+        )
         if (upload := _UPLOAD.search(name)) and not layout.locate(name, path, None):
-            return unquote(upload[1])
+            name = unquote(upload[1])
+            original, *rivals = sorted(layout.uploaded_names.get(name, [name]))
+            if rivals:
+                raise ValueError(f"the upload {name} could be {original} or {rivals[0]}")
+            return original
         if picture_suffix(name):
             return name
     raise ValueError("its data names no picture")
