@@ -206,3 +206,9 @@ def test_pictures_that_exist_only_in_the_cache_are_copied(run, monkeypatch):
     run("convert sent out/labels.csv")
     copies = [Path("out/images", name).absolute() for name in ("x.png", "y.png")]
     assert [sample.path for sample in read_dataset("out/labels.csv")] == copies
+
+
+def test_converting_into_the_input_folder_warns_of_rivals(run, caplog):
+    one_cat(Path("mixed"), "voc")
+    run("convert mixed mixed --to labelme")
+    assert "mixed now holds two sets of labels" in caplog.text

@@ -1,7 +1,7 @@
 import numpy as np
 
 from findling import Detections
-from findling.drawing.overlay import colour_of, draw_detections
+from findling.drawing.overlay import colour_of, draw_detections, font
 
 BLACK = np.zeros((120, 160, 3), np.uint8)
 
@@ -34,3 +34,7 @@ def test_a_caption_stays_within_the_picture():
 
 def test_nothing_found_draws_nothing():
     assert np.array_equal(draw_detections(BLACK, Detections()), BLACK)
+
+
+def test_letters_beyond_ascii_have_shapes_of_their_own():
+    assert len({bytes(font(20).getmask(letter)) for letter in "éüжμ"}) == 4

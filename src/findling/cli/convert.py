@@ -47,5 +47,7 @@ def convert(
     )
     boxes = sum(len(sample.boxes) for sample in dataset)
     log.info("Wrote %s. Pictures: %d. Boxes: %d.", out, len(dataset), boxes)
+    if data.is_dir() and out.resolve().is_relative_to(data.resolve()):
+        log.warning("%s now holds two sets of labels. Move one out before you read it again.", data)
     if not copy_pictures and to in ("coco", "voc", "yolo", "cvat"):
         log.info("It does not say where the pictures are: read it with --images.")
