@@ -38,8 +38,8 @@ def test_every_frame_is_searched_and_drawn(run, source, threads):
 def test_a_span_keeps_its_frame_numbers(run):
     run("detect model in --start 0.36 --end 0.44 --counts counts.csv --crops crops")
     assert Path("counts.csv").read_text().split()[1:] == [
-        "in/clip.mov,9,1,0,1,",
-        "in/clip.mov,10,1,1,2,",
+        "in/clip.mov,9,1,0,1",
+        "in/clip.mov,10,1,1,2",
     ]
     assert files("crops")[0] == "clip.mov-000009-001-red.png"
     assert len(files("crops")) == 3
