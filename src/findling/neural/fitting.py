@@ -76,7 +76,8 @@ class Fitting:
         """Boxes in pixels of the input, as boxes of the picture."""
         left, top, cols, rows = self.place(width, height)
         offset = np.array([left, top] * 2, np.float32)
-        return (boxes - offset) * np.array([width / cols, height / rows] * 2, np.float32)
+        moved: Reals = (boxes - offset) * np.array([width / cols, height / rows] * 2, np.float32)
+        return moved
 
 
 def taps_for(step: float) -> int:

@@ -1,29 +1,23 @@
 """The training pictures, as they are or slightly turned, stretched and mirrored."""
 
-import logging
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
-from PIL import Image
 
 from findling.core import boxes as geometry
 from findling.core.arrays import Doubles, Flags, Floats, Ints, Names, Pixels, Reals
-from findling.core.errors import FindlingError
 from findling.data.dataset import Sample
+from findling.data.shelf import LEAST_SIDE, shelve
 from findling.features.resample import sample_windows, to_planes
 from findling.media.pictures import as_pixels
-
-log = logging.getLogger(__name__)
 
 FOLDS = 3
 _KEPT_BYTES = 300e6
 _MOST_PIXELS = 2.5e6  # Of a zoomed view, where pictures may be seen a piece at a time.
 _ROOM_FOR_A_BOX = 1.5
 _CUT_OUT_SHARE, _MARGIN_SHARE = 0.75, 0.8
-_LEAST_SIDE = 2
 _MOST_TURN = 12.0
 _MOST_STRETCH = 0.1
 _LEAST_VISIBLE = 0.8
@@ -75,7 +69,7 @@ class Album:
         reframed: bool = False,
         read: Callable[[Path], Pixels] = as_pixels,
     ) -> None:
-        self.samples, self._seed, self._read = samples, seed, read
+        self.samples, self._seed = samples, seed
         self._most_pixels = _MOST_PIXELS if reframed else np.inf
         self._cut_out = reframed and _are_cut_out(samples)
         self._shrink = min(1.0, 2 * zoom)
@@ -84,15 +78,13 @@ class Album:
         labelled = np.diff(self._first_keys) > 0
         ranks = np.where(labelled, labelled.cumsum(), (~labelled).cumsum())
         self._folds = (ranks % FOLDS).tolist() if labelled.sum() >= FOLDS else [None] * len(ranks)
-        typical = np.mean([s.width * s.height for s in samples]) * self._shrink**2 * 3
-        self._broken: set[int] = set()
-        self._picture = lru_cache(int(_KEPT_BYTES / typical))(self._load)
+        self._picture = shelve(samples, [self._shrink] * len(samples), read, _KEPT_BYTES)
 
     def view(self, index: int, variation: int) -> View:
         """Variation 0 is the picture itself. Odd ones are mirrored."""
         sample, picture = self.samples[index], self._picture(index)
         if picture is None:
-            picture = np.zeros((_LEAST_SIDE, _LEAST_SIDE, 3), np.uint8)
+            picture = np.zeros((LEAST_SIDE, LEAST_SIDE, 3), np.uint8)
             sample = replace(sample, crowd=np.ones_like(sample.crowd))
         whole_size = np.array(picture.shape[1::-1])
         random = np.random.default_rng([self._seed, index, variation])
@@ -134,17 +126,6 @@ class Album:
 
     def box_keys(self, index: int) -> Ints:
         return np.arange(self._first_keys[index], self._first_keys[index + 1])
-
-    def _load(self, index: int) -> Pixels | None:
-        try:
-            picture = Image.fromarray(self._read(self.samples[index].path))
-        except FindlingError as error:  # Its header was sound. The work so far is worth more.
-            if index not in self._broken:
-                self._broken.add(index)
-                log.warning("%s Training goes on without it.", error)
-            return None
-        width, height = (max(_LEAST_SIDE, round(side * self._shrink)) for side in picture.size)
-        return np.array(picture.resize((width, height), Image.Resampling.BOX))
 
 
 def _are_cut_out(samples: Sequence[Sample]) -> bool:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -22,7 +23,9 @@ def stack(channels: int, plan: Plan, normalised: bool = True) -> nn.Sequential:
         if (size, filters) == POOL:
             layers.append(nn.MaxPool2d(2))
             continue
-        convolution = nn.Conv2d(channels, filters, size, *stride, padding=size // 2, bias=not normalised)
+        convolution = nn.Conv2d(
+            channels, filters, size, max(stride, default=1), padding=size // 2, bias=not normalised
+        )
         nn.init.kaiming_normal_(convolution.weight, SLOPE)
         norm = [nn.BatchNorm2d(filters)] if normalised else []
         layers.append(nn.Sequential(convolution, *norm, nn.LeakyReLU(SLOPE, inplace=True)))
@@ -40,13 +43,16 @@ def reorg(x: Tensor) -> Tensor:
 @torch.no_grad()
 def load_trunk(trunk: nn.Module, file: str | None) -> None:
     """Start from the first layers of a Darknet weights file, which all have batch normalisation."""
-    if file in (None, "none"):
+    if file is None or file == "none":
         return
-    assert file is not None
     path = Path(file).expanduser()
     offset = read_version(path).header_bytes
-    blocks = [m for m in trunk.modules() if isinstance(m, nn.Sequential) and isinstance(m[0], nn.Conv2d)]
-    counts = [count for block in blocks for count in (4 * len(block[0].weight), block[0].weight.numel())]
+    blocks: list[Any] = [
+        m for m in trunk.modules() if isinstance(m, nn.Sequential) and isinstance(m[0], nn.Conv2d)
+    ]
+    counts = [
+        count for block in blocks for count in (4 * len(block[0].weight), block[0].weight.numel())
+    ]
     numbers = np.fromfile(path, "<f4", sum(counts), offset=offset)
     if len(numbers) < sum(counts):
         raise FindlingError(
@@ -54,12 +60,15 @@ def load_trunk(trunk: nn.Module, file: str | None) -> None:
             "Darknet's weights of that trunk."
         )
     shares = torch.from_numpy(numbers).split(counts)
-    for (convolution, norm, *_), statistics, weights in zip(blocks, shares[::2], shares[1::2], strict=True):
+    for (convolution, norm, *_), statistics, weights in zip(
+        blocks, shares[::2], shares[1::2], strict=True
+    ):
         shift, scale, mean, variance = statistics.view(4, -1)
         convolution.weight.copy_(weights.view_as(convolution.weight))
         if isinstance(norm, nn.BatchNorm2d):
             norm.load_state_dict(
-                norm.state_dict() | {"bias": shift, "weight": scale, "running_mean": mean, "running_var": variance}
+                norm.state_dict()
+                | {"bias": shift, "weight": scale, "running_mean": mean, "running_var": variance}
             )
         else:
             gain = scale / (variance + 1e-5).sqrt()

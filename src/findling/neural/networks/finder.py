@@ -1,8 +1,6 @@
-"""Findling's own network for few pictures: every cell proposes a box, and the best get a second look."""
+"""Our own network for few pictures: every cell proposes a box, and the best get a second look."""
 
-import os
 from collections.abc import Sequence
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,19 +12,24 @@ from torch.nn import functional
 from findling.core import boxes as geometry
 from findling.data.dataset import Dataset
 from findling.neural.networks.layers import (
-    Pyramid, by_cell, cell_centres, cells_of, inside_any, overlaps, zeroed,
+    Pyramid,
+    by_cell,
+    cell_centres,
+    cells_of,
+    inside_any,
+    overlaps,
+    zeroed,
 )
 from findling.neural.networks.second_look import FOLDS, Namer, Tightener
 from findling.neural.settings import FinderSettings
 from findling.neural.training import regions
 from findling.neural.training.backbones import load_backbone
+from findling.neural.training.context import TRANSFORMER, Context, affordable_span
 from findling.neural.training.recipe import Head, Recipe, usual_steps
 from findling.neural.training.scale import Scale, choose_scale
-from findling.neural.training.context import TRANSFORMER, Context, affordable_span
 from findling.neural.training.views import Variety, View
 from findling.runtime.job import Job
 
-E=lambda k,d: type(d)(os.environ.get(k,d))
 _WIDTH = 64
 _CORE = 0.25  # The radius, in a box's own size, of the cells that stand for it.
 _FRINGE = 1.5  # Out to this square of that radius, cells learn its box but not its presence.
@@ -87,12 +90,15 @@ class FinderHead(Head):
         misfit = pull[views, cells] * (1 - overlaps(found, true, generalised=True))
         # The quality focal loss (Li et al., 2020): a cell's presence is the IoU of its box.
         fit = torch.zeros_like(pull).index_put((views, cells), overlaps(found.detach(), true))
-        wanted = core * (E("Q",0.0) + (1-E("Q",0.0)) * fit)
+        wanted = core * fit
         errors = functional.binary_cross_entropy_with_logits(raw.presence, wanted, reduction="none")
         errors = errors * counted * (raw.presence.sigmoid() - wanted).square()
         terms = {
-            "presence": E("OW",2.0) * errors.sum(dim=1) / core.sum().clamp(min=8),
-            "box": E("BW",3.0) * exactness[:, 0] * pull.new_zeros(len(pull)).index_add(0, views, misfit) / pull.sum().clamp(min=1),
+            "presence": errors.sum(dim=1) / core.sum().clamp(min=8),
+            "box": 1.5
+            * exactness[:, 0]
+            * pull.new_zeros(len(pull)).index_add(0, views, misfit)
+            / pull.sum().clamp(min=1),
         }
 
         random = torch.Generator().manual_seed(seen)
@@ -104,20 +110,27 @@ class FinderHead(Head):
         rough = _roughened(true, raw.boxes.detach()[picks], random) / side
         tight = self.tightener(self.tightener.prepare(raw.maps, raw.own_map), rough)
         misfit = 1 - overlaps(tight * side, true, generalised=True)
-        terms["tightening"] = E("RW",2.0) * (shares * exactness * misfit).sum(dim=1)
+        terms["tightening"] = (shares * exactness * misfit).sum(dim=1)
         if self.namer:
-            named = (each[:, :_NAMED] for each in (rough, kinds[picks], folds[picks]))
-            terms["class"] = (shares[:, :_NAMED] * self.namer.loss(raw.maps, *named, exactness)).sum(dim=1)
+            named, classes, own_folds = (t[:, :_NAMED] for t in (rough, kinds[picks], folds[picks]))
+            errors = self.namer.loss(raw.maps, named, classes, own_folds, exactness)
+            terms["class"] = 0.5 * (shares[:, :_NAMED] * errors).sum(dim=1)
         return terms
 
     def decode(self, raw: Proposals) -> tuple[Tensor, ...]:
         rows, cols = raw.own_map.shape[2:]
         chances = raw.presence.sigmoid().reshape(1, 1, rows, cols)
-        peaks = chances >= functional.max_pool2d(chances, 3, 1, 1).maximum(chances.max().clamp(max=_FAINTEST))
+        peaks = chances >= functional.max_pool2d(chances, 3, 1, 1).maximum(
+            chances.max().clamp(max=_FAINTEST)
+        )
         peaks = peaks.flatten().nonzero()[:, 0]
         # A peak's neighbours have a say in its box.
-        votes = torch.cat([raw.boxes.transpose(1, 2).reshape(1, 4, rows, cols), torch.ones_like(chances)], dim=1)
-        votes = functional.avg_pool2d(votes * (chances.square() + 1e-12), 3, 1, 1).flatten(2)[:, :, peaks]
+        votes = torch.cat(
+            [raw.boxes.transpose(1, 2).reshape(1, 4, rows, cols), torch.ones_like(chances)], dim=1
+        )
+        votes = functional.avg_pool2d(votes * (chances.square() + 1e-12), 3, 1, 1).flatten(2)[
+            :, :, peaks
+        ]
         extent = (cells_of(chances)[-1] + 1).repeat(1, 2) * self._stride
         boxes = (votes[:, :4] / votes[:, 4:]).transpose(1, 2) / extent
         prepared = self.tightener.prepare(raw.maps, raw.own_map)
@@ -137,7 +150,7 @@ def _roughened(true: Tensor, proposed: Tensor, random: torch.Generator) -> Tenso
 
 
 def recipe(data: Dataset, settings: FinderSettings, job: Job) -> Recipe:
-    scale = choose_scale(data, settings.zoom, small=32, typical=E("TY",176), most_pixels=640 * 480)
+    scale = choose_scale(data, settings.zoom, small=32, typical=176, most_pixels=640 * 480)
     backbone = load_backbone(settings.backbone, settings.fine_tune, job)
     context = _context(data, scale, settings, job) if backbone.frozen else None
     channels = [*backbone.channels, *([context.channels] if context else [])]
@@ -150,9 +163,10 @@ def recipe(data: Dataset, settings: FinderSettings, job: Job) -> Recipe:
         # Leaning teaches the classes. With only one, it would merely loosen the boxes.
         Variety.for_few(regions.around, scale.spread, tilt=30 if len(data.classes) > 1 else 10),
         scale.view_side,
-        steps=usual_steps(len(data), 6000),
-        rate=E("LR",5e-3),
-        reuse=E("REUSE",3),
+        steps=usual_steps(len(data), 8000),
+        batch=4,
+        rate=4e-3,
+        reuse=3 if context else 2,
         context=context,
         open_ended=True,
         detection={"threshold": 0.45},

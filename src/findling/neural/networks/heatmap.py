@@ -1,7 +1,6 @@
-"""The heatmap detector: the idea of de Oliveira, Ferreira and Martins (2018), in layers of our own."""
+"""The heatmap detector: the idea of de Oliveira et al. (2018), in layers of our own."""
 
 from collections.abc import Sequence
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -46,7 +45,8 @@ class HeatHead(Head):
         return heat, np.where(heat > 0, _HOT_WEIGHT, counted)
 
     def loss(self, raw: Tensor, targets: Sequence[Tensor], seen: int) -> dict[str, Tensor]:
-        errors = functional.binary_cross_entropy_with_logits(raw, *targets, reduction="none")
+        heat, weights = targets
+        errors = functional.binary_cross_entropy_with_logits(raw, heat, weights, reduction="none")
         return {"heat": errors.mean(dim=(2, 3)).sum(dim=1) / len(raw)}
 
     def decode(self, raw: Tensor) -> tuple[Tensor, ...]:
@@ -68,15 +68,19 @@ def shallow_network(reach: float) -> nn.Module:
 
 
 def recipe(data: Dataset, settings: HeatmapSettings, job: Job) -> Recipe:
-    scale = choose_scale(data, settings.zoom, small=22, typical=48, most_pixels=640 * 480, multiple=STRIDE)
+    scale = choose_scale(
+        data, settings.zoom, small=22, typical=48, most_pixels=640 * 480, multiple=STRIDE
+    )
     return Recipe(
-        Backbone([_WIDTH], Standardised(shallow_network(1.2 * scale.extent(98)), [0.5] * 3, [0.25] * 3)),
+        Backbone(
+            [_WIDTH], Standardised(shallow_network(1.2 * scale.extent(98)), [0.5] * 3, [0.25] * 3)
+        ),
         HeatHead(len(data.classes), settings.core),
         scale.fitting,
         scale.zooms,
         Variety.for_few(regions.around, scale.spread),
         scale.view_side - 32,
-        steps=usual_steps(len(data), 2000),
+        steps=usual_steps(len(data), 1000),
         rate=5e-3,
         detection={"threshold": 0.5, "core": settings.core},
     )

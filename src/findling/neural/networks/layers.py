@@ -73,7 +73,10 @@ class Inlet(nn.Module):
 
     def __init__(self, channels: Sequence[int], level: int, width: int) -> None:
         super().__init__()
-        self.standard, self.mix = Standard(channels[level], level), nn.Conv2d(channels[level], width, 1)
+        self.standard, self.mix = (
+            Standard(channels[level], level),
+            nn.Conv2d(channels[level], width, 1),
+        )
 
     def forward(self, maps: Sequence[Tensor]) -> Tensor:
         return self.standard.convolve(maps, self.mix)
@@ -92,7 +95,9 @@ class Pyramid(nn.Module):
         self.inlets = nn.ModuleList(Inlet(channels, level, width) for level in levels)
         # The finest map has most of the cells, and so gets the least work for each.
         self.stages = nn.ModuleList(
-            nn.Sequential(*(Mixer(width, 2 * width) for _ in range(depth))) if level else Mixer(width, width)
+            nn.Sequential(*(Mixer(width, 2 * width) for _ in range(depth)))
+            if level
+            else Mixer(width, width)
             for level in levels
         )
 
@@ -136,9 +141,10 @@ def corners(centres: Tensor, sizes: Tensor) -> Tensor:
 
 
 def overlaps(first: Tensor, second: Tensor, generalised: bool = False) -> Tensor:
-    """The IoU of boxes that broadcast against each other, or the GIoU (Rezatofighi et al., 2019)."""
+    """The IoU of boxes that broadcast, or their GIoU (Rezatofighi et al., 2019)."""
     a, b = first.unbind(-1), second.unbind(-1)
-    shared = (a[2].minimum(b[2]) - a[0].maximum(b[0])).relu() * (a[3].minimum(b[3]) - a[1].maximum(b[1])).relu()
+    width = (a[2].minimum(b[2]) - a[0].maximum(b[0])).relu()
+    shared = width * (a[3].minimum(b[3]) - a[1].maximum(b[1])).relu()
     union = (a[2] - a[0]) * (a[3] - a[1]) + (b[2] - b[0]) * (b[3] - b[1]) - shared + _TINY
     if not generalised:
         return shared / union
@@ -149,8 +155,7 @@ def overlaps(first: Tensor, second: Tensor, generalised: bool = False) -> Tensor
 def inside_any(points: Reals, boxes: Reals) -> Flags:
     """Which of (N, 2) points lie in one of the boxes."""
     away = np.abs(points[:, None] - geometry.centres(boxes))
-    inside: Flags = (away <= geometry.sizes(boxes) / 2).all(axis=2).any(axis=1)
-    return inside
+    return np.asarray(np.all(away <= geometry.sizes(boxes) / 2, axis=2).sum(axis=1) > 0)
 
 
 def cell_centres(count: int, stride: float) -> Reals:

@@ -1,4 +1,4 @@
-"""What SSD (Liu et al., 2016) does with default boxes: laying out, matching, encoding and the loss."""
+"""SSD's default boxes (Liu et al., 2016): laying out, matching, encoding and the loss."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -71,13 +71,17 @@ def match_defaults(quality: Reals) -> Ints:
 
 def encode(boxes: Reals, defaults: Reals) -> Reals:
     shifts = (geometry.centres(boxes) - defaults[:, :2]) / defaults[:, 2:]
-    return np.hstack([shifts / _CENTRE_UNIT, np.log(geometry.sizes(boxes) / defaults[:, 2:]) / _SIZE_UNIT])
+    return np.hstack(
+        [shifts / _CENTRE_UNIT, np.log(geometry.sizes(boxes) / defaults[:, 2:]) / _SIZE_UNIT]
+    )
 
 
 class MultiboxHead(Head):
     """`grids` are the sides of the levels' maps in a view. Class 0 is the background."""
 
-    def __init__(self, levels: Sequence[Level], grids: Sequence[int], classes: int, shared: bool) -> None:
+    def __init__(
+        self, levels: Sequence[Level], grids: Sequence[int], classes: int, shared: bool
+    ) -> None:
         super().__init__()
         self.levels, self.classes = levels, classes
         self.boxes_a_default = 1 if shared else classes
@@ -98,25 +102,40 @@ class MultiboxHead(Head):
         offsets, labels = targets
         positives = (labels > 0).sum(dim=1)
         with torch.no_grad():
-            surprise = (raw.logits.logsumexp(dim=2) - raw.logits[..., 0]).masked_fill(labels != 0, -1)
-            quotas = torch.where(positives > 0, _NEGATIVES_A_POSITIVE * positives, _NEGATIVES_OF_AN_EMPTY_VIEW)
+            surprise = (raw.logits.logsumexp(dim=2) - raw.logits[..., 0]).masked_fill(
+                labels != 0, -1
+            )
+            quotas = torch.where(
+                positives > 0, _NEGATIVES_A_POSITIVE * positives, _NEGATIVES_OF_AN_EMPTY_VIEW
+            )
             hardest = surprise.topk(min(int(quotas.max()), surprise.shape[1]), dim=1).indices
             due = torch.arange(hardest.shape[1], device=labels.device) < quotas[:, None]
-            mined = torch.zeros_like(labels, dtype=torch.bool).scatter(1, hardest, due) & (labels == 0)
+            mined = torch.zeros_like(labels, dtype=torch.bool).scatter(1, hardest, due) & (
+                labels == 0
+            )
         views, rows = (mined | (labels > 0)).nonzero(as_tuple=True)
         wanted = labels[views, rows]
         placed = raw.offsets[views, rows, (wanted - 1).clamp(0, self.boxes_a_default - 1)]
         terms = {
-            "box": (wanted > 0) * functional.smooth_l1_loss(placed, offsets[views, rows], reduction="none").sum(dim=1),
+            "box": (wanted > 0)
+            * functional.smooth_l1_loss(placed, offsets[views, rows], reduction="none").sum(dim=1),
             "class": functional.cross_entropy(raw.logits[views, rows], wanted, reduction="none"),
         }
         count = positives.sum().clamp(min=1)
-        return {name: offsets.new_zeros(len(labels)).index_add(0, views, term) / count for name, term in terms.items()}
+        return {
+            name: offsets.new_zeros(len(labels)).index_add(0, views, term) / count
+            for name, term in terms.items()
+        }
 
     def decode(self, raw: Multibox) -> tuple[Tensor, ...]:
-        offsets, centres, sizes = raw.offsets[0], raw.defaults[:, None, :2], raw.defaults[:, None, 2:]
+        offsets, centres, sizes = (
+            raw.offsets[0],
+            raw.defaults[:, None, :2],
+            raw.defaults[:, None, 2:],
+        )
         boxes = corners(
-            centres + offsets[..., :2] * _CENTRE_UNIT * sizes, (offsets[..., 2:] * _SIZE_UNIT).exp() * sizes
+            centres + offsets[..., :2] * _CENTRE_UNIT * sizes,
+            (offsets[..., 2:] * _SIZE_UNIT).exp() * sizes,
         )
         scores = raw.logits[0].softmax(dim=1)[:, 1:]
         if self.boxes_a_default > 1:  # Each box then scores for its own class alone.

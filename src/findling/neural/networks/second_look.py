@@ -4,7 +4,7 @@ Seen that way, objects of any size and shape line up, so a few examples go much 
 do for a convolution. It tightens the box and names the class.
 """
 
-import os
+import math
 from collections.abc import Sequence
 
 import torch
@@ -15,7 +15,8 @@ from findling.neural.networks.layers import Standard, zeroed
 
 FOLDS = 5
 _SMOOTHING = 0.1
-E=lambda k,d: type(d)(os.environ.get(k,d))
+_LENGTH = 200.0
+_DOUBT = 0.05  # Draws the trust in each expert towards the same.
 
 
 def sample(x: Tensor, boxes: Tensor, points: int, reach: float) -> Tensor:
@@ -38,7 +39,7 @@ class Tightener(nn.Module):
         narrow, hidden = 12, 128
         self.standard = Standard(channels[0], 0)
         self.coarse, self.fine = nn.Conv2d(width, narrow, 1), nn.Conv2d(channels[0], narrow, 1)
-        self._points = 6, E("FP",10)
+        self._points = 6, 10
         self.hidden = nn.Linear(narrow * sum(points**2 for points in self._points), hidden)
         self.predict = zeroed(nn.Linear(hidden, 4))
 
@@ -46,7 +47,10 @@ class Tightener(nn.Module):
         return [self.coarse(x), self.standard.convolve(maps, self.fine).relu()]
 
     def forward(self, prepared: Sequence[Tensor], boxes: Tensor) -> Tensor:
-        seen = [sample(x, boxes, points, 1.4).flatten(2) for x, points in zip(prepared, self._points, strict=True)]
+        seen = [
+            sample(x, boxes, points, 1.4).flatten(2)
+            for x, points in zip(prepared, self._points, strict=True)
+        ]
         moves: Tensor = self.predict(self.hidden(torch.cat(seen, dim=2)).relu())
         return boxes + 0.2 * moves * (boxes[..., 2:] - boxes[..., :2]).repeat(1, 1, 2)
 
@@ -61,11 +65,17 @@ class Expert(nn.Module):
         self.predict = zeroed(nn.Linear(self._inputs, classes))
         self.predict_folds = zeroed(nn.Linear(self._inputs, FOLDS * classes))
 
-    def describe(self, maps: Sequence[Tensor], boxes: Tensor) -> Tensor:
+    def forward(self, maps: Sequence[Tensor], boxes: Tensor, copies: bool = False) -> Tensor:
+        """(views, K, classes) logits, after those of the `copies` if they are wanted."""
+        seen = self._describe(maps, boxes)
+        logits = [self.predict_folds(seen)] if copies else []
+        return torch.cat([*logits, self.predict(seen)], dim=2)
+
+    def _describe(self, maps: Sequence[Tensor], boxes: Tensor) -> Tensor:
         seen = sample(maps[self.standard.level], boxes, self._points, 0.8 if self._pooled else 1)
         seen = self.standard(seen.mean(dim=2) if self._pooled else seen).flatten(2)
         # This length lets Adam move the logits of long and short descriptions at one pace.
-        return functional.normalize(seen, dim=2) * (E("T",200.0) / self._inputs**0.5)
+        return functional.normalize(seen, dim=2) * (_LENGTH / math.sqrt(self._inputs))
 
 
 class Namer(nn.Module):
@@ -79,29 +89,37 @@ class Namer(nn.Module):
         super().__init__()
         last = len(channels) - 1
         views = ((0, 8, False), (1, 4, False), (last, 3, True))
-        self.experts = [Expert(channels[level], level, *rest, classes) for level, *rest in views]
-        self._registered = nn.ModuleList(self.experts)
+        self.experts = nn.ModuleList(
+            Expert(channels[level], level, points, pooled, classes)
+            for level, points, pooled in views
+        )
         self.trust = nn.Parameter(torch.zeros(len(views)))
 
     def forward(self, maps: Sequence[Tensor], boxes: Tensor) -> Tensor:
         """The chances of the classes."""
-        logits = [expert.predict(expert.describe(maps, boxes)) for expert in self.experts]
+        logits = [expert(maps, boxes) for expert in self.experts]
         return self._agreed(torch.stack(logits, dim=-1)).softmax(dim=2)
 
-    def loss(self, maps: Sequence[Tensor], boxes: Tensor, kinds: Tensor, folds: Tensor, typical: Tensor) -> Tensor:
-        """Of each box."""
-        logits = []
-        for expert in self.experts:
-            seen = expert.describe(maps, boxes)
-            copies = torch.cat([expert.predict_folds(seen), expert.predict(seen)], dim=2)
-            logits.append(copies.unflatten(2, (FOLDS + 1, -1)))
+    def loss(
+        self, maps: Sequence[Tensor], boxes: Tensor, kinds: Tensor, folds: Tensor, typical: Tensor
+    ) -> Tensor:
+        """Of each box. `typical` weighs views by how much they resemble real pictures."""
+        logits = [
+            expert(maps, boxes, True).unflatten(2, (FOLDS + 1, -1)) for expert in self.experts
+        ]
         stacked = torch.stack(logits, dim=-1)  # (views, K, copies, classes, experts)
         own_fold = functional.one_hot(folds, FOLDS + 1)[..., None]
         wanted = kinds[:, :, None, None].expand_as(stacked[:, :, :, 0])
-        errors = functional.cross_entropy(stacked.movedim(3, 1), wanted, reduction="none", label_smoothing=_SMOOTHING)
+        errors = functional.cross_entropy(
+            stacked.movedim(3, 1), wanted, reduction="none", label_smoothing=_SMOOTHING
+        )
         unseen = (stacked.detach() * own_fold[..., None]).sum(dim=2)
         mistrust = functional.cross_entropy(self._agreed(unseen).mT, kinds, reduction="none")
-        return (errors * (1 - own_fold)).sum(dim=(2, 3)) + typical * mistrust + E("TP",0.05) * self.trust.square().sum()
+        return (
+            (errors * (1 - own_fold)).sum(dim=(2, 3))
+            + typical * mistrust
+            + _DOUBT * self.trust.square().sum()
+        )
 
     def _agreed(self, logits: Tensor) -> Tensor:
         return (logits * (3 * self.trust).exp() * 0.5).sum(dim=-1)

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from functools import partial
 
 import numpy as np
 import torch
@@ -47,7 +46,7 @@ def paper_levels() -> list[Level]:
 
 
 def fitted_levels(scale: Scale) -> list[Level]:
-    """Sizes half an octave apart over the objects' range, each on the coarsest map that suits it."""
+    """Sizes half an octave apart over the objects' range, each on a map that suits it."""
     low, high = max(scale.extent(2), 12), max(scale.extent(99), 12)
     count = round(2 * math.log2(high / low)) + 1
     slender = np.percentile(np.abs(np.log(scale.sizes[:, 0] / scale.sizes[:, 1])), 95)
@@ -59,19 +58,17 @@ def fitted_levels(scale: Scale) -> list[Level]:
     return [Level(step, each) for step, each in shapes.items()]
 
 
+def _extra(before: int, after: int, stride: int) -> nn.Module:
+    narrow = nn.Conv2d(before, after // 2, 1)
+    wide = nn.Conv2d(after // 2, after, 3, stride, padding=stride - 1)
+    return nn.Sequential(narrow, nn.ReLU(), wide, nn.ReLU())
+
+
 class PaperHead(MultiboxHead):
     def __init__(self, classes: int, shared: bool) -> None:
         super().__init__(paper_levels(), _GRIDS, classes, shared)
         self.length = nn.Parameter(torch.full((_CHANNELS[0], 1, 1), 20.0))
-        self.extras = Taps(
-            *(
-                nn.Sequential(
-                    nn.Conv2d(before, after // 2, 1), nn.ReLU(),
-                    nn.Conv2d(after // 2, after, 3, stride, stride - 1), nn.ReLU(),
-                )
-                for before, after, stride in zip(_CHANNELS[1:], _CHANNELS[2:], (2, 2, 1, 1), strict=False)
-            )
-        )  # fmt: skip
+        self.extras = Taps(*map(_extra, _CHANNELS[1:], _CHANNELS[2:], (2, 2, 1, 1)))
         self._numbers = [4 * self.boxes_a_default, 1 + classes]
         self.predictors = nn.ModuleList(
             nn.Conv2d(channels, len(level.shapes) * sum(self._numbers), 3, padding=1)
@@ -83,7 +80,10 @@ class PaperHead(MultiboxHead):
 
     def forward(self, conv4: Tensor, fc7: Tensor) -> Multibox:
         maps = [self.length * functional.normalize(conv4, eps=1e-10), fc7, *self.extras(fc7)]
-        numbers = [by_cell(predict(x), sum(self._numbers)).flatten(1, 2) for predict, x in zip(self.predictors, maps, strict=True)]
+        numbers = [
+            by_cell(predict(x), sum(self._numbers)).flatten(1, 2)
+            for predict, x in zip(self.predictors, maps, strict=True)
+        ]
         offsets, logits = torch.cat(numbers, dim=1).split(self._numbers, dim=2)
         return Multibox(offsets.unflatten(2, (-1, 4)), logits, default_boxes(self.levels, maps))
 
@@ -92,14 +92,20 @@ class SmallHead(MultiboxHead):
     """A default box learns only whether it holds an object. All share one set of class weights."""
 
     def __init__(
-        self, channels: Sequence[int], levels: Sequence[Level], side: int, classes: int, shared: bool
+        self,
+        channels: Sequence[int],
+        levels: Sequence[Level],
+        side: int,
+        classes: int,
+        shared: bool,
     ) -> None:
         super().__init__(levels, [side // level.step for level in levels], classes, shared)
         width = 64
         self.pyramid = Pyramid(channels, width, levels[0].step)
         self.predict_classes = nn.Conv2d(width, classes, 1)
         self.predictors = nn.ModuleList(
-            nn.Conv2d(width, len(level.shapes) * (1 + 4 * self.boxes_a_default), 1) for level in levels
+            nn.Conv2d(width, len(level.shapes) * (1 + 4 * self.boxes_a_default), 1)
+            for level in levels
         )
 
     def forward(self, *maps: Tensor) -> Multibox:
@@ -125,12 +131,14 @@ def recipe(data: Dataset, settings: SsdSettings, job: Job) -> Recipe:
     backbone, side = load_backbone(settings.backbone, settings.fine_tune, job), scale.view_side
     return Recipe(
         backbone,
-        SmallHead(backbone.channels, fitted_levels(scale), side, len(data.classes), settings.shared_boxes),
+        SmallHead(
+            backbone.channels, fitted_levels(scale), side, len(data.classes), settings.shared_boxes
+        ),
         scale.fitting,
         scale.zooms,
         Variety.for_few(regions.around_and_cropped, scale.spread),
         side,
-        steps=usual_steps(len(data), 2000),
+        steps=usual_steps(len(data), 1400),
         rate=4e-3,
         detection={"threshold": 0.5},
     )
@@ -165,5 +173,7 @@ def _vgg_trunk(name: str) -> nn.Module:
     fc7.load_state_dict({"weight": second.weight[::4, ::4], "bias": second.bias[::4]})
     layers = list(vgg.features)
     layers[16], layers[-1] = nn.MaxPool2d(2, ceil_mode=True), nn.MaxPool2d(3, 1, padding=1)
-    trunk = Taps(nn.Sequential(*layers[:23]), nn.Sequential(*layers[23:], fc6, nn.ReLU(), fc7, nn.ReLU()))
-    return Standardised(trunk, vgg.pretrained_cfg["mean"], vgg.pretrained_cfg["std"])
+    trunk = Taps(
+        nn.Sequential(*layers[:23]), nn.Sequential(*layers[23:], fc6, nn.ReLU(), fc7, nn.ReLU())
+    )
+    return Standardised.for_timm(trunk, vgg)

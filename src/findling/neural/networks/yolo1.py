@@ -1,4 +1,4 @@
-"""YOLO v1 (Redmon et al., 2016): each cell of a grid answers for the object whose centre it holds."""
+"""YOLO v1 (Redmon et al., 2016): each cell of a grid answers for the object centred in it."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -33,6 +33,7 @@ from findling.neural.yolo_outputs import decode_grid
 from findling.runtime.job import Job
 
 _PLACE_WEIGHT, _EMPTY_WEIGHT = 5.0, 0.5
+_AGREEING_IOU = 0.45
 _PRETRAINED = (
     *((7, 64, 2), POOL, (3, 192), POOL, (1, 128), (3, 256), (1, 256), (3, 512), POOL),
     *((1, 256), (3, 512)) * 4,
@@ -75,23 +76,34 @@ class GridHead(Head):
         places = centres.astype(int).clip(max=self.grid - 1)
         cells, first = np.unique(places @ (1, self.grid), return_index=True)
         boxes, classes = np.zeros((self.grid**2, 4)), np.zeros((self.grid**2, self.classes))
-        boxes[cells] = np.hstack([centres - places, np.sqrt(geometry.sizes(view.boxes) / self.side)])[first]
+        boxes[cells] = np.hstack(
+            [centres - places, np.sqrt(geometry.sizes(view.boxes) / self.side)]
+        )[first]
         classes[cells, view.kinds[first]] = 1
-        return boxes, classes, ~inside_any(cell_centres(self.grid, self.side / self.grid), view.ignored)
+        return (
+            boxes,
+            classes,
+            ~inside_any(cell_centres(self.grid, self.side / self.grid), view.ignored),
+        )
 
     def loss(self, raw: Guesses, targets: Sequence[Tensor], seen: int) -> dict[str, Tensor]:
         boxes, classes, counted = targets
         occupied = classes.sum(dim=2)
         errors = (raw.boxes - boxes[:, :, None]).square().sum(dim=3)
         with torch.no_grad():
-            fits = overlaps(self._place(raw)[0], self._place(raw._replace(boxes=boxes[:, :, None]))[0])
+            fits = overlaps(
+                self._place(raw)[0], self._place(raw._replace(boxes=boxes[:, :, None]))[0]
+            )
             best = torch.where(fits.amax(dim=2) > 0, fits.argmax(dim=2), errors.argmin(dim=2))
             responsible = torch.zeros_like(fits).scatter(2, best[..., None], occupied[..., None])
         confidences = raw.confidences[..., 0]
         terms = {
             "box": _PLACE_WEIGHT * responsible * errors,
             "object": responsible * (confidences - fits).square(),
-            "no-object": _EMPTY_WEIGHT * (1 - responsible) * counted[..., None] * confidences.square(),
+            "no-object": _EMPTY_WEIGHT
+            * (1 - responsible)
+            * counted[..., None]
+            * confidences.square(),
             "class": occupied[..., None] * (raw.classes[:, :, 0] - classes).square(),
         }
         return {name: term.sum(dim=(1, 2)) / (2 * len(term)) for name, term in terms.items()}
@@ -150,18 +162,32 @@ class SmallHead(GridHead):
         each = by_cell(self.predict_each(x), self.numbers)[:, :, 0]
         blocks = each.split([self.classes, self.predictors, 4 * self.predictors], dim=2)
         # Scaled down, or each step would move a sum of so many weights too far.
-        correction = 0.03 * self.predict_all(self.connected(x))
-        raw = self.split(0.3 * torch.cat([block.flatten(1) for block in blocks], dim=1) + correction)
+        correction = 0.01 * self.predict_all(self.connected(x))
+        raw = self.split(
+            0.3 * torch.cat([block.flatten(1) for block in blocks], dim=1) + correction
+        )
         return raw._replace(boxes=raw.boxes + 0.4)
+
+    def decode(self, raw: Guesses) -> tuple[Tensor, ...]:
+        """Several cells share the confidence in a large object, so boxes that agree pool theirs."""
+        boxes, scores = super().decode(raw)
+        scores, fits = scores.relu(), overlaps(boxes[:, None], boxes)
+        agreement = fits * (fits > _AGREEING_IOU)
+        votes = agreement * (scores.amax(dim=1).square() + 1e-9)
+        return votes @ boxes / (votes.sum(dim=1, keepdim=True) + 1e-12), 1 - (
+            -agreement @ scores
+        ).exp()
 
 
 def recipe(data: Dataset, settings: Yolo1Settings, job: Job) -> Recipe:
     if settings.preset == "paper":
         return _paper_recipe(data, settings)
     scale = choose_scale(data, settings.zoom, small=32, typical=128, most_pixels=448 * 336)
-    longest = np.median([max(s.width, s.height) * zoom for s, zoom in zip(data, scale.zooms, strict=True)])
+    longest = np.median(
+        [max(s.width, s.height) * zoom for s, zoom in zip(data, scale.zooms, strict=True)]
+    )
     side = int(np.clip(round(longest / 32), 7, 14)) * 32
-    stride = 32 if scale.extent(20) >= 64 or settings.grid else 16
+    stride = 32 if scale.extent(20) >= 48 or settings.grid else 16
     side = settings.grid * stride if settings.grid else side
     # Where pictures are too large for the input, it sees a piece of one at a time.
     zoom = max(side / longest_side(data), min(scale.fitting.zoom, scale.least_zoom))
@@ -171,9 +197,10 @@ def recipe(data: Dataset, settings: Yolo1Settings, job: Job) -> Recipe:
         SmallHead(backbone.channels, side, stride, settings.predictors, len(data.classes)),
         Fitting("stretch", (side, side), zoom),
         np.array([max(side / max(sample.width, sample.height), zoom) for sample in data]),
-        Variety(partial(regions.moved_edges, jitter=0.25), tilt=10, focused=0.75, pastes=2, shrinking=0.7),
+        # No pasting: this loss learns too little from each object to tell close ones apart.
+        Variety(partial(regions.moved_edges, jitter=0.3), tilt=5, focused=0.75),
         side,
-        steps=usual_steps(len(data), 1500),
+        steps=usual_steps(len(data), 1800),
         rate=3e-3,
         detection={"threshold": 0.25},
     )
@@ -188,7 +215,9 @@ def _paper_recipe(data: Dataset, settings: Yolo1Settings) -> Recipe:
         Backbone([1024], Standardised(Taps(trunk))),
         PaperHead(side, grid, settings.predictors, len(data.classes)),
         "stretch",
-        Variety(partial(regions.moved_edges, jitter=0.2), Colours(0.1, 1.5, 1.5, 0), by_centre=True),
+        Variety(
+            partial(regions.moved_edges, jitter=0.2), Colours(0.1, 1.5, 1.5, 0), by_centre=True
+        ),
         side,
         steps=40_000,
         rate=5e-4,

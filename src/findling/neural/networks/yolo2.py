@@ -56,7 +56,7 @@ class Regions(NamedTuple):
 def fit_anchors(sizes: Reals, count: int) -> Reals:
     """k-means with 1 - IoU as the distance, from boxes spread over the range of areas."""
     sizes = sizes[np.argsort(sizes.prod(axis=1), kind="stable")]
-    anchors = sizes[((np.arange(count) + 0.5) * len(sizes) / count).astype(int)]
+    anchors: Reals = sizes[((np.arange(count) + 0.5) * len(sizes) / count).astype(int)]
     nearest = np.full(len(sizes), -1)
     for _ in range(100):
         before, nearest = nearest, shape_fits(sizes, anchors).argmax(axis=1)
@@ -120,7 +120,9 @@ class RegionHead(Head):
 
     def decode(self, raw: Regions) -> tuple[Tensor, ...]:
         centres, sizes, scores = decode_regions(raw.numbers, raw.cells, self.anchors)
-        return corners(centres, sizes).reshape(-1, 4) * self.stride, scores.reshape(-1, self.classes)
+        return corners(centres, sizes).reshape(-1, 4) * self.stride, scores.reshape(
+            -1, self.classes
+        )
 
 
 def _misplacement(numbers: Tensor, wanted: Tensor) -> Tensor:
@@ -149,7 +151,9 @@ class SmallHead(RegionHead):
         self.pyramid = Pyramid(channels, width, stride, depth=1)
         self.passthrough = Inlet(channels, STRIDES.index(stride) - 1, narrow)
         self.joined = nn.Sequential(
-            nn.Conv2d(4 * narrow + width, width, 1), Mixer(width, 2 * width), Mixer(width, 2 * width, 3)
+            nn.Conv2d(4 * narrow + width, width, 1),
+            Mixer(width, 2 * width),
+            Mixer(width, 2 * width, 3),
         )
         self.predict_boxes = nn.Conv2d(width, 5 * len(anchors), 1)
         self.predict_classes = nn.Conv2d(width, classes, 1)
@@ -162,7 +166,9 @@ class SmallHead(RegionHead):
         # Darknet's order scatters a place over the map, which a shallow head could not undo.
         fine = functional.pixel_unshuffle(self.passthrough(maps), 2)
         x = self.joined(torch.cat([fine, self.pyramid(maps)[0]], dim=1))
-        classes = by_cell(self.predict_classes(x), self.classes).expand(-1, -1, len(self.anchors), -1)
+        classes = by_cell(self.predict_classes(x), self.classes).expand(
+            -1, -1, len(self.anchors), -1
+        )
         return Regions(torch.cat([by_cell(self.predict_boxes(x), 5), classes], dim=3), cells_of(x))
 
 
@@ -188,7 +194,7 @@ def recipe(data: Dataset, settings: Yolo2Settings, job: Job) -> Recipe:
         scale.zooms,
         Variety.for_few(regions.around, scale.spread),
         side,
-        steps=usual_steps(len(data), 2000),
+        steps=usual_steps(len(data), 1400),
         rate=4e-3,
         sides=partial(_changing_side, sides=range(side - 32, side + 33, 32)),
         detection={"threshold": 0.4},

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import onnx
@@ -44,11 +44,20 @@ class Backbone:
 class Standardised(nn.Module):
     """Gives `layers` the statistics of the pictures that they were trained on."""
 
-    def __init__(self, layers: nn.Module, mean: Sequence[float] = (0, 0, 0), spread: Sequence[float] = (1, 1, 1)) -> None:
+    def __init__(
+        self,
+        layers: nn.Module,
+        mean: Sequence[float] = (0, 0, 0),
+        spread: Sequence[float] = (1, 1, 1),
+    ) -> None:
         super().__init__()
         self.layers = layers
         self.mean = nn.Buffer(255 * torch.tensor(mean).float().view(3, 1, 1))
         self.gain = nn.Buffer(1 / (255 * torch.tensor(spread).view(3, 1, 1)))
+
+    @classmethod
+    def for_timm(cls, layers: nn.Module, model: Any) -> Self:
+        return cls(layers, model.pretrained_cfg["mean"], model.pretrained_cfg["std"])
 
     def forward(self, pixels: Tensor) -> Any:
         return self.layers((pixels - self.mean) * self.gain)
@@ -68,7 +77,12 @@ def load_backbone(name: str | None, fine_tune: bool, job: Job) -> Backbone:
 def freeze(name: str, build: Callable[[str], onnx.ModelProto], job: Job) -> Backbone:
     """The graph is kept on disk, which spares later runs the import of timm and the tracing."""
     folder = _folder_of(name)
-    key = [_GRAPH_VERSION, build.__name__, name, *(fingerprint(folder / f) for f in _FILES if folder)]
+    key = [
+        _GRAPH_VERSION,
+        build.__name__,
+        name,
+        *(fingerprint(folder / f) for f in _FILES if folder),
+    ]
     digest = hashlib.sha256(json.dumps(key).encode()).hexdigest()[:24]
     path = user_cache_path("findling") / "graphs" / digest
     try:
@@ -130,7 +144,7 @@ def _pyramid(name: str) -> nn.Module:
             f"The backbone {name} gives maps at strides of {strides}, and not of {list(STRIDES)}. "
             f"Name a convolutional one, such as {SMALL_BACKBONE}."
         )
-    return Standardised(model, model.pretrained_cfg["mean"], model.pretrained_cfg["std"])
+    return Standardised.for_timm(model, model)
 
 
 def _pyramid_graph(name: str) -> onnx.ModelProto:
@@ -138,7 +152,7 @@ def _pyramid_graph(name: str) -> onnx.ModelProto:
 
 
 def to_graph(layers: nn.Module, source: str, maps: Sequence[str], side: int) -> onnx.ModelProto:
-    """Of layers that take the pixels named `source`, tried at one `side`. It notes their channels."""
+    """Of layers whose pixels are named `source`, tried at one `side`, with their channels."""
     pixels = torch.zeros(1, 3, side, side)
     channels = _channels(layers, pixels)
     graph = trace(layers, {source: pixels}, maps)

@@ -12,8 +12,8 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from findling.neural.training.recipe import Recipe
-from findling.neural.training.views import Augmenter
+from findling.neural.training.recipe import Head, Recipe
+from findling.neural.training.views import Augmenter, View
 from findling.runtime.threads import parallel_map
 
 _KEPT_BYTES = 400e6
@@ -88,13 +88,18 @@ class Batches:
             inputs.append(torch.stack([recipe.context.of_view(view, random) for view in views]))
         return Batch(
             [each.contiguous(memory_format=torch.channels_last) for each in inputs],
-            [_stack(arrays) for arrays in zip(*map(recipe.head.targets, views), strict=True)],
+            stack(recipe.head, views),
             [[layer.picture for layer in view.layers] for view in views],
         )
 
 
-def _stack(arrays: Sequence[NDArray[Any]]) -> Tensor:
-    """Padded with zeros to one length, of at least 1."""
+def stack(head: Head, views: Sequence[View]) -> list[Tensor]:
+    """The targets of a batch."""
+    return [_padded(arrays) for arrays in zip(*map(head.targets, views), strict=True)]
+
+
+def _padded(arrays: Sequence[NDArray[Any]]) -> Tensor:
+    """With zeros, to one length, of at least 1."""
     like = arrays[0]
     kind = np.float32 if like.dtype.kind == "f" else like.dtype
     stacked = np.zeros((len(arrays), max(1, *map(len, arrays)), *like.shape[1:]), kind)

@@ -8,7 +8,6 @@ import logging
 import tempfile
 import threading
 from collections import defaultdict
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +17,6 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from findling.core.arrays import Doubles, Floats
 from findling.core.errors import FindlingError
 from findling.data.dataset import Dataset
 from findling.neural.fitting import Fitting
@@ -53,7 +51,9 @@ class Patches(nn.Module):
         x = model.patch_embed.proj(pixels)
         places = model.pos_embed[:, 1:].transpose(1, 2).reshape(1, -1, *model.patch_embed.grid_size)
         x = x + functional.interpolate(places, x.shape[2:], mode="bilinear")
-        tokens = torch.cat([model.cls_token + model.pos_embed[:, :1], x.flatten(2).transpose(1, 2)], dim=1)
+        tokens = torch.cat(
+            [model.cls_token + model.pos_embed[:, :1], x.flatten(2).transpose(1, 2)], dim=1
+        )
         return [model.norm(model.blocks(tokens))[:, 1:].transpose(1, 2).reshape(x.shape)]
 
 
@@ -75,7 +75,11 @@ def affordable_span(scale: Scale, budget: float) -> int | None:
     side = scale.fitting.size[0]
     wanted = (side * _PATCHES_A_SMALL_OBJECT / scale.extent(20)) ** 2
     in_all = 2 * _PATCHES_A_SECOND * _SHARE_OF_BUDGET * (budget - _SECONDS_TO_START)
-    patches = min(max(wanted, _USUAL_PATCHES), _MOST_PATCHES, min(in_all, _MOST_KEPT_PATCHES) / len(scale.zooms))
+    patches = min(
+        max(wanted, _USUAL_PATCHES),
+        _MOST_PATCHES,
+        min(in_all, _MOST_KEPT_PATCHES) / len(scale.zooms),
+    )
     if patches < _FEWEST_PATCHES or side / patches**0.5 > _MOST_SPAN:
         return None
     return max(round(side / patches**0.5), _PATCH)
@@ -121,9 +125,14 @@ class Context:
         for picture, place, grid in view.layers:
             covered = np.flatnonzero(((points >= place[:2]) & (points <= place[2:])).all(axis=1))
             sample = self._data.samples[picture]
-            shares = (grid[0] + (points[covered] - place[:2]) @ grid[1:]) / (sample.width, sample.height)
+            shares = (grid[0] + (points[covered] - place[:2]) @ grid[1:]) / (
+                sample.width,
+                sample.height,
+            )
             spots = torch.tensor(2 * shares - 1, dtype=torch.float32)[None, None]
-            sampled = functional.grid_sample(self.of_picture(picture).float(), spots, padding_mode="border", align_corners=False)
+            sampled = functional.grid_sample(
+                self.of_picture(picture).float(), spots, padding_mode="border", align_corners=False
+            )
             features[covered] = sampled[0, :, 0].T
         features *= torch.from_numpy(random.random(self.channels) > _DROPPED) / (1 - _DROPPED)
         return features.T.reshape(-1, cells, cells)
@@ -141,8 +150,10 @@ def _quantised_transformer(name: str) -> onnx.ModelProto:
         and model.num_prefix_tokens == 1
         and not model.no_embed_class
     ):
-        raise FindlingError(f"The context {name} is not a DINOv2 without registers, such as {TRANSFORMER}.")
-    layers = Standardised(Patches(model), model.pretrained_cfg["mean"], model.pretrained_cfg["std"])
+        raise FindlingError(
+            f"The context {name} is not a DINOv2 without registers, such as {TRANSFORMER}."
+        )
+    layers = Standardised.for_timm(Patches(model), model)
     graph = to_graph(layers, "shrunken", ["context"], 4 * _PATCH)
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "graph.onnx")

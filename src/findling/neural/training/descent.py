@@ -51,7 +51,9 @@ class Muon(Descent):
     seconds to import.
     """
 
-    def __init__(self, weights: Mapping[str, Tensor], rate: float, pretrained: tuple[str, ...]) -> None:
+    def __init__(
+        self, weights: Mapping[str, Tensor], rate: float, pretrained: tuple[str, ...]
+    ) -> None:
         """Weights whose names start with one of `pretrained` move more slowly."""
         super().__init__(weights, rate)
         self._pretrained = pretrained
@@ -88,7 +90,10 @@ class Muon(Descent):
             [self.weights[name] for name in self._others],
             [momenta[name] for name in self._others],
             spreads,
-            [-rate * (_BACKBONE_SHARE if n.startswith(self._pretrained) else 1) for n in self._others],
+            [
+                -rate * (_BACKBONE_SHARE if n.startswith(self._pretrained) else 1)
+                for n in self._others
+            ],
         )
 
 

@@ -1,6 +1,6 @@
 """Where a network trains."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 import torch
@@ -9,7 +9,11 @@ from findling.core.errors import FindlingError, unknown_name
 
 
 def choose_device(name: str) -> torch.device:
-    present = {"cuda": torch.cuda.is_available, "mps": torch.mps.is_available, "cpu": lambda: True}
+    present: dict[str, Callable[[], bool]] = {
+        "cuda": torch.cuda.is_available,
+        "mps": torch.mps.is_available,
+        "cpu": lambda: True,
+    }
     if name == "auto":
         return torch.device(next(kind for kind, is_there in present.items() if is_there()))
     if name not in present:
@@ -28,7 +32,7 @@ def borrowing_torch(seed: int) -> Iterator[None]:
     threads = torch.get_num_threads()
     try:
         with torch.random.fork_rng(devices=[]), torch.enable_grad():
-            torch.manual_seed(seed)
+            torch.default_generator.manual_seed(seed)
             yield
     finally:
         torch.set_num_threads(threads)

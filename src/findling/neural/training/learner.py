@@ -51,7 +51,7 @@ class Learner:
                 maps = recipe.backbone.layers.train()(*maps) if recipe.backbone.layers else maps
             for layer in acquainted:
                 layer.meet(maps)
-        self.network = Network(recipe).to(device, memory_format=torch.channels_last).train()
+        self.network = Network(recipe).to(memory_format=torch.channels_last).to(device).train()
         self._average = copy.deepcopy(self.network).eval()
         weights = dict(self.network.named_parameters())
         self.weight_count = sum(weight.numel() for weight in weights.values())
@@ -60,7 +60,7 @@ class Learner:
             self._descent = Momentum(weights, recipe.rate, recipe.published)
         else:
             self._descent = Muon(weights, recipe.rate, ("backbone.",) * recipe.backbone.pretrained)
-        self._pairs = [
+        self._averaged, self._current = [
             [tensor for tensor in each.state_dict().values() if tensor.is_floating_point()]
             for each in (self._average, self.network)
         ]
@@ -78,7 +78,7 @@ class Learner:
 
     def step(self, gradients: Sequence[Tensor], number: int, done: float) -> None:
         self._descent.step(gradients, number, done)
-        torch._foreach_lerp_(*self._pairs, 1 / (1 + _AVERAGED_SHARE * number))
+        torch._foreach_lerp_(self._averaged, self._current, 1 / (1 + _AVERAGED_SHARE * number))
 
     def graph(self) -> bytes:
         """The averaged network, behind the frozen backbone if there is one."""
@@ -103,14 +103,11 @@ class Learner:
             name: array.shape for name, array in saved.arrays.items()
         }:
             raise FindlingError(
-                "Cannot resume: the checkpoint is of another network. Start afresh without --resume."
+                "The checkpoint is of another network. Start afresh without --resume."
             )
         for name, tensor in tensors.items():
             tensor.copy_(torch.tensor(saved.arrays[name]))
 
     def _tensors(self) -> dict[str, Tensor]:
-        return (
-            self.network.state_dict(prefix="weights.")
-            | self._average.state_dict(prefix="average.")
-            | self._descent.state
-        )
+        tensors: dict[str, Tensor] = self.network.state_dict(prefix="weights.")
+        return tensors | self._average.state_dict(prefix="average.") | self._descent.state

@@ -1,5 +1,6 @@
 """What a method hands to the trainer."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple, Self
@@ -80,7 +81,7 @@ class Recipe:
     rate: float
     batch: int = 8
     shard: int = 8
-    reuse: int = 3
+    reuse: int = 2
     sides: Callable[[int, int], int] | None = None
     context: Context | None = None
     published: Published | None = None
@@ -110,4 +111,4 @@ class Recipe:
 
 def usual_steps(pictures: int, for_thirty: int) -> int:
     """More pictures earn more steps, but fewer each."""
-    return round(for_thirty * max(pictures / 30, 0.5) ** 0.6)
+    return round(for_thirty * math.pow(max(pictures / 30, 0.5), 0.6))

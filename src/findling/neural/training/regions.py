@@ -76,7 +76,9 @@ def sample_crop(
     choices = [region]
     for least_iou in _LEAST_IOUS:
         sides = random.uniform(least_side, 1, _CROP_TRIES)
-        aspects = random.uniform(1 / most_aspect, most_aspect, _CROP_TRIES).clip(sides**2, sides**-2)
+        aspects = random.uniform(1 / most_aspect, most_aspect, _CROP_TRIES).clip(
+            sides**2, sides**-2
+        )
         shares = sides[:, None] * aspects[:, None] ** [0.5, -0.5]
         corners = random.uniform(0, 1, shares.shape) * (1 - shares)
         crops = np.hstack([corners, corners + shares]) * np.tile(geometry.sizes(region), 2)
@@ -89,4 +91,6 @@ def _holding(subject: Subject, size: Reals, random: Generator, overhang: float) 
     slack = np.abs(size - geometry.sizes(subject.focus))
     centre = geometry.centres(subject.focus) + slack * random.uniform(-0.5, 0.5, 2)
     reach = np.abs(subject.size - size) / 2 + size * overhang * random.uniform(-1, 1, 2).clip(min=0)
-    return geometry.from_centres(centre.clip(subject.size / 2 - reach, subject.size / 2 + reach), size)
+    return geometry.from_centres(
+        centre.clip(subject.size / 2 - reach, subject.size / 2 + reach), size
+    )

@@ -50,7 +50,12 @@ class Scale:
 
 
 def choose_scale(
-    data: Dataset, zoom: float | None, small: float, typical: float, most_pixels: float, multiple: int = 32
+    data: Dataset,
+    zoom: float | None,
+    small: float,
+    typical: float,
+    most_pixels: float,
+    multiple: int = 32,
 ) -> Scale:
     """A scale at which the `small` and the `typical` objects have at least so many pixels a side.
 

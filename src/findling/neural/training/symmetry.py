@@ -34,7 +34,8 @@ class Symmetry:
     def draw(self, random: Generator) -> Doubles:
         quarters = int(random.integers(self.turns)) * 4 // self.turns
         sign = -1 if self.mirror and random.random() < 0.5 else 1
-        return np.linalg.matrix_power(_QUARTER_TURN, quarters) * [sign, 1]
+        turn: Doubles = np.linalg.matrix_power(_QUARTER_TURN, quarters) * [sign, 1]
+        return turn
 
 
 def find_symmetry(
@@ -52,7 +53,7 @@ def find_symmetry(
     sources = owners if len(set(owners)) > 2 else np.arange(len(owners))
     alike = (kinds[:, None] == kinds) & (sources[:, None] != sources)
     likeness = (looks[:5] @ looks[0].T).max(axis=2, initial=0, where=alike)
-    plain, quarter, half, _, mirrored = (np.bincount(kinds, row) for row in likeness)
+    plain, quarter, half, _, mirrored = likeness @ np.eye(kinds.max() + 1)[kinds]
     told = np.bincount(kinds) >= _FEWEST_TO_TELL
 
     def holds(changed: Doubles, share: float) -> bool:
@@ -77,7 +78,9 @@ def _crops(data: Dataset, picture: Callable[[int], Pixels | None]) -> tuple[Floa
             continue
         for kind, name in enumerate(data.classes):
             boxes = sample.boxes[sample.clear & (sample.labels == name)]
-            for box in boxes[: -(-2 * _MOST_A_CLASS // len(chosen))] * pixels.shape[1] / sample.width:
+            for box in (
+                boxes[: -(-2 * _MOST_A_CLASS // len(chosen))] * pixels.shape[1] / sample.width
+            ):
                 side = 1.2 * geometry.sizes(box).max()
                 grid = np.array([[geometry.centres(box) - side / 2, *np.eye(2) * side / _SIDE]])
                 crops.append(sample_windows(pixels, grid, _SIDE, _SIDE, taps_for(side / _SIDE)))

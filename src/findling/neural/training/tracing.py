@@ -38,12 +38,10 @@ def trace(
 
 
 def join(first: onnx.ModelProto, second: onnx.ModelProto, prefix: str) -> onnx.ModelProto:
-    """Adds `second` to `first`, whose inputs and outputs feed its inputs of the same names."""
+    """Adds `second` to `first`, whose values feed its inputs of the same names."""
     added = onnx.compose.add_prefix(second, prefix, rename_inputs=False, rename_outputs=False)
-    fed = {value.name for value in added.graph.input}
-    outputs = [value for value in first.graph.output if value.name not in fed]
     first.graph.node.extend(added.graph.node)
     first.graph.initializer.extend(added.graph.initializer)
     del first.graph.output[:]
-    first.graph.output.extend([*outputs, *added.graph.output])
+    first.graph.output.extend(added.graph.output)
     return first

@@ -30,7 +30,7 @@ RecipeMaker: TypeAlias = Callable[[Dataset, Any, Job], Recipe]
 
 _SHELF_BYTES = 1e9
 _EXAM_AT = 0.7  # Of the schedule.
-_AMPLE_STEPS = 300
+_AMPLE_STEPS = 400
 _SECONDS_BETWEEN_SAVES = 5.0
 _SECONDS_TO_PACK, _SECONDS_A_WEIGHT = 1.2, 1e-7
 _LEAST_IOU, _LEAST_COVERED, _LEAST_RIVAL_IOU = 0.45, 0.8, 0.6
@@ -108,7 +108,9 @@ class Run:
             if not self._step():
                 break
             position.step += 1
-            position.done = self._pacer.advance(position.done, job.elapsed() - began, self._reserve())
+            position.done = self._pacer.advance(
+                position.done, job.elapsed() - began, self._reserve()
+            )
             job.report("Training", position.done)
             if job.elapsed() > next_save:
                 job.save(self._state)
@@ -119,7 +121,6 @@ class Run:
             job.save(self._state, force=True)
         if self._recipe.open_ended:
             job.cut_short &= position.step < _AMPLE_STEPS
-        import os; os.environ.get("DBG") and print("steps", position.step, self._recipe.fitting, self._recipe.side, job.elapsed())
         return detector(self._learner.graph())
 
     def close(self) -> None:

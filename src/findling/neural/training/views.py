@@ -1,7 +1,7 @@
 """The augmenter: endless square views of the training pictures, with their boxes."""
 
 from collections.abc import Callable, Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from typing import NamedTuple, Self
 
@@ -40,13 +40,13 @@ class Variety:
     """
 
     framer: Framer
-    colours: Colours = Colours()
+    colours: Colours = field(default_factory=Colours)
     tilt: float = 0.0
     focused: float = 0.0
     pastes: int = 0
     shrinking: float = 0.0
     by_centre: bool = False
-    symmetry: Symmetry = Symmetry()
+    symmetry: Symmetry = field(default_factory=Symmetry)
 
     @classmethod
     def for_few(cls, framer: Callable[..., Reals], spread: float, tilt: float = 10.0) -> Self:
@@ -114,7 +114,9 @@ class Augmenter:
         span = side / (self._zooms[index] * magnification)
         region = variety.framer(Subject(self._size(index), sample.boxes, focus, span), random)
         lean = random.uniform(-1, 1) * variety.tilt * (random.random() < _LEANING_SHARE)
-        view = self._look(index, region, side, side, self._turn(lean, random), random)._replace(lean=lean)
+        view = self._look(index, region, side, side, self._turn(lean, random), random)._replace(
+            lean=lean
+        )
         for _ in range(random.integers(variety.pastes + 1)):
             view = self._paste(view, magnification, random)
         return view
@@ -167,15 +169,26 @@ class Augmenter:
             ignored = np.where(sample.clear, ~counted & (shares > _NEGLIGIBLE), shares > 0)
         counted &= (geometry.sizes(boxes) >= 1).all(axis=1)
         kinds = self._kinds[index][counted[sample.clear]]
-        return View(planes, boxes[counted & sample.clear], kinds, np.full(len(kinds), index), boxes[ignored], layers)
+        return View(
+            planes,
+            boxes[counted & sample.clear],
+            kinds,
+            np.full(len(kinds), index),
+            boxes[ignored],
+            layers,
+        )
 
     def _paste(self, view: View, magnification: float, random: Generator) -> View:
-        """Add an object where it hides little of any other. A margin keeps the seam from giving it away."""
+        """Add an object where it hides little. With a margin, the seam does not give it away."""
         index, focus = self._draw_box(random)
         size, turn = geometry.sizes(focus), self._turn(view.lean, random)
         margins = np.sqrt(size.prod()) * random.uniform(0.08, 0.4, 4) * [-1, -1, 1, 1]
         region = geometry.clip(focus + margins, *self._size(index))
-        zoom = self._zooms[index] * magnification * np.exp(random.uniform(-self._variety.shrinking, 0.2))
+        zoom = (
+            self._zooms[index]
+            * magnification
+            * np.exp(random.uniform(-self._variety.shrinking, 0.2))
+        )
         extent = (np.abs(turn).round() @ geometry.sizes(region) * zoom).round().astype(int)
         room = view.planes.shape[:0:-1] - extent
         if room.min() < 0 or extent.min() <= _FEATHER:

@@ -1,0 +1,108 @@
+"""Trained networks beside Faster R-CNN on one thread, and the heatmap detector's rate and ceiling.
+
+FINDLING_DATA=... python benchmarks/network_speed.py MODELS
+
+MODELS is the folder that `few_shot.py --keep` filled.
+"""
+
+import os
+import sys
+import time
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from statistics import fmean
+
+import numpy as np
+import torch
+from few_shot import SETS
+from measuring import data_folder, print_table
+from PIL import Image
+from torchvision.models import mobilenet_v3_large
+from torchvision.models.detection import FasterRCNN
+from torchvision.models.detection.anchor_utils import AnchorGenerator
+from torchvision.models.detection.backbone_utils import BackboneWithFPN
+
+import findling
+from findling.core.arrays import Floats, Pixels
+from findling.media.pictures import as_pixels
+from findling.neural.heat import STRIDE, paint_heat
+
+METHODS = ("auto", "ssd", "yolo2")
+PICTURES = 12
+
+
+def faster_rcnn() -> Callable[[Pixels], object]:
+    """MobileNetV3-large with a pyramid, a short side of 384, and anchors from 16 pixels.
+
+    Its weights are random. In its favour, it keeps 100 proposals instead of 1000, and no boxes.
+    """
+    levels = {"6": "0", "12": "1", "16": "2"}
+    backbone = BackboneWithFPN(mobilenet_v3_large().features, levels, [40, 112, 960], 256)
+    anchors = AnchorGenerator(
+        [(size, 1.5 * size) for size in (16, 48, 112, 256)], [(0.5, 1, 2)] * 4
+    )
+    options = {"min_size": 384, "rpn_post_nms_top_n_test": 100, "box_score_thresh": 0.99}
+    model = FasterRCNN(backbone, 2, rpn_anchor_generator=anchors, **options).eval()
+    return lambda pixels: model([torch.from_numpy(pixels).permute(2, 0, 1) / 255])
+
+
+def milliseconds(detect: Callable[[Pixels], object], pictures: Sequence[Pixels]) -> float:
+    detect(pictures[0])
+    began = time.perf_counter()
+    for picture in pictures:
+        detect(picture)
+    return (time.perf_counter() - began) / len(pictures) * 1000
+
+
+def speeds(models: Path) -> Iterator[list[str]]:
+    peer, times = faster_rcnn(), []
+    for name in SETS:
+        test = findling.read_dataset(data_folder() / "few-shot" / name / "test.json")
+        pictures = [as_pixels(sample.path) for sample in test.samples[:PICTURES]]
+        ours = [findling.load(models / f"{method}-{name}.findling").detect for method in METHODS]
+        times.append([milliseconds(detect, pictures) for detect in (*ours, peer)])
+        yield [name, *(f"{value:.0f}" for value in times[-1])]
+    *ours, theirs = map(fmean, zip(*times, strict=True))
+    yield ["mean", *(f"{value:.0f} ({theirs / value:.1f}x)" for value in ours), f"{theirs:.0f}"]
+
+
+@dataclass
+class TrueHeat:
+    """Stands in for the network, and gives the heat that it would be trained towards."""
+
+    model: findling.Model
+    samples: Iterator
+
+    def __call__(self, pixels: Floats) -> list[Floats]:
+        sample, (rows, cols) = next(self.samples), pixels.shape[2:]
+        boxes = sample.boxes * np.tile([cols / sample.width, rows / sample.height], 2)
+        kinds = np.array([self.model.classes.index(name) for name in sample.labels])
+        shape = len(self.model.classes), rows // STRIDE, cols // STRIDE
+        return [paint_heat(boxes, kinds, shape, self.model.detector.core)]
+
+
+def heatmap(models: Path) -> list[str]:
+    model = findling.load(models / "heatmap-blood.findling")
+    test = findling.read_dataset(data_folder() / "few-shot" / "blood" / "test.json")
+    ideal = replace(model.detector, runner=TrueHeat(model, iter(test)))
+    ceiling = findling.evaluate(findling.Model("heatmap", ideal), test)
+    # The network gets all 320 x 240 pixels, where this model would shrink them.
+    unshrunk = replace(model.detector, fitting=replace(model.detector.fitting, zoom=1.0))
+    frames = [np.array(Image.open(sample.path).resize((320, 240))) for sample in test]
+    rate = 1000 / milliseconds(replace(model, detector=unshrunk, framing=None).detect, frames * 5)
+    size = (models / "heatmap-blood.findling").stat().st_size / 1e6
+    return [f"{ceiling.ap50:.3f}", f"{ceiling.ap:.3f}", f"{rate:.0f}", f"{size:.2f}"]
+
+
+def main() -> None:
+    os.environ["FINDLING_THREADS"] = "1"
+    torch.set_num_threads(1)
+    torch.set_grad_enabled(False)
+    models = Path(sys.argv[1])
+    print_table(["ms a picture", *METHODS, "Faster R-CNN"], speeds(models))
+    print_table(["ceiling AP50", "ceiling AP50:95", "frames/s", "MB"], [heatmap(models)])
+
+
+if __name__ == "__main__":
+    main()

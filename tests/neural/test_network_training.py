@@ -1,0 +1,204 @@
+import os
+import signal
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from PIL import Image
+from scenes import scenes
+
+import findling
+from findling import FindlingError
+from findling.neural import methods
+from findling.neural.networks import finder, heatmap, ssd, yolo1, yolo2
+from findling.neural.settings import SETTINGS
+from findling.neural.training.batches import stack
+from findling.neural.training.learner import Learner, Network
+from findling.runtime.job import Job
+from findling.workflow import methods as table
+
+MODULES = {"finder": finder, "heatmap": heatmap, "ssd": ssd, "yolo1": yolo1, "yolo2": yolo2}
+
+
+def graph(model):
+    return model.detector.runner.graph
+
+
+@pytest.mark.parametrize("method", MODULES)
+def test_every_method_overfits_a_few_pictures(trained, shapes, method):
+    assert findling.evaluate(trained(method), shapes).ap50 > 0.9
+
+
+@pytest.mark.parametrize("method", MODULES)
+def test_a_saved_model_is_the_same_and_the_threshold_only_filters(
+    trained, shapes, method, tmp_path
+):
+    picture = shapes.with_name("0.png")
+    trained(method).save(tmp_path / "model.findling")
+    everything = trained(method).detect(picture, 0)
+    found = findling.load(tmp_path / "model.findling").detect(picture)
+    assert len(found)
+    assert np.array_equal(found.boxes, everything.boxes[: len(found)])
+    assert np.array_equal(found.scores, everything.scores[: len(found)])
+
+
+@pytest.mark.parametrize("method", MODULES)
+def test_any_picture_can_be_searched_and_the_model_exported(trained, method, tmp_path):
+    for shape in (1, 1), (3, 700), (401, 33):
+        assert np.isfinite(trained(method).detect(np.zeros(shape, np.uint8), 0).boxes).all()
+    findling.export(trained(method), tmp_path / "model.onnx")
+    assert (tmp_path / "model.onnx").stat().st_size
+
+
+def test_a_heatmap_model_is_small_and_hot_on_its_objects(trained, shapes, tmp_path):
+    model, sample = trained("heatmap"), findling.read_dataset(shapes).samples[2]
+    model.save(tmp_path / "model.findling")
+    assert (tmp_path / "model.findling").stat().st_size < 1e6
+    heat = model.heat(sample.path)[model.classes.index("roof")]
+    spot = (np.unravel_index(heat.argmax(), heat.shape)[::-1] + np.array(0.5)) / heat.shape[::-1]
+    low, high = sample.boxes[0].reshape(2, 2) / (sample.width, sample.height)
+    assert ((low < spot) & (spot < high)).all()
+
+
+@pytest.mark.parametrize("method", MODULES)
+def test_a_batch_without_objects_is_fine(shapes, view, method):
+    settings = SETTINGS[method].parse({})
+    recipe = MODULES[method].recipe(findling.read_dataset(shapes), settings, Job())
+    views, pixels = [view(recipe.side)] * 2, np.zeros((2, 3, recipe.side, recipe.side), np.float32)
+    inputs = recipe.backbone.frozen(pixels) if recipe.backbone.frozen else [pixels]
+    network = Network(recipe)
+    raw = network.raw(*map(torch.from_numpy, inputs))
+    loss = sum(recipe.head.loss(raw, stack(recipe.head, views), 0).values()).sum()
+    loss.backward()
+    assert loss > 0
+    assert all(w.grad is None or w.grad.isfinite().all() for w in network.parameters())
+
+
+def test_auto_is_the_finder_and_reads_varied_objects_in_context(tmp_path):
+    labels = scenes(tmp_path, [["roof", "right"]] * 3, sides=(24, 90))
+    model = findling.train(labels, steps=100)
+    assert model.method == "finder"
+    assert b"context" in graph(model)
+    assert findling.evaluate(model, labels).ap50 > 0.8
+    findling.export(model, tmp_path / "model.onnx")
+
+
+@pytest.mark.parametrize("method", ["yolo2", "heatmap"])
+@pytest.mark.parametrize("stop_at", [0.3, 0.85])
+def test_resuming_gives_the_model_of_an_unbroken_run(shapes, tmp_path, method, stop_at):
+    def interrupt(doing, done, left):
+        if done > stop_at:
+            signal.raise_signal(signal.SIGINT)
+
+    options = {"steps": 14, "batch": 2, "checkpoint": tmp_path / "state"}
+    with pytest.raises(KeyboardInterrupt) as stop:
+        findling.train(shapes, method, progress=interrupt, **options)
+    assert stop.value.model.classes == ("roof", "right")
+    resumed = findling.train(shapes, method, resume=True, **options)
+    unbroken = findling.train(shapes, method, steps=14, batch=2)
+    assert graph(resumed) == graph(unbroken)
+    assert resumed.calibration == unbroken.calibration
+
+
+def test_the_seed_matters_and_the_callers_torch_is_left_alone(shapes):
+    before = torch.get_rng_state(), torch.get_num_threads()
+    first, second = (findling.train(shapes, "heatmap", seed=seed, steps=1) for seed in (0, 1))
+    assert graph(first) != graph(second)
+    assert torch.equal(torch.get_rng_state(), before[0])
+    assert torch.get_num_threads() == before[1]
+
+
+def test_a_budget_hurries_the_schedule_to_its_end(shapes, monkeypatch, caplog):
+    shares, step = [], Learner.step
+
+    def noting(learner, gradients, number, done):
+        shares.append(done)
+        step(learner, gradients, number, done)
+
+    monkeypatch.setattr(Learner, "step", noting)
+    monkeypatch.setattr(Job, "elapsed", lambda job: float(len(shares)))  # A second a step.
+    model = findling.train(shapes, "heatmap", 30, batch=1)
+    assert 20 < len(shares) < 30
+    assert shares[-1] > 0.9
+    assert model.calibration
+    assert "cut training short" in caplog.text
+
+
+def test_a_loss_that_is_not_finite_names_its_term_and_pictures(shapes):
+    with pytest.raises(FindlingError, match=r"The \S+ term of the loss .* on \S+\d\.png"):
+        findling.train(shapes, "yolo2", steps=40, batch=2, rate=1e12)
+
+
+@pytest.mark.parametrize(
+    "settings", [{"backbone": "none"}, {"fine_tune": True, "shared_boxes": False}]
+)
+def test_the_backbone_can_learn_too(shapes, settings):
+    model = findling.train(shapes, "ssd", steps=2, batch=2, **settings)
+    assert len(model.detect(shapes.with_name("0.png"), 0))
+
+
+def test_a_backbone_from_a_folder_leaves_no_path_in_the_model(shapes, tmp_path, monkeypatch):
+    import timm
+    from timm.models._hub import save_for_hf
+
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    folder = tmp_path / "private" / "small"
+    save_for_hf(timm.create_model("mobilenetv3_small_050"), folder, safe_serialization=True)
+    findling.train(shapes, "yolo2", steps=1, backbone=str(folder)).save(tmp_path / "m.findling")
+    assert b"private" not in (tmp_path / "m.findling").read_bytes()
+    (folder / "config.json").unlink()
+    with pytest.raises(FindlingError, match=r"lacks config\.json"):
+        findling.train(shapes, "yolo2", backbone=str(folder))
+
+
+def test_without_a_network_it_says_which_files_to_put_where(shapes, tmp_path, findling_command):
+    offline = {"HF_HUB_OFFLINE": "1", "HF_HOME": str(tmp_path), "XDG_CACHE_HOME": str(tmp_path)}
+    run = findling_command("train", shapes, "-o", tmp_path / "m", env=os.environ | offline)
+    assert run.returncode == 1
+    assert "model.safetensors" in run.stderr
+    assert str(tmp_path / "findling" / "backbones") in run.stderr
+
+
+def test_a_single_box_in_a_large_picture_and_a_damaged_picture(tmp_path, caplog):
+    data = findling.read_dataset(scenes(tmp_path, [["roof"], []]))
+    first, second = data.samples
+    large = Image.new("RGB", (3000, 2000), "grey")
+    large.paste(Image.open(first.path))
+    large.save(first.path)
+    second.path.write_bytes(second.path.read_bytes()[:200])
+    data = replace(data, samples=(replace(first, width=3000, height=2000), second))
+    model = findling.train(data, "heatmap", steps=30, batch=2)
+    assert model.detector.fitting.zoom > 0.25
+    assert "goes on without it" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"device": "gpu"}, "Unknown device 'gpu'"),
+        ({"backbone": "mobilnet"}, "neither a folder nor a model"),
+        ({"stepz": 3}, "Did you mean 'steps'"),
+        ({"budget": 1e-3}, "too short"),
+    ],
+)
+def test_refusals(shapes, options, message):
+    with pytest.raises(FindlingError, match=message):
+        findling.train(shapes, "ssd", **options)
+
+
+def test_a_device_that_is_not_there_is_refused(shapes, monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    with pytest.raises(FindlingError, match="finds no cuda device"):
+        findling.train(shapes, "ssd", device="cuda")
+
+
+def test_what_auto_stands_for(shapes, monkeypatch):
+    assert table.choose_method({"mirror": True}).method == "finder"
+    assert table.choose_method({"parts": 4}).method == "dpm"
+    assert table.choose_method({"preset": "paper"}).method == "dpm"
+    for module in table, methods:
+        monkeypatch.setattr(module, "has_deep_extra", lambda: False)
+    assert table.choose_method({}).method == "dpm"
+    with pytest.raises(FindlingError, match=r"pip install '\.\[deep\]'"):
+        findling.train(shapes, "yolo2")

@@ -1,0 +1,94 @@
+"""`preset=paper` builds the published networks."""
+
+import struct
+
+import numpy as np
+import pytest
+import torch
+
+import findling
+from findling.data.dataset import Dataset
+from findling.neural.networks import ssd, yolo1, yolo2
+from findling.neural.networks.darknet_layers import load_trunk
+from findling.neural.settings import SETTINGS
+from findling.neural.training.batches import stack
+from findling.neural.training.learner import Network
+from findling.runtime.job import Job
+
+
+def paper(module, shapes, **settings):
+    """For twenty classes, as in PASCAL VOC."""
+    data = findling.read_dataset(shapes)
+    data = Dataset(data.samples, (*data.classes, *map(str, range(18))))
+    name = module.__name__.rpartition(".")[2]
+    return module.recipe(data, SETTINGS[name].parse({"preset": "paper", **settings}), Job())
+
+
+def weight_count(recipe):
+    return sum(weight.numel() for weight in Network(recipe).parameters())
+
+
+def test_yolo1_has_24_convolutions_and_1470_outputs(shapes):
+    with torch.device("meta"):
+        network = Network(paper(yolo1, shapes))
+        raw = network.raw(torch.zeros(1, 3, 448, 448))
+    assert sum(isinstance(layer, torch.nn.Conv2d) for layer in network.modules()) == 24
+    assert sum(block.numel() for block in raw) == 1470
+
+
+def test_ssd300_has_8732_boxes_and_the_published_size(shapes, view):
+    recipe = paper(ssd, shapes, backbone="none")
+    assert weight_count(recipe) == 26_285_486
+    with torch.no_grad():
+        raw = Network(recipe).raw(torch.zeros(1, 3, 300, 300))
+        terms = recipe.head.loss(raw, stack(recipe.head, [view(300, [[9, 9, 99, 99]])]), 0)
+    assert raw.logits.shape == (1, 8732, 21)
+    assert sum(terms.values()).isfinite()
+
+
+def test_yolo2_is_darknets_network(shapes, real_data, tmp_path):
+    """With the same weights, it gives what the importer gives, which is tested against Darknet."""
+    network = Network(paper(yolo2, shapes)).eval()
+    head, blocks = network.head, []
+    for layer in network.modules():
+        if isinstance(layer, torch.nn.BatchNorm2d):
+            torch.nn.init.uniform_(layer.running_var, 0.8, 1.6)
+            torch.nn.init.normal_(layer.bias, std=0.1)
+    for part in (*network.backbone.layers, head.deep, head.passthrough, head.joined):
+        for convolution, norm, _ in (b for b in part if isinstance(b, torch.nn.Sequential)):
+            blocks += [
+                norm.bias,
+                norm.weight,
+                norm.running_mean,
+                norm.running_var,
+                convolution.weight,
+            ]
+    numbers = torch.cat(
+        [b.detach().flatten() for b in (*blocks, head.predict.bias, head.predict.weight)]
+    )
+    assert len(numbers) == 50_676_061
+    weights = tmp_path / "net.weights"
+    weights.write_bytes(struct.pack("<3iq", 0, 2, 0, 0) + numbers.numpy().tobytes())
+    cfg = (real_data / "darknet/cfg/yolov2-voc.cfg").read_text().replace("=416", "=64")
+    weights.with_suffix(".cfg").write_text(cfg)
+
+    pixels = np.random.default_rng(0).uniform(0, 255, (1, 3, 64, 64)).astype(np.float32)
+    _, theirs = findling.load(weights, winograd=False).detector.runner(pixels)
+    with torch.no_grad():
+        _, ours = network(torch.from_numpy(pixels))
+    np.testing.assert_allclose(np.sort(ours, axis=0), np.sort(theirs, axis=0), atol=1e-4)
+
+    fresh = paper(yolo2, shapes, backbone=str(weights)).backbone.layers
+    for name, value in network.backbone.state_dict().items():
+        assert torch.equal(fresh.state_dict()[name], value)
+    weights.write_bytes(weights.read_bytes()[:1000])
+    with pytest.raises(findling.FindlingError, match="the trunk needs"):
+        load_trunk(fresh, str(weights))
+
+
+def test_a_paper_network_trains_and_detects(shapes):
+    data = findling.read_dataset(shapes)
+    data = Dataset(data.samples[:1], data.classes)
+    model = findling.train(data, "yolo1", preset="paper", grid=1, steps=2, batch=1)
+    assert model.detector.fitting.size == (64, 64)
+    assert np.isfinite(model.detect(data.samples[0].path, 0).boxes).all()
