@@ -1,6 +1,7 @@
 """Pictures of other sizes than the training pictures, and a count in 100 megapixels.
 
 python benchmarks/large_pictures.py [--method M] [--budget SECONDS] [--only framing|count]
+                                    [--models DIR]
 """
 
 import argparse
@@ -21,7 +22,7 @@ from findling.core.boxes import centres
 from findling.data.dataset import Sample
 from findling.media.pictures import as_pixels
 
-SETS = ("blood", "chess", "aquarium", "raccoon")
+SETS = ("blood", "chess", "cards", "aquarium", "raccoon")
 TIMES = 4
 SIDE, OBJECTS, SLOT = 10_000, 5000, 100
 
@@ -56,9 +57,13 @@ def framing_row(model: findling.Model, name: str, folder: Path, mosaics: int = 2
     return [name, *(f"{score.ap50:.3f}" for score in scores)]
 
 
-def framing(method: str, budget: float, folder: Path) -> Iterator[list[str]]:
+def framing(method: str, budget: float, folder: Path, kept: Path | None) -> Iterator[list[str]]:
     for name in SETS:
-        model = findling.train(data_folder() / "few-shot" / name / "train30.json", method, budget)
+        if kept:
+            model = findling.load(kept / f"{method}-{name}.findling")
+        else:
+            labels = data_folder() / "few-shot" / name / "train30.json"
+            model = findling.train(labels, method, budget)
         yield framing_row(model, name, folder)
 
 
@@ -109,6 +114,7 @@ def main() -> None:
     parser.add_argument("--method", default="auto")
     parser.add_argument("--budget", type=float, default=60)
     parser.add_argument("--only", choices=["framing", "count"])
+    parser.add_argument("--models", type=Path, help="a folder that few_shot.py --keep filled")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         given = options.method, options.budget, Path(folder)
@@ -118,7 +124,7 @@ def main() -> None:
             print_table(header, [count(*given)])
         if options.only != "count":
             header = "AP50", "as they are", f"enlarged {TIMES} times", f"{TIMES} x {TIMES} mosaic"
-            print_table(header, framing(*given))
+            print_table(header, framing(*given, options.models))
 
 
 if __name__ == "__main__":

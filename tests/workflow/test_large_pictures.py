@@ -12,6 +12,7 @@ from findling.core import boxes as geometry
 from findling.data.dataset import Sample
 from findling.runtime.job import Job
 from findling.workflow.assembly import assemble
+from findling.workflow.probing import Probing
 from findling.workflow.tiling import Tiling
 
 SIDE = 120
@@ -154,3 +155,12 @@ def test_heat_covers_the_picture_however_it_is_searched(model, shape, zoom):
     heat = model.heat(resized(picture, zoom))
     assert heat.shape == (2, shape[1] // 2, shape[0] // 2)
     assert np.mean((heat > 0.4) == (model.detector.heat(picture) > 0.4)) > 0.97
+
+
+@pytest.mark.parametrize(("crowd", "zoom"), [(1, 0.25), (12, 1)])
+def test_equal_evidence_means_a_scene_only_where_objects_come_singly(
+    model, crowd, zoom, monkeypatch
+):
+    monkeypatch.setattr(Probing, "_evidence", lambda *_: 0.8)
+    probing = Probing(replace(model.framing, crowd=crowd), model.detector, field(480, 480)[0])
+    assert probing.choose(None).zoom == zoom

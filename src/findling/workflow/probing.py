@@ -19,6 +19,7 @@ from findling.workflow.tiling import Tiling, Window
 _MOST_PROBES = 3
 _PIECES_A_PROBE = 3
 _SHRUNK_WEIGHT = 0.8  # A shrunken field shows many objects, and a few of them look right.
+_LONE_WEIGHT = 0.7  # Where one object is the rule, a close-up of its part passes for another.
 _GRAIN_SPREAD = 0.08
 _IF_SHARP, _IF_SMOOTH, _HEAD_START = 0.03, 0.1, 0.01  # They decide where no object shows.
 
@@ -34,7 +35,8 @@ class Probing:
         if len(tilings) == 1:
             return tilings[0]
         coarse, fine = sorted(tilings, key=lambda tiling: tiling.zoom)
-        support = {coarse: _SHRUNK_WEIGHT * self._evidence(coarse), fine: self._evidence(fine)}
+        weight = _SHRUNK_WEIGHT + _LONE_WEIGHT / self.framing.crowd
+        support = {coarse: weight * self._evidence(coarse), fine: self._evidence(fine)}
         if fine.zoom == 1:
             # A field is as sharp as the training pictures. A finer copy of a scene may be too.
             excess = max(self.framing.grain - grain(self.picture), 0) / _GRAIN_SPREAD
