@@ -6,12 +6,15 @@ import time
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from functools import partial
+from importlib import import_module
 from statistics import median
 from typing import Any
 
 from findling.core.errors import FindlingError
 from findling.data.dataset import Dataset
 from findling.data.reading import read_dataset
+from findling.neural.extra import has_deep_extra
+from findling.neural.methods import NetworkMethod
 from findling.runtime.job import Job, Progress
 from findling.workflow.assembly import prepare
 from findling.workflow.evaluation import Review, review_exam
@@ -109,6 +112,9 @@ def run_comparison(
             "No picture can be held out to compare the methods on. Label more pictures that "
             "differ from these: each class needs three or more."
         )
+    log.info("Comparing %s. This takes up to %.0f s.", ", ".join(names), budget)
+    if has_deep_extra() and any(isinstance(find_method(name), NetworkMethod) for name in names):
+        import_module("findling.neural.training.trainer")  # Or the first would pay for PyTorch.
     entries, reviews, spent = [], {}, job.elapsed()
     for number, name in enumerate(names):
         share = max(budget - spent, 1e-3) / (len(names) - number)
