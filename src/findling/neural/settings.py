@@ -39,6 +39,10 @@ class BackboneSettings(NetworkSettings):
     backbone: str | None = Field(None, min_length=1)
     fine_tune: bool = False
 
+    @property
+    def is_frozen(self) -> bool:
+        return not self.fine_tune and self.backbone != "none"
+
     @field_serializer("backbone", "context", check_fields=False)
     def _without_folders(self, name: str | None) -> str | None:
         """Settings go into the model file, which holds no paths."""

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from findling.core import boxes as geometry
+from findling.core.errors import FindlingError
 from findling.data.dataset import Dataset
 from findling.neural.networks.layers import (
     Pyramid,
@@ -33,7 +34,7 @@ from findling.runtime.job import Job
 _WIDTH = 64
 _CORE = 0.25  # The radius, in a box's own size, of the cells that stand for it.
 _FRINGE = 1.5  # Out to this square of that radius, cells learn its box but not its presence.
-_FAINTEST = 0.02
+_FAINTEST_LOGIT = -4.0
 _LOOKS, _NAMED = 16, 6  # Of each view, the boxes that get a second look, and a class.
 _STEADY_SPREAD = 0.18
 _EXACT_DEGREES = 8.0
@@ -84,7 +85,7 @@ class FinderHead(Head):
         return boxes, kinds, folds, pull, core, counted, exactness
 
     def loss(self, raw: Proposals, targets: Sequence[Tensor], seen: int) -> dict[str, Tensor]:
-        boxes, kinds, folds, pull, core, counted, exactness = targets
+        boxes, _, _, pull, core, counted, exactness = targets
         views, cells = pull.nonzero(as_tuple=True)
         found, true = raw.boxes[views, cells], boxes[views, cells]
         misfit = pull[views, cells] * (1 - overlaps(found, true, generalised=True))
@@ -93,24 +94,30 @@ class FinderHead(Head):
         wanted = core * fit
         errors = functional.binary_cross_entropy_with_logits(raw.presence, wanted, reduction="none")
         errors = errors * counted * (raw.presence.sigmoid() - wanted).square()
-        terms = {
+        misfit = pull.new_zeros(len(pull)).index_add(0, views, misfit) / pull.sum().clamp(min=1)
+        return {
             "presence": errors.sum(dim=1) / core.sum().clamp(min=8),
-            "box": 1.5
-            * exactness[:, 0]
-            * pull.new_zeros(len(pull)).index_add(0, views, misfit)
-            / pull.sum().clamp(min=1),
+            "box": 1.5 * exactness[:, 0] * misfit,
+            **self._second_look_loss(raw, targets, torch.Generator().manual_seed(seen)),
         }
 
-        random = torch.Generator().manual_seed(seen)
+    def _second_look_loss(
+        self, raw: Proposals, targets: Sequence[Tensor], random: torch.Generator
+    ) -> dict[str, Tensor]:
+        boxes, kinds, folds, pull, _, _, exactness = targets
         picked = torch.multinomial(pull.cpu() + 1e-12, _LOOKS, True, generator=random)
         picks = torch.arange(len(pull))[:, None], picked
         shares = pull.sum(dim=1, keepdim=True).clamp(max=4) * (pull[picks] > 0)
         shares = shares / shares.sum().clamp(min=1)
-        true, side = boxes[picks], raw.own_map.shape[2] * self._stride
-        rough = _roughened(true, raw.boxes.detach()[picks], random) / side
-        tight = self.tightener(self.tightener.prepare(raw.maps, raw.own_map), rough)
-        misfit = 1 - overlaps(tight * side, true, generalised=True)
-        terms["tightening"] = (shares * exactness * misfit).sum(dim=1)
+        side = raw.own_map.shape[2] * self._stride
+        true = boxes[picks] / side
+        rough = _roughened(true, raw.boxes.detach()[picks] / side, random)
+        tight, fit = self.tightener(self.tightener.prepare(raw.maps, raw.own_map), rough)
+        errors = functional.binary_cross_entropy_with_logits(
+            fit, overlaps(rough, true), reduction="none"
+        )
+        errors = errors + 1 - overlaps(tight, true, generalised=True)
+        terms = {"tightening": (shares * exactness * errors).sum(dim=1)}
         if self.namer:
             named, classes, own_folds = (t[:, :_NAMED] for t in (rough, kinds[picks], folds[picks]))
             errors = self.namer.loss(raw.maps, named, classes, own_folds, exactness)
@@ -118,30 +125,33 @@ class FinderHead(Head):
         return terms
 
     def decode(self, raw: Proposals) -> tuple[Tensor, ...]:
-        rows, cols = raw.own_map.shape[2:]
-        chances = raw.presence.sigmoid().reshape(1, 1, rows, cols)
-        peaks = chances >= functional.max_pool2d(chances, 3, 1, 1).maximum(
-            chances.max().clamp(max=_FAINTEST)
-        )
-        peaks = peaks.flatten().nonzero()[:, 0]
+        grid, cells = raw.own_map.shape[2:], cells_of(raw.own_map)
+        peaks = _peaks(raw.presence, cells, grid)
         # A peak's neighbours have a say in its box.
-        votes = torch.cat(
-            [raw.boxes.transpose(1, 2).reshape(1, 4, rows, cols), torch.ones_like(chances)], dim=1
-        )
-        votes = functional.avg_pool2d(votes * (chances.square() + 1e-12), 3, 1, 1).flatten(2)[
-            :, :, peaks
-        ]
-        extent = (cells_of(chances)[-1] + 1).repeat(1, 2) * self._stride
-        boxes = (votes[:, :4] / votes[:, 4:]).transpose(1, 2) / extent
+        chances = raw.presence.sigmoid()[..., None]
+        votes = torch.cat([raw.boxes, torch.ones_like(chances)], dim=2) * (chances.square() + 1e-12)
+        votes = functional.avg_pool2d(votes.transpose(1, 2).reshape(1, 5, *grid), 3, 1, 1)
+        votes = votes.flatten(2).transpose(1, 2)[:, peaks]
+        extent = (cells[-1] + 1).repeat(1, 2) * self._stride
         prepared = self.tightener.prepare(raw.maps, raw.own_map)
-        for _ in range(2):
-            boxes = self.tightener(prepared, boxes)
-        scores = chances.reshape(-1, 1)[peaks]
-        return boxes[0] * extent, scores * self.namer(raw.maps, boxes)[0] if self.namer else scores
+        boxes, fit = self.tightener.settle(prepared, votes[..., :4] / votes[..., 4:] / extent)
+        scores = chances[:, peaks] * fit[..., None] ** 1.5
+        if self.namer:
+            scores = scores * self.namer(raw.maps, boxes)
+        return boxes[0] * extent, scores[0]
+
+
+def _peaks(presence: Tensor, cells: Tensor, grid: Sequence[int]) -> Tensor:
+    """The cells that outdo their neighbours and are not too faint. There is at least one."""
+    # Tilted a little, or every cell of a blank picture would tie for a peak.
+    heights = (presence + 2e-5 * cells.sum(dim=(1, 2))).reshape(1, 1, *grid)
+    least = heights.max().clamp(max=_FAINTEST_LOGIT)
+    is_peak = heights >= functional.max_pool2d(heights, 3, 1, 1).maximum(least)
+    return is_peak.flatten().nonzero()[:, 0]
 
 
 def _roughened(true: Tensor, proposed: Tensor, random: torch.Generator) -> Tensor:
-    """Ever looser boxes, the last of which are the proposed ones where those are near enough."""
+    """Ever looser boxes. Every fourth is the proposed one, if that is near enough."""
     noise = torch.randn(true.shape, generator=random).clamp(-2, 2)
     noise *= torch.linspace(0.03, 0.22, _LOOKS)[:, None]
     rough = true + noise.to(true.device) * (true[..., 2:] - true[..., :2]).repeat(1, 1, 2)
@@ -151,8 +161,8 @@ def _roughened(true: Tensor, proposed: Tensor, random: torch.Generator) -> Tenso
 
 def recipe(data: Dataset, settings: FinderSettings, job: Job) -> Recipe:
     scale = choose_scale(data, settings.zoom, small=32, typical=176, most_pixels=640 * 480)
-    backbone = load_backbone(settings.backbone, settings.fine_tune, job)
-    context = _context(data, scale, settings, job) if backbone.frozen else None
+    backbone = load_backbone(settings, job)
+    context = _context(data, scale, settings, job)
     channels = [*backbone.channels, *([context.channels] if context else [])]
     stride = 8 if scale.extent(2) < 56 and scale.extent(50) < 100 else 16
     return Recipe(
@@ -169,15 +179,20 @@ def recipe(data: Dataset, settings: FinderSettings, job: Job) -> Recipe:
         reuse=3 if context else 2,
         context=context,
         open_ended=True,
-        detection={"threshold": 0.45},
+        detection={"threshold": 0.3},
     )
 
 
 def _context(data: Dataset, scale: Scale, settings: FinderSettings, job: Job) -> Context | None:
     """Objects that keep one size are seen by a fixed camera, and look alike. They gain nothing."""
-    if settings.context == "none" or (settings.context is None and scale.spread < _STEADY_SPREAD):
+    name = settings.context or (TRANSFORMER if scale.spread >= _STEADY_SPREAD else "none")
+    if name == "none":
         return None
-    span = affordable_span(scale, job.first_budget)
-    if span is None:
-        return None
-    return Context(settings.context or TRANSFORMER, span, data, scale.fitting, job)
+    if settings.is_frozen and (span := affordable_span(scale, job.first_budget)):
+        return Context(name, span, data, scale.fitting, job)
+    if settings.context:
+        raise FindlingError(
+            f"The context {name} needs a frozen backbone, pictures that are not tiled, and time to "
+            "read them all. Give a longer budget, or leave the setting out."
+        )
+    return None

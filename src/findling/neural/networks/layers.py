@@ -15,7 +15,7 @@ from findling.neural.training.recipe import Acquainted
 
 Layer = TypeVar("Layer", bound=nn.Module)
 
-_TINY = 1e-9
+_TINY = 1e-12
 
 
 class Mixer(nn.Module):

@@ -41,18 +41,27 @@ class Tightener(nn.Module):
         self.coarse, self.fine = nn.Conv2d(width, narrow, 1), nn.Conv2d(channels[0], narrow, 1)
         self._points = 6, 10
         self.hidden = nn.Linear(narrow * sum(points**2 for points in self._points), hidden)
-        self.predict = zeroed(nn.Linear(hidden, 4))
+        self.predict = zeroed(nn.Linear(hidden, 5))
 
     def prepare(self, maps: Sequence[Tensor], x: Tensor) -> list[Tensor]:
         return [self.coarse(x), self.standard.convolve(maps, self.fine).relu()]
 
-    def forward(self, prepared: Sequence[Tensor], boxes: Tensor) -> Tensor:
+    def forward(self, prepared: Sequence[Tensor], boxes: Tensor) -> tuple[Tensor, Tensor]:
+        """Tighter boxes, and the logit of the IoU that the given ones have with their objects."""
         seen = [
             sample(x, boxes, points, 1.4).flatten(2)
             for x, points in zip(prepared, self._points, strict=True)
         ]
-        moves: Tensor = self.predict(self.hidden(torch.cat(seen, dim=2)).relu())
-        return boxes + 0.2 * moves * (boxes[..., 2:] - boxes[..., :2]).repeat(1, 1, 2)
+        numbers = self.predict(self.hidden(torch.cat(seen, dim=2)).relu())
+        sizes = (boxes[..., 2:] - boxes[..., :2]).repeat(1, 1, 2)
+        return boxes + 0.2 * numbers[..., :4] * sizes, numbers[..., 4]
+
+    def settle(self, prepared: Sequence[Tensor], boxes: Tensor) -> tuple[Tensor, Tensor]:
+        """Boxes after several looks, and their likely IoUs. The last look is half heeded."""
+        for _ in range(2):
+            boxes, _ = self.forward(prepared, boxes)
+        tighter, fit = self.forward(prepared, boxes)
+        return (boxes + tighter) / 2, fit.sigmoid()
 
 
 class Expert(nn.Module):

@@ -128,7 +128,7 @@ def recipe(data: Dataset, settings: SsdSettings, job: Job) -> Recipe:
     if settings.preset == "paper":
         return _paper_recipe(data, settings, job)
     scale = choose_scale(data, settings.zoom, small=32, typical=140, most_pixels=576 * 448)
-    backbone, side = load_backbone(settings.backbone, settings.fine_tune, job), scale.view_side
+    backbone, side = load_backbone(settings, job), scale.view_side
     return Recipe(
         backbone,
         SmallHead(

@@ -191,7 +191,7 @@ def recipe(data: Dataset, settings: Yolo1Settings, job: Job) -> Recipe:
     side = settings.grid * stride if settings.grid else side
     # Where pictures are too large for the input, it sees a piece of one at a time.
     zoom = max(side / longest_side(data), min(scale.fitting.zoom, scale.least_zoom))
-    backbone = load_backbone(settings.backbone, settings.fine_tune, job)
+    backbone = load_backbone(settings, job)
     return Recipe(
         backbone,
         SmallHead(backbone.channels, side, stride, settings.predictors, len(data.classes)),

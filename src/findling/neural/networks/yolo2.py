@@ -185,7 +185,7 @@ def recipe(data: Dataset, settings: Yolo2Settings, job: Job) -> Recipe:
         anchors = fit_anchors(scale.sizes, count)
         if shape_fits(scale.sizes, anchors).max(axis=1).mean() >= _GOOD_FIT:
             break
-    backbone = load_backbone(settings.backbone, settings.fine_tune, job)
+    backbone = load_backbone(settings, job)
     side = scale.view_side
     return Recipe(
         backbone,

@@ -19,6 +19,7 @@ from findling.core import modelfile
 from findling.core.errors import FindlingError
 from findling.media.pictures import fingerprint
 from findling.neural.runner import INPUT, Runner
+from findling.neural.settings import BackboneSettings
 from findling.neural.training.tracing import trace
 from findling.runtime.job import Job
 
@@ -63,10 +64,10 @@ class Standardised(nn.Module):
         return self.layers((pixels - self.mean) * self.gain)
 
 
-def load_backbone(name: str | None, fine_tune: bool, job: Job) -> Backbone:
+def load_backbone(settings: BackboneSettings, job: Job) -> Backbone:
     """One that gives maps at `STRIDES`."""
-    name = name or SMALL_BACKBONE
-    if fine_tune or name == "none":
+    name = settings.backbone or SMALL_BACKBONE
+    if not settings.is_frozen:
         with job.aside():
             layers = _pyramid(name)
         channels = _channels(layers, torch.zeros(1, 3, 64, 64))

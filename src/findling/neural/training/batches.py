@@ -79,7 +79,7 @@ class Batches:
         augmenter = self._augmenter(number)
         views = [
             augmenter.view(side, side / recipe.side, random)
-            for _ in range(min(recipe.shard, recipe.batch))
+            for _ in range(number % recipe.shards, recipe.batch, recipe.shards)
         ]
         pixels = np.stack([view.planes for view in views])
         maps = recipe.backbone.frozen(pixels) if recipe.backbone.frozen else [pixels]

@@ -5,6 +5,7 @@ hardly change with zoom, colour or mirroring, so they are computed once and move
 """
 
 import logging
+import math
 import tempfile
 import threading
 from collections import defaultdict
@@ -35,7 +36,7 @@ _PATCHES_A_SECOND = 1750  # On one core of an ordinary processor.
 _PATCHES_A_SMALL_OBJECT = 2  # Across it.
 _FEWEST_PATCHES, _USUAL_PATCHES, _MOST_PATCHES = 140, 256, 850
 _MOST_KEPT_PATCHES = 1e6
-_MOST_SPAN = 48
+_MOST_SPAN, _MOST_ACROSS = 48, 56  # Attention costs the fourth power of the patches across.
 _SHARE_OF_BUDGET, _SECONDS_TO_START = 0.26, 6
 
 
@@ -80,9 +81,10 @@ def affordable_span(scale: Scale, budget: float) -> int | None:
         _MOST_PATCHES,
         min(in_all, _MOST_KEPT_PATCHES) / len(scale.zooms),
     )
-    if patches < _FEWEST_PATCHES or side / patches**0.5 > _MOST_SPAN:
+    if patches < _FEWEST_PATCHES:
         return None
-    return max(round(side / patches**0.5), _PATCH)
+    span = max(round(side / math.sqrt(patches)), _PATCH)
+    return span if span <= _MOST_SPAN and scale.largest_picture / span <= _MOST_ACROSS else None
 
 
 class Context:

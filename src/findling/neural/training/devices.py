@@ -27,12 +27,13 @@ def choose_device(name: str) -> torch.device:
 
 
 @contextmanager
-def borrowing_torch(seed: int) -> Iterator[None]:
+def borrowing_torch(seed: int, device: torch.device) -> Iterator[None]:
     """Seeds PyTorch, and gives the caller's program its random state and thread count back."""
     threads = torch.get_num_threads()
+    others, kind = ([], "cuda") if device.type == "cpu" else ([0], device.type)
     try:
-        with torch.random.fork_rng(devices=[]), torch.enable_grad():
-            torch.default_generator.manual_seed(seed)
+        with torch.random.fork_rng(others, device_type=kind), torch.enable_grad():
+            torch.manual_seed(seed)
             yield
     finally:
         torch.set_num_threads(threads)

@@ -87,8 +87,9 @@ class Learner:
         names = [*MAPS, *["context"] * bool(context)] if frozen else [INPUT]
         fixed = fitting.mode in ("stretch", "letterbox") and not frozen
         example = [torch.zeros(1, 3, *fitting.size)] if fixed else self._example
-        inputs = {name: each.to(self._device) for name, each in zip(names, example, strict=True)}
-        graph = trace(self._average, inputs, self._recipe.head.outputs, fixed)
+        inputs = dict(zip(names, example, strict=True))
+        on_cpu = self._average if self._device.type == "cpu" else copy.deepcopy(self._average).cpu()
+        graph = trace(on_cpu, inputs, self._recipe.head.outputs, fixed)
         if frozen:
             before = onnx.load_from_string(frozen.graph)
             graph = join(join(before, context.graph, "/") if context else before, graph, "head")

@@ -24,6 +24,7 @@ class Scale:
 
     Attributes:
         zooms: of each training picture.
+        largest_picture: the root of its area, in pixels of the network's input.
         least_zoom: below which the small objects would vanish.
         sizes, kinds: (N, 2) and (N,) of the clear boxes, in pixels of the network's input.
     """
@@ -31,6 +32,7 @@ class Scale:
     fitting: Fitting
     zooms: Doubles
     least_zoom: float
+    largest_picture: float
     sizes: Doubles
     kinds: Ints
 
@@ -83,7 +85,10 @@ def choose_scale(
         fitting = Fitting("area", (side, side), side / longest_side(data), multiple)
     else:
         fitting = Fitting("zoom", (side, side), zoom, multiple)
-    return Scale(fitting, zoom * relative, least, sizes * zoom * relative[owners, None], kinds)
+    zooms = zoom * relative
+    return Scale(
+        fitting, zooms, least, (pictures * zooms).max(), sizes * zooms[owners, None], kinds
+    )
 
 
 def clear_boxes(data: Dataset) -> tuple[Doubles, Ints, Ints]:

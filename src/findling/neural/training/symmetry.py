@@ -44,7 +44,7 @@ def find_symmetry(
     """`mirror` and `turn` are the user's word, if any."""
     crops, kinds, owners = _crops(data, picture)
     if not len(crops):
-        return Symmetry()
+        return Symmetry(mirror is not False, 4 if turn else 1)
     turned = [np.rot90(crops, quarters, axes=(2, 3)) for quarters in range(4)]
     looks = np.array([_describe(each) for each in (*turned, *(t[..., ::-1] for t in turned))])
     looks -= looks.mean(axis=(0, 1))

@@ -53,7 +53,7 @@ def train(
     job: Job,
 ) -> NetworkDetector:
     device, saved = choose_device(job.device), job.saved()
-    with borrowing_torch(job.seed), threadpool_limits(1, "blas"):
+    with borrowing_torch(job.seed, device), threadpool_limits(1, "blas"):
         given = settings.model_dump(include={"steps", "batch", "rate"}, exclude_none=True)
         recipe = replace(make_recipe(data, settings, job), **given)
         fields = {} if recipe.published else _overlaps(data)
@@ -111,6 +111,8 @@ class Run:
             position.done = self._pacer.advance(
                 position.done, job.elapsed() - began, self._reserve()
             )
+            if self._exam_is_due():
+                position.done = min(position.done, _EXAM_AT)
             job.report("Training", position.done)
             if job.elapsed() > next_save:
                 job.save(self._state)
@@ -139,7 +141,7 @@ class Run:
     def _step(self) -> bool:
         """False if the time ran out first."""
         job, step = self._job, self.position.step
-        torch.default_generator.manual_seed(hash((job.seed, step)))  # For dropout.
+        torch.manual_seed(hash((job.seed, step)))  # For dropout.
         total: Sequence[Tensor] = ()
         for batch in self._batches.of_step(step):
             if job.must_stop(self._packing):
