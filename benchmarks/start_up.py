@@ -28,7 +28,7 @@ def measurements(folder: Path) -> Iterator[tuple[str, Run]]:
     yield "`detect`, car model, 1920 x 1080", median("detect", car, large)
     yield (
         "`train` on `blood`, which compiles the rest",
-        findling("train", cells / "train30.json", "-o", model),
+        findling("train", cells / "train30.json", "-o", model, "--method", "dpm"),
     )
     yield (
         "`detect`, that model, one of its pictures",
@@ -43,7 +43,7 @@ def measurements(folder: Path) -> Iterator[tuple[str, Run]]:
     yield (
         "the first `train`, with a budget of 10 s",
         run(
-            *(FINDLING, "train", cells / "train30.json", "-o", model, "--budget", 10),
+            *(FINDLING, "train", cells / "train30.json", "-o", model, "--budget", 10, "--method", "dpm"),
             NUMBA_CACHE_DIR=str(folder / "third cache"),
         ),
     )
