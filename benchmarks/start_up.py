@@ -43,7 +43,17 @@ def measurements(folder: Path) -> Iterator[tuple[str, Run]]:
     yield (
         "the first `train`, with a budget of 10 s",
         run(
-            *(FINDLING, "train", cells / "train30.json", "-o", model, "--budget", 10, "--method", "dpm"),
+            *(
+                FINDLING,
+                "train",
+                cells / "train30.json",
+                "-o",
+                model,
+                "--budget",
+                10,
+                "--method",
+                "dpm",
+            ),
             NUMBA_CACHE_DIR=str(folder / "third cache"),
         ),
     )

@@ -54,6 +54,16 @@ def test_a_network_detects_without_pytorch(core_python, trained, shapes, method,
     assert [float(row["score"]) for row in rows] == pytest.approx(expected.scores, abs=1e-5)
 
 
+def test_detecting_leaves_no_telemetry(core_python, tmp_path, shapes, monkeypatch):
+    """ONNX Runtime would keep a device's identity and a queue of reports in the home folder."""
+    monkeypatch.delenv("ORT_DISABLE_TELEMETRY")
+    for name in "HOME", "XDG_CACHE_HOME":
+        monkeypatch.setenv(name, str(tmp_path))
+    model = Path(__file__).parents[1] / "stored" / "heatmap-2.findling"
+    assert core_python("-m", "findling", "detect", model, shapes.with_name("0.png")).returncode == 0
+    assert not list(tmp_path.iterdir())
+
+
 def test_training_one_says_how_to_install_the_extra(core_python, shapes, tmp_path):
     run = core_python("-m", "findling", "train", shapes, "--method", "ssd", "-o", tmp_path / "m")
     assert run.returncode == 1

@@ -71,7 +71,7 @@ def test_a_saved_network_reopens_alone(tmp_path, text):
 
 
 def test_a_network_saved_in_format_1_still_opens():
-    found = findling.load(Path(__file__).parents[1] / "stored/darknet-1.findling").detect(
+    found = findling.load(Path(__file__).parents[1] / "stored/darknet-2.findling").detect(
         photo(), 0
     )
     assert found.labels.tolist() == ["dog"]

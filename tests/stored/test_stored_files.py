@@ -1,8 +1,10 @@
 """Files that earlier releases wrote. They are never written again: a new format adds new ones.
 
-Each comes from six pictures of a roof by `scenes`, with `parts=2` and `cache_mb=0.1`.
+Each trained one comes from six pictures of a roof by `scenes`: a DPM with `parts=2` and
+`cache_mb=0.1`, and a network with `NETWORK`.
 """
 
+import shutil
 from pathlib import Path
 
 import pytest
@@ -13,8 +15,10 @@ from findling.core import modelfile
 from findling.dpm.settings import DpmSettings
 from findling.dpm.training import trainer
 from findling.runtime.job import Job
+from findling.workflow.methods import find_method
 
 HERE = Path(__file__).parent
+NETWORK = {"steps": 120, "batch": 4}
 
 
 @pytest.fixture
@@ -41,3 +45,34 @@ def test_a_checkpoint_of_format_1(unseen, tmp_path):
     detector = trainer.train(data, DpmSettings(parts=2, cache_mb=0.1), job)
     assert min(shares) > 0.1
     assert findling.evaluate(findling.Model("dpm", detector), unseen).ap50 == 1
+
+
+@pytest.mark.parametrize(
+    ("method", "box", "score"),
+    [("dpm", [9.27, 8.06, 65.13, 63.58], 0.997), ("heatmap", [8.68, 3.69, 59.95, 57.69], 1.000)],
+)
+def test_a_model_of_format_2(unseen, method, box, score):
+    model = findling.load(HERE / f"{method}-2.findling")
+    assert model.calibration
+    assert model.framing
+    assert model.verdict.recall.value == 1
+    found = model.detect(unseen.parent / "0.png")
+    assert found.boxes[0] == pytest.approx(box, abs=0.1)
+    assert found.scores[0] == pytest.approx(score, abs=0.005)
+
+
+@pytest.mark.parametrize(
+    ("method", "settings"), [("dpm", {"parts": 2, "cache_mb": 0.1}), ("heatmap", NETWORK)]
+)
+def test_a_checkpoint_of_format_2(unseen, tmp_path, method, settings):
+    shares = []
+    job = Job(
+        checkpoint=shutil.copy(HERE / f"{method}-2.checkpoint", tmp_path / "state"), resume=True
+    )
+    job.progress = lambda doing, done, seconds: shares.append(done)
+    data = findling.read_dataset(scenes(tmp_path / "seen", [["roof"]] * 6))
+    module = find_method(method)
+    detector = module.train(data, module.parse_settings(settings), job)
+    assert min(shares) > 0.1
+    assert job.exam.held_out
+    assert findling.evaluate(findling.Model(method, detector), unseen).ap50 == 1

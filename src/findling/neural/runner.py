@@ -1,5 +1,6 @@
 """Running a stored ONNX graph."""
 
+import os
 import threading
 from collections.abc import Mapping
 from typing import Any, TypeAlias
@@ -43,10 +44,17 @@ class Runner:
         return self
 
 
-def _open(graph: bytes, constants: Arrays, threads: int) -> Any:
+def load_runtime() -> Any:
+    """ONNX Runtime, without the reports that it sends to its makers unless it is told not to."""
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
     import onnxruntime
 
-    onnxruntime.disable_telemetry_events()
+    onnxruntime.disable_telemetry_events()  # For builds that ignore the variable.
+    return onnxruntime
+
+
+def _open(graph: bytes, constants: Arrays, threads: int) -> Any:
+    onnxruntime = load_runtime()
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
     options.log_severity_level = 3

@@ -21,7 +21,7 @@ from torch.nn import functional
 from findling.core.errors import FindlingError
 from findling.data.dataset import Dataset
 from findling.neural.fitting import Fitting
-from findling.neural.runner import INPUT, Runner
+from findling.neural.runner import INPUT, Runner, load_runtime
 from findling.neural.training.backbones import Standardised, freeze, timm_model, to_graph
 from findling.neural.training.scale import Scale
 from findling.neural.training.tracing import join, trace
@@ -142,6 +142,7 @@ class Context:
 
 def _quantised_transformer(name: str) -> onnx.ModelProto:
     """With 8-bit weights, which make it a quarter of the size and half as fast again."""
+    load_runtime()
     from onnxruntime.quantization import quantize_dynamic
     from timm.models import VisionTransformer
 
