@@ -75,6 +75,13 @@ def test_a_batch_without_objects_is_fine(shapes, view, method):
     assert all(w.grad is None or w.grad.isfinite().all() for w in network.parameters())
 
 
+def test_yolo1_can_read_the_context_alone(shapes):
+    model = findling.train(shapes, "yolo1", steps=3, context="vit_small_patch14_dinov2.lvd142m")
+    assert np.isfinite(model.detect(shapes.with_name("0.png"), 0).boxes).all()
+    with pytest.raises(FindlingError, match="needs a frozen backbone"):
+        findling.train(shapes, "yolo1", context="vit_small_patch14_dinov2.lvd142m", fine_tune=True)
+
+
 def test_auto_is_the_finder_and_reads_varied_objects_in_context(tmp_path):
     labels = scenes(tmp_path, [["roof", "right"]] * 3, sides=(24, 90))
     model = findling.train(labels, steps=100)

@@ -106,6 +106,7 @@ def test_the_scale_follows_the_objects():
 
     assert fitting((1000, 200), (2000, 200)).mode == "zoom"
     assert fitting((1000, 200), (2000, 400)).mode == "area"
+    assert fitting((100, 100), (200, 200)).mode == "zoom"  # Crops, to be found in scenes.
     assert fitting((1000, 200)).zoom == pytest.approx(0.32)
     assert fitting((100, 8)).zoom == pytest.approx(4)
     assert fitting((10_000, 20)).zoom > 0.5

@@ -1,4 +1,4 @@
-"""How much true boxes overlap, which is how much suppression must allow."""
+"""How much true boxes overlap: each other, which suppression must allow, and their pictures."""
 
 from collections.abc import Sequence
 
@@ -12,6 +12,7 @@ _MOST_COMPARED = 2000
 _LEAST_IOU, _MOST_IOU = 0.3, 0.7
 _LEAST_COVERED = 0.6
 _SLACK = 0.05
+_CUT_OUT_SHARE = 0.75
 _RARE = 0.01
 
 
@@ -34,6 +35,12 @@ def rival_overlap(samples: Sequence[Sample]) -> float:
         others = labels[:, None] != labels
         ious.append(geometry.iou(boxes, boxes).max(axis=1, initial=0, where=others))
     return _allowance(ious, 0.45, 1.0)
+
+
+def are_cut_out(samples: Sequence[Sample]) -> bool:
+    """Whether the labelled pictures are crops of single objects, and no scenes."""
+    shares = [geometry.areas(s.boxes).max() / (s.width * s.height) for s in samples if len(s.boxes)]
+    return bool(np.median(shares) > _CUT_OUT_SHARE)
 
 
 def _allowance(overlaps: list[Doubles], least: float, most: float) -> float:

@@ -49,13 +49,19 @@ class BackboneSettings(NetworkSettings):
         return name and PurePath(name).name
 
 
+class ContextSettings(BackboneSettings):
+    """`context` is a DINOv2 model's name or folder, or `none`."""
+
+    context: str | None = Field(None, min_length=1)
+
+
 class PublishedSettings(BackboneSettings):
     """`preset=paper` is the published network and schedule."""
 
     preset: Literal["default", "paper"] = "default"
 
 
-class Yolo1Settings(PublishedSettings):
+class Yolo1Settings(PublishedSettings, ContextSettings):
     """The paper's S and B: cells a side, and boxes a cell."""
 
     grid: int | None = Field(None, ge=1, le=28)
@@ -78,14 +84,8 @@ class HeatmapSettings(NetworkSettings):
     core: float = Field(0.5, ge=0.2, le=1)
 
 
-class FinderSettings(BackboneSettings):
-    """`context` is a DINOv2 model's name or folder, or `none`."""
-
-    context: str | None = Field(None, min_length=1)
-
-
 SETTINGS: dict[str, type[NetworkSettings]] = {
-    "finder": FinderSettings,
+    "finder": ContextSettings,
     "heatmap": HeatmapSettings,
     "ssd": SsdSettings,
     "yolo1": Yolo1Settings,

@@ -12,6 +12,7 @@ from findling.core.arrays import Doubles, Pixels, Reals
 from findling.core.detections import Detections
 from findling.core.detector import Detector
 from findling.core.errors import FindlingError
+from findling.data.overlaps import are_cut_out
 from findling.media.raster import MAX_PIXELS
 from findling.media.reader import PictureReader
 from findling.workflow.tiling import Tiling
@@ -67,10 +68,13 @@ class Framing:
         logs = {name: np.log(sizes[labels == name]) for name in sorted(set(labels.tolist()))}
         looks = max(min(_GRAIN_LOOKS, _GRAIN_PIXELS // math.prod(usual)), 1)
         grains = [_grain_of(s, read) for s in labelled[:: math.ceil(len(labelled) / looks)]]
+        pictures = _size(shapes[0]), _size(shapes[-1])
+        if are_cut_out(labelled) and not whole:  # No picture is a finer copy of a crop.
+            pictures = 1.0, math.sqrt(MAX_PIXELS)
         return cls(
             usual=usual,
             whole=whole,
-            pictures=(_size(shapes[0]), _size(shapes[-1])),
+            pictures=pictures,
             objects=tuple(np.quantile(sizes, [0.05, 0.95]).tolist()),
             longest=float(np.quantile(geometry.sizes(boxes).max(axis=1), 0.99, method="higher")),
             crowd=float(np.median([sample.clear.sum() for sample in labelled])),

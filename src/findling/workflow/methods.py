@@ -52,7 +52,7 @@ def installed_methods() -> list[str]:
 def choose_method(settings: Mapping[str, object]) -> Choice:
     """What `auto` stands for."""
     from findling.dpm.settings import DpmSettings
-    from findling.neural.settings import FinderSettings
+    from findling.neural.settings import ContextSettings
 
     if not has_deep_extra():
         return Choice(
@@ -61,6 +61,6 @@ def choose_method(settings: Mapping[str, object]) -> Choice:
             f"bend, turn or differ in colour. {HOW_TO_INSTALL}",
         )
     for name in settings:
-        if name in DpmSettings.model_fields and name not in FinderSettings.model_fields:
+        if name in DpmSettings.model_fields and name not in ContextSettings.model_fields:
             return Choice("dpm", f"the setting {name} is its own.")
     return Choice("finder", "it learns the most from few pictures.")

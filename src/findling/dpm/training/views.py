@@ -9,6 +9,7 @@ import numpy as np
 from findling.core import boxes as geometry
 from findling.core.arrays import Doubles, Flags, Floats, Ints, Names, Pixels, Reals
 from findling.data.dataset import Sample
+from findling.data.overlaps import are_cut_out
 from findling.data.shelf import LEAST_SIDE, shelve
 from findling.features.resample import sample_windows, to_planes
 from findling.media.pictures import as_pixels
@@ -17,7 +18,7 @@ FOLDS = 3
 _KEPT_BYTES = 300e6
 _MOST_PIXELS = 2.5e6  # Of a zoomed view, where pictures may be seen a piece at a time.
 _ROOM_FOR_A_BOX = 1.5
-_CUT_OUT_SHARE, _MARGIN_SHARE = 0.75, 0.8
+_MARGIN_SHARE = 0.8
 _MOST_TURN = 12.0
 _MOST_STRETCH = 0.1
 _LEAST_VISIBLE = 0.8
@@ -71,7 +72,7 @@ class Album:
     ) -> None:
         self.samples, self._seed = samples, seed
         self._most_pixels = _MOST_PIXELS if reframed else np.inf
-        self._cut_out = reframed and _are_cut_out(samples)
+        self._cut_out = reframed and are_cut_out(samples)
         self._shrink = min(1.0, 2 * zoom)
         self.zoom = zoom / self._shrink
         self._first_keys = np.cumsum([0, *(len(sample.boxes) for sample in samples)])
@@ -126,11 +127,6 @@ class Album:
 
     def box_keys(self, index: int) -> Ints:
         return np.arange(self._first_keys[index], self._first_keys[index + 1])
-
-
-def _are_cut_out(samples: Sequence[Sample]) -> bool:
-    shares = [geometry.areas(s.boxes).max() / (s.width * s.height) for s in samples if len(s.boxes)]
-    return bool(np.median(shares) > _CUT_OUT_SHARE)
 
 
 def _with_plain_rim(picture: Pixels) -> Pixels:

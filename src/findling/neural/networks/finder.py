@@ -10,7 +10,6 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from findling.core import boxes as geometry
-from findling.core.errors import FindlingError
 from findling.data.dataset import Dataset
 from findling.neural.networks.layers import (
     Pyramid,
@@ -22,12 +21,12 @@ from findling.neural.networks.layers import (
     zeroed,
 )
 from findling.neural.networks.second_look import FOLDS, Namer, Tightener
-from findling.neural.settings import FinderSettings
+from findling.neural.settings import ContextSettings
 from findling.neural.training import regions
 from findling.neural.training.backbones import load_backbone
-from findling.neural.training.context import TRANSFORMER, Context, affordable_span
+from findling.neural.training.context import choose_context
 from findling.neural.training.recipe import Head, Recipe, usual_steps
-from findling.neural.training.scale import Scale, choose_scale
+from findling.neural.training.scale import choose_scale
 from findling.neural.training.views import Variety, View
 from findling.runtime.job import Job
 
@@ -36,7 +35,6 @@ _CORE = 0.25  # The radius, in a box's own size, of the cells that stand for it.
 _FRINGE = 1.5  # Out to this square of that radius, cells learn its box but not its presence.
 _FAINTEST_LOGIT = -4.0
 _LOOKS, _NAMED = 16, 6  # Of each view, the boxes that get a second look, and a class.
-_STEADY_SPREAD = 0.18
 _EXACT_DEGREES = 8.0
 
 
@@ -159,10 +157,10 @@ def _roughened(true: Tensor, proposed: Tensor, random: torch.Generator) -> Tenso
     return torch.where(real[..., None], proposed, rough)
 
 
-def recipe(data: Dataset, settings: FinderSettings, job: Job) -> Recipe:
+def recipe(data: Dataset, settings: ContextSettings, job: Job) -> Recipe:
     scale = choose_scale(data, settings.zoom, small=32, typical=176, most_pixels=640 * 480)
     backbone = load_backbone(settings, job)
-    context = _context(data, scale, settings, job)
+    context = choose_context(data, scale, scale.fitting, settings, job)
     channels = [*backbone.channels, *([context.channels] if context else [])]
     stride = 8 if scale.extent(2) < 56 and scale.extent(50) < 100 else 16
     return Recipe(
@@ -181,18 +179,3 @@ def recipe(data: Dataset, settings: FinderSettings, job: Job) -> Recipe:
         open_ended=True,
         detection={"threshold": 0.3},
     )
-
-
-def _context(data: Dataset, scale: Scale, settings: FinderSettings, job: Job) -> Context | None:
-    """Objects that keep one size are seen by a fixed camera, and look alike. They gain nothing."""
-    name = settings.context or (TRANSFORMER if scale.spread >= _STEADY_SPREAD else "none")
-    if name == "none":
-        return None
-    if settings.is_frozen and (span := affordable_span(scale, job.first_budget)):
-        return Context(name, span, data, scale.fitting, job)
-    if settings.context:
-        raise FindlingError(
-            f"The context {name} needs a frozen backbone, pictures that are not tiled, and time to "
-            "read them all. Give a longer budget, or leave the setting out."
-        )
-    return None

@@ -14,6 +14,8 @@ from findling.data.dataset import Dataset
 from findling.neural.fitting import Fitting
 from findling.neural.networks.darknet_layers import POOL, SLOPE, load_trunk, stack
 from findling.neural.networks.layers import (
+    Inlet,
+    Mixer,
     Pyramid,
     Taps,
     by_cell,
@@ -24,8 +26,9 @@ from findling.neural.networks.layers import (
 )
 from findling.neural.settings import Yolo1Settings
 from findling.neural.training import regions
-from findling.neural.training.backbones import Backbone, Standardised, load_backbone
+from findling.neural.training.backbones import STRIDES, Backbone, Standardised, load_backbone
 from findling.neural.training.colours import Colours
+from findling.neural.training.context import choose_context
 from findling.neural.training.recipe import Head, Published, Recipe, usual_steps
 from findling.neural.training.scale import choose_scale, longest_side
 from findling.neural.training.views import Variety, View
@@ -133,6 +136,18 @@ class PaperHead(GridHead):
         return self.split(self.layers(x))
 
 
+class ContextAlone(nn.Module):
+    """Stands in for a pyramid. On the backbone's maps, this loss learns its pictures by heart."""
+
+    def __init__(self, channels: Sequence[int], width: int, grid: int) -> None:
+        super().__init__()
+        self.inlet, self.resize = Inlet(channels, -1, width), nn.Upsample(grid, mode="bilinear")
+        self.stage = nn.Sequential(Mixer(width, 2 * width), Mixer(width, 2 * width))
+
+    def forward(self, maps: Sequence[Tensor]) -> list[Tensor]:
+        return [self.stage(self.resize(self.inlet(maps)))]
+
+
 class SmallHead(GridHead):
     """Fully connected layers learn each cell apart, for which tens of pictures are too few.
 
@@ -144,7 +159,10 @@ class SmallHead(GridHead):
     ) -> None:
         super().__init__(side, side // stride, predictors, classes)
         width, narrow, hidden = 96, 8, 128
-        self.pyramid = Pyramid(channels, width, stride)
+        alone = len(channels) > len(STRIDES)
+        self.neck = (
+            ContextAlone(channels, width, self.grid) if alone else Pyramid(channels, width, stride)
+        )
         self.connected = nn.Sequential(
             nn.Conv2d(width, narrow, 1),
             nn.Flatten(),
@@ -158,7 +176,7 @@ class SmallHead(GridHead):
             self.predict_each.weight.mul_(0.1)
 
     def forward(self, *maps: Tensor) -> Guesses:
-        x = self.pyramid(maps)[0]
+        x = self.neck(maps)[0]
         each = by_cell(self.predict_each(x), self.numbers)[:, :, 0]
         blocks = each.split([self.classes, self.predictors, 4 * self.predictors], dim=2)
         # Scaled down, or each step would move a sum of so many weights too far.
@@ -192,16 +210,23 @@ def recipe(data: Dataset, settings: Yolo1Settings, job: Job) -> Recipe:
     # Where pictures are too large for the input, it sees a piece of one at a time.
     zoom = max(side / longest_side(data), min(scale.fitting.zoom, scale.least_zoom))
     backbone = load_backbone(settings, job)
+    fitting = Fitting("stretch", (side, side), zoom)
+    context = None
+    if settings.context or (stride == 32 and zoom * longest_side(data) <= side + 1):
+        context = choose_context(data, scale, fitting, settings, job)
+    channels = [*backbone.channels, *([context.channels] if context else [])]
     return Recipe(
         backbone,
-        SmallHead(backbone.channels, side, stride, settings.predictors, len(data.classes)),
-        Fitting("stretch", (side, side), zoom),
+        SmallHead(channels, side, stride, settings.predictors, len(data.classes)),
+        fitting,
         np.array([max(side / max(sample.width, sample.height), zoom) for sample in data]),
         # No pasting: this loss learns too little from each object to tell close ones apart.
         Variety(partial(regions.moved_edges, jitter=0.3), tilt=5, focused=0.75),
         side,
         steps=usual_steps(len(data), 1800),
-        rate=3e-3,
+        rate=2e-3,
+        averaged=0.25,
+        context=context,
         detection={"threshold": 0.25},
     )
 

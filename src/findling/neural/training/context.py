@@ -22,6 +22,7 @@ from findling.core.errors import FindlingError
 from findling.data.dataset import Dataset
 from findling.neural.fitting import Fitting
 from findling.neural.runner import INPUT, Runner, load_runtime
+from findling.neural.settings import ContextSettings
 from findling.neural.training.backbones import Standardised, freeze, timm_model, to_graph
 from findling.neural.training.scale import Scale
 from findling.neural.training.tracing import join, trace
@@ -31,6 +32,7 @@ from findling.runtime.job import Job
 TRANSFORMER = "vit_small_patch14_dinov2.lvd142m"
 STRIDE = 16
 _PATCH = 14
+_STEADY_SPREAD = 0.18
 _DROPPED = 0.3
 _PATCHES_A_SECOND = 1750  # On one core of an ordinary processor.
 _PATCHES_A_SMALL_OBJECT = 2  # Across it.
@@ -71,7 +73,24 @@ class Shrink(nn.Module):
         return shrunken
 
 
-def affordable_span(scale: Scale, budget: float) -> int | None:
+def choose_context(
+    data: Dataset, scale: Scale, fitting: Fitting, settings: ContextSettings, job: Job
+) -> "Context | None":
+    """Objects that keep one size are seen by a fixed camera, and look alike. They gain nothing."""
+    name = settings.context or (TRANSFORMER if scale.spread >= _STEADY_SPREAD else "none")
+    if name == "none":
+        return None
+    if settings.is_frozen and (span := _affordable_span(scale, job.first_budget)):
+        return Context(name, span, data, fitting, job)
+    if settings.context:
+        raise FindlingError(
+            f"The context {name} needs a frozen backbone, pictures that are not tiled, and time to "
+            "read them all. Give a longer budget, or leave the setting out."
+        )
+    return None
+
+
+def _affordable_span(scale: Scale, budget: float) -> int | None:
     """The pixels of the input to a patch, if two cores can read every picture finely enough."""
     side = scale.fitting.size[0]
     wanted = (side * _PATCHES_A_SMALL_OBJECT / scale.extent(20)) ** 2

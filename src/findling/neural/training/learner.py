@@ -17,8 +17,6 @@ from findling.neural.training.descent import Descent, Momentum, Muon
 from findling.neural.training.recipe import Acquainted, Recipe
 from findling.neural.training.tracing import join, trace
 
-_AVERAGED_SHARE = 0.05  # Of the steps so far.
-
 
 class Diverged(Exception):  # noqa: N818
     """A term of the loss is not finite on these pictures."""
@@ -78,7 +76,9 @@ class Learner:
 
     def step(self, gradients: Sequence[Tensor], number: int, done: float) -> None:
         self._descent.step(gradients, number, done)
-        torch._foreach_lerp_(self._averaged, self._current, 1 / (1 + _AVERAGED_SHARE * number))
+        torch._foreach_lerp_(
+            self._averaged, self._current, 1 / (1 + self._recipe.averaged * number)
+        )
 
     def graph(self) -> bytes:
         """The averaged network, behind the frozen backbone if there is one."""

@@ -65,6 +65,7 @@ class Recipe:
     Attributes:
         zooms: of each training picture, in a view of the usual `side`.
         batch, shard: views a step, and views that go through the network together.
+        averaged: the share of the steps so far over which the model's weights are averaged.
         reuse: how often the frozen backbone's maps of a view are learned from.
         sides: the side of the views for a step and a seed, if it varies.
         open_ended: whether the schedule is meant to be longer than a budget.
@@ -81,6 +82,7 @@ class Recipe:
     rate: float
     batch: int = 8
     shard: int = 8
+    averaged: float = 0.05
     reuse: int = 2
     sides: Callable[[int, int], int] | None = None
     context: Context | None = None

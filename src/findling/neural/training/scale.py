@@ -8,6 +8,7 @@ import numpy as np
 from findling.core import boxes as geometry
 from findling.core.arrays import Doubles, Ints
 from findling.data.dataset import Dataset
+from findling.data.overlaps import are_cut_out
 from findling.neural.fitting import Fitting
 
 _MOST_ZOOM = 4.0
@@ -68,9 +69,9 @@ def choose_scale(
     sizes, kinds, owners = clear_boxes(data)
     usual = float(np.median(pictures[owners]))
     relative = usual / pictures
-    by_area = zoom is None and _spread(
-        _sides(sizes) * relative[owners], kinds
-    ) < _CLEARLY_STEADIER * _spread(_sides(sizes), kinds)
+    spreads = [_spread(_sides(sizes) * each, kinds) for each in (1, relative[owners])]
+    steadier = spreads[1] < _CLEARLY_STEADIER * spreads[0]
+    by_area = zoom is None and steadier and not are_cut_out(data.samples)
     relative = relative if by_area else np.ones(len(data))
     sides = _sides(sizes) * relative[owners]
     medians = [np.median(sides[kinds == kind]) for kind in np.unique(kinds)]
