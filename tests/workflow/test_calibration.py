@@ -56,6 +56,14 @@ def distorted(pictures):
     return Tally(logistic(true / 2 + kinds / 2), right, kinds, owners, objects), logistic(true)
 
 
+def test_a_model_that_is_far_too_modest_still_gets_a_useful_threshold():
+    tally, _ = distorted(8)
+    tally = tally.rescored(tally.scores * 1e-5)
+    calibration = fit_calibration(tally, ["a", "b"], 0.2)
+    chances = calibration.chances(tally.scores, np.array(["a", "b"])[tally.kinds])
+    assert tally.rescored(chances).at(calibration.threshold).f1 > tally.best_f1()[0] - 0.1
+
+
 def test_many_pictures_give_the_true_chances():
     tally, chances = distorted(2000)
     calibration = fit_calibration(tally, "ab", 0.5)
@@ -65,5 +73,8 @@ def test_many_pictures_give_the_true_chances():
 
 def test_without_evidence_the_threshold_is_the_detectors_own():
     tally = distorted(6)[0]
-    calibration = fit_calibration(tally.rescored(tally.scores / 1000), "ab", 0.3)
+    faint = Tally(
+        tally.scores / 1000, tally.right & False, tally.kinds, tally.pictures, tally.objects
+    )
+    calibration = fit_calibration(faint, "ab", 0.3)
     assert calibration.raw_floor(calibration.threshold) == pytest.approx(0.3, abs=1e-3)

@@ -25,7 +25,8 @@ from findling.workflow.methods import Choice
 from findling.workflow.model import Model
 from findling.workflow.verdict import CONFIDENCE, Estimate, Verdict
 
-_FLOOR = 0.02  # Of the detector's threshold. Lower scores take time, and decide nothing.
+_FLOOR = 0.02  # Of the detector's threshold. Lower scores matter only if there are few others.
+_KEPT_AN_OBJECT = 5
 _ENOUGH_BOXES, _ENOUGH_TO_ADVISE = 10, 25
 _ERRORS_LEFT = 0.9  # Of the examined model's, at best, once it has fitted the held-out pictures.
 _HIGH_F1, _CLEAR_GAP = 0.92, 0.06
@@ -66,10 +67,13 @@ class Examiner:
             if job.elapsed() > job.budget:
                 job.cut_short = True
                 return None
+            sample = self._data.samples[index]
             try:
-                return model.detect(self._data.samples[index].path, _FLOOR * detector.threshold)
+                found = model.detect(sample.path, 0)
             except FindlingError:  # The method reports a damaged picture, when it meets it.
                 return None
+            plausible = np.count_nonzero(found.scores >= _FLOOR * detector.threshold)
+            return found[: max(plausible, _KEPT_AN_OBJECT * len(sample.boxes))]
 
         with closing(parallel_map(search, pictures)) as results:
             answers = zip(pictures, results, strict=True)
