@@ -94,6 +94,8 @@ def test_auto_is_the_finder_and_reads_varied_objects_in_context(tmp_path):
 @pytest.mark.parametrize("method", ["yolo2", "heatmap"])
 @pytest.mark.parametrize("stop_at", [0.3, 0.85])
 def test_resuming_gives_the_model_of_an_unbroken_run(shapes, tmp_path, method, stop_at):
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # A background shell ignores it.
+
     def interrupt(doing, done, left):
         if done > stop_at:
             signal.raise_signal(signal.SIGINT)

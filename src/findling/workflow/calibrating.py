@@ -12,12 +12,11 @@ from findling.core.arrays import Doubles, Flags
 from findling.metrics.intervals import clustering
 from findling.metrics.tally import Tally
 from findling.workflow.calibration import REACH, Calibration, logistic, logit
-from findling.workflow.goals import balanced_threshold
+from findling.workflow.goals import MISPLACED, balanced_threshold
 
 _SLOPE_LEEWAY, _LEVEL_LEEWAY, _OFFSET_LEEWAY = 1.0, 0.7, 0.5  # The prior's standard deviations.
 _SLOPES = (0.4, 4.0)
 _OWN_THRESHOLDS = (0.01, 0.99)
-_MISPLACED = 0.3  # A weak model may be far too modest or too bold for the prior to hold.
 _STEPS = 100
 
 
@@ -25,7 +24,7 @@ def fit_calibration(tally: Tally, classes: Sequence[str], own_threshold: float) 
     """`tally` has raw scores. The result's threshold is for the best F1."""
     own_threshold = float(np.clip(own_threshold, *_OWN_THRESHOLDS))
     best_f1, best_threshold = tally.best_f1()
-    if tally.at(own_threshold).f1 < _MISPLACED * best_f1:
+    if tally.at(own_threshold).f1 < MISPLACED * best_f1:
         own_threshold = float(np.clip(best_threshold, 1e-30, _OWN_THRESHOLDS[1]))
     threshold, pivot = balanced_threshold(tally), logit(own_threshold)
     raw = logit(tally.scores) - pivot

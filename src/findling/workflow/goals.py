@@ -16,6 +16,9 @@ _COUNT_LEEWAY = 2.0  # In logits: how far the threshold for counting may be from
 _NEARLY_ALL = 0.98
 _LEAST_F1 = 0.1
 
+MISPLACED = 0.3
+"""A threshold that gives under this share of the best F1 is given up. Weak models cause that."""
+
 
 @dataclass(frozen=True)
 class Goal:
@@ -48,6 +51,9 @@ class Goal:
         """For scores that are chances. Also says whether the goal is within reach."""
         balanced = balanced_threshold(tally)
         if self.kind == "f1":
+            best_f1, best_threshold = tally.best_f1()
+            if tally.at(balanced).f1 < MISPLACED * best_f1:
+                return float(f"{best_threshold:.2g}"), True
             return round(balanced, 2), True
         passing = logistic((logit(tally.scores) - logit(_THRESHOLDS)[:, None]) / _BLUR)
         found, objects = passing.sum(axis=1), tally.objects.sum()
