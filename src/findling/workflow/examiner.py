@@ -105,10 +105,9 @@ class Examiner:
     def _advice(self, asked: Tally, fitted: Tally | None, calibration: Calibration) -> str:
         if fitted is None:
             return ""
-        new, known = (
-            self._calibrated(tally, calibration).at(calibration.threshold).f1
-            for tally in (asked, fitted)
-        )
+        tallies = [self._calibrated(tally, calibration) for tally in (asked, fitted)]
+        balanced, _ = Goal().threshold(tallies[0])
+        new, known = (tally.at(balanced).f1 for tally in tallies)
         figures = f"F1 is {known:.2f} on fitted pictures, and {new:.2f} on held-out ones"
         if new < _HIGH_F1 and known >= new + _CLEAR_GAP:
             return f"More labels should help: {figures}."
