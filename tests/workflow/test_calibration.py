@@ -5,9 +5,10 @@ from hypothesis import strategies as st
 from sklearn.linear_model import LogisticRegression
 
 from findling import Detections
+from findling.core.chances import logistic
 from findling.metrics.tally import Tally
 from findling.workflow.calibrating import _regress, fit_calibration
-from findling.workflow.calibration import Calibration, logistic
+from findling.workflow.calibration import Calibration
 
 shifts = st.floats(-3, 3)
 calibrations = st.builds(

@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from findling.core import boxes as geometry
-from findling.core.arrays import Floats, Pixels, Reals
+from findling.core.arrays import Floats, Pixels
+from findling.core.chances import logistic
 from findling.core.detections import Detections
 from findling.core.errors import FindlingError
 from findling.core.modelfile import Contents
@@ -141,11 +142,6 @@ class PartDetector:
     ) -> Parses:
         maps = scorer.score(levels, first)
         return scorer.parse(maps, first, find_places(maps, scorer.goals, floor, self.peaks_only))
-
-
-def logistic(margins: Reals | float) -> Reals:
-    scores: Reals = 1 / (1 + np.exp(-np.asarray(margins, np.float64)))
-    return scores
 
 
 def _margin(score: float) -> float:

@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 
 from findling.core.arrays import Doubles, Floats
+from findling.core.chances import logistic
 from findling.core.errors import FindlingError
-from findling.dpm.detector import Kind, PartDetector, logistic
+from findling.dpm.detector import Kind, PartDetector
 from findling.dpm.grammar import Anchor, Deformation, Grammar, Rule, Structure
 from findling.dpm.mat_file import read_variable
 from findling.features.hog import CHANNELS, mirror

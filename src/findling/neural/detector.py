@@ -55,8 +55,8 @@ class NetworkDetector:
         found = Detections(geometry.clip(boxes, width, height), found.scores, found.labels)
         if self.rival_iou < 1:
             found = demote_rivals(found, self.rival_iou, self.threshold)
-        visible = (geometry.sizes(found.boxes) > 0).all(axis=1)
-        return found[visible & (found.scores >= np.float32(threshold))]
+        visible = np.flatnonzero((geometry.sizes(found.boxes) > 0).all(axis=1))
+        return found[visible].at_least(threshold)
 
     def interpret(self, outputs: list[Floats], threshold: float) -> Detections:
         """The objects in the graph's outputs, best first, in pixels of the input."""

@@ -9,9 +9,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from findling.core.arrays import Doubles, Flags
+from findling.core.chances import logistic, logit
 from findling.metrics.intervals import clustering
 from findling.metrics.tally import Tally
-from findling.workflow.calibration import REACH, Calibration, logistic, logit
+from findling.workflow.calibration import REACH, Calibration
 from findling.workflow.goals import MISPLACED, balanced_threshold
 
 _SLOPE_LEEWAY, _LEVEL_LEEWAY, _OFFSET_LEEWAY = 1.0, 0.7, 0.5  # The prior's standard deviations.

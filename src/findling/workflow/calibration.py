@@ -4,9 +4,9 @@ from dataclasses import asdict, dataclass, field
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from findling.core.arrays import Doubles, Names, Reals
+from findling.core.chances import logistic, logit
 from findling.core.detections import Detections
 
 REACH = 3.0
@@ -55,18 +55,6 @@ class Calibration:
     @classmethod
     def restore(cls, header: dict[str, Any]) -> Self:
         return cls(**header)
-
-
-def logit(chances: ArrayLike) -> Doubles:
-    values = np.asarray(chances, np.float64)
-    with np.errstate(divide="ignore"):
-        logits: Doubles = np.log(values) - np.log1p(-values)
-    return logits
-
-
-def logistic(logits: ArrayLike) -> Doubles:
-    chances: Doubles = np.exp(-np.logaddexp(0, -np.asarray(logits, np.float64)))
-    return chances
 
 
 def _bend(values: Doubles, slope: float, reach: float) -> Doubles:

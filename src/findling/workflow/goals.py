@@ -6,9 +6,9 @@ from typing import Self
 import numpy as np
 
 from findling.core.arrays import Doubles
+from findling.core.chances import logistic, logit
 from findling.core.errors import FindlingError
 from findling.metrics.tally import Tally
-from findling.workflow.calibration import logistic, logit
 
 _THRESHOLDS = np.unique(logistic(np.linspace(-4.5, 4.5, 181)).round(3))
 _BLUR = 0.3  # In logits. Each detection passes a threshold by degrees, which smooths every curve.

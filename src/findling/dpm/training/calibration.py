@@ -11,7 +11,7 @@ import numpy as np
 from scipy.optimize import minimize
 
 from findling.core.arrays import Doubles, Flags
-from findling.dpm.detector import logistic
+from findling.core.chances import logistic
 from findling.dpm.training.pupil import Pupil
 from findling.dpm.training.solver import Objective, Problem
 from findling.dpm.training.views import FOLDS

@@ -12,9 +12,10 @@ from typing import NamedTuple
 import numpy as np
 
 from findling.core.arrays import Doubles
+from findling.core.chances import logistic
 from findling.data.dataset import Dataset
 from findling.data.overlaps import rival_overlap
-from findling.dpm.detector import PartDetector, logistic
+from findling.dpm.detector import PartDetector
 from findling.dpm.settings import DpmSettings
 from findling.dpm.training import layout, pruning
 from findling.dpm.training.assembly import make_kind

@@ -11,15 +11,7 @@ from torch.nn import functional
 
 from findling.core import boxes as geometry
 from findling.data.dataset import Dataset
-from findling.neural.networks.layers import (
-    Pyramid,
-    by_cell,
-    cell_centres,
-    cells_of,
-    inside_any,
-    overlaps,
-    zeroed,
-)
+from findling.neural.networks.layers import Pyramid, by_cell, cells_of, inside_any, overlaps, zeroed
 from findling.neural.networks.second_look import FOLDS, Namer, Tightener
 from findling.neural.settings import ContextSettings
 from findling.neural.training import regions
@@ -27,7 +19,7 @@ from findling.neural.training.backbones import load_backbone
 from findling.neural.training.context import choose_context
 from findling.neural.training.recipe import Head, Recipe, usual_steps
 from findling.neural.training.scale import choose_scale
-from findling.neural.training.views import Variety, View
+from findling.neural.training.views import Variety, View, cell_centres
 from findling.runtime.job import Job
 
 _WIDTH = 64

@@ -10,13 +10,13 @@ from torch.nn import functional
 
 from findling.data.dataset import Dataset
 from findling.neural.heat import STRIDE, paint_heat
-from findling.neural.networks.layers import Taps, cell_centres, inside_any
+from findling.neural.networks.layers import Taps, inside_any
 from findling.neural.settings import HeatmapSettings
 from findling.neural.training import regions
 from findling.neural.training.backbones import Backbone, Standardised
 from findling.neural.training.recipe import Head, Recipe, usual_steps
 from findling.neural.training.scale import choose_scale
-from findling.neural.training.views import Variety, View
+from findling.neural.training.views import Variety, View, cell_centres
 from findling.runtime.job import Job
 
 _WIDTH = 40

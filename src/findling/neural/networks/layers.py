@@ -156,8 +156,3 @@ def inside_any(points: Reals, boxes: Reals) -> Flags:
     """Which of (N, 2) points lie in one of the boxes."""
     away = np.abs(points[:, None] - geometry.centres(boxes))
     return np.asarray(np.all(away <= geometry.sizes(boxes) / 2, axis=2).sum(axis=1) > 0)
-
-
-def cell_centres(count: int, stride: float) -> Reals:
-    """(count x count, 2) in pixels, row by row."""
-    return (np.indices((count, count))[::-1].reshape(2, -1).T + 0.5) * stride

@@ -19,7 +19,6 @@ from findling.neural.networks.layers import (
     Pyramid,
     Taps,
     by_cell,
-    cell_centres,
     corners,
     inside_any,
     overlaps,
@@ -31,7 +30,7 @@ from findling.neural.training.colours import Colours
 from findling.neural.training.context import choose_context
 from findling.neural.training.recipe import Head, Published, Recipe, usual_steps
 from findling.neural.training.scale import choose_scale, longest_side
-from findling.neural.training.views import Variety, View
+from findling.neural.training.views import Variety, View, cell_centres
 from findling.neural.yolo_outputs import decode_grid
 from findling.runtime.job import Job
 

@@ -20,7 +20,6 @@ from findling.neural.networks.layers import (
     Pyramid,
     Taps,
     by_cell,
-    cell_centres,
     cells_of,
     corners,
     inside_any,
@@ -32,7 +31,7 @@ from findling.neural.training.backbones import STRIDES, Backbone, Standardised, 
 from findling.neural.training.colours import Colours
 from findling.neural.training.recipe import Head, Published, Recipe, usual_steps
 from findling.neural.training.scale import choose_scale, clear_boxes
-from findling.neural.training.views import Variety, View
+from findling.neural.training.views import Variety, View, cell_centres
 from findling.neural.yolo_outputs import decode_regions
 from findling.runtime.job import Job
 

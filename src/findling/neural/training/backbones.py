@@ -115,7 +115,7 @@ def timm_model(name: str, untrained: str, **options: Any) -> Any:
         return timm.create_model(source, pretrained=True, **options)
     except Exception as error:  # The hub's client, the file readers and timm each have their own.
         cause = str(error).partition("\n")[0].rstrip(".")
-        if folder or not isinstance(error, OSError | ConnectionError):
+        if folder or not isinstance(error, OSError):
             raise FindlingError(f"Cannot use the backbone {name}: {cause}.") from error
         raise FindlingError(
             f"The backbone {name} cannot be downloaded. On another machine, fetch "

@@ -53,9 +53,7 @@ class Batches:
             newest = self._lead - 1 + turn // self._reuse
             window = range(max(newest + 1 - self._window, 0), newest + 1)
             self._kept = {n: batch for n, batch in self._kept.items() if n in window}
-            if self._next < newest:  # A resumed run makes the earlier ones as it needs them.
-                self._next = newest
-            if self._next == newest:
+            if self._next <= newest:  # A resumed run makes the earlier ones as it needs them.
                 self._coming = self._coming or parallel_map(self._make, count(newest))
                 self._kept[newest], self._next = next(self._coming), newest + 1
             number = newest

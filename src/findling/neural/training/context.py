@@ -26,7 +26,7 @@ from findling.neural.settings import ContextSettings
 from findling.neural.training.backbones import Standardised, freeze, timm_model, to_graph
 from findling.neural.training.scale import Scale
 from findling.neural.training.tracing import join, trace
-from findling.neural.training.views import View
+from findling.neural.training.views import View, cell_centres
 from findling.runtime.job import Job
 
 TRANSFORMER = "vit_small_patch14_dinov2.lvd142m"
@@ -141,7 +141,7 @@ class Context:
     def of_view(self, view: View, random: np.random.Generator) -> Tensor:
         """(channels, rows, cols) at `STRIDE`. Some channels are off, as all else stays the same."""
         cells = view.planes.shape[1] // STRIDE
-        points = (np.indices((cells, cells))[::-1].reshape(2, -1).T + 0.5) * STRIDE
+        points = cell_centres(cells, STRIDE)
         features = torch.empty(cells * cells, self.channels)
         for picture, place, grid in view.layers:
             covered = np.flatnonzero(((points >= place[:2]) & (points <= place[2:])).all(axis=1))

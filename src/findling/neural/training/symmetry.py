@@ -5,6 +5,7 @@ The test is whether a changed object looks as much like the others of its class 
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 from numpy.random import Generator
@@ -31,6 +32,11 @@ class Symmetry:
     mirror: bool = True
     turns: int = 1
 
+    @classmethod
+    def stated(cls, mirror: bool | None, turn: bool | None) -> Self:
+        """The user's word, and where there is none, mirrors but no turns."""
+        return cls(mirror is not False, 4 if turn else 1)
+
     def draw(self, random: Generator) -> Doubles:
         quarters = int(random.integers(self.turns)) * 4 // self.turns
         sign = -1 if self.mirror and random.random() < 0.5 else 1
@@ -44,7 +50,7 @@ def find_symmetry(
     """`mirror` and `turn` are the user's word, if any."""
     crops, kinds, owners = _crops(data, picture)
     if not len(crops):
-        return Symmetry(mirror is not False, 4 if turn else 1)
+        return Symmetry.stated(mirror, turn)
     turned = [np.rot90(crops, quarters, axes=(2, 3)) for quarters in range(4)]
     looks = np.array([_describe(each) for each in (*turned, *(t[..., ::-1] for t in turned))])
     looks -= looks.mean(axis=(0, 1))
@@ -64,7 +70,7 @@ def find_symmetry(
         mirror = holds(mirrored, _SHARE_FOR_MIRROR)
     if turn is None and plain.any() and holds(half, _SHARE_FOR_TURNS):
         return Symmetry(mirror, 4 if holds(quarter, _SHARE_FOR_TURNS) else 2)
-    return Symmetry(mirror, 4 if turn else 1)
+    return Symmetry.stated(mirror, turn)
 
 
 def _crops(data: Dataset, picture: Callable[[int], Pixels | None]) -> tuple[Floats, Ints, Ints]:

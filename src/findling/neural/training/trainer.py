@@ -167,7 +167,7 @@ def _augmenters(
     shrinks = (recipe.zooms * most_magnified).clip(max=1).tolist()
     picture = shelve(data.samples, shrinks, job.read, _SHELF_BYTES)
     if recipe.published:
-        symmetry = Symmetry(settings.mirror is not False, 4 if settings.turn else 1)
+        symmetry = Symmetry.stated(settings.mirror, settings.turn)
     else:
         symmetry = find_symmetry(data, picture, settings.mirror, settings.turn)
     variety, held_out = replace(recipe.variety, symmetry=symmetry), job.exam.held_out

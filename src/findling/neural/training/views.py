@@ -214,6 +214,11 @@ class Augmenter:
         )
 
 
+def cell_centres(count: int, stride: float) -> Reals:
+    """(count x count, 2) in pixels, row by row."""
+    return (np.indices((count, count))[::-1].reshape(2, -1).T + 0.5) * stride
+
+
 def _draw(odds: Doubles, random: Generator) -> int:
     """An index, by cumulative odds."""
     return min(int(np.searchsorted(odds, random.uniform(0, odds[-1]), "right")), len(odds) - 1)
