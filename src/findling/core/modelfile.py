@@ -16,7 +16,7 @@ from safetensors.numpy import save
 from findling.core.errors import FindlingError
 from findling.core.outputs import replacing
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 Kind = Literal["model", "checkpoint"]
 
 _DAMAGE = (SafetensorError, AttributeError, LookupError, RecursionError, TypeError, ValueError)
