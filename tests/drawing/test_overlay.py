@@ -38,3 +38,21 @@ def test_nothing_found_draws_nothing():
 
 def test_letters_beyond_ascii_have_shapes_of_their_own():
     assert len({bytes(font(20).getmask(letter)) for letter in "éüжμ"}) == 4
+
+
+def test_a_mask_is_tinted_and_outlined():
+    mask = np.zeros((1, 4, 4), np.uint8)
+    mask[0, 1:3, 1:3] = 255
+    found = Detections([40, 30, 120, 110], [0.9], ["cat"], masks=mask)
+    drawn, colour = np.asarray(draw_detections(BLACK, found)), np.array(colour_of("cat"))
+    assert np.array_equal(drawn[70, 60], colour)
+    assert np.allclose(drawn[70, 80], 0.35 * colour, atol=1)
+    assert not drawn[70, 50].any()
+
+
+def test_a_hidden_part_is_hatched_except_where_a_smaller_one_is_seen():
+    parts = [[[45, 45, 115, 95], [50, 50, 80, 70], [np.nan] * 4]]
+    found = Detections([40, 40, 120, 100], [0.9], ["cat"], parts, [[0.1, 0.9, np.nan]])
+    drawn = np.asarray(draw_detections(BLACK + 100, found))
+    assert np.unique(drawn[75:95, 45:115]).tolist() == [55, 255]
+    assert (drawn[52:68, 52:78] == 100).all()

@@ -6,8 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from findling.core.arrays import Flags, Floats, Ints, Names
+from findling.core.arrays import Bytes, Flags, Floats, Ints, Names
 from findling.core.errors import FindlingError
+from findling.core.stencils import Patch, recut
+
+_UNIT_BOX = np.array([0.0, 0.0, 1.0, 1.0])
 
 
 @dataclass(init=False, eq=False)
@@ -19,12 +22,17 @@ class Detections:
         scores: (N,) from 0 to 1; higher is surer.
         labels: (N,) class names.
         parts: (N, P, 4) boxes of each object's parts, NaN where it has fewer than P.
+        visibility: (N, P) of each part, from 0 (hidden) to 1; NaN where it is not known.
+        masks: (N, S, S) from 0 to 255, stretched over each box; the object is where they exceed
+            127. S is 0 if the method gives no masks.
     """
 
     boxes: Floats
     scores: Floats
     labels: Names
     parts: Floats
+    visibility: Floats
+    masks: Bytes
 
     def __init__(
         self,
@@ -32,19 +40,42 @@ class Detections:
         scores: ArrayLike = (),
         labels: ArrayLike = (),
         parts: ArrayLike | None = None,
+        visibility: ArrayLike | None = None,
+        masks: ArrayLike | None = None,
     ) -> None:
         self.boxes = np.asarray(boxes, np.float32).reshape(-1, 4)
         count = len(self.boxes)
         self.scores = np.asarray(scores, np.float32).reshape(count)
         self.labels = np.asarray(labels, np.str_).reshape(count)
         self.parts = np.asarray(np.empty((count, 0, 4)) if parts is None else parts, np.float32)
+        shape = self.parts.shape[:2]
+        visibility = np.full(shape, np.nan) if visibility is None else visibility
+        self.visibility = np.asarray(visibility, np.float32).reshape(shape)
+        self.masks = np.empty((count, 0, 0), np.uint8) if masks is None else _levels(masks, count)
 
     def __len__(self) -> int:
         return len(self.boxes)
 
     def __getitem__(self, which: int | slice | Sequence[int] | Ints | Flags) -> "Detections":
         rows = np.atleast_1d(np.arange(len(self))[which])
-        return Detections(self.boxes[rows], self.scores[rows], self.labels[rows], self.parts[rows])
+        return self.replace(**{name: column[rows] for name, column in vars(self).items()})
+
+    @property
+    def has_masks(self) -> bool:
+        return self.masks.shape[1] > 0
+
+    def replace(self, **columns: ArrayLike | None) -> "Detections":
+        """With some columns changed. A mask moves and stretches with its box; see `reframed`."""
+        return Detections(**vars(self) | columns)
+
+    def reframed(self, boxes: ArrayLike) -> "Detections":
+        """With other boxes, such as clipped ones, while each mask stays where it is."""
+        found = self.replace(boxes=boxes, masks=self.masks.copy())
+        if self.has_masks:
+            side = self.masks.shape[1]
+            for row in np.flatnonzero((found.boxes != self.boxes).any(axis=1)):
+                found.masks[row] = recut(self.masks[row], self.boxes[row], found.boxes[row], side)
+        return found
 
     def best_first(self) -> "Detections":
         """Sorted by falling score; ties keep their order."""
@@ -53,24 +84,50 @@ class Detections:
     def at_least(self, threshold: float) -> "Detections":
         return self[self.scores >= np.float32(threshold)]
 
+    def mask(self, index: int, width: int, height: int) -> Flags:
+        """(height, width): the pixels of one object, in a picture of that size."""
+        return self.patch(index, width, height).pasted(width, height)
+
+    def patch(self, index: int, width: int, height: int) -> Patch:
+        """Like `mask`, but only within the object's box."""
+        if not self.has_masks:
+            raise FindlingError("These detections have no masks. An ism model gives them.")
+        return Patch.of(self.masks[index], self.boxes[index], width, height)
+
     @staticmethod
     def join(groups: Sequence["Detections"]) -> "Detections":
         if not groups:
             return Detections()
         most = max(group.parts.shape[1] for group in groups)
-        parts = np.full((sum(map(len, groups)), most, 4), np.nan, np.float32)
-        start = 0
-        for group in groups:
-            parts[start : start + len(group), : group.parts.shape[1]] = group.parts
-            start += len(group)
-        return Detections(
-            np.concatenate([group.boxes for group in groups]),
-            np.concatenate([group.scores for group in groups]),
-            np.concatenate([group.labels for group in groups]),
-            parts,
-        )
+        side = max(group.masks.shape[1] for group in groups)
+        columns = zip(*(vars(group._widened(most, side)).values() for group in groups), strict=True)
+        return Detections(*map(np.concatenate, columns))
+
+    def _widened(self, parts: int, side: int) -> "Detections":
+        """With room for that many parts, and masks of that side."""
+        found, count = self, len(self)
+        if extra := parts - self.parts.shape[1]:
+            found = found.replace(
+                parts=np.hstack([self.parts, np.full((count, extra, 4), np.nan)]),
+                visibility=np.hstack([self.visibility, np.full((count, extra), np.nan)]),
+            )
+        if side != self.masks.shape[1]:
+            masks = [recut(mask, _UNIT_BOX, _UNIT_BOX, side) for mask in self.masks]
+            found = found.replace(masks=np.array(masks, np.uint8).reshape(count, side, side))
+        return found
 
 
 def check_threshold(threshold: float | None) -> None:
     if threshold is not None and not 0 <= threshold <= 1:
         raise FindlingError(f"The threshold is {threshold}, but scores run from 0 to 1.")
+
+
+def _levels(masks: ArrayLike, count: int) -> Bytes:
+    """Flags or chances would all be taken for ground, so only bytes will do."""
+    given = np.asarray(masks)
+    if given.dtype != np.uint8 or given.shape != (count, *given.shape[-1:] * 2):
+        raise FindlingError(
+            f"The masks are {given.dtype} of shape {given.shape}. Give uint8 from 0 to 255, a "
+            f"square for each of the {count} boxes."
+        )
+    return given

@@ -14,8 +14,17 @@ NAMELESS = "object"
 """The class of boxes in a file that names none."""
 
 
+class Part(NamedTuple):
+    box: Corners
+    visibility: float | None
+
+
 class Mark(NamedTuple):
-    """One labelled object. Only what a model found has a score."""
+    """One labelled object. Only what a model found has a score and parts.
+
+    Attributes:
+        visible: the share of the object that nothing hides.
+    """
 
     box: Corners
     label: str
@@ -23,6 +32,8 @@ class Mark(NamedTuple):
     crowd: bool = False
     mask: Mask | None = None
     score: float | None = None
+    parts: tuple[Part, ...] = ()
+    visible: float = 1.0
 
     def flags(self) -> list[str]:
         return ["difficult"] * self.difficult + ["crowd"] * self.crowd

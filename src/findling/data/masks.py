@@ -8,6 +8,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from findling.core.arrays import Doubles, Flags, Ints
+from findling.core.stencils import Patch, first_centre
 from findling.data.notes import MALFORMED, malformed
 from findling.media.orientation import Orientation
 
@@ -68,6 +69,9 @@ class Bitmap:
         return replace(self, region=(x1, y1, x2, y2), orientation=placement.orientation)
 
     def pixels(self, width: int, height: int) -> Flags:
+        return self.patch(width, height).pasted(width, height)
+
+    def patch(self, width: int, height: int) -> Patch:
         try:
             painted = self.orientation.turn_pixels(self.decode())
         except MALFORMED as error:
@@ -75,9 +79,7 @@ class Bitmap:
         x1, y1, x2, y2 = self.region
         rows, from_rows = _nearest(y1, y2, painted.shape[0], height)
         columns, from_columns = _nearest(x1, x2, painted.shape[1], width)
-        inside = np.zeros((height, width), np.bool_)
-        inside[rows, columns] = painted[from_rows][:, from_columns]
-        return inside
+        return Patch(rows, columns, painted[from_rows][:, from_columns])
 
 
 Mask: TypeAlias = Polygons | Bitmap
@@ -87,21 +89,15 @@ def _filled(ring: Doubles, width: int, height: int) -> Flags:
     """Along each row, every edge that is crossed swaps inside and outside."""
     swaps = np.zeros((height, width + 1), np.bool_)
     for (x1, y1), (x2, y2) in zip(ring.tolist(), np.roll(ring, 1, axis=0).tolist(), strict=True):
-        rows = np.arange(*_first_centre([min(y1, y2), max(y1, y2)], height))
+        rows = np.arange(*first_centre([min(y1, y2), max(y1, y2)], height))
         if len(rows):
             crossings = x1 + (rows + 0.5 - y1) / (y2 - y1) * (x2 - x1)
-            swaps[rows, _first_centre(crossings, width)] ^= True
+            swaps[rows, first_centre(crossings, width)] ^= True
     return np.logical_xor.accumulate(swaps, axis=1)[:, :width]
 
 
 def _nearest(start: float, end: float, count: int, length: int) -> tuple[slice, Ints]:
     """The pixels from `start` to `end`, and which of `count` equal cells there each lies in."""
-    first, last = _first_centre([start, end], length)
+    first, last = first_centre([start, end], length)
     cells = (np.arange(first, last) + 0.5 - start) * count / (end - start)
     return slice(first, last), cells.astype(np.intp).clip(max=count - 1)
-
-
-def _first_centre(edges: Doubles | list[float], length: int) -> Ints:
-    """The first pixel whose centre is not before each edge."""
-    first: Ints = np.ceil(np.subtract(edges, 0.5)).clip(0, length).astype(np.intp)
-    return first

@@ -14,7 +14,7 @@ from findling.core.arrays import Doubles, Flags, Ints, Names
 from findling.core.boxes import areas
 from findling.core.errors import FindlingError
 from findling.data.dataset import Dataset, Sample
-from findling.data.labels import Entry
+from findling.data.labels import Entry, Mark
 from findling.data.masks import Mask, Placement
 from findling.data.notes import Notes
 from findling.data.placing import place
@@ -34,7 +34,8 @@ def build_dataset(entries: Sequence[Entry], declared: Iterable[str], notes: Note
     entries, placements = [entry for entry, _ in placed], [placement for _, placement in placed]
     marks = [mark for entry in entries for mark in entry.marks]
     owners = np.repeat(np.arange(len(entries)), [len(entry.marks) for entry in entries])
-    corners, spellings, *flags, masks, _ = zip(*marks, strict=True) if marks else [()] * 6
+    fields = zip(*marks, strict=True) if marks else [()] * len(Mark._fields)
+    corners, spellings, *flags, masks, _, _, _ = fields
     difficult, crowd = (np.array(column, np.bool_) for column in flags)
     stated = np.fromiter(chain.from_iterable(corners), np.float64).reshape(-1, 4)
     names, codes = _class_codes(spellings, entries, owners)

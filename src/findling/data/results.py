@@ -1,5 +1,6 @@
 """What the writers of every format take, and what they share."""
 
+import math
 import os
 import sys
 from collections.abc import Callable, Iterator, Sequence
@@ -10,7 +11,9 @@ from typing import Any, NamedTuple, TextIO
 from findling.core.arrays import Floats
 from findling.core.detections import Detections
 from findling.core.outputs import replacing
-from findling.data.labels import Mark
+from findling.core.stencils import first_centre
+from findling.data.labels import Mark, Part
+from findling.data.masks import Bitmap
 from findling.media.sources import Source
 
 
@@ -41,6 +44,8 @@ class Page(NamedTuple):
             shortest(found.boxes), found.labels.tolist(), shortest(found.scores), strict=True
         )
         marks = [Mark(tuple(box), label, score=score) for box, label, score in rows]
+        if found.has_masks or found.parts.size:
+            marks = [_in_full(mark, result, row) for row, mark in enumerate(marks)]
         return Page(result.source, result.width, result.height, marks, predicted=True)
 
     def seen_from(self, label_file: Path | None) -> str:
@@ -49,6 +54,28 @@ class Page(NamedTuple):
         folder = (label_file.parent if label_file else Path()).resolve()
         same_drive = picture.anchor == folder.anchor
         return (Path(os.path.relpath(picture, folder)) if same_drive else picture).as_posix()
+
+
+def _in_full(mark: Mark, result: Result, row: int) -> Mark:
+    """With its parts and its mask."""
+    found = result.found
+    parts = tuple(
+        Part(tuple(box), None if math.isnan(visibility) else visibility)
+        for box, visibility in zip(
+            shortest(found.parts[row]), shortest(found.visibility[row]), strict=True
+        )
+        if not math.isnan(box[0])
+    )
+    return mark._replace(parts=parts, mask=_bitmap(result, row) if found.has_masks else None)
+
+
+def _bitmap(result: Result, row: int) -> Bitmap:
+    """Its pixels are made when they are written, so that a long list of masks stays small."""
+    found, width, height = result.found, result.width, result.height
+    x1, x2 = first_centre(found.boxes[row, ::2], width).tolist()
+    y1, y2 = first_centre(found.boxes[row, 1::2], height).tolist()
+    region = x1, y1, x2, y2
+    return Bitmap(lambda: found.patch(row, width, height).figure, region, result.source.path)
 
 
 def tidy(value: float) -> float:

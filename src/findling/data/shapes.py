@@ -82,7 +82,7 @@ def _joined(marks: list[Mark]) -> list[Mark]:
     return [(boxed[0] if boxed else marks[0]._replace(box=whole.bounds()))._replace(mask=whole)]
 
 
-class Patch(NamedTuple):
+class Cutout(NamedTuple):
     """The pixels of a painted mask, cut down to those around the object."""
 
     left: int
@@ -99,7 +99,7 @@ class Drawn(NamedTuple):
 
     box: Corners | None
     rings: Sequence[Doubles] = ()
-    patch: Patch | None = None
+    patch: Cutout | None = None
 
     @staticmethod
     def of(mark: Mark, width: int, height: int) -> "Drawn":
@@ -123,9 +123,9 @@ class Drawn(NamedTuple):
         return self.rings[0] if self.rings and not self.is_group else None
 
 
-def _patch(pixels: Flags) -> Patch | None:
+def _patch(pixels: Flags) -> Cutout | None:
     rows, columns = np.flatnonzero(pixels.any(axis=1)), np.flatnonzero(pixels.any(axis=0))
     if not len(rows):
         return None
     inside = pixels[rows[0] : rows[-1] + 1, columns[0] : columns[-1] + 1]
-    return Patch(int(columns[0]), int(rows[0]), inside)
+    return Cutout(int(columns[0]), int(rows[0]), inside)

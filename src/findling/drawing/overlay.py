@@ -1,4 +1,4 @@
-"""Boxes and captions over a picture."""
+"""Boxes, masks, parts and captions over a picture."""
 
 import colorsys
 import zlib
@@ -9,19 +9,23 @@ from importlib.metadata import distribution
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from findling.core.arrays import Floats, Pixels, Reals
+from findling.core.arrays import Flags, Floats, Pixels, Reals
+from findling.core.boxes import areas
 from findling.core.detections import Detections
+from findling.core.stencils import Patch, first_centre
 
 Colour = tuple[int, int, int]
 
 _GOLDEN_TURN = 0.381966
-_HOTTEST_OPACITY = 0.6
+_HOTTEST_OPACITY, _MASK_OPACITY, _VEIL_OPACITY = 0.6, 0.35, 0.45
+_HIDDEN_BELOW = 0.5
+_VEIL, _HATCHING = (0, 0, 0), (255, 255, 255)
 
 
 def draw_detections(
     pixels: Pixels, detections: Detections, classes: Sequence[str] = ()
 ) -> Image.Image:
-    """A copy of the picture with each object's box, parts, label and score.
+    """A copy of the picture with each object's box, mask, parts, label and score.
 
     A class has the same colour in every picture. Given a model's `classes`, their colours are as
     far apart as can be.
@@ -30,14 +34,32 @@ def draw_detections(
     found = detections.best_first()[::-1]  # The best are drawn last, and so on top.
     labels = found.labels.tolist()
     colours = [colour_of(classes.index(name) if name in classes else name) for name in labels]
-    for parts, colour in zip(found.parts, colours, strict=True):
-        for part in parts:
+    for row, colour in enumerate(colours):
+        if found.has_masks:
+            canvas.figure(found.patch(row, *canvas.image.size), colour)
+        parts, hidden = found.parts[row], found.visibility[row] < _HIDDEN_BELOW
+        if hidden.any():
+            canvas.hatch(_hidden_area(parts, hidden, *canvas.image.size))
+        for part in parts[~hidden]:
             canvas.box(part, colour, thin=True)
     for box, colour in zip(found.boxes, colours, strict=True):
         canvas.box(box, colour)
     for box, label, score, colour in zip(found.boxes, labels, found.scores, colours, strict=True):
         canvas.caption(box, f"{label} {score:.2f}", colour)
     return canvas.image
+
+
+def _hidden_area(parts: Floats, hidden: Flags, width: int, height: int) -> Patch:
+    """Parts overlap, so the smallest one that covers a pixel speaks for it."""
+    present = np.flatnonzero(np.isfinite(parts).all(axis=1))
+    order = present[np.argsort(-areas(parts[present]))]
+    xs, ys = first_centre(parts[order, ::2], width), first_centre(parts[order, 1::2], height)
+    left, top = xs.min(initial=width), ys.min(initial=height)
+    right, bottom = xs.max(initial=left), ys.max(initial=top)
+    area = np.zeros((bottom - top, right - left), np.bool_)
+    for cols, rows, is_hidden in zip(xs - left, ys - top, hidden[order], strict=True):
+        area[slice(*rows), slice(*cols)] = is_hidden
+    return Patch(slice(top, bottom), slice(left, right), area)
 
 
 def tint(pixels: Pixels, heat: Floats) -> Pixels:
@@ -75,6 +97,22 @@ class Canvas:
             corners = left, top, max(left, right - 1), max(top, bottom - 1)
             self._pen.rectangle(corners, outline=colour, width=self._stroke // (2 if thin else 1))
 
+    def figure(self, patch: Patch, colour: Colour) -> None:
+        """Tint a mask, and outline it from within."""
+        reach, inner = self._stroke // 2, patch.figure
+        for _ in range(reach):
+            wide = np.pad(inner, 1)
+            inner = inner & wide[:-2, 1:-1] & wide[2:, 1:-1] & wide[1:-1, :-2] & wide[1:-1, 2:]
+        self._paint(patch, inner, colour, _MASK_OPACITY)
+        self._paint(patch, patch.figure & ~inner, colour)
+
+    def hatch(self, patch: Patch) -> None:
+        """Darken an area, and rule it with slanting lines."""
+        ys, xs = np.ogrid[patch.rows, patch.cols]
+        self._paint(patch, patch.figure, _VEIL, _VEIL_OPACITY)
+        lines = (xs + ys) % (3 * self._stroke) < self._stroke // 2
+        self._paint(patch, patch.figure & lines, _HATCHING)
+
     def line(self, points: Reals, colour: Colour) -> None:
         """Join (N, 2) points, as for the trail of a track."""
         self._pen.line(points.ravel().tolist(), colour, self._stroke, joint="curve")
@@ -89,6 +127,11 @@ class Canvas:
         brightness = 0.299 * colour[0] + 0.587 * colour[1] + 0.114 * colour[2]
         ink = "black" if brightness > 128 else "white"
         self._pen.text((left + self._stroke, top), text, ink, self._font)
+
+    def _paint(self, patch: Patch, where: Flags, colour: Colour, opacity: float = 1) -> None:
+        if where.any():
+            cover = Image.fromarray(where * np.uint8(255 * opacity))
+            self.image.paste(colour, (int(patch.cols.start), int(patch.rows.start)), cover)
 
 
 @lru_cache(maxsize=8)

@@ -41,7 +41,7 @@ class Calibration:
     def apply(self, found: Detections) -> Detections:
         """Best first. Within a class the order stays."""
         chances = self.chances(found.scores, found.labels)
-        return Detections(found.boxes, chances, found.labels, found.parts).best_first()
+        return found.replace(scores=chances).best_first()
 
     def raw_floor(self, threshold: float) -> float:
         """No raw score below this has a chance of `threshold`, whatever its class."""

@@ -133,7 +133,7 @@ def _review(
     def mark(sample: Sample) -> Sheet:
         found = search(sample)
         if own_names[names[0]] != names[0]:
-            found = Detections(found.boxes, found.scores, names * len(found))
+            found = found.replace(labels=names * len(found))
         return Sheet.mark(sample, found, classes, protocol, model.threshold)
 
     sheets = list(parallel_map(mark, data))

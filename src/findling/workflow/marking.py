@@ -36,7 +36,7 @@ class Sheet:
         threshold: float,
     ) -> Self:
         """`found` is the whole ranked list."""
-        found = Detections(found.boxes, found.scores, found.labels).best_first()
+        found = found.best_first()
         rulings = {}
         for name in classes:
             true, own = sample.labels == name, found.labels == name

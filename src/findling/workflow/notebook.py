@@ -8,9 +8,10 @@ from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 from PIL import Image
 
-from findling.core.arrays import Flags, Ints, Pixels
+from findling.core.arrays import Pixels
 from findling.core.detections import Detections
 from findling.core.errors import FindlingError
 from findling.media.pictures import Picture
@@ -45,9 +46,9 @@ class PicturedDetections(Detections):
         pictured._origin = origin
         return pictured
 
-    def __getitem__(self, which: int | slice | Sequence[int] | Ints | Flags) -> Detections:
-        chosen = super().__getitem__(which)
-        return self.of(chosen, self._origin) if hasattr(self, "_origin") else chosen
+    def replace(self, **columns: ArrayLike | None) -> Detections:
+        changed = super().replace(**columns)
+        return self.of(changed, self._origin) if hasattr(self, "_origin") else changed
 
     def __repr__(self) -> str:
         return repr(Detections(**vars(self)))

@@ -81,8 +81,10 @@ class Tiling:
         if view is picture:
             return found
         steps, corner = np.tile(1 / scale, 2), np.tile(window[:2], 2)
-        boxes = np.clip(found.boxes * steps + corner, corner, np.tile(window[2:], 2))
-        found = Detections(boxes, found.scores, found.labels, found.parts * steps + corner)
+        found = found.replace(
+            boxes=found.boxes * steps + corner, parts=found.parts * steps + corner
+        )
+        found = found.reframed(np.clip(found.boxes, corner, np.tile(window[2:], 2)))
         return found[geometry.areas(found.boxes) > 0]
 
     def heat(self, detector: HeatDetector, picture: Pixels) -> Floats:

@@ -11,6 +11,7 @@ from findling.data.entries import Stated, listed_entries, one_set_each
 from findling.data.formats import coco_masks
 from findling.data.labels import Labels, LabelSet, Mark, stated_size
 from findling.data.layout import Layout
+from findling.data.masks import Corners
 from findling.data.notes import MALFORMED, UNNAMED, Notes, within
 from findling.data.results import Page, text_output, tidy
 from findling.data.splits import split_named
@@ -176,7 +177,7 @@ def write(pages: Iterable[Page], classes: Sequence[str], path: Path | None, note
 def _fields(mark: Mark, page: Page) -> Record:
     x1, y1, x2, y2 = mark.box
     fields: Record = {
-        "bbox": [*map(tidy, (x1, y1, x2 - x1, y2 - y1))],
+        "bbox": _bbox(mark.box),
         "area": round((x2 - x1) * (y2 - y1), 3),
         "iscrowd": int(mark.crowd),
         "segmentation": [],
@@ -187,4 +188,14 @@ def _fields(mark: Mark, page: Page) -> Record:
         fields["ignore"] = 1
     if mark.score is not None:
         fields["score"] = mark.score
+    if mark.parts:
+        fields["parts"] = [
+            {"bbox": _bbox(box)} | ({} if visibility is None else {"visibility": visibility})
+            for box, visibility in mark.parts
+        ]
     return fields
+
+
+def _bbox(box: Corners) -> list[float]:
+    x1, y1, x2, y2 = box
+    return [*map(tidy, (x1, y1, x2 - x1, y2 - y1))]

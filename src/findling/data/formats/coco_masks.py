@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from findling.core.arrays import Flags
+from findling.core.stencils import Patch
 from findling.data import shapes
 from findling.data.masks import Bitmap, Corners, Mask, Polygons
 from findling.data.runs import Runs, coco_counts, count_runs
@@ -45,10 +46,24 @@ def bounds(outline: Any) -> Corners:
 
 def fields(mask: Mask, width: int, height: int, as_runs: bool) -> dict[str, Any]:
     """An annotation's `segmentation`, and its `area`, which is that of the mask."""
-    pixels = mask.pixels(width, height)
+    if isinstance(mask, Bitmap):
+        patch = mask.patch(width, height)
+    else:
+        patch = Patch(slice(0, height), slice(0, width), mask.pixels(width, height))
     outline: object
     if isinstance(mask, Polygons) and not as_runs:
         outline = [ring.round(6).ravel().tolist() for ring in mask.rings]
     else:
-        outline = {"size": [height, width], "counts": count_runs(pixels.T)}
-    return {"segmentation": outline, "area": int(np.count_nonzero(pixels))}
+        outline = {"size": [height, width], "counts": _counts(patch, width, height)}
+    return {"segmentation": outline, "area": int(np.count_nonzero(patch.figure))}
+
+
+def _counts(patch: Patch, width: int, height: int) -> list[int]:
+    """The columns to either side of the patch are only counted, since a picture may be vast."""
+    columns = np.zeros((patch.figure.shape[1], height), np.bool_)
+    columns[:, patch.rows] = patch.figure.T
+    counts = count_runs(columns)
+    counts[0] += int(patch.cols.start) * height
+    if rest := width * height - sum(counts):
+        counts.append(rest + (counts.pop() if len(counts) % 2 else 0))
+    return counts

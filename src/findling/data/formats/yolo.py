@@ -106,7 +106,7 @@ def _named(entries: list[Entry], names: dict[int, str], layout: Layout) -> Label
             layout.notes.add(UNNAMED, entry.origin, sum(m.label in unnamed for m in entry.marks))
         entry.marks = [
             Mark(box, by_key.get(key, key), False, False, mask)
-            for box, key, _, _, mask, _ in entry.marks
+            for box, key, _, _, mask, *_ in entry.marks
         ]
     return Labels(entries, list(by_key.values()))
 
