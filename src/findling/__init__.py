@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from findling.workflow.exporting import export as export
     from findling.workflow.model import Model as Model
     from findling.workflow.model import load as load
+    from findling.workflow.pascal import pascal as pascal
     from findling.workflow.tracking import track as track
     from findling.workflow.training import train as train
 
@@ -36,6 +37,7 @@ _HOMES = {
     "evaluate": "workflow.evaluation",
     "export": "workflow.exporting",
     "load": "workflow.model",
+    "pascal": "workflow.pascal",
     "read_dataset": "data.reading",
     "track": "workflow.tracking",
     "train": "workflow.training",

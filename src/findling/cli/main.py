@@ -32,7 +32,8 @@ _COMMANDS = {
     "check": "List every problem in labelled pictures, and draw a contact sheet.",
     "convert": "Write labels in another format.",
     "show": "Draw what a model has learned.",
-    "export": "Write a network as an ONNX file.",
+    "export": "Write a model for ONNX Runtime, OpenCV or voc-release5.",
+    "pascal": "Train and test one class on a PASCAL VOCdevkit.",
     "demo": "Train on a sample photograph and draw the result.",
 }
 for position, (name, summary) in enumerate(_COMMANDS.items()):

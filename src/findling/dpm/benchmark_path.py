@@ -1,0 +1,39 @@
+"""The path by which voc-release5 measured its published figures, which is not that of `process`."""
+
+from dataclasses import fields
+
+import numpy as np
+
+from findling.core import boxes as geometry
+from findling.core.arrays import Pixels
+from findling.core.chances import logistic
+from findling.core.suppression import survivors
+from findling.dpm.detector import PartDetector
+from findling.dpm.scoring import Parses, Scorer
+
+_HIGHEST_FLOOR = float(logistic(-1.1))
+
+
+class BenchmarkDetector(PartDetector):
+    """Suppresses the windows as well, before their boxes are predicted."""
+
+    @classmethod
+    def of(cls, detector: PartDetector) -> "BenchmarkDetector":
+        return cls(**{field.name: getattr(detector, field.name) for field in fields(detector)})
+
+    @property
+    def floor(self) -> float:
+        """The lowest score that the original writes to a result file."""
+        return min(self.threshold, _HIGHEST_FLOOR)
+
+    def search(self, picture: Pixels, floor: float) -> list[tuple[Scorer, list[int], Parses]]:
+        height, width, _ = picture.shape
+        searches = []
+        for kind, (scorer, nodes, parses) in zip(
+            self.kinds, super().search(picture, floor), strict=True
+        ):
+            windows = geometry.clip(scorer.boxes(parses.places), width, height)
+            rows = np.flatnonzero(geometry.areas(windows) > 0)
+            rows = rows[survivors(windows[rows], kind.most_iou, kind.most_covered)]
+            searches.append((scorer, nodes, parses[rows]))
+        return searches
