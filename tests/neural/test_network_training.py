@@ -10,7 +10,7 @@ from scenes import scenes
 
 import findling
 from findling import FindlingError
-from findling.neural import methods
+from findling.neural import extra
 from findling.neural.networks import finder, heatmap, ssd, yolo1, yolo2
 from findling.neural.settings import SETTINGS
 from findling.neural.training.batches import stack
@@ -206,7 +206,7 @@ def test_what_auto_stands_for(shapes, monkeypatch):
     assert table.choose_method({"mirror": True}).method == "finder"
     assert table.choose_method({"parts": 4}).method == "dpm"
     assert table.choose_method({"preset": "paper"}).method == "dpm"
-    for module in table, methods:
+    for module in table, extra:
         monkeypatch.setattr(module, "has_deep_extra", lambda: False)
     assert table.choose_method({}).method == "dpm"
     with pytest.raises(FindlingError, match=r"pip install '\.\[deep\]'"):

@@ -5,10 +5,9 @@ from dataclasses import dataclass
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from findling.core.errors import FindlingError
 from findling.core.modelfile import Contents
 from findling.neural.detector import NetworkDetector
-from findling.neural.extra import HOW_TO_INSTALL, has_deep_extra
+from findling.neural.extra import require_deep_extra
 from findling.neural.heat import HeatmapDetector
 
 if TYPE_CHECKING:
@@ -30,8 +29,7 @@ class NetworkMethod:
         return SETTINGS[self.name].parse(values)
 
     def train(self, data: "Dataset", settings: "NetworkSettings", job: "Job") -> NetworkDetector:
-        if not has_deep_extra():
-            raise FindlingError(f"Training {self.name} needs PyTorch and timm. {HOW_TO_INSTALL}")
+        require_deep_extra(self.name)
         from findling.neural.training.trainer import train
 
         recipe = import_module(f"findling.neural.networks.{self.name}").recipe

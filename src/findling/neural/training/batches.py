@@ -5,7 +5,7 @@ A batch depends on the seed and its number alone, so a resumed run sees what an 
 
 from collections.abc import Callable, Generator, Iterator, Sequence
 from itertools import count
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 import torch
@@ -13,11 +13,15 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from findling.neural.training.recipe import Head, Recipe
-from findling.neural.training.views import Augmenter, View
+from findling.neural.training.views import View
 from findling.runtime.threads import parallel_map
 
 _KEPT_BYTES = 400e6
 _FIRST_BATCHES = 4
+
+
+class ViewMaker(Protocol):
+    def view(self, side: int, magnification: float, random: np.random.Generator) -> View: ...
 
 
 class Batch(NamedTuple):
@@ -34,7 +38,7 @@ class Batches:
     `augmenter` gives the one that makes the batch of a certain number.
     """
 
-    def __init__(self, recipe: Recipe, seed: int, augmenter: Callable[[int], Augmenter]) -> None:
+    def __init__(self, recipe: Recipe, seed: int, augmenter: Callable[[int], ViewMaker]) -> None:
         self._recipe, self._seed, self._augmenter = recipe, seed, augmenter
         self._reuse = recipe.reuse if recipe.backbone.frozen else 1
         self._coming: Generator[Batch, None, None] | None = None

@@ -25,6 +25,14 @@ class Diverged(Exception):  # noqa: N818
         self.term, self.pictures = term, pictures
 
 
+class Guided(nn.Module):
+    """A layer that is told the share of the schedule done, to change stage or to bound weights."""
+
+    def guide(self, done: float) -> None:
+        """Called after each step, without gradients."""
+        raise NotImplementedError
+
+
 class Network(nn.Module):
     """All that learns. It takes a frozen backbone's maps, or else the pixels."""
 
@@ -76,6 +84,9 @@ class Learner:
 
     def step(self, gradients: Sequence[Tensor], number: int, done: float) -> None:
         self._descent.step(gradients, number, done)
+        if isinstance(self.network.head, Guided):
+            with torch.no_grad():
+                self.network.head.guide(done)
         torch._foreach_lerp_(
             self._averaged, self._current, 1 / (1 + self._recipe.averaged * number)
         )

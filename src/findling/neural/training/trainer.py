@@ -2,12 +2,13 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, replace
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar
 
 import torch
 from threadpoolctl import threadpool_limits
 from torch import Tensor
 
+from findling.core.detector import Detector
 from findling.core.errors import FindlingError
 from findling.core.modelfile import Contents
 from findling.data.dataset import Dataset
@@ -16,7 +17,7 @@ from findling.data.shelf import shelve
 from findling.neural.detector import NetworkDetector
 from findling.neural.runner import Runner
 from findling.neural.settings import NetworkSettings
-from findling.neural.training.batches import Batches
+from findling.neural.training.batches import Batches, ViewMaker
 from findling.neural.training.devices import borrowing_torch, choose_device
 from findling.neural.training.learner import Diverged, Learner
 from findling.neural.training.pacing import Pacer
@@ -27,6 +28,7 @@ from findling.runtime.job import Job
 from findling.runtime.threads import free_threads
 
 RecipeMaker: TypeAlias = Callable[[Dataset, Any, Job], Recipe]
+Trained = TypeVar("Trained", bound=Detector)
 
 _SHELF_BYTES = 1e9
 _EXAM_AT = 0.7  # Of the schedule.
@@ -56,22 +58,13 @@ def train(
     with borrowing_torch(job.seed, device), threadpool_limits(1, "blas"):
         given = settings.model_dump(include={"steps", "batch", "rate"}, exclude_none=True)
         recipe = replace(make_recipe(data, settings, job), **given)
-        fields = {} if recipe.published else _overlaps(data)
+        fields = {} if recipe.published else overlaps(data)
 
         def detector(graph: bytes) -> NetworkDetector:
             return kind(data.classes, Runner(graph), recipe.fitting, **fields, **recipe.detection)
 
         run = Run(recipe, _augmenters(recipe, data, settings, job), job, device, saved)
-        try:
-            return run.finish(detector)
-        except Diverged as error:
-            names = ", ".join(str(data.samples[index].path) for index in error.pictures)
-            raise FindlingError(
-                f"The {error.term} term of the loss is not finite at step {run.position.step + 1}, "
-                f"on {names}. Check their boxes, or set a rate below {recipe.rate:g}."
-            ) from error
-        finally:
-            run.close()
+        return run.complete(detector, data)
 
 
 class Run:
@@ -80,7 +73,7 @@ class Run:
     def __init__(
         self,
         recipe: Recipe,
-        augmenters: tuple[Augmenter, Augmenter],
+        augmenters: tuple[ViewMaker, ViewMaker],
         job: Job,
         device: torch.device,
         saved: Contents | None,
@@ -96,7 +89,21 @@ class Run:
         self._pacer = Pacer(recipe.steps, job)
         self._packing = _SECONDS_TO_PACK + _SECONDS_A_WEIGHT * self._learner.weight_count
 
-    def finish(self, detector: Callable[[bytes], NetworkDetector]) -> NetworkDetector:
+    def complete(self, detector: Callable[[bytes], Trained], data: Dataset) -> Trained:
+        """Finish and close. If the loss is not finite, name the pictures of `data` at fault."""
+        try:
+            return self.finish(detector)
+        except Diverged as error:
+            names = ", ".join(str(data.samples[index].path) for index in error.pictures)
+            raise FindlingError(
+                f"The {error.term} term of the loss is not finite at step "
+                f"{self.position.step + 1}, on {names}. Check their boxes, or set a rate "
+                f"below {self._recipe.rate:g}."
+            ) from error
+        finally:
+            self.close()
+
+    def finish(self, detector: Callable[[bytes], Trained]) -> Trained:
         job, position = self._job, self.position
         next_save = job.elapsed() + _SECONDS_BETWEEN_SAVES
         while position.done < 1:
@@ -152,7 +159,7 @@ class Run:
         self._learner.step(mean, step, self.position.done)
         return True
 
-    def _augmenter(self, batch: int) -> Augmenter:
+    def _augmenter(self, batch: int) -> ViewMaker:
         open_from = self.position.open_from
         return self._augmenters[open_from is not None and batch >= open_from]
 
@@ -177,7 +184,7 @@ def _augmenters(
     )
 
 
-def _overlaps(data: Dataset) -> dict[str, Any]:
+def overlaps(data: Dataset) -> dict[str, Any]:
     """What suppression must allow, going by the labels."""
     ious, shares = zip(*(class_overlaps(data.samples, name) for name in data.classes), strict=True)
     return {
