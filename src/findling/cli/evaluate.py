@@ -31,14 +31,17 @@ def evaluate(
     Args:
         model: A Findling model, or a voc-release5 .mat file.
         data: A label file, or a folder of labels and pictures.
-        metric: The protocol: coco, voc (all recall points) or voc07 (11 points).
+        metric: For the AP, coco, voc (all recall points) or voc07 (11 points). For the log-average
+            miss rate, miss-rate, or caltech for that set's reasonable subset. For the UIUC cars'
+            equal-error point, uiuc.
     """
     options.limit_threads(threads)
     from findling.data.reading import read_dataset
+    from findling.metrics.catalogue import find_metric
     from findling.report.paths import check_report
     from findling.workflow import evaluation
 
-    evaluation.find_protocol(metric)
+    find_metric(metric)
     if report:
         check_report(report, [model, data])
     loaded = load_model(model, config, assignments)
@@ -64,6 +67,10 @@ def _table(result: "Evaluation") -> str:
     for name, objects, ap50, ap in rows:
         remark = "  (not in the model)" if name in result.unknown_classes else ""
         lines.append(f"{name:{width}}  {objects:7}  {ap50:.3f}" + f"{ap:9.3f}" * averaged + remark)
+    if result.miss_rate is not None:
+        lines += _miss_rates(result, width)
+    if result.equal_error is not None:
+        lines += ["", f"Recall at equal error, by the set's own rule: {result.equal_error:.1%}"]
     precision = "none found" if result.precision is None else f"{result.precision:.3f}"
     lines += [
         "",
@@ -75,3 +82,18 @@ def _table(result: "Evaluation") -> str:
         f" (the best is {result.best_f1:.3f}, at {result.best_threshold:.3g})",
     ]
     return "\n".join(lines)
+
+
+def _miss_rates(result: "Evaluation", width: int) -> list[str]:
+    from findling.metrics.miss_rate import REFERENCES
+
+    shown = REFERENCES[::2]
+    lines = ["", "Miss rate, as a log-average and at so many false positives a picture:"]
+    lines.append(f"{'class':{width}}  average" + "".join(f"{rate:8.2g}" for rate in shown))
+    for name, score in result.per_class.items():
+        assert score.miss_curve
+        rates = "".join(f"{score.miss_curve.at(rate):8.1%}" for rate in shown)
+        lines.append(f"{name:{width}}{score.miss_rate:9.1%}{rates}")
+    if len(result.per_class) > 1:
+        lines.append(f"{'mean':{width}}{result.miss_rate:9.1%}")
+    return lines

@@ -2,13 +2,18 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from findling.core import interchange
 from findling.core.arrays import Bytes, Flags, Floats, Ints, Names
 from findling.core.errors import FindlingError
 from findling.core.stencils import Patch, recut
+
+if TYPE_CHECKING:
+    import supervision
 
 _UNIT_BOX = np.array([0.0, 0.0, 1.0, 1.0])
 
@@ -93,6 +98,28 @@ class Detections:
         if not self.has_masks:
             raise FindlingError("These detections have no masks. An ism model gives them.")
         return Patch.of(self.masks[index], self.boxes[index], width, height)
+
+    def to_table(self) -> dict[str, Floats | Names]:
+        """The columns `label, score, x1, y1, x2, y2`, for a pandas or polars `DataFrame`."""
+        edges = dict(zip(("x1", "y1", "x2", "y2"), self.boxes.T.copy(), strict=True))
+        return {"label": self.labels.copy(), "score": self.scores.copy(), **edges}
+
+    def to_supervision(
+        self, classes: Sequence[str] = (), size: tuple[int, int] | None = None
+    ) -> "supervision.Detections":
+        """`classes` numbers the labels, and masks need the picture's `size`: width and height.
+
+        What `Model.detect` returns knows both. Otherwise, the labels are numbered alphabetically.
+        """
+        numbered = classes if len(classes) else np.unique(self.labels).tolist()
+        return interchange.to_supervision(self, numbered, size)
+
+    @staticmethod
+    def from_supervision(
+        theirs: "supervision.Detections", classes: Sequence[str] = ()
+    ) -> "Detections":
+        """Labels come from `classes` by `class_id`, else from `class_name`, else are the ids."""
+        return Detections(**interchange.from_supervision(theirs, classes))
 
     @staticmethod
     def join(groups: Sequence["Detections"]) -> "Detections":

@@ -19,6 +19,7 @@ class Sample:
         crowd: regions that hold many objects, not boxed one by one.
         masks: a polygon, a painted mask or None for each box; empty where no box has one. Code
             that moves boxes or takes some away must do the same here, or empty it.
+        visible: the share of each object that nothing hides; None where no label speaks of it.
     """
 
     path: Path
@@ -30,6 +31,7 @@ class Sample:
     crowd: Flags
     split: str | None = None
     masks: tuple[Mask | None, ...] = ()
+    visible: Doubles | None = None
 
     @property
     def clear(self) -> Flags:

@@ -70,11 +70,17 @@ class Labels(NamedTuple):
 
 
 class LabelSet(NamedTuple):
-    """Labels that a format has recognised in a file or folder, and will read when asked."""
+    """Labels that a format has recognised in a file or folder, and will read when asked.
+
+    Attributes:
+        alternative: whether it is read only when its split is named. Its entries then stand in
+            for the split that they say they are in.
+    """
 
     place: Path
     read: Callable[[], Labels]
     split: str | None = None
+    alternative: bool = False
 
 
 def stated_size(width: object, height: object) -> Size | None:

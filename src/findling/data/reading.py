@@ -81,7 +81,8 @@ def _read(layout: Layout, wanted: set[str] | None) -> Reading:
     label_files = list(dict.fromkeys(entry.origin for entry in entries))
     _check_pictures(entries, layout)
     if entries and wanted:
-        entries = _only(wanted, entries, layout.path)
+        if not found[0].labels.alternative:
+            entries = _only(wanted, entries, layout.path)
     elif entries and _labels_whole_folders(entries, layout):
         _count_unlabelled(entries, layout.notes)
     formats = list(dict.fromkeys(item.format for item in found))

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
-from findling.core.errors import FindlingError
+from findling.core.errors import FindlingError, unknown_name
 from findling.data.formats import (
     bbgt,
     coco,
@@ -78,8 +78,10 @@ def find_labels(layout: Layout, wanted: set[str] | None) -> list[Found]:
             f"Found no labels in {layout.path}. Name a label file, or the folder that holds both "
             f"labels and pictures, in one of these formats: {names}."
         )
-    if wanted:
-        found = [item for item in found if item.labels.split in wanted] or found
+    named = [item for item in found if item.labels.split in (wanted or ())]
+    if wanted and not named and any(item.labels.alternative for item in found):
+        raise unknown_name("split", min(wanted), [str(item.labels.split) for item in found])
+    found = named or [item for item in found if not item.labels.alternative]
     if len(found) > max(len({item.labels.split for item in found} - {None}), 1):
         listing = "".join(f"\n  {labels.place} ({name})" for name, labels in found)
         raise FindlingError(

@@ -35,7 +35,7 @@ def build_dataset(entries: Sequence[Entry], declared: Iterable[str], notes: Note
     marks = [mark for entry in entries for mark in entry.marks]
     owners = np.repeat(np.arange(len(entries)), [len(entry.marks) for entry in entries])
     fields = zip(*marks, strict=True) if marks else [()] * len(Mark._fields)
-    corners, spellings, *flags, masks, _, _, _ = fields
+    corners, spellings, *flags, masks, _, _, shares = fields
     difficult, crowd = (np.array(column, np.bool_) for column in flags)
     stated = np.fromiter(chain.from_iterable(corners), np.float64).reshape(-1, 4)
     names, codes = _class_codes(spellings, entries, owners)
@@ -49,13 +49,15 @@ def build_dataset(entries: Sequence[Entry], declared: Iterable[str], notes: Note
 
     boxes, labels, difficult, crowd = boxes[keep], names[codes[keep]], difficult[keep], crowd[keep]
     masks = tuple(compress(masks, keep.tolist())) if any(masks) else ()
+    visible = np.array(shares)[keep] if min(shares, default=1) < 1 else None
     starts = np.searchsorted(owners[keep], np.arange(len(entries) + 1)).tolist()
     samples = []
     for (entry, placement), (start, end) in zip(placed, pairwise(starts), strict=True):
         own = slice(start, end)
         columns = boxes[own], labels[own], difficult[own], crowd[own], entry.split
         moved = _placed_masks(masks[own], placement) if masks else ()
-        samples.append(Sample(entry.picture, placement.width, placement.height, *columns, moved))
+        seen = None if visible is None else visible[own]
+        samples.append(Sample(entry.picture, *placement[:2], *columns, moved, seen))
     used = sorted(names[np.bincount(codes[keep], minlength=len(names)) > 0].tolist())
     _note_cases(used, notes)
     return Dataset(

@@ -1,6 +1,6 @@
 """Choosing the format of an output, and knowing its files before any is written."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from importlib import import_module
 from pathlib import Path
@@ -83,5 +83,14 @@ class LabelOutput:
     def write_pages(self, pages: Iterable[Page], classes: Sequence[str]) -> None:
         """Whatever the format cannot hold is counted and logged."""
         notes = Notes()
+        if self.format != "coco":
+            pages = _noting_occlusion(pages, notes)
         self.module.write(pages, classes, self.path, notes)
         notes.report()
+
+
+def _noting_occlusion(pages: Iterable[Page], notes: Notes) -> Iterator[Page]:
+    for page in pages:
+        hidden = sum(mark.visible < 1 for mark in page.marks)
+        notes.add("Visible shares left out because only coco holds them", page.source.path, hidden)
+        yield page

@@ -74,7 +74,13 @@ class Tally:
     @classmethod
     def of(cls, found: Detections, sample: Sample, classes: Sequence[str]) -> Self:
         """Of one picture. Detections of other classes are left out."""
-        taken = objects_taken(found, sample)
+        return cls.of_matches(found, objects_taken(found, sample), sample, classes)
+
+    @classmethod
+    def of_matches(
+        cls, found: Detections, taken: Ints, sample: Sample, classes: Sequence[str]
+    ) -> Self:
+        """`taken` is the true box that each detection finds, by whatever rule."""
         kinds = np.full(len(found), -1, np.int32)
         for kind, name in enumerate(classes):
             kinds[found.labels == name] = kind
@@ -110,12 +116,25 @@ class Tally:
         miscounts = np.abs(found - self.objects).sum(axis=1)
         return Outcome(hits, found.sum(axis=1), self.objects.sum(axis=1), miscounts)
 
-    def curve(self) -> tuple[Floats, Doubles, Doubles]:
-        """Each distinct score, falling, with the precision and recall of it as a threshold."""
+    def running(self) -> tuple[Floats, Ints, Ints]:
+        """Each distinct score, falling, with the detections that reach it and the right ones."""
         order = np.argsort(-self.scores, kind="stable")
         scores, hits = self.scores[order], self.right[order].cumsum()
         last = np.flatnonzero(np.diff(scores, append=-1))
-        return scores[last], hits[last] / (last + 1), hits[last] / self.objects.sum()
+        return scores[last], last + 1, hits[last]
+
+    def curve(self) -> tuple[Floats, Doubles, Doubles]:
+        """Each distinct score, falling, with the precision and recall of it as a threshold."""
+        scores, found, hits = self.running()
+        return scores, hits / found, hits / self.objects.sum()
+
+    def equal_error(self) -> float:
+        """The recall that equals the precision: that of as many detections as there are objects.
+
+        Tied detections count in proportion. If there are too few, it is the recall of them all.
+        """
+        (_, found, hits), objects = self.running(), self.objects.sum()
+        return float(np.interp(objects, np.append(0, found), np.append(0, hits)) / objects)
 
     def best_f1(self) -> tuple[float, float]:
         """The highest F1 of any threshold, and the highest threshold that gives it."""

@@ -10,11 +10,14 @@ from matplotlib.axes import Axes
 from matplotlib.colors import to_hex
 from matplotlib.figure import Figure
 
+from findling.metrics.miss_rate import REFERENCES, MissCurve
 from findling.metrics.tally import Tally, f1_of
 from findling.report.gallery import data_uri
 
 INK, _FAINT, _GRID = "#1c2430", "#667085", "#e6e9ee"
 _STEPS = np.linspace(0, 1, 401)
+_FALSE_POSITIVES = np.geomspace(0.001, 10, 401)
+_MISS_TICKS = 0.01, 0.02, 0.05, 0.1, 0.2, 0.3, 0.5, 0.7, 1.0
 
 
 class Curve(NamedTuple):
@@ -57,6 +60,24 @@ def figures_against_threshold(tally: Tally, threshold: float) -> str:
     axes.plot(steps, recall, color=_FAINT, linewidth=1.4, linestyle="--", label="recall")
     axes.plot(steps, f1_of(precision, recall), color=INK, linewidth=2.4, label="F1")
     axes.legend(loc="lower center", bbox_to_anchor=(0.5, 0.98), ncols=3, frameon=False)
+    return _svg(figure)
+
+
+def miss_rate_against_false_positives(curves: Sequence[tuple[MissCurve, str]]) -> str:
+    """Each with its colour, on logarithmic axes. Dots mark the nine points of the average."""
+    figure, axes = _chart("false positives a picture", "miss rate")
+    lowest = min(curve.at(_FALSE_POSITIVES[-1]) for curve, _ in curves)
+    floor = max(tick for tick in _MISS_TICKS[:-2] if tick <= max(0.9 * lowest, _MISS_TICKS[0]))
+    for curve, shade in curves[::-1]:
+        for rates, style in ((_FALSE_POSITIVES, "-"), (REFERENCES, ".")):
+            misses = np.clip([curve.at(rate) for rate in rates], floor, 1)
+            axes.plot(rates, misses, style, color=shade, linewidth=1.8, markersize=7)
+    axes.set(xlim=_FALSE_POSITIVES[[0, -1]], ylim=(0.95 * floor, 1.05), xscale="log", yscale="log")
+    axes.minorticks_off()
+    ticks = [tick for tick in _MISS_TICKS if tick >= floor]
+    axes.set_yticks(ticks, [f"{tick:g}" for tick in ticks])
+    axes.yaxis.labelpad = 1
+    axes.xaxis.set_major_formatter("{x:g}")
     return _svg(figure)
 
 

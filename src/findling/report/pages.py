@@ -60,6 +60,11 @@ def _details(review: Review | None) -> dict[str, Any] | None:
         for kind in [review.classes.index(name)]
     }
     pooled = [Curve(review.tally, result.threshold, charts.INK)] * (len(names) > 1)
+    misses = [
+        (missed, curve.colour)
+        for name, curve in curves.items()
+        if (missed := result.per_class[name].miss_curve)
+    ]
     lists = mistakes.misses, mistakes.false_alarms, mistakes.suspects
     return {
         "result": result,
@@ -70,6 +75,7 @@ def _details(review: Review | None) -> dict[str, Any] | None:
         ],
         "precision_recall": charts.precision_against_recall([*pooled, *curves.values()]),
         "by_threshold": charts.figures_against_threshold(review.tally, result.threshold),
+        "miss_rate": charts.miss_rate_against_false_positives(misses) if misses else None,
         "confusion": mistakes.confusion,
         "confused": _most_confused(mistakes, review),
         "galleries": list(zip(galleries(review, lists), map(len, lists), strict=True)),

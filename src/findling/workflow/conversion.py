@@ -102,6 +102,9 @@ def _page(sample: Sample, name: Path, split: str | None) -> Page:
         Mark(tuple(box), label, difficult, crowd, sample.masks[at] if sample.masks else None)
         for at, (box, label, difficult, crowd) in enumerate(rows)
     ]
+    if sample.visible is not None:
+        shares = zip(marks, sample.visible.tolist(), strict=True)
+        marks = [mark._replace(visible=share) for mark, share in shares]
     return Page(Source(sample.path, name), sample.width, sample.height, marks, split)
 
 

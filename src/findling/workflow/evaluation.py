@@ -3,17 +3,20 @@
 import logging
 import os
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from statistics import fmean
 
 from findling.core.detections import Detections
-from findling.core.errors import FindlingError, unknown_name
+from findling.core.errors import FindlingError
 from findling.data.dataset import Dataset, Sample
 from findling.data.reading import read_dataset
 from findling.data.selection import for_evaluation
 from findling.media.pictures import fingerprint
-from findling.metrics.precision import PROTOCOLS, Protocol, Rulings, average_precisions
+from findling.metrics.catalogue import find_metric
+from findling.metrics.miss_rate import MissCurve
+from findling.metrics.precision import Protocol, Rulings, average_precisions
 from findling.metrics.tally import Tally
+from findling.metrics.uiuc import WindowRule
 from findling.runtime.exam import Exam
 from findling.runtime.threads import parallel_map
 from findling.workflow.marking import Sheet
@@ -24,9 +27,13 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class ClassScore:
+    """The miss rate, a log-average, and its curve come with the metrics that are known for it."""
+
     ap: float
     ap50: float
     objects: int
+    miss_rate: float | None = None
+    miss_curve: MissCurve | None = field(default=None, repr=False)
 
 
 @dataclass(frozen=True)
@@ -46,6 +53,8 @@ class Evaluation:
         count_error: the gaps between the found and the true number of each class in each picture,
             as a share of the true objects.
         best_f1, best_threshold: the most that any threshold gives, and that threshold.
+        miss_rate: for `miss-rate` and `caltech`, the mean of the classes' log-average miss rates.
+        equal_error: for `uiuc`, the recall where it equals the precision.
     """
 
     metric: str
@@ -64,6 +73,8 @@ class Evaluation:
     count_error: float
     best_f1: float
     best_threshold: float
+    miss_rate: float | None = None
+    equal_error: float | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,12 +94,14 @@ def evaluate(
     """The figures of the test split, else of val, else of all the data.
 
     `metric` is the protocol of the AP: `coco`, `voc` (all recall points) or `voc07` (11 points).
+    `miss-rate` adds the log-average miss rate, `caltech` does so for that set's reasonable subset,
+    and `uiuc` adds the equal-error point by that set's match rule.
     """
     return review(model, data, metric).evaluation
 
 
 def review(model: Model, data: Dataset | str | os.PathLike[str], metric: str = "coco") -> Review:
-    find_protocol(metric)
+    find_metric(metric)
     data = for_evaluation(data if isinstance(data, Dataset) else read_dataset(data))
     trained_on = _count_trained_on(model, data)
     return _review(model, data, lambda s: model.detect(s.path, threshold=0), metric, trained_on)
@@ -103,12 +116,6 @@ def review_exam(model: Model, data: Dataset, exam: Exam) -> Review | None:
     return _review(model, asked, lambda sample: calibration.apply(answers[sample]), "coco", 0)
 
 
-def find_protocol(metric: str) -> Protocol:
-    if metric.lower() not in PROTOCOLS:
-        raise unknown_name("metric", metric, PROTOCOLS)
-    return PROTOCOLS[metric.lower()]
-
-
 def _review(
     model: Model,
     data: Dataset,
@@ -116,11 +123,9 @@ def _review(
     metric: str,
     trained_on: int,
 ) -> Review:
-    protocol, present = find_protocol(metric), data.boxed_classes()
-    if not present:
-        raise FindlingError(
-            "The data has no boxes to find, difficult ones and crowds aside. Label some objects."
-        )
+    rules, data = find_metric(metric), _to_find(data, metric.lower())
+    protocol, present = rules.protocol, data.boxed_classes()
+    windows = WindowRule.of(data) if rules.figure == "equal error" else None
     classes = tuple(dict.fromkeys([*data.classes, *sorted(present)]))
     names = [name for name in classes if name in present]
     own_names = _match_classes(model.classes, data.classes, names)
@@ -131,10 +136,10 @@ def _review(
         protocol = replace(protocol, cap=None)
 
     def mark(sample: Sample) -> Sheet:
-        found = search(sample)
+        found = rules.detections(search(sample))
         if own_names[names[0]] != names[0]:
             found = found.replace(labels=names * len(found))
-        return Sheet.mark(sample, found, classes, protocol, model.threshold)
+        return Sheet.mark(sample, found, classes, protocol, model.threshold, windows)
 
     sheets = list(parallel_map(mark, data))
     per_class = {
@@ -142,6 +147,12 @@ def _review(
         for name in names
     }
     tally = Tally.join([sheet.tally for sheet in sheets])
+    if rules.figure == "miss rate":
+        for name, score in per_class.items():
+            curve = MissCurve.of(tally.of_kind(classes.index(name)))
+            per_class[name] = replace(score, miss_rate=curve.log_average(), miss_curve=curve)
+    miss_rates = [score.miss_rate for score in per_class.values() if score.miss_rate is not None]
+    by_windows = [sheet.by_windows for sheet in sheets if sheet.by_windows]
     outcome, (best_f1, best_threshold) = tally.at(model.threshold), tally.best_f1()
     evaluation = Evaluation(
         metric=metric.lower(),
@@ -160,8 +171,27 @@ def _review(
         count_error=outcome.count_error,
         best_f1=best_f1,
         best_threshold=best_threshold,
+        miss_rate=fmean(miss_rates) if miss_rates else None,
+        equal_error=Tally.join(by_windows).equal_error() if by_windows else None,
     )
     return Review(evaluation, model, classes, sheets, tally)
+
+
+def _to_find(data: Dataset, metric: str) -> Dataset:
+    """The labels as the metric sees them."""
+    if not data.boxed_classes():
+        raise FindlingError(
+            "The data has no boxes to find, difficult ones and crowds aside. Label some objects."
+        )
+    occlusion = any(sample.visible is not None for sample in data)
+    if metric == "caltech" and not occlusion:
+        log.warning("These labels do not say what is hidden, so every object counts as visible.")
+    if metric == "miss-rate" and occlusion:
+        log.info("Hidden and small objects count too. Caltech's figures need --metric caltech.")
+    data = replace(data, samples=tuple(map(find_metric(metric).objects, data)))
+    if not data.boxed_classes():
+        raise FindlingError(f"No object is in the subset that {metric} scores. Use miss-rate.")
+    return data
 
 
 def _match_classes(

@@ -8,6 +8,7 @@ from findling.core.detections import Detections
 from findling.data.dataset import Sample
 from findling.metrics.precision import Protocol, Rulings, Truth, judge
 from findling.metrics.tally import Tally
+from findling.metrics.uiuc import WindowRule
 
 _NEAR_MISS = 0.2  # Of the threshold.
 
@@ -19,12 +20,14 @@ class Sheet:
     Attributes:
         found: the detections that pass the threshold or come near it, best first.
         rulings: for the AP of each class that has an object or a detection here.
+        by_windows: the tally by the UIUC cars' rule, if that was asked for.
     """
 
     sample: Sample
     found: Detections
     rulings: dict[str, Rulings]
     tally: Tally
+    by_windows: Tally | None = None
 
     @classmethod
     def mark(
@@ -34,6 +37,7 @@ class Sheet:
         classes: Sequence[str],
         protocol: Protocol,
         threshold: float,
+        windows: WindowRule | None = None,
     ) -> Self:
         """`found` is the whole ranked list."""
         found = found.best_first()
@@ -44,4 +48,5 @@ class Sheet:
                 truth = Truth(sample.boxes[true], sample.difficult[true], sample.crowd[true])
                 rulings[name] = judge(found.boxes[own], found.scores[own], truth, protocol)
         near = found.at_least(_NEAR_MISS * threshold)
-        return cls(sample, near, rulings, Tally.of(found, sample, classes))
+        by_windows = windows.tally(found, sample, classes) if windows else None
+        return cls(sample, near, rulings, Tally.of(found, sample, classes), by_windows)

@@ -5,7 +5,7 @@ import os
 import weakref
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -15,6 +15,9 @@ from findling.core.arrays import Pixels
 from findling.core.detections import Detections
 from findling.core.errors import FindlingError
 from findling.media.pictures import Picture
+
+if TYPE_CHECKING:
+    import supervision
 
 _LONGEST_SIDE = 1200
 _BLANK = 64
@@ -49,6 +52,15 @@ class PicturedDetections(Detections):
     def replace(self, **columns: ArrayLike | None) -> Detections:
         changed = super().replace(**columns)
         return self.of(changed, self._origin) if hasattr(self, "_origin") else changed
+
+    def to_supervision(
+        self, classes: Sequence[str] = (), size: tuple[int, int] | None = None
+    ) -> "supervision.Detections":
+        if origin := getattr(self, "_origin", None):
+            renamed = sorted(set(self.labels.tolist()) - set(origin.classes))
+            classes = classes if len(classes) else [*origin.classes, *renamed]
+            size = size or (origin.shape[1], origin.shape[0])
+        return super().to_supervision(classes, size)
 
     def __repr__(self) -> str:
         return repr(Detections(**vars(self)))

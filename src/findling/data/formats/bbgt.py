@@ -51,9 +51,10 @@ def _mark(fields: Sequence[str]) -> Mark:
         raise ValueError(f"there are {len(fields)} values, where bbGt has a class and 9 to 11 more")
     left, top, width, height, *rest = [*numbers(fields[1:]), 0, 0]
     ignored, degrees = rest[5:7]
-    return Mark(
-        shapes.rectangle(left - 1, top - 1, width, height, degrees), fields[0], ignored != 0
-    )
+    box = shapes.rectangle(left - 1, top - 1, width, height, degrees)
+    # Four zeros for the visible part mean that all is seen.
+    visible = rest[3] * rest[4] / (width * height) if any(rest[1:5]) and width * height else 1
+    return Mark(box, fields[0], ignored != 0, visible=min(max(visible, 0), 1))
 
 
 def _as_person(mark: Mark) -> Mark:

@@ -25,6 +25,7 @@ Parsed = TypeVar("Parsed")
 Key = int | str
 
 _PLAIN_FIELDS = {"id", "image_id", "category_id", "bbox", "area", "iscrowd", "segmentation"}
+_PLAIN = False, 0.0, 1.0
 
 
 def recognises(path: Path, start: bytes) -> bool:
@@ -90,14 +91,13 @@ def _category(record: Record) -> tuple[Key, tuple[str, str]]:
 
 
 def _mark(record: Record, name: str, path: Path, notes: Notes) -> Mark:
-    difficult, degrees = (False, 0.0) if record.keys() <= _PLAIN_FIELDS else _extras(record)
+    difficult, degrees, visible = _PLAIN if record.keys() <= _PLAIN_FIELDS else _extras(record)
     crowd = flag(record["iscrowd"]) if record.get("iscrowd") else False
     bbox, outline, mask = record.get("bbox"), record.get("segmentation"), None
     if outline:
         if not bbox:
-            return Mark(
-                coco_masks.bounds(outline), name, difficult, crowd, coco_masks.read(outline, path)
-            )
+            box, mask = coco_masks.bounds(outline), coco_masks.read(outline, path)
+            return Mark(box, name, difficult, crowd, mask, visible=visible)
         try:
             mask = coco_masks.read(outline, path)
         except MALFORMED:
@@ -105,14 +105,16 @@ def _mark(record: Record, name: str, path: Path, notes: Notes) -> Mark:
     if type(bbox) is not list or len(bbox) != 4:
         raise ValueError(f"the bbox is {record['bbox']!r:.60}, not [x, y, width, height]")
     x, y, width, height = numbers(bbox)
-    return Mark(shapes.rectangle(x, y, width, height, degrees), name, difficult, crowd, mask)
+    box = shapes.rectangle(x, y, width, height, degrees)
+    return Mark(box, name, difficult, crowd, mask, None, (), visible)
 
 
-def _extras(record: Record) -> tuple[bool, float]:
-    """Whether the object is difficult, and by how many degrees CVAT turned its rectangle."""
+def _extras(record: Record) -> tuple[bool, float, float]:
+    """Whether it is difficult, the degrees that CVAT turned it by, and the share that is seen."""
     attributes = extra if isinstance(extra := record.get("attributes"), dict) else {}
     doubts = record.get("ignore"), record.get("difficult"), attributes.get("difficult")
-    return any(map(flag, filter(None, doubts))), number(attributes.get("rotation") or 0)
+    visible = 1.0 if (share := record.get("vis_ratio")) is None else number(share)
+    return any(map(flag, filter(None, doubts))), number(attributes.get("rotation") or 0), visible
 
 
 def _key(value: object) -> Key:
@@ -186,6 +188,8 @@ def _fields(mark: Mark, page: Page) -> Record:
         fields |= coco_masks.fields(mark.mask, page.width, page.height, as_runs=mark.crowd)
     if mark.difficult:
         fields["ignore"] = 1
+    if mark.visible < 1:
+        fields["vis_ratio"] = mark.visible
     if mark.score is not None:
         fields["score"] = mark.score
     if mark.parts:

@@ -15,7 +15,8 @@ from findling.media.sources import is_picture, walk
 NAME = "UIUC cars"
 SUFFIXES = (".txt",)
 
-_PICTURE_FOLDERS = {"truelocations": "TestImages", "truelocations_scale": "TestImages_Scale"}
+_SCALED = "truelocations_scale"
+_PICTURE_FOLDERS = {"truelocations": "TestImages", _SCALED: "TestImages_Scale"}
 _CROPS = "TrainImages"
 _WIDTH, _HEIGHT = 100, 40
 _ROW = re.compile(r"\s*(\d{1,9})\s*:((?:\s*\([^()]*\))*)\s*")
@@ -26,10 +27,13 @@ def recognises(path: Path, start: bytes) -> bool:
 
 
 def discover(files: Sequence[Path], layout: Layout) -> list[LabelSet]:
-    """Of the two test sets, a folder stands for the one at a single scale."""
+    """Of the two test sets, the one at many scales is read only when it is asked for."""
     found = [LabelSet(file, partial(_read_test, file, layout), "test") for file in files[:1]]
     for file in files[1:]:
-        layout.notes.add("Further test sets, read only when their file is named", file)
+        if file.stem.lower() != _SCALED:
+            layout.notes.add("Further test sets, read only when their file is named", file)
+    scaled = [file for file in files if file.stem.lower() == _SCALED][:1]
+    found += [LabelSet(f, partial(_read_test, f, layout), "test-scale", True) for f in scaled]
     crops = files[0].with_name(_CROPS) if files else layout.path
     if layout.is_folder and crops.name == _CROPS and any(crops.glob("pos-0.*")):
         found.insert(0, LabelSet(crops, partial(_read_crops, crops), "train"))

@@ -1,0 +1,97 @@
+"""Detections to and from the record of the supervision library."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from findling.core.arrays import Bytes, Ints, Names
+from findling.core.boxes import sizes
+from findling.core.errors import FindlingError, unknown_name
+from findling.core.stencils import recut
+
+if TYPE_CHECKING:
+    import supervision
+
+    from findling.core.detections import Detections
+
+_NAMES, _EXTRAS = "class_name", ("parts", "visibility")
+_MOST_SIDE = 256
+
+
+def to_supervision(
+    found: "Detections", classes: Sequence[str], size: tuple[int, int] | None
+) -> "supervision.Detections":
+    try:
+        import supervision
+    except ImportError as error:
+        raise FindlingError("This needs supervision. Run `pip install supervision`.") from error
+
+    masks = None
+    if found.has_masks:
+        if size is None:
+            raise FindlingError("Masks need the picture's size. Add size=(width, height).")
+        masks = np.zeros((len(found), size[1], size[0]), np.bool_)
+        for row, mask in enumerate(masks):
+            rows, cols, figure = found.patch(row, *size)
+            mask[rows, cols] = figure
+    names = [_NAMES, *_EXTRAS] if found.parts.shape[1] else [_NAMES]
+    columns = map(np.copy, (found.labels, found.parts, found.visibility))
+    return supervision.Detections(
+        xyxy=found.boxes.copy(),
+        mask=masks,
+        confidence=found.scores.copy(),
+        class_id=_numbers(found.labels, classes),
+        data=dict(zip(names, columns, strict=False)),
+    )
+
+
+def from_supervision(
+    theirs: "supervision.Detections", classes: Sequence[str]
+) -> dict[str, NDArray[Any]]:
+    """The columns of a `Detections`."""
+    scores = np.ones(len(theirs)) if theirs.confidence is None else theirs.confidence
+    if not ((scores >= 0) & (scores <= 1)).all():
+        raise FindlingError("Some confidences are not from 0 to 1, as scores are. Rescale them.")
+    columns = {"boxes": theirs.xyxy, "scores": scores, "labels": _labels(theirs, classes)}
+    if all(name in theirs.data for name in _EXTRAS):
+        columns |= {name: np.asarray(theirs.data[name]) for name in _EXTRAS}
+    if theirs.mask is not None and len(theirs):
+        columns["masks"] = _stencils(theirs)
+    return {name: np.array(column) for name, column in columns.items()}
+
+
+def _numbers(labels: Names, classes: Sequence[str]) -> Ints:
+    numbers = {name: number for number, name in enumerate(classes)}
+    if strangers := sorted(set(labels.tolist()) - numbers.keys()):
+        raise unknown_name("class", strangers[0], classes)
+    return np.array([numbers[label] for label in labels.tolist()], int)
+
+
+def _labels(theirs: "supervision.Detections", classes: Sequence[str]) -> Names:
+    numbers = theirs.class_id
+    if numbers is not None and len(classes):
+        if ((numbers < 0) | (numbers >= len(classes))).any():
+            raise FindlingError(
+                f"class_id runs from {numbers.min()} to {numbers.max()}, but there are "
+                f"{len(classes)} classes. Name them all, in the order of their numbers from 0."
+            )
+        return np.array(classes, np.str_)[numbers]
+    nameless = ["object"] * len(theirs) if numbers is None else numbers
+    return np.asarray(theirs.data.get(_NAMES, nameless), np.str_)
+
+
+def _stencils(theirs: "supervision.Detections") -> Bytes:
+    """With two cells to a pixel, a mask comes back as it was."""
+    assert theirs.mask is not None
+    boxes = theirs.xyxy.astype(np.float64)
+    side = int(np.clip(np.ceil(2 * sizes(boxes).max()), 1, _MOST_SIDE))
+    stencils = np.empty((len(boxes), side, side), np.uint8)
+    for row, box in enumerate(boxes):
+        left, top = np.floor(box[:2]).clip(0).astype(int)
+        right, bottom = np.ceil(box[2:]).clip(0).astype(int)
+        levels = np.asarray(theirs.mask[row], np.bool_)[top:bottom, left:right] * np.uint8(255)
+        region = np.array([left, top, left + levels.shape[1], top + levels.shape[0]], float)
+        stencils[row] = recut(levels, region, box, side)
+    return stencils

@@ -1,0 +1,52 @@
+"""What each name of a metric stands for."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal
+
+from findling.core.detections import Detections
+from findling.core.errors import unknown_name
+from findling.data.dataset import Sample
+from findling.metrics.miss_rate import reasonable, reasonable_detections, with_ignore_regions
+from findling.metrics.precision import PROTOCOLS, Protocol
+
+
+@dataclass(frozen=True)
+class Metric:
+    """The rules of an evaluation.
+
+    Attributes:
+        protocol: that of the AP.
+        figure: what it is known for.
+        objects, detections: what becomes of a picture's labels and results before any matching.
+    """
+
+    protocol: Protocol
+    figure: Literal["AP", "miss rate", "equal error"] = "AP"
+    objects: Callable[[Sample], Sample] = lambda sample: sample
+    detections: Callable[[Detections], Detections] = lambda found: found
+
+
+METRICS = {
+    **{name: Metric(protocol) for name, protocol in PROTOCOLS.items()},
+    "miss-rate": Metric(
+        Protocol("Log-average miss rate (IoU 0.50, all objects)", second_choice=True),
+        "miss rate",
+        with_ignore_regions,
+    ),
+    "caltech": Metric(
+        Protocol("Caltech's reasonable subset (50 pixels tall, 65% visible)", second_choice=True),
+        "miss rate",
+        reasonable,
+        reasonable_detections,
+    ),
+    "uiuc": Metric(
+        Protocol("UIUC cars (equal error by its own rule, AP at IoU 0.50)"), "equal error"
+    ),
+}
+
+
+def find_metric(name: str) -> Metric:
+    if name.lower() not in METRICS:
+        raise unknown_name("metric", name, METRICS)
+    return METRICS[name.lower()]
