@@ -15,11 +15,14 @@ from findling.core.boxes import clip, iou
 from findling.dpm.parsing import find_places
 from findling.dpm.scoring import Scorer
 from findling.dpm.training.examples import BYTE_SCALE, Examples
+from findling.dpm.training.fitting import fit_by_working_set, fit_whole
 from findling.dpm.training.latent import GOOD_IOU
 from findling.dpm.training.mining import HARD, Miner, Quest
 from findling.dpm.training.mixture import Mixture, Star
 from findling.dpm.training.parts import place_parts, with_parts
-from findling.dpm.training.pupil import enrol
+from findling.dpm.training.pruning import without_repeats
+from findling.dpm.training.pupil import Pupil, enrol
+from findling.dpm.training.rota import Rota
 from findling.dpm.training.solver import Objective, Problem
 from findling.dpm.training.views import Album
 from findling.features.pyramid import Pyramid
@@ -70,6 +73,60 @@ def test_the_solver_reaches_the_optimum_of_libsvm():
     best, _ = problem.value([np.append(oracle.coef_, oracle.intercept_)])
     reached, _ = problem.value([problem.solve().stars[0].weights])
     assert reached == pytest.approx(best, rel=2e-3)
+
+
+def pupil_of(examples, star):
+    return Pupil("thing", Mixture((star,)), np.zeros(0, int), (examples,))
+
+
+def test_a_working_set_reaches_the_optimum_of_the_whole_cache():
+    star, objective = Star.blank(2, 2), Objective(0.1, 2, 0, 0, 1e-9, 1000)
+    examples = random_examples(star, 4000, np.random.default_rng(0))
+    pupil = pupil_of(examples[~examples.positive | (np.arange(4000) < 100)], star)
+    problem = Problem(pupil.mixture, pupil.cache, objective)
+    whole, screened = (
+        problem.value(fit(pupil, objective, lambda: False).weights)[0]
+        for fit in (fit_whole, fit_by_working_set)
+    )
+    assert screened == pytest.approx(whole, rel=5e-3)
+
+
+def test_a_vector_that_is_mined_again_is_kept_once():
+    random, star = np.random.default_rng(0), Star.blank(2, 2)
+    star.weights[:] = random.normal(size=len(star.weights))
+    first = random_examples(star, 9, random)
+    again = first[~first.positive]
+    rivals = replace(again, cells=again.cells + 1)
+    [kept] = without_repeats(pupil_of(Examples.join([first, again, rivals]), star)).cache
+    np.testing.assert_array_equal(kept.cells, np.vstack([first.cells, rivals.cells]))
+
+
+def test_held_out_pictures_catch_up_on_the_views_that_they_missed(tmp_path):
+    rota = Rota(read_dataset(scenes(tmp_path, [["roof"]] * 3)).samples, seed=0)
+    assert rota.catch_up({1}, 3, False) == [(1, 0)]
+    assert rota.catch_up({1}, 21, False) == [(1, 0), (1, 12), (1, 10), (1, 8), (1, 6)]
+
+
+@pytest.mark.parametrize("sides", [(45, 50), (110, 120), (190, 200)])
+def test_a_search_for_positives_skips_no_octave_that_matters(tmp_path, sides):
+    random = np.random.default_rng(0)
+    data = read_dataset(scenes(tmp_path, [["right"]], sides=sides))
+    star = with_parts(Star.blank(5, 5), 3, 4, random)
+    star.weights[: star.filter_length] = random.normal(0, 0.05, star.filter_length)
+    star.weights[-3:] = 0.1, -0.1, -0.9
+    pupil = enrol(data, "right", Mixture((star,)), np.zeros(1, int))
+    whole = Album(data.samples, 1, 0).view(0, 0)
+    view = whole.cropped()
+    left, top = (whole.boxes - view.boxes)[0, :2].astype(int)
+    rows, cols = view.planes.shape[1:]
+    np.testing.assert_array_equal(view.planes, whole.planes[:, top:, left:][:, :rows, :cols])
+    alone, with_negatives = (
+        Miner([pupil], Pyramid(interval=4), Quest(True, negatives, True, False))(view)[0][0]
+        for negatives in (0, 5)
+    )
+    assert len(alone) == 1
+    for name, column in vars(with_negatives[with_negatives.positive]).items():
+        np.testing.assert_array_equal(getattr(alone, name), column)
 
 
 def test_parts_cover_the_energy():

@@ -7,8 +7,9 @@ from typing import NamedTuple
 
 from findling.dpm.training.calibration import Scale
 from findling.dpm.training.examples import Examples
+from findling.dpm.training.fitting import Fit, fit_whole
 from findling.dpm.training.pupil import Pupil
-from findling.dpm.training.solver import Objective, Problem
+from findling.dpm.training.solver import Objective
 from findling.dpm.training.views import Album, View
 from findling.runtime.job import Job
 from findling.runtime.threads import parallel_map
@@ -49,8 +50,8 @@ class Classroom:
         view_seconds, fit_seconds: what a view and a refit of all classes last took.
     """
 
-    def __init__(self, album: Album, job: Job) -> None:
-        self.album, self.job = album, job
+    def __init__(self, album: Album, job: Job, fit: Fit = fit_whole) -> None:
+        self.album, self.job, self._fit = album, job, fit
         self.view_seconds = self.fit_seconds = 0.0
         self.on_view: Callable[[], None] = lambda: None
 
@@ -71,8 +72,7 @@ class Classroom:
         def refit(pupil: Pupil) -> Pupil:
             if not pupil.has_both_signs or self.job.must_stop():
                 return pupil
-            problem = Problem(pupil.mixture, pupil.cache, objective)
-            return pupil.having(problem.solve(self.job.must_stop))
+            return self._fit(pupil, objective, self.job.must_stop)
 
         began = self.job.elapsed()
         fitted = tuple(parallel_map(refit, pupils))

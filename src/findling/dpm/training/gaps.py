@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from findling.core.boxes import areas
 from findling.data.dataset import Dataset
 from findling.dpm.training.layout import CELL, box_sizes
-from findling.dpm.training.mining import FAIR_IOU
 from findling.dpm.training.mixture import Mixture
 
 log = logging.getLogger(__name__)
@@ -15,10 +14,12 @@ _MANY = 0.25
 _LEAST_BACKGROUND = 0.1
 
 
-def warn_of_gaps(data: Dataset, mixtures: Sequence[Mixture], zoom: float) -> None:
+def warn_of_gaps(data: Dataset, mixtures: Sequence[Mixture], zoom: float, least_iou: float) -> None:
     pixels = sum(sample.width * sample.height for sample in data)
     for name, sizes, mixture in zip(data.classes, box_sizes(data), mixtures, strict=True):
-        least = FAIR_IOU * min(star.rows * star.cols for star in mixture.stars) * (CELL / zoom) ** 2
+        least = (
+            least_iou * min(star.rows * star.cols for star in mixture.stars) * (CELL / zoom) ** 2
+        )
         if (small := int((sizes.prod(axis=1) < least).sum())) > _MANY * len(sizes):
             log.warning(
                 "%d of the %d boxes of %s are under %.0f pixels across, too small for this model "

@@ -33,6 +33,8 @@ class Quest:
         merged: whether a box may go to any star, or only to that of its aspect group.
         distinct: whether negatives are only the peaks that suppression would leave.
         iou_reward: what a perfect fit to the true box adds to the score of a latent positive.
+        least_iou: a box that no window fits so well gives no positive.
+        floor: negatives score above it.
     """
 
     positives: bool
@@ -41,6 +43,8 @@ class Quest:
     distinct: bool
     more: int = 0
     iou_reward: float = 0.0
+    least_iou: float = FAIR_IOU
+    floor: float = HARD
 
 
 class Miner:
@@ -63,12 +67,23 @@ class Miner:
                 _Hunt(scorer, np.array(nodes), pupil, view, self._quest)
                 for pupil, nodes in zip(pupils, scorer.network.components, strict=True)
             ]
-            for first, levels in enumerate(chains):
-                maps = scorer.score(levels, first)
+            for chain, levels in enumerate(chains):
+                idle = self._idle_octaves(scorer, view, chain, len(levels))
+                first = chain + idle * self._pyramid.interval
+                maps = scorer.score(levels[idle:], first)
                 for hunt in hunts:
                     hunt.search(maps, first)
             found += [hunt.examples(chains) for hunt in hunts]
         return found
+
+    def _idle_octaves(self, scorer: Scorer, view: View, chain: int, octaves: int) -> int:
+        """A search for positives skips the octaves that serve only windows too small to fit."""
+        if self._quest.negatives:
+            return 0
+        cells = self._pyramid.cell_sizes(chain + np.arange(1, octaves - 1) * self._pyramid.interval)
+        widest = scorer.network.windows[scorer.goals, 2:].prod(axis=1).max()
+        least = geometry.areas(view.boxes[view.clear]).min(initial=np.inf)
+        return int((widest * cells**2 < self._quest.least_iou * least).sum())
 
 
 class _Hunt:
@@ -80,7 +95,7 @@ class _Hunt:
         self._size = view.planes.shape[2], view.planes.shape[1]
         self._lessons = pupil.lessons(view)[: None if quest.positives else 0]
         mines = quest.negatives and pupil.mines(view.labels) and pupil.accepts(view.mirrored)
-        self._floor = HARD if mines else np.inf
+        self._floor = quest.floor if mines else np.inf
         self._quota = quest.negatives + quest.more * len(self._lessons)
         # Windows on true objects score highest, and are thrown out only later.
         self._most = self._quota * (20 if quest.distinct else 2) + 50 * len(view.boxes)
@@ -123,7 +138,7 @@ class _Hunt:
         rows = np.flatnonzero(owners >= 0)[np.argsort(-np.concatenate(self._merits), kind="stable")]
         rows = rows[np.unique(owners[rows], return_index=True)[1]]
         overlaps = geometry.iou(windows[rows], self._view.boxes[owners[rows]]).diagonal()
-        return rows[overlaps >= FAIR_IOU]
+        return rows[overlaps >= self._quest.least_iou]
 
     def _negatives(self, parses: Parses, owners: Ints, windows: Floats) -> Ints:
         rows = np.flatnonzero(owners < 0)

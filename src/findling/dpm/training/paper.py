@@ -21,8 +21,10 @@ from findling.dpm.training import layout, pruning
 from findling.dpm.training.assembly import make_kind
 from findling.dpm.training.classroom import Classroom, Finds, State, Step, extend
 from findling.dpm.training.facing import split_by_facing
+from findling.dpm.training.fitting import fit_by_working_set
 from findling.dpm.training.gaps import warn_of_gaps
-from findling.dpm.training.mining import Miner, Quest
+from findling.dpm.training.latent import GOOD_IOU
+from findling.dpm.training.mining import HARD, Miner, Quest
 from findling.dpm.training.pupil import Pupil, enrol
 from findling.dpm.training.seeding import first_lesson
 from findling.dpm.training.solver import Objective, Problem
@@ -36,6 +38,7 @@ _OBJECTIVE = Objective(
 _COMPONENTS = 3
 _PART_SIDE = 6
 _POSITIVE_INTERVAL, _NEGATIVE_INTERVAL, _DETECTION_INTERVAL = 5, 4, 10
+_LEAST_IOU = GOOD_IOU - 0.01  # The search may trade a hair of overlap for score.
 _FEW_PICTURES = 200
 _NEGATIVES = 24000
 _NEGATIVES_A_PICTURE = 2000  # The original has no such cap. It bounds what the threads hold.
@@ -71,8 +74,9 @@ class PaperSchedule:
             pupils.append(replace(pupil, own_background=all(name in s.labels for s in data)))
         self.start = State(tuple(pupils))
         self._zoom = layout.paper_zoom(settings.smallest)
-        warn_of_gaps(data, [pupil.mixture for pupil in pupils], self._zoom)
-        self.room = Classroom(Album(data.samples, self._zoom, job.seed, read=job.read), job)
+        warn_of_gaps(data, [pupil.mixture for pupil in pupils], self._zoom, _LEAST_IOU)
+        album = Album(data.samples, self._zoom, job.seed, read=job.read)
+        self.room = Classroom(album, job, fit_by_working_set)
         self._labelled = [(index, 0) for index, sample in enumerate(data) if sample.clear.any()]
         self._objective = replace(_OBJECTIVE, c=settings.c or _OBJECTIVE.c)
 
@@ -81,7 +85,7 @@ class PaperSchedule:
         for stage in _STAGES:
             views = len(self._labelled) + stage.minings / 2 * len(self._background(stage.final))
             for number in range(stage.relabellings):
-                run = partial(self._round, stage, number == 0)
+                run = partial(self._round, stage, number)
                 yield Step(stage.name, views, 3 if stage.parts else 1, run)
 
     def finish(self, state: State) -> PartDetector:
@@ -108,50 +112,53 @@ class PaperSchedule:
         objective = replace(self._objective, positive_weight=1, sharpness=0)
         return State(self.room.fit(pupils, objective))
 
-    def _round(self, stage: _Stage, first: bool, state: State) -> State:
+    def _round(self, stage: _Stage, number: int, state: State) -> State:
         """Relabel the positives, then mine and fit in turn."""
         # Unmerged components are separate SVMs, so their regularisers add up.
         objective = self._objective if stage.merged else replace(self._objective, sharpness=0)
         pupils: Sequence[Pupil] = state.pupils
-        if first and not stage.final:
-            random, parts = (
-                np.random.default_rng(self._job.seed),
-                self._settings.parts * stage.parts,
-            )
+        if number == 0 and not stage.final:
+            random = np.random.default_rng(self._job.seed)
+            parts = self._settings.parts * stage.parts
             pupils = [pupil.given_parts(parts, _PART_SIDE, random) for pupil in pupils]
         if not stage.final:
             before, pupils = pupils, self._relabel(pupils, stage.merged)
             old, new = (_positive_losses(group, objective) for group in (before, pupils))
-            if not first and (new >= _RELABELLED_ENOUGH * old).all():
+            if number and (new >= _RELABELLED_ENOUGH * old).all():
                 return replace(state, settled=stage.name)
         cursor = state.cursor
         for mining in range(stage.minings):
+            enough = False
+            if mining or not number:  # Later rounds start with the negatives of the last.
+                cached = _values(pupils, objective)
+                # Where nothing is hard, easy negatives still tell the SVM where to stop.
+                floor = HARD - mining * any(pupil.positive.all() for pupil in pupils)
+                pupils, cursor, complete = self._mine(pupils, stage, cursor, floor)
+                grown = _values(pupils, objective) >= _MINED_ENOUGH * cached
+                enough = mining > 0 and complete and not grown.any()
+            if not enough or number == stage.relabellings - 1:
+                pupils = [self._shrunk(pupil) for pupil in self.room.fit(pupils, objective)]
             if self._job.must_stop():
                 break
-            cached = _values(pupils, objective)
-            pupils, cursor, complete = self._mine(pupils, stage, cursor)
-            if mining and complete and (_values(pupils, objective) < _MINED_ENOUGH * cached).all():
+            pairs = zip(state.pupils, pupils, strict=True)
+            state = State(tuple(new if new.has_both_signs else old for old, new in pairs), cursor)
+            if enough:
                 break
-            pupils = [self._shrunk(pupil) for pupil in self.room.fit(pupils, objective)]
-            if not self._job.must_stop():
-                pairs = zip(state.pupils, pupils, strict=True)
-                state = State(
-                    tuple(new if new.has_both_signs else old for old, new in pairs), cursor
-                )
         return state
 
     def _relabel(self, pupils: Sequence[Pupil], merged: bool) -> list[Pupil]:
-        miner = Miner(pupils, self._pyramid(_POSITIVE_INTERVAL), Quest(True, 0, merged, False))
-        finds = list(self.room.show(miner, self._labelled))
+        quest = Quest(True, 0, merged, distinct=False, least_iou=_LEAST_IOU)
+        miner = Miner(pupils, self._pyramid(_POSITIVE_INTERVAL), quest)
+        finds = list(self.room.show(lambda view: miner(view.cropped()), self._labelled))
         return extend([pupil.keeping(~pupil.positive) for pupil in pupils], finds)
 
     def _mine(
-        self, pupils: Sequence[Pupil], stage: _Stage, cursor: int
+        self, pupils: Sequence[Pupil], stage: _Stage, cursor: int, floor: float
     ) -> tuple[list[Pupil], int, bool]:
         """Go on from `cursor` until a cache is full. Also says whether nothing was left out."""
         views = self._background(stage.final)
         views = views[cursor % len(views) :] + views[: cursor % len(views)]
-        quest = Quest(False, _NEGATIVES_A_PICTURE, stage.merged, distinct=False)
+        quest = Quest(False, _NEGATIVES_A_PICTURE, stage.merged, distinct=False, floor=floor)
         room = np.array([self._capacity(pupil) - len(pupil.keys) for pupil in pupils])
         finds: list[Finds] = []
         complete = True
@@ -162,7 +169,8 @@ class PaperSchedule:
             complete &= bool(room.min() > 0 and counts.max() < _NEGATIVES_A_PICTURE)
             if room.min() <= 0:
                 break
-        return extend(pupils, finds), cursor + len(finds), complete
+        mined = [pruning.without_repeats(pupil) for pupil in extend(pupils, finds)]
+        return mined, cursor + len(finds), complete
 
     def _capacity(self, pupil: Pupil) -> int:
         positives = int(pupil.positive.sum())

@@ -1,4 +1,4 @@
-"""What leaves a cache: easy negatives, the overflow, and objects that nobody labelled."""
+"""What leaves a cache: easy negatives, repeats, the overflow, and objects that nobody labelled."""
 
 import numpy as np
 
@@ -35,6 +35,14 @@ def hardest(pupil: Pupil, most: int, floor: float) -> Pupil:
     # Where nothing is hard, a few easy ones still tell the SVM where to stop.
     hard = max(int((scores[negatives] > floor).sum()), _FEWEST_NEGATIVES)
     kept[negatives[: min(hard, most)]] = True
+    return pupil.keeping(kept)
+
+
+def without_repeats(pupil: Pupil) -> Pupil:
+    """A picture that is mined again gives many of the same vectors again."""
+    _, firsts = np.unique(np.rec.fromarrays([pupil.keys, pupil.scores()]), return_index=True)
+    kept = pupil.positive
+    kept[firsts] = True
     return pupil.keeping(kept)
 
 

@@ -1,12 +1,14 @@
 """The order in which the default schedule sees the pictures."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from functools import cache
 
 import numpy as np
 
 from findling.data.dataset import Sample
+
+_MISSED_VIEWS = 4  # Of a picture.
 
 
 class Rota:
@@ -34,6 +36,12 @@ class Rota:
                 lap, place = divmod(int(turn * share), len(self.background))
                 views.append((self.background[place], lap))
         return [(index, 2 * lap + (mirror and (lap + index) % 2)) for index, lap in views]
+
+    def catch_up(self, pictures: Set[int], turns: int, mirror: bool) -> list[tuple[int, int]]:
+        """`pictures` as they are, then the latest views of them among the first `turns`."""
+        missed = [view for view in self.views(0, turns, mirror) if view[0] in pictures and view[1]]
+        plain = [(index, 0) for index in sorted(pictures)]
+        return plain + missed[::-1][: _MISSED_VIEWS * len(pictures)]
 
     def _make_order(self, lap: int) -> list[int]:
         seen: Counter[str] = Counter()

@@ -66,7 +66,7 @@ class DefaultSchedule:
             for own in sizes
         ]
         mixtures, self._zoom = layout.fitted_mixtures(sizes, groups, settings.smallest)
-        warn_of_gaps(data, mixtures, self._zoom)
+        warn_of_gaps(data, mixtures, self._zoom, _QUEST.least_iou)
         self.start = State(tuple(map(partial(enrol, data), data.classes, mixtures, groups)))
         album = Album(data.samples, self._zoom, job.seed, reframed=True, read=job.read)
         self.room = Classroom(album, job)
@@ -166,7 +166,7 @@ class DefaultSchedule:
         if due and not job.interrupted:
             state = replace(state, scale=self._scale(state))
             job.exam.sit(self.finish(state))
-            views = [(index, 0) for index in sorted(job.exam.held_out)] + views
+            views = self._rota.catch_up(job.exam.held_out, state.cursor, mirror) + views
         elif not state.scale:
             views = [view for view in views if view[0] not in job.exam.held_out]
         if job.must_stop(self._reserve(state)) or not views:

@@ -14,7 +14,7 @@ from findling.dpm.training.pupil import Pupil
 from findling.dpm.training.views import View
 from findling.features.hog import CHANNELS, hog
 from findling.features.pyramid import Pyramid
-from findling.features.resample import resample
+from findling.features.resample import resample, resize
 
 _OVERHANGING = 0.2
 
@@ -37,7 +37,7 @@ def _first_examples(
 ) -> Finds:
     """For each class and star, the view's warped boxes and up to `negatives` random windows."""
     random = np.random.default_rng([seed, view.key])
-    level = pyramid.chain(view.planes, 0)[1]
+    level = hog(resize(view.planes, pyramid.zoom), pyramid.cell)
     cell = float(pyramid.cell_sizes(np.array(pyramid.interval)))
     found: Finds = []
     for pupil in pupils:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Self
 
 import numpy as np
 
@@ -50,6 +51,17 @@ class View:
         across = geometry.centres(boxes)[:, 0] / self.planes.shape[2]
         strips: Reals = (1 - across if self.mirrored else across) * FOLDS
         return strips.astype(np.int64).clip(0, FOLDS - 1)
+
+    def cropped(self) -> Self:
+        """The clear boxes, with half of the largest as a margin."""
+        if not self.clear.any():
+            return self
+        own = self.boxes[self.clear]
+        margin = geometry.sizes(own).max(axis=0) / 2
+        left, top = np.floor(own[:, :2].min(axis=0) - margin).clip(min=0).astype(int)
+        right, bottom = np.ceil(own[:, 2:].max(axis=0) + margin).astype(int)
+        planes = np.ascontiguousarray(self.planes[:, top:bottom, left:right])
+        return replace(self, planes=planes, boxes=self.boxes - (left, top, left, top))
 
 
 class Album:
