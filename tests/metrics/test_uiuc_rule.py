@@ -8,6 +8,7 @@ from label_files import coco_file
 from patches import patch_model, save_picture
 
 from findling import Detections, FindlingError, evaluate, read_dataset
+from findling.cli import evaluate as command
 from findling.data.selection import for_training
 from findling.metrics.tally import Tally
 from findling.metrics.uiuc import WindowRule
@@ -72,10 +73,15 @@ def test_the_equal_error_point_of_four_objects(scores, right, expected):
     assert tally.equal_error() == expected
 
 
-def test_a_box_of_another_size_finds_a_car_by_the_rule_but_not_by_iou(tmp_path):
+def test_a_box_of_another_size_finds_a_car_by_the_rule_but_not_by_iou(
+    tmp_path, monkeypatch, capsys
+):
     save_picture(tmp_path / "a.png", ((30, 30, 70, 50), (200, 0, 0)))
     labels = coco_file(tmp_path / "labels.json", annotations=[{"bbox": [0, 20, 100, 40]}])
     result = evaluate(patch_model("cat"), labels, "uiuc")
     assert (result.equal_error, result.ap50, result.miss_rate) == (1, 0, None)
+    monkeypatch.setattr(command, "load_model", lambda *_: patch_model("cat"))
+    command.evaluate(tmp_path / "m", labels, metric="uiuc")
+    assert "by the set's own rule: 100.0%" in capsys.readouterr().out
     with pytest.raises(FindlingError, match="not shaped 100 by 40"):
         evaluate(patch_model("cat"), coco_file(labels), "uiuc")

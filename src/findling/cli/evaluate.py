@@ -31,9 +31,7 @@ def evaluate(
     Args:
         model: A Findling model, or a voc-release5 .mat file.
         data: A label file, or a folder of labels and pictures.
-        metric: For the AP, coco, voc (all recall points) or voc07 (11 points). For the log-average
-            miss rate, miss-rate, or caltech for that set's reasonable subset. For the UIUC cars'
-            equal-error point, uiuc.
+        metric: coco, voc or voc07 (AP); miss-rate or caltech (miss rate); uiuc (equal error).
     """
     options.limit_threads(threads)
     from findling.data.reading import read_dataset

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -67,9 +67,9 @@ class Detections:
 
     @property
     def has_masks(self) -> bool:
-        return self.masks.shape[1] > 0
+        return bool(self.masks.shape[1])
 
-    def replace(self, **columns: ArrayLike | None) -> "Detections":
+    def replace(self, **columns: Any) -> "Detections":
         """With some columns changed. A mask moves and stretches with its box; see `reframed`."""
         return Detections(**vars(self) | columns)
 

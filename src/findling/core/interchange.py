@@ -54,7 +54,8 @@ def from_supervision(
     scores = np.ones(len(theirs)) if theirs.confidence is None else theirs.confidence
     if not ((scores >= 0) & (scores <= 1)).all():
         raise FindlingError("Some confidences are not from 0 to 1, as scores are. Rescale them.")
-    columns = {"boxes": theirs.xyxy, "scores": scores, "labels": _labels(theirs, classes)}
+    labels = _labels(theirs, classes)
+    columns: dict[str, NDArray[Any]] = {"boxes": theirs.xyxy, "scores": scores, "labels": labels}
     if all(name in theirs.data for name in _EXTRAS):
         columns |= {name: np.asarray(theirs.data[name]) for name in _EXTRAS}
     if theirs.mask is not None and len(theirs):
@@ -77,7 +78,7 @@ def _labels(theirs: "supervision.Detections", classes: Sequence[str]) -> Names:
                 f"class_id runs from {numbers.min()} to {numbers.max()}, but there are "
                 f"{len(classes)} classes. Name them all, in the order of their numbers from 0."
             )
-        return np.array(classes, np.str_)[numbers]
+        return np.array([classes[number] for number in numbers.tolist()], np.str_)
     nameless = ["object"] * len(theirs) if numbers is None else numbers
     return np.asarray(theirs.data.get(_NAMES, nameless), np.str_)
 

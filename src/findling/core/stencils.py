@@ -38,7 +38,8 @@ def recut(levels: Bytes, old: Reals, new: Reals, side: int) -> Bytes:
     inside = np.outer((old[1] <= ys) & (ys < old[3]), (old[0] <= xs) & (xs < old[2]))
     if not (levels.size and inside.any()):
         return np.zeros((side, side), np.uint8)
-    return np.rint(_levels(levels, old, xs, ys) * inside).astype(np.uint8)
+    stencil: Bytes = np.rint(_levels(levels, old, xs, ys) * inside).astype(np.uint8)
+    return stencil
 
 
 def first_centre(edges: ArrayLike, length: int) -> Ints:

@@ -57,7 +57,8 @@ def build_dataset(entries: Sequence[Entry], declared: Iterable[str], notes: Note
         columns = boxes[own], labels[own], difficult[own], crowd[own], entry.split
         moved = _placed_masks(masks[own], placement) if masks else ()
         seen = None if visible is None else visible[own]
-        samples.append(Sample(entry.picture, *placement[:2], *columns, moved, seen))
+        width, height = placement.width, placement.height
+        samples.append(Sample(entry.picture, width, height, *columns, moved, seen))
     used = sorted(names[np.bincount(codes[keep], minlength=len(names)) > 0].tolist())
     _note_cases(used, notes)
     return Dataset(

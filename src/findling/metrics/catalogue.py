@@ -1,14 +1,17 @@
 """What each name of a metric stands for."""
 
+import logging
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from findling.core.detections import Detections
-from findling.core.errors import unknown_name
-from findling.data.dataset import Sample
+from findling.core.errors import FindlingError, unknown_name
+from findling.data.dataset import Dataset, Sample
 from findling.metrics.miss_rate import reasonable, reasonable_detections, with_ignore_regions
 from findling.metrics.precision import PROTOCOLS, Protocol
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -50,3 +53,20 @@ def find_metric(name: str) -> Metric:
     if name.lower() not in METRICS:
         raise unknown_name("metric", name, METRICS)
     return METRICS[name.lower()]
+
+
+def objects_to_find(data: Dataset, metric: str) -> Dataset:
+    """The labels as the metric sees them."""
+    if not data.boxed_classes():
+        raise FindlingError(
+            "The data has no boxes to find, difficult ones and crowds aside. Label some objects."
+        )
+    occlusion = any(sample.visible is not None for sample in data)
+    if metric == "caltech" and not occlusion:
+        log.warning("These labels do not say what is hidden, so every object counts as visible.")
+    if metric == "miss-rate" and occlusion:
+        log.info("Hidden and small objects count too. Caltech's figures need --metric caltech.")
+    data = replace(data, samples=tuple(map(find_metric(metric).objects, data)))
+    if not data.boxed_classes():
+        raise FindlingError(f"No object is in the subset that {metric} scores. Use miss-rate.")
+    return data

@@ -70,4 +70,5 @@ def _uncut(boxes: Reals, sample: Sample) -> Doubles:
     lacking = (sizes(whole) / _SHAPE).max(axis=1, keepdims=True) * _SHAPE - sizes(whole)
     before, after = whole[:, :2] <= 0, whole[:, 2:] >= [sample.width, sample.height]
     lacking /= np.maximum(before.astype(int) + after, 1)
-    return whole + np.hstack([-lacking * before, lacking * after])
+    whole += np.hstack([-lacking * before, lacking * after])
+    return whole

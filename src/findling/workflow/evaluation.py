@@ -12,7 +12,7 @@ from findling.data.dataset import Dataset, Sample
 from findling.data.reading import read_dataset
 from findling.data.selection import for_evaluation
 from findling.media.pictures import fingerprint
-from findling.metrics.catalogue import find_metric
+from findling.metrics.catalogue import find_metric, objects_to_find
 from findling.metrics.miss_rate import MissCurve
 from findling.metrics.precision import Protocol, Rulings, average_precisions
 from findling.metrics.tally import Tally
@@ -123,7 +123,7 @@ def _review(
     metric: str,
     trained_on: int,
 ) -> Review:
-    rules, data = find_metric(metric), _to_find(data, metric.lower())
+    rules, data = find_metric(metric), objects_to_find(data, metric.lower())
     protocol, present = rules.protocol, data.boxed_classes()
     windows = WindowRule.of(data) if rules.figure == "equal error" else None
     classes = tuple(dict.fromkeys([*data.classes, *sorted(present)]))
@@ -175,23 +175,6 @@ def _review(
         equal_error=Tally.join(by_windows).equal_error() if by_windows else None,
     )
     return Review(evaluation, model, classes, sheets, tally)
-
-
-def _to_find(data: Dataset, metric: str) -> Dataset:
-    """The labels as the metric sees them."""
-    if not data.boxed_classes():
-        raise FindlingError(
-            "The data has no boxes to find, difficult ones and crowds aside. Label some objects."
-        )
-    occlusion = any(sample.visible is not None for sample in data)
-    if metric == "caltech" and not occlusion:
-        log.warning("These labels do not say what is hidden, so every object counts as visible.")
-    if metric == "miss-rate" and occlusion:
-        log.info("Hidden and small objects count too. Caltech's figures need --metric caltech.")
-    data = replace(data, samples=tuple(map(find_metric(metric).objects, data)))
-    if not data.boxed_classes():
-        raise FindlingError(f"No object is in the subset that {metric} scores. Use miss-rate.")
-    return data
 
 
 def _match_classes(

@@ -8,7 +8,6 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike
 from PIL import Image
 
 from findling.core.arrays import Pixels
@@ -49,7 +48,7 @@ class PicturedDetections(Detections):
         pictured._origin = origin
         return pictured
 
-    def replace(self, **columns: ArrayLike | None) -> Detections:
+    def replace(self, **columns: Any) -> Detections:
         changed = super().replace(**columns)
         return self.of(changed, self._origin) if hasattr(self, "_origin") else changed
 
