@@ -18,7 +18,7 @@ _CORE = {"dpm": "findling.dpm.method"}
 _DEEP = {
     name: f"findling.neural.methods:{name}"
     for name in ("finder", "ssd", "yolo2", "yolo1", "heatmap")
-}
+} | {"udn": "findling.workflow.proposing"}
 _IMPORTED = {"darknet": "findling.neural.darknet.method"}
 
 

@@ -1,0 +1,22 @@
+"""Several sets of contents as one, for a model or a checkpoint that is made of stages."""
+
+from collections.abc import Mapping
+
+from findling.core.modelfile import Contents
+
+
+def bundle(members: Mapping[str, Contents]) -> Contents:
+    arrays = {
+        f"{name}/{key}": array
+        for name, member in members.items()
+        for key, array in member.arrays.items()
+    }
+    return Contents({name: member.header for name, member in members.items()}, arrays)
+
+
+def unbundle(contents: Contents) -> dict[str, Contents]:
+    members = {name: Contents(header, {}) for name, header in contents.header.items()}
+    for path, array in contents.arrays.items():
+        name, _, key = path.partition("/")
+        members[name].arrays[key] = array
+    return members

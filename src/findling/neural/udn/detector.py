@@ -1,0 +1,155 @@
+"""Proposals and the network that rescores them, as one detector. Nothing here imports PyTorch."""
+
+from collections.abc import Callable
+from dataclasses import asdict, dataclass
+from typing import TYPE_CHECKING, NamedTuple, Self
+
+import numpy as np
+
+from findling.core import boxes as geometry
+from findling.core.arrays import Doubles, Flags, Floats, Pixels
+from findling.core.bundles import bundle, unbundle
+from findling.core.chances import logistic, logit
+from findling.core.detections import Detections
+from findling.core.detector import Detector
+from findling.core.modelfile import Contents
+from findling.core.suppression import demote_rivals, survivors
+from findling.neural.runner import Runner
+from findling.neural.udn.layout import Layout
+from findling.neural.udn.window import Window
+from findling.runtime.threads import parallel_map
+
+if TYPE_CHECKING:
+    from PIL.Image import Image
+
+OUTPUTS = ("logits", "kinds", "boxes", "parts", "visibility", "costs")
+
+_TOGETHER = 8  # Windows in one run of the graph.
+_PROMISING = 0.03  # From this score up, a window earns a second look.
+_SUREST = 12.0  # Of the logit of a proposal, whose score may be 0 or 1.
+_ALIKE = 0.8  # The IoU at which one second look serves two boxes.
+
+
+class Proposer(NamedTuple):
+    """Any detector, with the name of the method that can restore it."""
+
+    method: str
+    detector: Detector
+
+    def contents(self) -> Contents:
+        header, arrays = (contents := self.detector.contents()).header, contents.arrays
+        return Contents({"method": self.method, "detector": header}, arrays)
+
+
+@dataclass(frozen=True, eq=False)
+class Rescorer:
+    """The graph takes windows. It gives their `OUTPUTS`, with boxes in pixels of the window.
+
+    Attributes:
+        floor: the least score of the proposer that makes a proposal.
+        trust: the weight of that score's logit, beside the network's.
+        refines: whether the network moves boxes. It then looks again at the promising ones.
+        moves_parts, reasons: whether it has deformation, and visibility.
+        most_iou, most_covered, rival_iou: as for the other networks.
+    """
+
+    proposer: Proposer
+    runner: Runner
+    layout: Layout
+    classes: tuple[str, ...]
+    floor: float
+    trust: float
+    refines: bool
+    moves_parts: bool
+    reasons: bool
+    most_iou: float
+    most_covered: float
+    rival_iou: float
+    threshold: float = 0.5
+
+    @property
+    def tile(self) -> int:
+        return self.proposer.detector.tile
+
+    @property
+    def rescales(self) -> bool:
+        return self.proposer.detector.rescales
+
+    def detect(self, picture: Pixels, threshold: float) -> Detections:
+        return self.rescore(picture, self.propose(picture)).at_least(threshold)
+
+    def propose(self, picture: Pixels) -> Detections:
+        return self.proposer.detector.detect(picture, self.floor)
+
+    def rescore(self, picture: Pixels, proposals: Detections) -> Detections:
+        """The objects among the proposals, best first."""
+        priors = self.trust * logit(proposals.scores).clip(-_SUREST, _SUREST)
+        found = self.look(picture, proposals.boxes, priors)
+        if self.refines:
+            promising = (found.scores >= _PROMISING) & _have_area(found)
+            again = np.flatnonzero(promising)[np.argsort(-found.scores[promising], kind="stable")]
+            again = again[survivors(found.boxes[again], _ALIKE)]
+            closer = self.look(picture, found.boxes[again], priors[again])
+            found = Detections.join([closer, found[~promising]])
+        return self.suppress(found[_have_area(found)])
+
+    def look(self, picture: Pixels, boxes: Floats, priors: Doubles) -> Detections:
+        """What the network makes of each box, with `priors` added to its logits."""
+        if not len(boxes):
+            return Detections(parts=np.empty((0, len(self.layout.masks), 4)))
+        window, (height, width, _) = self.layout.window, picture.shape
+
+        def run(start: int) -> list[Floats]:
+            windows = [window.cut(picture, box) for box in boxes[start : start + _TOGETHER]]
+            return self.runner(np.stack(windows))[:-1]
+
+        runs = parallel_map(run, range(0, len(boxes), _TOGETHER))
+        logits, kinds, seen, parts, visibility = map(np.concatenate, zip(*runs, strict=True))
+        return Detections(
+            geometry.clip(window.to_picture(seen, boxes), width, height),
+            logistic(logits + priors) * kinds.max(axis=1),
+            np.array(self.classes)[kinds.argmax(axis=1)],
+            window.to_picture(parts, boxes[:, None]),
+            visibility if self.reasons else None,
+        )
+
+    def suppress(self, found: Detections) -> Detections:
+        """One box an object, best first."""
+        found, kept = found.best_first(), np.zeros(len(found), bool)
+        for name in np.unique(found.labels):
+            own = found.labels == name
+            kept[own] = survivors(found.boxes[own], self.most_iou, self.most_covered)
+        return demote_rivals(found[kept], self.rival_iou, self.threshold)
+
+    def contents(self) -> Contents:
+        header = {k: v for k, v in vars(self).items() if k not in ("proposer", "runner", "layout")}
+        graph = np.frombuffer(self.runner.graph, np.uint8)
+        layout = asdict(self.layout.window) | {"cell": self.layout.cell}
+        members = {
+            "proposer": self.proposer.contents(),
+            "network": Contents(header, {"graph": graph}),
+            "layout": Contents(layout, {"masks": self.layout.masks}),
+        }
+        return bundle(members)
+
+    @classmethod
+    def restore(cls, contents: Contents, restore_proposer: Callable[[Contents], Proposer]) -> Self:
+        members = unbundle(contents)
+        network, layout = members["network"], members["layout"]
+        window = Window(tuple(layout.header["size"]), tuple(layout.header["margin"]))
+        return cls(
+            restore_proposer(members["proposer"]),
+            Runner(network.arrays["graph"].tobytes()),
+            Layout(window, layout.header["cell"], layout.arrays["masks"]),
+            **network.header | {"classes": tuple(network.header["classes"])},
+        )
+
+    def portrait(self) -> "Image":
+        from findling.neural.udn.portrait import draw_rescorer
+
+        return draw_rescorer(self)
+
+
+def _have_area(found: Detections) -> Flags:
+    """The network may move a box out of the picture."""
+    return np.asarray((geometry.sizes(found.boxes) > 0).all(axis=1))

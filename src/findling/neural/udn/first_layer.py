@@ -1,0 +1,74 @@
+"""The paper's features: three planes of a window, and a layer that starts as Gabor filters."""
+
+import itertools
+import math
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+FILTERS = 64
+_SIDE, _POOL = 9, 4
+_YUV = ((0.299, 0.587, 0.114), (-0.147, -0.289, 0.436), (0.615, -0.515, -0.100))
+_SOBEL = ((-1.0, 0.0, 1.0), (-2.0, 0.0, 2.0), (-1.0, 0.0, 1.0))
+_DIRECTIONS = 8
+# The plane, wavelength and phase of each eight filters. Most look at the finest plane.
+_WAVES = (
+    (0, 4, 0), (0, 4, 0.25), (0, 8, 0), (0, 8, 0.25), (1, 4, 0.25), (1, 8, 0.25), (2, 4, 0),
+    (2, 8, 0),
+)  # fmt: skip
+
+
+class Planes(nn.Module):
+    """Luminance; a mosaic of Y, U and V at half size; and one of their edges and the strongest."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        sobel = torch.tensor(_SOBEL)
+        self.yuv = nn.Buffer(torch.tensor(_YUV)[:, :, None, None])
+        self.sobel = nn.Buffer(torch.stack([sobel, sobel.T] * 3)[:, None])
+
+    def forward(self, pixels: Tensor) -> Tensor:
+        yuv = functional.conv2d(pixels, self.yuv)
+        half = functional.avg_pool2d(yuv, 2)
+        padded = functional.pad(half, (1, 1, 1, 1), "replicate")
+        squares = functional.conv2d(padded, self.sobel, groups=3).square()
+        edges = (squares[:, ::2] + squares[:, 1::2]).sqrt()
+        colours = _mosaic(half, torch.zeros_like(half[:, :1]))
+        planes = torch.cat([yuv[:, :1], colours, _mosaic(edges, edges.amax(1, True))], dim=1)
+        planes = planes - planes.mean(dim=(2, 3), keepdim=True)
+        return planes / (planes.square().mean(dim=(2, 3), keepdim=True).sqrt() + 1e-5)
+
+
+class FirstLayer(nn.Module):
+    """From (windows, 3, 84, 28) pixels to one map of (windows, 64, 19, 5)."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.planes, self.filters = Planes(), nn.Conv2d(3, FILTERS, _SIDE)
+        self.filters.load_state_dict({"weight": gabor_filters(), "bias": torch.zeros(FILTERS)})
+
+    def forward(self, pixels: Tensor) -> list[Tensor]:
+        planes = self.planes(pixels).contiguous(memory_format=torch.channels_last)
+        return [functional.avg_pool2d(self.filters(planes).tanh().abs(), _POOL)]
+
+
+def gabor_filters() -> Tensor:
+    """(64, 3, 9, 9), each on one plane, with a mean of zero and a length of a half."""
+    steps = torch.arange(_SIDE) - _SIDE // 2
+    down, across = torch.meshgrid(steps, steps, indexing="ij")
+    filters = torch.zeros(FILTERS, 3, _SIDE, _SIDE)
+    kinds = itertools.product(_WAVES, range(_DIRECTIONS))
+    for weights, ((plane, length, phase), direction) in zip(filters, kinds, strict=True):
+        angle = math.pi * direction / _DIRECTIONS
+        along = across * math.cos(angle) + down * math.sin(angle)
+        bell = torch.exp(-(across**2 + down**2) / (2 * (0.8 + 0.2 * length) ** 2))
+        wave = bell * torch.cos(2 * math.pi * (along / length + phase))
+        wave -= bell * wave.sum() / bell.sum()
+        weights[plane] = wave / (2 * wave.norm())
+    return filters
+
+
+def _mosaic(three: Tensor, fourth: Tensor) -> Tensor:
+    top = torch.cat([three[:, :1], three[:, 1:2]], dim=3)
+    return torch.cat([top, torch.cat([three[:, 2:], fourth], dim=3)], dim=2)

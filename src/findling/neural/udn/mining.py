@@ -1,0 +1,61 @@
+"""Running the proposer over the training pictures, for the windows that the network will meet."""
+
+from collections.abc import Callable
+from contextlib import closing
+
+import numpy as np
+
+from findling.core.detections import Detections
+from findling.core.detector import Detector
+from findling.core.errors import FindlingError
+from findling.core.modelfile import Contents
+from findling.data.dataset import Dataset
+from findling.runtime.job import Job
+from findling.runtime.threads import parallel_map
+
+_AN_OBJECT = 4  # Proposals that one object draws.
+_SPARE = 3  # A busy picture may give this many times its share.
+
+
+def mine(data: Dataset, proposer: Detector, others: int, job: Job) -> Contents:
+    """The `boxes`, `scores` and `pictures` of the proposals, from as many as there is time for.
+
+    The header has the `floor`: the score that gives a labelled picture, on average, some proposals
+    for each of its objects and so many `others`.
+    """
+    shares = [others + _AN_OBJECT * len(sample.boxes) for sample in data]
+
+    def search(index: int) -> Detections:
+        try:
+            pixels = job.read(data.samples[index].path)
+        except FindlingError:  # Training reports a damaged picture, when it meets it.
+            return Detections()
+        return proposer.detect(pixels, 0)[: _SPARE * shares[index]]
+
+    order, finds = _in_turn(data, np.random.default_rng(job.seed).permutation), {}
+    with closing(parallel_map(search, order)) as results:
+        for index, found in zip(order, results, strict=True):
+            finds[index] = found
+            job.report("Gathering proposals", len(finds) / len(order))
+            if len(finds) < len(order) and job.must_stop():
+                break
+    labelled = [index for index in finds if len(data.samples[index].boxes)]
+    ranked = np.sort(np.concatenate([finds[index].scores for index in labelled]))[::-1]
+    wanted = sum(shares[index] for index in labelled)
+    floor = float(ranked[wanted]) if wanted < len(ranked) else 0.0
+    kept = [found.at_least(floor) for found in finds.values()]
+    arrays = {
+        "boxes": np.concatenate([found.boxes for found in kept]),
+        "scores": np.concatenate([found.scores for found in kept]),
+        "pictures": np.repeat(list(finds), list(map(len, kept))),
+    }
+    return Contents({"floor": floor}, arrays)
+
+
+def _in_turn(data: Dataset, shuffled: Callable[[list[int]], np.ndarray]) -> list[int]:
+    """A labelled picture, then one of background, and so on: any start is a fair sample."""
+    turns: dict[int, int] = {}
+    for labelled in (True, False):
+        own = [index for index, sample in enumerate(data) if bool(len(sample.boxes)) == labelled]
+        turns |= {int(index): turn for turn, index in enumerate(shuffled(own))}
+    return sorted(turns, key=turns.__getitem__)

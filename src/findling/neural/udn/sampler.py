@@ -1,0 +1,154 @@
+"""Endless windows to learn from: objects, near misses, and the proposer's worst mistakes."""
+
+from collections.abc import Callable, Collection
+from typing import NamedTuple
+
+import numpy as np
+from numpy.random import Generator
+
+from findling.core import boxes as geometry
+from findling.core.arrays import Doubles, Floats, Ints, Pixels, Reals
+from findling.core.modelfile import Contents
+from findling.data.dataset import Dataset, Sample
+from findling.neural.fitting import GREY
+from findling.neural.training.regions import Subject
+from findling.neural.training.scale import clear_boxes
+from findling.neural.training.views import Layer, Variety, View
+from findling.neural.udn.window import Window
+
+_NEAR = 0.35  # The IoU from which a proposal is of an object.
+_TOUCHING = 0.1
+_DOUBTFUL = 0.4  # The share of a box within a crowd or a difficult object.
+_SHIFT, _STRETCH = 0.1, 0.12  # The spread of a true box's copies, in its own size.
+_TREMOR = 0.35  # That of a proposal's copies, against theirs.
+_HARDEST = 0.02  # The share of the mistakes that are drawn about equally often.
+_COVERED = (0.2, 0.55)  # The least and the most of a box that is hidden.
+_SIDES = (0, 2, 3, 3, 1)  # Left, right, bottom and top. Most things stand in front of the feet.
+_FAVOUR = 3
+_UNLABELLED = 0.3
+
+
+class Pool(NamedTuple):
+    """Boxes to draw from, with their pictures, their odds, and how far their copies stray."""
+
+    pictures: Ints
+    boxes: Reals
+    odds: Doubles
+    spread: Doubles
+
+
+def pools(data: Dataset, mined: Contents, seed: int) -> tuple[Pool, Pool]:
+    """That of the objects, and that of the background."""
+    _, kinds, owners = clear_boxes(data)
+    truth = np.concatenate([sample.boxes[sample.clear] for sample in data])
+    random, proposed = np.random.default_rng(seed), len(mined.arrays["boxes"])
+    # Windows at random stand in where the proposer makes few mistakes.
+    anywhere = np.tile(np.arange(len(data)), -(-max(proposed // 20, 500) // len(data)))
+    extents = np.array([(sample.width, sample.height) for sample in data])[anywhere]
+    sizes = geometry.sizes(random.choice(truth, len(anywhere)))
+    boxes = np.vstack(
+        [mined.arrays["boxes"], geometry.from_centres(random.uniform(0, extents), sizes)]
+    )
+    pictures = np.concatenate([mined.arrays["pictures"], anywhere])
+    scores = np.concatenate([mined.arrays["scores"], np.zeros(len(anywhere))])
+
+    ious, doubts = np.zeros((2, len(boxes)))
+    order = np.argsort(pictures, kind="stable")
+    groups = np.split(order, np.searchsorted(pictures[order], np.arange(1, len(data))))
+    for sample, own in zip(data, groups, strict=True):
+        ious[own] = geometry.iou(boxes[own], sample.boxes[sample.clear]).max(axis=1, initial=0)
+        doubts[own] = geometry.coverage(boxes[own], sample.boxes[~sample.clear]).sum(axis=1)
+
+    hits = np.flatnonzero(ious >= _NEAR)
+    rarity = np.bincount(kinds)[kinds] ** -0.5
+    objects = Pool(
+        np.concatenate([owners, pictures[hits]]),
+        np.vstack([truth, boxes[hits]]),
+        np.concatenate([rarity / rarity.sum(), np.full(len(hits), 0.5 / max(len(hits), 1))]),
+        np.repeat([1, _TREMOR], [len(truth), len(hits)]),
+    )
+    misses = np.flatnonzero((ious < _NEAR) & (doubts < _DOUBTFUL))
+    misses = misses[np.argsort(-scores[misses], kind="stable")]
+    odds = (np.arange(len(misses)) + _HARDEST * len(misses)) ** -0.6
+    labelled = np.array([len(sample.boxes) > 0 for sample in data])
+    odds[labelled[pictures[misses]] & (ious[misses] < _TOUCHING)] *= _UNLABELLED
+    return objects, Pool(pictures[misses], boxes[misses], odds, np.full(len(misses), _TREMOR))
+
+
+class Sampler:
+    """Stands in for the augmenter. A view's `ignored` box is the part of it that was covered.
+
+    `occlusion` is the share of such views. `absent` pictures are never shown, `favoured` ones more.
+    """
+
+    def __init__(
+        self,
+        data: Dataset,
+        picture: Callable[[int], Pixels | None],
+        window: Window,
+        sources: tuple[Pool, Pool],
+        variety: Variety,
+        occlusion: float,
+        absent: Collection[int] = (),
+        favoured: Collection[int] = (),
+    ) -> None:
+        self._data, self._picture, self._window = data, picture, window
+        self._variety, self._occlusion = variety, occlusion
+        self._kinds = {name: kind for kind, name in enumerate(data.classes)}
+        shares = np.ones(len(data))
+        shares[list(favoured)], shares[list(absent)] = _FAVOUR, 0
+        weighed = [p._replace(odds=(p.odds * shares[p.pictures]).cumsum()) for p in sources]
+        self._objects = weighed[0]
+        self._background = weighed[1] if weighed[1].odds.any() else weighed[0]
+
+    def view(self, side: int, magnification: float, random: Generator) -> View:
+        """A window has one size, whatever is asked for."""
+        pool = self._objects if random.random() < self._variety.focused else self._background
+        index, box = self._draw(pool, random)
+        if self._variety.symmetry.mirror and random.random() < 0.5:
+            box = box[[2, 1, 0, 3]]
+        planes, sample = self._cut(index, box), self._data.samples[index]
+        hidden = np.zeros((0, 4))
+        if random.random() < self._occlusion:
+            hidden = self._cover(planes, random)[None]
+        planes = self._variety.colours.vary(planes, random)
+        boxes = self._window.from_picture(sample.boxes[sample.clear], box)
+        kinds = np.array([self._kinds[name] for name in sample.labels[sample.clear].tolist()], int)
+        layer = Layer(index, np.array([0, 0, *self._window.size]), np.zeros((3, 2)))
+        return View(planes, boxes, kinds, np.full(len(kinds), index), hidden, (layer,))
+
+    def _draw(self, pool: Pool, random: Generator) -> tuple[int, Reals]:
+        row = np.searchsorted(pool.odds, random.uniform(0, pool.odds[-1]), "right")
+        index, box = int(pool.pictures[row]), pool.boxes[row]
+        sample = self._data.samples[index]
+        subject = Subject(np.array([sample.width, sample.height], float), sample.boxes, box, 0)
+        return index, box + pool.spread[row] * (self._variety.framer(subject, random) - box)
+
+    def _cut(self, index: int, box: Reals) -> Floats:
+        pixels = self._picture(index)
+        if pixels is None:
+            return np.full((3, *self._window.size[::-1]), GREY, np.float32)
+        return self._window.cut(pixels, box * _shrink(pixels, self._data.samples[index]))
+
+    def _cover(self, planes: Floats, random: Generator) -> Reals:
+        """Hide one side behind some background. Backgrounds get it too, or seams would tell."""
+        body, side = self._window.body, _SIDES[random.integers(len(_SIDES))]
+        opposite = (side + 2) % 4
+        hidden = np.array([0, 0, *self._window.size])
+        hidden[opposite] = body[side] + random.uniform(*_COVERED) * (body[opposite] - body[side])
+        where = np.s_[:, hidden[1] : hidden[3], hidden[0] : hidden[2]]
+        planes[where] = self._cut(*self._draw(self._background, random))[:, ::-1][where]
+        return hidden.astype(float)
+
+
+def stray(subject: Subject, random: Generator) -> Reals:
+    """The box in focus, as badly placed as a proposal may be."""
+    box, noise = subject.focus, random.normal(size=5) * random.uniform(0.2, 1.4)
+    size = geometry.sizes(box)
+    centre = geometry.centres(box) + _SHIFT * noise[:2] * np.sqrt(size * np.sqrt(size.prod()))
+    stretch = np.exp(_STRETCH * (noise[2] + 0.6 * noise[3:]))
+    return geometry.from_centres(centre, size * stretch)
+
+
+def _shrink(pixels: Pixels, sample: Sample) -> Doubles:
+    return np.tile(np.divide(pixels.shape[1::-1], (sample.width, sample.height)), 2)

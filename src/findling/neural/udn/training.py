@@ -1,0 +1,123 @@
+"""Training on the shared loop: first the proposer, then its proposals, and then the network."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from findling.core import boxes as geometry
+from findling.core.arrays import Doubles
+from findling.core.modelfile import Contents
+from findling.data.dataset import Dataset
+from findling.data.shelf import shelve
+from findling.neural.fitting import Fitting
+from findling.neural.runner import Runner
+from findling.neural.settings import BackboneSettings
+from findling.neural.training.backbones import Backbone, load_backbone
+from findling.neural.training.colours import Colours
+from findling.neural.training.devices import borrowing_torch, choose_device
+from findling.neural.training.recipe import Recipe, usual_steps
+from findling.neural.training.symmetry import Symmetry, find_symmetry
+from findling.neural.training.trainer import Run, overlaps
+from findling.neural.training.views import Variety
+from findling.neural.udn.detector import Proposer, Rescorer
+from findling.neural.udn.first_layer import FILTERS, FirstLayer
+from findling.neural.udn.heads import DefaultHead, PublishedHead
+from findling.neural.udn.layout import Layout
+from findling.neural.udn.mining import mine
+from findling.neural.udn.sampler import Sampler, pools, stray
+from findling.neural.udn.settings import UdnSettings
+from findling.runtime.job import Job
+from findling.runtime.stages import Stages
+
+_PROPOSALS_UNTIL = 0.45  # Of a budget.
+_SHELF_BYTES = 1e9
+_OCCLUSION = 0.25
+_TRUST = 0.3
+_STEPS_FOR_THIRTY = 250
+_SAME_COLOURS = Colours(0, 1, 1, 0)
+
+
+def train(
+    data: Dataset, settings: UdnSettings, job: Job, get_proposer: Callable[[Stages], Proposer]
+) -> Rescorer:
+    """The proposer is asked for late, so that a wrong device or backbone is reported at once."""
+    device, stages, paper = choose_device(job.device), Stages(job), settings.preset == "paper"
+    with borrowing_torch(job.seed, device), threadpool_limits(1, "blas"):
+        layout = Layout.published() if paper else Layout.fitted(_usual_aspect(data))
+        recipe = make_recipe(data, settings, layout, job)
+        proposer = get_proposer(stages)
+        mining = partial(mine, data, proposer.detector, settings.proposals)
+        mined = stages.run("proposals", _PROPOSALS_UNTIL, mining)
+        fields = overlaps(data) | {
+            "floor": mined.header["floor"],
+            "trust": 0.0 if paper else _TRUST,
+            "refines": not paper,
+            "moves_parts": settings.deformation,
+            "reasons": settings.visibility,
+        }
+
+        def detector(graph: bytes) -> Rescorer:
+            return Rescorer(proposer, Runner(graph), layout, data.classes, **fields)
+
+        last = stages.last()
+        samplers = _samplers(data, settings, recipe, layout, mined, last)
+        return Run(recipe, samplers, last, device, last.saved()).complete(detector, data)
+
+
+def make_recipe(data: Dataset, settings: UdnSettings, layout: Layout, job: Job) -> Recipe:
+    classes, window = len(data.classes), layout.window
+    head: PublishedHead | DefaultHead
+    if settings.preset == "paper":
+        backbone = Backbone([FILTERS], FirstLayer())
+        head = PublishedHead(FILTERS, classes, layout, settings)
+        variety, batch = Variety(stray, _SAME_COLOURS, focused=1 / 6), 60
+    else:
+        wanted = BackboneSettings(backbone=settings.backbone, fine_tune=settings.fine_tune)
+        backbone = load_backbone(wanted, job)
+        head = DefaultHead(backbone.channels, classes, layout, settings)
+        variety, batch = Variety(stray, focused=0.45), 48
+    batch = settings.batch or batch
+    labelled = sum(sample.clear.any() for sample in data)
+    return Recipe(
+        backbone,
+        head,
+        Fitting("zoom", window.size),
+        _zooms(data, layout),
+        variety,
+        side=max(window.size),
+        steps=settings.steps or usual_steps(labelled, _STEPS_FOR_THIRTY),
+        rate=settings.rate or 0.004,
+        batch=batch,
+        shard=min(batch, 64),
+        reuse=3,
+    )
+
+
+def _usual_aspect(data: Dataset) -> float:
+    widths, heights = geometry.sizes(np.vstack([s.boxes[s.clear] for s in data])).T
+    return float(np.median(heights / widths))
+
+
+def _zooms(data: Dataset, layout: Layout) -> Doubles:
+    """No picture is needed at more pixels than fill the window with the smallest object."""
+    smallest = geometry.sizes(np.vstack([s.boxes[s.clear] for s in data])).min(axis=0)
+    return np.full(len(data), (geometry.sizes(layout.window.body) / smallest).max())
+
+
+def _samplers(
+    data: Dataset, settings: UdnSettings, recipe: Recipe, layout: Layout, mined: Contents, job: Job
+) -> tuple[Sampler, Sampler]:
+    """That for before the exam, and that for after it."""
+    picture = shelve(data.samples, recipe.zooms.clip(max=1).tolist(), job.read, _SHELF_BYTES)
+    if settings.preset == "paper":
+        symmetry, occlusion = Symmetry.stated(settings.mirror, False), 0.0
+    else:
+        symmetry, occlusion = find_symmetry(data, picture, settings.mirror, False), _OCCLUSION
+    if settings.occlusion is not None:
+        occlusion = settings.occlusion
+    sources, variety = pools(data, mined, job.seed), replace(recipe.variety, symmetry=symmetry)
+    sampler = partial(Sampler, data, picture, layout.window, sources, variety, occlusion)
+    return sampler(absent=job.exam.held_out), sampler(favoured=job.exam.held_out)

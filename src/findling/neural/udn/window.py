@@ -1,0 +1,51 @@
+"""The window through which the network sees a proposed box."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from findling.core import boxes as geometry
+from findling.core.arrays import Floats, Pixels, Reals
+from findling.features.resample import sample_windows
+from findling.neural.fitting import taps_for
+from findling.runtime.simd import LANES
+
+
+@dataclass(frozen=True)
+class Window:
+    """A box is stretched to fill the window, but for a margin of its surroundings.
+
+    Attributes:
+        size, margin: across and down, in pixels of the network's input.
+    """
+
+    size: tuple[int, int]
+    margin: tuple[int, int]
+
+    @property
+    def body(self) -> Reals:
+        """Where the box lies."""
+        return np.concatenate([self.margin, np.subtract(self.size, self.margin)], dtype=float)
+
+    def cut(self, picture: Pixels, box: Reals) -> Floats:
+        """(3, rows, cols) from 0 to 255. A box whose left and right are swapped is mirrored."""
+        steps = self._steps(box)
+        grid = np.array([[box[:2] - steps * self.margin, *np.diag(steps)]])
+        if picture.size < LANES:  # The sampler reads a whole vector.
+            picture = np.pad(picture, ((0, 1), (0, 1), (0, 0)), "edge")
+        return sample_windows(picture, grid, *self.size[::-1], taps_for(np.abs(steps).max()))
+
+    def to_picture(self, seen: Reals, boxes: Reals) -> Reals:
+        """Boxes `seen` in the windows of `boxes`, in pixels of the picture."""
+        steps = np.tile(self._steps(boxes), 2)
+        placed: Reals = (seen - np.tile(self.margin, 2)) * steps + np.tile(boxes[..., :2], 2)
+        return placed
+
+    def from_picture(self, placed: Reals, box: Reals) -> Reals:
+        """Boxes of the picture, as the window of `box` sees them."""
+        corners = (placed.reshape(-1, 2, 2) - box[:2]) / self._steps(box) + self.margin
+        return np.sort(corners, axis=1).reshape(-1, 4)
+
+    def _steps(self, boxes: Reals) -> Reals:
+        """Pixels of the picture to one of the window."""
+        return geometry.sizes(boxes) / geometry.sizes(self.body)
