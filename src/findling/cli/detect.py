@@ -37,7 +37,7 @@ def detect(
     """Find objects in pictures and video.
 
     Args:
-        model: A Findling model, a voc-release5 .mat file, or a Darknet .cfg beside its .weights.
+        model: A Findling model, person, a DPM .mat or .xml, or a Darknet .cfg beside its .weights.
         sources: Pictures, videos, TIFF stacks, folders of them, camera:0, or an RTSP address.
         output: A file, or a folder for voc, yolo and labelme. Default: standard output.
         to: coco, voc, yolo, labelme, cvat, labelstudio, dlib or csv. Default: by the extension.
@@ -53,6 +53,7 @@ def detect(
     from findling.media.video import is_footage
     from findling.workflow.destinations import Destinations
     from findling.workflow.detection import detect_all
+    from findling.workflow.model import model_file
     from findling.workflow.playback import Span
     from findling.workflow.shots import shots_of
 
@@ -62,7 +63,7 @@ def detect(
     loaded = load_model(model, config, assignments)
     if heat:
         loaded.heat_detector()
-    destinations.check(files, [model, *sources, *filter(None, [config])], overwrite)
+    destinations.check(files, [model_file(model), *sources, *filter(None, [config])], overwrite)
     moving = any(is_footage(file.path) for file in files)
     with running(output, stoppable=moving) as job, closing(shots_of(files, span, job)) as shots:
         tally = detect_all(loaded, shots, threshold, destinations, any(map(is_camera, sources)))

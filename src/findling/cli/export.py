@@ -6,7 +6,7 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from findling.cli.loading import load_model
-from findling.cli.options import Assignments, Config, Threads, limit_threads
+from findling.cli.options import Assignments, Config, Threads, Threshold, limit_threads
 from findling.cli.progress import tell
 from findling.core.outputs import check_writable
 
@@ -16,19 +16,23 @@ def export(
     /,
     *,
     output: Annotated[Path, Parameter(name=["--output", "-o"])],
+    only: Annotated[str | None, Parameter(name="--class")] = None,
+    threshold: Threshold = None,
     config: Config = None,
     assignments: Assignments = (),
     threads: Threads = None,
 ) -> None:
-    """Write a network as an ONNX file that runs without Findling.
+    """Write a model in a form that runs without Findling.
 
     Args:
-        model: A Findling model of a network, or a Darknet .cfg or .weights file.
-        output: The file to write, such as model.onnx.
+        model: A model file of any kind that `detect` takes, or person.
+        output: A .onnx file for a network. For dpm, OpenCV's .xml or voc-release5's .mat.
+        only: The class to write, since .xml and .mat hold just one.
     """
     limit_threads(threads)
     from findling.workflow import exporting
 
     check_writable(output, [model])
-    exporting.export(load_model(model, config, assignments), output)
-    tell(f"Wrote {output}, and checked it against the model.")
+    exporting.export(load_model(model, config, assignments), output, only=only, threshold=threshold)
+    checked = ", and checked it against the model" if output.suffix.lower() == ".onnx" else ""
+    tell(f"Wrote {output}{checked}.")

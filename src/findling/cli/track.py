@@ -47,7 +47,7 @@ def track(
     Args:
         sources: Videos, folders of numbered frames, camera:0, or an RTSP address.
         box: X1,Y1,X2,Y2 of an object to follow, in the frame at --start. May be repeated.
-        model: Follow all that this model finds.
+        model: Follow all that this model finds: a file, or person.
         detections: Follow all that is in this MOTChallenge or Findling file.
         detect_every: Detect in every Nth frame, and carry the targets through the others.
         threshold: The score that a detection needs. Default: one that suits the model or file.
@@ -62,7 +62,8 @@ def track(
     options.limit_threads(threads)
     from findling.cli.running import running
     from findling.core.settings import gather
-    from findling.workflow.model import load
+    from findling.workflow.model import load, model_file
+    from findling.workflow.model_settings import SearchSettings
     from findling.workflow.playback import Span
     from findling.workflow.track_destinations import TrackDestinations
     from findling.workflow.track_runs import TrackRun
@@ -72,15 +73,19 @@ def track(
     span, lines = Span.of(start, end, fps), _points("--line", line)
     destinations = TrackDestinations.choose(output, to, draw, summary)
     clips = destinations.find_sources(sources)
+    settings, searching = gather(config, assignments), {}
+    if model:
+        model = model_file(model)
+        searching = {k: settings.pop(k) for k in SearchSettings.model_fields if k in settings}
     quarry = Quarry(
         _points("--box", box),
-        load(model) if model else None,
+        load(model, **searching) if model else None,
         detections,
         Truth(truth) if truth else None,
         method,
         detect_every,
         threshold,
-        gather(config, assignments),
+        settings,
     )
     inputs = [*sources, *filter(None, [model, detections, truth, config])]
     destinations.check(clips, inputs, overwrite)

@@ -11,6 +11,7 @@ from findling.core.errors import FindlingError
 from findling.dpm.detector import Kind, PartDetector
 from findling.dpm.grammar import Anchor, Deformation, Grammar, Rule, Structure
 from findling.dpm.mat_file import read_variable
+from findling.dpm.octaves import from_octaves
 from findling.features.hog import CHANNELS, mirror
 from findling.features.pyramid import Pyramid
 
@@ -89,4 +90,4 @@ class _Reader:
 
     def _bias(self, rule: Any) -> tuple[float, ...]:
         by_octave = self._model.features.bias * self._block(rule.offset) + self._block(rule.loc)
-        return tuple(np.repeat(by_octave, int(self._model.interval)).tolist())
+        return from_octaves(by_octave, int(self._model.interval))

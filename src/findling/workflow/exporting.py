@@ -1,39 +1,99 @@
 """Writing a model in a form that runs without Findling."""
 
+import logging
 import os
 from dataclasses import replace
 from pathlib import Path
 
-from findling.core.errors import FindlingError
+from findling.core.detections import check_threshold
+from findling.core.errors import FindlingError, unknown_name
 from findling.core.outputs import check_writable
-from findling.neural.detector import NetworkDetector
-from findling.neural.export import write_onnx
+from findling.data.documents import root_tag
+from findling.data.text import opening
 from findling.workflow.model import Model
 
+log = logging.getLogger(__name__)
 
-def export(model: Model, path: str | os.PathLike[str]) -> None:
-    """Write a network as an ONNX file that records how to use it, and check it against `model`."""
+
+def export(
+    model: Model,
+    path: str | os.PathLike[str],
+    *,
+    only: str | None = None,
+    threshold: float | None = None,
+) -> None:
+    """Write a network as `.onnx`, or a `dpm` model as OpenCV's `.xml` or voc-release5's `.mat`.
+
+    Whatever the file cannot hold is logged as a warning.
+
+    Args:
+        only: the class to write, since `.xml` and `.mat` hold just one.
+        threshold: the score to store in place of the model's own.
+    """
     path = Path(path)
-    if path.suffix.lower() != ".onnx":
-        raise FindlingError(f"{path} is no name for an export. End it in .onnx.")
+    if path.suffix.lower() not in (".onnx", ".xml", ".mat"):
+        raise FindlingError(f"{path} is no name for an export. End it in .onnx, .xml or .mat.")
+    check_threshold(threshold)
+    write = _write_network if path.suffix.lower() == ".onnx" else _write_parts
+    write(model, path, only, model.threshold if threshold is None else threshold)
+
+
+def _write_network(model: Model, path: Path, only: str | None, threshold: float) -> None:
+    from findling.neural.detector import NetworkDetector
+    from findling.neural.export import write_onnx
+
     if not isinstance(model.detector, NetworkDetector):
+        other = "End the name in .xml or .mat" if model.method == "dpm" else "Run it with Findling"
         raise FindlingError(
             f"Cannot write {path}: a {model.method} model is not a network, so it has no ONNX "
-            "form. Run it with Findling, or train a network, as with --method ssd."
+            f"form. {other}, or train a network, as with --method ssd."
         )
+    if only is not None:
+        raise FindlingError(f"Cannot write {path} for one class: it holds all. Leave out --class.")
     check_writable(path)
-    notes = {"method": model.method, "reading": model.read.header()}
-    write_onnx(model.detector, path, notes | _thresholds(model))
-
-
-def _thresholds(model: Model) -> dict[str, object]:
-    """The graph gives raw scores, so the thresholds are stated in those."""
-    if (calibration := model.calibration) is None:
-        return {"class_thresholds": [model.threshold] * len(model.classes), "calibration": None}
-    levels = (calibration.level + calibration.offsets.get(name, 0.0) for name in model.classes)
-    by_class = (replace(calibration, level=level, offsets={}) for level in levels)
-    return {
-        "threshold": calibration.raw_floor(model.threshold),
-        "class_thresholds": [own.raw_floor(model.threshold) for own in by_class],
-        "calibration": calibration.header(),
+    calibration = model.calibration
+    notes = {
+        "method": model.method,
+        "reading": model.read.header(),
+        "threshold": calibration.raw_floor(threshold) if calibration else threshold,
+        "class_thresholds": [_raw(model, name, threshold) for name in model.classes],
+        "calibration": calibration.header() if calibration else None,
     }
+    write_onnx(model.detector, path, notes)
+
+
+def _write_parts(model: Model, path: Path, only: str | None, threshold: float) -> None:
+    from findling.dpm.detector import PartDetector
+    from findling.workflow.dpm_export import export_dpm
+
+    if not isinstance(model.detector, PartDetector):
+        raise FindlingError(
+            f"Cannot write {path}: that format is for dpm models, and this is a {model.method} "
+            "model. Export a network as .onnx, or train with --method dpm."
+        )
+    if only is None and len(model.classes) > 1:
+        raise FindlingError(
+            f"Cannot write {path}: that format holds one class. Export each to a file of its own, "
+            f"with --class and one of: {', '.join(model.classes)}."
+        )
+    if (name := model.classes[0] if only is None else only) not in model.classes:
+        raise unknown_name("class", name, model.classes)
+    check_writable(path)
+    _check_is_no_label_file(path)
+    if differences := export_dpm(model, model.detector, path, name, _raw(model, name, threshold)):
+        log.warning("%s differs from the model:\n- %s", path, "\n- ".join(differences))
+
+
+def _check_is_no_label_file(path: Path) -> None:
+    """Labels are XML files too."""
+    is_xml = path.suffix.lower() == ".xml" and path.is_file()
+    if is_xml and root_tag(opening(path)) not in (b"", b"opencv_storage"):
+        raise FindlingError(f"{path} exists and is not a model. Write to another file.")
+
+
+def _raw(model: Model, name: str, threshold: float) -> float:
+    """Exports give raw scores, so their thresholds are stated in those."""
+    if (calibration := model.calibration) is None:
+        return threshold
+    level = calibration.level + calibration.offsets.get(name, 0.0)
+    return replace(calibration, level=level, offsets={}).raw_floor(threshold)

@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from findling.workflow.verdict import Verdict
 
 _DARKNET_SUFFIXES = (".cfg", ".weights")
+_PACKAGED = {"person": Path(__file__).parents[1] / "models" / "person.findling"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -117,20 +118,42 @@ class Model:
 
 
 def load(path: str | os.PathLike[str], /, **settings: object) -> Model:
-    """Open a Findling model, a voc-release5 `.mat` model, or a Darknet `.cfg` or `.weights`.
+    """Open a Findling model, a DPM of voc-release5 or OpenCV, or a Darknet `.cfg` or `.weights`.
 
-    Every model takes the settings `channels` and `object_size`.
+    `"person"` is the model that comes with Findling, unless there is a file of that name.
+    Every model takes the settings `channels` and `object_size`, and a DPM takes `cascade`.
     """
+    path = model_file(Path(path))
     if not settings:
-        return _open(Path(path), {})  # There is no need to wait for pydantic.
+        return _open(path, {})  # There is no need to wait for pydantic.
     from findling.workflow.model_settings import SearchSettings
 
     ours, others = SearchSettings.split(settings)
-    if others and Path(path).suffix.lower() not in _DARKNET_SUFFIXES:
+    if others and path.suffix.lower() not in _DARKNET_SUFFIXES:
         raise unknown_name("detection setting", next(iter(others)), SearchSettings.model_fields)
-    model = _open(Path(path), others)
+    model = _open(path, others)
+    if ours.cascade is not None:
+        model = _with_cascade(model, path, ours.cascade)
     read = replace(model.read, channels=ours.channels or model.read.channels)
     return replace(model, read=read, object_size=_range(ours.object_size or model.object_size))
+
+
+def model_file(path: Path) -> Path:
+    """The file that `load` opens."""
+    return path if path.is_file() else _PACKAGED.get(str(path).lower(), path)
+
+
+def _with_cascade(model: Model, path: Path, on: bool) -> Model:
+    from findling.dpm.detector import PartDetector
+
+    if not isinstance(model.detector, PartDetector):
+        raise FindlingError(
+            f"{path} is a {model.method} model, and only dpm has a cascade. Leave out the setting."
+        )
+    try:
+        return replace(model, detector=model.detector.with_cascade(on))
+    except FindlingError as error:
+        raise FindlingError(f"{path}: {error}") from error
 
 
 def _open(path: Path, darknet_settings: dict[str, object]) -> Model:
@@ -140,6 +163,10 @@ def _open(path: Path, darknet_settings: dict[str, object]) -> Model:
         from findling.neural.darknet.loading import load_darknet
 
         return Model("darknet", load_darknet(path, darknet_settings))
+    if path.suffix.lower() == ".xml":
+        from findling.dpm.opencv import read_opencv_model
+
+        return Model("dpm", read_opencv_model(path))
     try:
         with path.open("rb") as file:
             is_matlab = file.read(6) == b"MATLAB"

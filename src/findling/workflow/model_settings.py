@@ -29,8 +29,14 @@ class ReadingSettings(Settings):
 
 
 class SearchSettings(ReadingSettings):
-    """For detection. `object_size` bounds the root of an object's area, in pixels."""
+    """For detection.
 
+    Attributes:
+        cascade: whether a DPM prunes its search. By default as the model file says.
+        object_size: bounds the root of an object's area, in pixels.
+    """
+
+    cascade: bool | None = None
     object_size: Annotated[tuple[PositiveFloat, ...] | None, BeforeValidator(_listed)] = None
 
     @field_validator("object_size")

@@ -1,0 +1,57 @@
+"""Fitting a model to the pyramid of voc-release5 and OpenCV.
+
+Those never zoom a picture, and a rule has just three biases: for the first octave, for the second,
+and for all the others.
+"""
+
+from dataclasses import replace
+from typing import TypeVar
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from findling.dpm.grammar import Bias, Deformation, Grammar, Structure
+from findling.features.pyramid import Pyramid
+
+_NEVER = -1000.0
+"""The original's way to forbid an octave."""
+
+_OCTAVES = 16
+_AnyRule = TypeVar("_AnyRule", Structure, Deformation)
+
+
+def from_octaves(three: ArrayLike, interval: int) -> Bias:
+    return tuple(np.repeat(three, interval).tolist())
+
+
+def to_octaves(bias: Bias, interval: int) -> list[float]:
+    """An octave takes its best level's bias, so that no object loses by the coarser steps."""
+    levels = np.take(bias, np.arange(_OCTAVES * interval), mode="clip")
+    octaves = np.split(levels, [interval, 2 * interval])
+    return [max(float(octave.max()), _NEVER) for octave in octaves]
+
+
+def rescaled(grammar: Grammar, source: Pyramid, target: Pyramid) -> Grammar:
+    """With each bias at the levels of `target` whose cells cover as much of the picture."""
+    shift = round(source.interval * np.log2(_finest(target) / _finest(source)))
+
+    def moved(rule: _AnyRule) -> _AnyRule:
+        finer = rule.bias[:1] * -shift
+        return replace(rule, bias=finer + rule.bias[min(max(shift, 0), len(rule.bias) - 1) :])
+
+    rules = tuple(tuple(map(moved, rules)) for rules in grammar.rules)
+    return replace(grammar, rules=rules, components=tuple(map(moved, grammar.components)))
+
+
+def finest_root_cell(grammar: Grammar, pyramid: Pyramid, by_octave: bool = False) -> float:
+    """In pixels of the picture. `by_octave` is for when `to_octaves` has set the biases."""
+    interval, levels = pyramid.interval, []
+    for rule in grammar.components:
+        bias = from_octaves(to_octaves(rule.bias, interval), interval) if by_octave else rule.bias
+        for_parts = interval * max(child.octaves for child in rule.children)
+        levels.append(max(int(np.argmax(np.greater(bias, _NEVER))), for_parts))
+    return float(pyramid.cell_sizes(np.min(levels)))
+
+
+def _finest(pyramid: Pyramid) -> float:
+    return float(pyramid.cell_sizes(np.array(0)))
