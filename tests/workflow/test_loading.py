@@ -43,7 +43,8 @@ def test_the_cascade_setting_is_for_star_models(real_data):
 def test_track_gives_the_model_its_own_settings(real_data, tmp_path, monkeypatch):
     monkeypatch.setattr("os.environ", {})
     video = real_data / "tracking/multi/TUD-Campus/video.mp4"
-    line = f"track {video} --model person --end 0.2 --threshold 0.1 --set cascade=false --set hindsight=0"
+    line = f"track {video} --model person --end 0.2 --threshold 0.1"
+    line += " --set cascade=false --set hindsight=0"
     counts = []
     for name, sizes in (("all", "70,900"), ("huge", "800,900")):
         path = tmp_path / f"{name}.csv"
