@@ -43,6 +43,12 @@ def test_every_class_is_asked_but_none_loses_its_only_pictures(samples, seed):
     assert {names[index] for index in split(named, seed).held_out} == {"few", "some", "many"}
 
 
+def test_half_of_a_class_is_held_out_if_nothing_else_can_be(samples):
+    names = ["lone", "pair", "pair", "other", "third"]
+    named = [replace(s, labels=np.full(6, name)) for s, name in zip(samples, names, strict=False)]
+    assert [names[index] for index in split(named).held_out] == ["pair"]
+
+
 def test_background_is_asked_too_but_no_damaged_picture(samples, tmp_path):
     (broken := tmp_path / "broken.jpg").write_text("no picture")
     columns = "boxes", "labels", "difficult", "crowd"

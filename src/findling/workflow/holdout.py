@@ -15,6 +15,7 @@ _SHARE = 0.2
 _ASKED = (6, 40)  # The limits that a budget may set.
 _SECONDS_A_PICTURE = 3
 _MOST_TAKEN = 0.4  # Of the pictures, and of each class's boxes, near-duplicates included.
+_MOST_AT_A_PINCH = 0.75  # Of a class's boxes. A threshold that was never tried may find nothing.
 _MOST_FITTED = 6
 _MOST_TRIED = 400  # Each is compared with all the others.
 
@@ -39,19 +40,21 @@ def hold_out(data: Dataset, read: PictureReader, seed: int, budget: float) -> Ho
     quotas = (share * sizes).round().astype(int).tolist()
     held = np.zeros(len(data), bool)
 
-    def take(index: int) -> bool:
+    def take(index: int, most_of_a_class: float = _MOST_TAKEN) -> bool:
         """Hold a picture out with its twins, if the rest are enough to learn from."""
         if held[index]:
             return False
         trial = held.copy()
         trial[twins.of(index)] = True
-        shares = np.append(boxes[trial].sum(axis=0) / boxes.sum(axis=0).clip(1), trial.mean())
-        if enough := bool(shares.max() <= _MOST_TAKEN):
+        shares = boxes[trial].sum(axis=0) / boxes.sum(axis=0).clip(1)
+        if enough := bool(shares.max() <= most_of_a_class and trial.mean() <= _MOST_TAKEN):
             held[:] = trial
         return enough
 
-    candidates = islice(_by_need(labelled, boxes > 0, held), _MOST_TRIED)
-    asked = list(islice(filter(take, candidates), quotas[0]))
+    for most in (_MOST_TAKEN, _MOST_AT_A_PINCH):
+        candidates = islice(_by_need(labelled, boxes > 0, held), _MOST_TRIED)
+        if asked := list(islice((i for i in candidates if take(i, most)), quotas[0])):
+            break
     if asked:
         asked += islice(filter(take, background[:_MOST_TRIED].tolist()), quotas[1])
     fitted = labelled[~held[labelled]][: min(-(-len(asked) // 2), _MOST_FITTED)]
