@@ -7,6 +7,7 @@ from PIL import Image
 from scipy import ndimage
 
 from findling.core.detections import Detections
+from findling.core.modelfile import Contents
 from findling.workflow.model import Model
 
 
@@ -30,6 +31,9 @@ class PatchDetector:
         parts = np.hstack([boxes[:, :2], (boxes[:, :2] + boxes[:, 2:]) / 2])[:, None]
         found = Detections(boxes, scores, labels, parts).best_first()
         return found[found.scores >= threshold]
+
+    def contents(self):
+        return Contents(vars(self), {})
 
 
 def patch_model(*classes, **fields):

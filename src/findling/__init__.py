@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from findling.workflow.model import Model as Model
     from findling.workflow.model import load as load
     from findling.workflow.pascal import pascal as pascal
+    from findling.workflow.searching import detect_each as detect_each
     from findling.workflow.tracking import track as track
     from findling.workflow.training import train as train
 
@@ -34,6 +35,7 @@ _HOMES = {
     "Tracker": "tracking.single.tracker",
     "Tracks": "data.tracks",
     "compare": "workflow.comparison",
+    "detect_each": "workflow.searching",
     "evaluate": "workflow.evaluation",
     "export": "workflow.exporting",
     "load": "workflow.model",

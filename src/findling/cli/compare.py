@@ -35,6 +35,7 @@ def compare(
     assignments: options.Assignments = (),
     threads: options.Threads = None,
     device: options.Device = "auto",
+    cluster: options.Cluster = None,
 ) -> None:
     """Train several methods, and rank them on the same held-out pictures.
 
@@ -49,12 +50,13 @@ def compare(
     options.limit_threads(threads)
     from findling.core.settings import gather
     from findling.runtime.job import Job
+    from findling.runtime.pool import open_pool
     from findling.workflow.comparison import run_comparison
 
     check_outputs(output, report)
     job, settings = Job(seed, began=start, device=device), gather(config, assignments)
     pictures = read_training_set(data, split, images, negatives)
-    with showing_progress() as job.progress:
+    with open_pool(cluster) as job.pool, showing_progress() as job.progress:
         comparison = run_comparison(pictures, method, budget, settings, job, goal)
     if output:
         comparison.winner.save(output)

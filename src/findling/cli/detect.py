@@ -1,7 +1,6 @@
 """`findling detect`."""
 
 import logging
-from contextlib import closing
 from pathlib import Path
 from typing import Annotated
 
@@ -32,6 +31,8 @@ def detect(
     config: options.Config = None,
     assignments: options.Assignments = (),
     threads: options.Threads = None,
+    cluster: options.Cluster = None,
+    resume: options.Resume = False,
     overwrite: options.Overwrite = False,
 ) -> None:
     """Find objects in pictures and video.
@@ -49,13 +50,11 @@ def detect(
     options.limit_threads(threads)
     from findling.cli.running import running
     from findling.data.writing import LabelOutput
-    from findling.media.sources import is_camera
     from findling.media.video import is_footage
     from findling.workflow.destinations import Destinations
-    from findling.workflow.detection import detect_all
+    from findling.workflow.detection_run import DetectionRun
     from findling.workflow.model import model_file
     from findling.workflow.playback import Span
-    from findling.workflow.shots import shots_of
 
     span = Span.of(start, end, fps)
     destinations = Destinations(LabelOutput.choose(output, to), draw, counts, crops, heat)
@@ -63,10 +62,11 @@ def detect(
     loaded = load_model(model, config, assignments)
     if heat:
         loaded.heat_detector()
-    destinations.check(files, [model_file(model), *sources, *filter(None, [config])], overwrite)
+    run = DetectionRun(loaded, files, span, threshold, destinations)
+    run.prepare([model_file(model), *sources, *filter(None, [config])], overwrite, resume)
     moving = any(is_footage(file.path) for file in files)
-    with running(output, stoppable=moving) as job, closing(shots_of(files, span, job)) as shots:
-        tally = detect_all(loaded, shots, threshold, destinations, any(map(is_camera, sources)))
+    with running(output, moving, cluster) as job:
+        tally = run.carry_out(job)
     unit = "Frames" if moving else "Pictures"
     log.info("%s searched: %d. Objects found: %d.", unit, tally.pictures, tally.objects)
     if not tally.objects and tally.best:

@@ -25,6 +25,7 @@ def evaluate(
     config: options.Config = None,
     assignments: options.Assignments = (),
     threads: options.Threads = None,
+    cluster: options.Cluster = None,
 ) -> None:
     """Score a model against labelled pictures: the test split, else val, else all of them.
 
@@ -43,7 +44,8 @@ def evaluate(
     if report:
         check_report(report, [model, data])
     loaded = load_model(model, config, assignments)
-    review = evaluation.review(loaded, read_dataset(data, split=split, images=images), metric)
+    pictures = read_dataset(data, split=split, images=images)
+    review = evaluation.review(loaded, pictures, metric, cluster)
     print(dumps(asdict(review.evaluation), indent=2) if json else _table(review.evaluation))
     if report:
         from findling.report.pages import report_evaluation

@@ -19,6 +19,12 @@ Threads = Annotated[
         help="The most threads to use. Default: every core.", validator=validators.Number(gte=1)
     ),
 ]
+Cluster = Annotated[
+    str | None, Parameter(help="A Dask scheduler whose workers do the work, as in tcp://HOST:8786.")
+]
+Resume = Annotated[
+    bool, Parameter(help="Carry on from where the same command was stopped.", show_default=False)
+]
 Device = Annotated[
     str,
     Parameter(

@@ -25,13 +25,14 @@ def train(
     report: options.Report = None,
     negatives: options.Negatives = None,
     seed: int = 0,
-    resume: Annotated[bool, Parameter(show_default=False)] = False,
+    resume: options.Resume = False,
     split: options.Split = None,
     images: options.Images = None,
     config: options.Config = None,
     assignments: options.Assignments = (),
     threads: options.Threads = None,
     device: options.Device = "auto",
+    cluster: options.Cluster = None,
 ) -> None:
     """Learn a model from labelled pictures.
 
@@ -41,12 +42,13 @@ def train(
         method: auto, finder, dpm, ssd, yolo1, yolo2 or heatmap.
         budget: The most seconds to take. Default: auto picks one; other methods have none.
         seed: The same seed gives the same model, unless a budget cuts training short.
-        resume: Carry on from where the same command was stopped.
+        cluster: A Dask scheduler whose workers search for a dpm's examples.
     """
     start, launched = began(report), time.monotonic() - time.process_time()
     options.limit_threads(threads)
     from findling.core.settings import gather
     from findling.runtime.job import Job
+    from findling.runtime.pool import open_pool
     from findling.workflow.training import TrainingInterrupted, run_training
 
     check_outputs(output, report)
@@ -57,7 +59,7 @@ def train(
     settings = gather(config, assignments)
     pictures = read_training_set(data, split, images, negatives)
     try:
-        with showing_progress() as job.progress:
+        with open_pool(cluster) as job.pool, showing_progress() as job.progress:
             model = run_training(pictures, method, budget, settings, job, goal)
     except TrainingInterrupted as interruption:
         spare = output.with_stem(f"{output.stem}.interrupted") if output.is_file() else output

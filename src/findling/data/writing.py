@@ -67,11 +67,14 @@ class LabelOutput:
         name = "columns" if self.format == "csv" else self.format
         return import_module(f"findling.data.formats.{name}")
 
-    def targets(self, sources: Iterable[Source]) -> list[Path]:
+    def targets(self, sources: Iterable[Source]) -> Iterator[Path]:
         """Every file that `write` will make."""
         if self.is_folder:
-            return list(self.module.targets(sources, self.path))
-        return [self.path] if self.path else []
+            yield from (common := self.module.targets([], self.path))
+            for source in sources:
+                yield from self.module.targets([source], self.path)[len(common) :]
+        elif self.path:
+            yield self.path
 
     def write(self, results: Iterable[Result], classes: Sequence[str]) -> None:
         """What a model found, with its scores."""
@@ -82,11 +85,21 @@ class LabelOutput:
 
     def write_pages(self, pages: Iterable[Page], classes: Sequence[str]) -> None:
         """Whatever the format cannot hold is counted and logged."""
-        notes = Notes()
+        notes = _Totals()
         if self.format != "coco":
             pages = _noting_occlusion(pages, notes)
         self.module.write(pages, classes, self.path, notes)
         notes.report()
+
+
+class _Totals(Notes):
+    """Of each kind it keeps only what is reported, so that a long run's notes do not grow."""
+
+    def add(self, kind: str, where: object, count: int = 1) -> None:
+        if kind in self.cases:
+            self.cases[kind] = [(self.first(kind), self.count(kind) + count)]
+        else:
+            super().add(kind, where, count)
 
 
 def _noting_occlusion(pages: Iterable[Page], notes: Notes) -> Iterator[Page]:

@@ -16,6 +16,7 @@ from findling.core.modelfile import Contents
 from findling.media.reader import PictureReader
 from findling.runtime.exam import Exam
 from findling.runtime.jit import compile_seconds
+from findling.runtime.pool import LOCAL, Pool
 
 log = logging.getLogger(__name__)
 
@@ -36,6 +37,7 @@ class Job:
         identity: of the data and settings. A checkpoint resumes only a job that has the same.
         cut_short: whether the method left out work for lack of time.
         read: gives the pixels of a training picture, as the finished model will see them.
+        pool: for the work that may be sent to a cluster.
     """
 
     seed: int = 0
@@ -50,6 +52,7 @@ class Job:
     device: str = "auto"
     exam: Exam = field(default_factory=Exam)
     read: PictureReader = field(default_factory=PictureReader)
+    pool: Pool = LOCAL
 
     def __post_init__(self) -> None:
         self._compiled_before = compile_seconds()

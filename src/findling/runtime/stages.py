@@ -52,7 +52,7 @@ class _Stage(Job):
         self._whole, self._span, self._results, self._resumed = whole, span, results, resumed
         share = (span[1] - span[0]) / (1 - span[0])
         deadline = whole.elapsed() + share * whole.seconds_left()
-        shared = ("seed", "interrupted", "cut_short", "device", "exam", "read")
+        shared = ("seed", "interrupted", "cut_short", "device", "exam", "read", "pool")
         super().__init__(budget=deadline, **{name: getattr(whole, name) for name in shared})
 
     @property

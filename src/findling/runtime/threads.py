@@ -3,8 +3,9 @@
 import os
 import threading
 from collections import deque
-from collections.abc import Callable, Generator, Iterable
+from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
 from functools import cache
 from itertools import chain, islice
 from typing import TypeVar
@@ -15,6 +16,7 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _WORKER_NAME = "findling-worker"
+_own = threading.local()
 
 
 def thread_count() -> int:
@@ -30,7 +32,19 @@ def thread_count() -> int:
 
 def free_threads() -> int:
     """How many threads the caller's work may spread over: just its own, if it is a worker."""
-    return 1 if threading.current_thread().name.startswith(_WORKER_NAME) else thread_count()
+    if threading.current_thread().name.startswith(_WORKER_NAME):
+        return 1
+    return getattr(_own, "threads", 0) or thread_count()
+
+
+@contextmanager
+def spreading_over(threads: int) -> Iterator[None]:
+    """Set `free_threads` for a thread that belongs to some other pool."""
+    _own.threads = threads
+    try:
+        yield
+    finally:
+        del _own.threads
 
 
 def parallel_map(

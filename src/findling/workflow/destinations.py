@@ -1,7 +1,7 @@
 """Where a run over many sources writes, and the checks that come before any work."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
@@ -43,7 +43,17 @@ class Destinations:
     def picture_folders(self) -> list[Path]:
         return [folder for folder in (self.drawings, self.crops) if folder]
 
-    def find_sources(self, paths: Sequence[Path], timed: bool) -> list[Source]:
+    @property
+    def journal(self) -> Path | None:
+        """Where the results wait until the run is finished, unless they go to a stream."""
+        path = self.labels.path
+        if path and self.labels.is_folder:
+            return path / ".unfinished"
+        if path and (path.is_file() or not path.exists()):
+            return path.with_name(f"{path.name}.unfinished")
+        return None
+
+    def find_sources(self, paths: Sequence[Path], timed: bool) -> Sequence[Source]:
         """A folder is a video's frames if it is `timed`, or if it is to be drawn as one video."""
         as_frames = timed or (self.drawings is not None and is_video(self.drawings))
         return expand_sources(
@@ -53,31 +63,42 @@ class Destinations:
             lambda folder: as_frames and holds_frames(folder),
         )
 
-    def check(self, sources: Sequence[Source], inputs: Sequence[Path], overwrite: bool) -> None:
+    def check(
+        self, sources: Sequence[Source], inputs: Sequence[Path], overwrite: bool, resumed: bool
+    ) -> None:
         """Fail now if a file could not be written, or if writing it would lose something.
 
-        `inputs` are all the files and folders that the user named for reading.
+        `inputs` are all the files and folders that the user named for reading. A run that is
+        `resumed` has made some of its drawings already.
         """
         if self.heat and not self.drawings:
             raise FindlingError("Heat is shown in the drawings. Add --draw.")
-        video = next((source for source in sources if is_footage(source.path)), None)
-        if video and self.labels.format != "csv":
+        videos = (source for source in sources if is_footage(source.path))
+        if self.labels.format != "csv" and (video := next(videos, None)):
             raise FindlingError(
                 f"{video.name} is a video or a stack, and {self.labels.format} labels only "
                 "pictures. Write the results to a .csv file."
             )
-        labels = [*self.labels.targets(sources), *filter(None, [self.counts])]
-        inputs = [*inputs, *(source.path for source in sources)]
-        _check_not_inputs(self._earlier_crops(sources), inputs)
-        check_outputs(labels, drawing_paths(self.drawings, sources), inputs, overwrite)
+
+        def labels() -> Iterator[Path]:
+            return chain(self.labels.targets(sources), filter(None, [self.counts]))
+
+        def read() -> Iterator[Path]:
+            return chain(inputs, (source.path for source in sources))
+
+        _check_not_inputs(chain(self._earlier_crops(sources), filter(None, [self.journal])), read())
+        drawings = drawing_paths(self.drawings, sources)
+        check_outputs(labels(), drawings, read(), overwrite or resumed)
+        if resumed and not overwrite:
+            _check_new(labels())
         if self.crops:
             check_writable(self.crops / "crop.png")
 
-    def _earlier_crops(self, sources: Sequence[Source]) -> list[Path]:
+    def _earlier_crops(self, sources: Sequence[Source]) -> Iterator[Path]:
         """The names of the new crops are not known yet, so any that look like one may recur."""
         folders = {self.crops / source.name.parent for source in sources} if self.crops else set()
         files = (file for folder in folders for file in folder.glob("*.png"))
-        return [file for file in files if _CROP_NAME.fullmatch(file.name)]
+        return (file for file in files if _CROP_NAME.fullmatch(file.name))
 
 
 def drawing_path(drawings: Path, source: Source, played: bool = False) -> Path:
@@ -94,7 +115,7 @@ def drawing_path(drawings: Path, source: Source, played: bool = False) -> Path:
 
 def drawing_paths(
     drawings: Path | None, sources: Sequence[Source], played: bool = False
-) -> list[Path]:
+) -> Iterable[Path]:
     """The drawing of each source, once it is sure that `drawings` can hold them."""
     if drawings is None:
         return []
@@ -110,23 +131,24 @@ def drawing_paths(
             check_video_name(drawings)
         elif not is_picture(drawings):
             raise FindlingError(f"{sources[0].path} is one picture. End --draw in .png or .jpg.")
-    return [drawing_path(drawings, source, played) for source in sources]
+    return (drawing_path(drawings, source, played) for source in sources)
 
 
 def check_outputs(
-    labels: Sequence[Path], drawings: Sequence[Path], inputs: Sequence[Path], overwrite: bool
+    labels: Iterable[Path], drawings: Iterable[Path], inputs: Iterable[Path], overwrite: bool
 ) -> None:
     """Fail now if a file could not be written, or if writing it would lose something."""
-    targets = [*labels, *drawings]
-    _check_distinct(targets)
-    _check_not_inputs(targets, inputs)
-    folders = [path.resolve() for path in inputs if path.is_dir()]
-    originals = (d for d in filter(Path.is_file, drawings) if _may_be_original(d, folders))
-    if not overwrite and (old := next(chain(filter(Path.is_file, labels), originals), None)):
-        raise FindlingError(f"{old} exists. Add --overwrite to replace it, or write elsewhere.")
-    for target in {target.parent: target for target in targets}.values():
+    labels, drawings, inputs = _Paths(labels), _Paths(drawings), _Paths(inputs)
+    _check_distinct(chain(labels, drawings))
+    _check_not_inputs(chain(labels, drawings), inputs)
+    if not overwrite:
+        _check_new(labels)
+        if old := _Paths(filter(Path.is_file, drawings)):
+            folders = [path.resolve() for path in inputs if path.is_dir()]
+            _check_new(drawing for drawing in old if _may_be_original(drawing, folders))
+    for target in {target.parent: target for target in chain(labels, drawings)}.values():
         check_writable(target)
-    for target in filter(Path.is_dir, targets):
+    for target in filter(Path.is_dir, chain(labels, drawings)):
         check_writable(target)
 
 
@@ -135,6 +157,24 @@ def crop_path(folder: Path, source: Source, frame: int | None, number: int, labe
     harmless = re.sub(r"[^\w-]+", "_", label)[:40]
     stem = source.name if frame is None else f"{source.name}-{frame:06d}"
     return folder / f"{stem}-{number:03d}-{harmless}.png"
+
+
+class _Paths:
+    """Kept as text, which takes far less memory."""
+
+    def __init__(self, paths: Iterable[Path]) -> None:
+        self._texts = [*map(str, paths)]
+
+    def __len__(self) -> int:
+        return len(self._texts)
+
+    def __iter__(self) -> Iterator[Path]:
+        return map(Path, self._texts)
+
+
+def _check_new(targets: Iterable[Path]) -> None:
+    if old := next(filter(Path.is_file, targets), None):
+        raise FindlingError(f"{old} exists. Add --overwrite to replace it, or write elsewhere.")
 
 
 def _may_be_original(drawing: Path, source_folders: Sequence[Path]) -> bool:
@@ -153,7 +193,7 @@ def _names_one_drawing(path: Path) -> bool:
 def _check_distinct(targets: Iterable[Path]) -> None:
     seen = set()
     for target in targets:
-        if (place := target.resolve()) in seen:
+        if (place := str(target.resolve())) in seen:
             raise FindlingError(
                 f"Two results would be written to {target}. Rename one picture or one output."
             )
@@ -162,10 +202,10 @@ def _check_distinct(targets: Iterable[Path]) -> None:
 
 def _check_not_inputs(targets: Iterable[Path], inputs: Iterable[Path]) -> None:
     """By identity on disk, which sees through links and file systems that ignore case."""
-    if existing := {_identity(target): target for target in targets if target.is_file()}:
+    if existing := {_identity(target): str(target) for target in targets if target.is_file()}:
         for path in filter(Path.is_file, inputs):
             if target := existing.get(_identity(path)):
-                check_writable(target, [path])
+                check_writable(Path(target), [path])
 
 
 def _identity(path: Path) -> tuple[int, int]:

@@ -4,6 +4,8 @@ import logging
 import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
+from pathlib import Path
 from statistics import fmean
 
 from findling.core.detections import Detections
@@ -18,7 +20,7 @@ from findling.metrics.precision import Protocol, Rulings, average_precisions
 from findling.metrics.tally import Tally
 from findling.metrics.uiuc import WindowRule
 from findling.runtime.exam import Exam
-from findling.runtime.threads import parallel_map
+from findling.runtime.pool import LOCAL, Pool, open_pool
 from findling.workflow.marking import Sheet
 from findling.workflow.model import Model
 
@@ -89,22 +91,33 @@ class Review:
 
 
 def evaluate(
-    model: Model, data: Dataset | str | os.PathLike[str], metric: str = "coco"
+    model: Model,
+    data: Dataset | str | os.PathLike[str],
+    metric: str = "coco",
+    *,
+    cluster: str | None = None,
 ) -> Evaluation:
     """The figures of the test split, else of val, else of all the data.
 
     `metric` is the protocol of the AP: `coco`, `voc` (all recall points) or `voc07` (11 points).
     `miss-rate` adds the log-average miss rate, `caltech` does so for that set's reasonable subset,
     and `uiuc` adds the equal-error point by that set's match rule.
+    `cluster` is the address of a Dask scheduler, whose workers then search the pictures.
     """
-    return review(model, data, metric).evaluation
+    return review(model, data, metric, cluster).evaluation
 
 
-def review(model: Model, data: Dataset | str | os.PathLike[str], metric: str = "coco") -> Review:
+def review(
+    model: Model,
+    data: Dataset | str | os.PathLike[str],
+    metric: str = "coco",
+    cluster: str | None = None,
+) -> Review:
     find_metric(metric)
     data = for_evaluation(data if isinstance(data, Dataset) else read_dataset(data))
     trained_on = _count_trained_on(model, data)
-    return _review(model, data, lambda s: model.detect(s.path, threshold=0), metric, trained_on)
+    with open_pool(cluster) as pool:
+        return _review(model, data, partial(model.detect, threshold=0), metric, trained_on, pool)
 
 
 def review_exam(model: Model, data: Dataset, exam: Exam) -> Review | None:
@@ -113,15 +126,17 @@ def review_exam(model: Model, data: Dataset, exam: Exam) -> Review | None:
         return None
     answers = {data.samples[i]: found for i, found in exam.answers.items() if i in exam.asked}
     asked = replace(data, samples=tuple(answers))
-    return _review(model, asked, lambda sample: calibration.apply(answers[sample]), "coco", 0)
+    by_path = {sample.path: found for sample, found in answers.items()}
+    return _review(model, asked, lambda path: calibration.apply(by_path[path]), "coco", 0)
 
 
 def _review(
     model: Model,
     data: Dataset,
-    search: Callable[[Sample], Detections],
+    search: Callable[[Path], Detections],
     metric: str,
     trained_on: int,
+    pool: Pool = LOCAL,
 ) -> Review:
     rules, data = find_metric(metric), objects_to_find(data, metric.lower())
     protocol, present = rules.protocol, data.boxed_classes()
@@ -135,13 +150,13 @@ def _review(
         log.warning("A picture has %d objects, so the cap of %d is lifted.", most, protocol.cap)
         protocol = replace(protocol, cap=None)
 
-    def mark(sample: Sample) -> Sheet:
-        found = rules.detections(search(sample))
+    def mark(sample: Sample, found: Detections) -> Sheet:
+        found = rules.detections(found)
         if own_names[names[0]] != names[0]:
             found = found.replace(labels=names * len(found))
         return Sheet.mark(sample, found, classes, protocol, model.threshold, windows)
 
-    sheets = list(parallel_map(mark, data))
+    sheets = list(pool.relay(data, lambda sample: sample.path, search, mark))
     per_class = {
         name: _score([sheet.rulings[name] for sheet in sheets if name in sheet.rulings], protocol)
         for name in names

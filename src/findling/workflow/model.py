@@ -1,5 +1,6 @@
 """A trained or imported model: any detector, with what it takes to store and use it."""
 
+import json
 import os
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -92,6 +93,10 @@ class Model:
         return self.detector
 
     def save(self, path: str | os.PathLike[str]) -> None:
+        modelfile.write(Path(path), "model", self.contents())
+
+    def contents(self) -> modelfile.Contents:
+        """All that its file holds."""
         contents = self.detector.contents()
         extras = {
             name: getattr(self, name) for name in ("calibration", "verdict", "read", "framing")
@@ -106,7 +111,11 @@ class Model:
             "detector": contents.header,
             **{name: extra.header() for name, extra in extras.items() if extra is not None},
         }
-        modelfile.write(Path(path), "model", modelfile.Contents(header, contents.arrays))
+        return modelfile.Contents(json.loads(json.dumps(header)), contents.arrays)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Another process gets what a file would give it, without any locks or caches."""
+        return _restore, (self.contents(),)
 
     def _tiling(self, pixels: Pixels) -> Tiling:
         if self.framing is None:

@@ -63,7 +63,7 @@ class TrackDestinations:
                     f"{path} is one picture. Name a video, or the folder that holds the frames."
                 )
         drawings = [self.drawings] if self.drawings else []
-        return expand_sources(paths, VIDEO_SUFFIXES, drawings, holds_frames)
+        return list(expand_sources(paths, VIDEO_SUFFIXES, drawings, holds_frames))
 
     def check(self, sources: Sequence[Source], inputs: Sequence[Path], overwrite: bool) -> None:
         """`inputs` are all the files and folders that the user named for reading."""

@@ -15,6 +15,7 @@ from findling.data.reading import read_dataset
 from findling.data.selection import for_training, merge, read_negatives
 from findling.media.pictures import fingerprint
 from findling.runtime.job import Job, Progress
+from findling.runtime.pool import open_pool
 from findling.workflow.assembly import assemble, prepare
 from findling.workflow.examiner import Examiner
 from findling.workflow.goals import Goal
@@ -48,6 +49,7 @@ def train(
     checkpoint: str | os.PathLike[str] | None = None,
     resume: bool = False,
     progress: Progress | None = None,
+    cluster: str | None = None,
     **settings: object,
 ) -> Model:
     """Learn the classes of the train split.
@@ -58,6 +60,7 @@ def train(
         device: where a network trains: `cpu`, `cuda`, `mps`, or the best there is.
         negatives: a folder of pictures that hold none of the objects.
         checkpoint: a file to keep the state in, from which `resume` carries on.
+        cluster: the address of a Dask scheduler, whose workers search for a DPM's examples.
         settings: the method's own.
     """
     if resume and checkpoint is None:
@@ -65,7 +68,8 @@ def train(
     path = None if checkpoint is None else Path(checkpoint)
     job = Job(seed, progress=progress, checkpoint=path, resume=resume, device=device)
     data = data if isinstance(data, Dataset) else read_dataset(data)
-    return run_training(training_set(data, negatives), method, budget, settings, job, goal)
+    with open_pool(cluster) as job.pool:
+        return run_training(training_set(data, negatives), method, budget, settings, job, goal)
 
 
 def training_set(data: Dataset, negatives: str | os.PathLike[str] | None) -> Dataset:
@@ -132,6 +136,8 @@ def examined_model(
         choice, budget = choose_method(settings), budget or usual_budget(data)
         method = choice.method
     module = find_method(method)
+    if job.pool.is_remote and method != "dpm":
+        log.warning("The cluster only mines for a DPM. %s learns on this machine.", method)
     chosen = module.parse_settings(prepare(data, settings, job))
     pictures = [fingerprint(sample.path) for sample in data]
     job.budget = budget or math.inf

@@ -1,7 +1,9 @@
 """COCO: one JSON file, with boxes as x, y, width, height."""
 
+import json
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
+from tempfile import SpooledTemporaryFile
 from typing import Any, TypeVar
 
 from findling.core.errors import FindlingError
@@ -146,7 +148,6 @@ def _check_numbering(path: Path, used: set[Key], declared: set[Key]) -> None:
 def write(pages: Iterable[Page], classes: Sequence[str], path: Path | None, notes: Notes) -> None:
     """The boxes come before the pictures, so that they are written as they are found."""
     category_ids = {name: key for key, name in enumerate(classes, 1)}
-    images: list[Record] = []
 
     def annotations() -> Iterator[Record]:
         for key, page in enumerate(pages, 1):
@@ -155,7 +156,8 @@ def write(pages: Iterable[Page], classes: Sequence[str], path: Path | None, note
                 "width": page.width,
                 "height": page.height,
             }
-            images.append({"id": key, **image, **({"split": page.split} if page.split else {})})
+            split = {"split": page.split} if page.split else {}
+            print(json.dumps({"id": key, **image, **split}), file=waiting)
             for mark in page.marks:
                 yield {
                     "image_id": key,
@@ -163,12 +165,16 @@ def write(pages: Iterable[Page], classes: Sequence[str], path: Path | None, note
                     **_fields(mark, page),
                 }
 
+    def images() -> Iterator[Record]:
+        waiting.seek(0)
+        yield from map(json.loads, waiting)
+
     sections: dict[str, Iterable[Record]] = {
         "categories": [{"id": key, "name": name} for name, key in category_ids.items()],
         "annotations": ({"id": key, **record} for key, record in enumerate(annotations(), 1)),
-        "images": images,
+        "images": images(),
     }
-    with text_output(path) as file:
+    with text_output(path) as file, SpooledTemporaryFile(1 << 20, "w+") as waiting:
         file.write('{"info": {}')
         for name, records in sections.items():
             file.write(f',\n"{name}": ')

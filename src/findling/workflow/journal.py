@@ -1,0 +1,170 @@
+"""The record of an unfinished `detect`, from which it resumes and its outputs are written.
+
+A line is a checksum and JSON. The first says what the run is, and each other one holds a picture's
+outcome or says that writing the outputs began. Whatever follows a damaged line is done again.
+"""
+
+import json
+import zlib
+from base64 import b64decode, b64encode
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+from typing import Any, BinaryIO, NamedTuple, TypeAlias
+
+import numpy as np
+
+from findling.core.detections import Detections
+from findling.core.errors import FindlingError
+from findling.core.outputs import reporting_write_errors
+from findling.data.results import Result
+from findling.media.sources import Source
+from findling.workflow.shots import Failure
+
+
+class Finding(NamedTuple):
+    """`best` is the highest score seen, even if it fell short."""
+
+    result: Result
+    best: float
+
+
+Outcome: TypeAlias = Finding | Failure
+
+
+@dataclass
+class Bookmark:
+    """How far a journal has come.
+
+    Attributes:
+        source, shots: the name of the last source, and the number of its outcomes.
+        source_start, end: where those outcomes lie in the file.
+        published: whether the outputs that exist may be this run's own.
+    """
+
+    outcomes: int = 0
+    source: str | None = None
+    shots: int = 0
+    source_start: int = 0
+    end: int = 0
+    published: bool = False
+
+
+class Journal:
+    """It touches no file until it is `kept`."""
+
+    _file: BinaryIO
+
+    def __init__(self, path: Path, identity: Mapping[str, str], resume: bool) -> None:
+        self.path, self._identity, self.mark = path, identity, Bookmark()
+        if resume and path.exists():
+            with reporting_write_errors(path), path.open("rb") as file:
+                self._find_mark(file)
+
+    def forget_last_source(self) -> None:
+        self.mark.outcomes -= self.mark.shots
+        self.mark.end, self.mark.shots = self.mark.source_start, 0
+
+    @contextmanager
+    def kept(self) -> Iterator[None]:
+        with reporting_write_errors(self.path):
+            if not self.mark.end:
+                self.remove()  # A run that is still going keeps the old file to itself.
+            self._file = self.path.open("r+b" if self.mark.end else "x+b")
+        try:
+            with reporting_write_errors(self.path):
+                self._file.truncate(self._file.seek(self.mark.end))
+            if not self.mark.end:
+                self._append(self._identity)
+            if self.mark.published:
+                self.note_publishing()
+            yield
+        finally:
+            with suppress(OSError):  # On a full disk, it fails over the line that was reported.
+                self._file.close()
+            if not self.mark.outcomes:
+                self.remove()
+
+    def add(self, outcome: Outcome) -> None:
+        self._append(_record(outcome))
+        self.mark.outcomes += 1
+
+    def note_publishing(self) -> None:
+        self._append({"published": True})
+
+    def outcomes(self) -> Iterator[Outcome]:
+        self._file.seek(0)
+        count = 0
+        for record in islice(_records(self._file), 1, None):
+            if "name" in record:
+                count += 1
+                yield _outcome(record)
+        if count != self.mark.outcomes:
+            raise FindlingError(f"Something else wrote to {self.path}. Is another run using it?")
+
+    def remove(self) -> None:
+        self.path.unlink(missing_ok=True)
+
+    def _append(self, record: Mapping[str, object]) -> None:
+        text = json.dumps(record).encode() + b"\n"
+        with reporting_write_errors(self.path):
+            self._file.write(b"%08x %b" % (zlib.crc32(text), text))
+            self._file.flush()
+
+    def _find_mark(self, file: BinaryIO) -> None:
+        records, mark = _records(file), self.mark
+        if (earlier := next(records, None)) is None:
+            return
+        for name, value in self._identity.items():
+            if earlier.get(name) != value:
+                raise FindlingError(
+                    f"Cannot resume from {self.path}: the {name} changed since it was written. "
+                    "Undo the change, or start afresh without --resume."
+                )
+        mark.end = file.tell()
+        for record in records:
+            if "name" not in record:
+                mark.published = True
+            else:
+                if record["name"] != mark.source:
+                    mark.source, mark.shots, mark.source_start = record["name"], 0, mark.end
+                mark.outcomes += 1
+                mark.shots += 1
+            mark.end = file.tell()
+
+
+def _records(file: BinaryIO) -> Iterator[dict[str, Any]]:
+    for line in file:
+        checksum, _, text = line.partition(b" ")
+        if not text or checksum != b"%08x" % zlib.crc32(text):
+            return
+        yield json.loads(text)
+
+
+def _record(outcome: Outcome) -> dict[str, object]:
+    place = outcome if isinstance(outcome, Failure) else outcome.result
+    record = {"path": str(place.source.path), "name": str(place.source.name), "frame": place.frame}
+    if isinstance(outcome, Failure):
+        return record | {"failure": outcome.message}
+    result, best = outcome
+    columns = {
+        name: (column.dtype.str, column.shape, b64encode(column.tobytes()).decode())
+        for name, column in vars(result.found).items()
+        if column.size
+    }
+    return record | {"size": (result.width, result.height), "best": best, "found": columns}
+
+
+def _outcome(record: Mapping[str, Any]) -> Outcome:
+    source = Source(Path(record["path"]), Path(record["name"]))
+    if "failure" in record:
+        return Failure(source, record["frame"], record["failure"])
+    columns = {
+        name: np.frombuffer(b64decode(text), dtype).reshape(shape)
+        for name, (dtype, shape, text) in record["found"].items()
+    }
+    width, height = record["size"]
+    result = Result(source, record["frame"], width, height, Detections(**columns))
+    return Finding(result, record["best"])

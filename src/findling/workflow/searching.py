@@ -1,0 +1,109 @@
+"""Searching one picture: all that a worker does for `detect`, here or on a cluster."""
+
+import math
+import os
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+from PIL import Image
+
+from findling.core.arrays import Pixels
+from findling.core.boxes import clip
+from findling.core.detections import Detections, check_threshold
+from findling.core.errors import FindlingError
+from findling.media.pictures import Picture
+from findling.runtime.pool import open_pool
+from findling.workflow.model import Model
+
+
+class Order(NamedTuple):
+    """`best` is the highest score of the run so far, if it has searched any picture."""
+
+    picture: Picture
+    name: str
+    best: float | None
+
+
+class Sighting(NamedTuple):
+    """`best` is the highest score seen, even if it fell short. `crops` has one for each object."""
+
+    width: int
+    height: int
+    found: Detections
+    best: float
+    drawing: Image.Image | None
+    crops: list[Pixels]
+
+
+@dataclass(frozen=True)
+class Searcher:
+    """It writes nothing, so a cluster's workers need only read the shared disk."""
+
+    model: Model
+    threshold: float
+    draws: bool
+    heat: bool
+    crops: bool
+
+    def __call__(self, order: Order | str) -> Sighting | str:
+        """Text says why there is nothing to see."""
+        if isinstance(order, str):
+            return order
+        culprit = ""
+        try:
+            pixels = self.model.read(order.picture)
+            culprit = f"{order.name}: "
+            found, best = self._with_best_miss(pixels, order.best)
+        except FindlingError as error:
+            return f"{culprit}{error}"
+        except MemoryError:
+            return f"{order.name} is too large for the memory. Shrink it."
+        drawing = self._draw(order.picture, pixels, found) if self.draws else None
+        height, width, _ = pixels.shape
+        boxes = clip(found.boxes, width, height) if self.crops else ()
+        crops = [
+            pixels[int(y1) : math.ceil(y2), int(x1) : math.ceil(x2)] for x1, y1, x2, y2 in boxes
+        ]
+        return Sighting(width, height, found, best, drawing, crops)
+
+    def _with_best_miss(self, pixels: Pixels, best: float | None) -> tuple[Detections, float]:
+        """Until an object has passed, look also for those that beat the best score so far.
+
+        Low scores take time, so a run first looks for them when a picture has come up empty.
+        Objects come only from a search at the threshold: a cascade prunes less in a deeper one,
+        and results must not depend on how far the other workers have got.
+        """
+        search = partial(self.model.search, pixels)
+        floor = self.threshold if best is None else min(best, self.threshold)
+        ranked = search(floor)
+        found = ranked.at_least(self.threshold)
+        if len(found) and floor < self.threshold:
+            found = search(self.threshold)
+        elif best is None and floor and not len(found):
+            ranked = search(0)
+        return found, float(ranked.scores.max(initial=0))
+
+    def _draw(self, picture: Picture, pixels: Pixels, found: Detections) -> Image.Image:
+        from findling.drawing.overlay import draw_detections, tint
+
+        ground = tint(pixels, self.model.heat(picture)) if self.heat else pixels
+        return draw_detections(ground, found, self.model.classes)
+
+
+def detect_each(
+    model: Model,
+    pictures: Iterable[Picture],
+    threshold: float | None = None,
+    *,
+    cluster: str | None = None,
+) -> Iterator[Detections]:
+    """`model.detect` of each picture, in order, on all cores or on a Dask scheduler's workers."""
+    check_threshold(threshold)
+    if isinstance(pictures, str | os.PathLike):
+        raise FindlingError(f"{pictures} is one path. Give a list of pictures.")
+    with open_pool(cluster) as pool:
+        tasks = (Path(one) if isinstance(one, str | os.PathLike) else one for one in pictures)
+        yield from pool.map(partial(model.detect, threshold=threshold), tasks)
