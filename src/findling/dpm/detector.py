@@ -1,9 +1,8 @@
 """A deformable part model of one or more classes, from picture to final boxes."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -16,11 +15,14 @@ from findling.core.errors import FindlingError
 from findling.core.modelfile import Contents
 from findling.core.suppression import demote_rivals, survivors
 from findling.dpm.box_prediction import predict_boxes
+from findling.dpm.cascade.gates import Cascade, are_stars, have_parts
 from findling.dpm.grammar import Grammar
-from findling.dpm.parsing import NODE, find_places
-from findling.dpm.scoring import Parses, Scorer, batches
+from findling.dpm.parsing import NODE
+from findling.dpm.scoring import Parses, Scorer
+from findling.dpm.searching import Searcher
 from findling.features.pyramid import Pyramid
 from findling.features.resample import to_planes
+from findling.runtime.memory import keep_freed_memory
 from findling.runtime.threads import parallel_map
 
 if TYPE_CHECKING:
@@ -56,6 +58,7 @@ class PartDetector:
         peaks_only: whether only local maxima of a component are candidates. The original takes
             the best component at every position.
         rival_iou: the overlap beyond which boxes of different classes are one object.
+        cascade: without one, or below its lowest margin, the search is exact.
     """
 
     kinds: tuple[Kind, ...]
@@ -63,6 +66,7 @@ class PartDetector:
     threshold: float
     peaks_only: bool = False
     rival_iou: float = 1.0
+    cascade: Cascade | None = None
 
     @property
     def classes(self) -> tuple[str, ...]:
@@ -84,8 +88,7 @@ class PartDetector:
                 f"The picture has {width} x {height} pixels, and this model searches at most "
                 f"{most_pixels / 1e6:.0f} million at once. Cut the picture into pieces."
             )
-        # A little lower, so that the float32 score alone decides at the threshold.
-        searches = self.search(picture, _margin(threshold - 1e-6))
+        searches = self.search(picture, search_floor(threshold))
         found = Detections.join(
             [
                 _finish(kind, *search, width, height)
@@ -98,22 +101,33 @@ class PartDetector:
 
     def search(self, picture: Pixels, floor: float) -> list[tuple[Scorer, list[int], Parses]]:
         """For each class: its scorer, its component nodes, and its parses above a margin."""
-        planes = to_planes(picture)
-        scorers = self._scorers
-
-        def search_chain(first: int) -> list[Parses]:
-            levels = self.pyramid.chain(planes, first)
-            return [self._search_levels(scorer, levels, first, floor) for scorer in scorers]
-
+        keep_freed_memory()
+        search_chain = partial(self.searcher.search_chain, to_planes(picture), floor)
         chains = list(parallel_map(search_chain, range(self.pyramid.interval)))
         searches = []
-        for scorer, *groups in zip(scorers, *chains, strict=True):
+        for scorer, *groups in zip(self.searcher.scorers, *chains, strict=True):
             parses = Parses.join(groups)
             for nodes in scorer.network.components:
                 own = np.flatnonzero(np.isin(parses.places[:, NODE], nodes))
                 best_first = own[np.argsort(-parses.scores[own], kind="stable")]
                 searches.append((scorer, nodes, parses[best_first]))
         return searches
+
+    def with_cascade(self, on: bool) -> "PartDetector":
+        """Turn pruning on or off. A cascade that was not learned is derived from the filters."""
+        from findling.dpm.cascade.derivation import derive_cascade
+
+        grammars = [kind.grammar for kind in self.kinds]
+        if not on:
+            return replace(self, cascade=None)
+        if not are_stars(grammars):
+            raise FindlingError(
+                "The cascade needs a star model, with one root and its parts to each component, "
+                "and this is a grammar model. Leave out the setting cascade."
+            )
+        if self.cascade or not have_parts(grammars):
+            return self
+        return replace(self, cascade=derive_cascade(grammars))
 
     def contents(self) -> Contents:
         from findling.dpm.storage import pack
@@ -130,21 +144,14 @@ class PartDetector:
         return float(self.pyramid.cell_sizes(np.array(0)))
 
     @cached_property
-    def _scorers(self) -> list[Scorer]:
+    def searcher(self) -> Searcher:
         grammars = [kind.grammar for kind in self.kinds]
-        return [
-            Scorer([grammars[index] for index in batch], self.pyramid, choose=not self.peaks_only)
-            for batch in batches(grammars)
-        ]
-
-    def _search_levels(
-        self, scorer: Scorer, levels: Sequence[Floats], first: int, floor: float
-    ) -> Parses:
-        maps = scorer.score(levels, first)
-        return scorer.parse(maps, first, find_places(maps, scorer.goals, floor, self.peaks_only))
+        return Searcher(grammars, self.pyramid, self.peaks_only, self.cascade)
 
 
-def _margin(score: float) -> float:
+def search_floor(threshold: float) -> float:
+    """The margin of a score, and a little less, so that the float32 score alone decides there."""
+    score = threshold - 1e-6
     return max(math.log(score / (1 - score)), -_EXTREME_MARGIN) if score > 0 else -_EXTREME_MARGIN
 
 

@@ -67,24 +67,24 @@ def parse(maps: Maps, tables: Tables, places: Ints, most_leaves: int) -> tuple[F
         places[index, NODE] = node = _best_rule(maps, tables, node, octave, y, x)
         scores[index] = maps.scores[_index(maps, node, octave, y, x)]
         found = 0
-        _set(pending[0], node, octave, y, x, np.intp(0), np.intp(0))
+        set_leaf(pending[0], node, octave, y, x, np.intp(0), np.intp(0))
         waiting = 1
         while waiting:
             waiting -= 1
             node, octave, y, x, dy, dx = pending[waiting]
             node = _best_rule(maps, tables, node, octave, y, x)
             if tables.nodes[node, 0] == FILTER:
-                _set(leaves[index, found], node, octave, y, x, dy, dx)
+                set_leaf(leaves[index, found], node, octave, y, x, dy, dx)
                 found += 1
             for link in range(tables.nodes[node, 2] - 1, tables.nodes[node, 1] - 1, -1):
                 child, finer = tables.links[link, 0], octave - tables.links[link, 3]
                 anchor_y, anchor_x = follow(tables, link, y, x)
                 at = _index(maps, child, finer, anchor_y, anchor_x)
                 reach = REACH * tables.links[link, 4]
-                dy, dx = _best_move(
+                dy, dx = best_move(
                     maps.scores, at, maps.shapes[finer, 2], reach, tables.costs[link]
                 )
-                _set(pending[waiting], child, finer, anchor_y - dy, anchor_x - dx, dy, dx)
+                set_leaf(pending[waiting], child, finer, anchor_y - dy, anchor_x - dx, dy, dx)
                 waiting += 1
     return scores, leaves
 
@@ -96,7 +96,7 @@ def _index(maps: Maps, node: int, octave: int, y: int, x: int) -> int:
 
 
 @inline
-def _set(leaf: Ints, node: int, octave: int, y: int, x: int, dy: Index, dx: Index) -> None:
+def set_leaf(leaf: Ints, node: int, octave: int, y: int, x: int, dy: Index, dx: Index) -> None:
     leaf[NODE], leaf[LEVEL], leaf[Y], leaf[X], leaf[DY], leaf[DX] = node, octave, y, x, dy, dx
 
 
@@ -114,7 +114,8 @@ def _best_rule(maps: Maps, tables: Tables, node: int, octave: int, y: int, x: in
 
 
 @inline
-def _best_move(scores: Floats, at: int, step: int, reach: int, cost: Floats) -> tuple[int, int]:
+def best_move(scores: Floats, at: int, step: int, reach: int, cost: Floats) -> tuple[int, int]:
+    """Anchor minus placement, down and across, for the anchor at `at`."""
     best, best_dy, best_dx = np.float32(-np.inf), 0, 0
     for dx in range(-reach, reach + 1):
         sideways = (cost[0] * np.float32(dx) + cost[1]) * np.float32(dx)

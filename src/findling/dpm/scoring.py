@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -55,6 +55,22 @@ class _Plan(NamedTuple):
     banks: list[Bank | None]
 
 
+class _Layout(NamedTuple):
+    """Where the maps lie for levels of given sizes.
+
+    Attributes:
+        origins, shapes: as in `Maps`.
+        rooms: (octaves, filters, 2) the rows and columns of positions at which a filter fits.
+        responses: for each octave, the start of its filters' maps, their rows and their step.
+    """
+
+    size: int
+    origins: Ints
+    shapes: Ints
+    rooms: Ints
+    responses: list[list[int]]
+
+
 class Scorer:
     """Some grammars, ready to run. Threads may share it.
 
@@ -65,33 +81,26 @@ class Scorer:
         self.network = network = Network(grammars)
         self.pyramid = pyramid
         self.goals = np.array(network.starts) if choose else np.concatenate(network.components)
-        self._padding = np.array([network.tables.pad_rows, network.tables.pad_cols])
+        self.padding = np.array([network.tables.pad_rows, network.tables.pad_cols])
         self._filter_shapes = np.array([weights.shape[:2] for weights in network.filters])
         self._constants = np.array([weights[..., OUTSIDE].sum() for weights in network.filters])
         self._plan = cache(self._make_plan)
+        self._layout = lru_cache(4 * pyramid.interval)(self._make_layout)
         self._bank = cache(lambda nodes: prepare_bank([network.filters[node] for node in nodes]))
 
     def score(self, levels: Sequence[Floats], first: int) -> Maps:
         """The score maps of the chain that starts at level `first`."""
         plan = self._plan(first, len(levels))
-        padded = np.array([level.shape[:2] for level in levels]) + 2 * (self._padding + 1)
-        rows, cols = (padded - self._filter_shapes.min(axis=0) + 1).clip(min=1).T
-        steps = -(-(cols + 2 * REACH) // LANES) * LANES
-        sizes = plan.needed * ((rows + 2 * REACH) * steps)[:, None]
-        starts = sizes.cumsum().reshape(sizes.shape) - sizes
-        maps = Maps(
-            np.empty(sizes.sum() + 2 * LANES, np.float32),  # The last vectors read past the end.
-            np.where(plan.needed, starts + (REACH * steps + REACH)[:, None], ABSENT),
-            np.column_stack([rows, cols, steps]),
-        )
-        corner = (self._padding + 1 + REACH).tolist()
+        layout = self._layout(first, tuple(level.shape[:2] for level in levels))
+        # The last vectors read past the end.
+        maps = Maps(np.empty(layout.size + 2 * LANES, np.float32), layout.origins, layout.shapes)
+        corner = (self.padding + 1 + REACH).tolist()
         for octave, (nodes, bank) in enumerate(zip(plan.filters, plan.banks, strict=True)):
             if bank is not None:
-                rooms = padded[octave] - self._filter_shapes + 1
-                start_responses(maps, octave, nodes, rooms, self._constants)
-                responses = maps.scores[starts[octave, 0] :][: len(nodes) * sizes[octave, nodes[0]]]
-                responses = responses.reshape(len(nodes), -1, steps[octave])
-                correlate(levels[octave], bank, responses, *corner)
+                start_responses(maps, octave, nodes, layout.rooms[octave], self._constants)
+                start, rows, step = layout.responses[octave]
+                responses = maps.scores[start : start + len(nodes) * rows * step]
+                correlate(levels[octave], bank, responses.reshape(-1, rows, step), *corner)
             apply_rules(maps, octave, self.network.tables, plan.biases[octave])
         return maps
 
@@ -99,13 +108,17 @@ class Scorer:
         """Trace `places` in the maps of a chain. The result counts levels of the whole pyramid."""
         places = places.copy()
         scores, leaves = parse(maps, self.network.tables, places, self.network.most_leaves)
-        for table in (places, leaves):
+        return self.in_pyramid(Parses(scores, places, leaves), first)
+
+    def in_pyramid(self, parses: Parses, first: int) -> Parses:
+        """Change parses that count the octaves of a chain to count levels of the whole pyramid."""
+        for table in (parses.places, parses.leaves):
             table[..., LEVEL] = first + table[..., LEVEL] * self.pyramid.interval
-        return Parses(scores, places, leaves)
+        return parses
 
     def corners(self, places: Ints) -> Ints:
         """The row and column, in their unpadded level, of the first cell of (..., 4+) places."""
-        corners: Ints = places[..., Y : X + 1] - self._padding - 1
+        corners: Ints = places[..., Y : X + 1] - self.padding - 1
         return corners
 
     def boxes(self, places: Ints) -> Floats:
@@ -117,6 +130,21 @@ class Scorer:
         boxes *= self.pyramid.cell_sizes(places[..., LEVEL, None])
         boxes[places[..., NODE] == ABSENT] = np.nan
         return boxes
+
+    def _make_layout(self, first: int, shapes: tuple[tuple[int, ...], ...]) -> _Layout:
+        needed = self._plan(first, len(shapes)).needed
+        padded = np.array(shapes) + 2 * (self.padding + 1)
+        rows, cols = (padded - self._filter_shapes.min(axis=0) + 1).clip(min=1).T
+        steps = -(-(cols + 2 * REACH) // LANES) * LANES
+        sizes = needed * ((rows + 2 * REACH) * steps)[:, None]
+        starts = sizes.cumsum().reshape(sizes.shape) - sizes
+        return _Layout(
+            int(sizes.sum()),
+            np.where(needed, starts + (REACH * steps + REACH)[:, None], ABSENT),
+            np.column_stack([rows, cols, steps]),
+            padded[:, None] - self._filter_shapes + 1,
+            np.column_stack([starts[:, 0], rows + 2 * REACH, steps]).tolist(),
+        )
 
     def _make_plan(self, first: int, octaves: int) -> _Plan:
         levels = [first + octave * self.pyramid.interval for octave in range(octaves)]

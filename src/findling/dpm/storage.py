@@ -4,6 +4,8 @@ from dataclasses import asdict
 from typing import Any
 
 from findling.core.modelfile import Contents
+from findling.dpm.cascade.gates import Cascade, Gate
+from findling.dpm.cascade.lens import Lens
 from findling.dpm.detector import Kind, PartDetector
 from findling.dpm.grammar import Anchor, Deformation, Grammar, Rule, Structure
 from findling.features.pyramid import Pyramid
@@ -35,6 +37,12 @@ def pack(detector: PartDetector) -> Contents:
         "peaks_only": detector.peaks_only,
         "rival_iou": detector.rival_iou,
     }
+    if cascade := detector.cascade:
+        header["cascade"] = {"lowest": cascade.lowest, "highest": cascade.highest}
+        arrays |= _named("lens", cascade.lens)
+        for index, gates in enumerate(cascade.gates):
+            for n, gate in enumerate(gates):
+                arrays |= _named(f"{index}.gate.{n}", gate)
     return Contents(header, arrays)
 
 
@@ -54,8 +62,31 @@ def unpack(contents: Contents) -> PartDetector:
         )
     pyramid = Pyramid(**header["pyramid"])
     return PartDetector(
-        tuple(kinds), pyramid, header["threshold"], header["peaks_only"], header["rival_iou"]
+        tuple(kinds),
+        pyramid,
+        header["threshold"],
+        header["peaks_only"],
+        header["rival_iou"],
+        cascade=_cascade(contents, kinds) if "cascade" in header else None,
     )
+
+
+def _named(prefix: str, arrays: Lens | Gate) -> dict[str, Any]:
+    return {f"{prefix}.{name}": array for name, array in arrays._asdict().items()}
+
+
+def _cascade(contents: Contents, kinds: list[Kind]) -> Cascade:
+    def arrays(prefix: str, names: tuple[str, ...]) -> list[Any]:
+        return [contents.arrays[f"{prefix}.{name}"] for name in names]
+
+    gates = tuple(
+        tuple(
+            Gate(*arrays(f"{index}.gate.{n}", Gate._fields))
+            for n in range(len(kind.grammar.components))
+        )
+        for index, kind in enumerate(kinds)
+    )
+    return Cascade(Lens(*arrays("lens", Lens._fields)), gates, **contents.header["cascade"])
 
 
 def _rule(stored: dict[str, Any]) -> Rule:

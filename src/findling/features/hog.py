@@ -5,11 +5,12 @@ is 0 inside the picture and 1 in the padding around it.
 """
 
 from itertools import pairwise
+from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-from findling.core.arrays import Bytes, Floats, Number
+from findling.core.arrays import Bytes, Floats, Index, Number
 from findling.runtime.jit import inline, kernel, subroutine
 from findling.runtime.simd import (
     LANES,
@@ -28,6 +29,8 @@ CHANNELS = 32
 SIGNED, UNSIGNED = 18, 9
 TEXTURE = SIGNED + UNSIGNED
 OUTSIDE = 31
+
+Gradient: TypeAlias = tuple[float, float, float]
 
 _CAP = 0.2
 _ENERGY_FLOOR = 1e-4
@@ -58,40 +61,59 @@ def gradients(planes: Floats) -> tuple[Floats, Bytes]:
     rows, cols = max(height - 2, 0), max(width - 2, 0)
     magnitudes = np.empty((rows, cols), np.float32)
     bins = np.empty((rows, cols), np.uint8)
-    best_dx, best_dy = np.zeros(cols, np.float32), np.zeros(cols, np.float32)
+    best_dx, best_dy = np.empty(cols, np.float32), np.empty(cols, np.float32)
+    green, blue = min(1, channels - 1), channels - 1
     for y in range(rows):
-        strongest, orientation = magnitudes[y], bins[y]
         for x in range(cols):
-            strongest[x] = -1
-        for channel in range(channels):
-            above, here, below = planes[channel, y], planes[channel, y + 1], planes[channel, y + 2]
-            for x in range(cols):
-                dx, dy = here[x + 2] - here[x], below[x + 1] - above[x + 1]
-                energy = dx * dx + dy * dy
-                # Arithmetic, not a branch: that would become a masked store, which is slow.
-                wins = np.float32(energy > strongest[x])
-                loses = np.float32(1) - wins
-                best_dx[x] = wins * dx + loses * best_dx[x]
-                best_dy[x] = wins * dy + loses * best_dy[x]
-                strongest[x] = wins * energy + loses * strongest[x]
+            best = _gradient(planes, np.intp(0), y, x)
+            best = _stronger(best, _gradient(planes, green, y, x))
+            best = _stronger(best, _gradient(planes, blue, y, x))
+            magnitudes[y, x], best_dx[x], best_dy[x] = np.sqrt(best[0]), best[1], best[2]
         for x in range(cols):
-            strongest[x] = np.sqrt(strongest[x])
-            orientation[x] = _orientation(best_dx[x], best_dy[x])
+            bins[y, x] = np.int32(_orientation(best_dx[x], best_dy[x]))
     return magnitudes, bins
 
 
 @inline
-def _orientation(dx: float, dy: float) -> int:
-    """The nearest of 18 directions. A vertical gradient ties, and goes to 80 or 260 degrees."""
-    run, rise = abs(dx), abs(dy)
-    steps = (
-        int(rise > _BORDERS[0] * run)
-        + int(rise > _BORDERS[1] * run)
-        + int(rise > _BORDERS[2] * run)
-        + int(rise > _BORDERS[3] * run)
+def _gradient(planes: Floats, channel: Index, y: int, x: int) -> Gradient:
+    """Its squared length, dx and dy. Unsigned indices need no test that would break up vectors."""
+    plane, row, col, one, two = (
+        np.uintp(channel),
+        np.uintp(y),
+        np.uintp(x),
+        np.uintp(1),
+        np.uintp(2),
     )
-    upper_half = steps if dx >= 0 else UNSIGNED - steps
-    lower_half = UNSIGNED + steps if dx <= 0 else (SIGNED - steps if steps else 0)
+    dx = planes[plane, row + one, col + two] - planes[plane, row + one, col]
+    dy = planes[plane, row + two, col + one] - planes[plane, row, col + one]
+    return dx * dx + dy * dy, dx, dy
+
+
+@inline
+def _stronger(first: Gradient, second: Gradient) -> Gradient:
+    wins = second[0] > first[0]
+    return (
+        second[0] if wins else first[0],
+        second[1] if wins else first[1],
+        second[2] if wins else first[2],
+    )
+
+
+@inline
+def _orientation(dx: float, dy: float) -> float:
+    """The nearest of 18 directions. A vertical gradient ties, and goes to 80 or 260 degrees.
+
+    It counts in float32, since Numba's integers are twice as wide.
+    """
+    run, rise, half_turn = abs(dx), abs(dy), np.float32(UNSIGNED)
+    steps = (
+        np.float32(rise > _BORDERS[0] * run)
+        + np.float32(rise > _BORDERS[1] * run)
+        + np.float32(rise > _BORDERS[2] * run)
+        + np.float32(rise > _BORDERS[3] * run)
+    )
+    upper_half = steps if dx >= 0 else half_turn - steps
+    lower_half = half_turn + steps if dx <= 0 else (np.float32(SIGNED) - steps if steps else steps)
     return upper_half if dy >= 0 else lower_half
 
 

@@ -1,0 +1,62 @@
+"""Searching a pyramid for the objects of several grammars, exactly or with a cascade."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from findling.core.arrays import Floats
+from findling.dpm.cascade.gates import Cascade
+from findling.dpm.cascade.lens import roughen
+from findling.dpm.cascade.search import Pruner
+from findling.dpm.grammar import Grammar
+from findling.dpm.parsing import find_places
+from findling.dpm.scoring import Parses, Scorer, batches
+from findling.features.pyramid import Pyramid
+
+
+class Searcher:
+    """It has a scorer for each batch of the grammars. Threads may share it."""
+
+    def __init__(
+        self,
+        grammars: Sequence[Grammar],
+        pyramid: Pyramid,
+        peaks_only: bool,
+        cascade: Cascade | None,
+    ) -> None:
+        self._pyramid, self._peaks_only, self._cascade = pyramid, peaks_only, cascade
+        self._padding = tuple(np.max([grammar.padding for grammar in grammars], axis=0).tolist())
+        self.scorers: list[Scorer] = []
+        self._pruners: list[Pruner] = []
+        for batch in batches(grammars):
+            own = [grammars[index] for index in batch]
+            self.scorers.append(scorer := Scorer(own, pyramid, choose=not peaks_only))
+            if cascade:
+                gates = [cascade.gates[index] for index in batch]
+                self._pruners.append(Pruner(scorer, own, cascade.lens, gates, peaks_only))
+
+    def search_chain(self, planes: Floats, floor: float, first: int) -> list[Parses]:
+        """Each scorer's parses above a margin, in the chain that starts at level `first`."""
+        levels, cascade = self._pyramid.chain(planes, first), self._cascade
+        if cascade is None or floor < cascade.lowest:
+            return [self._exactly(scorer, levels, first, floor) for scorer in self.scorers]
+        rough, found = roughen(levels, cascade.lens, self._padding), []
+        for scorer, pruner in zip(self.scorers, self._pruners, strict=True):
+            parses = pruner.search(levels, rough, first, min(floor, cascade.highest))
+            parses = parses or self._exactly(scorer, levels, first, floor)
+            found.append(parses[parses.scores > floor])
+        return found
+
+    def effort(self, planes: Floats, floor: float) -> float:
+        """About what the parts cost in the first chain, as a share of their unpruned cost."""
+        if self._cascade is None or floor < self._cascade.lowest:
+            return 1.0
+        levels, bar = self._pyramid.chain(planes, 0), min(floor, self._cascade.highest)
+        rough = roughen(levels, self._cascade.lens, self._padding)
+        return float(np.mean([own.shortlist(levels, rough, 0, bar)[1] for own in self._pruners]))
+
+    def _exactly(
+        self, scorer: Scorer, levels: Sequence[Floats], first: int, floor: float
+    ) -> Parses:
+        maps = scorer.score(levels, first)
+        return scorer.parse(maps, first, find_places(maps, scorer.goals, floor, self._peaks_only))
