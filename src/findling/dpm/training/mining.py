@@ -35,6 +35,7 @@ class Quest:
         iou_reward: what a perfect fit to the true box adds to the score of a latent positive.
         least_iou: a box that no window fits so well gives no positive.
         floor: negatives score above it.
+        cropped: whether only the surroundings of the boxes are searched.
     """
 
     positives: bool
@@ -45,6 +46,7 @@ class Quest:
     iou_reward: float = 0.0
     least_iou: float = FAIR_IOU
     floor: float = HARD
+    cropped: bool = False
 
 
 class Miner:
@@ -58,6 +60,7 @@ class Miner:
 
     def __call__(self, view: View) -> list[list[Examples]]:
         """Examples for each class and star."""
+        view = view.cropped() if self._quest.cropped else view
         chains = [
             self._pyramid.chain(view.planes, first) for first in range(self._pyramid.interval)
         ]

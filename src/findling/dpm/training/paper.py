@@ -147,9 +147,9 @@ class PaperSchedule:
         return state
 
     def _relabel(self, pupils: Sequence[Pupil], merged: bool) -> list[Pupil]:
-        quest = Quest(True, 0, merged, distinct=False, least_iou=_LEAST_IOU)
+        quest = Quest(True, 0, merged, distinct=False, least_iou=_LEAST_IOU, cropped=True)
         miner = Miner(pupils, self._pyramid(_POSITIVE_INTERVAL), quest)
-        finds = list(self.room.show(lambda view: miner(view.cropped()), self._labelled))
+        finds = list(self.room.show(miner, self._labelled))
         return extend([pupil.keeping(~pupil.positive) for pupil in pupils], finds)
 
     def _mine(
