@@ -7,6 +7,8 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from findling.core.arrays import Pixels
+from findling.core.detections import Detections
 from findling.core.detector import Detector
 from findling.core.errors import FindlingError
 from findling.core.modelfile import Contents
@@ -16,11 +18,13 @@ from findling.media.pictures import fingerprint
 from findling.neural.extra import require_deep_extra
 from findling.neural.udn.detector import Proposer, Rescorer
 from findling.runtime.exam import Exam
+from findling.workflow.framing import Framing
 from findling.workflow.methods import find_method
 from findling.workflow.model import load
 
 if TYPE_CHECKING:
     from findling.data.dataset import Dataset
+    from findling.neural.udn.mining import Propose
     from findling.neural.udn.settings import UdnSettings
     from findling.runtime.job import Job
     from findling.runtime.stages import Stages
@@ -41,14 +45,7 @@ def train(data: "Dataset", settings: "UdnSettings", job: "Job") -> Rescorer:
     require_deep_extra("udn")
     from findling.neural.udn import training
 
-    def get_proposer(stages: "Stages") -> Proposer:
-        if settings.proposer:
-            work = partial(_borrowed, settings.proposer, data)
-            return _restore_proposer(stages.run("proposer", 0, work))
-        learn = partial(_learned, data, settings.mirror)
-        return _restore_proposer(stages.run("proposer", _PROPOSER_UNTIL, learn))
-
-    return training.train(data, settings, job, get_proposer)
+    return training.train(data, settings, job, partial(_proposer, data, settings))
 
 
 def restore(contents: Contents) -> Rescorer:
@@ -58,6 +55,23 @@ def restore(contents: Contents) -> Rescorer:
 def _restore_proposer(contents: Contents) -> Proposer:
     method, header = contents.header["method"], contents.header["detector"]
     return Proposer(method, find_method(method).restore(Contents(header, contents.arrays)))
+
+
+def _proposer(
+    data: "Dataset", settings: "UdnSettings", stages: "Stages"
+) -> tuple[Proposer, "Propose"]:
+    if settings.proposer:
+        stored = stages.run("proposer", 0, partial(_borrowed, settings.proposer, data))
+    else:
+        stored = stages.run("proposer", _PROPOSER_UNTIL, partial(_learned, data, settings.mirror))
+    proposer = _restore_proposer(stored)
+    detector = proposer.detector
+    framing = Framing.of(data, detector, stages.job.read)
+
+    def propose(picture: Pixels) -> Detections:
+        return framing.tilings(detector, picture, None)[0].search(detector, picture, 0)
+
+    return proposer, propose
 
 
 def _learned(data: "Dataset", mirror: bool | None, job: "Job") -> Contents:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import asdict, dataclass
-from typing import TYPE_CHECKING, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 
@@ -137,11 +137,12 @@ class Rescorer:
         members = unbundle(contents)
         network, layout = members["network"], members["layout"]
         window = Window(tuple(layout.header["size"]), tuple(layout.header["margin"]))
+        fields: dict[str, Any] = network.header | {"classes": tuple(network.header["classes"])}
         return cls(
             restore_proposer(members["proposer"]),
             Runner(network.arrays["graph"].tobytes()),
             Layout(window, layout.header["cell"], layout.arrays["masks"]),
-            **network.header | {"classes": tuple(network.header["classes"])},
+            **fields,
         )
 
     def portrait(self) -> "Image":

@@ -2,22 +2,26 @@
 
 from collections.abc import Callable
 from contextlib import closing
+from typing import TypeAlias
 
 import numpy as np
 
+from findling.core.arrays import Pixels
 from findling.core.detections import Detections
-from findling.core.detector import Detector
 from findling.core.errors import FindlingError
 from findling.core.modelfile import Contents
 from findling.data.dataset import Dataset
 from findling.runtime.job import Job
 from findling.runtime.threads import parallel_map
 
+Propose: TypeAlias = Callable[[Pixels], Detections]
+"""Gives the proposer's whole ranked list for a picture of any size."""
+
 _AN_OBJECT = 4  # Proposals that one object draws.
 _SPARE = 3  # A busy picture may give this many times its share.
 
 
-def mine(data: Dataset, proposer: Detector, others: int, job: Job) -> Contents:
+def mine(data: Dataset, propose: Propose, others: int, job: Job) -> Contents:
     """The `boxes`, `scores` and `pictures` of the proposals, from as many as there is time for.
 
     The header has the `floor`: the score that gives a labelled picture, on average, some proposals
@@ -30,9 +34,9 @@ def mine(data: Dataset, proposer: Detector, others: int, job: Job) -> Contents:
             pixels = job.read(data.samples[index].path)
         except FindlingError:  # Training reports a damaged picture, when it meets it.
             return Detections()
-        return proposer.detect(pixels, 0)[: _SPARE * shares[index]]
+        return propose(pixels)[: _SPARE * shares[index]]
 
-    order, finds = _in_turn(data, np.random.default_rng(job.seed).permutation), {}
+    order, finds = _in_turn(data, np.random.default_rng(job.seed)), {}
     with closing(parallel_map(search, order)) as results:
         for index, found in zip(order, results, strict=True):
             finds[index] = found
@@ -52,10 +56,10 @@ def mine(data: Dataset, proposer: Detector, others: int, job: Job) -> Contents:
     return Contents({"floor": floor}, arrays)
 
 
-def _in_turn(data: Dataset, shuffled: Callable[[list[int]], np.ndarray]) -> list[int]:
+def _in_turn(data: Dataset, random: np.random.Generator) -> list[int]:
     """A labelled picture, then one of background, and so on: any start is a fair sample."""
     turns: dict[int, int] = {}
     for labelled in (True, False):
         own = [index for index, sample in enumerate(data) if bool(len(sample.boxes)) == labelled]
-        turns |= {int(index): turn for turn, index in enumerate(shuffled(own))}
+        turns |= {int(index): turn for turn, index in enumerate(random.permutation(own))}
     return sorted(turns, key=turns.__getitem__)

@@ -25,7 +25,7 @@ _HARDEST = 0.02  # The share of the mistakes that are drawn about equally often.
 _COVERED = (0.2, 0.55)  # The least and the most of a box that is hidden.
 _SIDES = (0, 2, 3, 3, 1)  # Left, right, bottom and top. Most things stand in front of the feet.
 _FAVOUR = 3
-_UNLABELLED = 0.3
+_UNLABELLED = 0.3  # The odds of a mistake in a labelled picture, which is often a missed label.
 
 
 class Pool(NamedTuple):
@@ -108,7 +108,7 @@ class Sampler:
         if self._variety.symmetry.mirror and random.random() < 0.5:
             box = box[[2, 1, 0, 3]]
         planes, sample = self._cut(index, box), self._data.samples[index]
-        hidden = np.zeros((0, 4))
+        hidden: Reals = np.zeros((0, 4))
         if random.random() < self._occlusion:
             hidden = self._cover(planes, random)[None]
         planes = self._variety.colours.vary(planes, random)

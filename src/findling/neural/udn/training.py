@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 from threadpoolctl import threadpool_limits
@@ -26,7 +27,7 @@ from findling.neural.udn.detector import Proposer, Rescorer
 from findling.neural.udn.first_layer import FILTERS, FirstLayer
 from findling.neural.udn.heads import DefaultHead, PublishedHead
 from findling.neural.udn.layout import Layout
-from findling.neural.udn.mining import mine
+from findling.neural.udn.mining import Propose, mine
 from findling.neural.udn.sampler import Sampler, pools, stray
 from findling.neural.udn.settings import UdnSettings
 from findling.runtime.job import Job
@@ -41,17 +42,20 @@ _SAME_COLOURS = Colours(0, 1, 1, 0)
 
 
 def train(
-    data: Dataset, settings: UdnSettings, job: Job, get_proposer: Callable[[Stages], Proposer]
+    data: Dataset,
+    settings: UdnSettings,
+    job: Job,
+    get_proposer: Callable[[Stages], tuple[Proposer, Propose]],
 ) -> Rescorer:
     """The proposer is asked for late, so that a wrong device or backbone is reported at once."""
     device, stages, paper = choose_device(job.device), Stages(job), settings.preset == "paper"
     with borrowing_torch(job.seed, device), threadpool_limits(1, "blas"):
         layout = Layout.published() if paper else Layout.fitted(_usual_aspect(data))
         recipe = make_recipe(data, settings, layout, job)
-        proposer = get_proposer(stages)
-        mining = partial(mine, data, proposer.detector, settings.proposals)
+        proposer, propose = get_proposer(stages)
+        mining = partial(mine, data, propose, settings.proposals)
         mined = stages.run("proposals", _PROPOSALS_UNTIL, mining)
-        fields = overlaps(data) | {
+        fields: dict[str, Any] = overlaps(data) | {
             "floor": mined.header["floor"],
             "trust": 0.0 if paper else _TRUST,
             "refines": not paper,
@@ -75,12 +79,12 @@ def make_recipe(data: Dataset, settings: UdnSettings, layout: Layout, job: Job) 
         head = PublishedHead(FILTERS, classes, layout, settings)
         variety, batch = Variety(stray, _SAME_COLOURS, focused=1 / 6), 60
     else:
-        wanted = BackboneSettings(backbone=settings.backbone, fine_tune=settings.fine_tune)
-        backbone = load_backbone(wanted, job)
+        wanted = {"backbone": settings.backbone, "fine_tune": settings.fine_tune}
+        backbone = load_backbone(BackboneSettings.parse(wanted), job)
         head = DefaultHead(backbone.channels, classes, layout, settings)
         variety, batch = Variety(stray, focused=0.45), 48
     batch = settings.batch or batch
-    labelled = sum(sample.clear.any() for sample in data)
+    labelled = sum(bool(sample.clear.any()) for sample in data)
     return Recipe(
         backbone,
         head,
