@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from findling.data.dataset import Dataset
     from findling.runtime.job import Job
 
-_CORE = {"dpm": "findling.dpm.method"}
+_CORE = {"dpm": "findling.dpm.method", "ism": "findling.ism.method"}
 _DEEP = {
     name: f"findling.neural.methods:{name}"
     for name in ("finder", "ssd", "yolo2", "yolo1", "heatmap")

@@ -1,0 +1,164 @@
+"""An Implicit Shape Model of one or more classes, from picture to boxes and masks."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+from PIL import Image
+
+from findling.core import boxes as geometry
+from findling.core.arrays import Floats, Pixels, Reals
+from findling.core.chances import logistic
+from findling.core.detections import Detections
+from findling.core.suppression import demote_rivals, survivors
+from findling.ism import mdl
+from findling.ism.codebook import Codebook, Matches
+from findling.ism.hypotheses import Hypotheses
+from findling.ism.modes import densities
+from findling.ism.segmentation import segment
+from findling.ism.verifier import Copies, Verifier
+from findling.ism.voting import Occurrences, Votes, cast_votes
+from findling.runtime.threads import parallel_map
+
+if TYPE_CHECKING:
+    from findling.core.modelfile import Contents
+
+THRESHOLD = 0.4
+
+_TILE = 900  # Pixels a side, once zoomed.
+_FEWEST_LOOKS = 8
+_MARGIN_SLOPE, _MARGIN_LEVEL = 5.0, 1.5  # From the verifier's margin to a logit.
+_HOPELESS = -1.4  # A margin.
+_SAVINGS_SLOPE, _FAIR_SAVINGS = 4.0, 0.6  # A logit is 0 at this share of the usual strength.
+_HEAT_STRIDE = 2
+
+
+@dataclass(frozen=True, eq=False)
+class Kind:
+    """The model of one class. Sizes are in pixels of the zoomed picture.
+
+    Attributes:
+        sizes: the least and the greatest that votes may be for.
+        room: the area of picture for which one more mode of the votes is looked at.
+        strength: of the votes for a true object, as a rule.
+        weakest: the strength below which a mode is not looked at.
+        most_iou: the overlap beyond which two boxes are one object, whatever their masks.
+    """
+
+    name: str
+    seen: Occurrences
+    sizes: tuple[float, float]
+    room: float
+    most_iou: float
+    verifier: Verifier | None
+    strength: float = 1.0
+    weakest: float = 0.0
+
+    def votes(self, parts: Matches, shape: tuple[int, ...]) -> Votes:
+        return cast_votes(parts, self.seen, self.sizes, shape)
+
+    def propose(self, parts: Matches, shape: tuple[int, ...]) -> Hypotheses:
+        count = _FEWEST_LOOKS + round(shape[0] * shape[1] / self.room)
+        return Hypotheses.strongest(parts, self.seen, self.votes(parts, shape), count, self.weakest)
+
+    def detect(self, parts: Matches, picture: Pixels, radius: float) -> Detections:
+        found = self.propose(parts, picture.shape)
+        boxes, rows = found.boxes, np.arange(len(found.places))
+        if self.verifier:
+            copies = Copies(picture)
+            boxes = self.verifier.refine(copies, boxes)
+            margins = self.verifier.margins(self.verifier.inputs(copies, boxes, found.evidence))
+            rows = np.argsort(-margins, kind="stable")[: np.count_nonzero(margins > _HOPELESS)]
+        rows = rows[survivors(boxes[rows], self.most_iou)]
+        segments = segment(found, rows, boxes[rows], radius)
+        masks = segments.masks(self.usual_outline)
+        saved = mdl.savings(segments.figure, masks, self.strength)
+        if self.verifier:
+            logits, slope = _MARGIN_SLOPE * margins[rows] + _MARGIN_LEVEL, _SAVINGS_SLOPE
+        else:
+            shares = saved.sum(axis=(1, 2)) / (_FAIR_SAVINGS * self.strength)
+            logits, slope = _SAVINGS_SLOPE * np.log(shares.clip(min=1e-6)), _SAVINGS_SLOPE
+        logits = mdl.select(boxes[rows], masks, saved, logits, slope)
+        labels = np.full(len(rows), self.name)
+        return Detections(boxes[rows], logistic(logits), labels, masks=masks)[logits > -np.inf]
+
+    def heat(self, parts: Matches, shape: tuple[int, ...]) -> Floats:
+        """The densest votes at any size, against those for a true object."""
+        votes, (height, width) = self.votes(parts, shape), shape[:2]
+        size = math.ceil(width / _HEAT_STRIDE), math.ceil(height / _HEAT_STRIDE)
+        density, heat = densities(votes), np.zeros(size[::-1], np.float32)
+        for (first, rows, cols), step in zip(votes.layers, votes.widths.tolist(), strict=True):
+            layer = Image.fromarray(density[first : first + rows * cols].reshape(rows, cols))
+            smooth = layer.resize(
+                size, Image.Resampling.BICUBIC, (0, 0, width / step, height / step)
+            )
+            np.maximum(heat, smooth, out=heat)
+        return np.square(heat / np.float32(self.strength)).clip(max=1)
+
+    @cached_property
+    def usual_outline(self) -> Reals:
+        outline: Reals = self.seen.outlines.mean(axis=0, dtype=np.float32)
+        return outline
+
+
+@dataclass(frozen=True, eq=False)
+class ShapeDetector:
+    """It sees pictures at a `zoom`. Boxes of two classes beyond `rival_iou` are one object."""
+
+    codebook: Codebook
+    kinds: tuple[Kind, ...]
+    zoom: float
+    rival_iou: float
+    threshold: float = THRESHOLD
+
+    @property
+    def classes(self) -> tuple[str, ...]:
+        return tuple(kind.name for kind in self.kinds)
+
+    @property
+    def tile(self) -> int:
+        return round(_TILE / self.zoom)
+
+    @property
+    def rescales(self) -> bool:
+        return False
+
+    def detect(self, picture: Pixels, threshold: float) -> Detections:
+        view, radius = zoomed(picture, self.zoom), self.codebook.describer.radius
+        parts = self.codebook.parts_of(view)
+        groups = parallel_map(lambda kind: kind.detect(parts, view, radius), self.kinds)
+        found = Detections.join(list(groups)).best_first()
+        if len(self.kinds) > 1:
+            found = demote_rivals(found, self.rival_iou, self.threshold)
+        found, (height, width, _) = found.at_least(threshold), picture.shape
+        steps = np.tile(np.divide((width, height), view.shape[1::-1]), 2)
+        found = found.replace(boxes=found.boxes * steps)
+        boxes = geometry.clip(found.boxes, width, height)
+        visible = np.flatnonzero((geometry.sizes(boxes) > 0).all(axis=1))
+        return found[visible].reframed(boxes[visible])
+
+    def heat(self, picture: Pixels) -> Floats:
+        """Where each class's votes fall."""
+        view = zoomed(picture, self.zoom)
+        parts = self.codebook.parts_of(view)
+        return np.array([kind.heat(parts, view.shape) for kind in self.kinds])
+
+    def contents(self) -> "Contents":
+        from findling.ism.storage import pack
+
+        return pack(self)
+
+    def portrait(self) -> Image.Image:
+        from findling.ism.portrait import draw_model
+
+        return draw_model(self)
+
+
+def zoomed(picture: Pixels, zoom: float) -> Pixels:
+    width, height = (max(round(side * zoom), 1) for side in picture.shape[1::-1])
+    if (height, width) == picture.shape[:2]:
+        return picture
+    method = Image.Resampling.BOX if zoom < 1 else Image.Resampling.BICUBIC
+    return np.array(Image.fromarray(picture).resize((width, height), method))

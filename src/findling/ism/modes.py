@@ -1,0 +1,140 @@
+"""Where votes agree: peaks of the bins, and mean shift with a kernel that grows with the object."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from findling.core.arrays import Floats, Ints
+from findling.ism.voting import DEPTH, RADIUS, Votes
+from findling.runtime.jit import kernel, subroutine
+
+_MOST_SHIFTS = 6
+_SETTLED = 0.1  # A shift this small, in radii of the kernel, is the last.
+
+
+class Support(NamedTuple):
+    """The `votes` within the kernel of each place run from its start to the next."""
+
+    starts: Ints
+    votes: Ints
+
+    @property
+    def places(self) -> Ints:
+        """Which place each vote supports."""
+        return np.repeat(np.arange(len(self.starts) - 1), np.diff(self.starts))
+
+
+@kernel
+def densities(votes: Votes) -> Floats:
+    """For each bin, about the weight that a kernel gathers there."""
+    totals = votes.totals
+    across, result = np.empty_like(totals), np.empty_like(totals)
+    half = np.float32(0.5)
+    for layer in range(len(votes.layers)):
+        first, rows, cols = votes.layers[layer]
+        end = first + rows * cols
+        for start in range(first, end, cols):
+            for at in range(start, start + cols):
+                left = totals[at - 1] if at > start else 0
+                right = totals[at + 1] if at + 1 < start + cols else 0
+                across[at] = totals[at] + half * (left + right)
+        for at in range(first, end):
+            above = across[at - cols] if at - cols >= first else 0
+            below = across[at + cols] if at + cols < end else 0
+            result[at] = across[at] + half * (above + below)
+    return result
+
+
+def peaks(votes: Votes, count: int) -> Floats:
+    """(N, 3) the middles of up to `count` bins that are denser than those around, densest first."""
+    found = _peaks(votes, densities(votes))
+    return found[np.argsort(-found[:, 3], kind="stable")[:count], :3].copy()
+
+
+@kernel
+def _peaks(votes: Votes, density: Floats) -> Floats:
+    found, count = np.empty((len(density), 4), np.float32), 0
+    for layer in range(len(votes.layers)):
+        first, rows, cols = votes.layers[layer]
+        for y in range(rows):
+            for x in range(cols):
+                own = density[first + y * cols + x]
+                is_peak = own > 0
+                for down in range(max(y - 1, 0), min(y + 2, rows)):
+                    for across in range(max(x - 1, 0), min(x + 2, cols)):
+                        is_peak &= own >= density[first + down * cols + across]
+                if is_peak:
+                    found[count, 0] = (x + 0.5) * votes.widths[layer]
+                    found[count, 1] = (y + 0.5) * votes.widths[layer]
+                    found[count, 2], found[count, 3] = votes.floor + (layer + 0.5) * DEPTH, own
+                    count += 1
+    return found[:count]
+
+
+@kernel
+def mean_shift(votes: Votes, seeds: Floats) -> tuple[Floats, Floats]:
+    """The (N, 3) places that the seeds climb to, and the weight of the votes at each."""
+    places, strengths = seeds.copy(), np.zeros(len(seeds), np.float32)
+    ballots, near = votes.ballots, np.empty(len(votes.ballots) + 1, np.uint32)
+    for seed in range(len(seeds)):
+        place = places[seed]
+        for _ in range(_MOST_SHIFTS):
+            x = y = z = total = 0.0
+            for vote in near[: _gather(votes, place, near)]:
+                weight = np.float64(ballots[vote, 3])
+                x, y = x + weight * ballots[vote, 0], y + weight * ballots[vote, 1]
+                z, total = z + weight * ballots[vote, 2], total + weight
+            if not total:
+                break
+            x, y, z, strengths[seed] = x / total, y / total, z / total, total
+            sideways = ((x - place[0]) ** 2 + (y - place[1]) ** 2) / (RADIUS * 2**z) ** 2
+            shift = sideways + ((z - place[2]) / DEPTH) ** 2
+            place[0], place[1], place[2] = x, y, z
+            if shift < _SETTLED**2:
+                break
+    return places, strengths
+
+
+def support(votes: Votes, places: Floats) -> Support:
+    starts, near = np.zeros(len(places) + 1, np.int64), np.empty(len(votes.ballots) + 1, np.uint32)
+    while not _support(votes, places, starts, near):
+        near = np.empty(2 * len(near), np.uint32)
+    return Support(starts, near[: starts[-1]].astype(np.intp))
+
+
+@kernel
+def _support(votes: Votes, places: Floats, starts: Ints, near: Ints) -> bool:
+    """Whether there was room."""
+    own = np.empty(len(votes.ballots) + 1, np.uint32)
+    for place in range(len(places)):
+        count = _gather(votes, places[place], own)
+        starts[place + 1] = starts[place] + count
+        if starts[place + 1] > len(near):
+            return False
+        for at in range(count):
+            near[starts[place] + at] = own[at]
+    return True
+
+
+@subroutine
+def _gather(votes: Votes, place: Floats, near: Ints) -> int:
+    """List the votes in the ellipsoid around a place, and count them."""
+    ballots, starts, count = votes.ballots, votes.starts, np.uintp(0)
+    x, y, z = place[0], place[1], place[2]
+    radius = RADIUS * 2**z
+    sideways, deep = np.float32(radius**-2), np.float32(DEPTH**-2)
+    middle = int(np.floor((z - votes.floor) / DEPTH))
+    for layer in range(max(middle - 1, 0), min(middle + 2, len(votes.layers))):
+        first, rows, cols = votes.layers[layer]
+        width = votes.widths[layer]
+        left = min(max(int((x - radius) / width), 0), cols)
+        right = min(max(int((x + radius) / width) + 1, 0), cols)
+        for row in range(
+            max(int((y - radius) / width), 0), min(int((y + radius) / width) + 1, rows)
+        ):
+            bins = first + row * cols
+            for vote in range(np.uintp(starts[bins + left]), np.uintp(starts[bins + right])):
+                dx, dy, dz = ballots[vote, 0] - x, ballots[vote, 1] - y, ballots[vote, 2] - z
+                near[count] = vote  # It is kept only by counting it, which needs no branch.
+                count += np.uintp((dx * dx + dy * dy) * sideways + dz * dz * deep <= 1)
+    return np.intp(count)

@@ -1,0 +1,106 @@
+"""Exact nearest neighbours by blocked products, without ever holding a matrix of distances."""
+
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from findling.core.arrays import Floats, Ints, Reals
+from findling.runtime.jit import inline, kernel
+from findling.runtime.simd import LANES, Vector, broadcast, load, minimum, store
+from findling.runtime.threads import parallel_map
+
+_PANEL = 2 * LANES  # Points that are compared at once,
+_TEAM = 4  # with so many queries. Their products fill half the vector registers.
+_BLOCK = 256  # Queries that stay in the processor's cache while all the points go by.
+
+
+class Neighbours(NamedTuple):
+    """Points, laid out for searching.
+
+    Attributes:
+        panels: (N / _PANEL, D + 1, _PANEL): each point times -2, and then its squared length.
+    """
+
+    panels: Floats
+
+    @classmethod
+    def among(cls, points: Reals, handicaps: Reals | float = 0.0) -> Self:
+        """A point's handicap is added to every squared distance from it."""
+        count, length = points.shape
+        rows = np.zeros((-(-count // _PANEL) * _PANEL, length + 1), np.float32)
+        np.multiply(points, -2, out=rows[:count, :-1])
+        rows[:count, -1] = np.einsum("ij,ij->i", points, points) + handicaps
+        rows[count:, -1] = np.inf
+        return cls(rows.reshape(-1, _PANEL, length + 1).transpose(0, 2, 1).copy())
+
+    def nearest(self, queries: Reals, count: int) -> tuple[Ints, Floats]:
+        """(Q, count) points, the nearest first, and their squared distances.
+
+        Where there are too few points, the rest are point 0 at an infinite distance.
+        """
+        found = np.zeros((len(queries), count), np.int32)
+        distances = np.full((len(queries), count), np.inf, np.float32)
+
+        def search(start: int) -> None:
+            rows = slice(start, start + _BLOCK)
+            block = np.ascontiguousarray(queries[rows], np.float32)
+            _search(self.panels, block, found[rows], distances[rows])
+            distances[rows] += np.einsum("ij,ij->i", block, block)[:, None]
+
+        list(parallel_map(search, range(0, len(queries), _BLOCK)))
+        return found, distances
+
+
+@kernel
+def _search(panels: Floats, queries: Floats, found: Ints, distances: Floats) -> None:
+    """The distances lack each query's own squared length."""
+    count, length = queries.shape
+    room = np.empty(_PANEL + LANES, np.float32)
+    for panel in range(len(panels)):
+        start = panel * (length + 1) * _PANEL
+        for a in range(0, count, _TEAM):
+            b, c, d = min(a + 1, count - 1), min(a + 2, count - 1), min(a + 3, count - 1)
+            a0 = b0 = c0 = d0 = load(panels, start + length * _PANEL)
+            a1 = b1 = c1 = d1 = load(panels, start + length * _PANEL + LANES)
+            for axis in range(length):
+                low = load(panels, start + axis * _PANEL)
+                high = load(panels, start + axis * _PANEL + LANES)
+                value = broadcast(queries, a * length + axis)
+                a0, a1 = a0 + low * value, a1 + high * value
+                value = broadcast(queries, b * length + axis)
+                b0, b1 = b0 + low * value, b1 + high * value
+                value = broadcast(queries, c * length + axis)
+                c0, c1 = c0 + low * value, c1 + high * value
+                value = broadcast(queries, d * length + axis)
+                d0, d1 = d0 + low * value, d1 + high * value
+            _offer(a0, a1, panel, a, room, found, distances)
+            if b > a:
+                _offer(b0, b1, panel, b, room, found, distances)
+            if c > b:
+                _offer(c0, c1, panel, c, room, found, distances)
+            if d > c:
+                _offer(d0, d1, panel, d, room, found, distances)
+
+
+@inline
+def _offer(
+    low: Vector, high: Vector, panel: int, query: int, room: Floats, found: Ints, distances: Floats
+) -> None:
+    """Insert those of a panel's distances that are among the query's least so far."""
+    last = distances.shape[1] - 1
+    store(room, _PANEL, minimum(low, high))
+    any_nearer = False
+    for lane in range(_PANEL, _PANEL + LANES):
+        any_nearer |= room[lane] < distances[query, last]
+    if not any_nearer:
+        return
+    store(room, 0, low)
+    store(room, LANES, high)
+    for lane in range(_PANEL):
+        if room[lane] < distances[query, last]:
+            at = last
+            while at and room[lane] < distances[query, at - 1]:
+                found[query, at] = found[query, at - 1]
+                distances[query, at] = distances[query, at - 1]
+                at -= 1
+            found[query, at], distances[query, at] = panel * _PANEL + lane, room[lane]

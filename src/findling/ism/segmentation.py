@@ -1,0 +1,88 @@
+"""Top-down segmentation: each supporting vote pastes the mask of the part that it was seen on."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from findling.core.arrays import Bytes, Floats, Ints, Reals
+from findling.ism.hypotheses import Hypotheses
+from findling.ism.modes import Support
+from findling.ism.voting import Occurrences, Votes
+from findling.runtime.jit import inline, kernel
+
+SIDE = 32
+"""Of a mask."""
+
+_SPREAD = 2.0  # How far a vote's mask reaches, in radii of its part.
+_PRIOR = 0.5  # The say of the class's mean outline, against that of all the votes.
+
+
+class Segments(NamedTuple):
+    """(N, SIDE, SIDE) over each box: the weight of the votes that call a cell figure, and of all."""
+
+    figure: Floats
+    covered: Floats
+
+    def masks(self, usual: Reals) -> Bytes:
+        """The share of figure. Where few votes reach, the `usual` outline decides."""
+        prior = _PRIOR * self.covered.mean(axis=(1, 2), keepdims=True) + 1e-12
+        masks: Bytes = ((255 * self.figure + prior * usual) / (self.covered + prior)).astype(
+            np.uint8
+        )
+        return masks
+
+
+def segment(found: Hypotheses, rows: Ints, boxes: Reals, radius: float) -> Segments:
+    """Of some `rows` of the hypotheses. A part reaches `radius` scales from its keypoint."""
+    segments = Segments(*np.zeros((2, len(rows), SIDE, SIDE), np.float32))
+    boxes, reach = np.ascontiguousarray(boxes, np.float32), _SPREAD * radius
+    _paste(found.parts.points, found.seen, found.votes, found.support, rows, boxes, reach, segments)
+    return segments
+
+
+@kernel
+def _paste(
+    points: Floats,
+    seen: Occurrences,
+    votes: Votes,
+    support: Support,
+    rows: Ints,
+    boxes: Floats,
+    radius: float,
+    segments: Segments,
+) -> None:
+    """A vote spreads its weight over its part, so that a small part speaks up where it lies."""
+    figure, covered = segments
+    outlines, sources = seen.outlines, np.empty((2, SIDE), np.int64)
+    for index in range(len(rows)):
+        box = boxes[index]
+        for vote in support.votes[support.starts[rows[index]] : support.starts[rows[index] + 1]]:
+            point, occurrence = votes.sources[vote, 0], votes.sources[vote, 1]
+            reach, size = radius * points[point, 2], 2 ** votes.ballots[vote, 2]
+            stretch = 2 ** (seen.offsets[occurrence, 3] / 2)
+            x, y = votes.ballots[vote, 0], votes.ballots[vote, 1]
+            left, right = _cells(box[::2], points[point, 0], reach, x, size * stretch, sources[0])
+            top, bottom = _cells(box[1::2], points[point, 1], reach, y, size / stretch, sources[1])
+            area = (2 * reach * SIDE) ** 2 / ((box[2] - box[0]) * (box[3] - box[1]))
+            weight, owner = np.float32(votes.ballots[vote, 3] / area), seen.owners[occurrence]
+            for row in range(top, bottom):
+                for col in range(left, right):
+                    covered[index, row, col] += weight
+                if 0 <= sources[1, row] < SIDE:
+                    for col in range(left, right):
+                        if 0 <= sources[0, col] < SIDE:
+                            level = outlines[owner, sources[1, row], sources[0, col]]
+                            figure[index, row, col] += weight * np.float32(level / 255)
+
+
+@inline
+def _cells(
+    ends: Floats, point: float, reach: float, centre: float, length: float, sources: Ints
+) -> tuple[int, int]:
+    """Along one axis: the cells of a box that a part covers, and their cells in the voter's mask."""
+    step = (ends[1] - ends[0]) / SIDE
+    first = max(round((point - reach - ends[0]) / step), 0)
+    end = min(round((point + reach - ends[0]) / step), SIDE)
+    for cell in range(first, end):
+        sources[cell] = np.floor(((ends[0] + (cell + 0.5) * step - centre) / length + 0.5) * SIDE)
+    return first, end

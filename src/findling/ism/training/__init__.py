@@ -1,0 +1,1 @@
+"""Learning an Implicit Shape Model."""

@@ -1,0 +1,123 @@
+"""What the preset, the settings and the true boxes decide before any pixel is read."""
+
+import math
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from findling.core import boxes as geometry
+from findling.core.arrays import Reals
+from findling.core.errors import FindlingError
+from findling.data.dataset import Dataset
+from findling.data.overlaps import are_cut_out, class_overlaps, rival_overlap
+from findling.ism.codebook import Describer
+from findling.ism.settings import IsmSettings
+from findling.ism.verifier import Window
+
+_RADIUS = 3.0
+_SMALL, _USUAL = (
+    56.0,
+    84.0,
+)  # The least sizes that zooming gives to the smaller and typical objects.
+_TINY = 24.0  # Pictures are enlarged further only to bring the typical object to this.
+_FREE_ZOOM, _MOST_ZOOM, _SLACK = 1.5, 6.0, 1.25
+_LEAST_SIZE = 12.0  # That votes are counted for, once zoomed.
+_BEYOND = (0.75, 1.5)  # How far the sizes to find lie outside those of the true boxes.
+_BEYOND_CROPS = (0.75, 3.0)  # Crops do not show how large their objects are in a scene.
+_LOOKS_AN_OBJECT = 6  # In as much picture as one of the smaller objects covers.
+_CELLS, _PIXELS_A_CELL = (30, 80), 36
+_ENTRIES = 1500
+_PAPER_ENTRIES, _PAPER_IOU, _PAPER_SIMILARITY = 4000, 0.7, 0.7
+
+
+@dataclass(frozen=True)
+class ClassPlan:
+    """The fields of a `Kind` that need no learning, and the verifier's window, if it has one."""
+
+    name: str
+    sizes: tuple[float, float]
+    room: float
+    most_iou: float
+    window: Window | None
+
+
+@dataclass(frozen=True)
+class Plan:
+    """`similarity` and `mirror` are None where the pictures are to decide."""
+
+    is_paper: bool
+    describer: Describer
+    similarity: float | None
+    entries: int
+    mirror: bool | None
+    zoom: float
+    cut_out: bool
+    rival_iou: float
+    classes: tuple[ClassPlan, ...]
+
+    @classmethod
+    def of(cls, data: Dataset, settings: IsmSettings) -> Self:
+        paper = settings.preset == "paper"
+        descriptor = settings.descriptor or ("patch" if paper else "gradients")
+        boxes = {
+            name: np.vstack([s.boxes[s.clear & (s.labels == name)] for s in data])
+            for name in data.classes
+        }
+        zoom = _zoom(np.sqrt(geometry.areas(np.vstack(list(boxes.values())))), settings.smallest)
+        cut_out = are_cut_out(data.samples)
+        classes = []
+        for name, own in boxes.items():
+            sizes = np.sqrt(geometry.areas(own)) * zoom
+            small = max(float(np.quantile(sizes, 0.25)), _TINY)
+            verify = not paper if settings.verify is None else settings.verify
+            classes.append(
+                ClassPlan(
+                    name,
+                    _sizes(name, sizes, settings, zoom, cut_out),
+                    small**2 / _LOOKS_AN_OBJECT * math.sqrt(len(boxes)),
+                    _PAPER_IOU if paper else class_overlaps(data.samples, name)[0],
+                    _window(own * zoom, rim=0 if cut_out else 1) if verify else None,
+                )
+            )
+        return cls(
+            paper,
+            Describer(descriptor, _RADIUS, settings.contrast),
+            settings.similarity or (_PAPER_SIMILARITY if paper and descriptor == "patch" else None),
+            settings.entries or (_PAPER_ENTRIES if paper else _ENTRIES),
+            settings.mirror if settings.mirror is not None else (paper or None),
+            zoom,
+            cut_out,
+            rival_overlap(data.samples),
+            tuple(classes),
+        )
+
+
+def _zoom(sizes: Reals, smallest: float | None) -> float:
+    small, usual = np.quantile(sizes, [0.1, 0.5]).tolist()
+    if smallest:
+        small, usual = min(small, smallest / _BEYOND[0]), min(usual, smallest)
+    zoom = min(max(_SMALL / small, _USUAL / usual), max(_FREE_ZOOM, _TINY / usual), _MOST_ZOOM)
+    return 1.0 if 1 / _SLACK < zoom < _SLACK else zoom
+
+
+def _sizes(
+    name: str, sizes: Reals, settings: IsmSettings, zoom: float, cut_out: bool
+) -> tuple[float, float]:
+    least, most = (np.quantile(sizes, [0.02, 1]) * (_BEYOND_CROPS if cut_out else _BEYOND)).tolist()
+    least = settings.smallest * zoom if settings.smallest else least
+    most = settings.largest * zoom if settings.largest else most
+    if least > most:
+        raise FindlingError(
+            f"The sizes of {name} to find would run from {least / zoom:.0f} down to "
+            f"{most / zoom:.0f} pixels. Lower the setting smallest, or raise largest."
+        )
+    return max(least, _LEAST_SIZE), max(most, _LEAST_SIZE)
+
+
+def _window(boxes: Reals, rim: int) -> Window:
+    width, height = geometry.sizes(boxes).T
+    cells = np.clip(np.median(width * height) / _PIXELS_A_CELL, *_CELLS)
+    aspect = np.median(width / height).clip(1 / 8, 8)
+    cols, rows = (round(math.sqrt(cells * shape)) for shape in (aspect, 1 / aspect))
+    return Window(rows + 2 * rim, cols + 2 * rim, rim)

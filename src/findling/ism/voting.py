@@ -1,0 +1,112 @@
+"""Probabilistic Hough voting for the centres and sizes of one class's objects.
+
+The size of an object is the root of its area. A place in the voting space is x, y and the binary
+logarithm of a size.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from findling.core.arrays import Bytes, Floats, Ints
+from findling.ism.codebook import Matches
+from findling.runtime.jit import kernel
+
+RADIUS = 0.14
+"""Of the kernel that gathers votes, in sizes of the object. A bin is as wide."""
+DEPTH = 0.3
+"""The kernel's radius along the third axis. A layer of bins is as deep."""
+
+
+class Occurrences(NamedTuple):
+    """Where each entry of the codebook has been seen on the objects of a class.
+
+    Attributes:
+        starts: (E + 1,) an entry's rows run from its start to the next.
+        offsets: (M, 4) to the object's centre, in scales of the keypoint; and the binary logarithms
+            of its size in those scales, and of its width over its height.
+        owners: (M,) that object's row in `outlines`.
+        outlines: (K, S, S) masks from 0 to 255, each stretched over its object's box.
+    """
+
+    starts: Ints
+    offsets: Floats
+    weights: Floats
+    owners: Ints
+    outlines: Bytes
+
+
+class Votes(NamedTuple):
+    """The votes of a picture, in the order of their bins.
+
+    Attributes:
+        ballots: (V, 4) the place that is voted for, and the weight.
+        sources: (V, 2) the keypoint and the occurrence.
+        starts: a bin's votes run from its start to the next.
+        totals: the weight in each bin.
+        layers: (L, 3) the first bin of each layer, its rows and its columns.
+        widths: (L,) of each layer's bins.
+        floor: where the first layer starts, on the third axis.
+    """
+
+    ballots: Floats
+    sources: Ints
+    starts: Ints
+    totals: Floats
+    layers: Ints
+    widths: Floats
+    floor: float
+
+
+def cast_votes(
+    parts: Matches, seen: Occurrences, sizes: tuple[float, float], shape: tuple[int, ...]
+) -> Votes:
+    """Those for objects within a range of `sizes` whose centres are in a picture of that shape."""
+    floor = math.log2(sizes[0]) - DEPTH / 2
+    depth = max(math.ceil(math.log2(sizes[1] / sizes[0]) / DEPTH), 0) + 1
+    widths = (RADIUS * sizes[0] * np.exp2(DEPTH * np.arange(depth))).astype(np.float32)
+    grids = (np.array(shape[:2]) / widths[:, None]).astype(np.int64) + 1
+    bins = grids.prod(axis=1)
+    layers = np.column_stack([bins.cumsum() - bins, grids])
+    most = int((np.diff(seen.starts)[parts.entries] * (parts.shares > 0)).sum())
+    ballots, sources = np.empty((most, 4), np.float32), np.empty((most, 2), np.int32)
+    starts, totals = np.zeros(bins.sum() + 2, np.int64), np.zeros(bins.sum(), np.float32)
+    _cast(parts, seen, Votes(ballots, sources, starts, totals, layers, widths, floor))
+    count = starts[-1]
+    return Votes(ballots[:count], sources[:count], starts[:-1], totals, layers, widths, floor)
+
+
+@kernel
+def _cast(parts: Matches, seen: Occurrences, votes: Votes) -> None:
+    """A counting sort: the first pass counts each bin's votes, and the second puts them there."""
+    points, entries, shares = parts
+    ballots, sources, starts, totals, layers, widths, floor = votes
+    offsets, weights, firsts = seen.offsets, seen.weights, seen.starts
+    for placing in range(2):
+        for point in range(len(points)):
+            scale = points[point, 2]
+            octaves = np.log2(scale)
+            for match in range(entries.shape[1]):
+                entry, share = entries[point, match], shares[point, match]
+                for row in range(firsts[entry], firsts[entry + 1] if share else 0):
+                    x = points[point, 0] + offsets[row, 0] * scale
+                    y = points[point, 1] + offsets[row, 1] * scale
+                    z = octaves + offsets[row, 2]
+                    layer = int((z - floor) * (1 / DEPTH))
+                    if z < floor or layer >= len(layers) or x < 0 or y < 0:
+                        continue
+                    across, down = int(x / widths[layer]), int(y / widths[layer])
+                    if across >= layers[layer, 2] or down >= layers[layer, 1]:
+                        continue
+                    cell = layers[layer, 0] + down * layers[layer, 2] + across
+                    if placing:
+                        at, weight = starts[cell + 1], share * weights[row]
+                        ballots[at, 0], ballots[at, 1], ballots[at, 2] = x, y, z
+                        ballots[at, 3], sources[at, 0], sources[at, 1] = weight, point, row
+                        starts[cell + 1] += 1
+                        totals[cell] += weight
+                    else:
+                        starts[cell + 2] += 1
+        for cell in range(1, 0 if placing else len(starts)):
+            starts[cell] += starts[cell - 1]

@@ -1,0 +1,190 @@
+import json
+
+import numpy as np
+import pytest
+from PIL import Image, ImageDraw
+from scenes import scene, scenes
+
+import findling
+from findling.cli.show import show
+from findling.core.boxes import iou
+from findling.ism import method
+from findling.runtime.job import Job
+from findling.workflow.training import TrainingInterrupted, run_training
+
+QUICK = {"entries": 200, "verify": False}
+
+
+def picture_of(names, seed=5, **options):
+    picture, boxes = scene(names, np.random.default_rng(seed), **options)
+    return np.array(picture), np.array(boxes)
+
+
+@pytest.fixture(scope="module")
+def roofs(tmp_path_factory):
+    """With a polygon for each."""
+    path = scenes(tmp_path_factory.mktemp("roofs"), [["roof"]] * 8)
+    labels = json.loads(path.read_text())
+    for mark in labels["annotations"]:
+        x, y, width, height = mark["bbox"]
+        mark["segmentation"] = [[x, y + height, x + width / 2, y, x + width, y + height]]
+    path.write_text(json.dumps(labels))
+    return findling.read_dataset(path)
+
+
+@pytest.fixture(scope="module")
+def model(roofs):
+    return findling.train(roofs, "ism", entries=200)
+
+
+def test_masks_follow_the_polygons(model):
+    picture, boxes = picture_of(["roof"])
+    found = model.detect(picture)
+    assert iou(found.boxes, boxes).ravel() == pytest.approx([1], abs=0.25)
+    mask, truth = found.mask(0, *picture.shape[1::-1]), (picture == (230, 220, 200)).all(axis=2)
+    assert (mask & truth).sum() / (mask | truth).sum() > 0.75
+    assert model.verdict.recall.value == 1
+
+
+def test_the_threshold_only_filters(model):
+    picture, _ = picture_of(["roof", "left", "roof"])
+    every = model.detect(picture, 0)
+    best = model.detect(picture, every.scores[1])
+    assert np.array_equal(best.boxes, every.boxes[:2])
+    assert np.array_equal(best.masks, every.masks[:2])
+
+
+@pytest.mark.parametrize("shape", [(1, 1), (2, 300), (120, 160)])
+def test_a_picture_without_keypoints_gives_no_detections(model, shape):
+    blank = np.full((*shape, 3), 90, np.uint8)
+    assert len(model.detect(blank, 0)) == 0
+    assert not model.detector.heat(blank).any()
+
+
+def test_heat_is_where_the_votes_fall(model):
+    picture, [box] = picture_of(["roof"])
+    [heat] = model.heat(picture)
+    hottest = np.argwhere(heat == heat.max()).mean(axis=0) * len(picture) / len(heat)
+    assert hottest[::-1] == pytest.approx((box[:2] + box[2:]) / 2, abs=6)
+
+
+def test_a_saved_model_is_the_same_and_can_be_shown(model, tmp_path):
+    model.save(tmp_path / "roof.findling")
+    picture, _ = picture_of(["roof", "right"])
+    before, after = (
+        m.detect(picture, 0) for m in (model, findling.load(tmp_path / "roof.findling"))
+    )
+    for column in ("boxes", "scores", "masks"):
+        assert np.array_equal(getattr(before, column), getattr(after, column))
+    show(tmp_path / "roof.findling", output=tmp_path / "roof.png")
+    assert np.array(Image.open(tmp_path / "roof.png")).std() > 20
+
+
+def test_classes_that_mirror_each_other_stay_apart(tmp_path):
+    model = findling.train(scenes(tmp_path / "a", [["left", "right"]] * 8), "ism", entries=200)
+    unseen = scenes(tmp_path / "b", [["left", "right", "roof"]] * 3, seed=1, rename=no_roofs)
+    assert findling.evaluate(model, unseen).ap50 > 0.95
+
+
+def no_roofs(place, shape):
+    return None if shape == "roof" else shape
+
+
+def test_mirroring_finds_objects_that_face_the_other_way(tmp_path):
+    data, (picture, boxes) = scenes(tmp_path, [["right"]] * 8), picture_of(["left"])
+    plain, mirrored = (
+        findling.train(data, "ism", mirror=mirror, **QUICK).detector.detect(picture, 0)
+        for mirror in (False, True)
+    )
+    assert iou(mirrored.boxes[:1], boxes) > 0.7
+    assert mirrored.scores[0] > max(0.5, 1.5 * plain.scores.max(initial=0))
+
+
+def test_the_papers_preset(roofs, tmp_path):
+    model = findling.train(roofs, "ism", preset="paper")
+    [kind] = model.detector.kinds
+    assert kind.verifier is None
+    assert model.detector.codebook.reach == pytest.approx(2 - 2 * 0.7, abs=1e-3)
+    assert np.add.reduceat(kind.seen.weights, kind.seen.starts[:-1]) == pytest.approx(1, abs=1e-4)
+    assert findling.evaluate(model, scenes(tmp_path, [["roof"]] * 4, seed=1)).ap50 > 0.9
+
+
+def test_crops_teach_objects_of_other_sizes(tmp_path):
+    path = scenes(tmp_path, [["roof"]] * 8 + [[]] * 3)
+    labels = json.loads(path.read_text())
+    for mark in labels["annotations"]:
+        image, (x, y, width, height) = labels["images"][mark["image_id"]], mark["bbox"]
+        file, box = tmp_path / image["file_name"], (x - 2, y - 2, x + width + 2, y + height + 2)
+        Image.open(file).crop(box).resize((50, 50)).save(file)
+        image["width"], image["height"], mark["bbox"] = 50, 50, [0, 0, 50, 50]
+    path.write_text(json.dumps(labels))
+    model = findling.train(path, "ism", entries=200)
+    for sides in ((44, 56), (100, 110)):
+        picture, boxes = picture_of(["roof"], sides=sides)
+        assert iou(model.detect(picture, 0).boxes[:1], boxes) > 0.6
+
+
+def test_threads_change_nothing(roofs, model, monkeypatch):
+    monkeypatch.setenv("FINDLING_THREADS", "3")
+    again = findling.train(roofs, "ism", entries=200).detector.contents()
+    for name, array in model.detector.contents().arrays.items():
+        assert np.array_equal(array, again.arrays[name])
+
+
+def test_an_interrupted_run_gives_a_model_and_resumes(roofs, tmp_path):
+    job, shares = Job(checkpoint=tmp_path / "state"), []
+    job.progress = lambda doing, done, seconds: setattr(job, "interrupted", done > 0.5)
+    with pytest.raises(TrainingInterrupted) as stop:
+        run_training(roofs, "ism", None, QUICK, job)
+    assert stop.value.model.verdict.recall.value == 1
+    resumed = findling.train(
+        roofs,
+        "ism",
+        checkpoint=tmp_path / "state",
+        resume=True,
+        progress=lambda doing, done, seconds: shares.append(done),
+        **QUICK,
+    )
+    assert min(shares) > 0.4
+    whole, (picture, _) = findling.train(roofs, "ism", **QUICK), picture_of(["roof"])
+    assert np.array_equal(resumed.detect(picture, 0).scores, whole.detect(picture, 0).scores)
+
+
+@pytest.mark.parametrize("ticks", [1, 12, 25, 60])
+def test_any_budget_gives_a_model_or_says_that_it_is_too_short(roofs, monkeypatch, ticks):
+    job, reports = Job(budget=ticks), []
+    job.progress = lambda *report: reports.append(report)
+    monkeypatch.setattr(job, "elapsed", lambda: float(len(reports)))
+    settings = method.parse_settings({"entries": 100})
+    if ticks == 1:
+        with pytest.raises(findling.FindlingError, match="too short"):
+            method.train(roofs, settings, job)
+    else:
+        assert len(method.train(roofs, settings, job).detect(picture_of(["roof"])[0], 0))
+        assert job.cut_short
+        assert len(reports) <= ticks
+
+
+def test_objects_without_keypoints_are_refused_with_advice(tmp_path):
+    path = scenes(tmp_path, [["roof"]] * 4)
+    for file in tmp_path.glob("*.png"):
+        picture = Image.open(file)
+        ImageDraw.Draw(picture).rectangle((0, 0, *picture.size), "grey")
+        picture.save(file)
+    with pytest.raises(findling.FindlingError, match=r"roof have too few keypoints.*--method dpm"):
+        findling.train(path, "ism")
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [({"smallest": 500}, "Lower the setting smallest"), ({"similarity": 1 - 1e-9}, "seen twice")],
+)
+def test_settings_that_leave_nothing_to_find(roofs, settings, message):
+    with pytest.raises(findling.FindlingError, match=message):
+        findling.train(roofs, "ism", mirror=False, **settings)
+
+
+def test_one_picture_is_enough(tmp_path):
+    model = findling.train(scenes(tmp_path, [["roof"] * 3]), "ism", entries=100)
+    picture, boxes = picture_of(["roof"])
+    assert iou(model.detect(picture, 0).boxes[:1], boxes) > 0.6
