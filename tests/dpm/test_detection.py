@@ -38,7 +38,7 @@ def street(real_data):
 
 def same(first, second):
     return all(
-        np.array_equal(a, b)
+        (a.shape, a.tobytes()) == (b.shape, b.tobytes())
         for a, b in zip(vars(first).values(), vars(second).values(), strict=True)
     )
 

@@ -100,7 +100,7 @@ def _stronger(first: Gradient, second: Gradient) -> Gradient:
 
 
 @inline
-def _orientation(dx: float, dy: float) -> float:
+def _orientation(dx: float, dy: float) -> np.float32:
     """The nearest of 18 directions. A vertical gradient ties, and goes to 80 or 260 degrees.
 
     It counts in float32, since Numba's integers are twice as wide.

@@ -16,8 +16,9 @@ from findling.features.resample import to_planes
 CAUTION = 2.0
 """Standard errors that are added to every hope, unless training pictures ask for more."""
 
-_USUAL_MARGIN = -0.5  # That of voc-release5's own cascade.
-_MOST_PASSING = 0.2  # If more places than this pass their sketches, the exact search is quicker.
+# Shares of places that pass their sketches. With more, the exact search is quicker; with fewer,
+# harder pruning would save nothing.
+_MOST_PASSING, _FEWEST_PASSING = 0.2, 0.005
 _SIDE, _LEAVES, _RADII, _NOISE = 400, 3000, (4, 100), 2.0
 _SCALES, _PLACES = 3, 600
 
@@ -48,16 +49,16 @@ class Draft:
 
 
 def derive_cascade(grammars: Sequence[Grammar]) -> Cascade:
-    """It prunes for the margin that is asked for, as far down as that saves time."""
+    """It prunes for the margin that is asked for, over the range in which that saves time."""
     draft = Draft(grammars)
     first_hopes = [
         forecast.hopes(evidence)[:, 0] + CAUTION * forecast.errors[0] + max(rule.bias)
-        for grammar, *own in zip(grammars, draft.forecasts, draft.evidence, strict=True)
-        for rule, forecast, evidence in zip(grammar.components, *own, strict=True)
+        for grammar, fits, seen in zip(grammars, draft.forecasts, draft.evidence, strict=True)
+        for rule, forecast, evidence in zip(grammar.components, fits, seen, strict=True)
     ]
-    lowest = float(np.quantile(np.concatenate(first_hopes), 1 - _MOST_PASSING))
-    gates = draft.gates([CAUTION] * len(grammars))
-    return Cascade(draft.lens, gates, lowest, max(lowest, _USUAL_MARGIN))
+    shares = 1 - _MOST_PASSING, 1 - _FEWEST_PASSING
+    lowest, highest = np.quantile(np.concatenate(first_hopes), shares).tolist()
+    return Cascade(draft.lens, draft.gates([CAUTION] * len(grammars)), lowest, highest)
 
 
 def dead_leaves(random: np.random.Generator) -> Pixels:

@@ -135,8 +135,9 @@ class Forecast:
         """(N, stages), before any caution."""
         so_far = np.pad(evidence.terms[:, self.order], [(0, 0), (1, 0)]).cumsum(axis=1)
         by_sketch, by_sum, constants = self.stages.T
-        hopes: Doubles = np.outer(evidence.responses @ self.blend, by_sketch) + so_far * by_sum
-        return hopes + constants
+        sketched = evidence.responses @ self.blend
+        hopes: Doubles = np.outer(sketched, by_sketch) + so_far * by_sum + constants
+        return hopes
 
     def gate(self, filters: Floats, caution: float) -> Gate:
         """`caution` is how many standard errors are added to the hopes."""

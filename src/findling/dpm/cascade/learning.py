@@ -83,12 +83,9 @@ def _needed_cautions(
     for kind, witness, (scorer, nodes, parses) in zip(
         detector.kinds, draft.witnesses, searches, strict=True
     ):
-        places = parses.places[
-            survivors(scorer.boxes(parses.places), kind.most_iou, kind.most_covered)
-        ]
-        places[:, NODE] = np.array(list(witness.ingredients))[
-            np.searchsorted(nodes, places[:, NODE])
-        ]
+        kept = survivors(scorer.boxes(parses.places), kind.most_iou, kind.most_covered)
+        places, witness_nodes = parses.places[kept], np.array(list(witness.ingredients))
+        places[:, NODE] = witness_nodes[np.searchsorted(nodes, places[:, NODE])]
         found.append(places)
     cautions = [0.0] * len(found)
     planes = to_planes(picture)
@@ -104,6 +101,6 @@ def _needed_cautions(
 
 
 def _in_chain(places: Ints, first: int, interval: int) -> Ints:
-    own = places[places[:, LEVEL] % interval == first]
+    own: Ints = places[places[:, LEVEL] % interval == first]
     own[:, LEVEL] //= interval
     return own

@@ -2,8 +2,6 @@
 
 from typing import TypeAlias
 
-import numpy as np
-
 from findling.core.arrays import Floats
 from findling.runtime.jit import inline, subroutine
 from findling.runtime.simd import LANES, Vector, full, load, store, transpose_block
@@ -33,7 +31,7 @@ def respond(
         _cut(level, y, x, rows, span, scratch)
         found = _slide(weights, at, rows, cols, depth, scratch, _SUMS, span * depth, scratch)
     elif depth == LANES:  # The same call, but a constant depth makes for simpler addresses.
-        found = _slide(weights, at, rows, cols, np.intp(LANES), level, first, step, scratch)
+        found = _slide(weights, at, rows, cols, LANES, level, first, step, scratch)
     else:
         found = _slide(weights, at, rows, cols, depth, level, first, step, scratch)
     return found

@@ -46,7 +46,8 @@ class Tracer:
         sizes = np.array([own.size for own in filters])
         weights = np.concatenate(filters, axis=None, out=aligned(int(sizes.sum())))
         table = np.column_stack([sizes.cumsum() - sizes, [own.shape[:2] for own in filters]])
-        self._program = Program(weights, table, orders, stages)
+        constants = np.array([own[..., -1].sum() for own in filters])
+        self._program = Program(weights, table, constants, orders, stages)
 
     def trace(
         self,
@@ -70,8 +71,7 @@ class Tracer:
         starts = np.searchsorted(places[:, LEVEL], np.arange(len(levels) + 1)).tolist()
         for octave, (start, stop) in enumerate(pairwise(starts)):
             if start < stop:
-                rows = (column[start:stop] for column in (places, sketched, bars, terms, leaves))
-                totals[start:stop] = run_stages(
-                    self._program, tables, cells[octave], cells[octave - 1], (top, left), *rows
-                )
+                own, coarse, fine = slice(start, stop), cells[octave], cells[octave - 1]
+                rows = places[own], sketched[own], bars[own], terms[own], leaves[own]
+                totals[own] = run_stages(self._program, tables, coarse, fine, (top, left), *rows)
         return Trace(totals, terms, leaves)
