@@ -16,6 +16,7 @@ from findling.core.modelfile import Contents
 from findling.core.suppression import demote_rivals, survivors
 from findling.dpm.box_prediction import predict_boxes
 from findling.dpm.cascade.gates import Cascade, are_stars, have_parts
+from findling.dpm.context import Context
 from findling.dpm.grammar import Grammar
 from findling.dpm.parsing import NODE
 from findling.dpm.scoring import Parses, Scorer
@@ -59,6 +60,7 @@ class PartDetector:
             the best component at every position.
         rival_iou: the overlap beyond which boxes of different classes are one object.
         cascade: without one, or below its lowest margin, the search is exact.
+        context: rescores each class by the others in the picture.
     """
 
     kinds: tuple[Kind, ...]
@@ -67,6 +69,7 @@ class PartDetector:
     peaks_only: bool = False
     rival_iou: float = 1.0
     cascade: Cascade | None = None
+    context: Context | None = None
 
     @property
     def classes(self) -> tuple[str, ...]:
@@ -88,7 +91,8 @@ class PartDetector:
                 f"The picture has {width} x {height} pixels, and this model searches at most "
                 f"{most_pixels / 1e6:.0f} million at once. Cut the picture into pieces."
             )
-        searches = self.search(picture, search_floor(threshold))
+        lowest = self.context.floor(threshold) if self.context else threshold
+        searches = self.search(picture, search_floor(lowest))
         found = Detections.join(
             [
                 _finish(kind, *search, width, height)
@@ -97,7 +101,7 @@ class PartDetector:
         ).best_first()
         if len(self.kinds) > 1:
             found = demote_rivals(found, self.rival_iou, self.threshold)
-        return found.at_least(threshold)
+        return (self.context.rescore(found) if self.context else found).at_least(threshold)
 
     def search(self, picture: Pixels, floor: float) -> list[tuple[Scorer, list[int], Parses]]:
         """For each class: its scorer, its component nodes, and its parses above a margin."""

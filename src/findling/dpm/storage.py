@@ -6,6 +6,7 @@ from typing import Any
 from findling.core.modelfile import Contents
 from findling.dpm.cascade.gates import Cascade, Gate
 from findling.dpm.cascade.lens import Lens
+from findling.dpm.context import Context
 from findling.dpm.detector import Kind, PartDetector
 from findling.dpm.grammar import Anchor, Deformation, Grammar, Rule, Structure
 from findling.features.pyramid import Pyramid
@@ -37,6 +38,8 @@ def pack(detector: PartDetector) -> Contents:
         "peaks_only": detector.peaks_only,
         "rival_iou": detector.rival_iou,
     }
+    if detector.context:
+        header["context"] = detector.context.header()
     if cascade := detector.cascade:
         header["cascade"] = {"lowest": cascade.lowest, "highest": cascade.highest}
         arrays |= _named("lens", cascade.lens)
@@ -68,6 +71,7 @@ def unpack(contents: Contents) -> PartDetector:
         header["peaks_only"],
         header["rival_iou"],
         cascade=_cascade(contents, kinds) if "cascade" in header else None,
+        context=Context.restore(header["context"]) if "context" in header else None,
     )
 
 

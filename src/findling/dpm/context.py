@@ -1,0 +1,51 @@
+"""Context rescoring: a margin moves by what else the picture seems to hold."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from findling.core.arrays import Doubles, Ints
+from findling.core.chances import logistic, logit
+from findling.core.detections import Detections
+
+_DOUBT = 1.5
+"""A class goes from absent to present as its best margin passes this near the threshold."""
+
+_MOST_GAIN = 1.5  # The search must go this far below the threshold, which takes time.
+
+
+def presence(found: Detections, classes: Sequence[str], pivot: float) -> Doubles:
+    """From -0.5 to 0.5 for each class, and then 1. `pivot` is the margin of the threshold."""
+    best = logit([found.scores[found.labels == name].max(initial=0) for name in classes])
+    return np.append(np.clip((best - pivot) / (2 * _DOUBT), -0.5, 0.5), 1)
+
+
+@dataclass(frozen=True, eq=False)
+class Context:
+    """`weights` is (classes, classes + 1): what each class's margins gain from `presence`."""
+
+    classes: tuple[str, ...]
+    pivot: float
+    weights: Doubles
+
+    def floor(self, threshold: float) -> float:
+        """No lower score can be raised to `threshold`, or has a say in the others'."""
+        return float(logistic(np.minimum(logit(threshold) - _MOST_GAIN, self.pivot - _DOUBT)))
+
+    def rescore(self, found: Detections) -> Detections:
+        shifts = self.weights @ presence(found, self.classes, self.pivot)
+        margins = logit(found.scores) + shifts.clip(max=_MOST_GAIN)[self._kinds(found)]
+        return found.replace(scores=logistic(margins)).best_first()
+
+    def header(self) -> dict[str, Any]:
+        return {"classes": self.classes, "pivot": self.pivot, "weights": self.weights.tolist()}
+
+    @classmethod
+    def restore(cls, header: dict[str, Any]) -> Self:
+        return cls(tuple(header["classes"]), header["pivot"], np.array(header["weights"]))
+
+    def _kinds(self, found: Detections) -> Ints:
+        kinds: Ints = (found.labels[:, None] == np.array(self.classes)).argmax(axis=1)
+        return kinds

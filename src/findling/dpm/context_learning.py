@@ -1,0 +1,98 @@
+"""Learning context from the held-out pictures, and keeping it only if it helps on them.
+
+The original fits a cubic SVM to thousands of pictures. An exam has a few dozen at most, so this is
+a logistic regression, in which the classes share most of what they learn.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+from scipy.optimize import minimize
+
+from findling.core.arrays import Doubles
+from findling.core.chances import logistic, logit
+from findling.core.detections import Detections
+from findling.data.dataset import Dataset, Sample
+from findling.dpm.context import Context, presence
+from findling.dpm.detector import PartDetector
+from findling.metrics.precision import PROTOCOLS, Rulings, average_precisions
+from findling.metrics.tally import Tally
+from findling.runtime.exam import Exam
+
+_FOLDS = 6
+_LEAST_GAIN = 0.01  # In mean AP.
+_REACH = 3.0  # Of margins from the threshold. The many hopeless detections would decide the fit.
+_SHARED_LEEWAY = 2.0  # The prior's deviation for what all classes share. For the rest it is 1.
+_WEIGHT = 0.5  # Of a detection, since those of one picture are not independent.
+_LEAST_SLOPE = 0.4
+
+
+class _Answer(NamedTuple):
+    found: Detections
+    sample: Sample
+
+
+def with_context(detector: PartDetector, data: Dataset, exam: Exam) -> PartDetector:
+    """If context is kept, the exam's answers are rescored, each by a fit that has not seen it."""
+    asked, classes = sorted(exam.asked & exam.answers.keys()), detector.classes
+    if len(classes) < 2 or len(asked) < _FOLDS:
+        return detector
+    answers = {index: _Answer(exam.answers[index], data.samples[index]) for index in asked}
+    pivot, rescored = float(logit(detector.threshold)), {}
+    for fold in (asked[start::_FOLDS] for start in range(_FOLDS)):
+        context = _fit([answers[i] for i in asked if i not in fold], classes, pivot)
+        rescored |= {i: context.rescore(answers[i].found) for i in fold}
+    tried = [_Answer(rescored[index], data.samples[index]) for index in asked]
+    if _mean_ap(tried, classes) < _mean_ap([*answers.values()], classes) + _LEAST_GAIN:
+        return detector
+    context = _fit([*answers.values()], classes, pivot)
+    exam.answers = {i: context.rescore(found) for i, found in exam.answers.items()} | rescored
+    return replace(detector, context=context)
+
+
+def _fit(answers: Sequence[_Answer], classes: tuple[str, ...], pivot: float) -> Context:
+    tally, count = _tally(answers, classes), len(classes)
+    margins = logit(tally.scores) - pivot
+    near = margins > -_REACH
+    margins, right = margins[near].clip(max=_REACH), tally.right[near]
+    pictures, kinds = tally.pictures[near], tally.kinds[near]
+    present = np.array([presence(answer.found, classes, pivot) for answer in answers])
+    # The weight of a class's own presence, that of the others', and the constant.
+    own, constant = np.eye(count, count + 1), np.tile(np.eye(count + 1)[-1], (count, 1))
+    shared = _SHARED_LEEWAY * np.stack([own, (1 - own - constant) / (count - 1), constant])
+
+    def table(values: Doubles) -> Doubles:
+        return values[4:].reshape(own.shape) + np.tensordot(values[1:4], shared, 1)
+
+    def cost(values: Doubles) -> tuple[float, Doubles]:
+        logits = (1 + values[0]) * margins + (present @ table(values).T)[pictures, kinds]
+        errors, sums = logistic(logits) - right, np.zeros((len(answers), count))
+        np.add.at(sums, (pictures, kinds), errors)
+        by_weight = sums.T @ present
+        slopes = np.hstack([errors @ margins, np.tensordot(shared, by_weight), by_weight.ravel()])
+        loss = (np.logaddexp(0, logits) - right * logits).sum()
+        return _WEIGHT * loss + values @ values / 2, _WEIGHT * slopes + values
+
+    values = minimize(cost, np.zeros(4 + own.size), method="L-BFGS-B", jac=True).x
+    weights = table(values) / max(1 + values[0], _LEAST_SLOPE)
+    # On average a class's margins stay where they were: the rest is for the calibration.
+    shifts = (present @ weights.T)[pictures, kinds] - weights[kinds, -1]
+    seen = np.bincount(kinds, minlength=count).clip(min=1)
+    weights[:, -1] = -np.bincount(kinds, shifts, count) / seen
+    return Context(classes, pivot, weights)
+
+
+def _tally(answers: Sequence[_Answer], classes: Sequence[str]) -> Tally:
+    return Tally.join([Tally.of(found, sample, classes) for found, sample in answers])
+
+
+def _mean_ap(answers: Sequence[_Answer], classes: Sequence[str]) -> float:
+    tally, precisions = _tally(answers, classes), []
+    for kind in np.flatnonzero(tally.objects.any(axis=0)).tolist():
+        own = tally.of_kind(kind)
+        right, every = own.right[None], np.arange(len(own.scores))
+        rulings = Rulings(own.scores, every, right, np.zeros_like(right), int(own.objects.sum()))
+        precisions.append(average_precisions([rulings], PROTOCOLS["voc"])[0])
+    return float(np.mean(precisions or [0]))
