@@ -152,7 +152,7 @@ def _roughened(true: Tensor, proposed: Tensor, random: torch.Generator) -> Tenso
 def recipe(data: Dataset, settings: ContextSettings, job: Job) -> Recipe:
     scale = choose_scale(data, settings.zoom, small=32, typical=176, most_pixels=640 * 480)
     backbone = load_backbone(settings, job)
-    context = choose_context(data, scale, scale.fitting, settings, job)
+    context = choose_context(data, scale, scale.fitting, settings, job, posed=True)
     channels = [*backbone.channels, *([context.channels] if context else [])]
     stride = 8 if scale.extent(2) < 56 and scale.extent(50) < 100 else 16
     return Recipe(

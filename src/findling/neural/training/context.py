@@ -1,7 +1,7 @@
 """A vision transformer's reading of each whole picture, of which a view gets its own part.
 
-The transformer costs as much for one picture as the backbone does for forty views. Its features
-hardly change with zoom, colour or mirroring, so they are computed once and moved with the view.
+The transformer costs as much for one picture as the backbone does for forty views. So it reads a
+picture once or, given time, in a few poses, and the nearest reading is moved with the view.
 """
 
 import logging
@@ -18,12 +18,14 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from findling.core.arrays import Doubles
 from findling.core.errors import FindlingError
 from findling.data.dataset import Dataset
 from findling.neural.fitting import Fitting
 from findling.neural.runner import INPUT, Runner, load_runtime
 from findling.neural.settings import ContextSettings
 from findling.neural.training.backbones import Standardised, freeze, timm_model, to_graph
+from findling.neural.training.poses import COST, Pose
 from findling.neural.training.scale import Scale
 from findling.neural.training.tracing import join, trace
 from findling.neural.training.views import View, cell_centres
@@ -40,6 +42,7 @@ _FEWEST_PATCHES, _USUAL_PATCHES, _MOST_PATCHES = 140, 256, 850
 _MOST_KEPT_PATCHES = 1e6
 _MOST_SPAN, _MOST_ACROSS = 48, 56  # Attention costs the fourth power of the patches across.
 _SHARE_OF_BUDGET, _SECONDS_TO_START = 0.26, 6
+_SHARE_FOR_POSES = 0.5  # Of that. In a hurry, the time is better spent on steps.
 
 
 class Patches(nn.Module):
@@ -74,14 +77,21 @@ class Shrink(nn.Module):
 
 
 def choose_context(
-    data: Dataset, scale: Scale, fitting: Fitting, settings: ContextSettings, job: Job
+    data: Dataset,
+    scale: Scale,
+    fitting: Fitting,
+    settings: ContextSettings,
+    job: Job,
+    posed: bool = False,
 ) -> "Context | None":
     """Objects that keep one size are seen by a fixed camera, and look alike. They gain nothing."""
     name = settings.context or (TRANSFORMER if scale.spread >= _STEADY_SPREAD else "none")
     if name == "none":
         return None
     if settings.is_frozen and (span := _affordable_span(scale, job.first_budget)):
-        return Context(name, span, data, fitting, job)
+        plain = len(data) * (scale.fitting.size[0] / span) ** 2
+        posed &= COST * plain <= _SHARE_FOR_POSES * _affordable_patches(job.first_budget)
+        return Context(name, span, posed, data, fitting, job)
     if settings.context:
         raise FindlingError(
             f"The context {name} needs a frozen backbone, pictures that are not tiled, and time to "
@@ -90,16 +100,18 @@ def choose_context(
     return None
 
 
+def _affordable_patches(budget: float) -> float:
+    """On two cores, over all pictures and poses."""
+    seconds = _SHARE_OF_BUDGET * (budget - _SECONDS_TO_START)
+    return min(2 * _PATCHES_A_SECOND * seconds, _MOST_KEPT_PATCHES)
+
+
 def _affordable_span(scale: Scale, budget: float) -> int | None:
     """The pixels of the input to a patch, if two cores can read every picture finely enough."""
     side = scale.fitting.size[0]
     wanted = (side * _PATCHES_A_SMALL_OBJECT / scale.extent(20)) ** 2
-    in_all = 2 * _PATCHES_A_SECOND * _SHARE_OF_BUDGET * (budget - _SECONDS_TO_START)
-    patches = min(
-        max(wanted, _USUAL_PATCHES),
-        _MOST_PATCHES,
-        min(in_all, _MOST_KEPT_PATCHES) / len(scale.zooms),
-    )
+    affordable = _affordable_patches(budget) / len(scale.zooms)
+    patches = min(max(wanted, _USUAL_PATCHES), _MOST_PATCHES, affordable)
     if patches < _FEWEST_PATCHES:
         return None
     span = max(round(side / math.sqrt(patches)), _PATCH)
@@ -112,7 +124,9 @@ class Context:
     It takes about so many `seconds` of one core.
     """
 
-    def __init__(self, name: str, span: int, data: Dataset, fitting: Fitting, job: Job) -> None:
+    def __init__(
+        self, name: str, span: int, posed: bool, data: Dataset, fitting: Fitting, job: Job
+    ) -> None:
         transformer = freeze(name, _quantised_transformer, job)
         assert transformer.frozen
         graph = trace(Shrink(span), {INPUT: torch.zeros(1, 3, 64, 64)}, ["shrunken"])
@@ -121,21 +135,28 @@ class Context:
         self.seconds = (fitting.size[0] / span) ** 2 / _PATCHES_A_SECOND
         self._runner = Runner(graph.SerializeToString())
         self._data, self._fitting, self._read = data, fitting, job.read
-        self._maps: dict[int, Tensor] = {}
-        self._locks: dict[int, threading.Lock] = defaultdict(threading.Lock)
+        self._span, self._posed = span, posed
+        self._maps: dict[tuple[int, Pose], Tensor] = {}
+        self._locks: dict[tuple[int, Pose], threading.Lock] = defaultdict(threading.Lock)
 
-    def of_picture(self, index: int) -> Tensor:
-        with self._locks[index]:
-            if index not in self._maps:
-                self._maps[index] = self._read_picture(index)
-        return self._maps[index]
+    def _nearest_reading(self, index: int, steps: Doubles) -> Tensor:
+        sample = self._data.samples[index]
+        zooms = np.divide(
+            self._fitting.place(sample.width, sample.height)[2:], (sample.width, sample.height)
+        )
+        key = index, Pose.nearest(steps * zooms) if self._posed else Pose()
+        with self._locks[key]:
+            if key not in self._maps:
+                self._maps[key] = self._read_picture(*key)
+        return self._maps[key]
 
-    def _read_picture(self, index: int) -> Tensor:
+    def _read_picture(self, index: int, pose: Pose) -> Tensor:
         try:
             pixels = self._fitting.prepare(self._read(self._data.samples[index].path))
         except FindlingError:  # The augmenter reports it, and shows a blank.
             return torch.zeros(1, self.channels, 1, 1)
-        features = torch.from_numpy(self._runner(pixels)[0])
+        posed = pose.strike(torch.from_numpy(pixels), self._span)
+        features = pose.flip(torch.from_numpy(self._runner(posed.numpy())[0]))
         return features.to(torch.float16, memory_format=torch.channels_last)
 
     def of_view(self, view: View, random: np.random.Generator) -> Tensor:
@@ -151,8 +172,9 @@ class Context:
                 sample.height,
             )
             spots = torch.tensor(2 * shares - 1, dtype=torch.float32)[None, None]
+            reading = self._nearest_reading(picture, grid[1:]).float()
             sampled = functional.grid_sample(
-                self.of_picture(picture).float(), spots, padding_mode="border", align_corners=False
+                reading, spots, padding_mode="border", align_corners=False
             )
             features[covered] = sampled[0, :, 0].T
         features *= torch.from_numpy(random.random(self.channels) > _DROPPED) / (1 - _DROPPED)
