@@ -2,7 +2,7 @@
 
 FINDLING_DATA=... python benchmarks/ism_clustering.py [--small N] [--large N]
 
-The peers run on the small set only, from SciPy's distances. `pip install fastcluster` adds that one.
+The peers run on the small set only, from SciPy's distances. fastcluster runs if it is installed.
 """
 
 import argparse
@@ -31,7 +31,7 @@ def descriptors(count: int) -> np.ndarray:
 
 
 def cluster(name: str, points: np.ndarray) -> None:
-    """Prints the seconds in all, those after the distances are known, and the sum of the heights."""
+    """Prints the seconds in all, those once the distances are known, and the sum of heights."""
     if name == "Findling":
         from findling.ism.clustering import average_link
 

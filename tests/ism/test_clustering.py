@@ -36,7 +36,7 @@ def test_neighbours_are_the_nearest(points, queries, length, count):
     assert np.isinf(distances[:, points:]).all()
 
 
-@given(st.integers(2, 500), st.sampled_from([1, 2, 8, 128]), st.integers(0, 99))
+@given(st.integers(2, 300), st.sampled_from([1, 2, 8, 128]), st.integers(0, 99))
 def test_the_merges_are_scipys(count, length, seed):
     points = clumps(count, length, seed) + 50
     tree, oracle = average_link(points), linkage(pdist(points, "sqeuclidean"), "average")

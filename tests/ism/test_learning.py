@@ -2,7 +2,7 @@ import json
 
 import numpy as np
 import pytest
-from PIL import Image, ImageDraw
+from PIL import Image
 from scenes import scene, scenes
 
 import findling
@@ -168,11 +168,20 @@ def test_any_budget_gives_a_model_or_says_that_it_is_too_short(roofs, monkeypatc
 def test_objects_without_keypoints_are_refused_with_advice(tmp_path):
     path = scenes(tmp_path, [["roof"]] * 4)
     for file in tmp_path.glob("*.png"):
-        picture = Image.open(file)
-        ImageDraw.Draw(picture).rectangle((0, 0, *picture.size), "grey")
-        picture.save(file)
+        Image.new("RGB", Image.open(file).size, "grey").save(file)
     with pytest.raises(findling.FindlingError, match=r"roof have too few keypoints.*--method dpm"):
         findling.train(path, "ism")
+
+
+@pytest.mark.parametrize("preset", ["default", "paper"])
+def test_one_class_without_keypoints_is_only_warned_of(tmp_path, caplog, preset):
+    data = findling.read_dataset(scenes(tmp_path, [["roof"]] * 4 + [["left"]] * 2))
+    for sample in data.samples[4:]:
+        Image.new("RGB", (sample.width, sample.height), "grey").save(sample.path)
+    model = findling.train(data, "ism", entries=100, preset=preset)
+    assert "left have too few keypoints" in caplog.text
+    assert set(model.detect(picture_of(["roof"])[0], 0).labels) == {"roof"}
+    assert model.detector.portrait().height > 100
 
 
 @pytest.mark.parametrize(

@@ -88,7 +88,7 @@ def test_small_and_large_objects_are_equally_strong_modes():
 def test_supporting_votes_paste_their_masks():
     found = proposals(parts_of((150, 100, 80)), 1)
     segments = segment(found, np.arange(1), found.boxes, 3.0)
-    assert np.array_equal(segments.masks(np.zeros((SIDE, SIDE))) > 127, LEFT_HALF > 127)
+    assert np.array_equal(segments.masks(np.full((SIDE, SIDE), 127)) > 127, LEFT_HALF > 127)
     assert 0.7 * len(SPOTS) < segments.covered.sum() <= len(SPOTS)
 
 

@@ -94,7 +94,7 @@ class Kind:
             smooth = layer.resize(
                 size, Image.Resampling.BICUBIC, (0, 0, width / step, height / step)
             )
-            np.maximum(heat, smooth, out=heat)
+            np.maximum(heat, np.asarray(smooth), out=heat)
         return np.square(heat / np.float32(self.strength)).clip(max=1)
 
     @cached_property

@@ -86,7 +86,8 @@ class Hypotheses:
 
     @cached_property
     def _weights(self) -> Floats:
-        return self.votes.ballots[self.support.votes, 3]
+        weights: Floats = self.votes.ballots[self.support.votes, 3]
+        return weights
 
     @cached_property
     def _sources(self) -> Ints:

@@ -137,4 +137,4 @@ def _gather(votes: Votes, place: Floats, near: Ints) -> int:
                 dx, dy, dz = ballots[vote, 0] - x, ballots[vote, 1] - y, ballots[vote, 2] - z
                 near[count] = vote  # It is kept only by counting it, which needs no branch.
                 count += np.uintp((dx * dx + dy * dy) * sideways + dz * dz * deep <= 1)
-    return np.intp(count)
+    return int(np.intp(count))

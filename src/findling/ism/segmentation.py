@@ -18,7 +18,7 @@ _PRIOR = 0.5  # The say of the class's mean outline, against that of all the vot
 
 
 class Segments(NamedTuple):
-    """(N, SIDE, SIDE) over each box: the weight of the votes that call a cell figure, and of all."""
+    """(N, SIDE, SIDE) over each box: the weight of the votes for figure, and of all votes."""
 
     figure: Floats
     covered: Floats
@@ -79,7 +79,7 @@ def _paste(
 def _cells(
     ends: Floats, point: float, reach: float, centre: float, length: float, sources: Ints
 ) -> tuple[int, int]:
-    """Along one axis: the cells of a box that a part covers, and their cells in the voter's mask."""
+    """Along one axis: the cells of a box that a part covers, and theirs in the voter's mask."""
     step = (ends[1] - ends[0]) / SIDE
     first = max(round((point - reach - ends[0]) / step), 0)
     end = min(round((point + reach - ends[0]) / step), SIDE)

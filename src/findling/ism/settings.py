@@ -27,5 +27,5 @@ class IsmSettings(Settings):
     entries: int | None = Field(None, ge=1, le=20_000)
     mirror: bool | None = None
     verify: bool | None = None
-    smallest: float | None = Field(None, ge=5)
-    largest: float | None = Field(None, ge=5)
+    smallest: float | None = Field(None, ge=5, le=100_000)
+    largest: float | None = Field(None, ge=5, le=100_000)

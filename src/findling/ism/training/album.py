@@ -88,7 +88,8 @@ class Album:
             return None
         random = np.random.default_rng([self._seed, index, variation])
         zoom = self._growth * 2 ** (random.uniform(-1, 1) * _MOST_RESCALE * (variation > 0))
-        centre, size = random.uniform(0, view.pixels.shape[1::-1]), np.full(2, _MOST_SIDE / zoom)
+        centre: Reals = random.uniform(0, view.pixels.shape[1::-1])
+        size = np.full(2, _MOST_SIDE / zoom)
         if view.clear.any():
             box = random.choice(view.boxes[view.clear])
             centre, size = geometry.centres(box), np.maximum(size, 1.5 * geometry.sizes(box))

@@ -58,7 +58,7 @@ class Course:
         exemplars, mirror = self._exemplars(pictures)
         if job.must_stop():
             return None
-        _check_parts(exemplars)
+        _check_parts(exemplars, warn=not left_out)
         everything = [exemplar for own in exemplars.values() for exemplar in own]
         codebook = learn_codebook(everything, plan, job.seed)
         if not len(codebook):
@@ -111,7 +111,7 @@ class Course:
             for left, top, right, bottom in view.boxes.clip(min=0).round().astype(int):
                 free[top:bottom, left:right] = False
             shares *= free[points[:, 1].astype(int), points[:, 0].astype(int), None]
-            return np.bincount(entries.ravel(), shares.ravel(), len(codebook))
+            return np.bincount(entries.ravel(), shares.ravel(), len(codebook)).astype(float)
 
         turns = self._turns(pictures, _BACKGROUND_PIXELS, variations=1)
         stage = self._stage("Weighing the parts", (_OBJECTS, _BACKGROUND), count, turns)
@@ -141,9 +141,9 @@ class Course:
         # Threads see one verifier throughout a round, so their number changes nothing.
         ends = sorted({math.ceil(share * len(turns)) for share in (*_REVISIONS, 1)})
         for start, end in pairwise([0, *ends]):
-            shares = np.interp([start, end], [0, len(turns)], [_PUPILS, _STUDY])
+            low, high = np.interp([start, end], [0, len(turns)], [_PUPILS, _STUDY])
             for lessons in self._stage(
-                "Learning from mistakes", tuple(shares), study, turns[start:end], limit=_STUDY
+                "Learning from mistakes", (low, high), study, turns[start:end], limit=_STUDY
             ):
                 for pupil, lesson in zip(pupils, lessons, strict=False):
                     pupil.note(lesson)
@@ -187,7 +187,7 @@ class Course:
         self._job.report(doing, float(np.interp(start + share * (end - start), (0, 1), self._span)))
 
 
-def _check_parts(exemplars: dict[str, list[Exemplar]]) -> None:
+def _check_parts(exemplars: dict[str, list[Exemplar]], warn: bool) -> None:
     if unseen := [name for name, own in exemplars.items() if not own]:
         raise FindlingError(
             f"No picture of {', '.join(unseen)} could be read. Find the damaged files with "
@@ -202,5 +202,5 @@ def _check_parts(exemplars: dict[str, list[Exemplar]]) -> None:
     )
     if len(bare) == len(parts):
         raise FindlingError(message)
-    if bare:
+    if bare and warn:
         log.warning("%s", message)

@@ -93,7 +93,7 @@ def addresses(album: Album, pictures: Sequence[int], most: int) -> list[Address]
 def exemplar_at(album: Album, address: Address, describer: Describer) -> Exemplar | None:
     view = album.close_up(address.picture, address.row, _MOST_SIZE)
     outline = album.outline(address.picture, address.row, SIDE)
-    return view and Exemplar.of(view, address.fold, outline, describer)
+    return Exemplar.of(view, address.fold, outline, describer) if view else None
 
 
 def face_one_way(exemplars: Sequence[Exemplar]) -> bool:

@@ -74,5 +74,7 @@ def fit_margins(inputs: Floats, positive: Flags, counts: Doubles, start: Floats)
         return loss, np.append(pull + free[:-1], slopes.sum())
 
     first = np.append(start[:-1] / gains, start[-1] + mean @ start[:-1])
-    options = {"maxiter": _MOST_STEPS, "ftol": 1e-4}
-    return unfolded(minimize(cost, first, jac=True, method="L-BFGS-B", options=options).x)
+    best = minimize(
+        cost, first, jac=True, method="L-BFGS-B", options={"maxiter": _MOST_STEPS, "ftol": 1e-4}
+    )
+    return unfolded(best.x)

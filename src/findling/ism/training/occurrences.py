@@ -76,7 +76,7 @@ class Sightings:
         cells = np.rint([*places.T, offsets[:, 2] / DEPTH]).clip(-128, 127).astype(np.int64) + 128
         keys = np.ravel_multi_index((entries, *cells), (self.entry_count, 256, 256, 256))
         _, firsts, groups = np.unique(keys, return_index=True, return_inverse=True)
-        counts = np.bincount(groups, shares)
+        counts = np.bincount(groups, shares).astype(float)
         means = np.column_stack([np.bincount(groups, shares * o) / counts for o in offsets.T])
         on_objects = np.bincount(entries, shares, self.entry_count)
         anywhere = on_objects + _BACKGROUND * shares.sum() * background + _DOUBT

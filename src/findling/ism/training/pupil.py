@@ -114,10 +114,6 @@ class Pupil:
         if lesson.examples:
             self._examples.append(lesson.examples)
 
-    @property
-    def held_bytes(self) -> int:
-        return sum(examples.inputs.nbytes for examples in self._examples)
-
     def revise(self, most_bytes: float) -> None:
         """Fit the verifier to the examples so far, and forget the mistakes that are now easy."""
         strengths = np.concatenate(self._strengths)
@@ -136,7 +132,7 @@ class Pupil:
         needs = np.where(examples.positive, -margins, margins)
         kept = np.argsort(-needs, kind="stable")[: int(most_bytes / verifier.weights.nbytes)]
         kept = kept[examples.positive[kept] | (margins[kept] > _EASY)]
-        self._examples.append(Examples(*(column[kept] for column in examples)))
+        self._examples.append(Examples._make(column[kept] for column in examples))
 
     def graduate(self) -> Kind:
         """A verifier that has met no object, or no mistake, is left out."""

@@ -2,11 +2,10 @@
 
 from threadpoolctl import threadpool_limits
 
-from findling.core.modelfile import Contents
 from findling.data.dataset import Dataset
 from findling.ism.detector import ShapeDetector
 from findling.ism.settings import IsmSettings
-from findling.ism.storage import pack, unpack
+from findling.ism.storage import unpack
 from findling.ism.training.album import Album
 from findling.ism.training.course import Course
 from findling.ism.training.plan import Plan
@@ -34,8 +33,7 @@ def train(data: Dataset, settings: IsmSettings, job: Job) -> ShapeDetector:
                 return examined
             took = job.elapsed() - began
             job.exam.sit(examined)
-            state: Contents = pack(examined)
-            job.save(lambda: state, force=True)
+            job.save(examined.contents, force=True)
         if examined and job.must_stop(_WORTH_REPEATING * took):
             return examined
         span = (_FIRST + _EXAM if examined else 0, 1)
