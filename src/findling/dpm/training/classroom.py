@@ -59,8 +59,9 @@ class Classroom:
         self, search: Callable[[View], Finds], views: Sequence[tuple[int, int]], reserve: float = 0
     ) -> Generator[Finds, None, None]:
         """Search each (picture, variation), until only `reserve` seconds are left."""
-        began = self.job.elapsed()
-        with closing(parallel_map(lambda view: search(self.album.view(*view)), views)) as results:
+        began, album, pool = self.job.elapsed(), self.album, self.job.pool
+        pool.share(album)  # A cluster's workers keep it, and its decoded pictures, between sweeps.
+        with closing(pool.map(lambda view: search(album.view(*view)), views)) as results:
             for count, finds in enumerate(results, 1):
                 self.view_seconds = (self.job.elapsed() - began) / count
                 self.on_view()

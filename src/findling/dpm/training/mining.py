@@ -1,7 +1,7 @@
 """Searching one view for latent positives and hard negatives, for all classes at once."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -57,6 +57,11 @@ class Miner:
             (Scorer([grammars[i] for i in batch], pyramid), [pupils[i] for i in batch])
             for batch in batches(grammars)
         ]
+
+    def __reduce__(self) -> tuple[type["Miner"], tuple[list[Pupil], Pyramid, Quest]]:
+        """A cluster's worker makes its own scorers, and has no use for the caches."""
+        pupils = [replace(pupil, cache=()) for _, own in self._batches for pupil in own]
+        return Miner, (pupils, self._pyramid, self._quest)
 
     def __call__(self, view: View) -> list[list[Examples]]:
         """Examples for each class and star."""

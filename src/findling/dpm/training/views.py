@@ -83,6 +83,7 @@ class Album:
         read: Callable[[Path], Pixels] = as_pixels,
     ) -> None:
         self.samples, self._seed = samples, seed
+        self._making = samples, zoom, seed, reframed, read
         self._most_pixels = _MOST_PIXELS if reframed else np.inf
         self._cut_out = reframed and are_cut_out(samples)
         self._shrink = min(1.0, 2 * zoom)
@@ -92,6 +93,10 @@ class Album:
         ranks = np.where(labelled, labelled.cumsum(), (~labelled).cumsum())
         self._folds = (ranks % FOLDS).tolist() if labelled.sum() >= FOLDS else [None] * len(ranks)
         self._picture = shelve(samples, [self._shrink] * len(samples), read, _KEPT_BYTES)
+
+    def __reduce__(self) -> tuple[type[Self], tuple[object, ...]]:
+        """A cluster's worker decodes the pictures for itself."""
+        return type(self), self._making
 
     def view(self, index: int, variation: int) -> View:
         """Variation 0 is the picture itself. Odd ones are mirrored."""
