@@ -40,7 +40,8 @@ def with_context(detector: PartDetector, data: Dataset, exam: Exam) -> PartDetec
     if len(classes) < 2 or len(asked) < _FOLDS:
         return detector
     answers = {index: _Answer(exam.answers[index], data.samples[index]) for index in asked}
-    pivot, rescored = float(logit(detector.threshold)), {}
+    pivot = float(logit(detector.threshold))
+    rescored: dict[int, Detections] = {}
     for fold in (asked[start::_FOLDS] for start in range(_FOLDS)):
         context = _fit([answers[i] for i in asked if i not in fold], classes, pivot)
         rescored |= {i: context.rescore(answers[i].found) for i in fold}

@@ -5,19 +5,17 @@ and for all the others.
 """
 
 from dataclasses import replace
-from typing import TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from findling.dpm.grammar import Bias, Deformation, Grammar, Structure
+from findling.dpm.grammar import Bias, Grammar
 from findling.features.pyramid import Pyramid
 
 _NEVER = -1000.0
 """The original's way to forbid an octave."""
 
 _OCTAVES = 16
-_AnyRule = TypeVar("_AnyRule", Structure, Deformation)
 
 
 def from_octaves(three: ArrayLike, interval: int) -> Bias:
@@ -35,12 +33,12 @@ def rescaled(grammar: Grammar, source: Pyramid, target: Pyramid) -> Grammar:
     """With each bias at the levels of `target` whose cells cover as much of the picture."""
     shift = round(source.interval * np.log2(_finest(target) / _finest(source)))
 
-    def moved(rule: _AnyRule) -> _AnyRule:
-        finer = rule.bias[:1] * -shift
-        return replace(rule, bias=finer + rule.bias[min(max(shift, 0), len(rule.bias) - 1) :])
+    def moved(bias: Bias) -> Bias:
+        return bias[:1] * -shift + bias[min(max(shift, 0), len(bias) - 1) :]
 
-    rules = tuple(tuple(map(moved, rules)) for rules in grammar.rules)
-    return replace(grammar, rules=rules, components=tuple(map(moved, grammar.components)))
+    rules = tuple(tuple(replace(r, bias=moved(r.bias)) for r in own) for own in grammar.rules)
+    components = tuple(replace(rule, bias=moved(rule.bias)) for rule in grammar.components)
+    return replace(grammar, rules=rules, components=components)
 
 
 def finest_root_cell(grammar: Grammar, pyramid: Pyramid, by_octave: bool = False) -> float:

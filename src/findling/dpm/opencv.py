@@ -44,8 +44,8 @@ def read_opencv_model(path: Path) -> PartDetector:
 
 def _components(root: Element, interval: int) -> Iterator[Component]:
     count = _whole(root, "NumComponents")
-    sizes = _numbers(_child(root, "NumParts"), "NumParts", count)
-    sizes = [_within(size, "NumParts", 0, _MOST) for size in sizes]
+    stated = _numbers(_child(root, "NumParts"), "NumParts", count)
+    sizes = [_within(size, "NumParts", 0, _MOST) for size in stated]
     parts = zip(
         _filters(root, "PartFilters", sum(sizes)),
         _rows(root, "Anchor", sum(sizes), 2),
