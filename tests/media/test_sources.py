@@ -1,8 +1,12 @@
+import re
+
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from label_files import write
 
 from findling import FindlingError
-from findling.media.sources import expand_sources
+from findling.media.sources import expand_sources, natural_key
 
 
 def names(paths, **options):
@@ -14,6 +18,15 @@ def test_folders_are_searched_in_natural_order_without_hidden_files(tmp_path):
     for name in [*wanted, "._frame2.JPG", ".git/a.png", "__MACOSX/a.png", "Thumbs.db", "a.txt"]:
         write(tmp_path / name, "")
     assert names([tmp_path]) == wanted
+
+
+@given(st.lists(st.text("aB 0129.٣", max_size=6)))
+def test_the_natural_key_sorts_as_lists_of_text_and_numbers_do(words):
+    def obvious(word):
+        pieces = re.split(r"(\d+)", word.casefold())
+        return [int(piece) if at % 2 else piece for at, piece in enumerate(pieces)], word
+
+    assert sorted(words, key=natural_key) == sorted(words, key=obvious)
 
 
 def test_equal_names_in_different_folders_stay_apart_and_repeats_count_once(tmp_path):

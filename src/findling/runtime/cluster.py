@@ -36,7 +36,9 @@ def connect(address: str) -> Iterator["Cluster"]:
     try:
         if not re.fullmatch(r".*[^:/]:\d+", address):
             raise ValueError("it needs a host and a port")
-        client = Client(address, timeout=_SCHEDULER_SECONDS, set_as_default=False)
+        client = Client(  # type: ignore[no-untyped-call]
+            address, timeout=_SCHEDULER_SECONDS, set_as_default=False
+        )
     except ValueError as error:
         raise FindlingError(
             f"{address!r} is not a scheduler's address: {error}. Give one as in tcp://HOST:8786."
@@ -126,11 +128,14 @@ class Cluster(Pool):
         return item, reply.answer
 
     def _wait_for(self, future: Any) -> Any:
+        """In spells, since even an answer that is ready may be lost with the last worker."""
+        spell = _ROLL_CALL_SECONDS
         while True:
             self._call_roll()
             with suppress(TimeoutError):
-                future.exception(_ROLL_CALL_SECONDS)  # Waits, but never cuts a download short.
-                return future.result()
+                return future.result(spell)
+            if future.done():  # Its download needs longer.
+                spell *= 2
 
     def _call_roll(self) -> None:
         """Count the workers' threads now and then. While there are none, wait."""

@@ -1,0 +1,197 @@
+"""Everything that takes `--cluster`, on real Dask processes, against the local pool."""
+
+import json
+import socket
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+from clips import numbered_clip
+from commands import files
+from dask_farm import Farm
+from label_files import write
+from patches import patch_model, save_picture
+from scenes import scenes
+
+import findling
+from findling import FindlingError
+from findling.cli.main import app
+from findling.media.reader import PictureReader
+from findling.runtime import cluster
+
+STORED = Path(__file__).parents[1] / "stored"
+QUICK = {"parts": 2, "cache_mb": 0.1}
+
+
+@pytest.fixture(scope="module")
+def shared_farm(tmp_path_factory):
+    farm = Farm(tmp_path_factory.mktemp("farm"))
+    yield farm
+    farm.close()
+
+
+@pytest.fixture
+def farm(shared_farm):
+    shared_farm.staff(2)
+    return shared_farm
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    """Not the workers' folder, so relative paths mean something else to them."""
+    monkeypatch.chdir(tmp_path)
+    for number in range(24):
+        patch = (1, number, 11, number + 9), (140 + number, 0, 0)
+        save_picture(Path(f"in/{number}.png"), patch, size=(13 if number == 12 else 40, 40))
+
+
+def outputs(folder):
+    return {name: Path(folder, name).read_bytes() for name in files(folder)}
+
+
+def command(line):
+    app(line.split(), result_action="return_value", exit_on_error=False)
+
+
+def test_detect_writes_the_same_files_and_sends_the_model_once(farm, run, monkeypatch):
+    numbered_clip(Path("in/5.mp4"), 4)
+    write(Path("in/7.jpg"), "not a picture")
+    Path("in/8.jpg").symlink_to("gone")
+    save_picture(Path("in/9.bmp"), ((5, 5, 30, 30), "red"), size=(200, 200))
+    monkeypatch.setattr("findling.workflow.shots._VAST_PIXELS", 30_000)
+    (opened := farm.folder / "opened").write_text("")
+    for out, where in [("here", ""), ("there", f"--cluster {farm.address}")]:
+        options = f"-o {out}/o.csv --counts {out}/c.csv --draw {out}/drawn --crops {out}/crops"
+        with pytest.raises(FindlingError, match="2 of 28 sources failed"):
+            run(f"detect model in {options} {where}")
+    assert len(outputs("here")) > 50
+    assert outputs("there") == outputs("here")
+    assert sorted(map(int, opened.read_text().split())) == sorted(w.pid for w in farm.workers)
+    assert not farm.parcels()
+
+
+def test_evaluate_gives_the_same_figures(farm, capsys, monkeypatch):
+    monkeypatch.setattr("os.environ", {})
+    scenes(Path("roofs"), [["roof"]] * 3, seed=1)
+    printed = []
+    for where in ("", f"--cluster {farm.address}"):
+        command(f"evaluate {STORED}/dpm-2.findling roofs/labels.json --json {where}")
+        printed.append(json.loads(capsys.readouterr().out))
+    assert printed[0] == printed[1]
+    assert printed[0]["ap50"] == 1
+
+
+def test_mining_and_comparing_give_the_same_model(farm, monkeypatch):
+    labels = scenes(Path("roofs"), [["roof"]] * 6)
+    monkeypatch.setattr("os.environ", {})
+    here = findling.compare(labels, ["dpm"], 1e4, **QUICK)
+    there = findling.compare(labels, ["dpm"], 1e4, cluster=farm.address, **QUICK)
+    untimed = {"train_seconds": 0, "detect_ms": 0}
+    assert replace(there.entries[0], **untimed) == replace(here.entries[0], **untimed)
+    monkeypatch.setattr("findling.dpm.training.mining.Miner.__call__", None)
+    settings = " ".join(f"--set {key}={value}" for key, value in QUICK.items())
+    command(f"train {labels} -o mined --method dpm {settings} --cluster {farm.address}")
+    for model in (there.winner, findling.load("mined")):
+        ours, theirs = here.winner.contents(), model.contents()
+        assert theirs.header["detector"] == ours.header["detector"]
+        np.testing.assert_equal(theirs.arrays, ours.arrays)
+
+
+def test_the_library_takes_paths_and_arrays_and_hears_warnings(farm, caplog):
+    model = patch_model(read=PictureReader(depths=("uint16",)))
+    pictures = ["in/3.png", np.full((4, 6, 3), 200, np.uint8), Path("in/1.png")]
+    there = list(findling.detect_each(model, pictures, cluster=farm.address))
+    assert "but the training pictures held uint16" in caplog.text
+    for found in (there, findling.detect_each(model, pictures)):
+        np.testing.assert_equal([*map(vars, found)], [vars(model.detect(p)) for p in pictures])
+    with pytest.raises(FindlingError, match=r"Cannot read .*gone\.png"):
+        list(findling.detect_each(model, ["gone.png"], cluster=farm.address))
+
+
+@pytest.mark.skipif(
+    not Path("/proc/self/cwd").exists(), reason="needs a path of each process's own"
+)
+def test_a_worker_that_lacks_the_file(farm, run):
+    line = f"detect model /proc/self/cwd/in/0.png -o out.csv --cluster {farm.address}"
+    with pytest.raises(FindlingError, match=r"worker at tcp.* cannot see /proc.*shared disk"):
+        run(line)
+    save_picture(farm.folder / "in/0.png")
+    with pytest.raises(FindlingError, match="sees another file at"):
+        run(line)
+    assert not list(Path().glob("out*"))
+
+
+def test_what_a_killed_run_left_on_the_cluster_is_dropped(farm, run):
+    farm.client.register_plugin(cluster.errands.parcel(b""), "findling/Client-gone/1")
+    run(f"detect model in/0.png --cluster {farm.address}")
+    assert not farm.parcels()
+
+
+def test_a_worker_killed_midway_changes_nothing(farm, run):
+    (doom := farm.folder / "doom").touch()
+    assert run(f"detect model in --cluster {farm.address}") == run("detect model in")
+    assert not doom.exists()
+    assert [worker.poll() for worker in farm.workers].count(None) == 1
+
+
+def test_no_workers_at_the_start_or_any_more(shared_farm, run, monkeypatch):
+    monkeypatch.setattr(cluster, "_WORKER_SECONDS", 0.2)
+    monkeypatch.setattr(cluster, "_ROLL_CALL_SECONDS", 0.2)
+    shared_farm.staff(1)
+    (shared_farm.folder / "doom").touch()
+    for _ in range(2):
+        with pytest.raises(FindlingError, match=r"has no workers.*`dask worker tcp"):
+            run(f"detect model in -o out.csv --resume --cluster {shared_farm.address}")
+    assert Path("out.csv.unfinished").exists()
+    run("detect model in -o out.csv --resume")
+    assert Path("out.csv").read_text() == run("detect model in")
+
+
+def test_a_worker_of_another_version_at_the_start_or_later(shared_farm, run, tmp_path):
+    write(Path("old/findling-0.0.1.dist-info/METADATA"), "Name: findling\nVersion: 0.0.1\n")
+    refusal = pytest.raises(FindlingError, match=r"worker at tcp.* has Findling 0\.0\.1, and this")
+    shared_farm.staff(0)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(cluster.Cluster, "_call_roll", lambda self: None)
+        with cluster.connect(shared_farm.address) as pool:
+            shared_farm.hire(1, [tmp_path / "old"])
+            with refusal:
+                list(pool.map(abs, [1]))
+    with refusal:
+        run(f"detect model in --cluster {shared_farm.address}")
+    shared_farm.staff(0)
+
+
+def test_a_scheduler_lost_midway(shared_farm, monkeypatch):
+    """The last to use the farm."""
+
+    def pictures():
+        yield from Path("in").iterdir()
+        shared_farm.client.close()
+        shared_farm.scheduler.kill()
+        yield from Path("in").iterdir()
+
+    monkeypatch.setattr(cluster, "_SCHEDULER_SECONDS", 2)
+    shared_farm.staff(1)
+    with pytest.raises(FindlingError, match=r"connection to the cluster at tcp.* broke"):
+        list(findling.detect_each(patch_model(), pictures(), cluster=shared_farm.address))
+
+
+@pytest.mark.parametrize("line", ["detect model in", "compare l.json", "train l.json -o m"])
+def test_an_unreachable_scheduler(run, monkeypatch, line):
+    monkeypatch.setattr(cluster, "_SCHEDULER_SECONDS", 0.2)
+    scenes(Path(), [["roof"]]).rename("l.json")
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        address = f"127.0.0.1:{closed.getsockname()[1]}"
+    with pytest.raises(FindlingError, match=f"No Dask scheduler answers at {address}"):
+        run(f"{line} --cluster {address}")
+
+
+def test_an_address_without_a_port_and_a_missing_extra(run, monkeypatch):
+    with pytest.raises(FindlingError, match="needs a host and a port"):
+        run("detect model in --cluster 8786")
+    monkeypatch.setattr("findling.runtime.pool.find_spec", lambda name: None)
+    with pytest.raises(FindlingError, match=r"findling\[cluster\]"):
+        run("detect model in --cluster 8786")
