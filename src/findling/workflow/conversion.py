@@ -48,7 +48,7 @@ def write_dataset(
             pages[at] = page._replace(source=page.source._replace(path=copy))
     described = arrangement.describe(pages, data.classes)
     index = {folder / name: text for name, text in described.items()}
-    labels = output.targets(page.source for page in pages)
+    labels = list(output.targets(page.source for page in pages))
     check_outputs([*labels, *index, *copies], [], inputs, overwrite)
 
     for copy, original in copies.items():
