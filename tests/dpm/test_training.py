@@ -84,6 +84,15 @@ def test_the_cache_is_bounded(roofs, tmp_path, monkeypatch):
     assert 1e6 < sum(array.nbytes for name, array in arrays.items() if "cells" in name) <= 3e6
 
 
+def test_the_cascade_is_a_setting(roofs, unseen_roofs):
+    exact, pruned = (findling.train(roofs, "dpm", parts=2, cascade=on) for on in (False, True))
+    assert exact.detector.cascade is None
+    assert pruned.detector.cascade is not None
+    picture = unseen_roofs.parent / "1.png"
+    assert len(exact.detect(picture)) == 2
+    np.testing.assert_allclose(pruned.detect(picture).boxes, exact.detect(picture).boxes, atol=0.01)
+
+
 def test_mirror_images_can_be_two_classes(tmp_path):
     model = findling.train(scenes(tmp_path / "a", [["left", "right"]] * 8), "dpm")
     assert counted_right(model, scenes(tmp_path / "b", [["left"], ["right"]] * 4, seed=1)) == 1
@@ -161,6 +170,7 @@ def test_the_paper_preset(tmp_path, unseen_roofs):
     model = findling.train(labels, "dpm", preset="paper", components=1, c=0.02)
     [kind] = model.detector.kinds
     assert (len(kind.grammar.components), model.detector.pyramid.interval) == (2, 10)
+    assert model.detector.cascade is None
     assert [weights.shape[:2] for weights in kind.grammar.filters[1:9]] == [(6, 6)] * 8
     assert (
         findling.evaluate(model, scenes(tmp_path / "b", [["roof"]] * 6, 1, sides=(60, 75))).ap50

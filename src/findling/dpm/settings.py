@@ -19,6 +19,7 @@ class DpmSettings(Settings):
         smallest: the size of the smallest object to find: the root of its area, in pixels.
         interval: pyramid levels an octave, at detection.
         cache_mb: the most memory for the examples of all classes.
+        cascade: whether the model prunes its search. By default, where that loses nothing.
     """
 
     preset: Literal["default", "paper"] = "default"
@@ -29,3 +30,4 @@ class DpmSettings(Settings):
     smallest: float | None = Field(None, ge=5)
     interval: int | None = Field(None, ge=1, le=20)
     cache_mb: float = Field(500, ge=0)
+    cascade: bool | None = None

@@ -8,6 +8,8 @@ from threadpoolctl import threadpool_limits
 
 from findling.core.errors import FindlingError
 from findling.data.dataset import Dataset
+from findling.dpm.cascade.learning import learn_cascade
+from findling.dpm.context_learning import with_context
 from findling.dpm.detector import PartDetector
 from findling.dpm.settings import DpmSettings
 from findling.dpm.training import checkpoint
@@ -49,7 +51,17 @@ def train(data: Dataset, settings: DpmSettings, job: Job) -> PartDetector:
         if not state.cursor:  # Until it has met hard negatives, a model fires on everything.
             raise job.too_short()
         job.report("Finishing", 1 - _FINISHING)
-        return schedule.finish(state)
+        detector = _with_pruning(schedule.finish(state), data, settings, job)
+        return with_context(detector, data, job.exam)
+
+
+def _with_pruning(
+    detector: PartDetector, data: Dataset, settings: DpmSettings, job: Job
+) -> PartDetector:
+    """A cascade gets only the time that the sweeps leave. A model is whole without one."""
+    if settings.cascade or (settings.cascade is None and settings.preset != "paper"):
+        detector = learn_cascade(detector, data.samples, job.read, lambda: job.seconds_left() <= 0)
+    return detector.with_cascade(True) if settings.cascade else detector
 
 
 def _check_taught(state: State, job: Job) -> None:
