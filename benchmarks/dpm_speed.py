@@ -32,7 +32,7 @@ import findling
 from findling.core.chances import logistic
 
 SIZES = [(320, 240), (500, 375), (640, 480), (1280, 720), (1920, 1080)]
-MARGIN, LOW_MARGIN = -0.5, -1.1
+MARGIN, LOW_MARGIN = -0.5, -0.8
 Timer = Callable[[Path], float]
 
 

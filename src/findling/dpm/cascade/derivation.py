@@ -16,9 +16,9 @@ from findling.features.resample import to_planes
 CAUTION = 2.0
 """Standard errors that are added to every hope, unless training pictures ask for more."""
 
-# Shares of places that pass their sketches. With more, the exact search is quicker; with fewer,
+# Shares of places that pass their sketches. With more, pruning seldom pays; with fewer,
 # harder pruning would save nothing.
-_MOST_PASSING, _FEWEST_PASSING = 0.2, 0.005
+_MOST_PASSING, _FEWEST_PASSING = 0.05, 0.005
 _SIDE, _LEAVES, _RADII, _NOISE = 400, 3000, (4, 100), 2.0
 _SCALES, _PLACES = 3, 600
 

@@ -20,9 +20,7 @@ from findling.dpm.parsing import LEVEL, NODE
 from findling.features.resample import to_planes
 
 _PICTURES, _SIDE_CELLS = 8, 140  # How many are searched, and their most cells of the finest level.
-_LEEWAY = (
-    1.5  # Logits on either side of the detector's threshold, where calibration may put the model's.
-)
+_LEEWAY = 2.0  # Logits about the detector's threshold. Calibration and context move the one in use.
 _MOST_EFFORT = 0.4
 
 
