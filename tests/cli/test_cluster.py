@@ -163,7 +163,7 @@ def test_a_worker_of_another_version_at_the_start_or_later(shared_farm, run, tmp
     shared_farm.staff(0)
 
 
-def test_a_scheduler_lost_midway(shared_farm, monkeypatch):
+def test_a_scheduler_lost_midway(shared_farm, monkeypatch, caplog):
     """The last to use the farm."""
 
     def pictures():
@@ -176,6 +176,7 @@ def test_a_scheduler_lost_midway(shared_farm, monkeypatch):
     shared_farm.staff(1)
     with pytest.raises(FindlingError, match=r"connection to the cluster at tcp.* broke"):
         list(findling.detect_each(patch_model(), pictures(), cluster=shared_farm.address))
+    assert "Traceback" not in caplog.text
 
 
 @pytest.mark.parametrize("line", ["detect model in", "compare l.json", "train l.json -o m"])

@@ -48,8 +48,19 @@ def connect(address: str) -> Iterator["Cluster"]:
             f"No Dask scheduler answers at {address}. Check the address, or start one there with "
             "`dask scheduler`."
         ) from error
-    with closing(client), closing(Cluster(client, address)) as cluster:
+    with _without_tracebacks(), closing(client), closing(Cluster(client, address)) as cluster:
         yield cluster
+
+
+@contextmanager
+def _without_tracebacks() -> Iterator[None]:
+    """Dask logs one for a lost scheduler, of which our own message says all there is to say."""
+    dask_log = logging.getLogger("distributed.client")
+    dask_log.addFilter(is_plain := lambda record: not record.exc_info)
+    try:
+        yield
+    finally:
+        dask_log.removeFilter(is_plain)
 
 
 class Cluster(Pool):
