@@ -26,7 +26,7 @@ def main() -> None:
     parser.add_argument("labels", type=Path, help="of the training half of INRIA Person")
     parser.add_argument("output", type=Path)
     options = parser.parse_args()
-    for_any_picture(findling.train(options.labels, "dpm", interval=5)).save(options.output)
+    for_any_picture(findling.train(options.labels, "dpm")).save(options.output)
 
 
 if __name__ == "__main__":
