@@ -38,6 +38,7 @@ from findling.runtime.threads import parallel_map
 VARIANTS = {"no deformation": "deformation=false", "no visibility": "visibility=false"}
 COVERED = 0.4  # Of each person's box.
 CALTECH_ZOOM = 2  # Its people start at 50 pixels, and INRIA's at about 100.
+RELEASED_FLOOR = 0.1  # It lets many false positives a picture pass. A lower one only takes longer.
 HEADER = ["log-average miss rate", "missed at 0.1 false positives a picture"]
 
 
@@ -79,7 +80,7 @@ def inria(options: argparse.Namespace) -> None:
         pixels = as_pixels(test.samples[index].path)
         proposals = model.detector.propose(pixels)
         alone = proposals[survivors(proposals.boxes, *overlaps)]
-        return [model.search(pixels, 0), alone, released.search(pixels, 0)]
+        return [model.search(pixels, 0), alone, released.search(pixels, RELEASED_FLOOR)]
 
     names = ["udn", "its proposals", "inriaperson_final.mat"]
     print_table(["INRIA Person", *HEADER], labelled(names, miss_rates(search, test)))

@@ -214,4 +214,4 @@ def test_the_floor_gives_the_wanted_number_of_proposals(unseen):
     ranked = Detections(np.tile([0, 0, 9, 9], (100, 1)), scores, ["roof"] * 100)
     mined = mine(replace(unseen, samples=unseen.samples[1:3]), lambda picture: ranked, 6, Job())
     assert mined.header["floor"] == pytest.approx(scores[10])
-    assert np.bincount(mined.arrays["pictures"]).tolist() == [11, 11]
+    assert np.bincount(mined.arrays["pictures"]).tolist() == [14, 14]

@@ -25,9 +25,9 @@ if TYPE_CHECKING:
 OUTPUTS = ("logits", "kinds", "boxes", "parts", "visibility", "costs")
 
 _TOGETHER = 8  # Windows in one run of the graph.
-_PROMISING = 0.03  # From this score up, a window earns a second look.
+_PROMISING = 0.1  # From this score up, a window earns a second look.
 _SUREST = 12.0  # Of the logit of a proposal, whose score may be 0 or 1.
-_ALIKE = 0.8  # The IoU at which one second look serves two boxes.
+_ALIKE = 0.65  # The IoU at which one second look serves two boxes.
 
 
 class Proposer(NamedTuple):

@@ -10,7 +10,7 @@ from findling.core.arrays import Pixels
 from findling.core.detections import Detections
 from findling.core.errors import FindlingError
 from findling.core.modelfile import Contents
-from findling.data.dataset import Dataset
+from findling.data.dataset import Dataset, Sample
 from findling.runtime.job import Job
 from findling.runtime.threads import parallel_map
 
@@ -18,6 +18,7 @@ Propose: TypeAlias = Callable[[Pixels], Detections]
 """Gives the proposer's whole ranked list for a picture of any size."""
 
 _AN_OBJECT = 4  # Proposals that one object draws.
+_TO_LEARN = 1.5  # The network learns from more mistakes than it will be asked about.
 _SPARE = 3  # A busy picture may give this many times its share.
 
 
@@ -27,14 +28,13 @@ def mine(data: Dataset, propose: Propose, others: int, job: Job) -> Contents:
     The header has the `floor`: the score that gives a labelled picture, on average, some proposals
     for each of its objects and so many `others`.
     """
-    shares = [others + _AN_OBJECT * len(sample.boxes) for sample in data]
 
     def search(index: int) -> Detections:
         try:
             pixels = job.read(data.samples[index].path)
         except FindlingError:  # Training reports a damaged picture, when it meets it.
             return Detections()
-        return propose(pixels)[: _SPARE * shares[index]]
+        return propose(pixels)[: _SPARE * _share(data.samples[index], _TO_LEARN * others)]
 
     order, finds = _in_turn(data, np.random.default_rng(job.seed)), {}
     with closing(parallel_map(search, order)) as results:
@@ -45,15 +45,23 @@ def mine(data: Dataset, propose: Propose, others: int, job: Job) -> Contents:
                 break
     labelled = [index for index in finds if len(data.samples[index].boxes)]
     ranked = np.sort(np.concatenate([finds[index].scores for index in labelled]))[::-1]
-    wanted = sum(shares[index] for index in labelled)
-    floor = float(ranked[wanted]) if wanted < len(ranked) else 0.0
-    kept = [found.at_least(floor) for found in finds.values()]
+
+    def floor(each: float) -> float:
+        wanted = sum(_share(data.samples[index], each) for index in labelled)
+        return float(ranked[wanted]) if wanted < len(ranked) else 0.0
+
+    lowest = floor(_TO_LEARN * others)
+    kept = [found.at_least(lowest) for found in finds.values()]
     arrays = {
         "boxes": np.concatenate([found.boxes for found in kept]),
         "scores": np.concatenate([found.scores for found in kept]),
         "pictures": np.repeat(list(finds), list(map(len, kept))),
     }
-    return Contents({"floor": floor}, arrays)
+    return Contents({"floor": floor(others)}, arrays)
+
+
+def _share(sample: Sample, others: float) -> int:
+    return round(others) + _AN_OBJECT * len(sample.boxes)
 
 
 def _in_turn(data: Dataset, random: np.random.Generator) -> list[int]:

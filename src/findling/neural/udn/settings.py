@@ -22,7 +22,7 @@ class UdnSettings(Settings):
 
     preset: Literal["default", "paper"] = "default"
     proposer: Path | None = None
-    proposals: int = Field(24, ge=1, le=2000)
+    proposals: int = Field(16, ge=1, le=2000)
     deformation: bool = True
     visibility: bool = True
     occlusion: float | None = Field(None, ge=0, le=1)
