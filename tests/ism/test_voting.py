@@ -89,7 +89,8 @@ def test_supporting_votes_paste_their_masks():
     found = proposals(parts_of((150, 100, 80)), 1)
     segments = segment(found, np.arange(1), found.boxes, 3.0)
     assert np.array_equal(segments.masks(np.full((SIDE, SIDE), 127)) > 127, LEFT_HALF > 127)
-    assert 0.7 * len(SPOTS) < segments.covered.sum() <= len(SPOTS)
+    within_box = ((SPOTS + 6).clip(max=8) - (SPOTS - 6).clip(min=-8)).prod(axis=1) / 12**2
+    assert segments.covered.sum() == pytest.approx(within_box.sum(), rel=0.03)
 
 
 def test_mdl_removes_a_ghost_and_keeps_objects_that_interlock():
