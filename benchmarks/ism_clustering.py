@@ -10,6 +10,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Iterator
+from concurrent.futures import ProcessPoolExecutor
 from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
@@ -48,7 +49,9 @@ def cluster(name: str, points: np.ndarray) -> None:
 
 
 def rows(small: int, large: int, path: Path) -> Iterator[list[str]]:
-    points = descriptors(max(small, large))
+    # In a process of its own, or its peak memory would be inherited by those that are measured.
+    with ProcessPoolExecutor(1) as pool:
+        points = pool.submit(descriptors, max(small, large)).result()
     peers = [name for name, module in PEERS.items() if find_spec(module)]
     for name, count in [*((name, small) for name in ("Findling", *peers)), ("Findling", large)]:
         if count:
