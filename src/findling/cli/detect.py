@@ -43,7 +43,7 @@ def detect(
         output: A file, or a folder for voc, yolo and labelme. Default: standard output.
         to: coco, voc, yolo, labelme, cvat, labelstudio, dlib or csv. Default: by the extension.
         draw: A folder for copies with the results drawn in, or a file for one picture or video.
-        heat: Tint the drawings with each class's heat, for a heatmap model.
+        heat: Tint the drawings with each class's heat, for a heatmap or ism model.
         counts: A CSV file for the number of objects of each class in each picture.
         crops: A folder for a small picture of each object.
     """

@@ -88,7 +88,7 @@ class Model:
     def heat_detector(self) -> HeatDetector:
         if not isinstance(self.detector, HeatDetector):
             raise FindlingError(
-                f"A {self.method} model has no heat maps. Train one with --method heatmap."
+                f"A {self.method} model has no heat maps. Train one with --method heatmap or ism."
             )
         return self.detector
 
@@ -142,7 +142,10 @@ def load(path: str | os.PathLike[str], /, **settings: object) -> Model:
         raise unknown_name("detection setting", next(iter(others)), SearchSettings.model_fields)
     model = _open(path, others)
     if ours.cascade is not None:
-        model = _with_cascade(model, path, ours.cascade)
+        from findling.workflow.cascade_setting import with_cascade
+
+        detector = with_cascade(model.detector, model.calibration, path, ours.cascade)
+        model = replace(model, detector=detector)
     read = replace(model.read, channels=ours.channels or model.read.channels)
     return replace(model, read=read, object_size=_range(ours.object_size or model.object_size))
 
@@ -150,19 +153,6 @@ def load(path: str | os.PathLike[str], /, **settings: object) -> Model:
 def model_file(path: Path) -> Path:
     """The file that `load` opens."""
     return path if path.is_file() else _PACKAGED.get(str(path).lower(), path)
-
-
-def _with_cascade(model: Model, path: Path, on: bool) -> Model:
-    from findling.dpm.detector import PartDetector
-
-    if not isinstance(model.detector, PartDetector):
-        raise FindlingError(
-            f"{path} is a {model.method} model, and only dpm has a cascade. Leave out the setting."
-        )
-    try:
-        return replace(model, detector=model.detector.with_cascade(on))
-    except FindlingError as error:
-        raise FindlingError(f"{path}: {error}") from error
 
 
 def _open(path: Path, darknet_settings: dict[str, object]) -> Model:
