@@ -1,4 +1,6 @@
 import shutil
+from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -98,6 +100,19 @@ def test_the_command_tests_a_given_model_and_keeps_old_results(devkit, trained, 
     assert (tmp_path / trained.results.name).read_text() == trained.results.read_text()
     with pytest.raises(FindlingError, match="--overwrite"):
         app(line, result_action="return_value")
+
+
+def test_a_trained_model_is_not_replaced_by_the_run_for_another_split(devkit, trained):
+    with pytest.raises(FindlingError, match=r"roof\.findling exists. Test it with --model"):
+        findling.pascal(devkit, "roof", trained.results.parent, split="val")
+
+
+def test_a_cascade_that_the_benchmark_cannot_use_is_reported(devkit, tmp_path, caplog):
+    model = findling.load(Path(__file__).parents[1] / "stored/dpm-2.findling", cascade=True)
+    cascade = replace(model.detector.cascade, lowest=0.0)
+    detector = replace(model.detector, peaks_only=False, cascade=cascade)
+    findling.pascal(devkit, "roof", tmp_path, model=replace(model, detector=detector))
+    assert "too low for the cascade" in caplog.text
 
 
 def test_an_unlabelled_test_split_gives_results_alone(devkit, trained, tmp_path):

@@ -8,6 +8,7 @@ from scipy.signal import correlate as slide
 
 import findling
 from findling.dpm.correlation import correlate, prepare_bank
+from findling.dpm.scoring import Parses
 from findling.features.hog import OUTSIDE
 
 shapes = st.tuples(st.integers(1, 17), st.integers(1, 17))
@@ -47,6 +48,20 @@ def test_the_threshold_only_filters(car, street):
     everything = car.detect(street, threshold=0)
     for threshold in (0.25, float(everything.scores[1])):
         assert same(car.detect(street, threshold), everything[everything.scores >= threshold])
+
+
+def test_joining_in_an_order_is_joining_and_then_indexing():
+    random = np.random.default_rng(0)
+    whole = Parses(random.random(9), random.random((9, 4)), random.random((9, 3, 6)))
+    groups, order = [whole[:4], whole[4:4], whole[4:]], random.permutation(9)
+    np.testing.assert_equal(vars(Parses.join(groups)), vars(whole))
+    np.testing.assert_equal(vars(Parses.join(groups, order)), vars(whole[order]))
+
+
+def test_boxes_are_the_same_however_many_are_predicted_at_once(car, street, monkeypatch):
+    expected = car.detect(street, 0.1).boxes
+    monkeypatch.setattr("findling.dpm.detector._BOXES_AT_ONCE", 50)
+    np.testing.assert_allclose(car.detect(street, 0.1).boxes, expected, atol=1e-3)
 
 
 def test_an_imported_model_survives_saving(car, street, tmp_path):

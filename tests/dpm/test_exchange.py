@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from scenes import scene
-from scipy.io import loadmat
+from scipy.io import loadmat, savemat
 
 import findling
 from findling.core.boxes import iou
@@ -197,7 +197,9 @@ def test_calibration_is_folded_into_the_threshold_of_each_class(tmp_path, caplog
 def test_what_cannot_be_exported_is_refused(released, tmp_path):
     grammar = findling.load(released / "models/person_grammar_final.mat")
     (labels := tmp_path / "labels.xml").write_text("<annotation/>")
+    savemat(boxes := tmp_path / "boxes.mat", {"boxes": np.eye(4)})
     for model, path, options, message in [
+        (small_model(), boxes, {}, "exists and is not a model"),
         (grammar, tmp_path / "x.xml", {}, "only star models"),
         (small_model("ab"), tmp_path / "x.mat", {}, "--class and one of: a, b"),
         (small_model(), tmp_path / "x.mat", {"only": "think"}, "Did you mean 'thing'"),
@@ -206,13 +208,22 @@ def test_what_cannot_be_exported_is_refused(released, tmp_path):
     ]:
         with pytest.raises(FindlingError, match=message):
             findling.export(model, path, **options)
-    assert [file.name for file in tmp_path.iterdir()] == ["labels.xml"]
+    assert set(tmp_path.iterdir()) == {labels, boxes}
+
+
+@pytest.mark.parametrize("name", ["x.xml", "x.mat"])
+def test_an_export_replaces_an_earlier_one(tmp_path, name):
+    for threshold in (0.25, 0.75):
+        findling.export(small_model(), tmp_path / name, threshold=threshold)
+    assert findling.load(tmp_path / name).threshold == pytest.approx(0.75)
 
 
 @pytest.mark.parametrize(
     ("pattern", "replacement", "message"),
     [
         ("<SBin>8", "<SBin>0", "<SBin> has 0"),
+        ("<SBin>8", "<SBin>5", "cannot be halved"),
+        (r"<Anchor>\s*<_>0", "<Anchor><_>90", "<Anchor> has 90"),
         ("<NumComponents>1", "<NumComponents>2", "<NumParts> has 1 numbers where 2"),
         (r"<Bias>[^<]*", "<Bias>nan", "not finite"),
         (r"<Bias>[^<]*", "<Bias>-1,5", "in <Bias>"),

@@ -40,6 +40,16 @@ def test_the_cascade_setting_is_for_star_models(real_data):
         findling.load(STORED / "darknet-2.findling", cascade=True)
 
 
+def test_a_cascade_that_is_idle_at_the_models_threshold_says_so(real_data, caplog):
+    models = real_data / "voc-release5/models"
+    findling.load(models / "inriaperson_final.mat", cascade=True)
+    findling.load(models / "car_final.mat", cascade=False)
+    assert not caplog.text
+    car = findling.load(models / "car_final.mat", cascade=True)
+    assert "such as 0.40, but none at the model's own 0.22" in caplog.text
+    assert car.detector.prunes_at(0.40)
+
+
 def test_track_gives_the_model_its_own_settings(real_data, tmp_path, monkeypatch):
     monkeypatch.setattr("os.environ", {})
     video = real_data / "tracking/multi/TUD-Campus/video.mp4"

@@ -9,7 +9,7 @@ from findling.core.arrays import Pixels
 from findling.core.chances import logistic
 from findling.core.suppression import survivors
 from findling.dpm.detector import PartDetector
-from findling.dpm.scoring import Parses, Scorer
+from findling.dpm.searching import Ranking
 
 _HIGHEST_FLOOR = float(logistic(-1.1))
 
@@ -26,14 +26,14 @@ class BenchmarkDetector(PartDetector):
         """The lowest score that the original writes to a result file."""
         return min(self.threshold, _HIGHEST_FLOOR)
 
-    def search(self, picture: Pixels, floor: float) -> list[tuple[Scorer, list[int], Parses]]:
+    def search(self, picture: Pixels, floor: float) -> list[Ranking]:
         height, width, _ = picture.shape
-        searches = []
+        rankings = []
         for kind, (scorer, nodes, parses) in zip(
             self.kinds, super().search(picture, floor), strict=True
         ):
             windows = geometry.clip(scorer.boxes(parses.places), width, height)
             rows = np.flatnonzero(geometry.areas(windows) > 0)
             rows = rows[survivors(windows[rows], kind.most_iou, kind.most_covered)]
-            searches.append((scorer, nodes, parses[rows]))
-        return searches
+            rankings.append(Ranking(scorer, nodes, parses[rows]))
+        return rankings

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -19,20 +19,19 @@ from findling.dpm.cascade.gates import Cascade, are_stars, have_parts
 from findling.dpm.context import Context
 from findling.dpm.grammar import Grammar
 from findling.dpm.parsing import NODE
-from findling.dpm.scoring import Parses, Scorer
-from findling.dpm.searching import Searcher
+from findling.dpm.searching import Ranking, Searcher
 from findling.features.pyramid import Pyramid
 from findling.features.resample import to_planes
 from findling.runtime.memory import keep_freed_memory
-from findling.runtime.threads import parallel_map
 
 if TYPE_CHECKING:
     from PIL.Image import Image
 
 # Margins beyond this have no float32 score of their own. Models use them to forbid placements.
-_EXTREME_MARGIN = 80.0
+EXTREME_MARGIN = 80.0
 _MOST_CELLS = 12.5e6  # Of the finest level. Each takes about 600 bytes.
 _TILE_CELLS = 400
+_BOXES_AT_ONCE = 2**14
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,31 +90,24 @@ class PartDetector:
                 f"The picture has {width} x {height} pixels, and this model searches at most "
                 f"{most_pixels / 1e6:.0f} million at once. Cut the picture into pieces."
             )
-        lowest = self.context.floor(threshold) if self.context else threshold
-        searches = self.search(picture, search_floor(lowest))
+        rankings = self.search(picture, self._floor(threshold))
         found = Detections.join(
             [
-                _finish(kind, *search, width, height)
-                for kind, search in zip(self.kinds, searches, strict=True)
+                _finish(kind, ranking, width, height)
+                for kind, ranking in zip(self.kinds, rankings, strict=True)
             ]
         ).best_first()
         if len(self.kinds) > 1:
             found = demote_rivals(found, self.rival_iou, self.threshold)
         return (self.context.rescore(found) if self.context else found).at_least(threshold)
 
-    def search(self, picture: Pixels, floor: float) -> list[tuple[Scorer, list[int], Parses]]:
-        """For each class: its scorer, its component nodes, and its parses above a margin."""
+    def search(self, picture: Pixels, floor: float) -> list[Ranking]:
+        """Each class's parses above a margin."""
         keep_freed_memory()
-        search_chain = partial(self.searcher.search_chain, to_planes(picture), floor)
-        chains = list(parallel_map(search_chain, range(self.pyramid.interval)))
-        searches = []
-        for scorer, *groups in zip(self.searcher.scorers, *chains, strict=True):
-            parses = Parses.join(groups)
-            for nodes in scorer.network.components:
-                own = np.flatnonzero(np.isin(parses.places[:, NODE], nodes))
-                best_first = own[np.argsort(-parses.scores[own], kind="stable")]
-                searches.append((scorer, nodes, parses[best_first]))
-        return searches
+        return self.searcher.search(to_planes(picture), floor)
+
+    def prunes_at(self, threshold: float) -> bool:
+        return self.cascade is not None and self._floor(threshold) >= self.cascade.lowest
 
     def with_cascade(self, on: bool) -> "PartDetector":
         """Turn pruning on or off. A cascade that was not learned is derived from the filters."""
@@ -143,6 +135,9 @@ class PartDetector:
 
         return draw_model({kind.name: kind.grammar for kind in self.kinds})
 
+    def _floor(self, threshold: float) -> float:
+        return search_floor(self.context.floor(threshold) if self.context else threshold)
+
     @property
     def _finest_cell(self) -> float:
         return float(self.pyramid.cell_sizes(np.array(0)))
@@ -156,19 +151,19 @@ class PartDetector:
 def search_floor(threshold: float) -> float:
     """The margin of a score, and a little less, so that the float32 score alone decides there."""
     score = threshold - 1e-6
-    return max(math.log(score / (1 - score)), -_EXTREME_MARGIN) if score > 0 else -_EXTREME_MARGIN
+    return max(math.log(score / (1 - score)), -EXTREME_MARGIN) if score > 0 else -EXTREME_MARGIN
 
 
-def _finish(
-    kind: Kind, scorer: Scorer, nodes: list[int], parses: Parses, width: int, height: int
-) -> Detections:
+def _finish(kind: Kind, ranking: Ranking, width: int, height: int) -> Detections:
     """Clip, predict, clip and suppress, as the original's `process` does."""
+    scorer, nodes, parses = ranking
     boxes = geometry.clip(scorer.boxes(parses.places), width, height)
     visible = (geometry.sizes(boxes) > 0).all(axis=1)
     for node, weights in zip(nodes, kind.box_weights, strict=False):
-        rows = np.flatnonzero(visible & (parses.places[:, NODE] == node))
-        filters = scorer.boxes(parses.leaves[rows, : len(weights) // 2])
-        boxes[rows] = geometry.clip(predict_boxes(boxes[rows], filters, weights), width, height)
+        own = np.flatnonzero(visible & (parses.places[:, NODE] == node))
+        for rows in np.split(own, range(_BOXES_AT_ONCE, len(own), _BOXES_AT_ONCE)):
+            filters = scorer.boxes(parses.leaves[rows, : len(weights) // 2])
+            boxes[rows] = geometry.clip(predict_boxes(boxes[rows], filters, weights), width, height)
     rows = np.flatnonzero(visible & (geometry.sizes(boxes) > 0).all(axis=1))
     rows = rows[survivors(boxes[rows], kind.most_iou, kind.most_covered)]
     scores, parts = logistic(parses.scores[rows]), scorer.boxes(parses.leaves[rows])

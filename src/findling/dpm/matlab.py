@@ -23,6 +23,8 @@ def read_matlab_model(path: Path) -> PartDetector:
         model = read_variable(path, "model")
         if not (4 <= model.sbin <= _MOST_SETTING and 1 <= model.interval <= _MOST_SETTING):
             raise ValueError("its sbin or interval is out of range")
+        if model.sbin % (4 if model.features.extra_octave else 2):
+            raise ValueError(f"its sbin of {model.sbin:g} cannot be halved for its finer octaves")
         pyramid = Pyramid(int(model.sbin), int(model.interval), bool(model.features.extra_octave))
         box_weights = tuple(
             np.column_stack([fit.x1, fit.y1, fit.x2, fit.y2]).astype(np.float32)

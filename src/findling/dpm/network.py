@@ -72,6 +72,10 @@ class Network:
         rows = [[bias[min(level, len(bias) - 1)] for bias in self._biases] for level in levels]
         return np.array(rows, np.float32)
 
+    def owners(self, components: Ints) -> Ints:
+        """The index of the grammar that each of these nodes is a component of."""
+        return np.searchsorted([nodes[-1] for nodes in self.components], components)
+
     def needed(self, biases: Floats, goals: Sequence[int]) -> Flags:
         """(octaves, nodes) the maps of a chain that lead to a finite score of a goal."""
         possible = biases > -np.inf

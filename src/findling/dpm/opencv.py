@@ -34,6 +34,8 @@ def read_opencv_model(path: Path) -> PartDetector:
     try:
         _whole(root, "NumFeatures", CHANNELS, CHANNELS)
         pyramid = Pyramid(_whole(root, "SBin", 4), _whole(root, "Interval"))
+        if pyramid.cell % 2:
+            raise ValueError(f"<SBin> has {pyramid.cell}, which cannot be halved for the parts")
         padding = _whole(root, "MaxSizeY"), _whole(root, "MaxSizeX")
         kind = Kind(path.stem, as_grammar(list(_components(root, pyramid.interval)), padding))
         threshold = _numbers(_child(root, "ScoreThreshold"), "ScoreThreshold", 1)[0]
@@ -60,12 +62,13 @@ def _components(root: Element, interval: int) -> Iterator[Component]:
         strict=True,
     ):
         by_octave[0] = by_octave[0] if size else -np.inf  # OpenCV keeps this octave for parts.
-        own = tuple(_part(*fields) for fields in islice(parts, size))
+        own = tuple(_part(*fields, root=weights) for fields in islice(parts, size))
         yield Component(weights, own, from_octaves(bias + by_octave, interval))
 
 
-def _part(weights: Floats, anchor: Doubles, cost: Doubles) -> Part:
-    x, y = (_within(value, "Anchor", 0, 2 * _MOST) for value in anchor)
+def _part(weights: Floats, anchor: Doubles, cost: Doubles, root: Floats) -> Part:
+    rows, cols, _ = root.shape
+    x, y = _within(anchor[0], "Anchor", 0, 2 * cols), _within(anchor[1], "Anchor", 0, 2 * rows)
     return Part(weights, x, y, tuple(cost.tolist()))
 
 

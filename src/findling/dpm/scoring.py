@@ -34,16 +34,22 @@ class Parses:
     places: Ints
     leaves: Ints
 
-    def __getitem__(self, which: Ints | Flags) -> "Parses":
+    def __getitem__(self, which: Ints | Flags | slice) -> "Parses":
         return Parses(self.scores[which], self.places[which], self.leaves[which])
 
     @staticmethod
-    def join(groups: Sequence["Parses"]) -> "Parses":
-        return Parses(
-            np.concatenate([group.scores for group in groups]),
-            np.concatenate([group.places for group in groups]),
-            np.concatenate([group.leaves for group in groups]),
-        )
+    def join(groups: Sequence["Parses"], order: Ints | None = None) -> "Parses":
+        """`order` picks each row once. It spares a copy of leaves, which may fill gigabytes."""
+        scores = np.concatenate([group.scores for group in groups])
+        places = np.concatenate([group.places for group in groups])
+        order = np.arange(len(scores)) if order is None else order
+        targets = np.empty_like(order)
+        targets[order] = np.arange(len(order))
+        leaves = np.empty_like(groups[0].leaves, shape=(len(order), *groups[0].leaves.shape[1:]))
+        for group in groups:
+            own, targets = np.split(targets, [len(group.scores)])
+            leaves[own] = group.leaves
+        return Parses(scores[order], places[order], leaves)
 
 
 class _Plan(NamedTuple):

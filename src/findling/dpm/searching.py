@@ -1,6 +1,8 @@
 """Searching a pyramid for the objects of several grammars, exactly or with a cascade."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,9 +11,18 @@ from findling.dpm.cascade.gates import Cascade
 from findling.dpm.cascade.lens import roughen
 from findling.dpm.cascade.search import Pruner
 from findling.dpm.grammar import Grammar
-from findling.dpm.parsing import find_places
+from findling.dpm.parsing import NODE, find_places
 from findling.dpm.scoring import Parses, Scorer, batches
 from findling.features.pyramid import Pyramid
+from findling.runtime.threads import parallel_map
+
+
+class Ranking(NamedTuple):
+    """The parses of one grammar, best first, and the nodes of its components in the scorer."""
+
+    scorer: Scorer
+    nodes: list[int]
+    parses: Parses
 
 
 class Searcher:
@@ -35,7 +46,16 @@ class Searcher:
                 gates = [cascade.gates[index] for index in batch]
                 self._pruners.append(Pruner(scorer, own, cascade.lens, gates, peaks_only))
 
-    def search_chain(self, planes: Floats, floor: float, first: int) -> list[Parses]:
+    def search(self, planes: Floats, floor: float) -> list[Ranking]:
+        """What each grammar finds above a margin."""
+        chains = parallel_map(partial(self._chain, planes, floor), range(self._pyramid.interval))
+        return [
+            ranking
+            for scorer, *groups in zip(self.scorers, *chains, strict=True)
+            for ranking in _rankings(scorer, groups)
+        ]
+
+    def _chain(self, planes: Floats, floor: float, first: int) -> list[Parses]:
         """Each scorer's parses above a margin, in the chain that starts at level `first`."""
         levels, cascade = self._pyramid.chain(planes, first), self._cascade
         if cascade is None or floor < cascade.lowest:
@@ -60,3 +80,13 @@ class Searcher:
     ) -> Parses:
         maps = scorer.score(levels, first)
         return scorer.parse(maps, first, find_places(maps, scorer.goals, floor, self._peaks_only))
+
+
+def _rankings(scorer: Scorer, groups: Sequence[Parses]) -> Iterator[Ranking]:
+    components = scorer.network.components
+    owners = scorer.network.owners(np.concatenate([group.places[:, NODE] for group in groups]))
+    scores = np.concatenate([group.scores for group in groups])
+    parses = Parses.join(groups, np.lexsort((-scores, owners)))
+    counts = np.bincount(owners, minlength=len(components))
+    for nodes, count, end in zip(components, counts, counts.cumsum(), strict=True):
+        yield Ranking(scorer, nodes, parses[end - count : end])

@@ -9,7 +9,7 @@ import numpy as np
 from findling.core.chances import logit
 from findling.core.errors import FindlingError
 from findling.dpm.cascade.gates import Gate
-from findling.dpm.detector import Kind, PartDetector
+from findling.dpm.detector import EXTREME_MARGIN, Kind, PartDetector
 from findling.dpm.matlab_writing import write_matlab_model
 from findling.dpm.octaves import finest_root_cell, rescaled, to_octaves
 from findling.dpm.opencv_writing import write_opencv_model
@@ -17,7 +17,6 @@ from findling.dpm.stars import as_stars
 from findling.features.pyramid import Pyramid
 from findling.workflow.model import Model
 
-_EXTREME_MARGIN = 80.0
 _LEAST_CELL = 4  # Parts take cells of half the size.
 _ALIKE = 1.15  # Sizes within this factor.
 
@@ -28,7 +27,7 @@ def export_dpm(
     """Write the class `name`, with a raw `threshold`. Returns how the file differs from `model`."""
     index, for_opencv = detector.classes.index(name), path.suffix.lower() == ".xml"
     kind, own = detector.kinds[index], detector.pyramid
-    margin = float(logit(threshold).clip(-_EXTREME_MARGIN, _EXTREME_MARGIN))
+    margin = float(logit(threshold).clip(-EXTREME_MARGIN, EXTREME_MARGIN))
     pyramid = _unzoomed(kind, own, for_opencv)
     fitted = replace(kind, grammar=rescaled(kind.grammar, own, pyramid))
     differences = [*_of_the_model(model, detector, kind), *_of_scale(kind, own, fitted, pyramid)]

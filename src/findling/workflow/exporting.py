@@ -79,16 +79,25 @@ def _write_parts(model: Model, path: Path, only: str | None, threshold: float) -
     if (name := model.classes[0] if only is None else only) not in model.classes:
         raise unknown_name("class", name, model.classes)
     check_writable(path)
-    _check_is_no_label_file(path)
+    if _holds_other_data(path):
+        raise FindlingError(f"{path} exists and is not a model. Write to another file.")
     if differences := export_dpm(model, model.detector, path, name, _raw(model, name, threshold)):
         log.warning("%s differs from the model:\n- %s", path, "\n- ".join(differences))
 
 
-def _check_is_no_label_file(path: Path) -> None:
-    """Labels are XML files too."""
-    is_xml = path.suffix.lower() == ".xml" and path.is_file()
-    if is_xml and root_tag(opening(path)) not in (b"", b"opencv_storage"):
-        raise FindlingError(f"{path} exists and is not a model. Write to another file.")
+def _holds_other_data(path: Path) -> bool:
+    """Labels come as `.xml` and `.mat` files too."""
+    from findling.dpm.matlab import read_matlab_model
+
+    if not (path.is_file() and path.stat().st_size):
+        return False
+    if path.suffix.lower() == ".xml":
+        return root_tag(opening(path)) != b"opencv_storage"
+    try:
+        read_matlab_model(path)
+    except FindlingError:
+        return True
+    return False
 
 
 def _raw(model: Model, name: str, threshold: float) -> float:

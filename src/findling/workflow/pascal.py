@@ -71,7 +71,13 @@ def pascal(
     check_outputs([results], [], [], overwrite)
     if model is None:
         job = Job(seed, progress=progress, resume=resume)
-        model = _train(kit.training_set(split, name), Path(output), settings, job)
+        data, path = kit.training_set(split, name), Path(output) / f"{name}.findling"
+        if path.is_file() and not overwrite:
+            raise FindlingError(
+                f"{path} exists. Test it with --model, add --overwrite to train another in its "
+                "place, or write elsewhere."
+            )
+        model = _train(data, path, settings, job)
     label = _label(model, name, kit.data.classes if truth else ())
     if model.trained_on and model.trained_on & set(map(fingerprint, pictures.values())):
         log.warning("The model was trained on some of these pictures, so the AP flatters it.")
@@ -88,8 +94,7 @@ def pascal(
     return PascalRun(model, results, protocol.title, ap)
 
 
-def _train(data: Dataset, folder: Path, settings: Mapping[str, object], job: Job) -> Model:
-    path = folder / f"{data.classes[0]}.findling"
+def _train(data: Dataset, path: Path, settings: Mapping[str, object], job: Job) -> Model:
     check_writable(path)
     job.checkpoint = checkpoint = path.with_name(f"{path.name}.checkpoint")
     positives = sum(len(sample.boxes) > 0 for sample in data)
@@ -125,6 +130,8 @@ def _search(
     if isinstance(model.detector, PartDetector) and not model.detector.peaks_only:
         detector = BenchmarkDetector.of(model.detector)
         model, floor = replace(model, detector=detector, framing=None), detector.floor
+        if detector.cascade and not detector.prunes_at(floor):
+            log.warning("The benchmark's threshold is too low for the cascade, so it is not used.")
     searches = parallel_map(lambda path: model.detect(path, floor), pictures.values())
     with closing(searches):
         for done, (picture, found) in enumerate(zip(pictures, searches, strict=True), 1):

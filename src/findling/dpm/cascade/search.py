@@ -57,8 +57,7 @@ class Pruner:
             parses = parses[peaks(parses.places, parses.scores)]
         elif len(parses.scores):
             rivals = parses.places.copy()  # The components of a class compete for a position.
-            lasts = [nodes[-1] for nodes in self._scorer.network.components]
-            rivals[:, NODE] = np.searchsorted(lasts, rivals[:, NODE])
+            rivals[:, NODE] = self._scorer.network.owners(rivals[:, NODE])
             parses = parses[best_of_each(rivals, parses.scores)]
         return self._scorer.in_pyramid(parses, first)
 
