@@ -8,7 +8,7 @@ demo: $(VENV)/.has-demo
 	$(BIN)/findling demo
 
 test: lint
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
 lint: $(VENV)/.has-test
 	$(BIN)/ruff check .
