@@ -9,6 +9,7 @@ from scipy.signal import correlate as slide
 import findling
 from findling.dpm.correlation import correlate, prepare_bank
 from findling.dpm.scoring import Parses
+from findling.dpm.searching import _narrow
 from findling.features.hog import OUTSIDE
 
 shapes = st.tuples(st.integers(1, 17), st.integers(1, 17))
@@ -56,6 +57,13 @@ def test_joining_in_an_order_is_joining_and_then_indexing():
     groups, order = [whole[:4], whole[4:4], whole[4:]], random.permutation(9)
     np.testing.assert_equal(vars(Parses.join(groups)), vars(whole))
     np.testing.assert_equal(vars(Parses.join(groups, order)), vars(whole[order]))
+
+
+@pytest.mark.parametrize("column", [7, 40_000])
+def test_narrowed_leaves_keep_their_values(column):
+    leaves = np.int32([[[-1, 2, 3, 4, -4, 4]], [[1, 2, 3, column, 0, 0]]])
+    whole = Parses(np.zeros(2), leaves[:, 0, :4], leaves)
+    np.testing.assert_equal(Parses.join([_narrow(whole[:1]), _narrow(whole[1:])]).leaves, leaves)
 
 
 def test_boxes_are_the_same_however_many_are_predicted_at_once(car, street, monkeypatch):

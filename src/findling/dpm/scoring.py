@@ -45,7 +45,8 @@ class Parses:
         order = np.arange(len(scores)) if order is None else order
         targets = np.empty_like(order)
         targets[order] = np.arange(len(order))
-        leaves = np.empty_like(groups[0].leaves, shape=(len(order), *groups[0].leaves.shape[1:]))
+        widest = np.result_type(*{group.leaves.dtype for group in groups})
+        leaves = np.empty((len(order), *groups[0].leaves.shape[1:]), widest)
         for group in groups:
             own, targets = np.split(targets, [len(group.scores)])
             leaves[own] = group.leaves

@@ -1,6 +1,7 @@
 """Searching a pyramid for the objects of several grammars, exactly or with a cascade."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
@@ -59,7 +60,7 @@ class Searcher:
         """Each scorer's parses above a margin, in the chain that starts at level `first`."""
         levels, cascade = self._pyramid.chain(planes, first), self._cascade
         if cascade is None or floor < cascade.lowest:
-            return [self._exactly(scorer, levels, first, floor) for scorer in self.scorers]
+            return [_narrow(self._exactly(own, levels, first, floor)) for own in self.scorers]
         rough, found = roughen(levels, cascade.lens, self._padding), []
         for scorer, pruner in zip(self.scorers, self._pruners, strict=True):
             parses = pruner.search(levels, rough, first, min(floor, cascade.highest))
@@ -80,6 +81,13 @@ class Searcher:
     ) -> Parses:
         maps = scorer.score(levels, first)
         return scorer.parse(maps, first, find_places(maps, scorer.goals, floor, self._peaks_only))
+
+
+def _narrow(parses: Parses) -> Parses:
+    """At a threshold of 0 every place has its leaves, and they are most of the memory."""
+    if parses.leaves.max(initial=0) > np.iinfo(np.int16).max:
+        return parses
+    return replace(parses, leaves=parses.leaves.astype(np.int16))
 
 
 def _rankings(scorer: Scorer, groups: Sequence[Parses]) -> Iterator[Ranking]:
