@@ -100,11 +100,14 @@ def test_mirroring_finds_objects_that_face_the_other_way(tmp_path):
     assert mirrored.scores[0] > max(0.5, 1.5 * plain.scores.max(initial=0))
 
 
-def test_the_papers_preset(roofs, tmp_path):
-    model = findling.train(roofs, "ism", preset="paper")
+@pytest.mark.parametrize("settings", [{}, {"descriptor": "patch"}])
+def test_the_papers_preset(roofs, tmp_path, settings):
+    model = findling.train(roofs, "ism", preset="paper", **settings)
     [kind] = model.detector.kinds
     assert kind.verifier is None
-    assert model.detector.codebook.reach == pytest.approx(2 - 2 * 0.7, abs=1e-3)
+    codebook = model.detector.codebook
+    assert codebook.describer.descriptor == settings.get("descriptor", "gradients")
+    assert (codebook.reach == pytest.approx(2 - 2 * 0.7, abs=1e-3)) == bool(settings)
     assert np.add.reduceat(kind.seen.weights, kind.seen.starts[:-1]) == pytest.approx(1, abs=1e-4)
     assert findling.evaluate(model, scenes(tmp_path, [["roof"]] * 4, seed=1)).ap50 > 0.9
 
@@ -148,6 +151,20 @@ def test_an_interrupted_run_gives_a_model_and_resumes(roofs, tmp_path):
     assert min(shares) > 0.4
     whole, (picture, _) = findling.train(roofs, "ism", **QUICK), picture_of(["roof"])
     assert np.array_equal(resumed.detect(picture, 0).scores, whole.detect(picture, 0).scores)
+
+
+def test_resuming_in_a_hurry_keeps_the_model_of_the_checkpoint(roofs, tmp_path, monkeypatch):
+    def run(job):
+        reports = []
+        job.progress = lambda *report: reports.append(report)
+        monkeypatch.setattr(job, "elapsed", lambda: float(len(reports)))
+        return run_training(roofs, "ism", job.budget, QUICK, job)
+
+    run(Job(budget=1000, checkpoint=tmp_path / "state"))
+    hurried = Job(budget=6, checkpoint=tmp_path / "state", resume=True)
+    model = run(hurried)
+    assert hurried.cut_short
+    assert np.array_equal(model.detector.codebook.centres, hurried.saved().arrays["centres"])
 
 
 @pytest.mark.parametrize("ticks", [1, 12, 25, 60])

@@ -76,11 +76,11 @@ class Kind:
         masks = segments.masks(self.usual_outline)
         saved = mdl.savings(segments.figure, masks, self.strength)
         if self.verifier:
-            logits, slope = _MARGIN_SLOPE * margins[rows] + _MARGIN_LEVEL, _SAVINGS_SLOPE
+            logits = _MARGIN_SLOPE * margins[rows] + _MARGIN_LEVEL
         else:
             shares = saved.sum(axis=(1, 2)) / (_FAIR_SAVINGS * self.strength)
-            logits, slope = _SAVINGS_SLOPE * np.log(shares.clip(min=1e-6)), _SAVINGS_SLOPE
-        logits = mdl.select(boxes[rows], masks, saved, logits, slope)
+            logits = _SAVINGS_SLOPE * np.log(shares.clip(min=1e-6))
+        logits = mdl.select(boxes[rows], masks, saved, logits, _SAVINGS_SLOPE)
         labels = np.full(len(rows), self.name)
         return Detections(boxes[rows], logistic(logits), labels, masks=masks)[logits > -np.inf]
 

@@ -11,7 +11,7 @@ class IsmSettings(Settings):
     """The settings of training.
 
     Attributes:
-        preset: `paper` has grey patches, even vote weights and no verifier.
+        preset: `paper` has few objects, even vote weights and no verifier.
         contrast: by how many grey levels a blob must stand out to be a keypoint.
         similarity: the mean correlation of two clusters' descriptors at which merging stops.
         entries: the most that the codebook keeps.
@@ -21,7 +21,7 @@ class IsmSettings(Settings):
     """
 
     preset: Literal["default", "paper"] = "default"
-    descriptor: Literal["gradients", "patch"] | None = None
+    descriptor: Literal["gradients", "patch"] = "gradients"
     contrast: float = Field(4.0, gt=0, le=255)
     similarity: float | None = Field(None, gt=0, lt=1)
     entries: int | None = Field(None, ge=1, le=20_000)

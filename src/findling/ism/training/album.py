@@ -16,8 +16,6 @@ from findling.ism.detector import zoomed
 from findling.ism.training.plan import Plan
 from findling.runtime.job import Job
 
-FOLDS = 3
-
 _KEPT_BYTES = 300e6
 _MOST_SIDE = 1000  # Of a view, unless its object needs more.
 _CROP_MARGIN = 0.25  # In sizes of the crop.

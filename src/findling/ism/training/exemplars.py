@@ -12,8 +12,10 @@ from findling.core.arrays import Bytes, Flags, Floats, Reals
 from findling.features.descriptors import patches
 from findling.ism.codebook import Describer
 from findling.ism.segmentation import SIDE
-from findling.ism.training.album import FOLDS, Album, View
+from findling.ism.training.album import Album, View
 from findling.ism.verifier import Copies, Window
+
+FOLDS = 3
 
 _MOST_SIZE = 90.0  # A larger object is shrunk, so that all have parts of the same fineness.
 _COARSEST = 0.25  # The largest scale of a part, in sizes of its object.

@@ -16,10 +16,7 @@ from findling.ism.settings import IsmSettings
 from findling.ism.verifier import Window
 
 _RADIUS = 3.0
-_SMALL, _USUAL = (
-    56.0,
-    84.0,
-)  # The least sizes that zooming gives to the smaller and typical objects.
+_SMALL, _USUAL = 56.0, 84.0  # The least that zooming makes of the smaller and typical objects.
 _TINY = 24.0  # Pictures are enlarged further only to bring the typical object to this.
 _FREE_ZOOM, _MOST_ZOOM, _SLACK = 1.5, 6.0, 1.25
 _LEAST_SIZE = 12.0  # That votes are counted for, once zoomed.
@@ -59,7 +56,8 @@ class Plan:
     @classmethod
     def of(cls, data: Dataset, settings: IsmSettings) -> Self:
         paper = settings.preset == "paper"
-        descriptor = settings.descriptor or ("patch" if paper else "gradients")
+        verify = not paper if settings.verify is None else settings.verify
+        own_similarity = _PAPER_SIMILARITY if paper and settings.descriptor == "patch" else None
         boxes = {
             name: np.vstack([s.boxes[s.clear & (s.labels == name)] for s in data])
             for name in data.classes
@@ -70,7 +68,6 @@ class Plan:
         for name, own in boxes.items():
             sizes = np.sqrt(geometry.areas(own)) * zoom
             small = max(float(np.quantile(sizes, 0.25)), _TINY)
-            verify = not paper if settings.verify is None else settings.verify
             classes.append(
                 ClassPlan(
                     name,
@@ -82,8 +79,8 @@ class Plan:
             )
         return cls(
             paper,
-            Describer(descriptor, _RADIUS, settings.contrast),
-            settings.similarity or (_PAPER_SIMILARITY if paper and descriptor == "patch" else None),
+            Describer(settings.descriptor, _RADIUS, settings.contrast),
+            settings.similarity or own_similarity,
             settings.entries or (_PAPER_ENTRIES if paper else _ENTRIES),
             settings.mirror if settings.mirror is not None else (paper or None),
             zoom,

@@ -11,8 +11,8 @@ from findling.core.arrays import Doubles, Flags, Floats, Reals
 from findling.ism.codebook import Codebook, Matches
 from findling.ism.detector import Kind
 from findling.ism.hypotheses import EVIDENCE, Hypotheses
-from findling.ism.training.album import FOLDS, View
-from findling.ism.training.exemplars import Exemplar
+from findling.ism.training.album import View
+from findling.ism.training.exemplars import FOLDS, Exemplar
 from findling.ism.training.fitting import fit_margins, fit_moves, jolted
 from findling.ism.training.occurrences import Sightings
 from findling.ism.training.plan import ClassPlan

@@ -1,7 +1,10 @@
 """Two courses: one without the held-out pictures, for the exam, and one with them all."""
 
+from functools import partial
+
 from threadpoolctl import threadpool_limits
 
+from findling.core.modelfile import Contents
 from findling.data.dataset import Dataset
 from findling.ism.detector import ShapeDetector
 from findling.ism.settings import IsmSettings
@@ -23,7 +26,7 @@ def train(data: Dataset, settings: IsmSettings, job: Job) -> ShapeDetector:
     # Our pool shares out the work. More BLAS threads would also change the order of sums.
     with threadpool_limits(1, "blas"):
         if saved := job.saved():
-            examined = unpack(saved)
+            examined, took = unpack(saved), saved.header["seconds"]
         elif job.exam.held_out:
             began = job.elapsed()
             course = Course(album, plan, job, _FIRST * job.seconds_left(), (0, _FIRST))
@@ -33,7 +36,7 @@ def train(data: Dataset, settings: IsmSettings, job: Job) -> ShapeDetector:
                 return examined
             took = job.elapsed() - began
             job.exam.sit(examined)
-            job.save(examined.contents, force=True)
+            job.save(partial(_checkpoint, examined, took), force=True)
         if examined and job.must_stop(_WORTH_REPEATING * took):
             return examined
         span = (_FIRST + _EXAM if examined else 0, 1)
@@ -43,3 +46,9 @@ def train(data: Dataset, settings: IsmSettings, job: Job) -> ShapeDetector:
     if final is None:
         raise job.too_short()
     return final
+
+
+def _checkpoint(examined: ShapeDetector, seconds: float) -> Contents:
+    """With the time that it took, so that a hurried resumption does not replace it by a worse."""
+    contents = examined.contents()
+    return Contents(contents.header | {"seconds": seconds}, contents.arrays)
