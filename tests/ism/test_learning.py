@@ -104,7 +104,7 @@ def test_mirroring_finds_objects_that_face_the_other_way(tmp_path):
 def test_the_papers_preset(roofs, tmp_path, settings):
     model = findling.train(roofs, "ism", preset="paper", **settings)
     [kind] = model.detector.kinds
-    assert kind.verifier is None
+    assert (kind.verifier, kind.bandwidth) == (None, (0.08, 0.15))
     codebook = model.detector.codebook
     assert codebook.describer.descriptor == settings.get("descriptor", "gradients")
     assert (codebook.reach == pytest.approx(2 - 2 * 0.7, abs=1e-3)) == bool(settings)

@@ -7,9 +7,10 @@ from findling.ism.hypotheses import Hypotheses
 from findling.ism.modes import support
 from findling.ism.segmentation import SIDE, segment
 from findling.ism.training.occurrences import Sightings
-from findling.ism.voting import DEPTH, RADIUS, Occurrences, cast_votes
+from findling.ism.voting import Bandwidth, Occurrences, cast_votes
 
 SHAPE, SIZES = (200, 300), (20.0, 160.0)
+WIDE, NARROW = Bandwidth(0.14, 0.3), Bandwidth(0.08, 0.15)
 LEFT_HALF = np.uint8(255) * (np.arange(SIDE) < SIDE // 2) * np.ones((1, SIDE, 1), np.uint8)
 # Each entry lies in one place of an object whose size is 16 of the entry's scales.
 SPOTS = np.stack(np.meshgrid(*[np.linspace(-7, 7, 6)] * 2), axis=-1).reshape(-1, 2)
@@ -32,11 +33,12 @@ def parts_of(*objects, noise=0.0):
 
 
 def proposals(parts, count):
-    return Hypotheses.strongest(parts, SEEN, cast_votes(parts, SEEN, SIZES, SHAPE), count, 0.0)
+    votes = cast_votes(parts, SEEN, SIZES, SHAPE, WIDE)
+    return Hypotheses.strongest(parts, SEEN, votes, count, 0.0)
 
 
-@pytest.fixture(scope="module")
-def random_votes():
+@pytest.fixture(scope="module", params=[WIDE, NARROW])
+def random_votes(request):
     random = np.random.default_rng(0)
     starts = np.r_[0, np.sort(random.integers(0, 200, 19)), 200]
     offsets = random.uniform((-9, -9, 2, -1), (9, 9, 6, 1), (200, 4)).astype(np.float32)
@@ -46,7 +48,7 @@ def random_votes():
         random.integers(0, 20, (400, 2), np.int32),
         random.choice(np.float32([0, 0.5]), (400, 2)),
     )
-    return parts, seen, cast_votes(parts, seen, SIZES, SHAPE)
+    return parts, seen, cast_votes(parts, seen, SIZES, SHAPE, request.param)
 
 
 def test_votes_are_those_of_the_obvious_loop(random_votes):
@@ -67,11 +69,11 @@ def test_votes_are_those_of_the_obvious_loop(random_votes):
 
 def test_support_is_every_vote_in_the_kernel(random_votes):
     votes = random_votes[2]
-    places = np.random.default_rng(1).uniform((-30, -30, 3), (330, 230, 8), (3000, 3))
+    places = np.random.default_rng(1).uniform((-30, -30, 3), (330, 230, 8), (20_000, 3))
     found = support(votes, np.float32(places))
     assert len(found.votes) > len(votes.ballots)
     for at, place in enumerate(places[:300]):
-        radii = [RADIUS * 2 ** place[2]] * 2 + [DEPTH]
+        radii = [votes.bandwidth.radius * 2 ** place[2]] * 2 + [votes.bandwidth.depth]
         inside = np.linalg.norm((votes.ballots[:, :3] - place) / radii, axis=1) <= 1
         own = found.votes[found.starts[at] : found.starts[at + 1]]
         assert sorted(own) == np.flatnonzero(inside).tolist()
@@ -114,6 +116,6 @@ def test_weights_favour_entries_that_are_rare_elsewhere_and_stay_in_place():
     rows, zeros = np.arange(30), np.zeros(30, np.int32)
     sightings = Sightings(rows // 10, np.ones(30, np.float32), offsets, zeros, zeros, LEFT_HALF, 4)
     assert sightings.even(rows).weights == pytest.approx([0.1] * 30)
-    seen = sightings.weighed(rows, np.array([0, 0.5, 0, 0.5]))
+    seen = sightings.weighed(rows, np.array([0, 0.5, 0, 0.5]), WIDE)
     assert np.diff(seen.starts).tolist() == [1, 1, 10, 0]
     assert seen.weights[0] > 5 * seen.weights[1:].max()

@@ -19,7 +19,7 @@ from findling.ism.hypotheses import Hypotheses
 from findling.ism.modes import densities
 from findling.ism.segmentation import segment
 from findling.ism.verifier import Copies, Verifier
-from findling.ism.voting import Occurrences, Votes, cast_votes
+from findling.ism.voting import Bandwidth, Occurrences, Votes, cast_votes
 from findling.runtime.threads import parallel_map
 
 if TYPE_CHECKING:
@@ -50,6 +50,7 @@ class Kind:
     name: str
     seen: Occurrences
     sizes: tuple[float, float]
+    bandwidth: Bandwidth
     room: float
     most_iou: float
     verifier: Verifier | None
@@ -57,7 +58,7 @@ class Kind:
     weakest: float = 0.0
 
     def votes(self, parts: Matches, shape: tuple[int, ...]) -> Votes:
-        return cast_votes(parts, self.seen, self.sizes, shape)
+        return cast_votes(parts, self.seen, self.sizes, shape, self.bandwidth)
 
     def propose(self, parts: Matches, shape: tuple[int, ...]) -> Hypotheses:
         count = _FEWEST_LOOKS + round(shape[0] * shape[1] / self.room)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from findling.core.arrays import Floats, Ints
-from findling.ism.voting import DEPTH, RADIUS, Votes
+from findling.ism.voting import Votes
 from findling.runtime.jit import kernel, subroutine
 
 _MOST_SHIFTS = 6
@@ -66,7 +66,8 @@ def _peaks(votes: Votes, density: Floats) -> Floats:
                 if is_peak:
                     found[count, 0] = (x + 0.5) * votes.widths[layer]
                     found[count, 1] = (y + 0.5) * votes.widths[layer]
-                    found[count, 2], found[count, 3] = votes.floor + (layer + 0.5) * DEPTH, own
+                    found[count, 2] = votes.floor + (layer + 0.5) * votes.bandwidth.depth
+                    found[count, 3] = own
                     count += 1
     return found[:count]
 
@@ -76,6 +77,7 @@ def mean_shift(votes: Votes, seeds: Floats) -> tuple[Floats, Floats]:
     """The (N, 3) places that the seeds climb to, and the weight of the votes at each."""
     places, strengths = seeds.copy(), np.zeros(len(seeds), np.float32)
     ballots, near = votes.ballots, np.empty(len(votes.ballots) + 1, np.uint32)
+    radius, depth = votes.bandwidth
     for seed in range(len(seeds)):
         place = places[seed]
         for _ in range(_MOST_SHIFTS):
@@ -87,8 +89,8 @@ def mean_shift(votes: Votes, seeds: Floats) -> tuple[Floats, Floats]:
             if not total:
                 break
             x, y, z, strengths[seed] = x / total, y / total, z / total, total
-            sideways = ((x - place[0]) ** 2 + (y - place[1]) ** 2) / (RADIUS * 2**z) ** 2
-            shift = sideways + ((z - place[2]) / DEPTH) ** 2
+            sideways = ((x - place[0]) ** 2 + (y - place[1]) ** 2) / (radius * 2**z) ** 2
+            shift = sideways + ((z - place[2]) / depth) ** 2
             place[0], place[1], place[2] = x, y, z
             if shift < _SETTLED**2:
                 break
@@ -121,9 +123,9 @@ def _gather(votes: Votes, place: Floats, near: Ints) -> int:
     """List the votes in the ellipsoid around a place, and count them."""
     ballots, starts, count = votes.ballots, votes.starts, np.uintp(0)
     x, y, z = place[0], place[1], place[2]
-    radius = RADIUS * 2**z
-    sideways, deep = np.float32(radius**-2), np.float32(DEPTH**-2)
-    middle = int(np.floor((z - votes.floor) / DEPTH))
+    radius, depth = votes.bandwidth.radius * 2**z, votes.bandwidth.depth
+    sideways, deep = np.float32(radius**-2), np.float32(depth**-2)
+    middle = int(np.floor((z - votes.floor) / depth))
     for layer in range(max(middle - 1, 0), min(middle + 2, len(votes.layers))):
         first, rows, cols = votes.layers[layer]
         width = votes.widths[layer]

@@ -7,7 +7,7 @@ from findling.core.modelfile import Contents
 from findling.ism.codebook import Codebook, Describer
 from findling.ism.detector import Kind, ShapeDetector
 from findling.ism.verifier import Verifier, Window
-from findling.ism.voting import Occurrences
+from findling.ism.voting import Bandwidth, Occurrences
 
 
 def pack(detector: ShapeDetector) -> Contents:
@@ -23,6 +23,7 @@ def pack(detector: ShapeDetector) -> Contents:
             {
                 "name": kind.name,
                 "sizes": kind.sizes,
+                "bandwidth": kind.bandwidth._asdict(),
                 "room": kind.room,
                 "strength": kind.strength,
                 "weakest": kind.weakest,
@@ -65,6 +66,7 @@ def _kind(stored: dict[str, Any], contents: Contents, index: int) -> Kind:
         stored["name"],
         Occurrences(*map(array, Occurrences._fields)),
         tuple(stored["sizes"]),
+        Bandwidth(**stored["bandwidth"]),
         stored["room"],
         stored["most_iou"],
         window and Verifier(Window(**window), array("moves"), array("verifier")),

@@ -13,10 +13,17 @@ from findling.core.arrays import Bytes, Floats, Ints
 from findling.ism.codebook import Matches
 from findling.runtime.jit import kernel
 
-RADIUS = 0.14
-"""Of the kernel that gathers votes, in sizes of the object. A bin is as wide."""
-DEPTH = 0.3
-"""The kernel's radius along the third axis. A layer of bins is as deep."""
+
+class Bandwidth(NamedTuple):
+    """The radii of the kernel that gathers votes.
+
+    Attributes:
+        radius: across the picture, in sizes of the object. A bin is as wide.
+        depth: along the third axis. A layer of bins is as deep.
+    """
+
+    radius: float
+    depth: float
 
 
 class Occurrences(NamedTuple):
@@ -57,31 +64,39 @@ class Votes(NamedTuple):
     layers: Ints
     widths: Floats
     floor: float
+    bandwidth: Bandwidth
 
 
 def cast_votes(
-    parts: Matches, seen: Occurrences, sizes: tuple[float, float], shape: tuple[int, ...]
+    parts: Matches,
+    seen: Occurrences,
+    sizes: tuple[float, float],
+    shape: tuple[int, ...],
+    bandwidth: Bandwidth,
 ) -> Votes:
     """Those for objects within a range of `sizes` whose centres are in a picture of that shape."""
-    floor = math.log2(sizes[0]) - DEPTH / 2
-    depth = max(math.ceil(math.log2(sizes[1] / sizes[0]) / DEPTH), 0) + 1
-    widths = (RADIUS * sizes[0] * np.exp2(DEPTH * np.arange(depth))).astype(np.float32)
+    radius, depth = bandwidth
+    floor = math.log2(sizes[0]) - depth / 2
+    levels = max(math.ceil(math.log2(sizes[1] / sizes[0]) / depth), 0) + 1
+    widths = (radius * sizes[0] * np.exp2(depth * np.arange(levels))).astype(np.float32)
     grids = (np.array(shape[:2]) / widths[:, None]).astype(np.int64) + 1
     bins = grids.prod(axis=1)
     layers = np.column_stack([bins.cumsum() - bins, grids])
     most = int((np.diff(seen.starts)[parts.entries] * (parts.shares > 0)).sum())
     ballots, sources = np.empty((most, 4), np.float32), np.empty((most, 2), np.int32)
     starts, totals = np.zeros(bins.sum() + 2, np.int64), np.zeros(bins.sum(), np.float32)
-    _cast(parts, seen, Votes(ballots, sources, starts, totals, layers, widths, floor))
+    votes = Votes(ballots, sources, starts, totals, layers, widths, floor, bandwidth)
+    _cast(parts, seen, votes)
     count = starts[-1]
-    return Votes(ballots[:count], sources[:count], starts[:-1], totals, layers, widths, floor)
+    return votes._replace(ballots=ballots[:count], sources=sources[:count], starts=starts[:-1])
 
 
 @kernel
 def _cast(parts: Matches, seen: Occurrences, votes: Votes) -> None:
     """A counting sort: the first pass counts each bin's votes, and the second puts them there."""
     points, entries, shares = parts
-    ballots, sources, starts, totals, layers, widths, floor = votes
+    ballots, sources, starts, totals, layers, widths, floor, bandwidth = votes
+    layers_an_octave = 1 / bandwidth.depth
     offsets, weights, firsts = seen.offsets, seen.weights, seen.starts
     for placing in range(2):
         for point in range(len(points)):
@@ -93,7 +108,7 @@ def _cast(parts: Matches, seen: Occurrences, votes: Votes) -> None:
                     x = points[point, 0] + offsets[row, 0] * scale
                     y = points[point, 1] + offsets[row, 1] * scale
                     z = octaves + offsets[row, 2]
-                    layer = int((z - floor) * (1 / DEPTH))
+                    layer = int((z - floor) * layers_an_octave)
                     if z < floor or layer >= len(layers) or x < 0 or y < 0:
                         continue
                     across, down = int(x / widths[layer]), int(y / widths[layer])

@@ -10,7 +10,7 @@ from findling.core import boxes as geometry
 from findling.core.arrays import Bytes, Doubles, Flags, Floats, Ints, Reals
 from findling.ism.codebook import Codebook
 from findling.ism.training.exemplars import Exemplar
-from findling.ism.voting import DEPTH, RADIUS, Occurrences
+from findling.ism.voting import Bandwidth, Occurrences
 
 _MOST_AN_ENTRY, _MOST_EVEN = 24, 64
 _BACKGROUND = 8.0  # Its weight against the objects', in an entry's chance of lying on one.
@@ -65,15 +65,16 @@ class Sightings:
         entries = self.entries[rows]
         return self._table(entries, self.offsets[rows], 1 / np.bincount(entries)[entries], rows)
 
-    def weighed(self, rows: Ints, background: Doubles) -> Occurrences:
+    def weighed(self, rows: Ints, background: Doubles, bandwidth: Bandwidth) -> Occurrences:
         """A vote weighs the chance that its entry, wherever it is seen, has an object just there.
 
         `background` is each entry's share of the parts that lie on no object. Sightings that
         vote alike become one, and an entry keeps only its best.
         """
         entries, shares, offsets = self.entries[rows], self.shares[rows], self.offsets[rows]
-        places = offsets[:, :2] / np.exp2(offsets[:, 2:3]) / RADIUS
-        cells = np.rint([*places.T, offsets[:, 2] / DEPTH]).clip(-128, 127).astype(np.int64) + 128
+        radius, depth = bandwidth
+        places = offsets[:, :2] / np.exp2(offsets[:, 2:3]) / radius
+        cells = np.rint([*places.T, offsets[:, 2] / depth]).clip(-128, 127).astype(np.int64) + 128
         keys = np.ravel_multi_index((entries, *cells), (self.entry_count, 256, 256, 256))
         _, firsts, groups = np.unique(keys, return_index=True, return_inverse=True)
         counts = np.bincount(groups, shares).astype(float)

@@ -14,6 +14,7 @@ from findling.data.overlaps import are_cut_out, class_overlaps, rival_overlap
 from findling.ism.codebook import Describer
 from findling.ism.settings import IsmSettings
 from findling.ism.verifier import Window
+from findling.ism.voting import Bandwidth
 
 _RADIUS = 3.0
 _SMALL, _USUAL = 56.0, 84.0  # The least that zooming makes of the smaller and typical objects.
@@ -25,6 +26,8 @@ _BEYOND_CROPS = (0.75, 3.0)  # Crops do not show how large their objects are in 
 _LOOKS_AN_OBJECT = 6  # In as much picture as one of the smaller objects covers.
 _CELLS, _PIXELS_A_CELL = (30, 80), 36
 _ENTRIES = 1500
+_BANDWIDTH = Bandwidth(0.14, 0.3)
+_PAPER_BANDWIDTH = Bandwidth(0.08, 0.15)  # 10 pixels for a car of 200 x 80, and a tenth in scale.
 _PAPER_ENTRIES, _PAPER_IOU, _PAPER_SIMILARITY = 4000, 0.7, 0.7
 
 
@@ -34,6 +37,7 @@ class ClassPlan:
 
     name: str
     sizes: tuple[float, float]
+    bandwidth: Bandwidth
     room: float
     most_iou: float
     window: Window | None
@@ -72,6 +76,7 @@ class Plan:
                 ClassPlan(
                     name,
                     _sizes(name, sizes, settings, zoom, cut_out),
+                    _PAPER_BANDWIDTH if paper else _BANDWIDTH,
                     small**2 / _LOOKS_AN_OBJECT * math.sqrt(len(boxes)),
                     _PAPER_IOU if paper else class_overlaps(data.samples, name)[0],
                     _window(own * zoom, rim=0 if cut_out else 1) if verify else None,

@@ -62,7 +62,9 @@ class Pupil:
     ) -> None:
         sightings = Sightings.of(exemplars, codebook)
         seen, *self._seen_outside = (
-            sightings.even(rows) if background is None else sightings.weighed(rows, background)
+            sightings.even(rows)
+            if background is None
+            else sightings.weighed(rows, background, plan.bandwidth)
             for rows in map(sightings.outside, (None, *range(FOLDS)))
         )
         verifier = None
@@ -71,7 +73,9 @@ class Pupil:
             if plan.window.rim:  # Crops do not show what the edge of an object looks like.
                 moves = fit_moves(exemplars, plan.window, seed)
             verifier = Verifier(plan.window, moves, np.zeros(len(moves) + EVIDENCE, np.float32))
-        self._kind = Kind(plan.name, seen, plan.sizes, plan.room, plan.most_iou, verifier)
+        self._kind = Kind(
+            plan.name, seen, plan.sizes, plan.bandwidth, plan.room, plan.most_iou, verifier
+        )
         self._jolts = int(np.clip(_JOLTED_A_VIEW // len(exemplars), *_JOLTS))
         self._strengths: list[Reals] = [np.zeros(0)]
         self._examples: list[Examples] = []
