@@ -26,6 +26,7 @@ _NEAR = 1.5  # Sizes within this factor count as alike.
 _SLACK = 1.25  # A detector does not mind a zoom that is off by this factor.
 _CONTEXT = 1.25  # The room that an object needs, against its length.
 _TILES_IN_OVERLAPS = 2.5
+_BEYOND_CROPS = 4  # Crops come at one size, and the objects in scenes up to this much larger.
 _LEAST_SPREAD = 0.25
 _GRAIN_LOOKS, _GRAIN_PIXELS, _GRAIN_ROWS = 6, 10_000_000, 200
 
@@ -69,14 +70,15 @@ class Framing:
         looks = max(min(_GRAIN_LOOKS, _GRAIN_PIXELS // math.prod(usual)), 1)
         grains = [_grain_of(s, read) for s in labelled[:: math.ceil(len(labelled) / looks)]]
         pictures = _size(shapes[0]), _size(shapes[-1])
+        longest = float(np.quantile(geometry.sizes(boxes).max(axis=1), 0.99, method="higher"))
         if are_cut_out(labelled) and not whole:  # No picture is a finer copy of a crop.
-            pictures = 1.0, math.sqrt(MAX_PIXELS)
+            pictures, longest = (1.0, math.sqrt(MAX_PIXELS)), _BEYOND_CROPS * longest
         return cls(
             usual=usual,
             whole=whole,
             pictures=pictures,
             objects=tuple(np.quantile(sizes, [0.05, 0.95]).tolist()),
-            longest=float(np.quantile(geometry.sizes(boxes).max(axis=1), 0.99, method="higher")),
+            longest=longest,
             crowd=float(np.median([sample.clear.sum() for sample in labelled])),
             classes={name: (math.exp(own.mean()), float(own.std())) for name, own in logs.items()},
             grain=min(grains),
