@@ -165,27 +165,89 @@ def test_a_video_goes_on_from_its_frame_unless_it_is_drawn(run, searches, draw, 
 
 @pytest.mark.parametrize("earlier", [False, True])
 def test_ctrl_c_in_a_video_spares_finished_results(run, monkeypatch, earlier):
-    def press(job, doing, done):
-        job.interrupted |= doing.endswith("frame 2")
-
-    numbered_clip(Path("a.mp4"), 6)
     line = "detect model a.mp4 -o out.csv --threshold 0" + " --overwrite" * earlier
     if earlier:
         write(Path("out.csv"), "old")
-    with monkeypatch.context() as patch:
-        patch.setattr("findling.runtime.job.Job.report", press)
-        with pytest.raises(KeyboardInterrupt):
-            run(line)
+    press_ctrl_c(run, monkeypatch, line)
     assert rows(Path("out.interrupted.csv" if earlier else "out.csv").read_text())[-1][1] == "2"
     assert (Path("out.csv").read_text() == "old") == earlier
     run(f"{line} --resume")
     assert Path("out.csv").read_text() == run("detect model a.mp4 --threshold 0")
 
 
+def test_a_forgotten_resume_loses_no_work(run, searches, caplog):
+    stop(run, searches, "detect model in -o out.csv", 6)
+    stop(run, searches, "detect model in -o out.csv", 1)
+    assert "stop it and add --resume" in caplog.text
+    stop(run, searches, "detect model in -o out.csv --threshold 0.1", 7)
+    searches.clear()
+    run("detect model in -o out.csv --resume --threads 1")
+    assert len(searches) == PICTURES - 6
+    assert Path("out.csv").read_text() == run("detect model in")
+    assert not list(Path().glob("*.unfinished*"))
+
+
+def test_runs_into_one_folder_keep_their_own_journals(run, searches):
+    line = "detect model in/0.png in/1.png in/2.png -o out --to voc"
+    stop(run, searches, line, 2)
+    run("detect model in/3.png -o out --to voc --threads 1")
+    run(f"{line} --resume --threads 1")
+    assert len(searches) == 4
+    assert sorted(files("out")) == [f"{number}.xml" for number in range(4)]
+
+
+@pytest.mark.parametrize("resume", ["", "--resume"])
+def test_files_with_the_name_of_a_journal_are_left_alone(run, resume):
+    write(Path("out.csv.unfinished"), "my notes")
+    Path("out.csv.unfinished-2").mkdir()
+    run(f"detect model in -o out.csv {resume}")
+    assert Path("out.csv.unfinished").read_text() == "my notes"
+    assert len(list(Path().glob("out.csv*"))) == 3
+
+
+def test_the_journal_of_a_link_is_beside_its_file(run, searches):
+    Path("far").mkdir()
+    Path("out.csv").symlink_to("far/real.csv")
+    stop(run, searches, "detect model in -o out.csv")
+    assert list(files("far")) == ["real.csv.unfinished"]
+
+
+def test_an_output_with_the_longest_name(run):
+    run(f"detect model in -o {(name := 'a' + 'é' * 125 + '.csv')}")
+    assert Path(name).read_text() == run("detect model in")
+
+
+def press_ctrl_c(run, monkeypatch, line):
+    def press(job, doing, done):
+        job.interrupted |= doing.endswith("frame 2")
+
+    numbered_clip(Path("a.mp4"), 6)
+    with monkeypatch.context() as patch:
+        patch.setattr("findling.runtime.job.Job.report", press)
+        with pytest.raises(KeyboardInterrupt):
+            run(line)
+
+
+def test_results_corrected_after_a_stop_are_not_replaced(run, monkeypatch):
+    press_ctrl_c(run, monkeypatch, line := "detect model a.mp4 -o out.csv")
+    write(Path("out.csv"), "corrected")
+    later = Path("out.csv.unfinished").stat().st_mtime + 5
+    os.utime("out.csv", (later, later))
+    with pytest.raises(FindlingError, match="Add --overwrite"):
+        run(f"{line} --resume")
+
+
+def test_counts_for_a_device_still_go_there_after_ctrl_c(run, monkeypatch):
+    write(Path("out.csv"), "old")
+    Path("c.csv").symlink_to(os.devnull)
+    press_ctrl_c(run, monkeypatch, "detect model a.mp4 -o out.csv --counts c.csv --overwrite")
+    assert list(Path().glob("*.interrupted.*")) == [Path("out.interrupted.csv")]
+
+
 def test_a_journal_cut_anywhere_gives_whole_outcomes_with_every_column():
     parts, masks = [[[1, 2, 3, np.nan]]], np.arange(4, dtype=np.uint8).reshape(1, 2, 2)
     found = Detections([[0.1, 2, 3, 4]], [0.7], ["猫"], parts, [[0.25]], masks)
-    journal = Journal(path := Path("journal"), {"model": "m"}, resume=False)
+    journal = Journal(path := Path("a.unfinished"), {"model": "m"}, resume=False)
     with journal.kept():
         for name in ("a\n.png", "b\udcff.png"):
             journal.add(Finding(Result(Source(Path(name), Path(name)), 0, 9, 9, found), 0.7))

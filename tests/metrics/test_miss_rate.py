@@ -149,3 +149,12 @@ def test_the_table_the_json_and_the_page(street, tmp_path, monkeypatch, capsys):
     assert {name: tuple(curve[name]) for name in curve} == asdict(
         result.per_class["person"].miss_curve
     )
+
+
+def test_a_blank_visible_share_is_no_share(tmp_path):
+    save_picture(tmp_path / "a.png")
+    labels = json.loads((path := coco_file(tmp_path / "labels.json")).read_text())
+    labels["annotations"][0]["vis_ratio"] = ""
+    write(path, json.dumps(labels))
+    (sample,) = read_dataset(path)
+    assert (len(sample.boxes), sample.visible) == (1, None)

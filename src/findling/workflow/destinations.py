@@ -1,5 +1,6 @@
-"""Where a run over many sources writes, and the checks that come before any work."""
+"""Where a run over many sources writes."""
 
+import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -7,7 +8,7 @@ from itertools import chain
 from pathlib import Path
 
 from findling.core.errors import FindlingError
-from findling.core.outputs import check_writable
+from findling.core.outputs import check_writable, reporting_write_errors
 from findling.data.writing import LabelOutput
 from findling.media.sources import (
     PICTURE_SUFFIXES,
@@ -17,8 +18,10 @@ from findling.media.sources import (
     is_picture,
 )
 from findling.media.video import holds_frames, is_footage, is_video
+from findling.workflow.output_checks import check_new, check_not_inputs, check_outputs
 
 _DRAWING_SUFFIXES = (".png", ".jpg", ".jpeg")
+_LONGEST_STEM = 230  # In bytes. A name may have 255, with the journal's ending.
 _CROP_NAME = re.compile(r".+-\d{3,}-[\w-]*\.png")
 
 
@@ -49,9 +52,14 @@ class Destinations:
         path = self.labels.path
         if path and self.labels.is_folder:
             return path / ".unfinished"
-        if path and (path.is_file() or not path.exists()):
-            return path.with_name(f"{path.name}.unfinished")
+        if path and (file := file_behind(path)):
+            stem = os.fsencode(file.name)[:_LONGEST_STEM].decode(errors="ignore")
+            return file.with_name(f"{stem}.unfinished")
         return None
+
+    def label_files(self, sources: Sequence[Source]) -> Iterator[Path]:
+        """The counts included."""
+        return chain(self.labels.targets(sources), filter(None, [self.counts]))
 
     def find_sources(self, paths: Sequence[Path], timed: bool) -> Sequence[Source]:
         """A folder is a video's frames if it is `timed`, or if it is to be drawn as one video."""
@@ -80,17 +88,14 @@ class Destinations:
                 "pictures. Write the results to a .csv file."
             )
 
-        def labels() -> Iterator[Path]:
-            return chain(self.labels.targets(sources), filter(None, [self.counts]))
-
         def read() -> Iterator[Path]:
             return chain(inputs, (source.path for source in sources))
 
-        _check_not_inputs(chain(self._earlier_crops(sources), filter(None, [self.journal])), read())
+        check_not_inputs(self._earlier_crops(sources), read())
         drawings = drawing_paths(self.drawings, sources)
-        check_outputs(labels(), drawings, read(), overwrite or resumed)
+        check_outputs(self.label_files(sources), drawings, read(), overwrite or resumed)
         if resumed and not overwrite:
-            _check_new(labels())
+            check_new(self.label_files(sources))
         if self.crops:
             check_writable(self.crops / "crop.png")
 
@@ -99,6 +104,14 @@ class Destinations:
         folders = {self.crops / source.name.parent for source in sources} if self.crops else set()
         files = (file for folder in folders for file in folder.glob("*.png"))
         return (file for file in files if _CROP_NAME.fullmatch(file.name))
+
+
+def file_behind(output: Path) -> Path | None:
+    """The file that is written, also through a link such as /dev/stdout. None for a stream."""
+    with reporting_write_errors(output):
+        if output.exists() and not output.is_file():
+            return None
+        return output.resolve() if output.is_symlink() else output
 
 
 def drawing_path(drawings: Path, source: Source, played: bool = False) -> Path:
@@ -134,24 +147,6 @@ def drawing_paths(
     return (drawing_path(drawings, source, played) for source in sources)
 
 
-def check_outputs(
-    labels: Iterable[Path], drawings: Iterable[Path], inputs: Iterable[Path], overwrite: bool
-) -> None:
-    """Fail now if a file could not be written, or if writing it would lose something."""
-    labels, drawings, inputs = _Paths(labels), _Paths(drawings), _Paths(inputs)
-    _check_distinct(chain(labels, drawings))
-    _check_not_inputs(chain(labels, drawings), inputs)
-    if not overwrite:
-        _check_new(labels)
-        if old := _Paths(filter(Path.is_file, drawings)):
-            folders = [path.resolve() for path in inputs if path.is_dir()]
-            _check_new(drawing for drawing in old if _may_be_original(drawing, folders))
-    for target in {target.parent: target for target in chain(labels, drawings)}.values():
-        check_writable(target)
-    for target in filter(Path.is_dir, chain(labels, drawings)):
-        check_writable(target)
-
-
 def crop_path(folder: Path, source: Source, frame: int | None, number: int, label: str) -> Path:
     """A class name can hold anything, so only its harmless characters reach the file's name."""
     harmless = re.sub(r"[^\w-]+", "_", label)[:40]
@@ -159,55 +154,5 @@ def crop_path(folder: Path, source: Source, frame: int | None, number: int, labe
     return folder / f"{stem}-{number:03d}-{harmless}.png"
 
 
-class _Paths:
-    """Kept as text, which takes far less memory."""
-
-    def __init__(self, paths: Iterable[Path]) -> None:
-        self._texts = [*map(str, paths)]
-
-    def __len__(self) -> int:
-        return len(self._texts)
-
-    def __iter__(self) -> Iterator[Path]:
-        return map(Path, self._texts)
-
-
-def _check_new(targets: Iterable[Path]) -> None:
-    if old := next(filter(Path.is_file, targets), None):
-        raise FindlingError(f"{old} exists. Add --overwrite to replace it, or write elsewhere.")
-
-
-def _may_be_original(drawing: Path, source_folders: Sequence[Path]) -> bool:
-    """Whether a file that a drawing would replace is perhaps no earlier drawing."""
-    if is_video(drawing):
-        from findling.media.video_writer import is_our_video
-
-        return not is_our_video(drawing)
-    return any(map(drawing.resolve().is_relative_to, source_folders))
-
-
 def _names_one_drawing(path: Path) -> bool:
     return (is_picture(path) or is_video(path)) and not path.is_dir()
-
-
-def _check_distinct(targets: Iterable[Path]) -> None:
-    seen = set()
-    for target in targets:
-        if (place := str(target.resolve())) in seen:
-            raise FindlingError(
-                f"Two results would be written to {target}. Rename one picture or one output."
-            )
-        seen.add(place)
-
-
-def _check_not_inputs(targets: Iterable[Path], inputs: Iterable[Path]) -> None:
-    """By identity on disk, which sees through links and file systems that ignore case."""
-    if existing := {_identity(target): str(target) for target in targets if target.is_file()}:
-        for path in filter(Path.is_file, inputs):
-            if target := existing.get(_identity(path)):
-                check_writable(Path(target), [path])
-
-
-def _identity(path: Path) -> tuple[int, int]:
-    status = path.stat()
-    return status.st_dev, status.st_ino

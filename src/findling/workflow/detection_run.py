@@ -13,14 +13,16 @@ from findling.core.errors import FindlingError
 from findling.media.sources import Source, is_camera, is_picture, walk
 from findling.media.video import is_footage
 from findling.runtime.job import Job
-from findling.workflow.destinations import Destinations
+from findling.workflow.destinations import Destinations, file_behind
 from findling.workflow.detection import Tally, detect_all, search_all, write_outcomes
-from findling.workflow.journal import Bookmark, Journal
+from findling.workflow.journal import Journal
 from findling.workflow.model import Model
 from findling.workflow.playback import Span
 from findling.workflow.shots import shots_of
 
 log = logging.getLogger(__name__)
+
+_SOURCES = "list of sources, or a file in it,"
 
 
 @dataclass
@@ -40,17 +42,20 @@ class DetectionRun:
     def prepare(self, inputs: Sequence[Path], overwrite: bool, resume: bool) -> None:
         """Fail now if the outputs are amiss. `inputs` are all that the user named for reading."""
         path = None if self._live else self.destinations.journal
-        if resume and path is None:
-            raise FindlingError(
-                "Only a run from files to files can be resumed. Give -o, and no camera."
-            )
-        self._journal = Journal(path, self._identity(), resume) if path else None
-        mark = self._journal.mark if self._journal else Bookmark()
-        self.destinations.check(self.sources, inputs, overwrite or mark.published, mark.end > 0)
-        if resume and not mark.outcomes:
+        if path is None:
+            if resume:
+                raise FindlingError(
+                    "Only a run from files to files can be resumed. Give -o, and no camera."
+                )
+            self.destinations.check(self.sources, inputs, overwrite, resumed=False)
+            return
+        self._journal = journal = Journal(path, self._identity(), resume)
+        own = journal.may_have_written(self.destinations.label_files(self.sources))
+        self.destinations.check(self.sources, inputs, overwrite or own, journal.mark.end > 0)
+        if resume and not journal.mark.outcomes:
             log.info("There is nothing to resume at %s, so the run starts afresh.", path)
-        elif not resume and path and path.exists():
-            log.warning("Starting afresh. With --resume, the run in %s would have gone on.", path)
+        elif not resume and journal.identity in journal.earlier.values():
+            log.warning("This run was begun before. To go on from there, stop it and add --resume.")
 
     def carry_out(self, job: Job) -> Tally:
         if self._live and job.pool.is_remote:
@@ -59,11 +64,16 @@ class DetectionRun:
             with closing(shots_of(self.sources, self.span, job)) as shots:
                 what = self.model, shots, self.threshold, self.destinations
                 return detect_all(*what, self._live, job.pool)
+        journal, finished = self._journal, False
         try:
-            return self._through(self._journal, job)
+            tally = self._through(journal, job)
+            finished = not job.interrupted
         finally:
-            if self._journal.path.exists():
-                log.info("The work so far is in %s. Carry on with --resume.", self._journal.path)
+            if finished:
+                journal.remove_all(alike_in=_SOURCES)
+            elif journal.mark.outcomes:
+                log.info("The work so far is in %s. Carry on with --resume.", journal.path)
+        return tally
 
     def _through(self, journal: Journal, job: Job) -> Tally:
         tally, rest = Tally(), self._rest(journal)
@@ -84,8 +94,6 @@ class DetectionRun:
             if destinations == self.destinations:
                 journal.note_publishing()
             write_outcomes(journal.outcomes(), self.model.classes, destinations, tally)
-        if not job.interrupted:
-            journal.remove()
         return tally
 
     def _rest(self, journal: Journal) -> Sequence[Source]:
@@ -106,7 +114,7 @@ class DetectionRun:
         return {
             "model": model.hexdigest(),
             "threshold": str(self.model.threshold if self.threshold is None else self.threshold),
-            "list of sources, or a file in it,": _digest(self.sources),
+            _SOURCES: _digest(self.sources),
             "span of the videos": str(self.span),
             "choice of outputs": str(self.destinations),
         }
@@ -138,4 +146,5 @@ def _sparing_earlier(destinations: Destinations) -> Destinations:
 
 
 def _spare(path: Path) -> Path:
-    return path.with_stem(f"{path.stem}.interrupted")
+    file = file_behind(path)
+    return file.with_stem(f"{file.stem}.interrupted") if file else path

@@ -4,10 +4,9 @@ A line is a checksum and JSON. The first says what the run is, and each other on
 outcome or says that writing the outputs began. Whatever follows a damaged line is done again.
 """
 
-import json
-import zlib
+import os
 from base64 import b64decode, b64encode
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from itertools import islice
@@ -21,6 +20,7 @@ from findling.core.errors import FindlingError
 from findling.core.outputs import reporting_write_errors
 from findling.data.results import Result
 from findling.media.sources import Source
+from findling.workflow import journal_files
 from findling.workflow.shots import Failure
 
 
@@ -41,7 +41,7 @@ class Bookmark:
     Attributes:
         source, shots: the name of the last source, and the number of its outcomes.
         source_start, end: where those outcomes lie in the file.
-        published: whether the outputs that exist may be this run's own.
+        published: whether the run began to write its outputs.
     """
 
     outcomes: int = 0
@@ -53,15 +53,29 @@ class Bookmark:
 
 
 class Journal:
-    """It touches no file until it is `kept`."""
+    """It changes no file until it is `kept`.
+
+    Attributes:
+        path: its file, which for a new journal is settled when it is `kept`.
+        earlier: what each run that left a journal for the same output was.
+    """
 
     _file: BinaryIO
 
     def __init__(self, path: Path, identity: Mapping[str, str], resume: bool) -> None:
-        self.path, self._identity, self.mark = path, identity, Bookmark()
-        if resume and path.exists():
-            with reporting_write_errors(path), path.open("rb") as file:
+        self.path, self.identity, self.mark = path, identity, Bookmark()
+        self._first_path, self.earlier = path, journal_files.existing(path)
+        if resume and self.earlier:
+            self.path = self._of_same_run()
+            with reporting_write_errors(self.path), self.path.open("rb") as file:
                 self._find_mark(file)
+
+    def may_have_written(self, outputs: Iterable[Path]) -> bool:
+        """Whether those that exist are this run's own, and unchanged since it stopped."""
+        if not self.mark.published:
+            return False
+        stop = self.path.stat().st_mtime_ns
+        return all(path.stat().st_mtime_ns <= stop for path in filter(Path.is_file, outputs))
 
     def forget_last_source(self) -> None:
         self.mark.outcomes -= self.mark.shots
@@ -70,22 +84,25 @@ class Journal:
     @contextmanager
     def kept(self) -> Iterator[None]:
         with reporting_write_errors(self.path):
-            if not self.mark.end:
-                self.remove()  # A run that is still going keeps the old file to itself.
-            self._file = self.path.open("r+b" if self.mark.end else "x+b")
+            if self.mark.end:
+                self._file = self.path.open("r+b")
+            else:
+                self.path, self._file = journal_files.create(self._first_path)
         try:
             with reporting_write_errors(self.path):
                 self._file.truncate(self._file.seek(self.mark.end))
             if not self.mark.end:
-                self._append(self._identity)
+                self._append(self.identity)
             if self.mark.published:
                 self.note_publishing()
             yield
         finally:
             with suppress(OSError):  # On a full disk, it fails over the line that was reported.
                 self._file.close()
+            with suppress(OSError):
+                os.utime(self.path)  # The time of the stop, for `may_have_written`.
             if not self.mark.outcomes:
-                self.remove()
+                self.path.unlink(missing_ok=True)
 
     def add(self, outcome: Outcome) -> None:
         self._append(_record(outcome))
@@ -97,32 +114,41 @@ class Journal:
     def outcomes(self) -> Iterator[Outcome]:
         self._file.seek(0)
         count = 0
-        for record in islice(_records(self._file), 1, None):
+        for record in islice(journal_files.records(self._file), 1, None):
             if "name" in record:
                 count += 1
                 yield _outcome(record)
         if count != self.mark.outcomes:
             raise FindlingError(f"Something else wrote to {self.path}. Is another run using it?")
 
-    def remove(self) -> None:
-        self.path.unlink(missing_ok=True)
+    def remove_all(self, alike_in: str) -> None:
+        """This journal, and the output's others that agree with it in that part of the identity."""
+        for path, identity in journal_files.existing(self._first_path).items():
+            if identity.get(alike_in) == self.identity[alike_in]:
+                with suppress(OSError):  # One that cannot be removed is another user's, or in use.
+                    path.unlink()
 
     def _append(self, record: Mapping[str, object]) -> None:
-        text = json.dumps(record).encode() + b"\n"
         with reporting_write_errors(self.path):
-            self._file.write(b"%08x %b" % (zlib.crc32(text), text))
+            self._file.write(journal_files.line(record))
             self._file.flush()
 
+    def _of_same_run(self) -> Path:
+        changes = {
+            path: [name for name, value in self.identity.items() if identity.get(name) != value]
+            for path, identity in self.earlier.items()
+        }
+        path = min(changes, key=lambda path: len(changes[path]))
+        if changes[path]:
+            raise FindlingError(
+                f"Cannot resume from {path}: the {changes[path][0]} changed since it was written. "
+                "Undo the change, or start afresh without --resume."
+            )
+        return path
+
     def _find_mark(self, file: BinaryIO) -> None:
-        records, mark = _records(file), self.mark
-        if (earlier := next(records, None)) is None:
-            return
-        for name, value in self._identity.items():
-            if earlier.get(name) != value:
-                raise FindlingError(
-                    f"Cannot resume from {self.path}: the {name} changed since it was written. "
-                    "Undo the change, or start afresh without --resume."
-                )
+        records, mark = journal_files.records(file), self.mark
+        next(records, None)
         mark.end = file.tell()
         for record in records:
             if "name" not in record:
@@ -133,14 +159,6 @@ class Journal:
                 mark.outcomes += 1
                 mark.shots += 1
             mark.end = file.tell()
-
-
-def _records(file: BinaryIO) -> Iterator[dict[str, Any]]:
-    for line in file:
-        checksum, _, text = line.partition(b" ")
-        if not text or checksum != b"%08x" % zlib.crc32(text):
-            return
-        yield json.loads(text)
 
 
 def _record(outcome: Outcome) -> dict[str, object]:

@@ -9,7 +9,8 @@ from findling.data.track_writing import SUFFIXES
 from findling.media.pictures import is_stack
 from findling.media.sources import VIDEO_SUFFIXES, Source, expand_sources, is_picture
 from findling.media.video import holds_frames
-from findling.workflow.destinations import check_outputs, drawing_paths
+from findling.workflow.destinations import drawing_paths
+from findling.workflow.output_checks import check_outputs
 
 
 @dataclass(frozen=True)

@@ -115,7 +115,7 @@ def _extras(record: Record) -> tuple[bool, float, float]:
     """Whether it is difficult, the degrees that CVAT turned it by, and the share that is seen."""
     attributes = extra if isinstance(extra := record.get("attributes"), dict) else {}
     doubts = record.get("ignore"), record.get("difficult"), attributes.get("difficult")
-    visible = 1.0 if (share := record.get("vis_ratio")) is None else number(share)
+    visible = 1.0 if (share := record.get("vis_ratio")) in (None, "") else number(share)
     return any(map(flag, filter(None, doubts))), number(attributes.get("rotation") or 0), visible
 
 
