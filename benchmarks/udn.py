@@ -128,7 +128,10 @@ def speed(options: argparse.Namespace) -> None:
         rows = []
         for sample in wide[:: len(wide) // 5][:5]:
             Image.open(sample.path).resize((640, 480)).save(picture, quality=95)
-            turns = [(time_findling(model, 1, picture), time_command(peer, picture)) for _ in "123"]
+            turns = [
+                (time_findling(model, None, 1, picture), time_command(peer, picture))
+                for _ in range(3)
+            ]
             ours, theirs = np.min(turns, axis=0)
             count = len(model.detector.propose(as_pixels(picture)))
             rows.append(
