@@ -43,7 +43,7 @@ def check(
     from findling.data.reading import read_labels
     from findling.drawing.sheet import contact_sheet
     from findling.workflow.checking import examine
-    from findling.workflow.destinations import check_outputs
+    from findling.workflow.output_checks import check_outputs
 
     reading = read_labels(data, split, images, Notes(thorough=True))
     if output:

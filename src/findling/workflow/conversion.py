@@ -13,7 +13,7 @@ from findling.data.results import Arrangement, Page, text_output
 from findling.data.splits import split_named
 from findling.data.writing import LabelOutput
 from findling.media.sources import Source, shared_length, walk
-from findling.workflow.destinations import check_outputs
+from findling.workflow.output_checks import check_outputs
 
 log = logging.getLogger(__name__)
 
