@@ -151,10 +151,11 @@ def test_the_table_the_json_and_the_page(street, tmp_path, monkeypatch, capsys):
     )
 
 
-def test_a_blank_visible_share_is_no_share(tmp_path):
+@pytest.mark.parametrize("share", ["", "n/a"])
+def test_a_visible_share_that_is_no_number_is_no_share(tmp_path, share):
     save_picture(tmp_path / "a.png")
     labels = json.loads((path := coco_file(tmp_path / "labels.json")).read_text())
-    labels["annotations"][0]["vis_ratio"] = ""
+    labels["annotations"][0]["vis_ratio"] = share
     write(path, json.dumps(labels))
     (sample,) = read_dataset(path)
     assert (len(sample.boxes), sample.visible) == (1, None)

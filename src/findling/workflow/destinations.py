@@ -18,8 +18,7 @@ from findling.media.sources import (
     is_picture,
 )
 from findling.media.video import holds_frames, is_footage, is_video
-from findling.workflow.output_checks import check_new, check_not_inputs
-from findling.workflow.output_checks import check_outputs as check_outputs
+from findling.workflow.output_checks import check_new, check_not_inputs, check_outputs
 
 _DRAWING_SUFFIXES = (".png", ".jpg", ".jpeg")
 _LONGEST_STEM = 230  # In bytes. A name may have 255, with the journal's ending.

@@ -18,9 +18,9 @@ from findling.media.pictures import fingerprint
 from findling.metrics.precision import PROTOCOLS, Truth, average_precisions, judge
 from findling.runtime.job import Job, Progress
 from findling.runtime.threads import parallel_map
-from findling.workflow.destinations import check_outputs
 from findling.workflow.devkit import Devkit
 from findling.workflow.model import Model
+from findling.workflow.output_checks import check_outputs
 from findling.workflow.training import TrainingInterrupted, run_training
 
 log = logging.getLogger(__name__)

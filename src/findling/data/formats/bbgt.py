@@ -52,7 +52,8 @@ def _mark(fields: Sequence[str]) -> Mark:
     left, top, width, height, *rest = [*numbers(fields[1:]), 0, 0]
     ignored, degrees = rest[5:7]
     box = shapes.rectangle(left - 1, top - 1, width, height, degrees)
-    # Four zeros for the visible part mean that all is seen.
+    # Four zeros for the visible part mean that all is seen. So does the whole box, which the
+    # format's toolbox takes for a hidden person: in Caltech's files that comes of rounding.
     visible = rest[3] * rest[4] / (width * height) if any(rest[1:5]) and width * height else 1
     return Mark(box, fields[0], ignored != 0, visible=min(max(visible, 0), 1))
 

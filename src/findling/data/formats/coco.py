@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 from tempfile import SpooledTemporaryFile
 from typing import Any, TypeVar
@@ -115,7 +116,9 @@ def _extras(record: Record) -> tuple[bool, float, float]:
     """Whether it is difficult, the degrees that CVAT turned it by, and the share that is seen."""
     attributes = extra if isinstance(extra := record.get("attributes"), dict) else {}
     doubts = record.get("ignore"), record.get("difficult"), attributes.get("difficult")
-    visible = 1.0 if (share := record.get("vis_ratio")) in (None, "") else number(share)
+    visible = 1.0
+    with suppress(ValueError):  # It is no part of COCO, so files may use it in other ways.
+        visible = number(record.get("vis_ratio"))
     return any(map(flag, filter(None, doubts))), number(attributes.get("rotation") or 0), visible
 
 
