@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from findling.core.boxes import coverage, from_centres, iou
-from findling.core.suppression import clashes, survivors
+from findling.core.suppression import clashes, class_survivors, survivors
 
 limits = st.sampled_from([0.1, 0.5, 1.0])
 
@@ -26,3 +26,8 @@ def test_the_grid_changes_nothing(seed, count, most_iou, most_covered):
 def test_allies_spare_each_other():
     boxes = np.array([[0, 0, 10, 10.0]] * 3)
     assert survivors(boxes, 0.5, allies=np.array([0, 1, 0])).tolist() == [True, False, True]
+
+
+def test_a_box_suppresses_only_those_of_its_class():
+    boxes = np.array([[0, 0, 9, 9], [0, 0, 9, 9], [1, 0, 9, 9], [20, 0, 29, 9]])
+    assert class_survivors(boxes, np.array([2, 0, 2, 2]), 0.5, 1).tolist() == [1, 1, 0, 1]

@@ -35,6 +35,15 @@ def survivors(
     return kept
 
 
+def class_survivors(boxes: Reals, classes: Ints, most_iou: float, most_covered: float) -> Flags:
+    """The `survivors` of each class among its own boxes."""
+    kept = np.zeros(len(boxes), bool)
+    for kind in np.unique(classes):
+        own = classes == kind
+        kept[own] = survivors(boxes[own], most_iou, most_covered)
+    return kept
+
+
 def demote_rivals(found: Detections, most_iou: float, threshold: float) -> Detections:
     """An object's other labels fall below the threshold, but stay in the ranked list."""
     _, classes = np.unique(found.labels, return_inverse=True)

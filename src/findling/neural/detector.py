@@ -9,7 +9,7 @@ from findling.core import boxes as geometry
 from findling.core.arrays import Floats, Pixels
 from findling.core.detections import Detections
 from findling.core.modelfile import Contents
-from findling.core.suppression import demote_rivals, survivors
+from findling.core.suppression import class_survivors, demote_rivals
 from findling.neural.fitting import Fitting
 from findling.neural.runner import Runner
 
@@ -66,10 +66,7 @@ class NetworkDetector:
         sound = np.isfinite(boxes[rows]).all(axis=1)
         order = np.flatnonzero(sound)[np.argsort(-scores[rows, kinds][sound], kind="stable")]
         rows, kinds = rows[order], kinds[order]
-        kept = np.zeros(len(rows), bool)
-        for kind in np.unique(kinds):
-            own = kinds == kind
-            kept[own] = survivors(boxes[rows[own]], self.most_iou, self.most_covered)
+        kept = class_survivors(boxes[rows], kinds, self.most_iou, self.most_covered)
         rows, kinds = rows[kept], kinds[kept]
         labels = np.array(self.classes)[kinds]
         return Detections(boxes[rows], scores[rows, kinds].clip(max=1), labels)

@@ -13,7 +13,7 @@ from findling.core.chances import logistic, logit
 from findling.core.detections import Detections
 from findling.core.detector import Detector
 from findling.core.modelfile import Contents
-from findling.core.suppression import demote_rivals, survivors
+from findling.core.suppression import class_survivors, demote_rivals, survivors
 from findling.neural.runner import Runner
 from findling.neural.udn.layout import Layout
 from findling.neural.udn.window import Window
@@ -115,10 +115,9 @@ class Rescorer:
 
     def suppress(self, found: Detections) -> Detections:
         """One box an object, best first."""
-        found, kept = found.best_first(), np.zeros(len(found), bool)
-        for name in np.unique(found.labels):
-            own = found.labels == name
-            kept[own] = survivors(found.boxes[own], self.most_iou, self.most_covered)
+        found = found.best_first()
+        _, classes = np.unique(found.labels, return_inverse=True)
+        kept = class_survivors(found.boxes, classes, self.most_iou, self.most_covered)
         return demote_rivals(found[kept], self.rival_iou, self.threshold)
 
     def contents(self) -> Contents:
