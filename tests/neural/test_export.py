@@ -153,6 +153,13 @@ def test_refusals(tmp_path):
     assert not list(tmp_path.iterdir())
 
 
+@pytest.mark.parametrize("suffix", [".onnx", ".xml"])
+@pytest.mark.parametrize(("method", "reason"), [("udn", "its proposer"), ("ism", "codebook")])
+def test_a_method_without_an_export_says_why(tmp_path, method, reason, suffix):
+    with pytest.raises(FindlingError, match=f"{reason}.*no export"):
+        findling.export(replace(patch_model(), method=method), tmp_path / f"a{suffix}")
+
+
 def test_the_command(tmp_path, findling_command):
     cfg, path = write_network(tmp_path, SMALL), tmp_path / "net.onnx"
     result = findling_command("export", cfg, "--set", "size=64x32", "-o", path)

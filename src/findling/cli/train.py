@@ -39,7 +39,7 @@ def train(
     Args:
         data: Label files, or folders of labels and pictures.
         output: The model file to write.
-        method: auto, finder, dpm, ism, ssd, yolo1, yolo2 or heatmap.
+        method: auto, finder, dpm, ism, ssd, yolo1, yolo2, heatmap or udn.
         budget: The most seconds to take. Default: auto picks one; other methods have none.
         seed: The same seed gives the same model, unless a budget cuts training short.
         cluster: A Dask scheduler whose workers search for a dpm's examples.

@@ -14,6 +14,11 @@ from findling.workflow.model import Model
 
 log = logging.getLogger(__name__)
 
+_NO_EXPORT = {
+    "ism": "an ism model votes from a codebook, which no other program reads",
+    "udn": "the network of a udn model only scores the boxes that its proposer finds",
+}
+
 
 def export(
     model: Model,
@@ -33,6 +38,11 @@ def export(
     path = Path(path)
     if path.suffix.lower() not in (".onnx", ".xml", ".mat"):
         raise FindlingError(f"{path} is no name for an export. End it in .onnx, .xml or .mat.")
+    if reason := _NO_EXPORT.get(model.method):
+        raise FindlingError(
+            f"Cannot write {path}: {reason}, so it has no export. Run it with Findling, which "
+            "needs no PyTorch to detect. For .onnx train with --method ssd; for .xml or .mat, dpm."
+        )
     check_threshold(threshold)
     write = _write_network if path.suffix.lower() == ".onnx" else _write_parts
     write(model, path, only, model.threshold if threshold is None else threshold)
