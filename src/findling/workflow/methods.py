@@ -44,6 +44,11 @@ def find_method(name: str) -> Method:
     return cast(Method, resolve_name(homes[name]))
 
 
+def needs_pytorch(method: str) -> bool:
+    """Whether training it does."""
+    return method in _DEEP
+
+
 def installed_methods() -> list[str]:
     """Those that can be trained here."""
     return [*_DEEP, *_CORE] if has_deep_extra() else [*_CORE]

@@ -10,11 +10,10 @@ from typing import NamedTuple
 from findling.core.errors import FindlingError
 from findling.data.dataset import Dataset
 from findling.neural.extra import has_deep_extra
-from findling.neural.methods import NetworkMethod
 from findling.runtime.job import Job, Progress
 from findling.workflow.evaluation import Review, review_exam
 from findling.workflow.holdout import Holdout
-from findling.workflow.methods import find_method
+from findling.workflow.methods import needs_pytorch
 from findling.workflow.training import examined_model
 
 _TIMED_PICTURES = 3
@@ -98,5 +97,5 @@ class Trial:
 
 
 def load_trainers(methods: Iterable[str]) -> None:
-    if has_deep_extra() and any(isinstance(find_method(name), NetworkMethod) for name in methods):
+    if has_deep_extra() and any(map(needs_pytorch, methods)):
         import_module("findling.neural.training.trainer")
