@@ -177,9 +177,10 @@ def test_neither_stage_fits_the_held_out_pictures_before_the_exam(shapes, quick,
 
 def test_an_ablation_borrows_the_proposer(shapes, quick, tmp_path):
     quick.save(path := tmp_path / "first.findling")
-    options = QUICK | {"proposer": path, "deformation": False, "visibility": False}
+    options = QUICK | {"proposer": path, "deformation": False, "visibility": False, "trust": 1}
     model, picture = findling.train(shapes, "udn", **options), as_pixels(shapes.with_name("0.png"))
     assert model.settings["proposer"] == "first.findling"
+    assert (quick.detector.trust, model.detector.trust) == (0, 1)
     assert model.calibration is None  # The proposer's model has fitted every picture.
     proposals = model.detector.propose(picture)
     assert np.array_equal(proposals.boxes, quick.detector.propose(picture).boxes)
@@ -192,7 +193,11 @@ def test_an_ablation_borrows_the_proposer(shapes, quick, tmp_path):
 
 @pytest.mark.parametrize(
     ("options", "message"),
-    [({"proposer": "none.findling"}, "no model file at none"), ({"budget": 1e-3}, "too short")],
+    [
+        ({"proposer": "none.findling"}, "no model file at none"),
+        ({"budget": 1e-3}, "too short"),
+        ({"fine_tune": True}, "has no backbone"),
+    ],
 )
 def test_refusals(shapes, options, message):
     with pytest.raises(FindlingError, match=message):

@@ -130,7 +130,8 @@ def test_the_published_sizes():
     assert features.isfinite().all()
     filters = gabor_filters().flatten(1)
     assert filters.sum(dim=1).abs().max() < 1e-5
-    assert (4 * filters @ filters.T - torch.eye(64)).abs().max() < 0.99
+    directions = filters / filters.norm(dim=1, keepdim=True)
+    assert (directions @ directions.T - torch.eye(64)).abs().max() < 0.99
     cells = LAYOUTS["paper"].masks.sum(axis=(1, 2)).tolist()
     assert cells == [9, 9, 18, 18, 14, 14, 15, 18, 18, 30, 24, 24, 35, 15, 45, 30, 30, 95, 51, 51]
     assert LAYOUTS["paper"].part_boxes[13].tolist() == [4, 12, 24, 24]
@@ -154,3 +155,11 @@ def test_a_window_and_the_boxes_in_it_agree():
         seen = [cols.min(), rows.min(), cols.max() + 1, rows.max() + 1]
         assert window.from_picture(white, proposal).tolist() == [seen]
     assert window.to_picture(window.from_picture(white, box), box) == pytest.approx(white)
+
+
+def test_the_first_layer_sees_a_faint_edge_beside_a_strong_one():
+    pixels = torch.zeros(1, 3, 84, 28)
+    pixels[:, :, :42, 14:], pixels[:, :, 42:, 14:] = 240, 60
+    with torch.no_grad():
+        of_luminance = FirstLayer()(pixels)[0][0, :32, :, 2].amax(dim=0)
+    assert of_luminance[15] > 0.6 * of_luminance[3]

@@ -12,6 +12,7 @@ _SIDE, _POOL = 9, 4
 _YUV = ((0.299, 0.587, 0.114), (-0.147, -0.289, 0.436), (0.615, -0.515, -0.100))
 _SOBEL = ((-1.0, 0.0, 1.0), (-2.0, 0.0, 2.0), (-1.0, 0.0, 1.0))
 _DIRECTIONS = 8
+_LENGTH = 2.5  # Of a filter. Edges must saturate the tanh: nothing else evens out local contrast.
 # The plane, wavelength and phase of each eight filters. Most look at the finest plane.
 _WAVES = (
     (0, 4, 0), (0, 4, 0.25), (0, 8, 0), (0, 8, 0.25), (1, 4, 0.25), (1, 8, 0.25), (2, 4, 0),
@@ -54,7 +55,7 @@ class FirstLayer(nn.Module):
 
 
 def gabor_filters() -> Tensor:
-    """(64, 3, 9, 9), each on one plane, with a mean of zero and a length of a half."""
+    """(64, 3, 9, 9), each on one plane, with a mean of zero."""
     steps = torch.arange(_SIDE) - _SIDE // 2
     down, across = torch.meshgrid(steps, steps, indexing="ij")
     filters = torch.zeros(FILTERS, 3, _SIDE, _SIDE)
@@ -65,7 +66,7 @@ def gabor_filters() -> Tensor:
         bell = torch.exp(-(across**2 + down**2) / (2 * (0.8 + 0.2 * length) ** 2))
         wave = bell * torch.cos(2 * math.pi * (along / length + phase))
         wave -= bell * wave.sum() / bell.sum()
-        weights[plane] = wave / (2 * wave.norm())
+        weights[plane] = _LENGTH * wave / wave.norm()
     return filters
 
 

@@ -141,9 +141,9 @@ class Sampler:
         return hidden.astype(float)
 
 
-def stray(subject: Subject, random: Generator) -> Reals:
-    """The box in focus, as badly placed as a proposal may be."""
-    box, noise = subject.focus, random.normal(size=5) * random.uniform(0.2, 1.4)
+def stray(subject: Subject, random: Generator, reach: float = 1.0) -> Reals:
+    """The box in focus, as badly placed as a proposal may be, times `reach`."""
+    box, noise = subject.focus, random.normal(size=5) * random.uniform(0.2, 1.4) * reach
     size = geometry.sizes(box)
     centre = geometry.centres(box) + _SHIFT * noise[:2] * np.sqrt(size * np.sqrt(size.prod()))
     stretch = np.exp(_STRETCH * (noise[2] + 0.6 * noise[3:]))

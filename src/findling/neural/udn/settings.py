@@ -18,6 +18,7 @@ class UdnSettings(Settings):
         deformation: whether parts may leave their anchors.
         visibility: whether to reason about hidden parts. If not, their scores are summed.
         occlusion: the share of the training windows that are partly covered.
+        trust: the weight of the proposal's logit, beside the network's.
     """
 
     preset: Literal["default", "paper"] = "default"
@@ -26,6 +27,7 @@ class UdnSettings(Settings):
     deformation: bool = True
     visibility: bool = True
     occlusion: float | None = Field(None, ge=0, le=1)
+    trust: float | None = Field(None, ge=0, le=10)
     steps: int | None = Field(None, ge=1)
     batch: int | None = Field(None, ge=1, le=1024)
     rate: float | None = Field(None, gt=0)

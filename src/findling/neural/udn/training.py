@@ -10,6 +10,7 @@ from threadpoolctl import threadpool_limits
 
 from findling.core import boxes as geometry
 from findling.core.arrays import Doubles
+from findling.core.errors import FindlingError
 from findling.core.modelfile import Contents
 from findling.data.dataset import Dataset
 from findling.data.shelf import shelve
@@ -55,9 +56,10 @@ def train(
         proposer, propose = get_proposer(stages)
         mining = partial(mine, data, propose, settings.proposals)
         mined = stages.run("proposals", _PROPOSALS_UNTIL, mining)
+        usual_trust = 0.0 if paper else _TRUST
         fields: dict[str, Any] = overlaps(data) | {
             "floor": mined.header["floor"],
-            "trust": 0.0 if paper else _TRUST,
+            "trust": usual_trust if settings.trust is None else settings.trust,
             "refines": not paper,
             "moves_parts": settings.deformation,
             "reasons": settings.visibility,
@@ -75,14 +77,21 @@ def make_recipe(data: Dataset, settings: UdnSettings, layout: Layout, job: Job) 
     classes, window = len(data.classes), layout.window
     head: PublishedHead | DefaultHead
     if settings.preset == "paper":
+        if settings.backbone or settings.fine_tune:
+            raise FindlingError(
+                "With preset=paper, udn has no backbone. Leave out the settings backbone and "
+                "fine_tune, or the preset."
+            )
         backbone = Backbone([FILTERS], FirstLayer())
         head = PublishedHead(FILTERS, classes, layout, settings)
-        variety, batch = Variety(stray, _SAME_COLOURS, focused=1 / 6), 60
+        # It cannot move a box, so it must learn to prefer the well-placed one.
+        variety = Variety(partial(stray, reach=0.5), _SAME_COLOURS, focused=1 / 6)
+        batch, rate = 60, 0.02
     else:
         wanted = {"backbone": settings.backbone, "fine_tune": settings.fine_tune}
         backbone = load_backbone(BackboneSettings.parse(wanted), job)
         head = DefaultHead(backbone.channels, classes, layout, settings)
-        variety, batch = Variety(stray, focused=0.45), 48
+        variety, batch, rate = Variety(stray, focused=0.45), 48, 0.004
     batch = settings.batch or batch
     labelled = sum(bool(sample.clear.any()) for sample in data)
     return Recipe(
@@ -93,7 +102,7 @@ def make_recipe(data: Dataset, settings: UdnSettings, layout: Layout, job: Job) 
         variety,
         side=max(window.size),
         steps=settings.steps or usual_steps(labelled, _STEPS_FOR_THIRTY),
-        rate=settings.rate or 0.004,
+        rate=settings.rate or rate,
         batch=batch,
         shard=min(batch, 64),
         reuse=3,
