@@ -34,7 +34,7 @@ def rescaled(grammar: Grammar, source: Pyramid, target: Pyramid) -> Grammar:
     shift = round(source.interval * np.log2(_finest(target) / _finest(source)))
 
     def moved(bias: Bias) -> Bias:
-        return bias[:1] * -shift + bias[min(max(shift, 0), len(bias) - 1) :]
+        return (*bias[:1] * -shift, *bias[min(max(shift, 0), len(bias) - 1) :])
 
     rules = tuple(tuple(replace(r, bias=moved(r.bias)) for r in own) for own in grammar.rules)
     components = tuple(replace(rule, bias=moved(rule.bias)) for rule in grammar.components)

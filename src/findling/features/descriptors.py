@@ -96,7 +96,7 @@ def _histograms(values: Floats, layout: Ints, points: Floats, radius: float) -> 
         total = np.float32(0)
         for at in range(length):
             total += histogram[at]
-        gain = 1 / total if total > _FLAT else 0.0
+        gain = 1 / float(total) if total > _FLAT else 0.0
         for at in range(0, length, LANES):
             store(histogram, at, sqrt(load(histogram, at) * gain))
     return result

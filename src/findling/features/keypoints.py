@@ -72,7 +72,9 @@ def _determinants(values: Floats, row: int, cols: int, result: Floats) -> None:
 
 
 @subroutine
-def _mark_peaks(above: Floats, here: Floats, below: Floats, least: float, peaks: Flags) -> None:
+def _mark_peaks(
+    above: Floats, here: Floats, below: Floats, least: np.float32, peaks: Flags
+) -> None:
     """Of equal neighbours the first wins. There is no branch, so this runs in vectors."""
     for x in range(len(peaks)):
         own = here[x + 1]

@@ -48,8 +48,13 @@ def connect(address: str) -> Iterator["Cluster"]:
             f"No Dask scheduler answers at {address}. Check the address, or start one there with "
             "`dask scheduler`."
         ) from error
-    with _without_tracebacks(), closing(client), closing(Cluster(client, address)) as cluster:
-        yield cluster
+    with _without_tracebacks():
+        try:
+            with closing(Cluster(client, address)) as cluster:
+                yield cluster
+        finally:
+            with suppress(RuntimeError):  # Dask's, if closing meets its own attempt to reconnect.
+                client.close()  # type: ignore[no-untyped-call]
 
 
 @contextmanager
