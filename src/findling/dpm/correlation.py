@@ -72,11 +72,12 @@ def prepare_bank(filters: Sequence[Floats]) -> Bank:
 
     basis = np.kron(waves(rows), waves(cols))
     cells = pieces.reshape(groups, LANES, rows * cols, CHANNELS).transpose(0, 2, 3, 1)
-    columns = cells.reshape(groups, rows * cols, -1)
+    # In doubles, or the last bit would depend on how many threads BLAS has.
+    columns = cells.reshape(groups, rows * cols, -1).astype(np.float64)
     shape = (groups, _FREQUENCIES, CHANNELS, 2, LANES)
     spectra = aligned(int(np.prod(shape))).reshape(shape)
     for half, values in enumerate((basis.real, basis.imag)):
-        spectra[..., half, :] = (values.astype(np.float32) @ columns).reshape(*shape[:3], LANES)
+        spectra[..., half, :] = (np.ascontiguousarray(values) @ columns).reshape(*shape[:3], LANES)
     return Bank(spectra, np.add(corners, (0, rows - 1, cols - 1)), rows, cols)
 
 

@@ -90,8 +90,7 @@ class Scorer:
         self.goals = np.array(network.starts) if choose else np.concatenate(network.components)
         self.padding = np.array([network.tables.pad_rows, network.tables.pad_cols])
         self._filter_shapes = np.array([weights.shape[:2] for weights in network.filters])
-        # Flattened, or the rounding would depend on the memory order, which saving changes.
-        self._constants = np.array([own[..., OUTSIDE].ravel().sum() for own in network.filters])
+        self._constants = np.array([weights[..., OUTSIDE].sum() for weights in network.filters])
         self._plan = cache(self._make_plan)
         self._layout = lru_cache(4 * pyramid.interval)(self._make_layout)
         self._bank = cache(lambda nodes: prepare_bank([network.filters[node] for node in nodes]))
