@@ -42,7 +42,7 @@ _FEWEST_PATCHES, _USUAL_PATCHES, _MOST_PATCHES = 140, 256, 850
 _MOST_KEPT_PATCHES = 1e6
 _MOST_SPAN, _MOST_ACROSS = 48, 56  # Attention costs the fourth power of the patches across.
 _SHARE_OF_BUDGET, _SECONDS_TO_START = 0.26, 6
-_SHARE_FOR_POSES = 0.5  # Of that. In a hurry, the time is better spent on steps.
+_SECONDS_BEFORE_POSES = 60  # These are better spent on steps.
 
 
 class Patches(nn.Module):
@@ -90,7 +90,7 @@ def choose_context(
         return None
     if settings.is_frozen and (span := _affordable_span(scale, job.first_budget)):
         plain = len(data) * (scale.fitting.size[0] / span) ** 2
-        posed &= COST * plain <= _SHARE_FOR_POSES * _affordable_patches(job.first_budget)
+        posed &= COST * plain <= _affordable_patches(job.first_budget - _SECONDS_BEFORE_POSES)
         return Context(name, span, posed, data, fitting, job)
     if settings.context:
         raise FindlingError(
