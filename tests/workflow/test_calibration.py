@@ -79,3 +79,10 @@ def test_without_evidence_the_threshold_is_the_detectors_own():
     )
     calibration = fit_calibration(faint, "ab", 0.3)
     assert calibration.raw_floor(calibration.threshold) == pytest.approx(0.3, abs=1e-3)
+
+
+def test_a_timid_model_that_got_nothing_right_still_finds_something():
+    scores, none = np.linspace(0.07, 0.01, 7, dtype=np.float32), np.zeros(7, int)
+    tally = Tally(scores, none.astype(bool), none, none, np.array([[3]]))
+    calibration = fit_calibration(tally, ["a"], own_threshold=0.3)
+    assert 1 <= np.count_nonzero(scores >= calibration.raw_floor(calibration.threshold)) <= 3

@@ -27,6 +27,9 @@ def fit_calibration(tally: Tally, classes: Sequence[str], own_threshold: float) 
     best_f1, best_threshold = tally.best_f1()
     if tally.at(own_threshold).f1 < MISPLACED * best_f1:
         own_threshold = float(np.clip(best_threshold, 1e-30, _OWN_THRESHOLDS[1]))
+    elif not best_f1 and len(tally.scores):  # Nothing was right, so only the count can guide.
+        as_many_as_objects = np.sort(tally.scores)[-tally.objects.sum() :][0]
+        own_threshold = float(np.clip(as_many_as_objects, 1e-30, own_threshold))
     threshold, pivot = balanced_threshold(tally), logit(own_threshold)
     raw = logit(tally.scores) - pivot
     near = raw > -REACH  # The many hopeless detections would otherwise decide the line.
