@@ -18,6 +18,7 @@ from findling.workflow.goals import MISPLACED, balanced_threshold
 _SLOPE_LEEWAY, _LEVEL_LEEWAY, _OFFSET_LEEWAY = 1.0, 0.7, 0.5  # The prior's standard deviations.
 _SLOPES = (0.4, 4.0)
 _OWN_THRESHOLDS = (0.01, 0.99)
+_TIMID = 0.1  # Of the own threshold. Fainter scores are noise.
 _STEPS = 100
 
 
@@ -28,8 +29,9 @@ def fit_calibration(tally: Tally, classes: Sequence[str], own_threshold: float) 
     if tally.at(own_threshold).f1 < MISPLACED * best_f1:
         own_threshold = float(np.clip(best_threshold, 1e-30, _OWN_THRESHOLDS[1]))
     elif not best_f1 and len(tally.scores):  # Nothing was right, so only the count can guide.
-        as_many_as_objects = np.sort(tally.scores)[-tally.objects.sum() :][0]
-        own_threshold = float(np.clip(as_many_as_objects, 1e-30, own_threshold))
+        as_many_as_objects = float(np.sort(tally.scores)[-tally.objects.sum() :][0])
+        if _TIMID * own_threshold <= as_many_as_objects < own_threshold:
+            own_threshold = as_many_as_objects
     threshold, pivot = balanced_threshold(tally), logit(own_threshold)
     raw = logit(tally.scores) - pivot
     near = raw > -REACH  # The many hopeless detections would otherwise decide the line.
