@@ -8,7 +8,7 @@ import uuid
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import CancelledError
-from contextlib import closing, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from importlib.metadata import version
 from typing import Any
 
@@ -60,12 +60,19 @@ def connect(address: str) -> Iterator["Cluster"]:
 @contextmanager
 def _without_tracebacks() -> Iterator[None]:
     """Dask logs one for a lost scheduler, of which our own message says all there is to say."""
-    dask_log = logging.getLogger("distributed.client")
-    dask_log.addFilter(is_plain := lambda record: not record.exc_info)
-    try:
+
+    def is_plain(record: logging.LogRecord) -> bool:
+        return not record.exc_info
+
+    # Which part of Dask notices first is a matter of timing.
+    names = [
+        name for name in list(logging.root.manager.loggerDict) if name.startswith("distributed")
+    ]
+    with ExitStack() as stack:
+        for dask_log in map(logging.getLogger, names):
+            dask_log.addFilter(is_plain)
+            stack.callback(dask_log.removeFilter, is_plain)
         yield
-    finally:
-        dask_log.removeFilter(is_plain)
 
 
 class Cluster(Pool):
