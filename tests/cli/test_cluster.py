@@ -176,7 +176,7 @@ def test_a_scheduler_lost_midway(shared_farm, monkeypatch, caplog):
     shared_farm.staff(1)
     with pytest.raises(FindlingError, match=r"connection to the cluster at tcp.* broke"):
         list(findling.detect_each(patch_model(), pictures(), cluster=shared_farm.address))
-    assert not [r for r in caplog.records if r.exc_info and r.name.startswith("distributed")]
+    assert "Traceback" not in caplog.text
 
 
 @pytest.mark.parametrize("line", ["detect model in", "compare l.json", "train l.json -o m"])
