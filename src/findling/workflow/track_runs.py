@@ -4,15 +4,13 @@ import json
 import logging
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, nullcontext
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any
 
 from findling.core.arrays import Doubles
 from findling.core.errors import FindlingError
 from findling.data.results import text_output
 from findling.data.track_writing import WriteFrame, writing_tracks
-from findling.data.tracks import Tracks
 from findling.drawing.trails import TrailPainter
 from findling.media.sources import Source
 from findling.media.video import Footage
@@ -23,28 +21,10 @@ from findling.workflow.destinations import drawing_path
 from findling.workflow.following import Step
 from findling.workflow.playback import Span, Turn, play
 from findling.workflow.track_destinations import TrackDestinations
+from findling.workflow.track_summary import Summarizer, Summary
 from findling.workflow.tracking import Quarry
 
 log = logging.getLogger(__name__)
-
-
-@dataclass
-class Summary:
-    """What came of one source.
-
-    Attributes:
-        objects: the distinct ids of each label.
-        crossings: for each line and each way across it, the count of each label.
-        scores: the measures against the truth, by name.
-        failure: why there are no results, or why they stop early.
-    """
-
-    source: str
-    frames: int = 0
-    objects: dict[str, int] = field(default_factory=dict)
-    crossings: dict[str, dict[str, dict[str, int]]] = field(default_factory=dict)
-    scores: dict[str, Any] = field(default_factory=dict)
-    failure: str | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,10 +64,9 @@ class TrackRun:
         return summaries
 
     def _track(self, source: Source, turn: Turn, write: WriteFrame | None) -> Summary:
-        out, truth = self.destinations, self.quarry.truth
-        footage, counts = Footage(source.path, self.span.fps), Counts(self.lines)
-        summary = Summary(footage.name)
-        found: dict[int, Tracks] = {}
+        out, footage = self.destinations, Footage(source.path, self.span.fps)
+        summarizer = Summarizer(footage.name, self.quarry, self.lines)
+        counts = summarizer.counts
         with ExitStack() as stack:
             steps = self.quarry.follow(footage, play(footage, self.span, self.job, turn))
             stack.enter_context(closing(steps))
@@ -95,25 +74,12 @@ class TrackRun:
             draw = out.drawings and stack.enter_context(
                 self._overlay(drawing_path(out.drawings, source, played=True), footage, counts)
             )
-            for step in _until_failure(steps, summary):
+            for step in _until_failure(steps, summarizer.summary):
+                summarizer.add(step)
                 write(step.tracks, step.time, footage.name)
-                counts.add(step.tracks)
                 if draw:
                     draw(step)
-                if truth:
-                    found[step.frame] = step.tracks
-        summary.objects = dict(counts.objects.most_common())
-        summary.crossings = {
-            str(line): {way: dict(tally) for way, tally in line.crossings.items()}
-            for line in counts.lines
-        }
-        if truth:
-            to_the_end = not (self.span.end or summary.failure or self.job.interrupted)
-            try:
-                summary.scores = truth.report(found, to_the_end)
-            except FindlingError as error:
-                summary.failure = summary.failure or str(error)
-        return summary
+        return summarizer.finish(cut_short=bool(self.span.end or self.job.interrupted))
 
     @contextmanager
     def _overlay(
@@ -134,9 +100,7 @@ class TrackRun:
 def _until_failure(steps: Iterator[Step], summary: Summary) -> Iterator[Step]:
     """Once there are results, a failure only ends them, so that they are kept."""
     try:
-        for step in steps:
-            summary.frames += 1
-            yield step
+        yield from steps
     except FindlingError as error:
         if not summary.frames:
             raise
