@@ -6,11 +6,25 @@ from pathlib import Path
 import numpy as np
 import pytest
 import tifffile
+from clips import write_clip
 from commands import files, interrupting, records, rows, start
+from darknet_files import SMALL, write_network
 from PIL import Image
-from walkers import PAIR, motchallenge, pair_frames, write_pair, write_pair_frames
+from walkers import (
+    COLOURS,
+    PAIR,
+    ground,
+    in_frame,
+    motchallenge,
+    paint,
+    pair_frames,
+    walk,
+    write_pair,
+    write_pair_frames,
+)
 
-from findling import FindlingError, Footage
+from findling import FindlingError, Footage, Tracks
+from findling.cli.main import app
 from findling.drawing.overlay import colour_of
 
 RED = PAIR[PAIR.ids == 1]
@@ -69,10 +83,84 @@ def test_the_truth_of_one_target_gives_the_first_box_and_curves(run):
     assert scores["success_auc"] > 0.8
 
 
-def test_a_truth_of_another_length_is_pointed_out(run, caplog):
-    Path("otb.txt").write_text("11,11,20,40\n" * 60)
-    run("track clip.mov --truth otb.txt --method csk")
-    assert "otb.txt ends at frame 59, and the video at frame 39" in caplog.text
+@pytest.mark.parametrize(("count", "cause"), [(60, "rows for 60 frames"), (30, "has 30 rows")])
+def test_the_truth_of_one_target_needs_a_row_for_each_frame(run, count, cause):
+    Path("otb.txt").write_text("11,11,20,40\n" * count)
+    with pytest.raises(FindlingError, match=cause):
+        run("track clip.mov --truth otb.txt --method csk")
+
+
+def test_a_truth_in_fractions_is_refused(run):
+    Path("gt.txt").write_text("1,1,0.1,0.1,0.12,0.3,1,-1,-1,-1\n")
+    with pytest.raises(FindlingError, match=r"gt\.txt are fractions"):
+        run("track clip.mov --model model --truth gt.txt")
+
+
+def test_a_truth_of_every_fifth_frame_scores_only_those(run):
+    Path("gt.txt").write_text(motchallenge(PAIR[PAIR.frames % 5 == 0]))
+    assert "MOTA 1.000" in run("track clip.mov --model model --truth gt.txt -o out.csv")
+
+
+def test_a_truth_that_ends_early_is_pointed_out(run, caplog):
+    Path("gt.txt").write_text(motchallenge(PAIR[PAIR.frames < 30]))
+    run("track clip.mov --model model --truth gt.txt")
+    assert "the 20 boxes in other frames count as false" in caplog.text
+
+
+def write_scene(tracks, length):
+    """`scene.mp4`, in which all targets look alike."""
+    background = ground(240, 120)
+    frames = [paint(background, in_frame(tracks, n), COLOURS[:1]) for n in range(length)]
+    write_clip(Path("scene.mp4"), frames)
+
+
+def test_the_time_that_a_target_was_lost_is_reported(run):
+    write_scene(walk(1, range(20), (20, 40), (1, 0)), 50)
+    printed = run("track scene.mp4 --box 20,40,40,80 -o out.csv --summary s.json")
+    assert "Target 1, boxed as 20 x 40 pixels, was lost in 30 of 50 frames (60%)." in printed
+    (target,) = json.loads(Path("s.json").read_text())[0]["targets"]
+    assert (target["id"], target["lost_frames"], target["lost_fraction"]) == (1, 30, 0.6)
+
+
+@pytest.mark.parametrize(
+    "options",
+    ["--box 20,40,40,80", "--detections det.txt", "--detections det.txt --set hindsight=0"],
+)
+@pytest.mark.parametrize(("start", "crossings"), [(20, 1), (80, 0)])
+def test_a_hidden_target_crosses_but_a_look_alike_does_not(run, options, start, crossings):
+    scene = Tracks.join(
+        [walk(1, range(20), (20, 40), (2, 0)), walk(2, range(32, 60), (start, 40), (2, 0))]
+    )
+    write_scene(scene, 60)
+    Path("det.txt").write_text(motchallenge(scene))
+    printed = run(f"track scene.mp4 {options} --line 80,0,80,120 -o out.csv --summary s.json")
+    assert f"left 0, right {crossings}." in printed
+    (summary,) = json.loads(Path("s.json").read_text())
+    if "--box" in options:
+        assert summary["uncounted_jumps"] == {"80,0,80,120": 1 - crossings}
+        assert len(summary["targets"][0]["jumps"]) == 1 - crossings
+        assert ("Not counted: a track jumped over it once" in printed) == (not crossings)
+
+
+def test_the_detections_of_another_video_are_refused_unless_it_was_renamed(run):
+    write_pair(Path("other.mov"))
+    run("detect model other.mov -o found.csv")
+    with pytest.raises(FindlingError, match=r"detections of other\.mov, not of clip\.mov"):
+        run("track clip.mov --detections found.csv")
+    Path("other.mov").replace("clip.mov")
+    assert len(records(run("track clip.mov --detections found.csv"))) == len(PAIR)
+
+
+def test_a_darknet_model_takes_its_own_settings(monkeypatch):
+    monkeypatch.setattr("os.environ", {})
+    write_network(Path(), SMALL)
+    Path("kinds.txt").write_text("a\nb\nc\n")
+    options = "--set names=kinds.txt --set size=16 --set evidence=0.1 --threshold 0.01 --end 0.2"
+    line = f"track clip.mov --model net.cfg {options} -o out.csv"
+    app(line.split(), result_action="return_value", exit_on_error=False)
+    labels = {row["label"] for row in records(Path("out.csv").read_text())}
+    assert labels
+    assert labels <= set("abc")
 
 
 @pytest.mark.parametrize("searched", ["clip.mov", "other/clip.mov clip.mov", "frames other/frames"])
@@ -182,6 +270,13 @@ def test_only_an_earlier_drawing_is_replaced_unasked(run):
         ("--model model --start 9", "It lasts 1.60 s"),
         ("--model model --start soon", "not a time"),
         ("--model model --line 5,5,5,5", "no length"),
+        ("--model model --line 0.5,0,0.5,1", "Give it in pixels: 80,0,80,120"),
+        ("--model model --line 0,0,1,1", "in fractions"),
+        ("--model model --line 500,0,500,120", "outside the 160 x 120 frame"),
+        ("--model model --line 150,-50,250,50", "outside the 160 x 120 frame"),
+        ("--model model --line 0.5,0,0.5,120", "only on its edge"),
+        ("--box 10,10,30,50 --line 0,120,160,120", "only on its edge"),
+        ("--box 0.1,0.1,0.2,0.4", "in fractions"),
         ("--model model --truth otb.txt", "truth for one target"),
         ("--model model --draw clip.mov --overwrite", "is an input"),
         ("--model model --draw out.png", "Cannot write a video"),

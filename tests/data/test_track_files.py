@@ -56,6 +56,11 @@ def test_a_faulty_row_is_named(saved, last, cause):
         table_truth(read_table(saved(PLAIN + last)))
 
 
+def test_labels_are_tidied_as_in_label_files(saved):
+    text = "frame,label,x1,y1,x2,y2\n0,red\xa0cell,1,1,5,5\n0,,1,1,5,5\n"
+    assert table_tracks(read_table(saved(text))).labels.tolist() == ["red cell", "object"]
+
+
 def test_mot17_marks_what_is_not_scored(saved):
     truth = table_truth(
         read_table(saved("1,1,1,1,5,5,1,1,1\n1,2,1,1,5,5,0,7,1\n1,3,1,1,5,5,0,3,1"))
@@ -71,6 +76,7 @@ def test_unlabelled_frames_of_one_target_keep_their_place(saved):
 
 
 def test_a_faulty_first_row_is_not_taken_for_a_title(saved):
-    assert len(otb_boxes(read_table(saved(",1,5,5\n2,1,5,5\n")))) == 2
+    with pytest.raises(FindlingError, match="line 1: a number is missing"):
+        otb_boxes(read_table(saved(",1,5,5\n2,1,5,5\n")))
     with pytest.raises(FindlingError, match="line 1: in column 1"):
         otb_boxes(read_table(saved("#DIV/0!,1,5,5\n2,1,5,5\n")))

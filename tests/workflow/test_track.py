@@ -1,10 +1,14 @@
+import gc
 import tracemalloc
+from fractions import Fraction
 from functools import reduce
 from operator import add
 
 import av
 import numpy as np
 import pytest
+from clips import write_clip
+from darknet_files import SMALL, write_network
 from patches import patch_model
 from walkers import PAIR, detect, in_frame, motchallenge, pair_frames, ranked_list, write_pair
 
@@ -14,6 +18,7 @@ from findling.media import camera
 from findling.media.frames import Frame
 from findling.workflow.finders import ModelFinder
 from findling.workflow.following import follow_detections
+from findling.workflow.tracking import open_model
 from findling.workflow.truth import Truth
 
 
@@ -83,12 +88,61 @@ def test_a_file_of_every_fourth_frame_is_carried_through_the_others(clip):
     assert found.frames[(found.ids == 1) & ~found.lost].tolist()[-30:] == list(range(10, 40))
 
 
-def test_boxes_in_fractions_or_of_another_video_are_noticed(clip, caplog):
-    with pytest.raises(FindlingError, match="are fractions"):
-        follow_file(clip, Tracks(PAIR.boxes / 160, PAIR.frames))
-    follow_file(clip, Tracks(PAIR.boxes * 3, PAIR.frames + 30))
-    assert "lie outside the 160 x 120 frames" in caplog.text
-    assert "goes on to frame 69" in caplog.text
+@pytest.mark.parametrize(
+    ("boxes", "delay", "cause"),
+    [
+        (PAIR.boxes / 160, 0, "are fractions"),
+        (PAIR.boxes * 3, 0, "lie outside the 160 x 120 frames"),
+        (PAIR.boxes + PAIR.boxes[:, [0, 1, 0, 1]] * (0, 0, 1, 1), 0, "seem to be x1,y1,x2,y2"),
+        (PAIR.boxes, 1, r"has rows for 41 frames, but .*clip\.mov has 40"),
+    ],
+)
+def test_detections_that_do_not_fit_the_video_are_refused(clip, boxes, delay, cause):
+    with pytest.raises(FindlingError, match=cause):
+        follow_file(clip, Tracks(boxes, PAIR.frames + delay))
+
+
+def test_other_programs_boxes_are_stretched_with_the_pixels(tmp_path):
+    def widen(stream):
+        stream.codec_context.sample_aspect_ratio = Fraction(2)
+
+    clip = write_clip(tmp_path / "wide.mp4", pair_frames(), prepare=widen)
+    red = PAIR[PAIR.ids == 1]
+    shown = Tracks(red.boxes * (2, 1, 2, 1), red.frames, 1)
+    for stated in (red, shown):
+        assert follow_file(clip, stated).boxes == pytest.approx(shown.boxes, abs=0.5)
+    (tmp_path / "gt.txt").write_text(motchallenge(red))
+    truth = Truth(tmp_path / "gt.txt")
+    truth.fit_to(findling.Footage(clip), 320, 120)
+    assert truth.boxes_in(0).tolist() == [[20, 10, 60, 50]]
+
+
+def test_a_detector_that_gives_fractions_is_refused():
+    with pytest.raises(FindlingError, match="fractions"):
+        MultiTracker().update(pair_frames()[0], detect(Tracks([0.1, 0.1, 0.15, 0.4])))
+
+
+@pytest.mark.parametrize(
+    ("box", "cause"), [((0.1, 0.1, 0.2, 0.4), "fractions"), ((150, 100, 400, 300), "outside")]
+)
+def test_a_box_that_is_not_in_the_frames_pixels_is_refused(clip, box, cause):
+    with pytest.raises(FindlingError, match=cause):
+        next(findling.track(clip, box=box))
+    with pytest.raises(FindlingError, match=cause):
+        findling.train(clip, box=box, method="dpm")
+
+
+def test_settings_reach_the_model_or_the_tracker(tmp_path):
+    cfg = write_network(tmp_path, SMALL)
+    settings = {"names": ["a", "b", "c"], "size": 64, "object_size": (1, 500)}
+    model, left = open_model(cfg, "auto", {**settings, "memory": 2})
+    assert (model.classes, model.object_size, left) == (("a", "b", "c"), (1, 500), {"memory": 2})
+    clip = write_pair(tmp_path / "clip.mov")
+    assert len(list(findling.track(clip, model=cfg, end=0.08, memory=2, **settings))) == 2
+    with pytest.raises(FindlingError, match="Did you mean 'names'"):
+        findling.track(clip, model=cfg, name="a")
+    with pytest.raises(FindlingError, match=r"give it to findling\.load"):
+        findling.track(clip, model=model, object_size=(1, 500))
 
 
 def test_a_camera_is_answered_frame_by_frame(clip, monkeypatch):
@@ -110,7 +164,9 @@ def test_memory_is_flat_as_targets_come_and_go():
     for step in steps:
         if step.frame == 50:
             tracemalloc.start()
-        held[step.frame] = tracemalloc.get_traced_memory()[0] if step.frame in (125, 325) else 0
+        if step.frame in (125, 325):
+            gc.collect()  # Also empties Python's free lists, which fill slowly.
+            held[step.frame] = tracemalloc.get_traced_memory()[0]
     tracemalloc.stop()
     assert step.tracks.ids.max() >= 10
     assert held[325] - held[125] < 60_000

@@ -10,7 +10,7 @@ from findling.cli.points import Points, read_points
 from findling.core.errors import FindlingError
 
 if TYPE_CHECKING:
-    from findling.workflow.track_runs import Summary
+    from findling.workflow.track_summary import Summary, TargetSummary
 
 
 def track(
@@ -41,7 +41,7 @@ def track(
 
     Args:
         sources: Videos, folders of numbered frames, camera:0, or an RTSP address.
-        box: An object to follow, in the frame at --start. May be repeated.
+        box: An object to follow, in pixels of the frame at --start. May be repeated.
         model: Follow all that this model finds: a file, or person. With --box, it only finds
             a lost target again.
         detections: Follow all that is in this MOTChallenge or Findling file.
@@ -51,37 +51,35 @@ def track(
         output: A .csv file, a .txt file of MOTChallenge rows, or a folder. Default: print them.
         to: The format: csv or mot. Default: by the extension of the output.
         draw: An .mp4 file for the video with ids and trails, or a folder for several.
-        line: A line whose crossings to count. May be repeated.
+        line: A line, in pixels, whose crossings to count. May be repeated.
         truth: An OTB or MOTChallenge file to score against.
         summary: A JSON file for the counts, scores and curves.
     """
     options.limit_threads(threads)
     from findling.cli.running import running
     from findling.core.settings import gather
-    from findling.workflow.model import load, model_file
-    from findling.workflow.model_settings import SearchSettings
+    from findling.workflow.model import model_file
     from findling.workflow.playback import Span
     from findling.workflow.track_destinations import TrackDestinations
     from findling.workflow.track_runs import TrackRun
-    from findling.workflow.tracking import Quarry
+    from findling.workflow.tracking import Quarry, open_model
     from findling.workflow.truth import Truth
 
     span, lines = Span.of(start, end, fps), read_points("--line", line)
     destinations = TrackDestinations.choose(output, to, draw, summary)
     clips = destinations.find_sources(sources)
-    settings, searching = gather(config, assignments), {}
-    if model:
-        model = model_file(model)
-        searching = {k: settings.pop(k) for k in SearchSettings.model_fields if k in settings}
+    model = model and model_file(model)
+    loaded, settings = open_model(model, method, gather(config, assignments))
     quarry = Quarry(
         read_points("--box", box),
-        load(model, **searching) if model else None,
+        loaded,
         detections,
         Truth(truth) if truth else None,
         method,
         detect_every,
         threshold,
         settings,
+        lines,
     )
     inputs = [*sources, *filter(None, [model, detections, truth, config])]
     destinations.check(clips, inputs, overwrite)
@@ -98,9 +96,13 @@ def track(
 
 def _describe(summary: "Summary") -> Iterator[str]:
     yield f"{summary.source}: {summary.frames} frames. Distinct objects: {_count(summary.objects)}."
+    for target in summary.targets:
+        yield _describe_target(target, summary.frames)
     for line, ways in summary.crossings.items():
         counts = ", ".join(f"{way} {_count(tally)}" for way, tally in ways.items())
         yield f"Crossings of {line}: {counts}."
+        if jumps := summary.uncounted_jumps[line]:
+            yield f"Not counted: a track jumped over it {_times(jumps)}, perhaps to a look-alike."
     scores = summary.scores
     if "mota" in scores:
         yield "MOTA {mota:.3f}  IDF1 {idf1:.3f}  HOTA {hota:.3f}".format_map(scores)
@@ -112,6 +114,23 @@ def _describe(summary: "Summary") -> Iterator[str]:
         yield "Precision at 20 px {precision:.3f}  Success AUC {success_auc:.3f}".format_map(scores)
         yield from _curve(scores, "within px", "distances", "precision", 5)
         yield from _curve(scores, "IoU over", "overlaps", "success", 2)
+
+
+def _describe_target(target: "TargetSummary", frames: int) -> str:
+    x1, y1, x2, y2 = target.box
+    lost = f"lost in {target.lost_frames} of {frames} frames ({target.lost_fraction:.0%})"
+    text = f"Target {target.id}, boxed as {x2 - x1:g} x {y2 - y1:g} pixels, was "
+    text += f"{lost}." if target.lost_frames else "never lost."
+    if jumps := target.jumps:
+        text += (
+            f" Its track jumped {_times(len(jumps))}, and from frame {jumps[0]} on it may be "
+            "that of a look-alike."
+        )
+    return text
+
+
+def _times(count: int) -> str:
+    return "once" if count == 1 else f"{count} times"
 
 
 def _count(by_label: Mapping[str, int]) -> str:

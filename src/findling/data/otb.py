@@ -24,7 +24,12 @@ def otb_boxes(table: Table) -> Doubles:
             "The truth for one target has a row of x,y,w,h for each frame."
         )
     columns = [table.need(names) for names in BOX_COLUMNS] if table.header else range(4)
-    boxes = from_one_based(np.stack([table.numbers(n, blank=math.nan) for n in columns], axis=1))
+    rectangles = np.stack([table.numbers(n, blank=math.nan) for n in columns], axis=1)
+    table.refuse(
+        np.asarray(np.isnan(rectangles).any(axis=1) & (rectangles > 0).any(axis=1)),
+        "a number is missing. Give x,y,w,h, or 0,0,0,0 for a frame that is not labelled",
+    )
+    boxes = from_one_based(rectangles)
     boxes[~(boxes[:, 2:] > boxes[:, :2]).all(axis=1)] = np.nan
     return boxes
 

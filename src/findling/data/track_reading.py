@@ -7,7 +7,9 @@ import numpy as np
 from findling.core.arrays import Doubles, Flags, Ints
 from findling.core.boxes import sizes
 from findling.core.errors import FindlingError
+from findling.data.labels import NAMELESS
 from findling.data.otb import BOX_COLUMNS, from_one_based
+from findling.data.repair import tidy_name
 from findling.data.spreadsheet import from_text
 from findling.data.table import Table
 from findling.data.tracks import Tracks
@@ -28,11 +30,16 @@ class TrueTracks:
     distractors: Flags
 
 
+def has_corners(table: Table) -> bool:
+    """Whether it is Findling's CSV, with x1,y1,x2,y2, rather than rows of x,y,w,h."""
+    return "x2" in table.header
+
+
 def table_tracks(table: Table) -> Tracks:
     """The rows of either format. Scores keep the file's own scale."""
     if not table.rows:
         return Tracks()
-    tracks = _findling_rows(table) if "x2" in table.header else _motchallenge_rows(table)
+    tracks = _findling_rows(table) if has_corners(table) else _motchallenge_rows(table)
     backwards = sizes(tracks.boxes).min(axis=1) < 0
     table.refuse(
         backwards, "the box has a negative width or height. Check the order of the columns"
@@ -47,7 +54,7 @@ def table_truth(table: Table) -> TrueTracks:
     repeats = ~np.isin(np.arange(len(tracks)), firsts)
     table.refuse(repeats, "this id already has a box in this frame. Remove one of them")
     distractors = np.zeros(len(tracks), np.bool_)
-    if "x2" not in table.header:
+    if not has_corners(table):
         tracks.lost = tracks.scores == 0
         if table.width == 9:
             distractors = tracks.lost & np.isin(table.numbers(7), DISTRACTOR_CLASSES)
@@ -83,7 +90,9 @@ def _findling_rows(table: Table) -> Tracks:
     if (identity := table.find(_ID)) is not None:
         tracks.ids = _whole_numbers(table, identity)
     if (label := table.find(["label", "class"])) is not None:
-        tracks.labels = np.array([from_text(cell) for cell in table.texts(label)])
+        tracks.labels = np.array(
+            [tidy_name(from_text(cell)) or NAMELESS for cell in table.texts(label)]
+        )
     if (score := table.find(_SCORE)) is not None:
         tracks.scores = table.numbers(score)
     if (lost := table.find(["lost"])) is not None:

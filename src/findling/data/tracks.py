@@ -57,6 +57,12 @@ class Tracks:
         frames, firsts = np.unique(self.frames[order], return_index=True)
         return dict(zip(frames.tolist(), np.split(order, firsts)[1:], strict=True))
 
+    def frame_grid(self) -> tuple[int, int]:
+        """The first frame, and N if only every Nth frame has rows. A few frames show no pattern."""
+        frames = np.unique(self.frames)
+        stride = np.gcd.reduce(np.diff(frames)) if len(frames) > 5 else 1
+        return int(frames[0]) if len(frames) else 0, int(stride)
+
     @staticmethod
     def join(groups: Sequence["Tracks"]) -> "Tracks":
         if not groups:

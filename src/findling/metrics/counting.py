@@ -1,7 +1,8 @@
 """Counting tracked objects: how many there were, and how often they crossed a line."""
 
-from collections import Counter
-from collections.abc import Iterable
+import math
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -10,6 +11,7 @@ from findling.core.arrays import Doubles
 from findling.core.boxes import centres, sizes
 from findling.core.errors import FindlingError
 from findling.data.tracks import Tracks
+from findling.metrics.jumps import JumpDetector
 
 _CLEARANCE = 0.15
 """How far past a line a centre must get, in box sizes, so that one that wavers counts once."""
@@ -20,6 +22,7 @@ class Line:
 
     Attributes:
         crossings: by label, for each of `right` and `left`, or of `down` and `up`.
+        jumps: how often a track jumped over the line, which is no crossing.
     """
 
     def __init__(self, ends: ArrayLike) -> None:
@@ -33,38 +36,54 @@ class Line:
         self._axes = np.stack([along, across * np.sign(across[axis])]) / self._length
         self._ways = (("left", "right"), ("up", "down"))[axis]
         self.crossings: dict[str, Counter[str]] = {way: Counter() for way in self._ways}
-        # By id: the last place, the side it was last clearly on, and whether it left that side
-        # through the line rather than around an end.
-        self._states: dict[int, tuple[Doubles, bool, bool]] = {}
+        self.jumps = 0
+        # By id: the last place, the side it was last clearly on, whether it left that side
+        # through the line rather than around an end, and whether it did so in a jump.
+        self._states: dict[int, tuple[Doubles, bool, bool, bool]] = {}
 
     def __str__(self) -> str:
         return ",".join(f"{value:g}" for value in self.ends.flat)
 
-    def add(self, seen: Tracks) -> None:
-        """Take in the next frame's targets."""
+    def add(self, seen: Tracks, jumped: Sequence[bool]) -> None:
+        """Take in the next frame's targets, and whether each got there by a jump."""
         places = (centres(seen.boxes) - self.ends[0]) @ self._axes.T
         clearances = _CLEARANCE * sizes(seen.boxes) @ np.abs(self._axes[1])
-        rows = zip(seen.ids.tolist(), seen.labels.tolist(), places, clearances, strict=True)
-        for identity, label, place, clearance in rows:
+        rows = zip(seen.ids.tolist(), seen.labels.tolist(), places, clearances, jumped, strict=True)
+        for identity, label, place, clearance, is_jump in rows:
             beyond = bool(place[1] > 0)
-            last, side, through = self._states.get(identity, (place, beyond, False))
+            last, side, through, by_jump = self._states.get(identity, (place, beyond, False, False))
             if beyond != (last[1] > 0):
                 meeting = last[0] + (place[0] - last[0]) * last[1] / (last[1] - place[1])
-                through = 0 <= meeting <= self._length
+                through, by_jump = 0 <= meeting <= self._length, is_jump
             if beyond != side and abs(place[1]) > clearance:
                 side = beyond
-                if through:
+                if through and by_jump:
+                    self.jumps += 1
+                elif through:
                     self.crossings[self._ways[side]][label] += 1
-            self._states[identity] = place, side, through
+            self._states[identity] = place, side, through, by_jump
 
 
 class Counts:
-    """Call `add` with each frame's tracks. Lost rows are guesses, and count for nothing."""
+    """Call `add` with each frame's tracks. Lost rows are guesses, and cross no line.
 
-    def __init__(self, lines: Iterable[ArrayLike] = ()) -> None:
+    Args:
+        losses_expire: whether the tracker itself gives up an id that is lost for long, as that of
+            many targets does. If not, a target's speed is trusted only as long as it was tracked.
+
+    Attributes:
+        lost: by id, the number of frames in which it was lost.
+        jumps: by id, the frames in which its track jumped.
+    """
+
+    def __init__(self, lines: Iterable[ArrayLike] = (), losses_expire: bool = False) -> None:
         self.lines = [Line(ends) for ends in lines]
         self.frames = 0
+        self.lost: Counter[int] = Counter()
+        self.jumps: dict[int, list[int]] = defaultdict(list)
+        self._first_horizon = math.inf if losses_expire else 1
         self._labels: dict[int, str] = {}
+        self._detectors: dict[int, JumpDetector] = {}
 
     @property
     def objects(self) -> Counter[str]:
@@ -75,5 +94,15 @@ class Counts:
         seen = tracks[~tracks.lost]
         self.frames += 1
         self._labels.update(zip(seen.ids.tolist(), seen.labels.tolist(), strict=True))
+        self.lost.update(tracks.ids[tracks.lost].tolist())
+        jumped = list(map(self._has_jumped, seen.ids.tolist(), seen.frames.tolist(), seen.boxes))
         for line in self.lines:
-            line.add(seen)
+            line.add(seen, jumped)
+
+    def _has_jumped(self, identity: int, frame: int, box: Doubles) -> bool:
+        if identity not in self._detectors:
+            self._detectors[identity] = JumpDetector(frame, box, self._first_horizon)
+        elif self._detectors[identity].update(frame, box):
+            self.jumps[identity].append(frame)
+            return True
+        return False

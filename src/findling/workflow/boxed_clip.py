@@ -24,11 +24,12 @@ from findling.media.video import Footage, is_footage
 from findling.runtime.blas import one_blas_thread
 from findling.runtime.job import Job
 from findling.runtime.threads import parallel_map
+from findling.tracking.coordinates import check_typed_box
 from findling.tracking.labelling.album import Album, Shot
 from findling.tracking.labelling.choosing import best_shots
 from findling.tracking.labelling.kind import Example, Kind
 from findling.tracking.single.tracker import Tracker
-from findling.workflow.following import as_boxes, hold_boxes
+from findling.workflow.following import as_boxes, checked, hold_boxes
 from findling.workflow.playback import Span
 
 log = logging.getLogger(__name__)
@@ -113,7 +114,7 @@ class BoxedClip:
     def _track(self, album: Album, job: Job, deadline: float) -> tuple[list[Shot], bool]:
         """Also whether the time sufficed."""
         footage = Footage(self.source, self.span.fps)
-        frames = footage.frames(self.span.start, self.span.end)
+        frames = checked(footage.frames(self.span.start, self.span.end), self._check_boxes)
         steps = hold_boxes(frames, lambda _: self.boxes, partial(Tracker, fps=footage.fps))
         try:
             with closing(steps):
@@ -132,6 +133,10 @@ class BoxedClip:
                 raise
             log.warning("%s", error)
         return album.shots, True
+
+    def _check_boxes(self, width: int, height: int) -> None:
+        for box in self.boxes:
+            check_typed_box(box, width, height)
 
     def _kinds(self, shots: Sequence[Shot]) -> dict[str, Kind]:
         examples: dict[str, list[Example]] = {name: [] for name in self.labels}

@@ -1,18 +1,21 @@
 """Where the detections that feed a tracker come from: a model, or a file."""
 
 import logging
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from pathlib import Path, PureWindowsPath
 from typing import Protocol
 
 import numpy as np
 
-from findling.core.boxes import areas, centres
+from findling.core.arrays import Doubles
+from findling.core.boxes import areas
 from findling.core.detections import Detections
 from findling.core.errors import FindlingError
 from findling.data.spreadsheet import from_text
 from findling.data.table import Table, read_table
-from findling.data.track_reading import table_tracks
+from findling.data.track_reading import has_corners, table_tracks
 from findling.data.tracks import Tracks
 from findling.media.frames import Frame
 from findling.media.sources import absolute, is_picture, shared_length
@@ -22,6 +25,7 @@ from findling.tracking.multi.confidence import weakest_score
 from findling.tracking.multi.persistence import by_persistence
 from findling.workflow.aiming import Aim
 from findling.workflow.model import Model
+from findling.workflow.track_fit import fit_to_footage
 
 log = logging.getLogger(__name__)
 
@@ -65,11 +69,12 @@ class FileFinder:
     threshold = None
 
     def __init__(self, path: Path, footage: Footage, lowest: float | None) -> None:
-        self._path, self._name = path, footage.name
         table = read_table(path)
         found = _of_footage(table, table_tracks(table), footage)
         found = found[~found.lost & (areas(found.boxes) > 0)]
-        looked = np.unique(found.frames)
+        self._fit: Callable[[int, int], Doubles] | None
+        self._fit = partial(fit_to_footage, path, found, has_corners(table), footage)
+        self._first, self._stride = found.frame_grid()
         if lowest is not None:
             found = found[found.scores >= lowest]
         if not len(found):
@@ -84,38 +89,17 @@ class FileFinder:
         else:
             found.scores = by_persistence(found)
         self._found, self._rows = found, found.rows_by_frame()
-        # A file with rows for only every Nth frame comes from a detector that skipped the rest.
-        self._stride = int(np.gcd.reduce(np.diff(looked))) if len(looked) > 5 else 1
-        self._first = int(looked[0]) if len(looked) else 0
-        self._checked = False
-        frames = (footage.duration or np.inf) * footage.fps
-        if len(looked) and looked[-1] > 1.05 * frames + 2:
-            log.warning(
-                "%s goes on to frame %d, but %s has about %d. Check that they belong together.",
-                *(path, looked[-1], footage.name, round(frames)),
-            )
 
     def find(self, frame: Frame) -> Detections | None:
-        if not self._checked:
-            self._checked = True
-            self._check_fit(frame)
+        if self._fit:
+            height, width, _ = frame.pixels.shape
+            self._found.boxes *= self._fit(width, height)
+            self._fit = None
+        # A file with rows for only every Nth frame comes from a detector that skipped the rest.
         if (frame.index - self._first) % self._stride:
             return None
         found = self._found[self._rows.get(frame.index, [])]
         return Detections(found.boxes, found.scores, found.labels)
-
-    def _check_fit(self, frame: Frame) -> None:
-        boxes, (height, width, _) = self._found.boxes, frame.pixels.shape
-        if not len(boxes):
-            return
-        if boxes.max() <= 2 < min(width, height):
-            raise FindlingError(f"The boxes in {self._path} are fractions. Give them in pixels.")
-        if (outside := (centres(boxes) > (width, height)).any(axis=1).mean()) > 0.1:
-            log.warning(
-                "%.0f%% of the boxes in %s lie outside the %d x %d frames of %s. "
-                "Check that they were found at this size.",
-                *(100 * outside, self._path, width, height, self._name),
-            )
 
 
 def _of_footage(table: Table, found: Tracks, footage: Footage) -> Tracks:
@@ -129,12 +113,26 @@ def _of_footage(table: Table, found: Tracks, footage: Footage) -> Tracks:
         named = [n for n, source in enumerate(sources) if source.name in places]
         chosen = _nearest([sources[n].parent for n in named], footage.files[0].parent, table)
         mine = [named[n] for n in chosen]
+        _check_source(sources[mine[0]].parent, footage.files[0].parent, table)
         found.frames = np.array([places.get(source.name, 0) for source in sources])[which]
     else:
         mine = _nearest(sources, Path(footage.name), table)
-        if (stated := sources[mine[0]].name) != Path(footage.name).name:
-            log.warning("%s is of %s, and is being used for %s.", table.path, stated, footage.name)
+        _check_source(sources[mine[0]], Path(footage.name), table)
     return found[np.isin(which, mine)]
+
+
+def _check_source(stated: PureWindowsPath, tracked: Path, table: Table) -> None:
+    """Refuse the detections of other footage. One that is gone may have been renamed to this."""
+    searched, place = absolute(Path(stated.as_posix())), absolute(tracked)
+    if not stated.name or searched.stem == place.stem:
+        return
+    if not searched.exists():
+        log.warning("%s is of %s, and is being used for %s.", table.path, stated.name, tracked)
+    elif not searched.samefile(place):
+        raise FindlingError(
+            f"{table.path} holds the detections of {stated.as_posix()}, not of {tracked}. "
+            "Track that, or remove the column `source` if the two have the same frames."
+        )
 
 
 def _nearest(paths: list[PureWindowsPath], wanted: Path, table: Table) -> list[int]:

@@ -50,6 +50,16 @@ def as_boxes(box: ArrayLike) -> Doubles:
         raise FindlingError(f"The box {box!r} is not four numbers. Give x1, y1, x2, y2.") from None
 
 
+def checked(frames: Frames, check: Callable[[int, int], None]) -> Frames:
+    """The same frames, once `check` has passed the width and height of the first."""
+    with closing(frames):
+        first = next(frames)
+        height, width, _ = first.pixels.shape
+        check(width, height)
+        yield first
+        yield from frames
+
+
 def hold_boxes(
     frames: Frames,
     boxes: Callable[[Frame], Doubles],

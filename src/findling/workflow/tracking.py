@@ -10,18 +10,31 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from findling.core.arrays import Doubles, Pixels
-from findling.core.errors import FindlingError
+from findling.core.errors import FindlingError, unknown_name
 from findling.media.frames import Frame, Frames
 from findling.media.video import Footage
 from findling.runtime.job import Job
+from findling.tracking.coordinates import check_line, check_typed_box
+from findling.tracking.multi.settings import MultiSettings
 from findling.tracking.multi.tracker import MultiTracker
 from findling.tracking.single.lookout import Lookout
-from findling.tracking.single.tracker import Tracker
+from findling.tracking.single.tracker import METHODS, Tracker, check_method
+from findling.workflow import model as models
 from findling.workflow.finders import FileFinder, Finder, ModelFinder
-from findling.workflow.following import Steps, as_boxes, as_steps, follow_detections, hold_boxes
-from findling.workflow.model import Model, ModelOrPath, as_model
+from findling.workflow.following import (
+    Steps,
+    as_boxes,
+    as_steps,
+    checked,
+    follow_detections,
+    hold_boxes,
+)
+from findling.workflow.model import Model, ModelOrPath
+from findling.workflow.model_settings import SearchSettings
 from findling.workflow.playback import Span, Turn, play
 from findling.workflow.truth import Truth
+
+_OPTIONS = {"box", "fps", "method", "threshold"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,6 +42,7 @@ class Quarry:
     """What to follow, and how. With no boxes, model or detections, the truth's first boxes.
 
     With both boxes and a model, the boxes are followed, and the model finds those that get lost.
+    `lines` are those whose crossings will be counted.
     """
 
     boxes: Doubles = field(default_factory=lambda: np.empty((0, 4)))
@@ -39,6 +53,7 @@ class Quarry:
     detect_every: int = 1
     threshold: float | None = None
     settings: Mapping[str, object] = field(default_factory=dict)
+    lines: Doubles = field(default_factory=lambda: np.empty((0, 4)))
 
     def __post_init__(self) -> None:
         given = bool(len(self.boxes) or self.model) + (self.detections is not None)
@@ -47,7 +62,7 @@ class Quarry:
                 "Say what to follow with --box, --model or both, or else with --detections. "
                 "`findling show VIDEO -o frame.png` gives a grid to read a box from."
             )
-        for name in self.settings.keys() & {"box", "fps", "method", "threshold"}:
+        for name in self.settings.keys() & _OPTIONS:
             raise FindlingError(f"{name} is an option, not a setting. Give it as --{name}.")
         if self.detect_every < 1:
             raise FindlingError(f"--detect-every is {self.detect_every}. Give 1 or more.")
@@ -66,6 +81,7 @@ class Quarry:
         return bool(self.model or self.detections) and not len(self.boxes)
 
     def follow(self, footage: Footage, frames: Frames) -> Steps:
+        frames = checked(frames, partial(self._check_fit, footage))
         if not self.follows_all:
             start = partial(self._tracker, footage.fps)
             watch = self._lookout if self.model else None
@@ -77,6 +93,14 @@ class Quarry:
         if footage.is_live and tracker.settings.hindsight:
             raise FindlingError("A camera is tracked as it goes. Leave out the hindsight setting.")
         return follow_detections(frames, tracker, finder, self.detect_every)
+
+    def _check_fit(self, footage: Footage, width: int, height: int) -> None:
+        for box in self.boxes:
+            check_typed_box(box, width, height)
+        for line in self.lines:
+            check_line(line, width, height)
+        if self.truth:
+            self.truth.fit_to(footage, width, height)
 
     def _tracker(self, fps: float, first: Pixels, box: Doubles) -> Tracker:
         return Tracker(first, box, self.method, fps, **self.settings)
@@ -98,6 +122,25 @@ class Quarry:
         return ModelFinder.of(self.model, self.threshold)
 
 
+def open_model(
+    model: ModelOrPath | None, method: str, settings: Mapping[str, object]
+) -> tuple[Model | None, Mapping[str, object]]:
+    """The model, opened with the settings that are its own, and those left for the tracker."""
+    if not isinstance(model, str | os.PathLike):
+        for name in settings.keys() & SearchSettings.model_fields.keys():
+            raise FindlingError(
+                f"{name} is a setting of a model. Name a model file, or give it to findling.load."
+            )
+        return model, settings
+    check_method(method)
+    own = models.setting_names(Path(model))
+    known = dict.fromkeys([*METHODS[method][1].model_fields, *MultiSettings.model_fields, *own])
+    for name in settings.keys() - known.keys() - _OPTIONS:
+        raise unknown_name("setting", name, known)
+    loaded = models.load(model, **{name: settings[name] for name in settings if name in own})
+    return loaded, {name: settings[name] for name in settings if name not in own}
+
+
 def track(
     source: str | os.PathLike[str],
     *,
@@ -115,11 +158,12 @@ def track(
     """Follow targets through a video, a folder of frames or a camera. Yields a step a frame.
 
     Give `box` (`x1, y1, x2, y2`, or a list of them), `model` or `detections`. Beside a `box`, a
-    `model` finds the target again when it is lost. Footage that breaks midway raises a
-    `FindlingError` after its last good step.
+    `model` finds the target again when it is lost. `settings` are the tracker's, and the model's
+    if it is given as a path. Footage that breaks midway raises a `FindlingError` after its last
+    good step.
     """
     file = None if detections is None else Path(detections)
-    model = None if model is None else as_model(model)
-    quarry = Quarry(as_boxes(box), model, file, None, method, detect_every, threshold, settings)
+    model, left = open_model(model, method, settings)
+    quarry = Quarry(as_boxes(box), model, file, None, method, detect_every, threshold, left)
     span, footage = Span.of(start, end, fps), Footage(os.fspath(source), fps)
     return quarry.follow(footage, play(footage, span, Job(), Turn()))

@@ -11,10 +11,12 @@ from findling.core.arrays import Doubles
 from findling.core.errors import FindlingError
 from findling.data.otb import otb_boxes
 from findling.data.table import read_table
-from findling.data.track_reading import TrueTracks, table_truth
+from findling.data.track_reading import TrueTracks, has_corners, table_truth
 from findling.data.tracks import Tracks
+from findling.media.video import Footage
 from findling.metrics import single_target
 from findling.metrics.multi_target import MultiTargetScore, score_multi_target, without_distractors
+from findling.workflow.track_fit import fit_to_footage
 
 log = logging.getLogger(__name__)
 
@@ -31,11 +33,17 @@ class Truth:
             self._true = TrueTracks(tracks, np.zeros(len(boxes), np.bool_))
         else:
             self._true = table_truth(table)
-        if self._true.tracks.lost.all():
+        self.tracks, self._has_corners = self._true.tracks, has_corners(table)
+        if self.tracks.lost.all():
             raise FindlingError(f"{path} holds no true box. Check that it is the right file.")
 
+    def fit_to(self, footage: Footage, width: int, height: int) -> None:
+        """Check that it is this footage's, and put its boxes in the pixels of the frames."""
+        tracks = self.tracks
+        tracks.boxes *= fit_to_footage(self.path, tracks, self._has_corners, footage, width, height)
+
     def boxes_in(self, frame: int) -> Doubles:
-        tracks = self._true.tracks
+        tracks = self.tracks
         boxes: Doubles = tracks.boxes[(tracks.frames == frame) & ~tracks.lost]
         if not len(boxes):
             raise FindlingError(
@@ -43,29 +51,39 @@ class Truth:
             )
         return boxes
 
-    def report(self, found: Mapping[int, Tracks], to_the_end: bool) -> dict[str, Any]:
-        """The measures by name, over the frames in `found`, which may be the footage's last."""
-        true_last, last = int(self._true.tracks.frames.max()), max(found)
-        if (true_last > last and to_the_end) or (true_last < last and self.is_single):
-            log.warning(
-                "%s ends at frame %d, and the video at frame %d. Only the frames that both have "
-                "are scored. Check that they belong together.",
-                *(self.path, true_last, last),
-            )
+    def report(self, found: Mapping[int, Tracks]) -> dict[str, Any]:
+        """The measures by name, over the frames in `found`."""
         return self._single_report(found) if self.is_single else self._multi_report(found)
 
     def score_many(self, found: Mapping[int, Tracks]) -> MultiTargetScore:
-        played = np.isin(self._true.tracks.frames, list(found))
-        truth, distractors = self._true.tracks[played], self._true.distractors[played]
+        """The scores, in every Nth frame alone if the truth has rows for only those."""
+        first, stride = self.tracks.frame_grid()
+        if stride > 1:
+            log.info("%s labels one frame in %d, so only those are scored.", self.path, stride)
+            found = {frame: found[frame] for frame in found if (frame - first) % stride == 0}
+        played = np.isin(self.tracks.frames, list(found))
+        truth, distractors = self.tracks[played], self._true.distractors[played]
         if truth.lost.all():
             raise FindlingError(f"{self.path} has no box in these frames. Track a labelled span.")
         kept = without_distractors(Tracks.join(list(found.values())), truth, distractors)
+        last = int(self.tracks.frames.max())
+        if unlabelled := int(((kept.frames < first) | (kept.frames > last)).sum()):
+            log.warning(
+                "%s has rows only from frame %d to %d, so the %d boxes in other frames count as "
+                "false. If those frames are just not labelled, leave them out with --start and "
+                "--end.",
+                *(self.path, first, last, unlabelled),
+            )
         return score_multi_target(kept, truth)
 
     def _single_report(self, found: Mapping[int, Tracks]) -> dict[str, Any]:
-        frames = [frame for frame in found if frame < len(self._true.tracks)]
-        boxes = Tracks.join([found[frame] for frame in frames]).boxes
-        truth = self._true.tracks.boxes[frames]
+        if max(found) >= len(self.tracks):
+            raise FindlingError(
+                f"{self.path} has {len(self.tracks):,} rows and the video has more frames, so it "
+                "is not clear which row is of which frame. Add a row of 0,0,0,0 for each frame "
+                "that is not labelled, or stop with --end where the rows do."
+            )
+        boxes, truth = Tracks.join(list(found.values())).boxes, self.tracks.boxes[list(found)]
         score = single_target.score_single_target(boxes, truth)
         return {
             "precision": score.precision,

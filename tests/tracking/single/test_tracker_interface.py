@@ -110,6 +110,8 @@ def test_blank_frames_leave_the_box_where_it_is(method, size):
         ({"box": (50, 50, 20, 80)}, "has no area"),
         ({"box": (50, 50, 50, 80)}, "has no area"),
         ({"box": (320, 0, 400, 50)}, "outside the 320 x 240 frame"),
+        ({"box": (0.1, 0.2, 0.3, 0.5)}, "in fractions"),
+        ({"box": (0.5, 0.5, 0.1, 0.2)}, "in fractions"),
         ({"method": "kfc"}, "kcf"),
         ({"fps": 0}, "frame rate"),
         ({"memorie": 1}, "memory"),

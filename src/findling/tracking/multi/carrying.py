@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 
 from findling.core.arrays import Doubles, Pixels, Reals
+from findling.tracking.coordinates import are_fractions
 from findling.tracking.multi.motion import to_shapes
 from findling.tracking.multi.target import Target
 from findling.tracking.single.tracker import Tracker
@@ -29,7 +30,8 @@ class Carriers:
         """The shape in this frame of each target that its tracker still holds."""
         if self._pixels is not None:
             for target, box in self._boxes.items():
-                self._trackers[target] = Tracker(self._pixels, box, self._method, self._fps)
+                if not are_fractions(box):  # A tracker would refuse a speck in the top left corner.
+                    self._trackers[target] = Tracker(self._pixels, box, self._method, self._fps)
             self._pixels = None
         for target, tracker in list(self._trackers.items()):
             state = tracker.update(pixels)

@@ -12,6 +12,7 @@ from findling.core.errors import FindlingError
 from findling.data.tracks import Tracks
 from findling.media.frames import check_frame_rate
 from findling.media.pictures import Picture, as_pixels
+from findling.tracking.coordinates import are_fractions
 from findling.tracking.multi.association import Association
 from findling.tracking.multi.carrying import Carriers
 from findling.tracking.multi.clock import SLOWEST_FPS, Clock
@@ -121,6 +122,8 @@ class MultiTracker:
         in_range = (found.scores >= 0) & (found.scores <= 1)
         if not (np.isfinite(found.boxes).all() and in_range.all()):
             raise FindlingError("Detections need finite boxes, and scores from 0 to 1.")
+        if not self.count and are_fractions(found.boxes):
+            raise FindlingError("The detections are fractions of the frame. Give them in pixels.")
         return found[sizes(found.boxes).min(axis=1) >= 0.1].best_first()
 
     def _detect(self, pixels: Pixels, detections: Detections) -> None:

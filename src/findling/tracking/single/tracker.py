@@ -12,6 +12,7 @@ from findling.core.settings import Settings
 from findling.media.frames import check_frame_rate
 from findling.media.pictures import Picture, as_pixels
 from findling.runtime.simd import LANES
+from findling.tracking.coordinates import checked_box
 from findling.tracking.single.auto import Auto, AutoSettings
 from findling.tracking.single.classic import Csk, CskSettings, Kcf, KcfSettings
 from findling.tracking.single.grip import Grip
@@ -34,8 +35,6 @@ METHODS: dict[str, tuple[Callable[[Bytes, Pose, float, Any], Follower], type[Set
     "csk": (Csk, CskSettings),
     "kcf": (Kcf, KcfSettings),
 }
-
-_SHORTEST_SIDE, _FARTHEST = 0.01, 1e6
 
 
 def check_method(method: str) -> None:
@@ -88,8 +87,9 @@ class Tracker:
     def correct(self, frame: Picture, box: ArrayLike) -> TrackState:
         """Start afresh from `box` in `frame`, forgetting whatever a drifting tracker learnt."""
         picture = _as_bytes(frame)
-        pose = _checked_pose(box, picture)
-        self._size = picture.shape[1], picture.shape[0]
+        height, width, _ = picture.shape
+        pose = Pose.of(checked_box(box, width, height))
+        self._size = width, height
         self._grip = Grip(pose, *self._size)
         self._follower = METHODS[self.method][0](picture, self._grip.first, self.fps, self.settings)
         self.state = TrackState(pose.box(), 1.0, False)
@@ -111,21 +111,3 @@ def _as_bytes(frame: Picture) -> Bytes:
         height, width, _ = pixels.shape
         raise FindlingError(f"A frame of {width} x {height} pixels is too small to track in.")
     return pixels
-
-
-def _checked_pose(box: ArrayLike, picture: Bytes) -> Pose:
-    remedy = "Give x1, y1, x2, y2 in pixels: the top left corner, then the bottom right one."
-    try:
-        corners = np.asarray(box, np.float64).reshape(4)
-    except (TypeError, ValueError) as error:
-        raise FindlingError(f"The box {box!r} is not four numbers. {remedy}") from error
-    x1, y1, x2, y2 = corners
-    name = f"The box {x1:g},{y1:g},{x2:g},{y2:g}"
-    if not (abs(corners) <= _FARTHEST).all():
-        raise FindlingError(f"{name} has a number that is no place in a picture. {remedy}")
-    if min(x2 - x1, y2 - y1) < _SHORTEST_SIDE:
-        raise FindlingError(f"{name} has no area. {remedy} They are not x, y, width, height.")
-    height, width, _ = picture.shape
-    if x2 <= 0 or y2 <= 0 or x1 >= width or y1 >= height:
-        raise FindlingError(f"{name} lies outside the {width} x {height} frame. {remedy}")
-    return Pose.of(corners)
