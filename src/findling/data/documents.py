@@ -1,5 +1,6 @@
 """JSON and XML files, read so that nothing in them runs or expands."""
 
+import codecs
 import json
 import re
 from collections.abc import Iterable, Iterator
@@ -10,9 +11,10 @@ from xml.etree import ElementTree
 from xml.etree.ElementTree import Element, SubElement
 
 from findling.core.errors import FindlingError
-from findling.data.text import read_bytes
+from findling.data.text import read_bytes, wrong_encoding
 
 _ROOT_TAG = re.compile(rb"<!--.*?(?:-->|\Z)|<(?:\w+:)?(\w+)", re.DOTALL)
+_DECLARED_ENCODING = re.compile(rb"""<\?xml[^>]*encoding\s*=\s*["']([\w.-]+)""")
 
 
 @contextmanager
@@ -21,6 +23,8 @@ def parsing(path: Path, language: str, *errors: type[Exception]) -> Iterator[Non
     try:
         yield
     except expected as error:
+        if any(isinstance(cause, UnicodeDecodeError) for cause in (error, error.__context__)):
+            raise wrong_encoding(path) from error
         too_deep = isinstance(error, RecursionError)
         cause = "it is nested hundreds of levels deep" if too_deep else " ".join(str(error).split())
         raise FindlingError(
@@ -57,6 +61,8 @@ def root_tag(start: bytes) -> bytes:
 
 def parse_xml(content: bytes, path: Path, encoding: str | None = None) -> Element:
     """The tree, with its tags in lower case and free of namespaces."""
+    if not content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, b"<\0", b"\0<")):
+        content, encoding = _as_utf8(content.lstrip(), path, encoding), "utf-8"
     if b"<!ENTITY" in content.replace(b"\0", b""):
         raise FindlingError(
             f"{path} is not valid XML for labels: it defines entities. Remove its <!DOCTYPE>."
@@ -67,6 +73,16 @@ def parse_xml(content: bytes, path: Path, encoding: str | None = None) -> Elemen
     for node in root.iter() if "}" in tags or not tags.islower() else ():
         node.tag = node.tag.rpartition("}")[2].lower()
     return root
+
+
+def _as_utf8(content: bytes, path: Path, encoding: str | None) -> bytes:
+    """XML in the encoding that it declares. The parser itself knows none with multi-byte codes."""
+    declared = _DECLARED_ENCODING.match(content)
+    encoding = encoding or (declared[1].decode() if declared else "UTF-8")
+    try:
+        return content.decode(encoding).encode()
+    except (LookupError, UnicodeError) as error:
+        raise wrong_encoding(path, encoding) from error
 
 
 def text_of(parent: Element, path: str) -> str:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from findling.data.labels import Entry, Labels, LabelSet, Mark, Size
 from findling.data.layout import Layout
-from findling.data.notes import MISSING
+from findling.data.notes import EMPTY, MISSING
 from findling.data.splits import bare_name, picture_suffix, split_named, without_split
 from findling.data.text import read_bytes
 
@@ -90,7 +90,7 @@ def paired_entries(
             if (content := read_bytes(path)).strip(b"\xef\xbb\xbf \t\r\n"):
                 stated = parse(content, path, layout)
             else:
-                layout.notes.add("Empty label files taken as background", path)
+                layout.notes.add(EMPTY, path)
                 stated = Stated("", [])
             if stated is None:
                 continue

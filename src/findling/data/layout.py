@@ -13,14 +13,17 @@ from functools import cached_property
 from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
+from urllib.parse import unquote
 
 from findling.core.errors import FindlingError
 from findling.data.notes import Notes
-from findling.data.splits import bare_name, picture_suffix, split_named
+from findling.data.splits import bare_name, folder_split, picture_suffix, plain_split, split_named
 from findling.media.sources import absolute, shared_length, walk
 
 _LABEL_FOLDERS = {"annotations", "annotation", "annots", "anns", "ann", "labels", "label", "xmls"}
 _PICTURE_FOLDERS = {"images", "image", "imgs", "img", "jpegimages", "pngimages", "pictures"}
+# Label Studio puts eight hex digits before a file's name. A date or a frame number is not that.
+_UPLOAD_PREFIX = re.compile(r"(?!0000|(?:19|20)\d\d[01]\d[0-3]\d)[0-9a-f]{8}(?:-|__)(.+)")
 
 Group = frozenset[str]
 """The folder names that `labels/day1` and `images/day1` have in common."""
@@ -48,6 +51,7 @@ class Layout:
     Attributes:
         root: that folder, or the folder of that file.
         top: the folder of the whole data set, which is above `root` when that holds only labels.
+        recognised: the files that a format took for its own.
         unrecognised: files with the extension of a label file, in which no format saw its own.
     """
 
@@ -61,6 +65,8 @@ class Layout:
             if folder.name.lower() in _LABEL_FOLDERS:
                 self.top = folder.parent
         self.notes = notes
+        self.recognised: set[Path] = set()
+        self._subfolders: dict[Path, list[str]] = {}
         self.unrecognised: list[Path] = []
         self._folders: dict[str, _Folder] = {}
 
@@ -85,6 +91,10 @@ class Layout:
         """The split that a file's folders name. Those above the data set say nothing."""
         return self._folder(file).split
 
+    def folders_of(self, file: Path) -> tuple[str, ...]:
+        """The names of the folders that lead to a file within the data set."""
+        return self._folder(file).names
+
     def locate(self, name: str, label_file: Path, split: str | None) -> Path | None:
         """The picture that a label file calls `name`, or None.
 
@@ -100,7 +110,7 @@ class Layout:
                 return _without_detours(found) if ".." in stated else Path(found)
         namesakes = self._namesakes(stated, folder.group, split)
         if len(namesakes) < 2:
-            return namesakes[0] if namesakes else None
+            return namesakes[0] if namesakes else self._before_upload(stated, label_file, split)
         fits = {picture: self._fit(picture, Path(stated), label_file) for picture in namesakes}
         best, second = sorted(namesakes, key=fits.__getitem__, reverse=True)[:2]
         if fits[best] == fits[second]:
@@ -110,14 +120,35 @@ class Layout:
             )
         return best
 
+    def _before_upload(self, stated: str, label_file: Path, split: str | None) -> Path | None:
+        """The picture that got this name when it was uploaded to Label Studio."""
+        if not (upload := _UPLOAD_PREFIX.fullmatch(unquote(stated.rpartition("/")[2]))):
+            return None
+        stem = bare_name(upload[1])
+        original, *rivals = sorted(self._uploaded_stems.get(stem, [stem]))
+        if rivals:
+            raise FindlingError(
+                f"{label_file}: the upload {upload[1]} could be {original} or {rivals[0]}. "
+                "Move the other picture out."
+            )
+        return self.locate(original + picture_suffix(upload[1]), label_file, split)
+
+    @cached_property
+    def _uploaded_stems(self) -> dict[str, set[str]]:
+        stems = defaultdict(set)
+        for uploaded, originals in self.uploaded_names.items():
+            stems[bare_name(uploaded)].update(map(bare_name, originals))
+        return dict(stems)
+
     def _namesakes(self, stated: str, group: Group, split: str | None) -> list[Path]:
         """Folders often reuse names, so a missing picture must not be replaced from next door."""
-        by_group = self._pictures.get(_folded(bare_name(stated)), {})
+        by_group = self._pictures.get(folded(bare_name(stated)), {})
         if group and group in by_group and "/" not in stated:
             return by_group[group]
         least = group if group in self._picture_groups else frozenset()
         found = [file for own, files in by_group.items() if least <= own for file in files]
-        split = split_named(*stated.split("/")[-3:-1]) or split
+        folders = stated.split("/")[-3:-1]
+        split = plain_split(*folders) or split or split_named(*folders)
         if split and split in self._picture_splits:
             return [picture for picture in found if self.split_of(picture) in (split, None)]
         return found
@@ -138,7 +169,7 @@ class Layout:
         index: dict[str, dict[Group, list[Path]]] = defaultdict(dict)
         for file in self.files if folder == self.root else walk(folder):
             if suffix := picture_suffix(name := file.name):
-                by_group = index[_folded(name.removesuffix(suffix))]
+                by_group = index[folded(name.removesuffix(suffix))]
                 by_group.setdefault(self._folder(file).group, []).append(file)
         return index
 
@@ -148,7 +179,8 @@ class Layout:
 
     @cached_property
     def _picture_splits(self) -> set[str | None]:
-        return {split_named(name) for group in self._picture_groups for name in group}
+        groups = (files for by_group in self._pictures.values() for files in by_group.values())
+        return {self.split_of(files[0]) for files in groups}
 
     def _folder(self, file: Path) -> _Folder:
         key = str(file).rpartition(os.sep)[0]
@@ -162,16 +194,29 @@ class Layout:
         group = frozenset(map(str.lower, names)) - _LABEL_FOLDERS - _PICTURE_FOLDERS
         near = self.images.joinpath(*names) if self.images else folder
         far = [self.images] if self.images else [folder, folder.parent]
-        return _Folder(names, group, split_named(*names), (str(near),), tuple(map(str, far)))
+        split = plain_split(*names) or self._implied_split(folder, len(names))
+        return _Folder(names, group, split, (str(near),), tuple(map(str, far)))
+
+    def _implied_split(self, folder: Path, depth: int) -> str | None:
+        """That of the outermost folder with a name like `cells_test` which is a split's."""
+        for at in reversed([folder, *folder.parents][:depth]):
+            if split_named(at.name) and (split := folder_split(at.name, self._siblings(at))):
+                return split
+        return None
+
+    def _siblings(self, folder: Path) -> list[str]:
+        if (parent := folder.parent) not in self._subfolders:
+            self._subfolders[parent] = [at.name for at in parent.glob("[!._]*/")]
+        return self._subfolders[parent]
 
     def _fit(self, picture: Path, stated: Path, label_file: Path) -> tuple[int, ...]:
         """Reasons to believe that `picture` is the one meant, the strongest first."""
         own, labels = self._folder(picture), self._folder(label_file)
         return (
             shared_length(picture.parts[-2::-1], stated.parts[-2::-1]),
-            own.split == split_named(*labels.names, label_file.stem),
+            own.split == (split_named(label_file.stem) or labels.split),
             -len(own.group ^ labels.group),
-            _folded(picture.name) == _folded(stated.name),
+            folded(picture.name) == folded(stated.name),
             picture.parent == label_file.parent,
             picture.stem == bare_name(stated.name),
         )
@@ -183,6 +228,6 @@ def _without_detours(file: str) -> Path:
     return Path(plain if os.path.isfile(plain) else os.path.realpath(file))
 
 
-def _folded(name: str) -> str:
+def folded(name: str) -> str:
     """The same for names that differ only in case, or in how accents and spaces are coded."""
     return unicodedata.normalize("NFKC", name).casefold()

@@ -1,7 +1,9 @@
 """What goes wrong in reading labels: repairs, which are counted, and faults, which are errors."""
 
 import logging
-from collections.abc import Callable, Iterable, Iterator
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -18,10 +20,15 @@ MISSING = "Labelled pictures left out because they were not found"
 UNLABELLED = "Pictures left out because they have no labels"
 UNNAMED = "Boxes whose class has no name and goes by its number"
 WITHOUT_AREA = "Points, lines and other shapes left out because they give no box"
+EMPTY = "Empty label files taken as background"
 MASKS_LOST = "Masks left out because the format cannot hold them"
 
 MALFORMED = (AttributeError, LookupError, OverflowError, TypeError, ValueError)
 """What Python raises for a record that lacks a field, or holds the wrong kind of value."""
+
+MAX_LISTED = 5
+_VALUE = re.compile(r"'[^']*'|\"[^\"]*\"|[-+]?\d[\d.,]*")
+_UP_TO_LAST_FILE = re.compile(r".*\.[A-Za-z]\w*", re.DOTALL)
 
 
 @dataclass
@@ -95,6 +102,20 @@ class Notes:
             except MALFORMED as error:
                 self.refuse(malformed(path, place.replace("{}", str(number)), error))
         return results
+
+
+def abridged(items: Sequence[str], more: str = "and {:,} more") -> list[str]:
+    """The first few items, and then a count of the rest."""
+    rest = len(items) - MAX_LISTED
+    return [*items[:MAX_LISTED], more.format(rest)] if rest > 1 else list(items)
+
+
+def without_repeats(faults: Iterable[str], more: str) -> list[str]:
+    """The first few faults of each kind. Those of a kind differ only in their files and values."""
+    kinds = defaultdict(list)
+    for fault in faults:
+        kinds[_VALUE.sub("", _UP_TO_LAST_FILE.sub("", fault, count=1))].append(fault)
+    return [line for kind in kinds.values() for line in abridged(kind, more)]
 
 
 def malformed(path: Path, place: str, error: Exception) -> FindlingError:

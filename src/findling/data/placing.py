@@ -7,10 +7,18 @@ from findling.data.masks import Placement
 from findling.data.notes import Notes
 from findling.media.orientation import Orientation
 
+_UPRIGHT_ASSUMED = (
+    "Pictures with an EXIF turn whose boxes are taken to be on the upright picture, which "
+    "`check -o sheet.png` lets you confirm"
+)
+
 
 def place(entry: Entry, notes: Notes) -> Placement:
     """Boxes refer to the upright picture, unless their stated size shows otherwise."""
     width, height, orientation = quick_header(entry.picture)[:3]
+    turn_shows = entry.size and orientation.turn_size(width, height) != (width, height)
+    if entry.marks and any(orientation) and not turn_shows:
+        notes.add(_UPRIGHT_ASSUMED, entry.picture)
     if entry.fractions:
         return Placement(width, height, (width, height))
     if entry.size is None or entry.size == (width, height) or not entry.marks:

@@ -14,8 +14,10 @@ from findling.data.labels import Entry, Labels
 from findling.data.layout import Layout
 from findling.data.masks import Bitmap
 from findling.data.notes import MISSING, UNLABELLED, Notes
+from findling.data.passed_over import no_labels
 from findling.data.recognition import find_labels
 from findling.data.repair import build_dataset
+from findling.data.split_checks import drop_repeated_val, unsplit_classes
 from findling.data.splits import picture_suffix, split_named, splits_meant
 from findling.media.sources import natural_key, walk
 
@@ -80,6 +82,9 @@ def _read(layout: Layout, wanted: set[str] | None) -> Reading:
     entries, classes = Labels.join(parts)
     label_files = list(dict.fromkeys(entry.origin for entry in entries))
     _check_pictures(entries, layout)
+    unsplit_classes(entries, layout)
+    if not wanted:
+        entries = drop_repeated_val(entries, layout)
     if entries and wanted:
         if not found[0].labels.alternative:
             entries = _only(wanted, entries, layout.path)
@@ -105,7 +110,9 @@ def _check_pictures(entries: Sequence[Entry], layout: Layout) -> None:
     notes = layout.notes
     if not entries and not notes.faults:
         if MISSING not in notes.cases:
-            raise FindlingError(f"{layout.path} labels no pictures. Export the labels again.")
+            raise no_labels(
+                layout, f"{layout.path} labels no pictures.", "Export the labels again."
+            )
         raise FindlingError(
             f"None of the labelled pictures is in {layout.images or layout.top}; the first is "
             f"{notes.first(MISSING)}. Name their folder with --images."

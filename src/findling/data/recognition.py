@@ -1,11 +1,12 @@
 """Telling which format a label file is in, and which labels a folder holds."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
 from findling.core.errors import FindlingError, unknown_name
+from findling.data import foreign_formats, passed_over
 from findling.data.formats import (
     bbgt,
     coco,
@@ -23,7 +24,8 @@ from findling.data.formats import (
 )
 from findling.data.labels import LabelSet
 from findling.data.layout import Layout
-from findling.data.text import opening
+from findling.data.notes import abridged
+from findling.data.text import opening_or_nothing
 
 
 class Format(Protocol):
@@ -74,21 +76,34 @@ def find_labels(layout: Layout, wanted: set[str] | None) -> list[Found]:
         found = others
     if not found:
         names = ", ".join(sorted((module.NAME for module in _FORMATS), key=str.lower))
-        raise FindlingError(
-            f"Found no labels in {layout.path}. Name a label file or a folder of them, and give "
-            f"pictures that lie elsewhere as --images. The formats are: {names}."
+        raise passed_over.no_labels(
+            layout,
+            f"Found no labels in {layout.path}.",
+            "Name a label file or a folder of them, and give pictures that lie elsewhere as "
+            f"--images. The formats are: {names}.",
         )
+    if layout.is_folder:
+        passed_over.note_foreign_labels(layout)
     named = [item for item in found if item.labels.split in (wanted or ())]
     if wanted and not named and any(item.labels.alternative for item in found):
         raise unknown_name("split", min(wanted), [str(item.labels.split) for item in found])
     found = named or [item for item in found if not item.labels.alternative]
     if len(found) > max(len({item.labels.split for item in found} - {None}), 1):
-        listing = "".join(f"\n  {labels.place} ({name})" for name, labels in found)
+        listing = "".join(f"\n  {line}" for line in _rivals(found, files))
         raise FindlingError(
             f"{layout.path} holds several sets of labels that are not the splits of one data set. "
             f"Name one of them or, where they share a folder, move the others out:{listing}"
         )
     return found
+
+
+def _rivals(found: Sequence[Found], files: dict[Format, list[Path]]) -> Iterator[str]:
+    """Each set's file or, where it has a file for each picture, all of its folders."""
+    for module in _FORMATS:
+        places = [labels.place for name, labels in found if name == module.NAME]
+        if len(places) == 1 and places[0].is_dir():
+            places = list(dict.fromkeys(file.parent for file in files[module]))
+        yield from (f"{place} ({module.NAME})" for place in abridged([*map(str, places)]))
 
 
 def _sort_files(layout: Layout) -> dict[Format, list[Path]]:
@@ -99,18 +114,22 @@ def _sort_files(layout: Layout) -> dict[Format, list[Path]]:
             by_suffix[suffix].append(module)
     files: dict[Format, list[Path]] = defaultdict(list)
     for file in layout.files if layout.is_folder else [layout.path]:
-        if modules := by_suffix.get(suffix := file.suffix.lower()):
-            start = _opening(file)
-            owner = next((module for module in modules if module.recognises(file, start)), None)
-            if owner is None and not layout.is_folder:
-                owner = columns if columns.recognises(file, start) else _LIKELIEST.get(suffix)
-            (files[owner] if owner else layout.unrecognised).append(file)
+        if modules := by_suffix.get(file.suffix.lower()):
+            if owner := _owner(file, modules, layout):
+                files[owner].append(file)
+                layout.recognised.add(file)
+            else:
+                layout.unrecognised.append(file)
     return files
 
 
-def _opening(file: Path) -> bytes:
-    """A file that cannot be read matters only if a format turns out to need it."""
-    try:
-        return opening(file)
-    except FindlingError:
-        return b""
+def _owner(file: Path, modules: Sequence[Format], layout: Layout) -> Format | None:
+    start = opening_or_nothing(file)
+    owner = next((module for module in modules if module.recognises(file, start)), None)
+    if owner in (coco, labelstudio) and foreign_formats.is_lookalike(start):
+        return None
+    if owner or layout.is_folder:
+        return owner
+    if columns.recognises(file, start):
+        return columns
+    return None if foreign_formats.identify(file, start) else _LIKELIEST.get(file.suffix.lower())

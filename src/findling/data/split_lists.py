@@ -1,11 +1,13 @@
 """Lists of each split's pictures, as VOC and Darknet keep them."""
 
+import re
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from findling.data.labels import Entry
+from findling.data.layout import folded
 from findling.data.notes import Notes
 from findling.data.splits import bare_name, split_named
 from findling.data.text import read_lines
@@ -13,7 +15,7 @@ from findling.data.text import read_lines
 
 def assign_splits(entries: Sequence[Entry], lists: Sequence[Path], notes: Notes) -> list[Entry]:
     """Give the entries that have no split yet that of each list which names them."""
-    members = _members(entries, lists) if lists else {}
+    members = _members(entries, lists, notes) if lists else {}
     assigned = []
     for at, entry in enumerate(entries):
         if entry.split or not any(members.values()):
@@ -25,23 +27,38 @@ def assign_splits(entries: Sequence[Entry], lists: Sequence[Path], notes: Notes)
     return assigned
 
 
-def _members(entries: Sequence[Entry], lists: Sequence[Path]) -> dict[str | None, set[int]]:
+def _members(
+    entries: Sequence[Entry], lists: Sequence[Path], notes: Notes
+) -> dict[str | None, set[int]]:
     """Folders often reuse names, so a line means the entries whose paths end most like it."""
     by_ending = defaultdict(set)
     for at, entry in enumerate(entries):
-        for ending in _endings(entry.picture.parts[:-1], entry.origin.stem):
+        for ending in _endings(entry.picture.parts[:-1], bare_name(entry.origin.stem)):
             by_ending[ending].add(at)
 
     def meant(name: str) -> set[int]:
         endings = _endings(name.replace("\\", "/").split("/")[:-1], bare_name(name))
-        return next(filter(None, map(by_ending.get, endings)), set())
+        found = next(filter(None, map(by_ending.get, endings)), set())
+        if len(found) > 1:  # Case and extension count only where they tell pictures apart.
+            last = name.replace("\\", "/").rpartition("/")[2]
+            exact = {
+                at for at in found if last in (entries[at].picture.name, entries[at].origin.stem)
+            }
+            return exact or found
+        return found
 
     members: dict[str | None, set[int]] = defaultdict(set)
     for path in lists:
-        split = "trainval" if path.stem.lower() == "trainval" else split_named(path.stem.lower())
+        split = "trainval" if "trainval" in path.stem.lower() else split_named(path.stem.lower())
         for line in read_lines(path):
             # Some lists have a second column, though a name may also hold a space.
-            members[split] |= meant(line) or meant(line.split()[0])
+            first = re.split(r"[\s,;]", line)[0]
+            named = meant(line.strip('"')) or meant(first.strip('"'))
+            members[split] |= named
+            if not named and not line.startswith("#"):
+                notes.add(
+                    "Lines of a split's list that name no labelled picture", f"{line} in {path}"
+                )
     trainval = members.pop("trainval", set())
     members["train"] = members["train"] or trainval - members["val"] or trainval
     return members
@@ -49,4 +66,5 @@ def _members(entries: Sequence[Entry], lists: Sequence[Path]) -> dict[str | None
 
 def _endings(folders: Sequence[str], stem: str) -> list[tuple[str, ...]]:
     """The longest first."""
-    return [(*folders[start:], stem) for start in range(len(folders) + 1)]
+    parts = tuple(map(folded, (*folders, stem)))
+    return [parts[start:] for start in range(len(parts))]

@@ -1,6 +1,7 @@
 """How files and folders name the train, val and test splits."""
 
 import re
+from collections.abc import Iterable
 from functools import lru_cache
 from pathlib import Path
 
@@ -13,10 +14,20 @@ _SPELLINGS = {
     "val": "val",
     "valid": "val",
     "validation": "val",
+    "minival": "val",
     "test": "test",
     "testing": "test",
 }
+_WEAK_SPELLINGS = {"eval": "val", "evaluation": "val"}  # As in `test_eval`, another word wins.
+_FILLERS = {
+    *("set", "sets", "split", "subset", "data", "dataset", "dev", "final", "part", "obj"),
+    *("image", "images", "img", "imgs", "pictures", "photos", "frames", "list", "files"),
+    *("label", "labels", "annotation", "annotations", "xml", "xmls", "coco", "voc", "yolo"),
+}
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+")
+_ANY_SPELLING = "|".join(_SPELLINGS | _WEAK_SPELLINGS)
+_JOINED = re.compile(rf"\b({_ANY_SPELLING})({'|'.join(sorted(_FILLERS))})\b")
+_LIST = re.compile(rf"(\d{{4}}_|autosplit_)?({_ANY_SPELLING})(\d{{4}}|_?list|_files)?\.txt")
 
 
 def split_named(*names: str) -> str | None:
@@ -24,10 +35,44 @@ def split_named(*names: str) -> str | None:
     return next(filter(None, map(_split_in, reversed(names))), None)
 
 
+def plain_split(*names: str) -> str | None:
+    """As `split_named`, for names that say nothing else: `test_images`, but not `test_tube`."""
+    return split_named(*(name for name in names if not _subject(name)))
+
+
+def folder_split(name: str, siblings: Iterable[str]) -> str | None:
+    """The split of a folder whose name has other words too, if those beside it bear that out.
+
+    `cells_test` is a split beside `cells`, `cells_train` or `train`, and so is `test_night` beside
+    only `train_day`. `test_tube` beside `flask` is none.
+    """
+    if not (split := _split_in(name)):
+        return None
+    others = [other for other in siblings if _split_in(other) != split]
+    paired = any(plain_split(other) or _subject(other) == _subject(name) for other in others)
+    named = [_split_in(other) for other in others if _subject(other)]
+    return split if paired or (named and all(named)) else None
+
+
+def _words(name: str) -> list[str]:
+    """In lower case, with `testset` as two."""
+    return _JOINED.sub(r"\1 \2", " ".join(_WORD.findall(name)).lower()).split()
+
+
 @lru_cache(maxsize=1024)
 def _split_in(name: str) -> str | None:
-    splits = {_SPELLINGS.get(word.lower()) for word in _WORD.findall(name)} - {None}
-    return splits.pop() if len(splits) == 1 else None
+    words = _words(name)
+    for spellings in (_SPELLINGS, _WEAK_SPELLINGS):
+        if splits := {spellings[word] for word in words if word in spellings}:
+            return splits.pop() if len(splits) == 1 else None
+    return None
+
+
+@lru_cache(maxsize=1024)
+def _subject(name: str) -> tuple[str, ...]:
+    """The words of a name that are about neither splits nor files. One letter is only an index."""
+    known = _SPELLINGS.keys() | _WEAK_SPELLINGS.keys() | _FILLERS
+    return tuple(word for word in _words(name) if word not in known and len(word) > 1)
 
 
 def without_split(name: str) -> str:
@@ -38,12 +83,12 @@ def without_split(name: str) -> str:
 def splits_meant(request: str) -> set[str]:
     """The splits that a user asks for by a name."""
     name = request.strip().lower()
-    return {"train", "val"} if name == "trainval" else {_SPELLINGS.get(name, name)}
+    return {"train", "val"} if name == "trainval" else {plain_split(name) or name}
 
 
 def is_list(path: Path) -> bool:
     """Whether this is a list of a split's pictures, as VOC and Darknet keep."""
-    return path.suffix.lower() == ".txt" and path.stem.lower() in _SPELLINGS
+    return bool(_LIST.fullmatch(path.name.lower()))
 
 
 def bare_name(name: str) -> str:

@@ -2,6 +2,7 @@
 
 import os
 import re
+from itertools import islice
 from pathlib import Path
 
 from findling.core.errors import FindlingError
@@ -28,7 +29,11 @@ def read_text(path: Path) -> str:
     try:
         return read_bytes(path).decode("utf-8-sig")
     except UnicodeDecodeError as error:
-        raise FindlingError(f"{path} is not UTF-8 text. Save it again as UTF-8.") from error
+        raise wrong_encoding(path) from error
+
+
+def wrong_encoding(path: Path, encoding: str = "UTF-8") -> FindlingError:
+    return FindlingError(f"{path} is not {encoding} text. Save it again as UTF-8.")
 
 
 def read_lines(path: Path) -> list[str]:
@@ -40,6 +45,20 @@ def opening(path: Path) -> bytes:
     """Enough of a file to recognise its format by, whatever its encoding and line ends."""
     start = read_bytes(path, _OPENING_BYTES).lstrip(b"\xef\xbb\xbf\xff\xfe")
     return start.replace(b"\0", b"").replace(b"\r", b"\n")
+
+
+def opening_or_nothing(path: Path) -> bytes:
+    """A file that cannot be read matters only if a format turns out to need it."""
+    try:
+        return opening(path)
+    except FindlingError:
+        return b""
+
+
+def opening_rows(start: bytes, count: int = 20) -> list[list[str]]:
+    """The fields of the first lines of a file's opening."""
+    rows = map(_fields, start.decode(errors="replace").splitlines())
+    return list(islice(filter(None, rows), count))
 
 
 def read_rows(path: Path) -> list[tuple[int, list[str]]]:

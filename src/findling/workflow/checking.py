@@ -12,7 +12,7 @@ from findling.core.boxes import sizes
 from findling.core.errors import FindlingError
 from findling.data.dataset import Dataset, Sample
 from findling.data.duplicates import Likeness, copies, lookalikes
-from findling.data.notes import Notes
+from findling.data.notes import Notes, abridged, without_repeats
 from findling.data.reading import Reading
 from findling.data.selection import merge
 from findling.runtime.job import Progress
@@ -60,6 +60,10 @@ class Checkup:
     remarks: list[Remark]
     problems: list[str]
 
+    def problem_lines(self) -> list[str]:
+        """The first few problems of each kind, and a count of its others."""
+        return without_repeats(self.problems, "and {:,} more like these, which --json lists")
+
 
 def examine(readings: Sequence[Reading], progress: Progress) -> tuple[Dataset, Checkup]:
     """Their data as one, and what is wrong with it. They must have thorough notes."""
@@ -90,7 +94,10 @@ def _examine_pictures(samples: Sequence[Sample], notes: Notes, progress: Progres
     splits = [sample.split or "train" for sample in sound]  # No split is trained on too.
 
     def named(group: Sequence[int]) -> str:
-        return " and ".join(f"{sound[at].path} ({sound[at].split or 'no split'})" for at in group)
+        names = [f"{sound[at].path} ({sound[at].split or 'no split'})" for at in group]
+        firsts = {splits[at]: name for at, name in zip(group[::-1], names[::-1], strict=True)}
+        names.sort(key=lambda name: name not in firsts.values())  # Every split is shown.
+        return " and ".join(abridged(names, "{:,} more"))
 
     for group in copies(likenesses):
         if len({splits[at] for at in group}) > 1:

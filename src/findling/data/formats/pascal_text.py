@@ -16,6 +16,7 @@ from findling.data.labels import Entry, Labels, LabelSet, Mark, stated_size
 from findling.data.layout import Layout
 from findling.data.masks import Bitmap, Mask
 from findling.data.notes import within
+from findling.data.text import wrong_encoding
 from findling.data.values import numbers
 from findling.media.sources import is_picture, walk
 
@@ -66,6 +67,8 @@ def _parse(content: bytes, path: Path, layout: Layout) -> Stated:
         if not (found := _BOX.match(line)):
             raise ValueError('it does not go on `object 1 "class" : (x, y) - (x, y)`')
         key, name, corners = found.groups()
+        if "\ufffd" in name:
+            raise wrong_encoding(path)
         if len(values := re.findall(r"(?<![\d)])-?\d+(?:\.\d+)?", corners)) != 4:
             raise ValueError(f"{corners.strip()!r:.40} is not `(Xmin, Ymin) - (Xmax, Ymax)`")
         x1, y1, x2, y2 = (value - first for value in numbers(values))

@@ -1,29 +1,48 @@
 """YOLO: a text file for each picture, with rows of class, centre and size as fractions."""
 
+import logging
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache, partial
 from pathlib import Path
 
+import numpy as np
 import yaml
 
 from findling.core.errors import FindlingError
-from findling.data import shapes, splits
-from findling.data.formats import yolo_config, yolo_rows
+from findling.data import foreign_formats, shapes, splits
+from findling.data.formats import yolo_config, yolo_geometry, yolo_rows
+from findling.data.formats.yolo_pairs import Pair, Pairing
 from findling.data.labels import Entry, Labels, LabelSet, Mark
 from findling.data.layout import Layout
 from findling.data.notes import MASKS_LOST, MISSING, UNNAMED, Notes
 from findling.data.results import Arrangement, Page, text_output
 from findling.data.split_lists import assign_splits
-from findling.data.text import opening
+from findling.data.text import opening, opening_or_nothing
 from findling.media.sources import Source
+
+log = logging.getLogger(__name__)
 
 NAME = "YOLO"
 SUFFIXES = (".txt", ".yaml", ".yml", ".names", ".labels", ".data")
 
 _NAMES_FILE = "classes.txt"
+_NOT_REACHED = "Label files left out because data.yaml leads to no picture of theirs"
+_FROM_ONE = (
+    "Lists of classes that end one short of the labels' numbers (add the last name or, if the "
+    "labels count from 1, put a name such as `unused` first)"
+)
+_CROWDS_AS_BACKGROUND = (
+    "Pictures whose crowds or look-alikes will be learned as background (to avoid that, box their "
+    "objects, leave those pictures out, or write coco)"
+)
+_EMPTY_PRELABELS = (
+    "Empty label files, which will be learned as background (where nothing was found but an "
+    "object is, box it or delete the file)"
+)
 
-OfFolder = Callable[[Path], bool]
+SaysKeypoints = Callable[[Path], bool | None]
+"""What the configuration of a label folder says of its long rows."""
 
 
 def recognises(path: Path, start: bytes) -> bool:
@@ -32,7 +51,7 @@ def recognises(path: Path, start: bytes) -> bool:
 
 def discover(files: Sequence[Path], layout: Layout) -> list[LabelSet]:
     if configs := [file for file in files if not _is_text(file)]:
-        return [LabelSet(file, partial(_read_config, file, layout)) for file in configs]
+        return [LabelSet(file, partial(_read_config, file, files, layout)) for file in configs]
     whole = layout.is_folder or yolo_config.describes_folder(layout.path)
     if whole and not layout.is_folder:
         files = [file for file in layout.files if _is_text(file) and _has_rows(file)]
@@ -47,57 +66,91 @@ def _is_text(path: Path) -> bool:
 
 
 def _has_rows(path: Path) -> bool:
-    return yolo_rows.has_rows(opening(path))
+    return yolo_rows.has_rows(opening_or_nothing(path))
 
 
-def _read_config(path: Path, layout: Layout) -> Labels:
-    config = yolo_config.read_config(path)
-    if layout.images or not config.splits:
-        entries = _loose_entries(layout.files, layout, lambda _: config.has_keypoints)
+def _read_config(path: Path, recognised: Sequence[Path], layout: Layout) -> Labels:
+    config, notes = yolo_config.read_config(path), layout.notes
+    pairing = Pairing(config, notes)
+    pairs = [] if layout.images else pairing.pairs()
+    if layout.images or not (config.splits or pairs):
+        entries = _loose_entries(layout.files, layout, lambda _: config.keypoints)
     else:
-        pairs = yolo_config.labelled_pictures(config, layout)
-        entries = list(_entries(pairs, lambda _: config.has_keypoints, layout.notes))
+        entries = _entries(pairs, lambda _: config.keypoints, notes)
+        used = {pair.label_file for pair in pairs}
+        for file in dict.fromkeys([*filter(_is_text, recognised), *pairing.text_files()]):
+            notes.add(_NOT_REACHED, file, file not in used and _has_rows(file))
     return _named(entries, config.names, layout)
 
 
 def _read_loose(files: Sequence[Path], layout: Layout) -> Labels:
     """Each label file takes its names from the nearest list, since folders may differ in theirs."""
     names_file = cache(lambda folder: yolo_config.names_file(folder, layout))
-    has_keypoints = cache(lambda folder: yolo_config.has_keypoints(names_file(folder)))
+    says_keypoints = cache(lambda folder: yolo_config.says_keypoints(names_file(folder)))
 
     @cache
     def names_in(folder: Path) -> tuple[tuple[int, str], ...]:
         return tuple(yolo_config.read_names(path).items()) if (path := names_file(folder)) else ()
 
     groups = defaultdict(list)
-    for entry in _loose_entries(files, layout, has_keypoints):
+    for entry in _loose_entries(files, layout, says_keypoints):
         groups[names_in(entry.origin.parent)].append(entry)
     return Labels.join([_named(group, dict(names), layout) for names, group in groups.items()])
 
 
-def _loose_entries(files: Sequence[Path], layout: Layout, has_keypoints: OfFolder) -> list[Entry]:
+def _loose_entries(
+    files: Sequence[Path], layout: Layout, says_keypoints: SaysKeypoints
+) -> list[Entry]:
     """From label files to their pictures, where no configuration says where the pictures are."""
     pairs, lists = [], []
+    foreign = _foreign_folders(layout)
     for path in filter(_is_text, files):
+        if foreign and path.parent in foreign and not splits.is_list(path):
+            continue
         split = layout.split_of(path)
         with layout.notes.going_on():
-            if splits.is_list(path) and opening(path) and not _has_rows(path):
+            if splits.is_list(path) and opening(path).strip() and not _has_rows(path):
                 lists.append(path)
             elif picture := layout.locate(path.stem, path, split):
-                pairs.append((picture, path, split))
+                pairs.append(Pair(picture, path, split))
             elif _has_rows(path):
                 layout.notes.add(MISSING, path)
-    return assign_splits(list(_entries(pairs, has_keypoints, layout.notes)), lists, layout.notes)
+    return assign_splits(_entries(pairs, says_keypoints, layout.notes), lists, layout.notes)
 
 
-def _entries(
-    pairs: Iterable[yolo_config.Pair], has_keypoints: OfFolder, notes: Notes
-) -> Iterator[Entry]:
-    for picture, path, split in pairs:
-        keypoints = has_keypoints(path.parent)
+def _foreign_folders(layout: Layout) -> set[Path]:
+    """Those with another format's rows and none of YOLO's, as the originals of converted labels."""
+    strays = layout.strays(".txt")
+    folders = {at.parent for at in strays if foreign_formats.identify(at, opening_or_nothing(at))}
+    return folders and folders - {at.parent for at in layout.recognised if _is_text(at)}
+
+
+def _entries(pairs: Sequence[Pair], says_keypoints: SaysKeypoints, notes: Notes) -> list[Entry]:
+    stated = [says_keypoints(pair.label_file.parent) for pair in pairs]
+    unstated = (pair.label_file for pair, says in zip(pairs, stated, strict=True) if says is None)
+    inferred, entries = yolo_rows.keypoint_folders(unstated, notes), []
+    for (picture, path, split), says in zip(pairs, stated, strict=True):
         with notes.going_on():
+            keypoints = says or bool(inferred and path.parent in inferred)
             marks = yolo_rows.read_marks(path, keypoints, notes)
-            yield Entry(picture, path, marks, fractions=True, split=split)
+            entries.append(Entry(picture, path, marks, fractions=True, split=split))
+    _check_box_layout(entries, notes)
+    return entries
+
+
+def _check_box_layout(entries: Sequence[Entry], notes: Notes) -> None:
+    """Scripts that write YOLO files sometimes put corners where centre and size belong."""
+    boxes = [mark.box for entry in entries for mark in entry.marks if mark.mask is None]
+    first, second = np.hsplit(np.reshape(boxes, (-1, 4)), 2)
+    stated = np.hstack([(first + second) / 2, second - first]).round(9)
+    if layout := yolo_geometry.other_box_layout(stated):
+        notes.refuse(
+            FindlingError(
+                f"The rows in {entries[0].origin.parent} seem to give {layout}, since as YOLO's "
+                "centre and size many boxes overshoot their picture. Write them as centre and "
+                "size or, if they are that already, clip them to their pictures."
+            )
+        )
 
 
 def _named(entries: list[Entry], names: dict[int, str], layout: Layout) -> Labels:
@@ -117,7 +170,7 @@ def _named(entries: list[Entry], names: dict[int, str], layout: Layout) -> Label
 
 
 def _numbering(names: dict[int, str], used: set[int], layout: Layout) -> dict[int, str]:
-    """Tools differ on whether a blank line holds a number, and on whether the first is 0."""
+    """Tools differ on whether a blank line holds a number. The first number is always 0."""
     known = {key: name for key, name in names.items() if name}
     if len(known) < len(names):
         packed = dict(enumerate(known.values()))
@@ -129,8 +182,7 @@ def _numbering(names: dict[int, str], used: set[int], layout: Layout) -> dict[in
                 "count. Remove them, or put a name on each."
             )
     if not used <= known.keys() and {key - 1 for key in used} <= known.keys():
-        layout.notes.add("Classes taken to be numbered from 1, not 0", layout.path, len(known))
-        return {key + 1: name for key, name in known.items()}
+        layout.notes.add(_FROM_ONE, layout.path)
     return known
 
 
@@ -144,6 +196,7 @@ def write(pages: Iterable[Page], classes: Sequence[str], folder: Path, notes: No
         file.writelines(f"{name}\n" for name in classes)
     keys = {name: key for key, name in enumerate(classes)}
     for page in pages:
+        notes.add(_EMPTY_PRELABELS, page.source.path, page.predicted and not page.marks)
         with text_output(targets([page.source], folder)[1]) as file:
             for label, values in _rows(page, notes):
                 shares = (v / (page.width, page.height)[at % 2] for at, v in enumerate(values))
@@ -157,6 +210,7 @@ def _rows(page: Page, notes: Notes) -> Iterator[tuple[str, Sequence[float]]]:
     notes.add(
         "Crowds left out because YOLO cannot mark them", picture, len(page.marks) - len(marks)
     )
+    notes.add(_CROWDS_AS_BACKGROUND, picture, len(marks) < len(page.marks))
     notes.add("Difficult objects written as plain ones", picture, sum(m.difficult for m in marks))
     rings = [ring for m in marks if (ring := shapes.Drawn.of(m, *size).lone_ring) is not None]
     for at, mark in enumerate(marks):
@@ -169,7 +223,15 @@ def _rows(page: Page, notes: Notes) -> Iterator[tuple[str, Sequence[float]]]:
 
 
 def _data_yaml(pages: Sequence[Page], classes: Sequence[str]) -> dict[str, str]:
-    places = {page.split: f"images/{page.split}" for page in pages if page.split}
+    """Ultralytics refuses a file without both `train` and `val`."""
+    own = {page.split or "train": f"images/{page.split or ''}".rstrip("/") for page in pages}
+    places = {"train": None, "val": own.get("train") or own.get("test")} | own
+    if "val" not in own:
+        log.warning(
+            "There is no val split, so `val:` in data.yaml names the pictures in %s. Point it at "
+            "pictures of their own before you trust another trainer's validation scores.",
+            places["val"],
+        )
     fields = places | {"nc": len(classes), "names": list(classes)}
     return {"data.yaml": yaml.safe_dump(fields, sort_keys=False, allow_unicode=True)}
 

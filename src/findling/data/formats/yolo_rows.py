@@ -1,19 +1,35 @@
 """The rows of one YOLO label file: a class, then a box's centre and size or a polygon's corners."""
 
+import os
 import re
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 
-from findling.data import shapes
+import numpy as np
+
+from findling.core.errors import FindlingError
+from findling.data import foreign_formats, shapes
+from findling.data.formats import yolo_geometry
 from findling.data.labels import Mark
-from findling.data.notes import Notes
-from findling.data.text import read_rows
-from findling.data.values import fractions, number
+from findling.data.notes import EMPTY, Notes
+from findling.data.text import opening_rows, read_rows
+from findling.data.values import fractions, number, numbers
 
 _ROW = re.compile(
     rb'^\W{0,3}[\w.+\x80-\xff]++([ \t,;"|]++[-+]?[.,]?\d[\d.eE+-]*+){4}', re.MULTILINE
+)
+_PLAIN_ROW = re.compile(rb"\d+(?: 0\.\d+){4}\s")
+_SAMPLED_FILES = 50
+_KEYPOINTS_ASSUMED = (
+    "Label folders whose long rows were read as a box and its keypoints (if they are polygons, "
+    "put `task: segment` in data.yaml)"
+)
+_POLYGONS_ASSUMED = (
+    "Label folders whose long rows were read as polygons (if they are a box and its keypoints, "
+    "put `task: pose` in data.yaml)"
 )
 _COLUMNS = (
     ("class", "classid", "label", "id", "category", "objectclass"),
@@ -27,14 +43,55 @@ Rows = list[tuple[int, list[str]]]
 
 
 def has_rows(start: bytes) -> bool:
-    return bool(_ROW.search(start))
+    """Whether a file starts with YOLO's rows, rather than with none or another format's."""
+    if _PLAIN_ROW.match(start):
+        return True
+    return bool(_ROW.search(start)) and not foreign_formats.identify_rows(opening_rows(start))
+
+
+def keypoint_folders(files: Iterable[Path], notes: Notes) -> set[Path]:
+    """The folders of these files whose long rows are boxes with keypoints, by their numbers.
+
+    Such rows all have one length. Folders that agree in that length are judged together.
+    """
+    samples: dict[str, list[Path]] = defaultdict(list)
+    for file in files:
+        samples[str(file).rpartition(os.sep)[0]].append(file)
+    by_length: dict[int, dict[Path, list[list[float]]]] = defaultdict(dict)
+    for own in samples.values():
+        spread = own[:: len(own) // _SAMPLED_FILES + 1]
+        rows = [row for file in spread for row in _long_rows(file)]
+        if len({len(row) for row in rows}) == 1:
+            by_length[len(rows[0])][own[0].parent] = rows
+    found: set[Path] = set()
+    for folders in by_length.values():
+        meaning = yolo_geometry.long_row_meaning(np.concatenate(list(folders.values())))
+        if meaning == "keypoints":
+            found.update(folders)
+        for folder in folders if meaning != "polygon" else ():
+            notes.add(_KEYPOINTS_ASSUMED if meaning == "keypoints" else _POLYGONS_ASSUMED, folder)
+    return found
+
+
+def _long_rows(path: Path) -> list[list[float]]:
+    """The numbers of the rows that hold more than a box and a score. Faults are reported later."""
+    try:
+        return [numbers(fields[1:]) for _, fields in _rows(path) if len(fields) > 6]
+    except (FindlingError, ValueError):
+        return []
+
+
+def _rows(path: Path) -> Rows:
+    rows = read_rows(path)
+    return _below_titles(rows) if rows and _is_title(rows[0][1]) else rows
 
 
 def read_marks(path: Path, has_keypoints: bool, notes: Notes) -> list[Mark]:
     """Each label is still the class's number, unless a tool wrote its name."""
-    rows = read_rows(path)
-    if rows and _is_title(rows[0][1]):
-        rows = _below_titles(rows)
+    if not (rows := _rows(path)):
+        notes.add(EMPTY, path)
+        return []
+    whole_rows = [fields for _, fields in rows]
     if has_keypoints:
         rows = [(line, fields[:5]) for line, fields in rows]
     if all(len(fields) == 5 for _, fields in rows):
@@ -42,7 +99,23 @@ def read_marks(path: Path, has_keypoints: bool, notes: Notes) -> list[Mark]:
         values = [field for _, fields in rows for field in fields[1:]]
         with suppress(ValueError):
             return _boxes([fields[0] for _, fields in rows], fractions(values))
+    if kind := foreign_formats.identify_rows(whole_rows):
+        raise FindlingError(f"{path} holds {kind}")
+    for line, fields in rows:
+        if len(fields) == 6 and not _is_scored_box(fields):
+            raise FindlingError(
+                f"{path}, line {line}: the row is not a box and a score from 0 to 1. Findling does "
+                "not read an angle or a track's number there. Export plain boxes, or four corners."
+            )
     return notes.parse_numbered(_mark, rows, path)
+
+
+def _is_scored_box(fields: Sequence[str]) -> bool:
+    """What is no number at all is left for `_mark` to point out."""
+    try:
+        return 0 <= number(fields[5]) <= 1 and not (fields[1].isdecimal() and int(fields[1]) > 1)
+    except ValueError:
+        return True
 
 
 def _is_title(fields: Sequence[str]) -> bool:
