@@ -192,8 +192,7 @@ def test_found_objects_have_what_cvat_needs(found):
 def test_found_objects_are_predictions_for_label_studio(found):
     found("labelstudio")
     (task,) = json.loads(Path("out/labels.json").read_text())
-    assert task["data"]["image"].startswith("/data/local-files/?d=")
-    assert task["data"]["image"].endswith("/new/sub/a%20b.png")
+    assert task["data"]["image"] == "/data/local-files/?d=new/sub/a%20b.png"
     (region,) = task["predictions"][0]["result"]
     assert (region["from_name"], region["to_name"], region["score"]) == ("label", "image", 1)
     assert [region["value"][key] for key in ("x", "y", "width", "height")] == [10, 25, 40, 50]
@@ -220,3 +219,48 @@ def test_converting_into_the_input_folder_warns_of_rivals(run, caplog):
     one_cat(Path("mixed"), "voc")
     run("convert mixed mixed --to labelme")
     assert "mixed now holds two sets of labels" in caplog.text
+
+
+def test_a_table_written_among_the_labels_is_no_rival(run, caplog):
+    one_cat(Path("mixed"), "voc")
+    run("convert mixed mixed/table.csv")
+    assert "two sets" not in caplog.text
+
+
+def test_coco_to_coco_keeps_the_ids_or_says_why_not(run, caplog):
+    categories = [{"id": 7, "name": "cat"}, {"id": 0, "name": "dog"}]
+    labels = coco_file(one_cat(Path("cat"), "coco"), ["a.png"], [{"category_id": 7}], categories)
+    write(labels, labels.read_text().replace('id": 1', 'id": 42'))
+    run("convert cat kept.json")
+    kept = json.loads(Path("kept.json").read_text())
+    assert (kept["categories"], kept["images"][0]["id"]) == (categories, 42)
+    assert [kept["annotations"][0][key] for key in ("image_id", "category_id")] == [42, 7]
+    assert "renumbered" not in caplog.text
+    run("convert in merged.json")
+    assert "pictures were renumbered" in caplog.text
+
+
+@pytest.mark.parametrize("to", [to for to in OUTPUTS if to != "yolo"])
+def test_a_picture_where_nothing_was_found_is_not_background(found, caplog, to):
+    pictures(Path("new"), "sub/missed.png")
+    found(to)
+    assert [sample.path.name for sample in read_dataset("out", images="new")] == ["a b.png"]
+    assert "missed" in caplog.text
+
+
+def test_cvats_ids_follow_the_lexicographic_order(run):
+    names = ["B.png", "a2.png", "a10.png"]
+    pictures(Path("three"), *names)
+    coco_file(Path("three/labels.json"), names)
+    run("convert three out.xml --to cvat")
+    ids = {
+        image.get("name"): image.get("id") for image in ElementTree.parse("out.xml").iter("image")
+    }
+    assert ids == {"B.png": "0", "a10.png": "1", "a2.png": "2"}
+
+
+def test_voc_has_what_detectron2_reads(run):
+    run("convert in out --to voc --split test")
+    objects = ElementTree.parse("out/Annotations/a.xml").findall("object")
+    fields = [[one.findtext(tag) for tag in ("pose", "truncated", "difficult")] for one in objects]
+    assert fields == [["Unspecified", *flags] for flags in ("00", "10", "01")]

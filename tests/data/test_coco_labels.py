@@ -109,10 +109,83 @@ def test_an_empty_file_of_a_split_is_not_passed_over(labels):
         read_dataset(write(labels.with_name("train.json"), "").parent)
 
 
-def test_a_file_that_is_mostly_background_is_pointed_out(labels, caplog):
+def test_even_one_picture_without_boxes_is_pointed_out(labels, caplog):
     pictures(labels.parent, "c.png")
-    read_dataset(coco_file(labels, ["a.png", "b.png", "c.png"], [{}]))
-    assert "taken as background: 2" in caplog.text
+    read_dataset(coco_file(labels, ["a.png", "b.png", "c.png"], [{}, {"image_id": 2}]))
+    assert "taken as background: 1" in caplog.text
+
+
+OUTLINE = [[10, 20, 50, 20, 50, 60, 10, 60]]
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {"bbox": BOX, "bbox_mode": 0},
+        {"bbox": BOX, "bbox_mode": "BoxMode.XYXY_ABS"},
+        {"bbox": BOX, "area": 1600},
+        {"bbox": BOX, "area": 41 * 41},
+        {"bbox": BOX, "area": 3000, "segmentation": OUTLINE},
+        {"bbox": [30, 40, 40, 40], "area": 1600, "segmentation": OUTLINE},
+        {"bbox": [20, 10, 60, 50], "segmentation": OUTLINE},
+        {"area": 1200, "segmentation": OUTLINE},
+    ],
+)
+def test_the_layout_of_a_bbox_follows_the_evidence(labels, fields):
+    assert objects_of(read_dataset(coco_file(labels, annotations=[fields]))) == [("cat", BOX)]
+
+
+def test_boxes_that_fit_only_as_corners_are_refused_until_the_file_says(labels):
+    corners = [[left, 40, left + 20, 70] for left in (50, 60, 70)]
+    coco_file(labels, annotations=[{"bbox": box} for box in corners])
+    with pytest.raises(FindlingError, match='Add "bbox_mode": "xyxy"'):
+        read_dataset(labels)
+    write(labels, json.dumps({"bbox_mode": "xyxy"} | json.loads(labels.read_text())))
+    assert [box for _, box in objects_of(read_dataset(labels))] == corners
+
+
+def test_boxes_that_could_all_be_corners_are_pointed_out(labels, caplog):
+    read_dataset(coco_file(labels, annotations=[{"bbox": [k, 5, k + 9, 20]} for k in range(5)]))
+    assert "could be two corners" in caplog.text
+
+
+@pytest.mark.parametrize(
+    "spellings",
+    [
+        {"annotations": "annotation", "file_name": "filename"},
+        {"images": "Images", "image_id": "imageId", "category_id": "categoryId"},
+        {"annotations": "objects", "categories": "classes", "file_name": "coco_url"},
+    ],
+)
+def test_other_spellings_of_the_keys(labels, spellings):
+    text = coco_file(labels).read_text()
+    for key, other in spellings.items():
+        text = text.replace(f'"{key}"', f'"{other}"')
+    assert objects_of(read_dataset(write(labels, text).parent)) == [("cat", BOX)]
+
+
+def test_boxes_under_an_unknown_key_do_not_leave_background(labels):
+    write(labels, coco_file(labels).read_text().replace("annotations", "found"))
+    with pytest.raises(FindlingError, match='its boxes under "found"'):
+        read_dataset(labels)
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "crowds"),
+    [
+        ({"attributes": {"occluded": False}}, {"iscrowd": 0}, [False, False]),
+        ({"attributes": {"occluded": False, "crowd": True}}, {"iscrowd": 0}, [True, False]),
+        ({}, {}, [False, False]),
+        ({}, {"iscrowd": 0}, [True, False]),
+    ],
+)
+def test_a_painted_mask_is_a_crowd_only_where_that_is_meant(labels, first, second, crowds):
+    painted = {"iscrowd": 1, "segmentation": {"size": [80, 100], "counts": [0, 8000]}}
+    marks = [
+        painted | first | {"bbox": [0, 0, 100, 80]},
+        painted | second | {"bbox": [1, 0, 99, 80]},
+    ]
+    assert read_dataset(coco_file(labels, annotations=marks)).samples[0].crowd.tolist() == crowds
 
 
 def test_a_folder_for_each_split(tmp_path):

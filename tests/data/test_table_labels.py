@@ -98,3 +98,44 @@ def test_a_table_saved_as_text(tmp_path):
 def test_four_corners_give_the_box_around_them(read, corners):
     data = read(f"image,label,{corners}\na.png,cat,30,20,50,40,30,60,10,40")
     assert objects_of(data) == [("cat", BOX)]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        " ,Label,Area,X,Y,BX,BY,Width,Height\n1,a.png:0040-0030,9,28,41,10,20,40,40\n"
+        "2,Mean,9,28,41,10.5,20,40,40",
+        " ,filename,Label,X,Y,BX,BY,Width,Height\n1,a.png,a.png:roi,28,41,10,20,40,40",
+        "image,x,y,left,top,width,height\na.png,30,40,10,20,40,40",
+        "image,x,y,width,height,detection_id\na.png,30,40,40,40,7",
+        "image,label,centroid-0,centroid-1,bbox-0,bbox-1,bbox-2,bbox-3\na.png,1,40,30,20,10,60,50",
+        "FileName_DNA,AreaShape_BoundingBoxMaximum_X,AreaShape_BoundingBoxMaximum_Y,"
+        "AreaShape_BoundingBoxMinimum_X,AreaShape_BoundingBoxMinimum_Y\na.png,50,60,10,20",
+    ],
+)
+def test_tables_of_measurements(read, text):
+    assert objects_of(read(text)) == [("object", BOX)]
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("Label,BX,BY,Width,Height\na.png,3.2,6.4,12.8,12.8", "Set Scale"),
+        ("Label,BX,BY,Width,Height,Slice\na.png,1,2,9,9,1\na.png,1,2,9,9,2", "more than one slice"),
+        ("image,Mean,X,Y,Width,Height\na.png,7,30,40,40,40", "no header that names"),
+        ("image,x (µm),y (µm),w (µm),h (µm)\na.png,3,4,9,9", "in pixels"),
+        ("image,x,y,w,h" + "".join(f"\na.png,{x},60,30,30" for x in (20, 50, 80)), "a centre"),
+        ("a.png,30,40,10,10,cat", "not all corners"),
+        ("a.png,10,20,50,60,1", "no header that names"),
+        ("photo,a,b,c,d,kind\na.png,10,20,50,60,cat", "no header that names"),
+    ],
+)
+def test_numbers_that_may_mean_something_else_are_refused(read, text, cause):
+    with pytest.raises(FindlingError, match=cause):
+        read(text)
+
+
+def test_retinanets_table_needs_no_header(read, tmp_path):
+    read("#b.png,,,,,\na.png,10,20,50,60,cat")
+    data = read_dataset(tmp_path)
+    assert (len(data), objects_of(data)) == (2, [("cat", BOX)])

@@ -1,6 +1,7 @@
 """The files of LabelMe, CVAT, Label Studio and imglab."""
 
 import base64
+import io
 import json
 
 import pytest
@@ -16,6 +17,7 @@ from label_files import (
     studio_region,
     write,
 )
+from PIL import Image
 
 from findling import FindlingError, read_dataset
 
@@ -40,8 +42,9 @@ def folder(tmp_path):
         ],
     ],
 )
-def test_labelme_shapes(folder, shapes):
+def test_labelme_shapes(folder, caplog, shapes):
     assert objects_of(read_dataset(labelme_file(folder / "a.json", *shapes))) == [("cat", BOX)]
+    assert not caplog.text
 
 
 def test_two_rectangles_of_a_group_stay_two(folder):
@@ -49,11 +52,27 @@ def test_two_rectangles_of_a_group_stay_two(folder):
     assert len(objects_of(read_dataset(folder))) == 2
 
 
-@pytest.mark.parametrize("kind", ["point", "line"])
-def test_labelme_shapes_without_area_are_refused_by_name(folder, kind):
-    labelme_file(folder / "a.json", {}, {"label": "nose", "shape_type": kind})
-    with pytest.raises(FindlingError, match=f"a.json, shape 2: 'nose' is a {kind}"):
-        read_dataset(folder)
+@pytest.mark.parametrize("kind", ["point", "points", "line", "linestrip", "cuboid"])
+def test_labelme_shapes_without_area_are_counted_and_make_no_background(folder, caplog, kind):
+    pictures(folder, "b.png")
+    nose = {"label": "nose", "shape_type": kind}
+    labelme_file(folder / "a.json", {}, nose)
+    only_nose = labelme_file(folder / "b.json", nose)
+    data = read_dataset(folder)
+    assert (len(data), objects_of(data)) == (1, [("cat", BOX)])
+    assert f"2 (first: {kind} of nose" in caplog.text
+    with pytest.raises(FindlingError, match="Draw boxes or polygons"):
+        read_dataset(only_nose)
+
+
+@pytest.mark.parametrize("label", ["__ignore__", "DontCare", "ignored regions"])
+def test_a_region_to_ignore_is_a_crowd_of_every_class(folder, label):
+    region = {"label": label, "points": [[0, 0], [9, 9]]}
+    labelme_file(folder / "a.json", {}, {"label": "dog"}, region, {"label": "_background_"})
+    data = read_dataset(folder)
+    assert data.classes == ("cat", "dog")
+    assert objects_of(data)[2:] == [("cat", [0, 0, 9, 9]), ("dog", [0, 0, 9, 9])]
+    assert data.samples[0].crowd.tolist() == [False, False, True, True]
 
 
 def test_labelme_with_an_embedded_picture_and_a_windows_path(folder):
@@ -114,12 +133,30 @@ def test_cvat_tracks_label_the_files_of_their_frames(folder, pattern, first):
     assert objects_of(data) == [("cat", BOX)] * 2
 
 
+def bitmask():
+    image = Image.new("RGBA", (100, 80))
+    image.paste((0, 0, 0, 255), BOX)
+    image.save(png := io.BytesIO(), "PNG")
+    return f"data:image/png;base64,{base64.b64encode(png.getvalue()).decode()}"
+
+
+CORNERS = [{"x": 10, "y": 25}, {"x": 50, "y": 25}, {"x": 20, "y": 75}]
+# One curved side, whose middle lies three quarters of the way to its handles.
+ARCH = [
+    {"x": 10, "y": 25, "isBezier": True, "controlPoint2": {"x": 10, "y": 25 + 200 / 3}},
+    {"x": 50, "y": 25, "isBezier": True, "controlPoint1": {"x": 50, "y": 25 + 200 / 3}},
+]
+
+
 @pytest.mark.parametrize(
     "value",
     [
         {"x": 50, "rotation": 90},
         {"points": [[10, 25], [50, 30], [20, 75]], "polygonlabels": ["cat"]},
         {"x": 30, "y": 50, "radiusX": 20, "radiusY": 25, "ellipselabels": ["cat"]},
+        {"vertices": CORNERS, "closed": True, "vectorlabels": ["cat"]},
+        {"vertices": ARCH, "closed": True, "vectorlabels": ["cat"]},
+        {"imageDataURL": bitmask(), "bitmasklabels": ["cat"]},
     ],
 )
 def test_label_studio_shapes(folder, value):
@@ -128,11 +165,56 @@ def test_label_studio_shapes(folder, value):
     assert objects_of(read_dataset(labels)) == [("cat", BOX)]
 
 
-def test_a_label_studio_shape_and_its_class_may_be_two_results(folder):
-    shape = studio_region() | {"id": "r1"}
+@pytest.mark.parametrize(
+    "answer",
+    [{"labels": ["cat"]}, {"choices": ["cat"]}, {"taxonomy": [["pet", "cat"]]}, {"text": ["cat"]}],
+)
+@pytest.mark.parametrize(("key", "repeats_shape"), [("r1", True), ("r1", False), (None, True)])
+def test_a_label_studio_shape_and_its_class_may_be_two_results(folder, answer, key, repeats_shape):
+    shape = studio_region() | {"id": key}
     del shape["value"]["rectanglelabels"]
-    named = shape | {"value": shape["value"] | {"labels": ["cat"]}}
-    assert objects_of(read_dataset(studio_file(folder / "l.json", shape, named))) == [("cat", BOX)]
+    named = shape | {"value": (shape["value"] if repeats_shape else {}) | answer}
+    assert objects_of(read_dataset(studio_file(folder / "l.json", named, shape))) == [("cat", BOX)]
+
+
+def test_label_studio_shapes_that_share_an_id_stay_apart(folder):
+    regions = (studio_region(x=x) | {"id": "r"} for x in (10, 20))
+    assert len(objects_of(read_dataset(studio_file(folder / "l.json", *regions)))) == 2
+
+
+def test_label_studio_choices_beside_a_label_are_flags_or_are_counted(folder, caplog):
+    region = studio_region(choices=["Difficult", "tabby"])
+    (sample,) = read_dataset(studio_file(folder / "l.json", region))
+    assert (sample.labels.tolist(), sample.difficult.tolist()) == (["cat"], [True])
+    assert "cat, not tabby" in caplog.text
+
+
+@pytest.mark.parametrize(
+    "value", [{"x": 1, "y": 1, "width": 1}, {"vertices": CORNERS, "closed": False}, {"novel": 1}]
+)
+def test_label_studio_regions_that_give_no_box_are_counted(folder, caplog, value):
+    other = studio_region(**value, labels=["tail"])
+    data = read_dataset(studio_file(folder / "l.json", studio_region(), other))
+    assert objects_of(data) == [("cat", BOX)]
+    assert "give no box: 1 (region of tail" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("data", "places"),
+    [
+        ({"left": "a.png", "right": "b.png"}, [{"to_name": "left"}, {"to_name": "right"}]),
+        ({"pages": ["a.png", "b.png"]}, [{"item_index": 0}, {"item_index": 1}]),
+    ],
+)
+def test_a_label_studio_task_of_several_pictures(folder, data, places):
+    pictures(folder, "b.png")
+    result = [studio_region(x=10 * at) | place for at, place in enumerate(places)]
+    task = {"data": data, "annotations": [{"result": result}]}
+    read = read_dataset(write(folder / "l.json", json.dumps([task])))
+    assert [(s.path.name, s.boxes[:, 0].tolist()) for s in read] == [
+        ("a.png", [0]),
+        ("b.png", [10]),
+    ]
 
 
 @pytest.mark.parametrize(
@@ -217,3 +299,13 @@ def test_frame_files_that_start_at_one(tmp_path, caplog, numbers, meant):
     (sample,) = read_dataset(write(tmp_path / "labels.xml", track))
     assert sample.path.name == f"{meant}.png"
     assert ("taken for frame 0" in caplog.text) == (meant == 2)
+
+
+def test_a_cvat_picture_with_only_points_is_not_background(folder, caplog):
+    pictures(folder, "b.png")
+    dotted = '<image name="b.png"><points label="cat" points="1,1"/></image></annotations>'
+    labels = cvat_file(folder / "l.xml")
+    assert (
+        len(read_dataset(write(labels, labels.read_text().replace("</annotations>", dotted)))) == 1
+    )
+    assert "shapes that give no box: 1" in caplog.text

@@ -93,3 +93,30 @@ def test_entities_are_not_expanded(label):
     text = voc_file(label, voc_object("&pet;")).read_text()
     with pytest.raises(FindlingError, match="not valid XML"):
         read_dataset(write(label, f'<!DOCTYPE annotation [<!ENTITY pet "cat">]>{text}'))
+
+
+CVAT_TURN = "<attributes><attribute><name>rotation</name><value>90</value></attribute></attributes>"
+POINTS = "".join(f"<pt><x>{x}.5</x><y>{y}.5</y></pt>" for x, y in [(10, 20), (50, 20), (50, 60)])
+
+
+@pytest.mark.parametrize(
+    ("objects", "boxes"),
+    [
+        (voc_object(edges=(11, 31, 50, 50), extra=CVAT_TURN), [[20, 20, 40, 60]]),
+        (
+            (voc_object() + voc_object(edges=(1, 1, 9, 9))).replace("</object><object>", ""),
+            [BOX, [0, 0, 9, 9]],
+        ),
+        (f"<object><name>cat</name><polygon>{POINTS}</polygon></object>", [BOX]),
+        (
+            f"<outputs>{voc_object()}</outputs>{voc_object('dog', extra='<deleted>1</deleted>')}",
+            [BOX],
+        ),
+    ],
+)
+def test_objects_as_other_tools_write_them(tmp_path, objects, boxes):
+    pictures(tmp_path, "a.png")
+    assert (
+        read_dataset(voc_file(tmp_path / "a.xml", objects)).samples[0].boxes.round().tolist()
+        == boxes
+    )

@@ -7,6 +7,7 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from findling.cli.options import Images, Overwrite, Split
+from findling.core.errors import FindlingError
 
 log = logging.getLogger(__name__)
 
@@ -31,6 +32,7 @@ def convert(
         copy_pictures: Copy the pictures too, to where that format expects them.
     """
     from findling.data.cache import is_cached
+    from findling.data.formats import coco
     from findling.data.notes import Notes
     from findling.data.reading import read_labels
     from findling.data.writing import LabelOutput
@@ -42,12 +44,36 @@ def convert(
     dataset = reading.dataset
     # Labels must not point into a cache that may be deleted.
     copy_pictures |= any(is_cached(sample.path) for sample in dataset)
+    keeps_ids = to == "coco" and reading.formats == [coco.NAME]
+    ids = coco.read_ids(reading.label_files, reading.layout) if keeps_ids else None
     write_dataset(
-        dataset, out, to, reading.inputs(), copy_pictures=copy_pictures, overwrite=overwrite
+        dataset,
+        out,
+        to,
+        reading.inputs(),
+        copy_pictures=copy_pictures,
+        overwrite=overwrite,
+        ids=ids,
     )
     boxes = sum(len(sample.boxes) for sample in dataset)
     log.info("Wrote %s. Pictures: %d. Boxes read: %d.", out, len(dataset), boxes)
+    lost_ids = "the objects' ids" if keeps_ids else "ids"
+    log.info("Any scores, keypoints, other attributes and %s were not carried over.", lost_ids)
     if data.is_dir() and out.resolve().is_relative_to(data.resolve()):
-        log.warning("%s now holds two sets of labels. Move one out before you read it again.", data)
+        _warn_if_shadowed(data, split, images, reading.formats)
     if not copy_pictures and to in ("coco", "voc", "yolo", "cvat"):
         log.info("It does not say where the pictures are: read it with --images.")
+
+
+def _warn_if_shadowed(
+    data: Path, split: str | None, images: Path | None, formats: list[str]
+) -> None:
+    """After writing into the folder `data`, whose labels were in `formats`."""
+    from findling.data.notes import Notes
+    from findling.data.reading import read_labels
+
+    try:
+        if read_labels(data, split, images, Notes()).formats != formats:
+            log.warning("Reading %s again gives the new labels, and passes over its table.", data)
+    except FindlingError:
+        log.warning("%s now holds two sets of labels. Move one out before you read it again.", data)

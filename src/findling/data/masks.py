@@ -1,16 +1,20 @@
 """The shape of an object within its box, kept as its file gave it until pixels are asked for."""
 
+import base64
+import io
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
+from PIL import Image
 
 from findling.core.arrays import Doubles, Flags, Ints
 from findling.core.stencils import Patch, first_centre
 from findling.data.notes import MALFORMED, malformed
 from findling.media.orientation import Orientation
+from findling.media.raster import MAX_PIXELS
 
 Corners: TypeAlias = tuple[float, float, float, float]
 
@@ -83,6 +87,19 @@ class Bitmap:
 
 
 Mask: TypeAlias = Polygons | Bitmap
+
+
+def png_pixels(text: str) -> Flags:
+    """The mask in a base64 PNG: what is opaque or, if all of it is, what is not black."""
+    try:
+        with Image.open(io.BytesIO(base64.b64decode(text)), formats=["PNG"]) as image:
+            if image.width * image.height > MAX_PIXELS:
+                raise ValueError(f"a mask of {image.width} x {image.height} pixels fits no picture")
+            pixels = np.asarray(image.convert("RGBA"))
+    except (OSError, SyntaxError, Image.DecompressionBombError) as error:
+        raise ValueError("the mask is not a PNG of a picture's size") from error
+    opaque = pixels[..., 3] > 0
+    return np.asarray(pixels[..., :3].any(axis=2)) if opaque.all() else opaque
 
 
 def _filled(ring: Doubles, width: int, height: int) -> Flags:

@@ -17,35 +17,44 @@ IsHeader: TypeAlias = Callable[[Sequence[str]], bool]
 
 _MOST_LINES_ABOVE = 50
 _LONGEST_HEADER = 10_000
-_NOT_NAME = re.compile(r"\(.{,20}?\)|[\W_]")
+# A unit other than pixels stays in the name, so that its column is not taken for pixels.
+_NOT_NAME = re.compile(
+    r"[(\[](?!\s*(?:[nuµμmc]?m|microns?|in|inch(?:es)?|percent)\s*[)\]]).{,20}?[)\]]|[\W_]"
+)
 
 
 class Header(NamedTuple):
-    """Its names are in lower case, without spaces, punctuation or units in brackets."""
+    """Its names are in lower case, without spaces, punctuation or remarks in brackets."""
 
     names: list[str]
     line: int
     separator: str
+    is_implied: bool = False  # The file has none, and `line` is that of its first row.
 
 
 def find_header(text: str, is_header: IsHeader) -> Header | None:
-    for number, line in enumerate(islice(io.StringIO(text, newline=None), _MOST_LINES_ABOVE), 1):
-        for separator in ",;\t| ":
-            names = _names(next(_cells([line[:_LONGEST_HEADER]], separator))[1])
-            if len(names) > 1 and is_header(names):
-                return Header(names, number, separator)
+    for number, separator, cells in first_rows(text):
+        if len(names := _names(cells)) > 1 and is_header(names):
+            return Header(names, number, separator)
     return None
 
 
+def first_rows(text: str) -> Iterator[tuple[int, str, list[str]]]:
+    """The number of each line near the top, and its cells under each possible separator."""
+    for number, line in enumerate(islice(io.StringIO(text, newline=None), _MOST_LINES_ABOVE), 1):
+        for separator in ",;\t| ":
+            yield number, separator, next(_cells([line[:_LONGEST_HEADER]], separator))[1]
+
+
 def read_named_rows(
-    path: Path, is_header: IsHeader, example: str, notes: Notes
-) -> tuple[list[str], list[tuple[int, Row]]]:
-    """The names of the columns, and each row after its line number.
+    path: Path, header_of: Callable[[str], Header | None], example: str, notes: Notes
+) -> tuple[Header, list[tuple[int, Row]]]:
+    """The header that `header_of` finds in the text, and each row after its line number.
 
     Titles above the header, blank rows, comments and repeats of the header are passed over.
     """
     text = read_text(path)
-    if not (header := find_header(text, is_header)):
+    if not (header := header_of(text)):
         raise FindlingError(
             f"{path} has no header that names a picture and a box. Start it with: {example}."
         )
@@ -56,9 +65,10 @@ def read_named_rows(
         )
     lines = islice(io.StringIO(text, newline=None), header.line - 1, None)
     try:
-        (_, heading), *body = _cells(lines, header.separator)
+        body = list(_cells(lines, header.separator))
     except csv.Error as error:
         raise FindlingError(f"{path} is not a table: {error}. Save it as CSV.") from error
+    heading = None if header.is_implied else body[0][1]
     for number, cells in body:
         line = number + header.line - 1
         if any(cells[len(names) :]):
@@ -70,7 +80,7 @@ def read_named_rows(
             )
         elif any(cells) and cells != heading and not _is_comment(cells):
             rows.append((line, dict(zip(names, cells + [""] * len(names), strict=False))))
-    return names, rows
+    return header, rows
 
 
 def _cells(lines: Iterable[str], separator: str) -> Iterator[tuple[int, list[str]]]:
@@ -81,7 +91,7 @@ def _cells(lines: Iterable[str], separator: str) -> Iterator[tuple[int, list[str
 
 
 def _names(cells: Iterable[str]) -> list[str]:
-    return [_NOT_NAME.sub("", cell).lower() for cell in cells]
+    return [_NOT_NAME.sub("", cell.lower().replace("%", "percent")) for cell in cells]
 
 
 def _is_comment(cells: Sequence[str]) -> bool:

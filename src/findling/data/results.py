@@ -16,6 +16,8 @@ from findling.data.labels import Mark, Part
 from findling.data.masks import Bitmap
 from findling.media.sources import Source
 
+FLAGS_UNHEEDED = "Crowds and difficult objects whose mark other tools will not heed"
+
 
 class Result(NamedTuple):
     """What was found in one picture, or in one frame of a video."""
@@ -28,7 +30,11 @@ class Result(NamedTuple):
 
 
 class Page(NamedTuple):
-    """The labels of one picture, on their way to a file."""
+    """The labels of one picture, on their way to a file.
+
+    Attributes:
+        id: the picture's id in the COCO file that it came from, where that can be kept.
+    """
 
     source: Source
     width: int
@@ -37,6 +43,17 @@ class Page(NamedTuple):
     split: str | None = None
     predicted: bool = False
     tracked: bool = False
+    id: int | str | None = None
+
+    @property
+    def is_unreviewed(self) -> bool:
+        """Whether a model found nothing here, which does not make the picture background."""
+        return self.predicted and not self.marks
+
+    @property
+    def flagged(self) -> int:
+        """The number of crowds and difficult objects."""
+        return sum(mark.crowd or mark.difficult for mark in self.marks)
 
     @staticmethod
     def of(result: Result) -> "Page":

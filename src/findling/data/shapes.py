@@ -47,11 +47,21 @@ def around_rotated(x: float, y: float, width: float, height: float, radians: flo
     return x - across, y - down, x + across, y + down
 
 
+def rotated(box: Corners, degrees: float) -> Corners:
+    """The box around one that is turned about its centre."""
+    x1, y1, x2, y2 = box
+    centre = (x1 + x2) / 2, (y1 + y2) / 2
+    return around_rotated(*centre, x2 - x1, y2 - y1, math.radians(degrees)) if degrees else box
+
+
 def rectangle(x: float, y: float, width: float, height: float, degrees: float = 0) -> Corners:
     """From the top left corner, as it was before any turn about the centre."""
-    if degrees:
-        return around_rotated(x + width / 2, y + height / 2, width, height, math.radians(degrees))
-    return x, y, x + width, y + height
+    return rotated((x, y, x + width, y + height), degrees)
+
+
+def dragged(x1: float, y1: float, x2: float, y2: float) -> Corners:
+    """From where a drag began and where it ended, which may be any two opposite corners."""
+    return min(x1, x2), min(y1, y2), max(x1, x2), max(y1, y2)
 
 
 def whole_pixels(box: Corners, width: int, height: int, least: int) -> tuple[int, int, int, int]:
@@ -106,7 +116,7 @@ class Drawn(NamedTuple):
         """There is no box where the mask implies it."""
         if isinstance(mark.mask, Polygons):
             drawn, implied = Drawn(None, mark.mask.rings), mark.mask.bounds()
-        elif mark.mask and (cutout := _cutout(mark.mask.pixels(width, height))):
+        elif mark.mask and (cutout := cut_out(mark.mask.pixels(width, height))):
             drawn, implied = Drawn(None, cutout=cutout), cutout.bounds()
         else:
             return Drawn(mark.box)
@@ -123,7 +133,8 @@ class Drawn(NamedTuple):
         return self.rings[0] if self.rings and not self.is_group else None
 
 
-def _cutout(pixels: Flags) -> Cutout | None:
+def cut_out(pixels: Flags) -> Cutout | None:
+    """The painted part of a mask, or None if nothing is painted."""
     rows, columns = np.flatnonzero(pixels.any(axis=1)), np.flatnonzero(pixels.any(axis=0))
     if not len(rows):
         return None

@@ -8,6 +8,10 @@ from typing import Any
 
 from findling.core.errors import FindlingError
 
+DIFFICULT = ("difficult", "ignore")
+CROWD = ("crowd", "iscrowd", "is_crowd")
+"""The names under which tools and people set these two flags."""
+
 _LARGEST_NUMBER = 1e12
 _LARGEST_FRACTION = 1.5
 _FLAGS = {

@@ -2,13 +2,17 @@
 
 import logging
 import shutil
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
+from typing import TypeVar
 
 from findling.core.outputs import replacing
 from findling.data.cache import is_cached
 from findling.data.dataset import Dataset, Sample
+from findling.data.formats import coco
 from findling.data.labels import Mark
+from findling.data.notes import Notes
+from findling.data.repair import tidy_name
 from findling.data.results import Arrangement, Page, text_output
 from findling.data.splits import split_named
 from findling.data.writing import LabelOutput
@@ -16,6 +20,8 @@ from findling.media.sources import Source, shared_length, walk
 from findling.workflow.output_checks import check_outputs
 
 log = logging.getLogger(__name__)
+
+Item = TypeVar("Item")
 
 _ONE_FILE = Arrangement("", "images", False, lambda pages, classes: {})
 
@@ -28,10 +34,14 @@ def write_dataset(
     *,
     copy_pictures: bool = False,
     overwrite: bool = False,
+    ids: coco.Ids | None = None,
 ) -> None:
     """Nothing is written unless everything can be, and none of the `inputs` ever is.
 
     The files' names come from where the pictures are, never from what a label file called them.
+
+    Args:
+        ids: those of the COCO files that the data came from, for a COCO file to keep.
     """
     output = LabelOutput.choose(target, to)
     if output.is_folder:
@@ -41,6 +51,9 @@ def write_dataset(
     else:
         arrangement, folder = _ONE_FILE, target.parent
         pages = _pages_of_file(data.samples, target)
+    category_ids = None
+    if ids:
+        pages, category_ids = _with_ids(pages, data.classes, ids)
     copies: dict[Path, Path] = {}
     if copy_pictures:
         for at, page in enumerate(pages):
@@ -54,12 +67,38 @@ def write_dataset(
     for copy, original in copies.items():
         with replacing(copy) as draft:
             shutil.copyfile(original, draft)
-    output.write_pages(pages, data.classes)
+    if category_ids:
+        coco.write(pages, data.classes, target, notes := Notes(), category_ids=category_ids)
+        notes.report()
+    else:
+        output.write_pages(pages, data.classes)
     for path, text in index.items():
         with text_output(path) as file:
             file.write(text)
     if output.is_folder:
         _warn_of_leftovers(target / arrangement.labels, labels)
+
+
+def _with_ids(
+    pages: list[Page], classes: Sequence[str], ids: coco.Ids
+) -> tuple[list[Page], dict[str, coco.Key] | None]:
+    """The pages with their pictures' ids, and the classes' ids. Those that clash are not kept."""
+    if image_ids := _own_ids([page.source.path for page in pages], ids.images, "pictures"):
+        pages = [page._replace(id=image_ids[page.source.path]) for page in pages]
+    categories = ((tidy_name(name) or str(key), key) for name, key in ids.categories)
+    return pages, _own_ids(classes, categories, "categories")
+
+
+def _own_ids(
+    items: Sequence[Item], stated: Iterable[tuple[Item, coco.Key]], what: str
+) -> dict[Item, coco.Key] | None:
+    wanted = set(items)
+    pairs = {(item, key) for item, key in stated if item in wanted}
+    ids = dict(pairs)
+    if len(pairs) == len(ids) == len(set(ids.values())) == len(items):
+        return ids
+    log.warning("The %s were renumbered from 1, since not each had one id of its own.", what)
+    return None
 
 
 def _pages_of_file(samples: Sequence[Sample], file: Path) -> list[Page]:

@@ -1,24 +1,26 @@
 """COCO: one JSON file, with boxes as x, y, width, height."""
 
 import json
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from tempfile import SpooledTemporaryFile
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from findling.core.errors import FindlingError
 from findling.data import shapes
+from findling.data.background_rules import UNREVIEWED, is_usable, with_background
 from findling.data.documents import has_key, read_json, write_json_list
-from findling.data.entries import Stated, listed_entries, one_set_each
-from findling.data.formats import coco_masks
-from findling.data.labels import Labels, LabelSet, Mark, stated_size
+from findling.data.entries import Stated, listed_entries, one_set_each, split_of_file
+from findling.data.formats import coco_boxes, coco_keys, coco_masks
+from findling.data.formats.box_layouts import BoxLayout, as_corners
+from findling.data.labels import Labels, LabelSet, Mark, Size, stated_size
 from findling.data.layout import Layout
 from findling.data.masks import Corners
 from findling.data.notes import MALFORMED, UNNAMED, Notes, within
 from findling.data.results import Page, text_output, tidy
 from findling.data.splits import split_named
-from findling.data.values import flag, number, numbers
+from findling.data.values import CROWD, DIFFICULT, flag, number, numbers
 
 NAME = "COCO"
 SUFFIXES = (".json",)
@@ -28,16 +30,19 @@ Parsed = TypeVar("Parsed")
 Key = int | str
 
 _PLAIN_FIELDS = {"id", "image_id", "category_id", "bbox", "area", "iscrowd", "segmentation"}
-_PLAIN = False, 0.0, 1.0
+_PLAIN = False, False, 0.0, 1.0
 _TRACKED = "tracker"
+_IGNORE_UNHEEDED = "Difficult objects marked `ignore`, which not every tool that reads COCO heeds"
 
 
 def recognises(path: Path, start: bytes) -> bool:
     if not start.strip():  # A split whose export failed must not go unnoticed.
         return split_named(path.stem) is not None
-    return has_key(start, "images", "annotations", "supercategory") and has_key(
-        start, "file_name", "category_id", "supercategory", "categories", "bbox", "segmentation"
-    )
+    sections = "(?i:images?|annotations?)", "supercategory"
+    fields = "file_name", "(?i:category_?id)", "supercategory", "categories", "bbox", "segmentation"
+    # With `filename`, a long list of pictures may push every other key out of sight.
+    is_picture_list = all(has_key(start, key) for key in ("images", "id", "(?i:file_?name)"))
+    return has_key(start, *sections) and (has_key(start, *fields) or is_picture_list)
 
 
 def discover(files: Sequence[Path], layout: Layout) -> list[LabelSet]:
@@ -46,48 +51,60 @@ def discover(files: Sequence[Path], layout: Layout) -> list[LabelSet]:
 
 def _read(path: Path, layout: Layout) -> Labels:
     document, notes = read_json(path), layout.notes
-    if not isinstance(document, dict) or "images" not in document:
-        raise FindlingError(
-            f'{path} has no list of "images", so it is not a COCO label file, and it is not '
-            "LabelMe's or Label Studio's either. Export the labels again."
-        )
+    records = coco_keys.sections(document, path)
 
     def section(name: str, parse: Callable[[Record], Parsed | None]) -> list[Parsed]:
-        with within(path, f'"{name}"'):
-            return notes.parse_each(parse, document.get(name) or (), path, f'item {{}} of "{name}"')
+        return notes.parse_each(parse, records[name], path, f'item {{}} of "{name}"')
 
     images = _by_id(section("images", _image), path, "images")
     categories = _by_id(section("categories", _category), path, "categories")
     names = {key: name for key, (name, _) in categories.items() if name}
     used: set[Key] = set()
 
+    def size_of(record: Record) -> Size | None:
+        return images[_key(record["image_id"])][0].size
+
+    with within(path, "at the top"):
+        box_layout = coco_boxes.stated_layout(document)
+    box_layout = box_layout or coco_boxes.inferred_layout(
+        records["annotations"], size_of, path, notes
+    )
+    only_masks = _are_all_painted_crowds(records["annotations"])
+
     def annotate(record: Record) -> None:
         image, category = record["image_id"], record["category_id"]
         if (name := names.get(category)) is None:
             name = names.get(category := _key(category), str(category))
-        mark = _mark(record, name, path, notes)
+        mark = _mark(record, name, box_layout, only_masks, path, notes)
         if not (picture := images.get(image) or images.get(_key(image))):
             notes.add("Boxes left out because no picture has their id", f"{image} in {path}")
             return
         if category not in names:
             notes.add(UNNAMED, f"{category} in {path}")
         used.add(category)
-        picture.marks.append(mark)
+        picture[0].marks.append(mark)
 
     section("annotations", annotate)
     _check_numbering(path, used, set(categories))
     # pycocotools breaks ties in the order of the ids.
     ordered = (images[key] for key in sorted(images, key=lambda key: (isinstance(key, str), key)))
+    usable = (
+        picture
+        for picture, unreviewed in ordered
+        if is_usable(picture.marks, f"{picture.name} in {path}", notes, unreviewed=unreviewed)
+    )
     parents = {parent for key, (_, parent) in categories.items() if key in used}
     classes = [name for key, name in names.items() if key in used or name not in parents]
-    return Labels(listed_entries(ordered, path, layout), classes)
+    return with_background(listed_entries(usable, path, layout), path, notes, classes)
 
 
-def _image(record: Record) -> tuple[Key, Stated]:
+def _image(record: Record) -> tuple[Key, tuple[Stated, bool]]:
+    """The picture's id, the picture, and whether it is marked as unreviewed."""
     size = stated_size(record.get("width"), record.get("height"))
     split = split_named(str(record["split"])) if "split" in record else None
     tracked = record.get("model_labelled") == _TRACKED
-    return _key(record["id"]), Stated(str(record["file_name"]), [], size, False, split, tracked)
+    picture = Stated(str(record["file_name"]), [], size, False, split, tracked)
+    return _key(record["id"]), (picture, flag(record.get(UNREVIEWED)))
 
 
 def _category(record: Record) -> tuple[Key, tuple[str, str]]:
@@ -95,9 +112,15 @@ def _category(record: Record) -> tuple[Key, tuple[str, str]]:
     return _key(record["id"]), (name, str(record.get("supercategory")))
 
 
-def _mark(record: Record, name: str, path: Path, notes: Notes) -> Mark:
-    difficult, degrees, visible = _PLAIN if record.keys() <= _PLAIN_FIELDS else _extras(record)
-    crowd = flag(record["iscrowd"]) if record.get("iscrowd") else False
+def _mark(
+    record: Record, name: str, box_layout: BoxLayout, only_masks: bool, path: Path, notes: Notes
+) -> Mark:
+    is_plain = record.keys() <= _PLAIN_FIELDS
+    difficult, crowd, degrees, visible = _PLAIN if is_plain else _extras(record)
+    if record.get("iscrowd") and flag(record["iscrowd"]) and not crowd:
+        # COCO has runs only for crowds, so CVAT and some scripts set iscrowd on every such mask.
+        crowd = not (_is_painted(record) and (only_masks or "occluded" in _attributes(record)))
+        notes.add("Painted masks taken as single objects, despite their iscrowd", path, not crowd)
     bbox, outline, mask = record.get("bbox"), record.get("segmentation"), None
     if outline:
         if not bbox:
@@ -109,19 +132,40 @@ def _mark(record: Record, name: str, path: Path, notes: Notes) -> Mark:
             notes.add("Masks left out because they are malformed", f"{record.get('id')} in {path}")
     if type(bbox) is not list or len(bbox) != 4:
         raise ValueError(f"the bbox is {record['bbox']!r:.60}, not [x, y, width, height]")
-    x, y, width, height = numbers(bbox)
-    box = shapes.rectangle(x, y, width, height, degrees)
+    box = as_corners(
+        numbers(bbox), (not is_plain and coco_boxes.stated_layout(record)) or box_layout
+    )
+    if degrees and not _is_painted(record):  # The bbox of a turned ellipse is that of its mask.
+        box = shapes.rotated(box, degrees)
     return Mark(box, name, difficult, crowd, mask, None, (), visible)
 
 
-def _extras(record: Record) -> tuple[bool, float, float]:
-    """Whether it is difficult, the degrees that CVAT turned it by, and the share that is seen."""
-    attributes = extra if isinstance(extra := record.get("attributes"), dict) else {}
-    doubts = record.get("ignore"), record.get("difficult"), attributes.get("difficult")
+def _extras(record: Record) -> tuple[bool, bool, float, float]:
+    """Whether it is difficult or a crowd, the degrees that CVAT turned it by, and what is seen."""
+    attributes = _attributes(record)
+    difficult = any(flag(at.get(key) or None) for at in (record, attributes) for key in DIFFICULT)
+    crowd = any(flag(attributes.get(key)) for key in CROWD)
     visible = 1.0
     with suppress(ValueError):  # It is no part of COCO, so files may use it in other ways.
         visible = number(record.get("vis_ratio"))
-    return any(map(flag, filter(None, doubts))), number(attributes.get("rotation") or 0), visible
+    return difficult, crowd, number(attributes.get("rotation") or 0), visible
+
+
+def _attributes(record: Record) -> Record:
+    """CVAT gives these to every shape, and `occluded` is always among them."""
+    return given if isinstance(given := record.get("attributes"), dict) else {}
+
+
+def _is_painted(record: Record) -> bool:
+    return isinstance(record.get("segmentation"), dict)
+
+
+def _are_all_painted_crowds(records: Sequence[Record]) -> bool:
+    """Nobody labels a data set with crowds alone."""
+    return len(records) > 1 and all(
+        isinstance(record, dict) and record.get("iscrowd") == 1 and _is_painted(record)
+        for record in records
+    )
 
 
 def _key(value: object) -> Key:
@@ -150,18 +194,42 @@ def _check_numbering(path: Path, used: set[Key], declared: set[Key]) -> None:
         )
 
 
+class Ids(NamedTuple):
+    """The ids that COCO files give to the names of classes and to pictures, with any repeats."""
+
+    categories: set[tuple[str, Key]]
+    images: set[tuple[Path, Key]]
+
+
+def read_ids(files: Iterable[Path], layout: Layout) -> Ids:
+    """Of files that have been read without a fault."""
+    ids = Ids(set(), set())
+    for path in files:
+        records = coco_keys.sections(read_json(path), path)
+        ids.categories.update(
+            (name, key) for key, (name, _) in map(_category, records["categories"])
+        )
+        for key, (stated, _) in map(_image, records["images"]):
+            split = stated.split or split_of_file(path, layout)
+            if picture := layout.locate(stated.name, path, split):
+                ids.images.add((picture, key))
+    return ids
+
+
 def write(
     pages: Iterable[Page],
     classes: Sequence[str],
     path: Path | None,
     notes: Notes,
     info: Record | None = None,
+    category_ids: Mapping[str, Key] | None = None,
 ) -> None:
     """The boxes come before the pictures, so that they are written as they are found."""
-    category_ids = {name: key for key, name in enumerate(classes, 1)}
+    ids = category_ids or {name: key for key, name in enumerate(classes, 1)}
 
     def annotations() -> Iterator[Record]:
-        for key, page in enumerate(pages, 1):
+        for position, page in enumerate(pages, 1):
+            key = position if page.id is None else page.id
             image = {
                 "file_name": page.source.name.as_posix(),
                 "width": page.width,
@@ -169,11 +237,13 @@ def write(
             }
             split = {"split": page.split} if page.split else {}
             maker = {"model_labelled": _TRACKED} if page.tracked else {}
-            print(json.dumps({"id": key, **image, **split, **maker}), file=waiting)
+            doubt = {UNREVIEWED: True} if page.is_unreviewed else {}
+            print(json.dumps({"id": key, **image, **split, **maker, **doubt}), file=waiting)
+            notes.add(_IGNORE_UNHEEDED, page.source.path, sum(m.difficult for m in page.marks))
             for mark in page.marks:
                 yield {
                     "image_id": key,
-                    "category_id": category_ids[mark.label],
+                    "category_id": ids[mark.label],
                     **_fields(mark, page),
                 }
 
@@ -182,7 +252,7 @@ def write(
         yield from map(json.loads, waiting)
 
     sections: dict[str, Iterable[Record]] = {
-        "categories": [{"id": key, "name": name} for name, key in category_ids.items()],
+        "categories": [{"id": ids[name], "name": name} for name in classes],
         "annotations": ({"id": key, **record} for key, record in enumerate(annotations(), 1)),
         "images": images(),
     }

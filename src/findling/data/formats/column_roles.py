@@ -1,13 +1,15 @@
 """Which columns of a table hold the picture, the class, the box and the split."""
 
+import re
 from collections.abc import Iterable, Sequence
 
 from findling.data import shapes
 from findling.data.labels import NAMELESS, Mark, class_name
 from findling.data.masks import Corners
-from findling.data.named_rows import Row
+from findling.data.named_rows import Header, Row, find_header, first_rows
+from findling.data.splits import picture_suffix
 from findling.data.spreadsheet import from_text
-from findling.data.values import flag, numbers
+from findling.data.values import CROWD, DIFFICULT, flag, numbers
 
 # Of several that a header has, the first counts.
 _PICTURE = (
@@ -26,13 +28,25 @@ _CORNERS = (
     "left top right bottom",
     "xtl ytl xbr ybr",
     "x0 y0 x1 y1",
+    "minx miny maxx maxy",
+    "mincol minrow maxcol maxrow",
+    "minc minr maxc maxr",
+    " ".join(f"areashapeboundingbox{end}imum{axis}" for end in ("min", "max") for axis in "xy"),
 )
-_TOP_LEFT = ("x y", "left top", "xmin ymin", "x1 y1", "bboxx bboxy")
-_CENTRE = ("cx cy", "xcenter ycenter", "centerx centery", "xcentre ycentre", "centrex centrey")
+_REGIONPROPS = "bbox1 bbox0 bbox3 bbox2"  # scikit-image gives rows before columns.
+_TOP_LEFT = ("bx by", "left top", "xmin ymin", "x1 y1", "x0 y0", "bboxx bboxy", "boxx boxy")
+_CENTRE = (
+    *("cx cy", "xc yc", "xcenter ycenter", "centerx centery"),
+    *("xcentre ycentre", "centrex centrey"),
+)
+# Beside ImageJ's measurements, X and Y are the centroid, which gives no box.
+_IMAGEJ = {"xm", "perim", "circ", "feret", "intden", "rawintden", "mean", "stddev", "major"}
+_IMAGEJ_SUMMARY = {"Mean", "SD", "Min", "Max"}
 _EXTENT = ("w h", "bboxwidth bboxheight", "bboxw bboxh", "boxwidth boxheight", "width height")
 _SIZE = ("imagewidth imageheight", "imgwidth imgheight", "width height")
 _SPLIT = "split subset set"
-_DIFFICULT, _CROWD = ("difficult", "ignore"), ("crowd", "iscrowd")
+_RETINANET = ["path", "x1", "y1", "x2", "y2", "label", "imagewidth", "imageheight"]
+_NUMBER = re.compile(r"-?\d+(?:[.,]\d*)?")
 _NOTHING = {"", "NA", "N/A", "NaN", "nan", "NULL", "null", "None"}  # As R, pandas and SQL write it.
 
 
@@ -43,34 +57,82 @@ class Columns:
         def first(choices: Iterable[str]) -> list[str]:
             return next((names for names in map(str.split, choices) if {*names} <= {*header}), [])
 
-        self.picture, self.split = first(_PICTURE.split()), first(_SPLIT.split())
-        self.label = first(name for name in _LABEL.split() if name not in self.picture)
-        self.corners, extent = first(_CORNERS), first(_EXTENT)
-        self.centred = not first(_TOP_LEFT)
-        anchor = first((*_TOP_LEFT, *_CENTRE))
+        is_imagej = {"bx", "by"} <= {*header}
+        is_regionprops = {"centroid0", "bbox3"} <= {*header} and "bbox4" not in header
+        # CellProfiler has a FileName for each channel, and ImageJ calls the picture Label.
+        channels = [name for name in header if name.startswith("filename")]
+        self.picture = first([*_PICTURE.split(), *channels, *["label"] * is_imagej])
+        self.split = first(_SPLIT.split())
+        taken = {*self.picture, *["label"] * is_regionprops}  # There it is the object's number.
+        self.label = first(name for name in _LABEL.split() if name not in taken)
+        self.corners, extent = first([*_CORNERS, *[_REGIONPROPS] * is_regionprops]), first(_EXTENT)
+        bare = [] if _IMAGEJ & {*header} else first(["x y"])
+        anchor = first(_TOP_LEFT) or bare or first(_CENTRE)
+        # Roboflow's predictions have a detection_id, and their x and y are the centre.
+        self.centred = "detectionid" in header if anchor == bare else not first(_TOP_LEFT)
         self.box = self.corners or (anchor + extent if anchor and extent else [])
         self.size = [name for name in first(_SIZE) if name not in self.box]
+        self.is_imagej = self.box[:2] == ["bx", "by"]
+        self.frame = first(["slice", "frame"])
         used = {*self.picture, *self.split, *self.label, *self.box, *self.size}
-        self.others = [name for name in header if name not in {"", *used, *_DIFFICULT, *_CROWD}]
+        self.others = [name for name in header if name not in {"", *used, *DIFFICULT, *CROWD}]
+
+    def picture_name(self, row: Row) -> str | None:
+        """None for a row of ImageJ's summary. Its `Label` has a ROI or a slice after a colon."""
+        name = from_text(row[self.picture[0]])
+        if not self.is_imagej:
+            return name
+        if name in _IMAGEJ_SUMMARY:
+            return None
+        return name if re.match(r"\w:[\\/]", name) else name.partition(":")[0]
 
     def mark(self, row: Row) -> Mark | None:
         """None for a row that only names a picture, which is background."""
         label = from_text(row[self.label[0]]) if self.label else NAMELESS
         if all(row[name] in _NOTHING for name in (*self.box, *self.label)):
             return None
-        difficult = any(flag(row.get(name)) for name in _DIFFICULT)
-        crowd = any(flag(row.get(name)) for name in _CROWD)
+        if self.is_imagej and picture_suffix(label.partition(":")[0]):
+            label = NAMELESS
+        difficult = any(flag(row.get(name)) for name in DIFFICULT)
+        crowd = any(flag(row.get(name)) for name in CROWD)
         return Mark(self._box(row), class_name(label), difficult, crowd)
 
     def _box(self, row: Row) -> Corners:
         if len(values := numbers([row[name] for name in self.box])) > 4:
             return shapes.polygon(values)[0]
+        if self.is_imagej and not all(value.is_integer() for value in values):
+            raise ValueError(
+                "BX, BY, Width and Height are not whole pixels, so ImageJ measured with a scale, "
+                "which Analyze > Set Scale removes"
+            )
         a, b, c, d = values
         if self.corners:
             return a, b, c, d
         return shapes.around_rotated(a, b, c, d) if self.centred else shapes.rectangle(a, b, c, d)
 
 
-def is_header(names: Sequence[str]) -> bool:
+def header_of(text: str) -> Header | None:
+    """The table's own header or, if it has none, the one that its rows imply."""
+    return find_header(text, _is_header) or _implied_header(text)
+
+
+def _is_header(names: Sequence[str]) -> bool:
     columns = Columns(names)
     return bool(columns.picture and columns.box)
+
+
+def _implied_header(text: str) -> Header | None:
+    """RetinaNet's rows are a picture, two corners and a class. SKU-110K adds the picture's size."""
+    first_line = None
+    for line, separator, cells in first_rows(text):
+        if len(cells) < 6:
+            continue
+        if not picture_suffix(cells[0]):
+            if all(cells[:6]) and separator != " " and not first_line:
+                return None  # A header of unknown names may well mean other numbers.
+            continue
+        first_line = first_line or line
+        pattern = "".join("n" if _NUMBER.fullmatch(cell) else "w" for cell in cells[1:] if cell)
+        if pattern in ("nnnnw", "nnnnwnn"):
+            return Header(_RETINANET[: len(pattern) + 1], first_line, separator, is_implied=True)
+    return None

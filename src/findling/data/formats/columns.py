@@ -2,20 +2,26 @@
 
 import csv
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from itertools import product
 from pathlib import Path
 
+import numpy as np
+
 from findling.core.errors import FindlingError
+from findling.data.background_rules import with_background
 from findling.data.entries import Stated, listed_entries, one_set_each
-from findling.data.formats.column_roles import Columns, is_header
-from findling.data.labels import NAMELESS, Labels, LabelSet, stated_size
+from findling.data.formats import box_layouts
+from findling.data.formats.column_roles import Columns, header_of
+from findling.data.headers import quick_header
+from findling.data.labels import NAMELESS, Entry, Labels, LabelSet, stated_size
 from findling.data.layout import Layout
 from findling.data.masks import Corners
-from findling.data.named_rows import Row, find_header, read_named_rows
+from findling.data.named_rows import Row, read_named_rows
 from findling.data.notes import MASKS_LOST, Notes
 from findling.data.results import Page, text_output, tidy
-from findling.data.splits import split_named
-from findling.data.spreadsheet import as_text, from_text
+from findling.data.splits import picture_suffix, split_named
+from findling.data.spreadsheet import as_text
 from findling.data.values import check_thousands, refuse_thousands
 
 NAME = "CSV"
@@ -25,7 +31,7 @@ _WRITTEN = "source,width,height,label,x1,y1,x2,y2,difficult,crowd,split"
 
 
 def recognises(path: Path, start: bytes) -> bool:
-    return find_header(start.decode(errors="replace"), is_header) is not None
+    return header_of(start.decode(errors="replace")) is not None
 
 
 def discover(files: Sequence[Path], layout: Layout) -> list[LabelSet]:
@@ -33,9 +39,11 @@ def discover(files: Sequence[Path], layout: Layout) -> list[LabelSet]:
 
 
 def _read(path: Path, layout: Layout) -> Labels:
-    wanted = "source, label, x1, y1, x2, y2"
-    header, rows = read_named_rows(path, is_header, wanted, layout.notes)
-    columns = Columns(header)
+    wanted = "source, label, x1, y1, x2, y2, with the corners in pixels"
+    header, rows = read_named_rows(path, header_of, wanted, layout.notes)
+    columns = Columns(header.names)
+    rows = [(line, row) for line, row in rows if columns.picture_name(row) is not None]
+    _check_frames(path, columns, rows)
     _check_commas(path, [(line, row[name]) for line, row in rows for name in columns.box])
     if columns.others and not columns.label:
         _check_classless(path, columns, rows, layout.notes)
@@ -43,7 +51,7 @@ def _read(path: Path, layout: Layout) -> Labels:
     pictures: dict[tuple[str, str | None], Stated] = {}
 
     def add(row: Row) -> None:
-        if not (name := from_text(row[columns.picture[0]])):
+        if not (name := columns.picture_name(row)):
             raise ValueError("the row names no picture")
         mark = columns.mark(row)
         split = _split(row, columns) or splits.get(row[columns.picture[0]])
@@ -54,17 +62,60 @@ def _read(path: Path, layout: Layout) -> Labels:
         picture.marks.extend([mark] if mark else [])
 
     layout.notes.parse_numbered(add, rows, path)
-    return Labels(listed_entries(pictures.values(), path, layout))
+    entries = listed_entries(pictures.values(), path, layout)
+    if header.is_implied:
+        _check_corners(path, entries, layout.notes)
+    elif columns.box[:2] == ["x", "y"] and not columns.centred:
+        _check_anchor(path, entries)
+    return with_background(entries, path, layout.notes)
+
+
+def _check_frames(path: Path, columns: Columns, rows: Sequence[tuple[int, Row]]) -> None:
+    """The boxes of a stack's slices would all land on its first."""
+    first: dict[str, str] = {}
+    for (line, row), column in product(rows, columns.frame):
+        name, frame = columns.picture_name(row) or "", row[column]
+        if frame and picture_suffix(name) and first.setdefault(name, frame) != frame:
+            raise FindlingError(
+                f"{path}, line {line}: {name} has boxes in more than one {column}. Save each "
+                f"{column} as a picture of its own, and name those."
+            )
+
+
+def _check_corners(path: Path, entries: Sequence[Entry], notes: Notes) -> None:
+    """With no header to say so, only the order of the numbers shows that they are corners."""
+    boxes = (mark.box for entry in entries for mark in entry.marks)
+    if any(x2 < x1 or y2 < y1 for x1, y1, x2, y2 in boxes):
+        raise FindlingError(
+            f"{path} has no header, and its numbers are not all corners. Name the columns in a "
+            "first row, such as: source, x, y, width, height, label."
+        )
+    notes.add("Tables with no header, read as picture, x1, y1, x2, y2, class", path)
+
+
+def _check_anchor(path: Path, entries: Sequence[Entry]) -> None:
+    """Columns named just x and y are the top left corner in most tables, but not in all."""
+    rows, sizes = [], []
+    for entry in entries:
+        with suppress(FindlingError):  # A picture that cannot be read is reported later.
+            sizes += [entry.size or quick_header(entry.picture)[:2]] * len(entry.marks)
+            rows += [[x1, y1, x2 - x1, y2 - y1] for x1, y1, x2, y2 in (m.box for m in entry.marks)]
+    if other := box_layouts.better_fit(rows, np.array(sizes, np.float64).reshape(-1, 2)):
+        raise FindlingError(
+            f"{path}: many boxes overshoot their picture if x and y are the top left corner, and "
+            f"none does if the numbers are {box_layouts.MEANINGS[other]}. Name the columns left "
+            "and top for a corner, cx and cy for a centre, or x1, y1, x2 and y2 for two corners."
+        )
 
 
 def _check_classless(
     path: Path, columns: Columns, rows: Sequence[tuple[int, Row]], notes: Notes
 ) -> None:
     """Words that differ between the boxes of one picture may be classes under an unknown name."""
-    first: dict[tuple[str, str], str] = {}
+    first: dict[tuple[str | None, str], str] = {}
     for (line, row), name in product(rows, columns.others):
         word = row[name]
-        if word[:1].isalpha() and first.setdefault((row[columns.picture[0]], name), word) != word:
+        if word[:1].isalpha() and first.setdefault((columns.picture_name(row), name), word) != word:
             raise FindlingError(
                 f"{path}, line {line}: no column is named label, but {name} may hold the classes. "
                 "Rename it to label, or add a column of that name."

@@ -1,17 +1,20 @@
 """CVAT's XML: shapes under each `<image>`, or for a video under each `<track>`."""
 
+import json
 import math
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from functools import partial
 from pathlib import Path
+from tempfile import SpooledTemporaryFile
 from xml.etree.ElementTree import Element
 
 import numpy as np
 
 from findling.core.errors import FindlingError
 from findling.data import shapes
+from findling.data.background_rules import UNREVIEWED, is_usable, with_background
 from findling.data.documents import (
     add_child,
     add_texts,
@@ -27,11 +30,11 @@ from findling.data.labels import Entry, Labels, LabelSet, Mark, class_name, stat
 from findling.data.layout import Layout
 from findling.data.masks import Bitmap, Corners, Mask
 from findling.data.notes import WITHOUT_AREA, Notes, within
-from findling.data.results import Page, text_output, tidy
+from findling.data.results import FLAGS_UNHEEDED, Page, text_output, tidy
 from findling.data.runs import Runs, count_runs
 from findling.data.splits import split_named
 from findling.data.text import read_bytes
-from findling.data.values import flag, number, numbers
+from findling.data.values import CROWD, DIFFICULT, flag, number, numbers
 
 NAME = "CVAT"
 SUFFIXES = (".xml",)
@@ -64,13 +67,17 @@ def _read(path: Path, layout: Layout) -> Labels:
     boxable = (
         label for label in labels if text_of(label, "type") in ("", "any", "rectangle", *_WITH_AREA)
     )
-    return Labels(entries, [text_of(label, "name") for label in boxable])
+    return with_background(entries, path, notes, [text_of(label, "name") for label in boxable])
 
 
-def _image(path: Path, notes: Notes, image: Element) -> Stated:
+def _image(path: Path, notes: Notes, image: Element) -> Stated | None:
     name, size = image.attrib["name"], stated_size(image.get("width"), image.get("height"))
     marks = notes.parse_each(partial(_mark, path, notes, {}), image, path, f"shape {{}} of {name}")
-    return Stated(name, shapes.join_groups(marks), size, split=split_named(image.get("subset", "")))
+    objects, unreviewed = shapes.join_groups(marks), flag(image.get(UNREVIEWED))
+    drawn = sum(shape.tag != "tag" for shape in image)
+    if not is_usable(objects, f"{name} in {path}", notes, shapes=drawn, unreviewed=unreviewed):
+        return None
+    return Stated(name, objects, size, split=split_named(image.get("subset", "")))
 
 
 def _are_frames(images: Sequence[Stated]) -> bool:
@@ -115,8 +122,8 @@ def _mark(path: Path, notes: Notes, inherited: dict[str, str], shape: Element) -
         )
         return None
     attributes = {item.get("name", "").lower(): item.text for item in shape.findall("attribute")}
-    difficult = any(flag(attributes.get(name)) for name in ("difficult", "ignore"))
-    crowd = any(flag(attributes.get(name)) for name in ("crowd", "iscrowd", "is_crowd"))
+    difficult = any(flag(attributes.get(name)) for name in DIFFICULT)
+    crowd = any(flag(attributes.get(name)) for name in CROWD)
     box, mask = _figure(shape.tag, fields, path)
     group = fields.get("group_id", "").lstrip("0") or None
     return group, Mark(box, class_name(fields["label"]), difficult, crowd, mask)
@@ -129,8 +136,7 @@ def _figure(kind: str, fields: dict[str, str], path: Path) -> tuple[Corners, Mas
     degrees = number(fields.get("rotation") or 0)
     if kind == "box":
         x1, y1, x2, y2 = values(*_EDGES)
-        turned = shapes.rectangle(x1, y1, x2 - x1, y2 - y1, degrees)
-        return turned if degrees else (x1, y1, x2, y2), None
+        return shapes.rotated((x1, y1, x2, y2), degrees), None
     if kind == "polygon":
         pairs = (point.split(",") for point in fields["points"].strip("; ").split(";"))
         return shapes.polygon(numbers([value for x, y in pairs for value in (x, y)]))
@@ -144,20 +150,36 @@ def _figure(kind: str, fields: dict[str, str], path: Path) -> tuple[Corners, Mas
 
 
 def write(pages: Iterable[Page], classes: Sequence[str], path: Path | None, notes: Notes) -> None:
+    """An image's `id` is its frame in CVAT, which puts the names in lexicographic order."""
     head = add_texts(Element("annotations"), version="1.1")
     labels = add_child(add_child(add_child(head, "meta"), "task"), "labels")
     for name in classes:
         add_texts(add_child(labels, "label"), name=name)
-    with text_output(path) as file:
+    with text_output(path) as file, SpooledTemporaryFile(1 << 20, "w+") as waiting:
+        names = []
+        for page in pages:
+            notes.add(FLAGS_UNHEEDED, page.source.path, page.flagged)
+            names.append(page.source.name.as_posix())
+            print(json.dumps(xml_text(_written_image(page))), file=waiting)
+        frames = {name: frame for frame, name in enumerate(sorted(names))}
         file.write('<?xml version="1.0" encoding="utf-8"?>\n<annotations>\n')
         file.writelines(map(xml_text, head))
-        for key, page in enumerate(pages):
-            name, size = page.source.name.as_posix(), {"width": page.width, "height": page.height}
-            image = element("image", id=key, name=name, subset=page.split, **size)
-            for group, mark in enumerate(page.marks, 1):
-                _add_shapes(image, mark, group, page)
-            file.write(xml_text(image))
+        waiting.seek(0)
+        for name, line in zip(names, waiting, strict=True):
+            file.write(json.loads(line).replace("<image", f'<image id="{frames[name]}"', 1))
         file.write("</annotations>\n")
+
+
+def _written_image(page: Page) -> Element:
+    fields = {
+        "width": page.width,
+        "height": page.height,
+        UNREVIEWED: int(page.is_unreviewed) or None,
+    }
+    image = element("image", name=page.source.name.as_posix(), subset=page.split, **fields)
+    for group, mark in enumerate(page.marks, 1):
+        _add_shapes(image, mark, group, page)
+    return image
 
 
 def _add_shapes(image: Element, mark: Mark, group: int, page: Page) -> None:

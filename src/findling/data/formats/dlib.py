@@ -6,6 +6,7 @@ from pathlib import Path
 from xml.etree.ElementTree import Element
 
 from findling.data import shapes
+from findling.data.background_rules import UNREVIEWED, is_usable, with_background
 from findling.data.documents import (
     add_child,
     add_texts,
@@ -18,7 +19,7 @@ from findling.data.documents import (
 from findling.data.entries import Stated, listed_entries, one_set_each
 from findling.data.labels import NAMELESS, Labels, LabelSet, Mark, stated_size
 from findling.data.layout import Layout
-from findling.data.notes import MASKS_LOST, Notes
+from findling.data.notes import MASKS_LOST, WITHOUT_AREA, Notes
 from findling.data.results import Page, text_output
 from findling.data.splits import split_named
 from findling.data.text import read_bytes
@@ -40,12 +41,15 @@ def _read(path: Path, layout: Layout) -> Labels:
     # imglab declares ISO-8859-1 whatever it writes, and writes names as the system spells them.
     images = parse_xml(read_bytes(path), path, encoding="utf-8").findall("images/image")
     stated = layout.notes.parse_each(partial(_image, path, layout.notes), images, path, "image {}")
-    return Labels(listed_entries(stated, path, layout))
+    return with_background(listed_entries(stated, path, layout), path, layout.notes)
 
 
-def _image(path: Path, notes: Notes, image: Element) -> Stated:
+def _image(path: Path, notes: Notes, image: Element) -> Stated | None:
     name, size = image.attrib["file"], stated_size(image.get("width"), image.get("height"))
     marks = notes.parse_each(_mark, image.findall("box"), path, f"box {{}} of {name}")
+    notes.add(WITHOUT_AREA, f"part of a box of {name} in {path}", len(image.findall("box/part")))
+    if not is_usable(marks, f"{name} in {path}", notes, unreviewed=flag(image.get(UNREVIEWED))):
+        return None
     return Stated(name, marks, size, split=split_named(image.get("split", "")))
 
 
@@ -63,6 +67,8 @@ def write(pages: Iterable[Page], classes: Sequence[str], path: Path | None, note
         for page in pages:
             size = {"width": page.width, "height": page.height}
             image = element("image", file=page.seen_from(path), **size, split=page.split)
+            if page.is_unreviewed:
+                image.set(UNREVIEWED, "1")
             for mark in page.marks:
                 notes.add(MASKS_LOST, page.source.path, mark.mask is not None)
                 x1, y1, x2, y2 = shapes.whole_pixels(mark.box, page.width, page.height, least=1)

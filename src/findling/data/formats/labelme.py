@@ -13,19 +13,18 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from findling.core.arrays import Flags
 from findling.core.outputs import replacing
 from findling.data import shapes
+from findling.data.background_rules import UNREVIEWED, is_usable, with_background
 from findling.data.cache import cache_folder
 from findling.data.documents import has_key, parse_json
 from findling.data.entries import Stated, has_partner, one_set_of_all, paired_entries
 from findling.data.labels import Labels, LabelSet, Mark, class_name, stated_size
 from findling.data.layout import Layout
-from findling.data.masks import Bitmap, Corners, Mask
-from findling.data.notes import Notes, within
-from findling.data.results import Arrangement, Page, text_output
-from findling.data.values import flag, numbers
-from findling.media.pictures import as_pixels
+from findling.data.masks import Bitmap, Corners, Mask, png_pixels
+from findling.data.notes import WITHOUT_AREA, Notes, within
+from findling.data.results import FLAGS_UNHEEDED, Arrangement, Page, text_output
+from findling.data.values import CROWD, DIFFICULT, flag, numbers
 from findling.media.sources import Source
 
 NAME = "LabelMe"
@@ -33,7 +32,8 @@ SUFFIXES = (".json",)
 ARRANGEMENT = Arrangement("", "", True, lambda pages, classes: {})
 
 _VERSION = "5.5.0"
-_WITHOUT_AREA = ("point", "points", "line", "linestrip")
+_WITHOUT_AREA = ("point", "points", "line", "linestrip", "cuboid")
+_BACKGROUND = "_background_"  # The class that LabelMe's own tools give to all that is no object.
 
 
 def recognises(path: Path, start: bytes) -> bool:
@@ -48,7 +48,7 @@ def discover(files: Sequence[Path], layout: Layout) -> list[LabelSet]:
 
 
 def _read(files: Sequence[Path], layout: Layout) -> Labels:
-    return Labels(paired_entries(_parse, files, layout))
+    return with_background(paired_entries(_parse, files, layout), layout.path, layout.notes)
 
 
 def _parse(content: bytes, path: Path, layout: Layout) -> Stated | None:
@@ -56,14 +56,22 @@ def _parse(content: bytes, path: Path, layout: Layout) -> Stated | None:
     if not isinstance(document, dict) or not {"shapes", "imagePath"} & document.keys():
         layout.notes.add("JSON files passed over because they are not LabelMe's", path)
         return None
+    notes = layout.notes
     with within(path, "at the top"):
         size = stated_size(document.get("imageWidth"), document.get("imageHeight"))
-        marks = layout.notes.parse_each(partial(_mark, path), document["shapes"], path, "shape {}")
+        grouped = notes.parse_each(
+            partial(_mark, path, notes), document["shapes"], path, "shape {}"
+        )
+        unreviewed = flag((document.get("flags") or {}).get(UNREVIEWED))
+    marks = shapes.join_groups(pair for pair in grouped if pair[1].label != _BACKGROUND)
+    without_box = len(document["shapes"]) - len(grouped)
+    if not is_usable(marks, path, notes, shapes=without_box, unreviewed=unreviewed):
+        return None
     name = str(document.get("imagePath") or "")
     if document.get("imageData") and not has_partner(path, name, layout):
         layout.notes.add("Pictures not found, and taken from within their label file", path)
         name = str(_unpacked(document["imageData"], path))
-    return Stated(name, shapes.join_groups(marks), size)
+    return Stated(name, marks, size)
 
 
 def _unpacked(text: str, path: Path) -> Path:
@@ -77,23 +85,22 @@ def _unpacked(text: str, path: Path) -> Path:
     return picture
 
 
-def _mark(path: Path, shape: dict[str, Any]) -> tuple[str | None, Mark]:
+def _mark(path: Path, notes: Notes, shape: dict[str, Any]) -> tuple[str | None, Mark] | None:
+    if (kind := shape.get("shape_type") or "polygon") in _WITHOUT_AREA:
+        notes.add(WITHOUT_AREA, f"{kind} of {shape.get('label')} in {path}")
+        return None
     label, flags = class_name(shape["label"]), shape.get("flags") or {}
-    doubts = flags.get("difficult"), flags.get("ignore"), shape.get("difficult")
-    crowd = flag(flags.get("crowd")) or flag(flags.get("iscrowd"))
-    box, mask = _figure(shape, path)
+    notes.add(f"Shapes left out because they are {_BACKGROUND}", path, label == _BACKGROUND)
+    difficult = any(map(flag, (*map(flags.get, DIFFICULT), shape.get("difficult"))))
+    crowd = any(map(flag, map(flags.get, CROWD)))
+    box, mask = _figure(kind, shape, path)
     group = None if shape.get("group_id") is None else str(shape["group_id"])
-    return group, Mark(box, label, any(map(flag, doubts)), crowd, mask)
+    return group, Mark(box, label, difficult, crowd, mask)
 
 
-def _figure(shape: dict[str, Any], path: Path) -> tuple[Corners, Mask | None]:
-    kind = shape.get("shape_type") or "polygon"
-    if kind in _WITHOUT_AREA:
-        raise ValueError(
-            f"{shape['label']!r:.40} is a {kind}, and an object needs a shape with area"
-        )
+def _figure(kind: str, shape: dict[str, Any], path: Path) -> tuple[Corners, Mask | None]:
     points = numbers([value for x, y in shape["points"] for value in (x, y)])
-    if kind == "polygon":
+    if kind in ("polygon", "quadrilateral"):
         return shapes.polygon(points)
     if kind in ("rectangle", "oriented_rectangle", "rotation") and len(points) == 8:
         return shapes.polygon(points)[0], None
@@ -103,18 +110,11 @@ def _figure(shape: dict[str, Any], path: Path) -> tuple[Corners, Mask | None]:
     if kind == "circle":
         radius = math.hypot(x2 - x1, y2 - y1)
         return shapes.ellipse(x1, y1, radius, radius)
+    x1, y1, x2, y2 = shapes.dragged(*points)
     if kind == "mask":
         region = int(x1), int(y1), int(x2) + 1, int(y2) + 1
-        return region, Bitmap(partial(_decode, shape["mask"]), region, path)
+        return region, Bitmap(partial(png_pixels, shape["mask"]), region, path)
     return (x1, y1, x2, y2), None
-
-
-def _decode(text: str) -> Flags:
-    try:
-        image = Image.open(io.BytesIO(base64.b64decode(text)), formats=["PNG"])
-    except (OSError, Image.DecompressionBombError) as error:
-        raise ValueError("it is not a PNG of a picture's size") from error
-    return np.asarray(as_pixels(image).any(axis=2))
 
 
 def targets(sources: Iterable[Source], folder: Path) -> list[Path]:
@@ -124,9 +124,10 @@ def targets(sources: Iterable[Source], folder: Path) -> list[Path]:
 def write(pages: Iterable[Page], classes: Sequence[str], folder: Path, notes: Notes) -> None:
     for page in pages:
         (path,) = targets([page.source], folder)
+        notes.add(FLAGS_UNHEEDED, page.source.path, page.flagged)
         document: dict[str, object] = {
             "version": _VERSION,
-            "flags": {},
+            "flags": {UNREVIEWED: True} if page.is_unreviewed else {},
             "shapes": list(_shapes(page)),
             "imagePath": page.seen_from(path),
             "imageData": None,

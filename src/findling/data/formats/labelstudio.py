@@ -1,25 +1,28 @@
 """Label Studio's JSON and JSON-MIN: a list of tasks, with shapes in per cent of the picture."""
 
-import math
+import logging
+import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote, unquote, urlsplit
 
 from findling.data import shapes
+from findling.data.background_rules import is_usable, with_background
 from findling.data.documents import has_key, read_json, write_json_list
 from findling.data.entries import Stated, listed_entries, one_set_each
-from findling.data.labels import NAMELESS, Labels, LabelSet, Mark, Size, class_name, stated_size
+from findling.data.formats import labelstudio_regions as regions
+from findling.data.labels import Labels, LabelSet
 from findling.data.layout import Layout
-from findling.data.masks import Bitmap, Corners, Mask
-from findling.data.notes import MASKS_LOST, UNLABELLED, WITHOUT_AREA, Notes, within
-from findling.data.results import Page, text_output
-from findling.data.runs import brush_runs
+from findling.data.notes import MASKS_LOST, UNLABELLED, Notes, within
+from findling.data.results import FLAGS_UNHEEDED, Page, text_output
 from findling.data.splits import picture_suffix, split_named
-from findling.data.values import number, numbers
 from findling.media.sources import absolute
+
+log = logging.getLogger(__name__)
 
 NAME = "Label Studio"
 SUFFIXES = (".json",)
@@ -28,7 +31,7 @@ Record = dict[str, Any]
 
 _LOCAL_FILES = "/data/local-files/?d="
 _UPLOAD = re.compile(r"/upload/(?:\d+/)?[0-9a-f]{8}-(.+)")
-_GEOMETRY = {"x", "points", "rle"}
+_FROM_FILE = "findling_path"  # Findling reads its own file by this, without the document root.
 
 
 def recognises(path: Path, start: bytes) -> bool:
@@ -53,12 +56,12 @@ def _read(path: Path, layout: Layout) -> Labels:
     if not reviewed:
         notes.add("Predictions taken as labels, since no task has an annotation", path, len(tasks))
     stated = notes.parse_each(partial(_task, path, layout, reviewed), tasks, path, "task {}")
-    return Labels(listed_entries(stated, path, layout))
+    return with_background(listed_entries(chain(*stated), path, layout), path, notes)
 
 
 def _from_json_min(task: Record) -> Record:
-    regions = (item for value in task.values() if isinstance(value, list) for item in value)
-    results = [item | {"value": item} for item in regions if isinstance(item, dict)]
+    items = (item for value in task.values() if isinstance(value, list) for item in value)
+    results = [item | {"value": item} for item in items if isinstance(item, dict)]
     labelled = results or "annotation_id" in task
     return {"data": task, "annotations": [{"result": results}] if labelled else []}
 
@@ -68,103 +71,119 @@ def _annotations(task: Record) -> list[Record]:
     return [one for one in given if not one.get("was_cancelled")]
 
 
-def _task(path: Path, layout: Layout, reviewed: bool, task: Record) -> Stated | None:
-    name, notes = _picture_name(task["data"], path, layout), layout.notes
+def _task(path: Path, layout: Layout, reviewed: bool, task: Record) -> list[Stated]:
+    """One for each picture that the task labels."""
+    pictures, notes = _pictures(task["data"], path, layout), layout.notes
+    first = next(iter(pictures.values()))
     if not (versions := _annotations(task) if reviewed else task.get("predictions")):
-        notes.add(UNLABELLED, f"{name} in {path}")
-        return None
+        notes.add(UNLABELLED, f"{first[0]} in {path}", len(first))
+        return []
     if len(versions) > 1:
-        notes.add("Tasks labelled several times, whose ground truth or latest was taken", name)
+        notes.add("Tasks labelled several times, whose ground truth or latest was taken", first[0])
     chosen = max(
         reversed(versions),
         key=lambda one: (bool(one.get("ground_truth")), one.get("updated_at") or ""),
     )
-    regions = _regions(chosen["result"])
-    sizes = (stated_size(one.get("original_width"), one.get("original_height")) for one in regions)
-    size = next(filter(None, sizes), None)
-    marks = notes.parse_each(
-        partial(_mark, path, notes, size), regions, path, f"region {{}} of {name}"
-    )
-    return Stated(name, marks, size, size is None, split_named(str(task["data"].get("split"))))
+    split, stated = split_named(str(task["data"].get("split"))), []
+    for name, own in _by_picture(regions.from_results(chosen["result"]), pictures).items():
+        size = next(filter(None, (region.size for region in own)), None)
+        read = partial(regions.mark, path, notes, size)
+        marks = notes.parse_each(read, own, path, f"region {{}} of {name}")
+        if is_usable(marks, f"{name} in {path}", notes, shapes=len(own), unreviewed=not reviewed):
+            stated.append(Stated(name, marks, size, size is None, split))
+    return stated
 
 
-def _picture_name(data: Record, path: Path, layout: Layout) -> str:
-    """From a local file, an upload, which gets a random prefix, or any other address."""
-    texts = (value for value in (data.get("image"), *data.values()) if isinstance(value, str))
-    for address in texts:
-        if _LOCAL_FILES in address:
-            return unquote("/" + address.partition(_LOCAL_FILES)[2].lstrip("/"))
-        name = (
-            unquote(urlsplit(address, allow_fragments=False).path) if "://" in address else address
+def _by_picture(
+    drawn: Sequence[regions.Region], pictures: dict[str, list[str]]
+) -> dict[str, list[regions.Region]]:
+    """A region names its `<Image>`, which an export links to a field of the data only by name."""
+    targets = dict.fromkeys(region.target for region in drawn)
+    if len(targets) > 1 and len(pictures) > 1 and not targets.keys() <= pictures.keys():
+        raise ValueError(
+            f"its regions are on {' and '.join(map(str, targets))}, which could be any of the "
+            f"pictures {' and '.join(pictures)}. Give each <Image> the name of its field"
         )
-        if (upload := _UPLOAD.search(name)) and not layout.locate(name, path, None):
-            name = unquote(upload[1])
-            original, *rivals = sorted(layout.uploaded_names.get(name, [name]))
-            if rivals:
-                raise ValueError(f"the upload {name} could be {original} or {rivals[0]}")
-            return original
-        if picture_suffix(name):
-            return name
-    raise ValueError("its data names no picture")
+    first = next(iter(pictures.values()))
+    shown = [pictures.get(str(target), first) for target in targets] or [first]
+    by_picture: dict[str, list[regions.Region]] = {name: [] for name in chain(*shown)}
+    for region in drawn:
+        by_picture[pictures.get(str(region.target), first)[region.item]].append(region)
+    return by_picture
 
 
-def _regions(results: list[Record]) -> list[Record]:
-    """A shape and its class may be two results with one id. Those with no shape are left out."""
-    regions: dict[object, Record] = {}
-    for at, result in enumerate(results):
-        if _GEOMETRY & (value := result.get("value") or {}).keys():
-            region = regions.setdefault(result.get("id") or at, result | {"value": {}})
-            region["value"] |= value
-    return list(regions.values())
+def _pictures(data: Record, path: Path, layout: Layout) -> dict[str, list[str]]:
+    """The names in each field that holds a picture or a list of them, with `image` first."""
+    own = data.get(_FROM_FILE)
+    if isinstance(own, str) and (path.parent / own).is_file() and not layout.images:
+        return {"image": [own]}
+    pictures = {}
+    for key in sorted((key for key in data if key != _FROM_FILE), key=lambda key: key != "image"):
+        addresses = data[key] if isinstance(data[key], list) else [data[key]]
+        names = [_picture_name(at, path, layout) if isinstance(at, str) else "" for at in addresses]
+        if names and all(names):
+            pictures[key] = names
+    if not pictures:
+        raise ValueError("its data names no picture")
+    return pictures
 
 
-def _mark(path: Path, notes: Notes, size: Size | None, region: Record) -> Mark | None:
-    value = region["value"]
-    names = [name for key in value if key.endswith("labels") for name in value[key]]
-    label = class_name((names or value.get("choices") or [NAMELESS])[0])
-    notes.add("Shapes with several classes, whose first was taken", path, len(names) > 1)
-    if not {"height", "points", "rle", "radiusX"} & value.keys():
-        notes.add(WITHOUT_AREA, f"keypoint of {label} in {path}")
-        return None
-    if size is None and (value.get("rotation") or "rle" in value):
-        raise KeyError("original_width")
-    box, mask = _figure(value, path, *(size or (1, 1)))
-    remarks = (region.get("meta") or {}).get("text") or ()
-    return Mark(box, label, "difficult" in remarks, "crowd" in remarks, mask)
-
-
-def _figure(value: Record, path: Path, width: float, height: float) -> tuple[Corners, Mask | None]:
-    def pixels(*pairs: Sequence[object]) -> list[float]:
-        shares = map(numbers, pairs)
-        return [at for x, y in shares for at in (x * width / 100, y * height / 100)]
-
-    if "rle" in value:
-        runs = brush_runs(value["rle"], int(width), int(height))
-        return runs.bounds(), Bitmap(runs.pixels, (0, 0, width, height), path)
-    if "points" in value:
-        return shapes.polygon(pixels(*value["points"]))
-    turn = math.radians(number(value.get("rotation") or 0))
-    x, y = pixels((value["x"], value["y"]))
-    if "radiusX" in value:
-        across, down = pixels((value["radiusX"], value["radiusY"]))
-        return shapes.ellipse(x, y, across, down, turn)
-    across, down = pixels((value["width"], value["height"]))
-    cos, sin = math.cos(turn), math.sin(turn)  # A rectangle turns about its top left corner.
-    centre = x + (across * cos - down * sin) / 2, y + (across * sin + down * cos) / 2
-    return shapes.around_rotated(*centre, across, down, turn), None
+def _picture_name(address: str, path: Path, layout: Layout) -> str:
+    """From a local file, an upload, which gets a random prefix, or any other address."""
+    if _LOCAL_FILES in address:
+        name = unquote(address.partition(_LOCAL_FILES)[2].lstrip("/"))
+        return f"/{name}" if os.path.isfile(f"/{name}") else name  # noqa: PTH113
+    name = unquote(urlsplit(address, allow_fragments=False).path) if "://" in address else address
+    if (upload := _UPLOAD.search(name)) and not layout.locate(name, path, None):
+        name = unquote(upload[1])
+        original, *rivals = sorted(layout.uploaded_names.get(name, [name]))
+        if rivals:
+            raise ValueError(f"the upload {name} could be {original} or {rivals[0]}")
+        return original
+    return name if picture_suffix(name) else ""
 
 
 def write(pages: Iterable[Page], classes: Sequence[str], path: Path | None, notes: Notes) -> None:
-    """What a model found is written as predictions, which Label Studio offers for review."""
+    """What a model found is written as predictions, which Label Studio offers for review.
+
+    Label Studio serves a storage's files by their path from its document root, and refuses a
+    storage that is the root itself. So addresses begin with the name of the pictures' folder.
+    """
+    folders: dict[Path, None] = {}
+
+    def tasks() -> Iterator[Record]:
+        for page in pages:
+            picture = absolute(page.source.path)
+            folder = picture.parents[min(len(page.source.name.parts), len(picture.parents)) - 1]
+            folders[folder] = None
+            yield _written_task(page, picture.relative_to(folder.parent), path, notes)
+
     with text_output(path) as file:
-        write_json_list(file, (_written_task(page, notes) for page in pages))
+        write_json_list(file, tasks())
         file.write("\n")
+    if folders:
+        _advise(next(iter(folders)))
 
 
-def _written_task(page: Page, notes: Notes) -> Record:
-    place = absolute(page.source.path).as_posix().lstrip("/")
-    data = {"image": _LOCAL_FILES + quote(place, errors="replace")}
+def _advise(folder: Path) -> None:
+    if folder.parent == folder.parent.parent:
+        log.warning(
+            "To serve %s, Label Studio would need the whole disk as its document root. Put the "
+            "pictures into one folder within another, and write the file again.",
+            folder,
+        )
+    else:
+        log.info(
+            "In Label Studio, the document root is %s, and the local storage is %s.",
+            *(folder.parent, folder),
+        )
+
+
+def _written_task(page: Page, from_root: Path, path: Path | None, notes: Notes) -> Record:
+    address = _LOCAL_FILES + quote(from_root.as_posix(), errors="replace")
+    data = {"image": address, _FROM_FILE: page.seen_from(path)}
     results = list(_results(page, notes))
+    notes.add(FLAGS_UNHEEDED, page.source.path, page.flagged)
     if page.predicted:
         return {"data": data, "predictions": [{"model_version": "findling", "result": results}]}
     split = {"split": page.split} if page.split else {}

@@ -5,11 +5,12 @@ from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
+from findling.data.background_rules import with_background
 from findling.data.documents import parsing
 from findling.data.entries import Stated, listed_entries, one_set_each
 from findling.data.labels import Labels, LabelSet, Mark, class_name
 from findling.data.layout import Layout
-from findling.data.named_rows import Row, find_header, read_named_rows
+from findling.data.named_rows import Header, Row, find_header, read_named_rows
 from findling.data.text import read_text
 from findling.data.values import fractions
 
@@ -19,12 +20,12 @@ SUFFIXES = (".csv",)
 _EDGES = ("xmin", "ymin", "xmax", "ymax")
 
 
-def _is_header(names: Sequence[str]) -> bool:
-    return {"imageid", "labelname", *_EDGES} <= {*names}
+def _header(text: str) -> Header | None:
+    return find_header(text, lambda names: {"imageid", "labelname", *_EDGES} <= {*names})
 
 
 def recognises(path: Path, start: bytes) -> bool:
-    return find_header(start.decode(errors="replace"), _is_header) is not None
+    return _header(start.decode(errors="replace")) is not None
 
 
 def discover(files: Sequence[Path], layout: Layout) -> list[LabelSet]:
@@ -33,7 +34,7 @@ def discover(files: Sequence[Path], layout: Layout) -> list[LabelSet]:
 
 def _read(path: Path, layout: Layout) -> Labels:
     example = "ImageID, LabelName, XMin, XMax, YMin, YMax"
-    _, rows = read_named_rows(path, _is_header, example, layout.notes)
+    _, rows = read_named_rows(path, _header, example, layout.notes)
     names = _descriptions(path)
     marks = defaultdict(list)
 
@@ -45,7 +46,7 @@ def _read(path: Path, layout: Layout) -> Labels:
 
     layout.notes.parse_numbered(add, rows, path)
     stated = (Stated(name, own, fractions=True) for name, own in marks.items())
-    return Labels(listed_entries(stated, path, layout))
+    return with_background(listed_entries(stated, path, layout), path, layout.notes)
 
 
 def _descriptions(path: Path) -> dict[str, str]:

@@ -3,25 +3,28 @@
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from xml.etree.ElementTree import Element, SubElement
 
 from findling.data import shapes, splits
+from findling.data.background_rules import UNREVIEWED, is_usable, with_background
 from findling.data.documents import add_texts, parse_xml, root_tag, text_of, xml_text
 from findling.data.entries import Stated, paired_entries
 from findling.data.labels import Labels, LabelSet, Mark, stated_size
 from findling.data.layout import Layout
-from findling.data.masks import Corners, Mask
-from findling.data.notes import MASKS_LOST, Notes, within
+from findling.data.masks import Corners, Polygons
+from findling.data.notes import MASKS_LOST, WITHOUT_AREA, Notes, within
 from findling.data.results import Arrangement, Page, text_output
 from findling.data.split_lists import assign_splits
-from findling.data.values import flag, numbers
+from findling.data.values import CROWD, DIFFICULT, flag, number, numbers
 from findling.media.sources import Source
 
 NAME = "PASCAL VOC"
 SUFFIXES = (".xml",)
 
 _EDGES = ("xmin", "ymin", "xmax", "ymax")
+_WITHOUT_AREA = {"point", "points", "keypoints", "line"}
 
 
 def recognises(path: Path, start: bytes) -> bool:
@@ -35,7 +38,7 @@ def discover(files: Sequence[Path], layout: Layout) -> list[LabelSet]:
 def _read(files: Sequence[Path], layout: Layout) -> Labels:
     entries = paired_entries(_parse, layout.with_strays(files, layout.strays(".xml")), layout)
     lists = _split_lists(layout) if layout.is_folder else []
-    return Labels(assign_splits(entries, lists, layout.notes))
+    return with_background(assign_splits(entries, lists, layout.notes), layout.path, layout.notes)
 
 
 def _split_lists(layout: Layout) -> list[Path]:
@@ -59,46 +62,66 @@ def _parse(content: bytes, path: Path, layout: Layout) -> Stated | None:
     with within(path, "<size>"):
         sides = next(iter(root.findall("size")), root)
         size = stated_size(text_of(sides, "width"), text_of(sides, "height"))
-    objects = [
-        item for parent in (root, *root.findall("objects")) for item in parent.findall("object")
-    ]
-    marks = layout.notes.parse_each(_mark, objects, path, "object {}")
+    notes = layout.notes
+    objects = [item for item in root.iter("object") if text_of(item, "deleted") != "1"]
+    parsed = notes.parse_each(partial(_marks, path, notes), objects, path, "object {}")
+    marks, unreviewed = [*chain.from_iterable(parsed)], text_of(root, UNREVIEWED) == "1"
+    if not is_usable(marks, path, notes, shapes=len(objects), unreviewed=unreviewed):
+        return None
     name = text_of(root, "filename")
     if splits.bare_name(name) == path.stem:  # Its folders are those of another machine.
         name = path.stem + splits.picture_suffix(name)
     return Stated(name, marks, size)
 
 
-def _mark(element: Element) -> Mark:
+def _marks(path: Path, notes: Notes, element: Element) -> list[Mark]:
+    """One for each of the object's own boxes, and none for those of its `<part>`s."""
     if not (name := text_of(element, "name")):
         raise KeyError("name")
-    difficult, crowd = flag(element.findtext("difficult")), flag(element.findtext("iscrowd"))
+    fields = {child.tag: child.text for child in element}
+    for attribute in element.iterfind("attributes/attribute"):  # As CVAT writes them.
+        fields[text_of(attribute, "name").lower()] = text_of(attribute, "value")
+    if "part" in fields:
+        notes.add("Parts of objects left out", path, len(element.findall("part")))
+    crowd = any(flag(fields.get(key)) for key in CROWD)
+    difficult = not crowd and any(flag(fields.get(key)) for key in DIFFICULT)
     mask = None if (outline := element.find("polygon")) is None else _polygon(outline)
-    return Mark(_box(element), name, difficult, crowd, mask)
+    degrees = number(fields.get("rotation") or 0)
+    boxes = [*map(_rotated_box, element.findall("robndbox"))] or [
+        shapes.rotated(_box(box), degrees) for box in element.findall("bndbox")
+    ]
+    if not boxes and mask:
+        boxes = [mask.bounds()]
+    elif not boxes:
+        if not fields.keys() & _WITHOUT_AREA:
+            raise KeyError("bndbox")
+        notes.add(WITHOUT_AREA, f"{name} in {path}")
+    return [Mark(box, name, difficult, crowd, mask if len(boxes) == 1 else None) for box in boxes]
 
 
 def _box(element: Element) -> Corners:
-    """The object's own box, never that of one of its `<part>`s."""
-    if element.find("robndbox") is not None:
-        return shapes.around_rotated(
-            *_numbers(element, "robndbox", ("cx", "cy", "w", "h", "angle"))
-        )
-    x1, y1, x2, y2 = _numbers(element, "bndbox", _EDGES)
+    x1, y1, x2, y2 = _numbers(element, _EDGES)
     # The lower edge moves out, whichever it is. Equal edges are a stray click, and stay empty.
     return x1 - (x1 < x2), y1 - (y1 < y2), x2 - (x2 < x1), y2 - (y2 < y1)
 
 
-def _polygon(element: Element) -> Mask | None:
-    """Some exporters add the pixels of an outline, as `<x1>`, `<y1>`, `<x2>`..."""
-    if len(element) < 6 or len(element) % 2 or element[1].tag != "y1":
+def _rotated_box(element: Element) -> Corners:
+    return shapes.around_rotated(*_numbers(element, ("cx", "cy", "w", "h", "angle")))
+
+
+def _polygon(element: Element) -> Polygons | None:
+    """The pixels of an outline, as `<x1>`, `<y1>`, `<x2>`... or as the web LabelMe's `<pt>`s."""
+    if points := element.findall("pt"):
+        pixels = [value for point in points for value in _numbers(point, ("x", "y"))]
+    elif len(element) >= 6 and len(element) % 2 == 0 and element[1].tag == "y1":
+        pixels = numbers([at.text for at in element])
+    else:
         return None
-    return shapes.polygons([[pixel - 0.5 for pixel in numbers([at.text for at in element])]])
+    return shapes.polygons([[pixel - 0.5 for pixel in pixels]])
 
 
-def _numbers(element: Element, group: str, tags: Sequence[str]) -> list[float]:
-    if (parent := element.find(group)) is None:
-        raise KeyError(group)
-    if None in (texts := [*map(parent.findtext, tags)]):
+def _numbers(element: Element, tags: Sequence[str]) -> list[float]:
+    if None in (texts := [*map(element.findtext, tags)]):
         raise KeyError(tags[texts.index(None)])
     return numbers(texts)
 
@@ -112,17 +135,28 @@ def write(pages: Iterable[Page], classes: Sequence[str], folder: Path, notes: No
     for page in pages:
         root = add_texts(Element("annotation"), filename=page.source.path.name)
         add_texts(SubElement(root, "size"), width=page.width, height=page.height, depth=3)
+        add_texts(root, **{UNREVIEWED: int(page.is_unreviewed) or None})
         for mark in page.marks:
             notes.add(MASKS_LOST, page.source.path, mark.mask is not None)
-            flags = {"difficult": int(mark.difficult), "iscrowd": int(mark.crowd) or None}
-            element = add_texts(
-                SubElement(root, "object"), name=mark.label, **flags, score=mark.score
-            )
-            # With one pixel a side, both edges would be the same number.
-            x1, y1, x2, y2 = shapes.whole_pixels(mark.box, page.width, page.height, least=2)
-            add_texts(SubElement(element, "bndbox"), xmin=x1 + 1, ymin=y1 + 1, xmax=x2, ymax=y2)
+            _add_object(root, mark, page)
         with text_output(*targets([page.source], folder)) as file:
             file.write(xml_text(root))
+
+
+def _add_object(root: Element, mark: Mark, page: Page) -> None:
+    """Detectron2 needs `pose` and `truncated`. Other tools spare a crowd only if difficult."""
+    # With one pixel a side, both edges would be the same number.
+    x1, y1, x2, y2 = shapes.whole_pixels(mark.box, page.width, page.height, least=2)
+    element = add_texts(
+        SubElement(root, "object"),
+        name=mark.label,
+        pose="Unspecified",
+        truncated=int(x1 == 0 or y1 == 0 or x2 == page.width or y2 == page.height),
+        difficult=int(mark.difficult or mark.crowd),
+        iscrowd=int(mark.crowd) or None,
+        score=mark.score,
+    )
+    add_texts(SubElement(element, "bndbox"), xmin=x1 + 1, ymin=y1 + 1, xmax=x2, ymax=y2)
 
 
 def _image_sets(pages: Sequence[Page], classes: Sequence[str]) -> dict[str, str]:
