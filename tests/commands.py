@@ -6,6 +6,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import av
+
 
 def start(line, prelude="", **options):
     """Starts a command line in a process of its own."""
@@ -30,14 +32,28 @@ def records(text):
     return list(csv.DictReader(io.StringIO(text)))
 
 
-def interrupting(call):
-    """A prelude for `start` that presses Ctrl-C during the detector's nth call."""
+def interrupting(call, *signals):
+    """A prelude for `start` that raises the signals, or Ctrl-C, in the detector's nth call."""
     return (
         "import itertools, signal\n"
         "detect, calls = patches.PatchDetector.detect, itertools.count(1)\n"
         "def pressing(*arguments):\n"
-        f"    if next(calls) == {call}: signal.raise_signal(signal.SIGINT)\n"
+        f"    if next(calls) == {call}:\n"
+        f"        for name in {signals or ['SIGINT']}: signal.raise_signal(signal.Signals[name])\n"
         "    return detect(*arguments)\n"
         "patches.PatchDetector.detect = pressing\n"
+        "signal.signal(signal.SIGHUP, signal.SIG_DFL)\n"
         "signal.signal(signal.SIGINT, signal.default_int_handler)"
     )
+
+
+class FileCamera:
+    """What `camera._connect` gives, for a camera that sends the frames of a file."""
+
+    size = -1
+
+    def __init__(self, path):
+        self._file = av.open(path)
+
+    def __getattr__(self, name):
+        return getattr(self._file, name)

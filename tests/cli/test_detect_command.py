@@ -98,7 +98,7 @@ def test_written_labels_read_back(run, output):
     run(f"detect model in -o {output}")
     data = read_dataset(output.split()[0], images="in")
     assert objects_of(data) == [("red", BOX), ("green", GREEN_BOX)]
-    assert [sample.path.parent.name for sample in data] == ["in", "in", "sub"]
+    assert [sample.path.parent.name for sample in data if len(sample.boxes)] == ["in", "sub"]
 
 
 def test_pycocotools_reads_the_json(run):
@@ -140,7 +140,7 @@ def test_odd_names_stay_text_and_stay_in_their_folder(run):
     [
         ("--draw in --overwrite", "is an input"),
         ("--counts model", "is an input"),
-        ("--draw in/sub", "exists"),
+        ("--draw in/sub", "is an input"),
         ("-o old.csv", "exists. Add --overwrite"),
         ("--counts old.csv", "exists. Add --overwrite"),
         ("-o x.csv --counts x.csv", "Two results"),

@@ -72,7 +72,7 @@ def test_every_format_resumes_with_nothing_lost_or_repeated(run, searches, form)
 
 def test_a_kill_keeps_the_old_output_and_the_work(run, searches):
     write(Path("out.csv"), "old")
-    killing = interrupting(6).replace("raise_signal(signal.SIGINT)", "raise_signal(signal.SIGKILL)")
+    killing = interrupting(6, "SIGKILL")
     process = start("detect model in -o out.csv --overwrite --threads 1", killing)
     process.communicate()
     assert (process.returncode, Path("out.csv").read_text()) == (-signal.SIGKILL, "old")
@@ -173,6 +173,13 @@ def test_ctrl_c_in_a_video_spares_finished_results(run, monkeypatch, earlier):
     assert (Path("out.csv").read_text() == "old") == earlier
     run(f"{line} --resume")
     assert Path("out.csv").read_text() == run("detect model a.mp4 --threshold 0")
+
+
+def test_a_resumed_run_keeps_its_crops_and_removes_older_ones(run, searches):
+    run("detect model in --crops crops", ["old"])
+    stop(run, searches, line := "detect model in -o out.csv --crops crops --threshold 0")
+    run(f"{line} --resume")
+    assert files("crops") == [f"{number}.png-001-red.png" for number in range(PICTURES)]
 
 
 def test_a_forgotten_resume_loses_no_work(run, searches, caplog):

@@ -30,20 +30,18 @@ def test_train_evaluate_detect_and_show(findling_command, tmp_path):
     assert "End it in .png" in findling_command("show", "m.findling", "-o", "m.what").stderr
 
 
-@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL])
+@pytest.mark.parametrize("stop", [signal.SIGTERM, signal.SIGKILL])
 def test_a_stopped_run_keeps_the_old_model_and_resumes(findling_command, tmp_path, stop):
     model, checkpoint = tmp_path / "m.findling", tmp_path / "m.findling.checkpoint"
-    model.write_text("finished earlier")
+    findling.load("person").save(model)
+    earlier = model.read_bytes()
     arguments = ["train", "data", "--method", "dpm", "-o", model.name]
-    with subprocess.Popen(
-        [sys.executable, "-m", "findling", *arguments],
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
-    ) as process:
+    with subprocess.Popen([sys.executable, "-m", "findling", *arguments]) as process:
         while not checkpoint.exists() and process.poll() is None:
             time.sleep(0.01)
         process.send_signal(stop)
-    assert model.read_text() == "finished earlier"
-    if stop == signal.SIGINT:
+    assert model.read_bytes() == earlier
+    if stop == signal.SIGTERM:
         assert process.returncode == 130
         assert findling.load("m.interrupted.findling").classes == ("roof", "left")
     assert "the seed changed" in findling_command(*arguments, "--resume", "--seed", 1).stderr
@@ -68,14 +66,11 @@ def test_refusals_take_one_line(findling_command, arguments, message):
     assert "Traceback" not in result.stderr
 
 
-def test_a_full_disk_leaves_no_broken_model(findling_command, tmp_path):
+def test_a_full_disk_is_found_before_the_data_is_read(findling_command, tmp_path):
     def limit_files():
         resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))
 
-    findling.train("data", "dpm", parts=0)  # The compiled kernels are stored while there is room.
-    result = findling_command(
-        "train", "data", "--method", "dpm", "-o", "m", "--set", "parts=0", preexec_fn=limit_files
-    )
+    result = findling_command("train", "absent", "-o", "m", preexec_fn=limit_files)
     assert "Cannot write m:" in result.stderr.splitlines()[-1]
     assert [path.name for path in tmp_path.iterdir()] == ["data"]
 

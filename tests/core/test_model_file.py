@@ -44,7 +44,7 @@ def test_a_newer_format_asks_for_an_upgrade(stored, monkeypatch):
 
 
 def test_a_checkpoint_is_no_model(stored):
-    modelfile.write(stored, "checkpoint", Contents({}, {}))
+    modelfile.write(stored, "checkpoint", Contents({}, {}), overwrite=True)
     with pytest.raises(FindlingError, match="is a checkpoint"):
         load(stored)
 
@@ -61,8 +61,15 @@ def test_a_missing_model_is_named(tmp_path):
         load(tmp_path / "absent.findling")
 
 
-def test_only_a_model_may_be_replaced(stored):
-    modelfile.check_replaceable(renamed := stored.rename(stored.with_suffix(".bin")))
-    renamed.write_text('{"images": []}')
-    with pytest.raises(FindlingError, match="is not a model"):
-        modelfile.check_replaceable(renamed)
+def test_a_model_replaces_only_a_model(stored):
+    model, renamed = load("person"), stored.rename(stored.with_suffix(".bin"))
+    model.save(renamed)
+    stored.write_text('{"images": []}')
+    modelfile.write(checkpoint := stored.with_name("state"), "checkpoint", Contents({}, {}))
+    for path in (stored, checkpoint):
+        before = path.read_bytes()
+        with pytest.raises(FindlingError, match="is not a model"):
+            model.save(path)
+        assert path.read_bytes() == before
+        model.save(path, overwrite=True)
+        assert load(path).classes == model.classes

@@ -141,7 +141,7 @@ def test_a_faulty_export_never_takes_the_name(tmp_path, monkeypatch, fault):
     monkeypatch.setattr(export, "_serialise", spoil)
     (path := tmp_path / "heat.onnx").write_text("earlier")
     with pytest.raises(FindlingError, match="other results"):
-        findling.export(heatmap_model(), path)
+        findling.export(heatmap_model(), path, overwrite=True)
     assert list(tmp_path.iterdir()) == [path]
     assert path.read_text() == "earlier"
 

@@ -38,21 +38,19 @@ def check(
         data: Label files, or folders of labels and pictures.
         output: A contact sheet to draw, such as sheet.png.
         json: Print JSON, which lists every place of every remark.
-        overwrite: Replace a contact sheet that lies among the data.
     """
     options.limit_threads(threads)
-    from findling.core.outputs import save_picture
+    from findling.core.outputs import check_output
     from findling.data.notes import Notes
     from findling.data.reading import read_labels
     from findling.drawing.sheet import contact_sheet
+    from findling.media.picture_writer import DRAWING, save_picture
     from findling.workflow.checking import examine
-    from findling.workflow.output_checks import check_outputs
 
     readings = [read_labels(path, split, images, Notes(thorough=True)) for path in data]
     if output:
-        files = [file for reading in readings for file in reading.files_used()]
-        folders = {sample.path.parent for reading in readings for sample in reading.dataset}
-        check_outputs([], [output], [*files, *folders], overwrite)
+        files = (file for reading in readings for file in reading.files_used())
+        check_output(output, DRAWING, overwrite, files)
     with showing_progress() as progress:
         dataset, checkup = examine(readings, progress)
     print(dumps(asdict(checkup), indent=2) if json else "\n".join(_lines(checkup)))

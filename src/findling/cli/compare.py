@@ -37,6 +37,7 @@ def compare(
     threads: options.Threads = None,
     device: options.Device = "auto",
     cluster: options.Cluster = None,
+    overwrite: options.Overwrite = False,
 ) -> None:
     """Train several methods, and rank them on the same held-out pictures.
 
@@ -52,16 +53,25 @@ def compare(
     from findling.core.settings import gather
     from findling.runtime.job import Job
     from findling.runtime.pool import open_pool
-    from findling.workflow.comparison import run_comparison
+    from findling.workflow.comparison import ComparisonInterrupted, run_comparison
+    from findling.workflow.model_output import store_model
 
-    check_outputs(output, report)
+    check_outputs(output, report, overwrite, [*data, *filter(None, [config])])
     job, settings = Job(seed, began=start, device=device), gather(config, assignments)
-    pictures = read_training_set(data, split, images, negatives)
-    with open_pool(cluster) as job.pool, showing_progress() as job.progress:
-        comparison = run_comparison(pictures, method, budget, settings, job, goal)
-    if output:
-        comparison.winner.save(output)
-    print(dumps(comparison.summary(), indent=2) if json else _table(comparison), flush=True)
+    pictures = read_training_set(data, split, images, negatives, output)
+    try:
+        with open_pool(cluster) as job.pool, showing_progress() as job.progress:
+            comparison = run_comparison(pictures, method, budget, settings, job, goal)
+    except ComparisonInterrupted as interruption:
+        comparison, job.interrupted = interruption.comparison, True
+        log.warning("Stopped. Only the methods that had finished are ranked.")
+    try:
+        if output:
+            store_model(comparison.winner, output, job)
+    finally:
+        print(dumps(comparison.summary(), indent=2) if json else _table(comparison), flush=True)
+    if job.interrupted:
+        raise KeyboardInterrupt
     if output:
         log.info("Wrote %s.\n%s", output, comparison.winner.verdict)
     if report:

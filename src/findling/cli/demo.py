@@ -5,7 +5,7 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from findling.cli.options import Threads, limit_threads
+from findling.cli.options import Overwrite, Threads, limit_threads
 from findling.cli.progress import showing_progress
 
 
@@ -13,6 +13,7 @@ def demo(
     *,
     output: Annotated[Path | None, Parameter(name=["--output", "-o"])] = None,
     threads: Threads = None,
+    overwrite: Overwrite = False,
 ) -> None:
     """Learn coins from one half of a photograph, and find those in the other half.
 
@@ -24,5 +25,5 @@ def demo(
 
     output = output or default_folder()
     with showing_progress() as progress:
-        found = run_demo(output, progress)
+        found = run_demo(output, progress, overwrite)
     print(f"Found {len(found)} coins in the half that was not trained on: {output / 'found.png'}")

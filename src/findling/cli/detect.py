@@ -15,7 +15,7 @@ log = logging.getLogger(__name__)
 
 def detect(
     model: Path,
-    sources: list[Path],
+    sources: options.Sources,
     /,
     *,
     output: options.Output = None,

@@ -27,6 +27,7 @@ def evaluate(
     assignments: options.Assignments = (),
     threads: options.Threads = None,
     cluster: options.Cluster = None,
+    overwrite: options.Overwrite = False,
 ) -> None:
     """Score a model against labelled pictures: the test split, else val, else all of them.
 
@@ -43,7 +44,7 @@ def evaluate(
 
     find_metric(metric)
     if report:
-        check_report(report, [model, data])
+        check_report(report, overwrite, [model, data])
     loaded = load_model(model, config, assignments)
     pictures = read_dataset(data, split=split, images=images)
     review = evaluation.review(loaded, pictures, metric, cluster)

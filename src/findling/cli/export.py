@@ -6,9 +6,9 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from findling.cli.loading import load_model
-from findling.cli.options import Assignments, Config, Threads, Threshold, limit_threads
+from findling.cli.options import Assignments, Config, Overwrite, Threads, Threshold, limit_threads
 from findling.cli.progress import tell
-from findling.core.outputs import check_writable
+from findling.core.outputs import check_not_inputs
 
 
 def export(
@@ -21,6 +21,7 @@ def export(
     config: Config = None,
     assignments: Assignments = (),
     threads: Threads = None,
+    overwrite: Overwrite = False,
 ) -> None:
     """Write a model in a form that runs without Findling.
 
@@ -32,7 +33,8 @@ def export(
     limit_threads(threads)
     from findling.workflow import exporting
 
-    check_writable(output, [model])
-    exporting.export(load_model(model, config, assignments), output, only=only, threshold=threshold)
+    check_not_inputs([output], filter(None, [model, config]))
+    loaded = load_model(model, config, assignments)
+    exporting.export(loaded, output, only=only, threshold=threshold, overwrite=overwrite)
     checked = ", and checked it against the model" if output.suffix.lower() == ".onnx" else ""
     tell(f"Wrote {output}{checked}.")

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from findling.core.errors import FindlingError
-from findling.core.outputs import check_writable
+from findling.core.outputs import check_not_inputs, check_output
 
 if TYPE_CHECKING:
     from findling.data.dataset import Dataset
@@ -20,28 +20,45 @@ def began(report: Path | None) -> float:
     return time.monotonic() - time.process_time() - closing
 
 
-def check_outputs(model: Path | None, report: Path | None) -> None:
-    from findling.core.modelfile import check_replaceable
+def check_outputs(
+    model: Path | None, report: Path | None, overwrite: bool, inputs: Sequence[Path]
+) -> None:
+    from findling.core.modelfile import output_kind
     from findling.report.paths import check_report
 
     if model:
-        check_writable(model)
-        check_replaceable(model)
+        check_output(model, output_kind("model"), overwrite, inputs)
     if report:
-        check_report(report)
+        check_report(report, overwrite, inputs)
     if model and report and model.resolve() == report.resolve():
         raise FindlingError(f"{report} is named for both the model and the report. Rename one.")
 
 
+def read_data(path: Path, split: str | None, images: Path | None, output: Path | None) -> "Dataset":
+    """A data set, of which `output` is no part."""
+    from findling.data.notes import Notes
+    from findling.data.reading import read_labels
+
+    reading = read_labels(path, split, images, notes := Notes())
+    notes.report()
+    if output and output.exists():
+        check_not_inputs([output], reading.files_used())
+    return reading.dataset
+
+
 def read_training_set(
-    paths: Sequence[Path], split: str | None, images: Path | None, negatives: Path | None
+    paths: Sequence[Path],
+    split: str | None,
+    images: Path | None,
+    negatives: Path | None,
+    output: Path | None,
 ) -> "Dataset":
-    from findling.data.reading import read_dataset
     from findling.data.selection import merge
     from findling.workflow.training import training_set
 
-    labelled = merge(read_dataset(path, split=split, images=images) for path in paths)
-    return training_set(labelled, negatives)
+    pictures = training_set(merge(read_data(p, split, images, output) for p in paths), negatives)
+    check_not_inputs(filter(None, [output]), (sample.path for sample in pictures))
+    return pictures
 
 
 def labels_folder(named: Path | None, model: Path, report: Path | None) -> Path:

@@ -11,6 +11,8 @@ from cyclopts import App, Parameter
 
 from findling.cli.progress import silence, tell
 from findling.core.errors import FindlingError
+from findling.runtime.out_of_memory import reporting_out_of_memory
+from findling.runtime.stopping import treat_termination_as_ctrl_c
 
 _SHORT_COMMAND_SECONDS = 1.5
 
@@ -66,6 +68,7 @@ def _postpone_collecting() -> None:
 
 def main() -> None:
     _postpone_collecting()
+    treat_termination_as_ctrl_c()
     log = logging.getLogger("findling")
     log.handlers = [_Messages()]
     log.setLevel(logging.INFO)
@@ -73,7 +76,8 @@ def main() -> None:
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     try:
         try:
-            app()
+            with reporting_out_of_memory("Close other programs, or use fewer --threads."):
+                app()
         finally:
             sys.stdout.flush()
     except FindlingError as error:

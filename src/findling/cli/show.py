@@ -6,12 +6,12 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from findling.cli.loading import load_model
-from findling.cli.options import Assignments, Config
-from findling.core.outputs import check_writable, save_picture
+from findling.cli.options import Assignments, Config, Overwrite, Source
+from findling.core.outputs import check_output
 
 
 def show(
-    source: Path,
+    source: Source,
     /,
     *,
     output: Annotated[Path, Parameter(name=["--output", "-o"])],
@@ -19,6 +19,7 @@ def show(
     fps: float | None = None,
     config: Config = None,
     assignments: Assignments = (),
+    overwrite: Overwrite = False,
 ) -> None:
     """Draw what a model has learned, or a picture or frame under a grid of pixel positions.
 
@@ -28,10 +29,12 @@ def show(
         at: The time of the frame. Default: the first frame.
         fps: Frames a second, for a stack or a folder of frames.
     """
+    from findling.media.picture_writer import DRAWING, save_picture
     from findling.media.sources import is_picture
     from findling.media.video import is_footage
 
-    check_writable(output, [source, *(source.iterdir() if source.is_dir() else ())])
+    inputs = [source, *(source.iterdir() if source.is_dir() else ()), *filter(None, [config])]
+    check_output(output, DRAWING, overwrite, inputs)
     if is_footage(source) or at is not None or fps is not None:
         from findling.workflow.stills import gridded_frame
 

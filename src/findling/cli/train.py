@@ -8,7 +8,7 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from findling.cli import options
-from findling.cli.learning import began, check_outputs, labels_folder, read_training_set
+from findling.cli.learning import began, check_outputs, labels_folder, read_data, read_training_set
 from findling.cli.points import Points, read_points
 from findling.cli.progress import showing_progress
 
@@ -56,13 +56,15 @@ def train(
         budget: The most seconds to take. Default: auto picks one; other methods have none.
         seed: The same seed gives the same model, unless a budget cuts training short.
         cluster: A Dask scheduler whose workers search for a dpm's examples.
-        overwrite: Replace the labels that an earlier --box led to.
+        overwrite: Replace outputs that are not Findling's own, an unfinished training's
+            checkpoint, and the labels that an earlier --box led to.
     """
     clock, launched = began(report), time.monotonic() - time.process_time()
     options.limit_threads(threads)
     from findling.core.settings import gather
     from findling.runtime.job import Job
     from findling.runtime.pool import open_pool
+    from findling.workflow.model_output import checkpoint_of, store_model
     from findling.workflow.training import (
         TrainingInterrupted,
         check_boxless,
@@ -71,38 +73,36 @@ def train(
         run_training,
     )
 
-    check_outputs(output, report)
-    checkpoint = output.with_name(f"{output.name}.checkpoint")
-    job = Job(seed, began=clock, resume=resume, device=device)
-    if output.is_file() or not output.exists():  # A device has no folder to keep one in.
-        job.checkpoint = checkpoint
+    check_outputs(output, report, overwrite, [*data, *filter(None, [config])])
+    job = Job(seed, began=clock, checkpoint=checkpoint_of(output), resume=resume, device=device)
+    job.claim_checkpoint(overwrite)
     settings = gather(config, assignments)
     if box:
-        from findling.data.reading import read_dataset
         from findling.workflow.boxed_clip import BoxedClip
         from findling.workflow.playback import Span
 
         check_plan(method, budget, settings, seed, goal)
         clip = BoxedClip.of(data[0], read_points("--box", box), label, Span.of(start, end, fps))
         folder = labels_folder(save_labels, output, report)
-        more = {path: read_dataset(path, split=split, images=images) for path in data[1:]}
+        more = {path: read_data(path, split, images, output) for path in data[1:]}
         with showing_progress() as job.progress:
             pictures, budget = clip_set(
                 clip, folder, job, method, budget, negatives, overwrite, more
             )
     else:
         check_boxless(data[0], label=label, start=start, end=end, fps=fps, save_labels=save_labels)
-        pictures = read_training_set(data, split, images, negatives)
+        pictures = read_training_set(data, split, images, negatives, output)
     try:
         with open_pool(cluster) as job.pool, showing_progress() as job.progress:
             model = run_training(pictures, method, budget, settings, job, goal)
     except TrainingInterrupted as interruption:
-        spare = output.with_stem(f"{output.stem}.interrupted") if output.is_file() else output
-        interruption.model.save(spare)
-        log.warning("Stopped. The best model so far is %s. Carry on with --resume.", spare)
+        where = "beside" if output.is_file() else "in"
+        store_model(interruption.model, output, job)
+        log.warning(
+            "Stopped. The best model so far is %s %s. Carry on with --resume.", where, output
+        )
         raise
-    model.save(output)
-    checkpoint.unlink(missing_ok=True)
+    store_model(model, output, job)
     log.info(
         "Wrote %s after %.0f s. Pictures: %d. Classes: %s.",
         *(output, time.monotonic() - launched, len(pictures), ", ".join(model.classes)),

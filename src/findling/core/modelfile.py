@@ -3,8 +3,9 @@
 import json
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
@@ -13,13 +14,16 @@ from numpy.typing import NDArray
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
+from findling.core import outputs
 from findling.core.errors import FindlingError
-from findling.core.outputs import replacing
 
 FORMAT_VERSION = 3
 Kind = Literal["model", "checkpoint"]
 
 _DAMAGE = (SafetensorError, AttributeError, LookupError, RecursionError, TypeError, ValueError)
+_LEAST_ROOM = 2**20
+# As they stand in the file. Being of one length, they can be swapped in place.
+_UNFINISHED, _FINISHED = rb"\"training\": \"going\"", rb"\"training\": \"ended\""
 
 
 @dataclass(frozen=True)
@@ -28,16 +32,28 @@ class Contents:
     arrays: dict[str, NDArray[Any]]
 
 
-def write(path: Path, kind: Kind, contents: Contents) -> None:
+def output_kind(kind: Kind) -> outputs.Kind:
+    return outputs.Kind(f"a {kind}", partial(_is_finished, kind), _LEAST_ROOM)
+
+
+def write(path: Path, kind: Kind, contents: Contents, overwrite: bool = False) -> None:
+    """Claim `path`, and `store` the contents there."""
+    outputs.claim(path, output_kind(kind), overwrite)
+    store(path, kind, contents)
+
+
+def store(path: Path, kind: Kind, contents: Contents) -> None:
+    """Write to a path that was claimed before the work."""
     # safetensors scrambles arrays that are not contiguous.
     arrays = {name: np.asarray(array, order="C") for name, array in contents.arrays.items()}
     envelope = {
         "format_version": FORMAT_VERSION,
         "kind": kind,
+        **({"training": "going"} if kind == "checkpoint" else {}),
         "checksum": _checksum(Contents(contents.header, arrays)),
         "header": contents.header,
     }
-    with replacing(path) as draft:
+    with outputs.replacing(path) as draft:
         draft.write_bytes(save(arrays, {"findling": json.dumps(envelope)}))
 
 
@@ -71,13 +87,28 @@ def reporting_damage(path: Path, kind: Kind) -> Iterator[None]:
         ) from error
 
 
-def check_replaceable(path: Path) -> None:
-    """A model may take the place of an older one, but never of labels or a picture."""
-    if path.is_file() and path.suffix != ".findling":
-        with path.open("rb") as file:
-            start = file.read(64)
-        if start and b'{"findling":' not in start:
-            raise FindlingError(f"{path} exists and is not a model. Write to another file.")
+def kind_of(path: Path) -> str | None:
+    """`model` or `checkpoint`, or None for any other file."""
+    return _envelope(path).get("kind")
+
+
+def mark_finished(checkpoint: Path) -> None:
+    """Note in a checkpoint that its training has ended, so that another may replace it."""
+    with suppress(OSError), checkpoint.open("r+b") as file:  # Unmarked, it is merely kept.
+        if (at := file.read(1024).find(_UNFINISHED)) >= 0:
+            file.seek(at)
+            file.write(_FINISHED)
+
+
+def _is_finished(kind: Kind, path: Path) -> bool:
+    envelope = _envelope(path)
+    return envelope.get("kind") == kind and (kind == "model" or envelope.get("training") == "ended")
+
+
+def _envelope(path: Path) -> dict[str, Any]:
+    with suppress(OSError, *_DAMAGE), safe_open(path, "numpy") as file:
+        return dict(json.loads(file.metadata()["findling"]))
+    return {}
 
 
 def _checksum(contents: Contents) -> int:

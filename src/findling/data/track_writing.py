@@ -1,14 +1,11 @@
 """Writing tracks frame by frame, as Findling's CSV or as MOTChallenge text."""
 
-import csv
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from pathlib import Path
 
 from findling.core.boxes import sizes
-from findling.core.outputs import reporting_write_errors
-from findling.data.results import text_output
-from findling.data.spreadsheet import as_text
+from findling.data.spreadsheet import as_text, writing_table
 from findling.data.tracks import Tracks
 
 COLUMNS = ("frame", "time", "id", "label", "score", "x1", "y1", "x2", "y2", "lost")
@@ -20,21 +17,16 @@ WriteFrame = Callable[[Tracks, float, str], None]
 
 @contextmanager
 def writing_tracks(
-    path: Path | None, kind: str, name_sources: bool = False
+    path: Path | None, kind: str, name_sources: bool = False, live: bool = False
 ) -> Iterator[WriteFrame]:
     """To a file, or else to standard output. `name_sources` adds a last column to a CSV."""
-    with text_output(path) as file:
-        table = csv.writer(file, lineterminator="\n")
-        header = [COLUMNS + ("source",) * name_sources] if kind == "csv" else []
+    header = COLUMNS + ("source",) * name_sources if kind == "csv" else ()
+    with writing_table(path, header, live) as table:
 
         def write(tracks: Tracks, time: float, source: str) -> None:
             extra = (as_text(source),) * name_sources
             rows = _csv_rows(tracks, time) if kind == "csv" else _motchallenge_rows(tracks)
-            with reporting_write_errors(path) if path else nullcontext():
-                # The header waits for the first frame, so a run that cannot start prints nothing.
-                table.writerows([*header, *(row + extra for row in rows)])
-                header.clear()
-                file.flush()
+            table.write(row + extra for row in rows)
 
         yield write
 

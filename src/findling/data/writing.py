@@ -1,12 +1,13 @@
 """Choosing the format of an output, and knowing its files before any is written."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from importlib import import_module
 from pathlib import Path
 from types import ModuleType
 
 from findling.core.errors import FindlingError, unknown_name
+from findling.core.outputs import may_write
 from findling.data import spreadsheet
 from findling.data.notes import Notes
 from findling.data.results import Page, Result
@@ -33,10 +34,16 @@ class LabelOutput:
 
     A format's module has `write(pages, classes, path, notes)`. One that writes a folder also has
     `targets(sources, folder)`, and `ARRANGEMENT` for a whole data set.
+
+    Attributes:
+        labelled: how many pictures have a file in the folder already, which stays as it is.
+        numbering: the classes in the order of those files, where that matters.
     """
 
     path: Path | None
     format: str
+    labelled: int = field(default=0, repr=False)
+    numbering: tuple[str, ...] | None = field(default=None, repr=False)
 
     @staticmethod
     def choose(path: Path | None, name: str | None) -> "LabelOutput":
@@ -69,20 +76,43 @@ class LabelOutput:
         return import_module(f"findling.data.formats.{name}")
 
     def targets(self, sources: Iterable[Source]) -> Iterator[Path]:
-        """Every file that `write` will make."""
+        """Every file that `write` may make."""
         if self.is_folder:
-            yield from (common := self.module.targets([], self.path))
-            for source in sources:
-                yield from self.module.targets([source], self.path)[len(common) :]
+            yield from self.module.targets([], self.path)
+            yield from map(self.file_of, sources)
         elif self.path:
             yield self.path
 
-    def write(self, results: Iterable[Result], classes: Sequence[str]) -> None:
-        """What a model found, with its scores."""
+    def file_of(self, source: Source) -> Path:
+        """A picture's own file, in a format that has one for each."""
+        return Path(self.module.targets([source], self.path)[-1])
+
+    def write(self, results: Iterable[Result], classes: Sequence[str], live: bool = False) -> None:
+        """What a model found, with its scores. `live` results come from a camera."""
         if self.format == "csv":
-            spreadsheet.write(results, classes, self.path)
+            spreadsheet.write(results, self.path, live)
+        elif self.is_folder:
+            self._write_unlabelled(results, self.numbering or classes)
         else:
             self.write_pages(map(Page.of, results), classes)
+
+    def _write_unlabelled(self, results: Iterable[Result], classes: Sequence[str]) -> None:
+        skipped = 0
+
+        def pages() -> Iterator[Page]:
+            nonlocal skipped
+            for result in results:
+                if may_write(self.file_of(result.source)):
+                    yield Page.of(result)
+                else:
+                    skipped += 1
+
+        self.write_pages(pages(), classes)
+        if skipped > self.labelled:
+            raise FindlingError(
+                f"Something else labelled {skipped - self.labelled} of the pictures in {self.path} "
+                "during this run. Those labels stay as they are, and the rest are this run's."
+            )
 
     def write_pages(self, pages: Iterable[Page], classes: Sequence[str]) -> None:
         """Whatever the format cannot hold is counted and logged."""

@@ -11,7 +11,7 @@ from av.video.reformatter import ColorPrimaries, ColorRange, Colorspace, ColorTr
 
 from findling.core.arrays import Pixels
 from findling.core.errors import FindlingError
-from findling.core.outputs import replacing
+from findling.core.outputs import Kind, replacing
 from findling.runtime.threads import thread_count
 
 _CONTAINERS = {".mp4": "mp4", ".m4v": "mp4", ".mov": "mov", ".mkv": "matroska"}
@@ -29,10 +29,13 @@ def check_video_name(path: Path) -> None:
 
 def is_our_video(path: Path) -> bool:
     try:
-        with av.open(f"file:{path}", metadata_errors="replace") as container:
+        with av.open(f"file:{path}") as container:
             return _SIGNATURE in container.metadata.values()
-    except av.FFmpegError:
+    except (av.FFmpegError, UnicodeError):  # Our own metadata is plain text.
         return False
+
+
+VIDEO = Kind("a video", is_our_video)
 
 
 @contextmanager
@@ -64,9 +67,10 @@ class _Encoder:
             {"preset": "veryfast", "crf": "20", "bf": "0"},
             time_base=_TICK,
         )
-        self._stream.thread_count = thread_count()
-        self._stream.colorspace, self._stream.color_range = _BT709, ColorRange.MPEG
-        self._stream.color_primaries, self._stream.color_trc = ColorPrimaries.BT709, ColorTrc.BT709
+        self._codec = codec = self._stream.codec_context
+        codec.thread_count = thread_count()
+        codec.colorspace, codec.color_range = _BT709, ColorRange.MPEG
+        codec.color_primaries, codec.color_trc = ColorPrimaries.BT709, ColorTrc.BT709
         self._reformatter = VideoReformatter()
         self._origin: float | None = None
         self._tick = -1
@@ -77,7 +81,7 @@ class _Encoder:
             pixels = np.pad(pixels, ((0, height % 2), (0, width % 2), (0, 0)), "edge")
         if self._origin is None:
             self._origin = time
-            self._stream.height, self._stream.width, _ = pixels.shape
+            self._codec.height, self._codec.width, _ = pixels.shape
         frame = self._reformatter.reformat(
             av.VideoFrame.from_ndarray(pixels, "rgb24"),
             format="yuv420p",

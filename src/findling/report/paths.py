@@ -1,14 +1,17 @@
 """Where a report may go. Commands check this first, without waiting for Matplotlib."""
 
 from collections.abc import Iterable
+from functools import partial
 from pathlib import Path
 
 from findling.core.errors import FindlingError
-from findling.core.outputs import check_writable
+from findling.core.outputs import Kind, check_output, has_mark
+
+_REPORT = Kind("a report", partial(has_mark, mark='<p class="brand">Findling</p>'))
 
 
-def check_report(path: Path, inputs: Iterable[Path] = ()) -> None:
-    """Its suffix keeps a report from taking the place of labels or a picture."""
+def check_report(path: Path, overwrite: bool, inputs: Iterable[Path] = ()) -> None:
+    """`check_output` for a report."""
     if path.suffix.lower() not in (".html", ".htm"):
         raise FindlingError(f"{path} is no name for a report. End it in .html.")
-    check_writable(path, inputs)
+    check_output(path, _REPORT, overwrite, inputs)

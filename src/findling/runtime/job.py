@@ -2,21 +2,20 @@
 
 import logging
 import math
-import signal
-import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from findling.core import modelfile
+from findling.core import modelfile, outputs
 from findling.core.errors import FindlingError
 from findling.core.modelfile import Contents
 from findling.media.reader import PictureReader
 from findling.runtime.exam import Exam
 from findling.runtime.jit import compile_seconds
 from findling.runtime.pool import LOCAL, Pool
+from findling.runtime.stopping import catching_stop
 
 log = logging.getLogger(__name__)
 
@@ -56,7 +55,7 @@ class Job:
 
     def __post_init__(self) -> None:
         self._compiled_before = compile_seconds()
-        self._seconds_aside = 0.0
+        self._seconds_aside, self._saves = 0.0, True
         self._paused_at: float | None = None
         self._next_save = self._first_budget = 0.0
         self._first_report: tuple[float, float] | None = None
@@ -112,10 +111,36 @@ class Job:
             left = max(min(pace * (1 - done), self.seconds_left()), 0)
             self.progress(doing, min(max(done, self.elapsed() / self.budget), 1), left)
 
+    def claim_checkpoint(self, overwrite: bool) -> None:
+        """Fail before the work starts if checkpoints would replace a file that must stay."""
+        if (path := self.checkpoint) is None:
+            return
+        kind = modelfile.output_kind("checkpoint")
+        is_checkpoint = path.is_file() and modelfile.kind_of(path) == "checkpoint"
+        try:
+            outputs.claim(path, kind, overwrite or (self.resume and is_checkpoint))
+        except FindlingError:
+            if not is_checkpoint:
+                raise
+            raise FindlingError(
+                f"{path} holds a training that is unfinished or still running. Carry on with "
+                "--resume, delete that file to start afresh, or write elsewhere."
+            ) from None
+
+    def remove_checkpoint(self) -> None:
+        """Unless it is another run's."""
+        if self.checkpoint is not None:
+            outputs.remove_claimed(self.checkpoint)
+
+    def finish_checkpoint(self) -> None:
+        """Keep it, but let a later training replace it."""
+        if (path := self.checkpoint) and path.is_file() and outputs.may_write(path):
+            modelfile.mark_finished(path)
+
     def save(self, state: Callable[[], Contents], force: bool = False) -> None:
         """Write a checkpoint, but not so often that it slows the work."""
         before = self.elapsed()
-        if self.checkpoint is not None and (force or before >= self._next_save):
+        if self.checkpoint is not None and self._saves and (force or before >= self._next_save):
             contents, exam = state(), self.exam.contents()
             arrays = contents.arrays | {_EXAM + name: a for name, a in exam.arrays.items()}
             header = {
@@ -126,10 +151,15 @@ class Job:
                 "exam": exam.header,
             }
             try:
-                modelfile.write(self.checkpoint, "checkpoint", Contents(header, arrays))
+                modelfile.store(self.checkpoint, "checkpoint", Contents(header, arrays))
+                self.claim_checkpoint(overwrite=True)
             except FindlingError as error:  # The model is far smaller, and may still fit.
-                log.warning("%s Training goes on without checkpoints.", error)
-                self.checkpoint = None
+                cause = str(error)
+                if isinstance(error, outputs.ConflictError):
+                    error.spare.unlink()
+                    cause = f"Another run is using {self.checkpoint}."
+                log.warning("%s Training goes on without checkpoints.", cause)
+                self._saves = False
             self._next_save = self.elapsed() + _WORK_BETWEEN_SAVES * (self.elapsed() - before)
 
     def saved(self) -> Contents | None:
@@ -144,8 +174,9 @@ class Job:
             if stored.header["identity"].get(name) != value:
                 raise FindlingError(
                     f"Cannot resume from {self.checkpoint}: the {name} changed since it was "
-                    "written. Undo the change, or start afresh without --resume."
+                    "written. Undo the change, or delete that file to start afresh."
                 )
+        self.claim_checkpoint(overwrite=False)
         self.cut_short = stored.header["cut_short"]
         self._first_budget = float(stored.header.get("first_budget", self.budget))
         arrays = dict(stored.arrays)
@@ -155,21 +186,10 @@ class Job:
         self.exam.restore(Contents(stored.header.get("exam", {}), answers))
         return Contents(stored.header["state"], arrays)
 
-    @contextmanager
-    def catching_interrupt(self) -> Iterator[None]:
-        """The first Ctrl-C only sets `interrupted`; a second one stops the program."""
-        in_main_thread = threading.current_thread() is threading.main_thread()
-        if not in_main_thread or signal.getsignal(signal.SIGINT) is not signal.default_int_handler:
-            yield
-            return
+    def catching_interrupt(self) -> AbstractContextManager[None]:
+        """Ctrl-C or SIGTERM only sets `interrupted`. A further Ctrl-C stops the program."""
 
-        def note_interrupt(*_: object) -> None:
+        def note() -> None:
             self.interrupted = True
-            log.info("Stopping. Press Ctrl-C again to quit at once.")
-            signal.signal(signal.SIGINT, signal.default_int_handler)
 
-        signal.signal(signal.SIGINT, note_interrupt)
-        try:
-            yield
-        finally:
-            signal.signal(signal.SIGINT, signal.default_int_handler)
+        return catching_stop(note)

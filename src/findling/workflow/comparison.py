@@ -43,6 +43,14 @@ class Comparison:
         return {"winner": self.winner.method, **sizes, "entries": [*map(asdict, self.entries)]}
 
 
+class ComparisonInterrupted(KeyboardInterrupt):
+    """Ctrl-C or SIGTERM during a comparison. `comparison` ranks the methods that had finished."""
+
+    def __init__(self, comparison: Comparison) -> None:
+        super().__init__("The comparison was interrupted.")
+        self.comparison = comparison
+
+
 def compare(
     data: Dataset | str | os.PathLike[str],
     methods: Sequence[str] = (),
@@ -100,13 +108,18 @@ def run_comparison(
 
     trial = Trial(data, holdout, job.seed, job.device, goal)
     turns = job.pool.relay(range(len(names)), turn, trial, lambda _, score: score, alone=True)
-    for entry, review, seconds in turns:
-        entries.append(entry)
-        spent += seconds
-        if review:
-            reviews[entry.method] = review
-        outcome = entry.remark if entry.ap50 is None else f"AP50 {entry.ap50:.3f}"
-        log.info("%s: %s", entry.method, outcome)
+    try:
+        for entry, review, seconds in turns:
+            entries.append(entry)
+            spent += seconds
+            if review:
+                reviews[entry.method] = review
+            outcome = entry.remark if entry.ap50 is None else f"AP50 {entry.ap50:.3f}"
+            log.info("%s: %s", entry.method, outcome)
+    except KeyboardInterrupt:
+        if reviews:
+            raise ComparisonInterrupted(_ranked(entries, reviews)) from None
+        raise
     if not reviews:
         raise FindlingError(f"No method gave a model to compare. {names[0]}: {entries[0].remark}")
     return _ranked(entries, reviews)

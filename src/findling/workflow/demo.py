@@ -6,11 +6,13 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
+from findling.core import modelfile
 from findling.core.detections import Detections
 from findling.core.errors import FindlingError
-from findling.core.outputs import check_writable, save_picture
+from findling.core.outputs import check_output, check_writable
 from findling.data.dataset import Dataset, Sample
 from findling.drawing.overlay import draw_detections
+from findling.media.picture_writer import DRAWING, save_picture
 from findling.media.pictures import as_pixels
 from findling.runtime.job import Progress
 from findling.workflow.conversion import write_dataset
@@ -36,8 +38,11 @@ def default_folder() -> Path:
     return _FOLDER
 
 
-def run_demo(folder: Path, progress: Progress | None = None) -> Detections:
+def run_demo(folder: Path, progress: Progress | None = None, overwrite: bool = False) -> Detections:
     """Write the two halves, the labels, the model, its portrait and `found.png` into a folder."""
+    for name in ("seen.png", "unseen.png", "model.png", "found.png"):
+        check_output(folder / name, DRAWING, overwrite)
+    check_output(model_path := folder / "coins.findling", modelfile.output_kind("model"), overwrite)
     seen, unseen = np.split(as_pixels(_PHOTOGRAPH), [_CUT])
     save_picture(Image.fromarray(seen), folder / "seen.png")
     save_picture(Image.fromarray(unseen), folder / "unseen.png")
@@ -49,7 +54,7 @@ def run_demo(folder: Path, progress: Progress | None = None) -> Detections:
         write_dataset(data, folder / "labels.json", "coco", inputs=())
 
     model = train(data, "dpm", progress=progress)
-    model.save(folder / "coins.findling")
+    modelfile.store(model_path, "model", model.contents())
     save_picture(model.detector.portrait(), folder / "model.png")
     found = model.detect(unseen)
     without_parts = found.replace(parts=None, visibility=None)  # They would hide the coins.

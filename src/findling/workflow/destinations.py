@@ -1,28 +1,32 @@
 """Where a run over many sources writes."""
 
+import logging
 import os
-import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
 
 from findling.core.errors import FindlingError
-from findling.core.outputs import check_writable, reporting_write_errors
+from findling.core.outputs import reporting_write_errors
 from findling.data.writing import LabelOutput
+from findling.media.picture_writer import is_our_picture
 from findling.media.sources import (
     PICTURE_SUFFIXES,
     VIDEO_SUFFIXES,
     Source,
+    Sources,
+    absolute,
     expand_sources,
     is_picture,
 )
 from findling.media.video import holds_frames, is_footage, is_video
-from findling.workflow.output_checks import check_new, check_not_inputs, check_outputs
+from findling.workflow.output_checks import check_outputs
+
+log = logging.getLogger(__name__)
 
 _DRAWING_SUFFIXES = (".png", ".jpg", ".jpeg")
 _LONGEST_STEM = 230  # In bytes. A name may have 255, with the journal's ending.
-_CROP_NAME = re.compile(r".+-\d{3,}-[\w-]*\.png")
 
 
 @dataclass(frozen=True)
@@ -43,41 +47,41 @@ class Destinations:
     heat: bool = False
 
     @property
-    def picture_folders(self) -> list[Path]:
-        return [folder for folder in (self.drawings, self.crops) if folder]
-
-    @property
     def journal(self) -> Path | None:
         """Where the results wait until the run is finished, unless they go to a stream."""
         path = self.labels.path
         if path and self.labels.is_folder:
             return path / ".unfinished"
-        if path and (file := file_behind(path)):
+        if path and (file := _file_behind(path)):
             stem = os.fsencode(file.name)[:_LONGEST_STEM].decode(errors="ignore")
             return file.with_name(f"{stem}.unfinished")
         return None
 
-    def label_files(self, sources: Sequence[Source]) -> Iterator[Path]:
-        """The counts included."""
-        return chain(self.labels.targets(sources), filter(None, [self.counts]))
+    @property
+    def tables(self) -> list[Path]:
+        """The outputs that hold the results of all sources in one file."""
+        return [*filter(None, [None if self.labels.is_folder else self.labels.path, self.counts])]
 
     def find_sources(self, paths: Sequence[Path], timed: bool) -> Sequence[Source]:
         """A folder is a video's frames if it is `timed`, or if it is to be drawn as one video."""
         as_frames = timed or (self.drawings is not None and is_video(self.drawings))
-        return expand_sources(
-            paths,
-            PICTURE_SUFFIXES | VIDEO_SUFFIXES if self.labels.format == "csv" else PICTURE_SUFFIXES,
-            self.picture_folders,
-            lambda folder: as_frames and holds_frames(folder),
+        videos = VIDEO_SUFFIXES if self.labels.format == "csv" else frozenset()
+        found = expand_sources(
+            paths, PICTURE_SUFFIXES | videos, (), lambda folder: as_frames and holds_frames(folder)
         )
+        return without_our_outputs(found, paths, self.drawings, self.crops)
 
     def check(
-        self, sources: Sequence[Source], inputs: Sequence[Path], overwrite: bool, resumed: bool
+        self,
+        sources: Sequence[Source],
+        inputs: Sequence[Path],
+        overwrite: bool,
+        settled: Callable[[Path], bool],
     ) -> None:
         """Fail now if a file could not be written, or if writing it would lose something.
 
-        `inputs` are all the files and folders that the user named for reading. A run that is
-        `resumed` has made some of its drawings already.
+        `inputs` are all the files and folders that the user named for reading. `settled` is as
+        for `check_outputs`.
         """
         if self.heat and not self.drawings:
             raise FindlingError("Heat is shown in the drawings. Add --draw.")
@@ -87,26 +91,38 @@ class Destinations:
                 f"{video.name} is a video or a stack, and {self.labels.format} labels only "
                 "pictures. Write the results to a .csv file."
             )
-
-        def read() -> Iterator[Path]:
-            return chain(inputs, (source.path for source in sources))
-
-        check_not_inputs(self._earlier_crops(sources), read())
-        drawings = drawing_paths(self.drawings, sources)
-        check_outputs(self.label_files(sources), drawings, read(), overwrite or resumed)
-        if resumed and not overwrite:
-            check_new(self.label_files(sources))
-        if self.crops:
-            check_writable(self.crops / "crop.png")
-
-    def _earlier_crops(self, sources: Sequence[Source]) -> Iterator[Path]:
-        """The names of the new crops are not known yet, so any that look like one may recur."""
-        folders = {self.crops / source.name.parent for source in sources} if self.crops else set()
-        files = (file for folder in folders for file in folder.glob("*.png"))
-        return (file for file in files if _CROP_NAME.fullmatch(file.name))
+        labels = chain(self.labels.targets(sources), filter(None, [self.counts]))
+        read = chain(inputs, (source.path for source in sources))
+        check_outputs(labels, drawing_paths(self.drawings, sources), read, overwrite, settled)
 
 
-def file_behind(output: Path) -> Path | None:
+def without_our_outputs(
+    sources: Sequence[Source], named: Iterable[Path], *folders: Path | None
+) -> Sequence[Source]:
+    """The sources but for earlier drawings and crops, unless those are `named`.
+
+    Where there are no others, they are what the user means, apart from those in the run's own
+    output `folders`.
+    """
+    wanted = set(named)
+    others = Sources(one for one in sources if one.path in wanted or not _is_our_output(one.path))
+    if not others:
+        own = [absolute(folder) for folder in folders if folder]
+        others = Sources(s for s in sources if not any(map(absolute(s.path).is_relative_to, own)))
+    if others and (passed := len(sources) - len(others)):
+        log.info("Drawings and crops of earlier runs, which are passed over: %d.", passed)
+    return others or sources
+
+
+def _is_our_output(path: Path) -> bool:
+    if not is_video(path):
+        return is_our_picture(path)
+    from findling.media.video_writer import is_our_video
+
+    return is_our_video(path)
+
+
+def _file_behind(output: Path) -> Path | None:
     """The file that is written, also through a link such as /dev/stdout. None for a stream."""
     with reporting_write_errors(output):
         if output.exists() and not output.is_file():
@@ -145,13 +161,6 @@ def drawing_paths(
         elif not is_picture(drawings):
             raise FindlingError(f"{sources[0].path} is one picture. End --draw in .png or .jpg.")
     return (drawing_path(drawings, source, played) for source in sources)
-
-
-def crop_path(folder: Path, source: Source, frame: int | None, number: int, label: str) -> Path:
-    """A class name can hold anything, so only its harmless characters reach the file's name."""
-    harmless = re.sub(r"[^\w-]+", "_", label)[:40]
-    stem = source.name if frame is None else f"{source.name}-{frame:06d}"
-    return folder / f"{stem}-{number:03d}-{harmless}.png"
 
 
 def _names_one_drawing(path: Path) -> bool:

@@ -9,17 +9,17 @@ from itertools import groupby
 from typing import NamedTuple
 
 import numpy as np
-from PIL import Image
 
 from findling.core.arrays import Pixels
 from findling.core.errors import FindlingError
-from findling.core.outputs import save_picture
 from findling.data.results import Result
 from findling.data.spreadsheet import counting
+from findling.media.picture_writer import save_picture
 from findling.media.sources import Source
 from findling.media.video import Footage
 from findling.runtime.pool import LOCAL, Pool
-from findling.workflow.destinations import Destinations, crop_path, drawing_path
+from findling.workflow.crops import crop_path, save_crop
+from findling.workflow.destinations import Destinations, drawing_path
 from findling.workflow.journal import Finding, Outcome
 from findling.workflow.model import Model
 from findling.workflow.searching import Order, Searcher, Sighting
@@ -76,7 +76,7 @@ def detect_all(
     """Search every shot, and write the results as they come."""
     tally = Tally()
     with closing(search_all(model, shots, threshold, destinations, tally, live, pool)) as outcomes:
-        write_outcomes(outcomes, model.classes, destinations, tally)
+        write_outcomes(outcomes, model.classes, destinations, tally, live)
     return tally
 
 
@@ -119,12 +119,16 @@ def search_all(
 
 
 def write_outcomes(
-    outcomes: Iterable[Outcome], classes: tuple[str, ...], destinations: Destinations, tally: Tally
+    outcomes: Iterable[Outcome],
+    classes: tuple[str, ...],
+    destinations: Destinations,
+    tally: Tally,
+    live: bool = False,
 ) -> None:
     """The labels and the counts. `tally` has all the outcomes by the time that they end."""
     with ExitStack() as stack:
         path = destinations.counts
-        counts = stack.enter_context(counting(classes, path)) if path else None
+        counts = stack.enter_context(counting(classes, path, live)) if path else None
 
         def results() -> Iterator[Result]:
             for outcome in outcomes:
@@ -136,7 +140,7 @@ def write_outcomes(
                     counts.unreadable(outcome.source, outcome.frame)
             tally.check()  # Raised here, it keeps earlier outputs.
 
-        destinations.labels.write(results(), classes)
+        destinations.labels.write(results(), classes, live)
 
 
 def _order(tally: Tally, shot: Shot | Failure) -> Order | str:
@@ -159,8 +163,7 @@ def _store(destinations: Destinations, shot: Shot | Failure, seen: Sighting | st
     if folder := destinations.crops:
         for number, (crop, label) in enumerate(zip(seen.crops, seen.found.labels, strict=True), 1):
             if crop.size:
-                path = crop_path(folder, shot.source, frame, number, label)
-                save_picture(Image.fromarray(crop), path)
+                save_crop(crop, crop_path(folder, shot.source, frame, number, label))
     result = Result(shot.source, shot.frame, seen.width, seen.height, seen.found)
     return _Searched(shot, Finding(result, seen.best), drawing)
 

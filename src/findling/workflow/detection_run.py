@@ -3,22 +3,25 @@
 import hashlib
 import json
 import logging
-from collections.abc import Sequence
+from collections.abc import Generator, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
 
 from findling.core.errors import FindlingError
+from findling.core.outputs import LABELS, ConflictError, claim, keep_earlier, may_write
 from findling.media.sources import Source, is_camera, is_picture, walk
 from findling.media.video import is_footage
 from findling.runtime.job import Job
-from findling.workflow.destinations import Destinations, file_behind
+from findling.workflow.crops import EarlierCrops
+from findling.workflow.destinations import Destinations, drawing_path
 from findling.workflow.detection import Tally, detect_all, search_all, write_outcomes
-from findling.workflow.journal import Journal
+from findling.workflow.journal import Finding, Journal
 from findling.workflow.model import Model
 from findling.workflow.playback import Span
-from findling.workflow.shots import shots_of
+from findling.workflow.prelabelling import sparing_labelled
+from findling.workflow.shots import Failure, Shot, shots_of
 
 log = logging.getLogger(__name__)
 
@@ -38,6 +41,8 @@ class DetectionRun:
     def __post_init__(self) -> None:
         self._live = is_camera(self.sources[-1].path)  # Cameras come last.
         self._journal: Journal | None = None
+        self._crops: EarlierCrops | None = None
+        self._parts: list[Path] = []  # The tables that this run wrote before it was stopped.
 
     def prepare(self, inputs: Sequence[Path], overwrite: bool, resume: bool) -> None:
         """Fail now if the outputs are amiss. `inputs` are all that the user named for reading."""
@@ -47,24 +52,50 @@ class DetectionRun:
                 raise FindlingError(
                     "Only a run from files to files can be resumed. Give -o, and no camera."
                 )
-            self.destinations.check(self.sources, inputs, overwrite, resumed=False)
+            self._claim_outputs(inputs, overwrite)
             return
         self._journal = journal = Journal(path, self._identity(), resume)
-        own = journal.may_have_written(self.destinations.label_files(self.sources))
-        self.destinations.check(self.sources, inputs, overwrite or own, journal.mark.end > 0)
+        self._claim_outputs(inputs, overwrite)
         if resume and not journal.mark.outcomes:
             log.info("There is nothing to resume at %s, so the run starts afresh.", path)
         elif not resume and journal.identity in journal.earlier.values():
             log.warning("This run was begun before. To go on from there, stop it and add --resume.")
 
+    def _claim_outputs(self, inputs: Sequence[Path], overwrite: bool) -> None:
+        out, journal, classes = self.destinations, self._journal, self.model.classes
+        spares_labelled = out.labels.is_folder and not overwrite
+        if journal and journal.may_have_written(out.tables):
+            self._parts = out.tables
+
+        def settled(path: Path) -> bool:
+            return path in self._parts or (spares_labelled and path != out.counts)
+
+        out.check(self.sources, inputs, overwrite, settled)
+        for path in self._parts:
+            claim(path, LABELS, overwrite=True)
+        if spares_labelled:
+            resumed = bool(journal and journal.mark.published)
+            labels = sparing_labelled(out.labels, self.sources, classes, resumed)
+            self.destinations = replace(out, labels=labels)
+        if out.crops:
+            self._crops = EarlierCrops(out.crops, self.sources, classes)
+            self._crops.claim(inputs, overwrite)
+
     def carry_out(self, job: Job) -> Tally:
         if self._live and job.pool.is_remote:
             raise FindlingError("A camera's frames cannot wait for a cluster. Leave out --cluster.")
-        if self._journal is None:
-            with closing(shots_of(self.model, self.sources, self.span, job)) as shots:
-                what = self.model, shots, self.threshold, self.destinations
-                return detect_all(*what, self._live, job.pool)
-        journal, finished = self._journal, False
+        tally = self._journalled(self._journal, job) if self._journal else self._direct(job)
+        if self._crops and (self._live or not job.interrupted):
+            self._crops.remove_stale()
+        return tally
+
+    def _direct(self, job: Job) -> Tally:
+        with closing(self._shots(self.sources, job)) as shots:
+            what = self.model, shots, self.threshold, self.destinations
+            return detect_all(*what, self._live, job.pool)
+
+    def _journalled(self, journal: Journal, job: Job) -> Tally:
+        finished = False
         try:
             tally = self._through(journal, job)
             finished = not job.interrupted
@@ -77,24 +108,40 @@ class DetectionRun:
 
     def _through(self, journal: Journal, job: Job) -> Tally:
         tally, rest = Tally(), self._rest(journal)
-        with journal.kept(), closing(shots_of(self.model, rest, self.span, job)) as all_shots:
+        with journal.kept(), closing(self._shots(rest, job)) as all_shots:
             for outcome in journal.outcomes():
                 tally.add(outcome)
+                if self._crops and isinstance(outcome, Finding):
+                    self._crops.keep(outcome.result)
             shots = islice(all_shots, journal.mark.shots, None)
             what = self.model, shots, self.threshold, self.destinations
             with closing(search_all(*what, tally, pool=job.pool)) as outcomes:
                 for outcome in outcomes:
                     journal.add(outcome)
-            destinations = self.destinations
-            if job.interrupted and not journal.mark.published:
-                destinations = _sparing_earlier(destinations)
             if tally.failures and not tally.pictures:
                 journal.mark.outcomes = 0  # Nothing is worth keeping.
                 tally.check()
-            if destinations == self.destinations:
+            out = self.destinations
+            if all(map(may_write, out.tables)):
                 journal.note_publishing()
-            write_outcomes(journal.outcomes(), self.model.classes, destinations, tally)
+            try:
+                write_outcomes(journal.outcomes(), self.model.classes, out, tally)
+            except ConflictError:
+                journal.note_publishing(False)
+                raise
         return tally
+
+    def _shots(self, sources: Sequence[Source], job: Job) -> Generator[Shot | Failure, None, None]:
+        """If they are cut short, no earlier table or video gives way to a part."""
+        shot, out = None, self.destinations
+        with closing(shots_of(self.model, sources, self.span, job)) as shots:
+            for shot in shots:
+                yield shot
+        if job.interrupted:
+            if not self._parts:
+                keep_earlier(*out.tables)
+            if out.drawings and isinstance(shot, Shot) and shot.footage:
+                keep_earlier(drawing_path(out.drawings, shot.source))
 
     def _rest(self, journal: Journal) -> Sequence[Source]:
         """From the last source in the journal on. A video cannot be drawn from its middle."""
@@ -130,21 +177,3 @@ def _digest(sources: Sequence[Source]) -> str:
                 status = file.stat()
                 digest.update(b"%d %d," % (status.st_size, status.st_mtime_ns))
     return digest.hexdigest()
-
-
-def _sparing_earlier(destinations: Destinations) -> Destinations:
-    """Where the results so far go, so that they replace none that are whole."""
-    labels, counts = destinations.labels, destinations.counts
-    assert labels.path
-    if not any(path and path.is_file() for path in (labels.path, counts)):
-        return destinations
-    spare = _spare(labels.path)
-    log.warning("The earlier results stay as they are. Those so far go to %s.", spare)
-    return replace(
-        destinations, labels=replace(labels, path=spare), counts=counts and _spare(counts)
-    )
-
-
-def _spare(path: Path) -> Path:
-    file = file_behind(path)
-    return file.with_stem(f"{file.stem}.interrupted") if file else path

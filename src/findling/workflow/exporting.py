@@ -7,13 +7,14 @@ from pathlib import Path
 
 from findling.core.detections import check_threshold
 from findling.core.errors import FindlingError, unknown_name
-from findling.core.outputs import check_writable
-from findling.data.documents import root_tag
-from findling.data.text import opening
-from findling.workflow.model import Model, ModelOrPath, as_model
+from findling.core.outputs import Kind, check_output, has_mark, mark_of
+from findling.workflow.model import Model, ModelOrPath, as_model, model_file
 
 log = logging.getLogger(__name__)
 
+# An ONNX file's producer is its second field. Tools that rework a graph put their own name there.
+_MARKS = {".onnx": "\x12\x08findling", ".xml": mark_of("export"), ".mat": mark_of("export")}
+_EXPORT = Kind("a model", lambda path: has_mark(path, _MARKS[path.suffix.lower()]))
 _NO_EXPORT = {
     "ism": "an ism model votes from a codebook, which no other program reads",
     "udn": "the network of a udn model only scores the boxes that its proposer finds",
@@ -26,6 +27,7 @@ def export(
     *,
     only: str | None = None,
     threshold: float | None = None,
+    overwrite: bool = False,
 ) -> None:
     """Write a network as `.onnx`, or a `dpm` model as OpenCV's `.xml` or voc-release5's `.mat`.
 
@@ -34,9 +36,11 @@ def export(
     Args:
         only: the class to write, since `.xml` and `.mat` hold just one.
         threshold: the score to store in place of the model's own.
+        overwrite: replace a file that is not an earlier export.
     """
+    inputs = [model_file(Path(model))] if isinstance(model, str | os.PathLike) else []
     model, path = as_model(model), Path(path)
-    if path.suffix.lower() not in (".onnx", ".xml", ".mat"):
+    if path.suffix.lower() not in _MARKS:
         raise FindlingError(f"{path} is no name for an export. End it in .onnx, .xml or .mat.")
     if reason := _NO_EXPORT.get(model.method):
         raise FindlingError(
@@ -44,6 +48,7 @@ def export(
             "needs no PyTorch to detect. For .onnx train with --method ssd; for .xml or .mat, dpm."
         )
     check_threshold(threshold)
+    check_output(path, _EXPORT, overwrite, inputs)
     write = _write_network if path.suffix.lower() == ".onnx" else _write_parts
     write(model, path, only, model.threshold if threshold is None else threshold)
 
@@ -59,7 +64,6 @@ def _write_network(model: Model, path: Path, only: str | None, threshold: float)
         )
     if only is not None:
         raise FindlingError(f"Cannot write {path} for one class: it holds all. Leave out --class.")
-    check_writable(path)
     calibration = model.calibration
     notes = {
         "method": model.method,
@@ -87,26 +91,8 @@ def _write_parts(model: Model, path: Path, only: str | None, threshold: float) -
         )
     if (name := model.classes[0] if only is None else only) not in model.classes:
         raise unknown_name("class", name, model.classes)
-    check_writable(path)
-    if _holds_other_data(path):
-        raise FindlingError(f"{path} exists and is not a model. Write to another file.")
     if differences := export_dpm(model, model.detector, path, name, _raw(model, name, threshold)):
         log.warning("%s differs from the model:\n- %s", path, "\n- ".join(differences))
-
-
-def _holds_other_data(path: Path) -> bool:
-    """Labels come as `.xml` and `.mat` files too."""
-    from findling.dpm.exchange.matlab import read_matlab_model
-
-    if not (path.is_file() and path.stat().st_size):
-        return False
-    if path.suffix.lower() == ".xml":
-        return root_tag(opening(path)) != b"opencv_storage"
-    try:
-        read_matlab_model(path)
-    except FindlingError:
-        return True
-    return False
 
 
 def _raw(model: Model, name: str, threshold: float) -> float:

@@ -108,8 +108,8 @@ class Journal:
         self._append(_record(outcome))
         self.mark.outcomes += 1
 
-    def note_publishing(self) -> None:
-        self._append({"published": True})
+    def note_publishing(self, published: bool = True) -> None:
+        self._append({"published": published})
 
     def outcomes(self) -> Iterator[Outcome]:
         self._file.seek(0)
@@ -152,7 +152,7 @@ class Journal:
         mark.end = file.tell()
         for record in records:
             if "name" not in record:
-                mark.published = True
+                mark.published = record["published"]
             else:
                 if record["name"] != mark.source:
                     mark.source, mark.shots, mark.source_start = record["name"], 0, mark.end

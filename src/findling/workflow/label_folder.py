@@ -11,7 +11,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from findling.core.errors import FindlingError
-from findling.core.outputs import check_writable, reporting_write_errors
+from findling.core.outputs import LABELS, check_output, may_write, reporting_write_errors
 from findling.data.documents import read_json
 from findling.data.formats import coco
 from findling.data.notes import Notes
@@ -63,7 +63,7 @@ class LabelFolder:
                 "--box, or write elsewhere."
             )
         is_new = not self.path.exists()
-        check_writable(self.file)
+        check_output(self.file, LABELS, overwrite)
         if is_new:  # A mistake that shows later leaves nothing behind.
             self.path.rmdir()
 
@@ -82,7 +82,13 @@ class LabelFolder:
                 coco.write(pages, clip.classes, file, Notes(), info)
                 if cut_short_at is not None:
                     info["cut_short"] = {"seconds": cut_short_at, "checksum": _checksum(file)}
+                    file.unlink()
                     coco.write(pages, clip.classes, file, Notes(), info)
+                if not may_write(self.file):
+                    raise FindlingError(
+                        f"Something else wrote {self.file} during this run, and it stays as it is. "
+                        "Name another folder with --save-labels."
+                    )
                 stale -= {Path(draft, name).replace(self.path / name) for name in names}
             for file in stale:
                 file.unlink()

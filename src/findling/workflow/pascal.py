@@ -7,9 +7,10 @@ from contextlib import closing
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from findling.core import modelfile
 from findling.core.detections import Detections
 from findling.core.errors import FindlingError, unknown_name
-from findling.core.outputs import check_writable
+from findling.core.outputs import LABELS, check_output
 from findling.data.dataset import Dataset
 from findling.data.results import text_output
 from findling.dpm.benchmark_path import BenchmarkDetector
@@ -20,7 +21,7 @@ from findling.runtime.job import Job, Progress
 from findling.runtime.threads import parallel_map
 from findling.workflow.devkit import Devkit
 from findling.workflow.model import Model, ModelOrPath, as_model
-from findling.workflow.output_checks import check_outputs
+from findling.workflow.model_output import checkpoint_of, store_model
 from findling.workflow.training import TrainingInterrupted, run_training
 
 log = logging.getLogger(__name__)
@@ -69,7 +70,7 @@ def pascal(
     kit = Devkit.find(Path(devkit), year)
     pictures, truth = kit.pictures(split), kit.truth(split, name)
     results = Path(output) / f"comp3_det_{split}_{name}.txt"
-    check_outputs([results], [], [], overwrite)
+    check_output(results, LABELS, overwrite)
     if model is None:
         job = Job(seed, progress=progress, resume=resume)
         data, path = kit.training_set(split, name), Path(output) / f"{name}.findling"
@@ -78,6 +79,9 @@ def pascal(
                 f"{path} exists. Test it with --model, add --overwrite to train another in its "
                 "place, or write elsewhere."
             )
+        check_output(path, modelfile.output_kind("model"), overwrite)
+        job.checkpoint = checkpoint_of(path)
+        job.claim_checkpoint(overwrite)
         model = _train(data, path, settings, job)
     label = _label(model, name, kit.data.classes if truth else ())
     if model.trained_on and model.trained_on & set(map(fingerprint, pictures.values())):
@@ -96,8 +100,6 @@ def pascal(
 
 
 def _train(data: Dataset, path: Path, settings: Mapping[str, object], job: Job) -> Model:
-    check_writable(path)
-    job.checkpoint = checkpoint = path.with_name(f"{path.name}.checkpoint")
     positives = sum(len(sample.boxes) > 0 for sample in data)
     log.info("Pictures with the class: %d. Without: %d.", positives, len(data) - positives)
     try:
@@ -105,9 +107,10 @@ def _train(data: Dataset, path: Path, settings: Mapping[str, object], job: Job) 
     except TrainingInterrupted:
         log.warning("Stopped. Carry on with --resume.")
         raise
-    model.save(path)
-    checkpoint.unlink(missing_ok=True)
+    store_model(model, path, job)
     log.info("Wrote %s after %.0f s.", path, job.elapsed())
+    if job.interrupted:
+        raise KeyboardInterrupt
     return model
 
 

@@ -9,7 +9,7 @@ from findling.data.track_writing import SUFFIXES
 from findling.media.pictures import is_stack
 from findling.media.sources import VIDEO_SUFFIXES, Source, expand_sources, is_picture
 from findling.media.video import holds_frames
-from findling.workflow.destinations import drawing_paths
+from findling.workflow.destinations import drawing_paths, without_our_outputs
 from findling.workflow.output_checks import check_outputs
 
 
@@ -63,8 +63,8 @@ class TrackDestinations:
                 raise FindlingError(
                     f"{path} is one picture. Name a video, or the folder that holds the frames."
                 )
-        drawings = [self.drawings] if self.drawings else []
-        return list(expand_sources(paths, VIDEO_SUFFIXES, drawings, holds_frames))
+        found = expand_sources(paths, VIDEO_SUFFIXES, (), holds_frames)
+        return list(without_our_outputs(found, paths, self.drawings))
 
     def check(self, sources: Sequence[Source], inputs: Sequence[Path], overwrite: bool) -> None:
         """`inputs` are all the files and folders that the user named for reading."""

@@ -9,10 +9,11 @@ from pathlib import Path
 
 from findling.core.arrays import Doubles
 from findling.core.errors import FindlingError
+from findling.core.outputs import keep_earlier
 from findling.data.results import text_output
 from findling.data.track_writing import WriteFrame, writing_tracks
 from findling.drawing.trails import TrailPainter
-from findling.media.sources import Source
+from findling.media.sources import Source, is_camera
 from findling.media.video import Footage
 from findling.media.video_writer import writing_video
 from findling.metrics.counting import Counts
@@ -45,7 +46,8 @@ class TrackRun:
                 "Track them one at a time."
             )
         out, summaries = self.destinations, []
-        one_file = writing_tracks(out.rows, out.format, name_sources=len(sources) > 1)
+        live = is_camera(sources[-1].path)  # Cameras come last.
+        one_file = writing_tracks(out.rows, out.format, len(sources) > 1, live)
         with nullcontext() if out.is_folder else one_file as shared:
             for number, source in enumerate(sources):
                 try:
@@ -55,6 +57,7 @@ class TrackRun:
                         raise
                     summaries.append(Summary(str(source.name), failure=str(error)))
                 if self.job.interrupted:
+                    keep_earlier(out.rows, out.summary)
                     break
             if not any(summary.frames for summary in summaries):  # This keeps earlier outputs.
                 raise FindlingError(f"No source could be tracked. {summaries[0].failure}")
@@ -70,15 +73,19 @@ class TrackRun:
         with ExitStack() as stack:
             steps = self.quarry.follow(footage, play(footage, self.span, self.job, turn))
             stack.enter_context(closing(steps))
-            write = write or stack.enter_context(writing_tracks(out.rows_of(source), out.format))
-            draw = out.drawings and stack.enter_context(
-                self._overlay(drawing_path(out.drawings, source, played=True), footage, counts)
+            rows = out.rows_of(source)
+            video = out.drawings and drawing_path(out.drawings, source, played=True)
+            write = write or stack.enter_context(
+                writing_tracks(rows, out.format, live=footage.is_live)
             )
+            draw = video and stack.enter_context(self._overlay(video, footage, counts))
             for step in _until_failure(steps, summarizer.summary):
                 summarizer.add(step)
                 write(step.tracks, step.time, footage.name)
                 if draw:
                     draw(step)
+            if self.job.interrupted:
+                keep_earlier(rows, video)
         return summarizer.finish(cut_short=bool(self.span.end or self.job.interrupted))
 
     @contextmanager

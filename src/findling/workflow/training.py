@@ -21,6 +21,7 @@ from findling.data.selection import for_training, merge, read_negatives
 from findling.media.pictures import fingerprint
 from findling.media.video import is_video
 from findling.runtime.job import Job, Progress
+from findling.runtime.out_of_memory import reporting_out_of_memory
 from findling.runtime.pool import open_pool
 from findling.workflow.assembly import assemble, prepare
 from findling.workflow.examiner import Examiner
@@ -40,16 +41,21 @@ _AUTO_BUDGETS = (60.0, 600.0)
 _AUTO_SECONDS_A_CLIP = 35.0  # Once it is labelled. Its frames are much alike.
 _AUTO_SECONDS_TO_LABEL = 200.0
 _LABELLING_SHARE = 0.4  # Of a given budget.
+_LESS_MEMORY = (
+    "Close other programs, or train on smaller pictures. A network needs less with a lower "
+    "--set batch=N, and a dpm with a lower --set cache_mb=N."
+)
 
 
 class TrainingInterrupted(KeyboardInterrupt):
-    """Ctrl-C during training. `model` is the best so far."""
+    """Ctrl-C or SIGTERM during training. `model` is the best so far."""
 
     def __init__(self, model: Model) -> None:
         super().__init__("Training was interrupted.")
         self.model = model
 
 
+@reporting_out_of_memory(_LESS_MEMORY)
 def train(
     data: Dataset | str | os.PathLike[str],
     method: str = "auto",
@@ -85,12 +91,14 @@ def train(
         label: the class of all the boxes, or of each.
         start, end, fps: the clip's span and frame rate, as for `track`.
         save_labels: a folder for the clip's labels and frames. Others there need `overwrite`.
+        overwrite: also replace whatever is at `checkpoint`, such as an unfinished training.
         settings: the method's own.
     """
     if resume and checkpoint is None:
         raise FindlingError("To resume, name the file that holds the state as `checkpoint`.")
     path = None if checkpoint is None else Path(checkpoint)
     job = Job(seed, progress=progress, checkpoint=path, resume=resume, device=device)
+    job.claim_checkpoint(overwrite)
     if box is None:
         check_boxless(data, label=label, start=start, end=end, fps=fps, save_labels=save_labels)
     with ExitStack() as stack:
@@ -109,7 +117,9 @@ def train(
             clip = BoxedClip.of(data, box, label, Span.of(start, end, fps))
             folder = Path(save_labels or stack.enter_context(TemporaryDirectory()))
             data, budget = clip_set(clip, folder, job, method, budget, negatives, overwrite)
-        return run_training(data, method, budget, settings, job, goal)
+        model = run_training(data, method, budget, settings, job, goal)
+    job.finish_checkpoint()
+    return model
 
 
 def check_boxless(data: object, **of_a_clip: object) -> None:
@@ -212,6 +222,7 @@ def run_training(
     return model
 
 
+@reporting_out_of_memory(_LESS_MEMORY)
 def examined_model(
     data: Dataset,
     method: str,

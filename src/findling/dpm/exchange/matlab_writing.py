@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 from scipy.io import savemat
 
 from findling.core.arrays import Doubles, Floats
-from findling.core.outputs import replacing
+from findling.core.outputs import mark_of, replacing
 from findling.dpm.detector import Kind
 from findling.dpm.exchange.octaves import to_octaves
 from findling.dpm.exchange.stars import PINNED, as_grammar, as_stars
@@ -22,6 +22,9 @@ _LEAST_COSTS = (0.001, -np.inf, 0.001, -np.inf)
 _TIMES = ("slave_problem_time", "data_mining_time", "pos_latent_time")
 _START = 1
 _NOTHING = np.zeros((0, 0))
+
+# A MAT file starts with 116 bytes of free text.
+_DESCRIPTION = f"MATLAB 5.0 MAT-file. {mark_of('export')}".encode().ljust(116)
 
 Fields = Mapping[str, Any]
 
@@ -68,6 +71,8 @@ def write_matlab_model(path: Path, kind: Kind, pyramid: Pyramid, margin: float) 
         model["bboxpred"] = _cells([_box_fit(weights) for weights in kind.box_weights]).T
     with replacing(path) as draft:
         savemat(draft, {"model": _stored(model)}, do_compression=True)
+        with draft.open("r+b") as file:
+            file.write(_DESCRIPTION)
 
 
 class _Tables:

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from findling.core.arrays import Floats
-from findling.core.outputs import replacing
+from findling.core.outputs import mark_of, replacing
 from findling.data.documents import add_texts, xml_text
 from findling.dpm.cascade.gates import Gate
 from findling.dpm.exchange.octaves import to_octaves
@@ -66,8 +66,9 @@ def write_opencv_model(
     _add_rows(root, "Deformation", [part.cost for part in parts])
     _add_rows(root, "PartOrder", [2 * list(range(size + 1)) for size in sizes])
     _add_rows(root, "LocationWeight", biases - offsets[:, None])
+    preamble = f'<?xml version="1.0"?>\n<!-- {mark_of("export")} -->\n'
     with replacing(path) as draft:
-        draft.write_text(f'<?xml version="1.0"?>\n{xml_text(root)}', encoding="ascii")
+        draft.write_text(preamble + xml_text(root), encoding="ascii")
 
 
 def _add_group(parent: Element, tag: str) -> Element:
