@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 import findling
+from findling.runtime.jit import kernel
 
 PROGRAM = """
 from findling.extra.outer import answer
@@ -58,3 +59,29 @@ def test_a_kernel_is_compiled_anew_only_when_something_that_it_imports_changes(p
     assert run(package) == ["42", "False"]
     (package / "extra/inner.py").write_text(INNER.format(99))
     assert run(package) == ["100", "True"]
+
+
+@pytest.mark.parametrize(
+    ("suffix", "damage"),
+    [
+        ("nbi", lambda content: b""),
+        ("nbi", lambda content: content[:-20]),
+        ("nbc", lambda content: b""),
+        ("nbc", lambda content: content[:500] + bytes(200) + content[700:]),
+    ],
+)
+def test_a_damaged_cache_file_is_replaced(tmp_path, monkeypatch, suffix, damage):
+    def compiles():
+        doubled = kernel(double)
+        assert doubled(21) == 42
+        return not doubled.stats.cache_hits
+
+    monkeypatch.setattr("numba.config.CACHE_DIR", str(tmp_path))
+    assert compiles()
+    (file,) = tmp_path.rglob(f"*.{suffix}")
+    file.write_bytes(damage(file.read_bytes()))
+    assert [compiles(), compiles()] == [True, False]
+
+
+def double(number):
+    return 2 * number

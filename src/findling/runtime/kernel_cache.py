@@ -1,7 +1,12 @@
-"""Numba's cache on disk, made quicker to open, and aware of what a kernel imports."""
+"""Numba's cache on disk, made quicker to open, and aware of what a kernel imports.
+
+Numba has no public interface for either, so `pyproject.toml` allows only the releases tested.
+"""
 
 import hashlib
+import pickle
 import re
+import zlib
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
@@ -20,7 +25,7 @@ class KernelCache(FunctionCache):  # type: ignore[misc]
         """Numba looks only at the kernel's own file, and would run stale code after an upgrade."""
         super().__init__(function)
         stamp = _source_stamp(Path(function.__code__.co_filename))
-        self._cache_file = IndexDataCacheFile(self.cache_path, self._impl.filename_base, stamp)
+        self._cache_file = _CheckedFiles(self.cache_path, self._impl.filename_base, stamp)
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         """Numba would first load its whole compiler, and SciPy's linear algebra with it."""
@@ -31,6 +36,31 @@ class KernelCache(FunctionCache):  # type: ignore[misc]
     def save_overload(self, signature: Any, compiled: Any) -> None:
         with suppress(OSError):  # A full disk need not stop the work.
             super().save_overload(signature, compiled)
+
+
+class _CheckedFiles(IndexDataCacheFile):  # type: ignore[misc]
+    """A damaged file counts as missing, so the kernel is compiled again and replaces it."""
+
+    def _load_index(self) -> Any:
+        try:
+            return super()._load_index()
+        except Exception:  # Unpickling meets damage with exceptions of every type.
+            return {}
+
+    def _save_data(self, name: str, kernel: Any) -> None:
+        """With a checksum, since damaged machine code may still load, and then crash."""
+        pickled = self._dump(kernel)
+        with self._open_for_write(self._data_path(name)) as file:
+            file.write(_checksum(pickled) + pickled)
+
+    def _load_data(self, name: str) -> Any:
+        content = Path(self._data_path(name)).read_bytes()
+        checksum, pickled = content[:4], content[4:]
+        return pickle.loads(pickled) if pickled and checksum == _checksum(pickled) else None
+
+
+def _checksum(content: bytes) -> bytes:
+    return zlib.crc32(content).to_bytes(4)
 
 
 @cache
