@@ -1,14 +1,22 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+NEWEST_PYTHON ?= python3.14
+NEWEST_VENV ?= .venv-newest
 
-.PHONY: demo test lint docs check-installs
+.PHONY: demo test test-newest lint docs check-installs
 
 demo: $(VENV)/.has-core
 	$(BIN)/findling demo
 
 test: lint
 	$(BIN)/pytest --numprocesses 2 --dist loadfile
+
+# The core alone, on the newest Python and libraries. Tests of the extras and on real data skip.
+test-newest: $(NEWEST_VENV)/pyvenv.cfg
+	$(NEWEST_VENV)/bin/pip install --quiet --upgrade --upgrade-strategy eager --editable '.[test-core]'
+	FINDLING_DATA= PYTHONWARNINGS=error::DeprecationWarning \
+		$(NEWEST_VENV)/bin/pytest --core-only --numprocesses 2 --dist loadfile
 
 lint: $(VENV)/.has-test
 	$(BIN)/ruff check .
@@ -22,6 +30,9 @@ docs: $(VENV)/.has-test
 # The short form. `tools/check_installs.py --help` tells what INSTALLS can add.
 check-installs:
 	$(PYTHON) tools/check_installs.py $(INSTALLS)
+
+$(NEWEST_VENV)/pyvenv.cfg:
+	$(NEWEST_PYTHON) -m venv $(NEWEST_VENV)
 
 $(VENV)/.has-test: EXTRAS := [test]
 $(VENV)/.has-%: pyproject.toml

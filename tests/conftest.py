@@ -1,4 +1,5 @@
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -9,6 +10,32 @@ from hypothesis import settings
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # Some tests import ONNX Runtime themselves.
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
+
+# What the extras bring, and the words in which Python or Findling says that one is missing.
+_EXTRAS = "cloudpickle|distributed|hatchling|sklearn|supervision|timm|torch|torchvision|trackeval"
+_LACKS_EXTRA = re.compile(rf"No module named '({_EXTRAS})'|pip install '\.\[(cluster|deep)\]'")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--core-only", action="store_true", help="skip the tests that need an extra")
+
+
+def _skip_if_lacking_extra(report, node):
+    if report.failed and node.config.getoption("--core-only"):
+        errors = (line for line in report.longreprtext.splitlines() if line.startswith("E "))
+        if any(map(_LACKS_EXTRA.search, errors)):
+            report.outcome, report.longrepr = "skipped", (str(node.path), 0, "needs an extra")
+    return report
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report(collector):
+    return _skip_if_lacking_extra((yield), collector)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    return _skip_if_lacking_extra((yield), item)
 
 
 @pytest.fixture(scope="session")
