@@ -21,13 +21,14 @@ def write_clip(path, frames, codec="libx264", rate=25, millis=None, prepare=None
     """`millis` gives each frame's time; `prepare` may change the stream before encoding."""
     with av.open(f"file:{path}", "w", **container) as file:
         stream = file.add_stream(codec, rate)
-        stream.height, stream.width, _ = frames[0].shape
-        stream.thread_count = 1
-        stream.gop_size = 10
-        if stream.height % 2 or stream.width % 2 or codec == "mjpeg":
-            stream.pix_fmt = "yuvj444p" if codec == "mjpeg" else "yuv444p"
+        encoder = stream.codec_context
+        encoder.height, encoder.width, _ = frames[0].shape
+        encoder.thread_count = 1
+        encoder.gop_size = 10
+        if encoder.height % 2 or encoder.width % 2 or codec == "mjpeg":
+            encoder.pix_fmt = "yuvj444p" if codec == "mjpeg" else "yuv444p"
         if millis:
-            stream.codec_context.time_base = Fraction(1, 1000)
+            encoder.time_base = Fraction(1, 1000)
         if prepare:
             prepare(stream)
         for index, pixels in enumerate(frames):

@@ -1,12 +1,21 @@
+import re
 import threading
+from contextlib import closing
+from http.server import BaseHTTPRequestHandler, HTTPServer
+from pathlib import Path
 
 import av
 import pytest
 from clips import number_on, numbered_clip
+from cyclopts import App
 
+from findling.cli import options
 from findling.core.errors import FindlingError
 from findling.media import camera
+from findling.media.addresses import as_source
 from findling.media.frames import BrokenFootageError
+from findling.media.pictures import as_pixels
+from findling.media.sources import expand_sources
 from findling.media.video import Footage
 
 
@@ -15,7 +24,7 @@ class StagedCamera:
 
     def __init__(self, path, failure=None):
         self.file, self.failure = av.open(path), failure
-        self.streams = self.file.streams
+        self.streams, self.size = self.file.streams, -1
         self.proceed, self.closed = threading.Event(), threading.Event()
 
     def decode(self, stream):
@@ -50,11 +59,78 @@ def test_an_unplugged_camera_is_reported(tmp_path, monkeypatch):
         list(Footage("camera:0").frames())
 
 
-def test_a_refusal_does_not_show_the_password(monkeypatch):
-    def refuse(url, **options):
-        assert url == "rtsp://me:secret@door.invalid/live"
+ADDRESSES = {
+    "rtsp://me:secret@door.invalid/live/": "rtsp://door.invalid",
+    "rtsp://door.invalid:554/user=me&password=secret&channel=1": "rtsp://door.invalid:554",
+    "rtsps://[::1]:7441//secret/./a?next=rtsp://b//": "rtsps://[::1]:7441",
+    "http://me:secret@secret@door.invalid?pwd=secret": "http://door.invalid",
+    "https://me:secret/secret@door.invalid/video": "https://...",
+    "rtmp://door.invalid/pass=secret@secret": "rtmp://...",
+}
+
+
+@pytest.fixture
+def opened(monkeypatch):
+    """The addresses that FFmpeg is given. It connects to none of them."""
+    urls = []
+
+    def refuse(url, *mode, **options):
+        urls.append(url)
         raise av.FFmpegError(111, "Connection refused", url)
 
     monkeypatch.setattr(av, "open", refuse)
-    with pytest.raises(FindlingError, match=r"open rtsp://door\.invalid/live: Connection refused"):
-        Footage("rtsp:/me:secret@door.invalid/live")
+    return urls
+
+
+@pytest.mark.parametrize(("url", "name"), ADDRESSES.items())
+def test_an_address_reaches_ffmpeg_as_typed_and_only_its_host_is_shown(opened, url, name):
+    def command(sources: options.Sources, /):
+        return sources
+
+    paths = App(default_command=command)([url], result_action="return_value")
+    (source,) = expand_sources(paths)
+    assert "secret" not in f"{paths} {source} {source.path} {source.path.absolute()}"
+    for given in (url, source.path):
+        with pytest.raises(FindlingError, match=f"open {re.escape(name)}: Connection refused"):
+            Footage(given)
+    assert opened == [url, url]
+    with pytest.raises(FindlingError, match=f"Cannot read {re.escape(name)}: "):
+        as_pixels(url)
+
+
+def test_an_address_that_was_made_a_path_gets_its_slashes_back(opened):
+    with pytest.raises(FindlingError, match=r"open rtsp://door\.invalid: "):
+        Footage(Path("rtsp://me:secret@door.invalid/live"))
+    assert opened == ["rtsp://me:secret@door.invalid/live"]
+
+
+def test_two_cameras_on_one_host_have_different_names():
+    sources = expand_sources([as_source(f"rtsp://nvr.invalid/{n}") for n in "ab"])
+    assert [(str(path), path.url) for path, _ in sources] == [
+        ("rtsp://nvr.invalid", "rtsp://nvr.invalid/a"),
+        ("rtsp://nvr.invalid#2", "rtsp://nvr.invalid/b"),
+    ]
+
+
+@pytest.mark.parametrize("is_file", [False, True])
+def test_http_serves_a_live_stream_but_no_file(tmp_path, monkeypatch, is_file):
+    content, requests = numbered_clip(tmp_path / "feed.mkv").read_bytes(), []
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_GET(self):
+            requests.append(self.path)
+            length = f"Content-Length: {len(content)}\r\n" * is_file
+            self.wfile.write(f"HTTP/1.0 200 OK\r\n{length}\r\n".encode() + content)
+
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    with HTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.handle_request, daemon=True).start()
+        url = f"http://127.0.0.1:{server.server_port}/a//b/?pwd=secret"
+        if is_file:
+            with pytest.raises(FindlingError, match=r":\d+ sends a file, not a live stream"):
+                Footage(url)
+        else:
+            with closing(Footage(url).frames()) as frames:
+                frame = next(frames)
+            assert number_on(frame.pixels) == frame.index
+    assert requests == ["/a//b/?pwd=secret"]

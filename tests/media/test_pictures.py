@@ -14,6 +14,7 @@ from PIL import Image, ImageFile, ImageOps
 
 from findling import FindlingError
 from findling.media.pictures import as_pixels, fingerprint, picture_size
+from findling.media.reader import PictureReader
 
 RGB = np.random.default_rng(0).integers(0, 256, (24, 32, 3), np.uint8)
 GREY = RGB[..., 0]
@@ -294,3 +295,40 @@ def test_a_jpeg_has_the_pixels_that_pillow_gives_it(tmp_path, options, trailer):
     Image.fromarray(noise).save(path := tmp_path / "a.jpg", **options)
     path.write_bytes(path.read_bytes() + trailer)
     assert np.array_equal(as_pixels(path), Image.open(path))
+
+
+@pytest.mark.parametrize("tiled", [False, True])
+@pytest.mark.parametrize(
+    ("dtype", "stated"),
+    [("f4", "-9999"), ("f4", "-3.40282e+38"), ("f4", "nan"), ("i2", "-32768"), ("u2", "65535")],
+)
+def test_pixels_with_no_data_do_not_set_the_scale(tmp_path, dtype, stated, tiled):
+    values = (GREY + 3000.0).astype(dtype)
+    expected = as_pixels(values[5:])
+    values[:5] = np.finfo(dtype).min if "e" in stated else float(stated)
+    options = {"extratags": [(42113, "s", 0, stated)], "tile": (16, 16) if tiled else None}
+    tifffile.imwrite(path := tmp_path / "a.tif", values, **options)
+    for pixels in (as_pixels(path), PictureReader((0,)).fitted_to([path])(path)):
+        assert np.array_equal(pixels[5:], expected)
+        assert not pixels[:5].any()
+
+
+def test_transparent_pixels_do_not_set_the_scale(tmp_path):
+    values = np.dstack([GREY + np.uint16(30000), np.full(GREY.shape, 65535, np.uint16)])
+    values[:5] = 0
+    tifffile.imwrite(path := tmp_path / "a.tif", values, photometric=1, extrasamples=[2])
+    assert np.array_equal(as_pixels(path)[5:], as_pixels(values[5:, :, 0]))
+
+
+@pytest.mark.parametrize("tag", ["assocalpha", "unassalpha"])
+def test_infrared_that_is_tagged_as_alpha_is_left_out(tmp_path, caplog, tag):
+    bands = np.dstack([RGB, GREY // 2])
+    tifffile.imwrite(path := tmp_path / "a.tif", bands, photometric="rgb", extrasamples=[tag])
+    assert np.array_equal(PictureReader((3, 0, 1))(path), bands[..., [3, 0, 1]])
+    assert not caplog.text
+    assert np.array_equal(PictureReader()(path), RGB)
+    assert "a.tif has a further band, such as infrared" in caplog.text
+
+    bands[..., 3], bands[:5] = 255, 0
+    tifffile.imwrite(path, bands, photometric="rgb", extrasamples=[tag])
+    assert np.array_equal(as_pixels(path), np.where(bands[..., 3:], RGB, 255))

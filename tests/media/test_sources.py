@@ -54,3 +54,13 @@ def test_empty_and_missing_sources(tmp_path):
         expand_sources([tmp_path])
     with pytest.raises(FindlingError, match="no file or folder"):
         expand_sources([tmp_path / "gone"])
+
+
+def test_files_that_may_be_pictures_are_not_passed_over_unsaid(tmp_path, caplog):
+    for name in ["a.png", "a.txt", "labels.json"]:
+        write(tmp_path / name, "")
+    assert (names([tmp_path]), caplog.text) == (["a.png"], "")
+    for name in ["b.CZI", "c.czi", "d.mp4"]:
+        write(tmp_path / name, "")
+    assert names([tmp_path]) == ["a.png"]
+    assert f"3 (.czi 2, .mp4 1; first: {tmp_path / 'b.CZI'})" in caplog.text

@@ -8,6 +8,10 @@ from clips import number_on, numbered, numbered_clip, write_clip
 from PIL import Image
 
 from findling.core.errors import FindlingError
+from findling.data.entries import Stated
+from findling.data.frames import frame_entries
+from findling.data.labels import Mark
+from findling.data.notes import Notes
 from findling.media.frames import BrokenFootageError
 from findling.media.video import Footage, is_footage, is_video
 from findling.media.video_writer import writing_video
@@ -48,7 +52,8 @@ def test_frames_come_in_order_with_their_times(tmp_path, threads, name, codec):
 
 def test_a_late_start_keeps_count_across_open_groups_of_pictures(tmp_path):
     def open_groups(stream):
-        stream.options = {"x264-params": "open-gop=1:bframes=3:b-adapt=0:scenecut=0:keyint=12"}
+        params = "open-gop=1:bframes=3:b-adapt=0:scenecut=0:keyint=12"
+        stream.codec_context.options = {"x264-params": params}
 
     footage = Footage(numbered_clip(tmp_path / "clip.mp4", prepare=open_groups))
     for first in range(50):
@@ -198,3 +203,72 @@ def test_odd_sizes_are_read_as_they_are(tmp_path):
     path = write_clip(tmp_path / "odd.mp4", [numbered(3, 97, 65)])
     (frame,) = Footage(path).frames()
     assert (frame.pixels.shape, number_on(frame.pixels)) == ((65, 97, 3), 3)
+
+
+def test_metadata_need_not_be_utf8(tmp_path):
+    path = numbered_clip(tmp_path / "clip.mp4", 3)
+    path.write_bytes(path.read_bytes().replace(b"Lavf", b"Caf\xe9"))
+    assert summary(Footage(path).frames()) == expected(range(3))
+
+
+def test_a_named_video_is_known_by_its_content(tmp_path):
+    assert is_video("gate.264")
+    assert is_footage(numbered_clip(tmp_path / "gate.cam", format="h264"))
+    Image.fromarray(numbered(0)).save(tmp_path / "picture.cam", "JPEG")
+    (tmp_path / "notes.nfo").write_text("Some words.\n" * 999)
+    assert not any(map(is_footage, [tmp_path / "picture.cam", tmp_path / "notes.nfo"]))
+
+
+@pytest.mark.parametrize(
+    ("transfer", "signals"),
+    [  # In 10 bits: BT.2408's reference white and grey card, and an orange mapped as it says.
+        (18, [(721, 721, 721), (397, 397, 397), (602, 447, 263)]),
+        (16, [(573, 573, 573), (397, 397, 397), (492, 428, 329)]),
+    ],
+    ids=["HLG", "PQ"],
+)
+def test_hdr_looks_as_sdr_does(tmp_path, transfer, signals):
+    signal = (np.array(signals) - 64) / 876
+    luma = signal @ [0.2627, 0.6780, 0.0593]
+    blue, red = (signal[:, 2] - luma) / 1.8814, (signal[:, 0] - luma) / 1.4746
+    with av.open(path := tmp_path / "phone.mkv", "w") as file:
+        stream = file.add_stream("ffv1", 25)
+        encoder = stream.codec_context
+        encoder.width, encoder.height, encoder.pix_fmt = 32, 16, "yuv444p10le"
+        encoder.color_trc, encoder.color_primaries, encoder.colorspace = transfer, 9, 9
+        for levels in zip(64 + 876 * luma, 512 + 896 * blue, 512 + 896 * red, strict=True):
+            frame = av.VideoFrame(32, 16, "yuv444p10le")
+            for plane, level in zip(frame.planes, levels, strict=True):
+                plane.update(np.full(plane.buffer_size // 2, round(level), "<u2"))
+            file.mux(stream.encode(frame))
+        file.mux(stream.encode())
+    white, grey, orange = (frame.pixels[8, 8] for frame in Footage(path).frames())
+    assert white.min() >= 245
+    np.testing.assert_allclose(grey, 255 * (26 / 203) ** (1 / 2.4), atol=4)
+    np.testing.assert_allclose(orange, (200, 120, 60), atol=6)
+
+
+@pytest.mark.parametrize("size", [None, (96, 64), (128, 64)])
+def test_labels_are_stretched_with_their_frames(tmp_path, monkeypatch, size):
+    def widen(stream):
+        stream.codec_context.sample_aspect_ratio = Fraction(4, 3)
+
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / ".cache"))
+    numbered_clip(tmp_path / "clip.mp4", 2, prepare=widen)
+    box = (80, 10, 120, 40) if size == (128, 64) else (60, 10, 90, 40)
+    frames, stated = {1: [Mark(box, "cell")]}, Stated("", [], size)
+    (entry,) = frame_entries(frames, stated, tmp_path / "gt.txt", tmp_path, Notes(), first=1)
+    assert (entry.size, entry.marks[0].box) == ((128, 64), pytest.approx((80, 10, 120, 40)))
+
+
+@pytest.mark.parametrize("layout", ["gray12le", "gray16le"])
+def test_deep_grey_video_keeps_its_values(tmp_path, layout):
+    values = numbered(5)[..., 0] + np.uint16(3000)
+    with av.open(path := tmp_path / "thermal.mkv", "w") as file:
+        stream = file.add_stream("ffv1", 25)
+        encoder = stream.codec_context
+        encoder.width, encoder.height, encoder.pix_fmt = 96, 64, layout
+        file.mux([*stream.encode(av.VideoFrame.from_ndarray(values, layout)), *stream.encode()])
+    (frame,) = Footage(path).frames()
+    assert np.array_equal(frame.raster.values[..., 0], values)
+    assert (frame.pixels.min(), frame.pixels.max(), number_on(frame.pixels)) == (0, 255, 5)

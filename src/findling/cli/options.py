@@ -1,10 +1,26 @@
 """Options that several commands share."""
 
 import os
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated
 
-from cyclopts import Parameter, validators
+from cyclopts import Parameter, Token, validators
+
+from findling.media.addresses import as_source
+
+
+def _source(_: type, tokens: Sequence[Token]) -> Path:
+    return as_source(tokens[0].value)
+
+
+def _sources(_: type, tokens: Sequence[Token]) -> list[Path]:
+    return [as_source(token.value) for token in tokens]
+
+
+# A plain `Path` would change a camera's address, and print its password.
+Source = Annotated[Path, Parameter(converter=_source)]
+Sources = Annotated[list[Path], Parameter(converter=_sources)]
 
 Split = Annotated[
     str | None,

@@ -6,6 +6,7 @@ from collections.abc import Collection, Mapping, Sequence
 from contextlib import closing
 from pathlib import Path
 
+import numpy as np
 from PIL import Image
 
 from findling.core.errors import FindlingError
@@ -13,8 +14,10 @@ from findling.core.outputs import replacing
 from findling.data.cache import cache_folder
 from findling.data.entries import Stated
 from findling.data.labels import Entry, Mark
+from findling.data.masks import Placement
 from findling.data.notes import MISSING, UNLABELLED, Notes
-from findling.media.pictures import fingerprint
+from findling.media.frame_order import in_frame_order
+from findling.media.pictures import fingerprint, picture_size
 from findling.media.sources import is_picture, walk
 from findling.media.video import Footage, is_video
 
@@ -22,6 +25,7 @@ log = logging.getLogger(__name__)
 
 _LAST_NUMBER = re.compile(r"(\d{1,12})\D*$")
 _FRAME_FOLDERS = ("img1", "images")
+_DECODING_VERSION = 2  # Raise it when a video's frames come out differently, or renumbered.
 
 
 def frame_entries(
@@ -41,7 +45,19 @@ def frame_entries(
     """
     if not frames:
         return []
-    pictures = _find(frames.keys(), stated.name, origin, folder, first)
+    found, size = _find(stated.name, origin, folder), stated.size
+    if isinstance(found, Path):
+        footage = Footage(found)
+        pictures = _extracted(footage, found, frames.keys())
+        if pictures and footage.stretch != (1, 1):
+            shown = picture_size(next(iter(pictures.values())))
+            stored = round(shown[0] / footage.stretch[0]), round(shown[1] / footage.stretch[1])
+            if size in (None, stored):
+                notes.add("Videos with non-square pixels, whose boxes were stretched too", found)
+                placement, size = Placement(*shown, footage.stretch), shown
+                frames = {n: [_placed(mark, placement) for mark in frames[n]] for n in frames}
+    else:
+        pictures = _numbered(found, frames.keys(), origin, first)
     if not first and 0 in pictures and _number(pictures[0]) == 1:
         notes.add("Frame files whose number 1 was taken for frame 0", pictures[0].parent)
     entries = []
@@ -51,18 +67,20 @@ def frame_entries(
         elif frame not in frames:
             notes.add(UNLABELLED, f"frame {frame + first} in {origin}")
         else:
-            entries.append(
-                Entry(pictures[frame], origin, frames[frame], stated.size, split=stated.split)
-            )
+            entries.append(Entry(pictures[frame], origin, frames[frame], size, split=stated.split))
     return entries
 
 
-def _find(
-    wanted: Collection[int], name: str, origin: Path, folder: Path, first: int
-) -> dict[int, Path]:
+def _placed(mark: Mark, placement: Placement) -> Mark:
+    box = placement.move(np.array([mark.box], np.float64))[0].tolist()
+    return mark._replace(box=tuple(box), mask=mark.mask and mark.mask.placed(placement))
+
+
+def _find(name: str, origin: Path, folder: Path) -> Path | list[Path]:
+    """The video that is labelled, or the files of its frames."""
     for own in map(folder.joinpath, _FRAME_FOLDERS):
         if own.is_dir() and (pictures := list(filter(is_picture, walk(own)))):
-            return _numbered(pictures, wanted, origin, first)
+            return pictures
     files = list(walk(folder))
     videos = list(filter(is_video, files))
     videos = [video for video in videos if video.name == name] or videos
@@ -71,9 +89,7 @@ def _find(
             f"{origin} could label {videos[0]} or {videos[1]}. Put the one that it labels in a "
             "folder of its own, and name that with --images."
         )
-    if videos:
-        return _extracted(videos[0], wanted)
-    return _numbered(list(filter(is_picture, files)), wanted, origin, first)
+    return videos[0] if videos else list(filter(is_picture, files))
 
 
 def _numbered(
@@ -85,6 +101,8 @@ def _numbered(
             f"{origin} could label the frames in {folders[0]} or in {folders[1]}. "
             "Name the right folder with --images."
         )
+    if (ordered := in_frame_order(pictures)) != list(pictures):  # Their numbers are times.
+        return dict(enumerate(ordered))
     by_number = {number: at for at in pictures if (number := _number(at)) is not None}
     if len(by_number) < len(pictures) or not pictures:
         return dict(enumerate(pictures))
@@ -103,12 +121,12 @@ def _number(picture: Path) -> int | None:
     return int(match[1]) if (match := _LAST_NUMBER.search(picture.stem)) else None
 
 
-def _extracted(video: Path, wanted: Collection[int]) -> dict[int, Path]:
-    folder = cache_folder(fingerprint(video))
+def _extracted(footage: Footage, video: Path, wanted: Collection[int]) -> dict[int, Path]:
+    folder = cache_folder(f"{fingerprint(video)}-{_DECODING_VERSION}")
     files = {frame: folder / f"frame_{frame:06d}.jpg" for frame in wanted}
     if absent := {frame for frame, file in files.items() if not file.is_file()}:
         log.info("Keeping the labelled frames of %s in %s.", video, folder)
-        with closing(Footage(video).frames()) as frames:
+        with closing(footage.frames()) as frames:
             for frame in frames:
                 if frame.index in absent:
                     with replacing(files[frame.index]) as draft:

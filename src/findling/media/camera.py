@@ -3,33 +3,40 @@
 import sys
 import threading
 from collections.abc import Iterator
+from pathlib import Path
 from time import sleep
 
 import av
 from av.container import InputContainer
 
 from findling.core.errors import FindlingError
-from findling.media.decoding import Display, frame_rate, video_stream, with_times
-from findling.media.frames import BrokenFootageError, Frame, Frames
-from findling.media.sources import CAMERA_ADDRESS, public_name
+from findling.media.addresses import public_name, url_of
+from findling.media.decoding import Display, frame_rate, open_input, video_stream, with_times
+from findling.media.frames import BrokenFootageError, Frames
 
 _PATIENCE_SECONDS = 10
 
 
 class Camera:
-    """`camera:N`, a Video4Linux device, or an RTSP address. It can be read once."""
+    """`camera:N`, a Video4Linux device, or a network address. It can be read once."""
 
     duration: float | None = None
 
-    def __init__(self, source: str) -> None:
+    def __init__(self, source: Path) -> None:
         self.name = public_name(source)
         try:
-            self._container = _connect(source)
+            self._container = _connect(url_of(source) or str(source))
         except (av.FFmpegError, IndexError) as error:
             raise FindlingError(
                 f"Cannot open {self.name}: {getattr(error, 'strerror', 'No such camera')}. "
                 "Check that it is connected, and that no other program is using it."
             ) from None
+        # Read as a camera is, a file would lose frames.
+        if url_of(source) and (self._container.size or 0) > 0:
+            self._container.close()
+            raise FindlingError(
+                f"{self.name} sends a file, not a live stream. Download it, and name its path."
+            )
         self._stream = video_stream(self._container, self.name)
         self.fps = frame_rate(self._stream)
         self._pixel_shape = self._stream.sample_aspect_ratio
@@ -48,7 +55,7 @@ class Camera:
                 index, time, frame = newest
                 display = display or Display(frame, self._pixel_shape, self.name)
                 if time >= start:
-                    yield Frame(index, time, display.pixels(frame))
+                    yield display.show(index, time, frame)
         finally:
             self._ended = True
             capturing.join(timeout=1)
@@ -78,7 +85,7 @@ class Camera:
                 self._arrival.notify()
 
     def _decode(self) -> Iterator[av.VideoFrame]:
-        self._stream.thread_count = 1  # Each further thread would hold back a frame.
+        self._stream.codec_context.thread_count = 1  # Each further one would hold back a frame.
         while not self._ended:
             try:
                 for frame in self._container.decode(self._stream):
@@ -91,16 +98,15 @@ class Camera:
 
 
 def _connect(source: str) -> InputContainer:
-    if address := CAMERA_ADDRESS.fullmatch(source):
-        # Rebuilt, because a Path folds the two slashes into one.
-        url = f"{address['scheme']}://{address['login'] or ''}{address['place']}"
-        return av.open(url, options={"rtsp_flags": "prefer_tcp"}, timeout=_PATIENCE_SECONDS)
+    if url_of(source):
+        options = {"rtsp_flags": "prefer_tcp"} if source.startswith("rtsp") else {}
+        return open_input(source, options=options, timeout=_PATIENCE_SECONDS)
     if not source.startswith("camera:"):
-        return av.open(source, format="v4l2")
+        return open_input(source, format="v4l2")
     number = int(source.removeprefix("camera:"))
     if sys.platform == "darwin":
-        return av.open(str(number), format="avfoundation", options={"framerate": "30"})
+        return open_input(str(number), format="avfoundation", options={"framerate": "30"})
     if sys.platform == "win32":
         found = [one for one in av.enumerate_input_devices("dshow") if "video" in one.media_types]
-        return av.open(f"video={found[number].name}", format="dshow")
-    return av.open(f"/dev/video{number}", format="v4l2")
+        return open_input(f"video={found[number].name}", format="dshow")
+    return open_input(f"/dev/video{number}", format="v4l2")

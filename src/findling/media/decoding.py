@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Callable, Iterator
 from fractions import Fraction
-from typing import cast
+from typing import Any, TypeVar, cast
 
 import av
 import numpy as np
@@ -11,11 +11,27 @@ from av.container import InputContainer
 from av.filter import Graph
 from av.video.reformatter import VideoReformatter
 
-from findling.core.arrays import Pixels
 from findling.core.errors import FindlingError
-from findling.media.frames import DEFAULT_FPS
+from findling.media.depth import to_rgb
+from findling.media.frames import DEFAULT_FPS, Frame
+from findling.media.hdr import tone_mapper
+from findling.media.raster import Raster
 
 log = logging.getLogger(__name__)
+
+_DEEP_GREY = ("gray10", "gray12", "gray14", "gray16")
+
+Decoded = TypeVar("Decoded")
+
+# PyAV 18 fails on metadata that is not UTF-8 unless told otherwise. PyAV 19 has no such option.
+_LENIENCE = {"metadata_errors": "replace"} if av.__version__.startswith("18.") else {}
+
+
+def open_input(url: str, **options: Any) -> InputContainer:
+    """A file or camera, open for reading. Put `file:` before a path, which may hold a colon."""
+    options |= _LENIENCE
+    container: InputContainer = av.open(url, "r", **options)
+    return container
 
 
 def video_stream(container: InputContainer, name: str) -> av.VideoStream:
@@ -32,26 +48,30 @@ def frame_rate(stream: av.VideoStream) -> float:
 
 
 def with_times(
-    frames: Iterator[tuple[int, float | None, av.VideoFrame]], interval: float, origin: float | None
-) -> Iterator[tuple[int, float, av.VideoFrame]]:
+    frames: Iterator[tuple[int, float | None, Decoded]], interval: float, origin: float | None
+) -> Iterator[tuple[int, float, Decoded]]:
     """Turn timestamps into rising seconds since `origin`, or else since the first frame.
 
-    Where a stamp is missing or jumps back, as in joined recordings, one `interval` passes.
+    Where a stamp is missing or jumps back, as in joined recordings, each frame takes `interval`.
     """
-    latest = None
+    latest, previous = None, 0
     for index, stamp, frame in frames:
-        time = index * interval if latest is None else latest + interval
+        time = (latest or 0) + (index - previous) * interval
         if stamp is not None:
             if origin is None or (latest is not None and stamp - origin <= latest):
                 origin = stamp - time
             else:
                 time = stamp - origin
-        latest = time
+        latest, previous = time, index
         yield index, time, frame
 
 
 class Display:
-    """Shows frames as a player would: with square pixels, upright, at the size of the first."""
+    """Shows frames as a player would: upright, in SDR, with square pixels, at the first's size.
+
+    Attributes:
+        stretch: the factors along x and y of the upright frame that make its pixels square.
+    """
 
     def __init__(
         self,
@@ -63,11 +83,15 @@ class Display:
         self._name, self._warn = name, warn
         self._stored_size = first.width, first.height
         self._size = round(first.width * (pixel_shape or 1)), first.height
+        # Thermal and scientific cameras use a sliver of their range, which 8 bits would flatten.
+        self._format = first.format.name if first.format.name.startswith(_DEEP_GREY) else "rgb24"
         self._turns = _turns(first)
+        factor = self._size[0] / first.width
+        self.stretch = (1.0, factor) if "transpose" in self._turns else (factor, 1.0)
         self._reformatter = VideoReformatter()
         self._turner: Graph | None = None
 
-    def pixels(self, frame: av.VideoFrame) -> Pixels:
+    def show(self, index: int, time: float, frame: av.VideoFrame, damaged: bool = False) -> Frame:
         if (frame.width, frame.height) != self._stored_size:
             self._stored_size = frame.width, frame.height
             self._warn(
@@ -75,17 +99,23 @@ class Display:
                 self._name,
                 *self._stored_size,
             )
-        frame = self._reformatter.reformat(frame, *self._size, "rgb24", threads=1)
+        to_sdr = tone_mapper(frame.color_trc, frame.color_primaries)
+        frame = self._reformatter.reformat(frame, *self._size, self._format, threads=1)
         if self._turns:
             frame = self._turn(frame)
-        return np.ascontiguousarray(frame.to_ndarray(), np.uint8)
+        if self._format != "rgb24":
+            raster = Raster.of(frame.to_ndarray(), self._name)
+            return Frame(index, time, to_rgb(raster), raster, damaged)
+        pixels = np.ascontiguousarray(frame.to_ndarray(), np.uint8)
+        return Frame(index, time, to_sdr(pixels) if to_sdr else pixels, None, damaged)
 
     def _turn(self, frame: av.VideoFrame) -> av.VideoFrame:
         if self._turner is None:
             graph = self._turner = Graph()
             graph.threads = 1
             width, height = self._size
-            inlet = graph.add("buffer", f"video_size={width}x{height}:pix_fmt=rgb24:time_base=1")
+            kind = f"video_size={width}x{height}:pix_fmt={self._format}:time_base=1"
+            inlet = graph.add("buffer", kind)
             filters = [graph.add(name) for name in (*self._turns, "buffersink")]
             graph.link_nodes(inlet, *filters).configure()
         self._turner.push(frame)

@@ -36,8 +36,8 @@ class Scale(NamedTuple):
         return Scale(low, high)
 
     def apply(self, values: NDArray[Any]) -> Bytes:
-        """NaN becomes black."""
-        scaled = values.astype(np.result_type(values.dtype, np.float32))
+        """NaN and masked values become black."""
+        scaled = _as_floats(values)
         with np.errstate(all="ignore"):
             scaled -= self.black
             scaled *= 255 / (self.white - self.black)
@@ -55,7 +55,7 @@ class Levels(NamedTuple):
     def of(values: NDArray[Any], most: int = _QUICK_SAMPLES) -> "Levels":
         """From an even sample of at `most` values."""
         step = math.ceil(math.sqrt(values.size / most))
-        sample = values[::step, ::step].astype(np.result_type(values.dtype, np.float32))
+        sample = _as_floats(values[::step, ::step])
         sample = sample[np.isfinite(sample)]
         if not sample.any():
             return Levels(0.0, 0.0, 0.0)
@@ -74,10 +74,13 @@ def is_plain(values: NDArray[Any]) -> bool:
 
 def shades(raster: Raster) -> list[NDArray[Any]]:
     """The groups of channels that share a scale: all the colours, or each measurement."""
-    count = raster.values.shape[2] - raster.alpha
+    values, count = raster.values, raster.values.shape[2] - raster.alpha
+    if raster.alpha and not is_plain(values) and _opaque(values[..., -1]):
+        # What lies under full transparency must not set the scale.
+        values = np.ma.masked_where(np.broadcast_to(values[..., -1:] == 0, values.shape), values)
     if raster.separate:
-        return [raster.values[..., channel, None] for channel in range(count)]
-    return [raster.values[..., : min(count, 3)]]
+        return [values[..., channel, None] for channel in range(count)]
+    return [values[..., : min(count, 3)]]
 
 
 def own_scale(values: NDArray[Any]) -> Scale:
@@ -109,6 +112,11 @@ def to_rgb(raster: Raster, scales: Sequence[Scale] = ()) -> Pixels:
             opacity = np.nan_to_num(values[rows, :, -1:] / np.float32(opaque)).clip(0, 1)
             pixels[rows] = np.rint(255 - (255 - pixels[rows]) * opacity)
     return pixels
+
+
+def _as_floats(values: NDArray[Any]) -> NDArray[Any]:
+    """A copy, with NaN for masked values."""
+    return np.ma.filled(values.astype(np.result_type(values.dtype, np.float32)), np.nan)
 
 
 def _opaque(alpha: NDArray[Any]) -> float | None:

@@ -4,12 +4,14 @@ import logging
 import math
 import re
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 
 import numpy as np
 from PIL import Image
 
 from findling.core.errors import FindlingError
+from findling.media.frame_order import in_frame_order
 from findling.media.frames import DEFAULT_FPS, BrokenFootageError, Frame, Frames
 from findling.media.pictures import as_raster, picture_size
 from findling.media.raster import Raster
@@ -21,8 +23,10 @@ log = logging.getLogger(__name__)
 class FrameFolder:
     def __init__(self, folder: Path, fps: float | None) -> None:
         self.name = str(folder)
-        self.files = [source.path for source in expand_sources([folder])]
-        _check_one_series(folder, self.files)
+        files = [source.path for source in expand_sources([folder])]
+        _check_one_series(folder, files)
+        self.files = in_frame_order(files)
+        self._warn = cache(log.warning)
         if fps is None:
             log.info("Taking %s to run at %g frames a second. Set --fps.", folder, DEFAULT_FPS)
         self.fps = fps or DEFAULT_FPS
@@ -37,6 +41,7 @@ class FrameFolder:
                 cause = str(error).removesuffix(".")
                 raise BrokenFootageError(self.name, index, index / self.fps, cause) from error
             if raster.values.shape[1::-1] != self._size:
+                self._warn("%s has frames of several sizes. All take the first's.", self.name)
                 raster = _resized(raster, self._size)
             yield Frame.of(index, index / self.fps, raster)
 
@@ -50,12 +55,16 @@ def _resized(raster: Raster, size: tuple[int, int]) -> Raster:
 
 def _check_one_series(folder: Path, files: list[Path]) -> None:
     """Masks or previews among the frames would otherwise be played as part of the video."""
-    series: dict[tuple[Path, str], Path] = {}
+    prefixes: dict[tuple[Path, str], Path] = {}
+    numbers: dict[tuple[str, ...], Path] = {}
     for file in files:
-        series.setdefault((file.parent, re.split(r"\d", file.stem.casefold())[0]), file)
-    if len(series) > 1:
-        first, second, *_ = (file.relative_to(folder) for file in series.values())
-        raise FindlingError(
-            f"{folder} holds more than one series of pictures, such as {first} and {second}. "
-            "Name a folder that holds only the numbered frames of one video."
-        )
+        stem = file.stem.casefold()
+        prefixes.setdefault((file.parent, re.split(r"\d", stem)[0]), file)
+        twin = numbers.setdefault(tuple(re.findall(r"\d+|[ap]m\b", stem)), file)
+        if len(prefixes) > 1 or twin != file:
+            other = files[0] if len(prefixes) > 1 else twin
+            raise FindlingError(
+                f"{folder} holds more than one series of pictures, such as "
+                f"{other.relative_to(folder)} and {file.relative_to(folder)}. "
+                "Name a folder that holds only the numbered frames of one video."
+            )

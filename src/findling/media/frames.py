@@ -20,13 +20,15 @@ class Frame:
     Attributes:
         index: counted from 0 at the beginning of the footage, whatever span is being read.
         time: seconds since the first frame; it rises with every frame.
-        raster: the values behind the pixels, where the frame is a picture or a page of a stack.
+        raster: the values behind the pixels, for a picture, a stack, or grey video over 8 bits.
+        damaged: whether part of it is missing, or the frames just before it are.
     """
 
     index: int
     time: float
     pixels: Pixels
     raster: Raster | None = None
+    damaged: bool = False
 
     @staticmethod
     def of(index: int, time: float, raster: Raster) -> "Frame":
@@ -69,4 +71,17 @@ class BrokenFootageError(FindlingError):
         super().__init__(
             f"{name} breaks at frame {index}, {time:.2f} s in: {cause}. "
             "The results up to there are kept."
+        )
+
+
+class DamagedFootageError(BrokenFootageError):
+    """The footage was read to its end, but frames within it are missing or garbled."""
+
+    def __init__(self, name: str, index: int, time: float, lost: int) -> None:
+        self.index = index
+        FindlingError.__init__(
+            self,
+            f"{name} is damaged, first at frame {index}, {time:.2f} s in. Frames lost: {lost}. "
+            "The others keep their numbers and their results are kept, but those just after "
+            "the damage may be garbled. Copy it again, or choose a span with --start and --end.",
         )

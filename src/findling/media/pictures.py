@@ -14,6 +14,7 @@ from PIL import Image
 from findling.core.arrays import Pixels
 from findling.core.errors import FindlingError
 from findling.media import pillow
+from findling.media.addresses import as_source
 from findling.media.depth import to_rgb
 from findling.media.raster import Header as Header
 from findling.media.raster import Raster, reporting_read_errors
@@ -35,7 +36,7 @@ def as_raster(picture: Picture) -> Raster:
     if isinstance(picture, Raster):
         return picture
     if isinstance(picture, str | os.PathLike):
-        path = Path(picture)
+        path = as_source(picture)
         with reporting_read_errors(path):
             if not _is_tiff(path):
                 return pillow.decode(path)
@@ -102,6 +103,7 @@ def _single_tiff(path: Path) -> Iterator["Tiff"]:
                 f"{path} is a stack of {file.frames} frames, not one picture. Give it to "
                 "`findling detect` or `Footage`, or save the frames to label as separate files."
             )
+        file.check_whole()
         yield file
 
 

@@ -12,12 +12,12 @@ from numpy.typing import NDArray
 from PIL import Image, ImageFile
 
 from findling.core.errors import FindlingError
+from findling.media.jpeg import decode_jpeg
 from findling.media.orientation import EXIF_TAG, Orientation
 from findling.media.raster import Header, Raster, bands, check_size
 
 # Commonest first, because Pillow loads all its plug-ins on reaching one that is not built in.
 _FORMATS = ("JPEG", "PNG", "BMP", "PPM", "GIF", "TIFF", "WEBP", "AVIF", "JPEG2000")
-_JPEG_END = b"\xff\xd9"
 _opening = threading.Lock()
 
 
@@ -53,10 +53,13 @@ def is_deep(image: ImageFile.ImageFile) -> bool:
 def decode(path: Path) -> Raster:
     with opened(path) as image:
         orientation = header_of(image, path).orientation
-        if image.format == "JPEG" and image.mode == "RGB" and (data := _whole_jpeg(path)):
-            from imagecodecs import jpeg8_decode  # Pillow's pixels, in half the time.
-
-            return Raster(orientation.turn_pixels(jpeg8_decode(data)), str(path))
+        if image.format in ("JPEG", "MPO"):
+            pixels = decode_jpeg(path.read_bytes())
+            if pixels is not None:
+                return Raster(orientation.turn_pixels(pixels), str(path))
+        if image.format == "PNG":
+            with opened(path) as copy:
+                copy.verify()  # Decoding passes over the checksums.
         if not _loses_bits(image):
             return raster_of(image, str(path))
     from imagecodecs import png_decode
@@ -84,12 +87,6 @@ def _values(image: Image.Image) -> NDArray[Any]:
             band = image.crop((0, rows.start, image.width, rows.stop))
         values[rows] = np.asarray(band if band.mode == mode else band.convert(mode))
     return values
-
-
-def _whole_jpeg(path: Path) -> bytes | None:
-    """Only Pillow tells a file that is cut short from one that has other data after its end."""
-    data = path.read_bytes()
-    return data if data.endswith(_JPEG_END) else None
 
 
 def _loses_bits(image: ImageFile.ImageFile) -> bool:

@@ -30,7 +30,7 @@ class Raster:
     """One upright picture, at any depth.
 
     Attributes:
-        values: (height, width, channels).
+        values: (height, width, channels). Pixels with no data are NaN, or masked.
         name: what messages call it.
         alpha: whether the last channel is opacity.
         separate: whether the channels are measurements of their own, rather than colours.

@@ -128,6 +128,12 @@ class PictureReader:
                 f"{raster.name} has {count} channels, and a model sees up to three. Choose them, "
                 "counting from 0, as in --set channels=0,2."
             )
+        if not self.channels and not raster.separate and count - raster.alpha > 3:
+            self._report(
+                raster,
+                "has a further band, such as infrared, that is left out rather than taken for "
+                "transparency; --set channels= chooses other bands",
+            )
         if not self.channels or count == len(self.channels) == 1:
             return raster
         if max(self.channels) >= count:

@@ -1,13 +1,20 @@
 """From the files and folders that a user names to the pictures and videos in them."""
 
+import logging
 import os
 import re
+from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from itertools import chain, filterfalse, takewhile
 from pathlib import Path
 from typing import NamedTuple, overload
 
 from findling.core.errors import FindlingError
+from findling.media.addresses import Address, url_of
+from findling.media.addresses import is_camera as is_camera
+from findling.media.addresses import public_name as public_name
+
+log = logging.getLogger(__name__)
 
 # HEIC is listed though it cannot be read, so that a phone's pictures are not passed over unsaid.
 PICTURE_SUFFIXES = frozenset(
@@ -16,12 +23,19 @@ PICTURE_SUFFIXES = frozenset(
     for suffix in family.split()
 ) | {".heic", ".heif"}
 
-_CONTAINERS = "3gp asf avi dv flv m2ts m4v mkv mov mp4 mpeg mpg mts mxf ogv ts vob webm wmv"
-_BARE_STREAMS = "h264 h265 hevc mjpeg mjpg y4m"
+_CONTAINERS = (
+    "3g2 3gp asf avi dav divx dv f4v flv ivf m2t m2ts m4v mj2 mkv mov mp4 mpe mpeg mpg mts mxf "
+    "nut ogm ogv qt rm rmvb tod ts vob webm wmv"
+)
+_BARE_STREAMS = "264 265 avc h263 h264 h265 hevc m1v m2v mjpeg mjpg mpv obu vc1 y4m"
 VIDEO_SUFFIXES = frozenset(f".{suffix}" for suffix in f"{_CONTAINERS} {_BARE_STREAMS}".split())
 
-CAMERA_ADDRESS = re.compile(r"(?P<scheme>rtsps?):/+(?P<login>[^/]*@)?(?P<place>.*)")
-_CAMERA_DEVICE = re.compile(r"camera:\d+|/dev/video\d+|/dev/v4l/.+")
+# Labels, notes, models and thumbnails, which nobody expects to be searched.
+_COMPANIONS = (
+    "aae cfg checkpoint csv db findling geojson html ini jgw json log mat md names onnx pgw prj py "
+    "srt tfw thm toml tsv txt unfinished weights xls xlsx xml xmp yaml yml"
+)
+_COMPANION_SUFFIXES = frozenset(f".{suffix}" for suffix in _COMPANIONS.split())
 
 _SYSTEM_NAMES = {"__macosx", "$recycle.bin", "system volume information", "@eadir", "lost+found"}
 _DIGITS = re.compile(r"(\d+)")
@@ -35,13 +49,16 @@ class Source(NamedTuple):
 
 
 class Sources(Sequence[Source]):
-    """Kept as text, which takes a tenth of the memory."""
+    """Kept as text, which takes a tenth of the memory. An `Address` would not survive that."""
 
     def __init__(self, sources: Iterable[Source]) -> None:
-        self._texts = [f"{path}\0{name}" for path, name in sources]
+        self._packed = [
+            source if isinstance(source.path, Address) else f"{source.path}\0{source.name}"
+            for source in sources
+        ]
 
     def __len__(self) -> int:
-        return len(self._texts)
+        return len(self._packed)
 
     @overload
     def __getitem__(self, which: int) -> Source: ...
@@ -50,9 +67,10 @@ class Sources(Sequence[Source]):
     def __getitem__(self, which: int | slice) -> "Source | Sources":
         if isinstance(which, slice):
             part = Sources(())
-            part._texts = self._texts[which]
+            part._packed = self._packed[which]
             return part
-        return Source(*map(Path, self._texts[which].split("\0")))
+        packed = self._packed[which]
+        return Source(*map(Path, packed.split("\0"))) if isinstance(packed, str) else packed
 
 
 def expand_sources(
@@ -71,7 +89,7 @@ def expand_sources(
     folders = []
     for path in filterfalse(is_camera, paths):
         if path.is_dir() and not holds_frames(path):
-            files = (file for file in walk(path, outputs) if file.suffix.lower() in suffixes)
+            files = _with_suffixes(path, suffixes, outputs)
             if (first := next(files, None)) is None:
                 kind = "pictures" if ".png" in suffixes else "videos or frames"
                 raise FindlingError(f"There are no {kind} in {path} or below it. Check the path.")
@@ -83,8 +101,7 @@ def expand_sources(
         else:
             raise FindlingError(f"There is no file or folder at {path}. Check the path.")
     depth = max(shared_length(*folders), 1)  # Different drives share nothing.
-    cameras = (Source(path, Path(f"camera-{n}")) for n, path in enumerate(filter(is_camera, paths)))
-    return Sources(chain(_each_once(groups, depth), cameras))
+    return Sources(chain(_each_once(groups, depth), _cameras(filter(is_camera, paths))))
 
 
 def walk(folder: Path, skipped: Iterable[Path] = ()) -> Iterator[Path]:
@@ -96,14 +113,9 @@ def is_picture(path: Path) -> bool:
     return path.suffix.lower() in PICTURE_SUFFIXES
 
 
-def is_camera(source: str | Path) -> bool:
-    return bool(_CAMERA_DEVICE.fullmatch(str(source)) or CAMERA_ADDRESS.fullmatch(str(source)))
-
-
-def public_name(source: str | Path) -> str:
-    """For messages and results, which leave out a camera's password."""
-    address = CAMERA_ADDRESS.fullmatch(str(source))
-    return f"{address['scheme']}://{address['place']}" if address else str(source)
+def is_companion(path: Path) -> bool:
+    """Whether a file is, by its suffix, of a kind that lies beside pictures and is none."""
+    return path.suffix.lower() in _COMPANION_SUFFIXES
 
 
 def natural_key(name: str) -> str:
@@ -123,6 +135,35 @@ def shared_length(*paths: Sequence[str]) -> int:
     """How many leading parts the paths have in common."""
     agreements = (len(set(parts)) == 1 for parts in zip(*paths, strict=False))
     return sum(takewhile(bool, agreements))
+
+
+def _with_suffixes(
+    folder: Path, suffixes: Collection[str], outputs: Collection[Path]
+) -> Iterator[Path]:
+    """The wanted files below a folder. Others that may be pictures or videos are reported."""
+    passed_over: Counter[str] = Counter()
+    for file in walk(folder, outputs):
+        if file.suffix.lower() in suffixes:
+            yield file
+        elif not is_companion(file):
+            if not passed_over:
+                first = file
+            passed_over[file.suffix.lower() or "no extension"] += 1
+    if passed_over:
+        kinds = ", ".join(f"{suffix} {count}" for suffix, count in passed_over.most_common(5))
+        log.warning(
+            "Files in %s passed over for their extensions: %d (%s; first: %s).",
+            *(folder, passed_over.total(), kinds, first),
+        )
+
+
+def _cameras(paths: Iterable[Path]) -> Iterator[Source]:
+    hosts: Counter[str] = Counter()
+    for number, path in enumerate(paths):
+        if url := url_of(path):
+            hosts[public_name(url)] += 1
+            path = Address.of(url, hosts[public_name(url)])
+        yield Source(path, Path(f"camera-{number}"))
 
 
 def _each_once(groups: Sequence[Iterable[Path]], depth: int) -> Iterator[Source]:

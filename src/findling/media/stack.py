@@ -1,5 +1,6 @@
 """A TIFF stack, read as a video."""
 
+import logging
 import math
 from pathlib import Path
 
@@ -7,6 +8,8 @@ from findling.core.errors import FindlingError
 from findling.media import tiff
 from findling.media.frames import DEFAULT_FPS, BrokenFootageError, Frame, Frames
 from findling.media.raster import reporting_read_errors
+
+log = logging.getLogger(__name__)
 
 
 class Stack:
@@ -19,6 +22,8 @@ class Stack:
                 f"{path} holds pictures of {len(sizes)} different sizes, so it is no stack. "
                 "Save those that you want as separate files."
             )
+        if fps is None:
+            log.info("Taking %s to run at %g frames a second. Set --fps.", path, DEFAULT_FPS)
         self.fps = fps or DEFAULT_FPS
         self.duration: float | None = self._count / self.fps
 
@@ -29,6 +34,7 @@ class Stack:
                 while index < self._count:
                     yield Frame.of(index, index / self.fps, file.raster(index))
                     index += 1
+                file.check_whole()
         except FindlingError as error:
             cause = str(error).removesuffix(".")
             raise BrokenFootageError(self.name, index, index / self.fps, cause) from error

@@ -1,10 +1,12 @@
 """TIFF files, where Pillow would take the first page of a stack or drop the low bits."""
 
 import math
+import struct
 from bisect import bisect
 from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import accumulate
+from operator import add
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +19,7 @@ from findling.media.orientation import EXIF_TAG, Orientation
 from findling.media.raster import Header, Raster, check_size
 
 _PICTURE_AXES = "YXCS"  # Rows, columns, channels, and the samples of one pixel.
+_GDAL_NODATA = 42113
 
 
 class Tiff:
@@ -27,7 +30,7 @@ class Tiff:
     """
 
     def __init__(self, file: TiffFile, path: Path) -> None:
-        self._path = path
+        self._file, self._path = file, path
         self._series = [
             series
             for series in file.series
@@ -44,6 +47,19 @@ class Tiff:
     def is_deep(self) -> bool:
         return self._series[0].keyframe.bitspersample > 8
 
+    def check_whole(self) -> None:
+        """Raise EOFError if the file ends before its last page, which tifffile only logs."""
+        file, first, size = self._file, self._series[0].keyframe, self._file.filehandle.size
+        file.filehandle.seek(file.pages.next_page_offset or 0)
+        link = file.filehandle.read(file.tiff.offsetsize)
+        if len(link) < file.tiff.offsetsize:
+            raise EOFError("its last page is incomplete")
+        if struct.unpack(file.tiff.offsetformat, link)[0] >= size:
+            raise EOFError("its later pages are missing")
+        images = (file.imagej_metadata or {}).get("images", 1)  # It may list only the first.
+        if first.is_contiguous and first.dataoffsets[0] + first.nbytes * images > size:
+            raise EOFError("it ends before its pixels do")
+
     def headers(self) -> list[Header]:
         """One for each run of frames."""
         return [_header(series) for series in self._series]
@@ -54,15 +70,20 @@ class Tiff:
         page, name = series.keyframe, str(self._path)
         has_channels = _extent(series, "C") > 1
         if not has_channels and _needs_pillow(page):
-            with pillow.opened(self._path) as image:
-                image.seek(_page(series, frame).index)
-                return pillow.raster_of(image, name)
-        values = _orientation(page).turn_pixels(_values(series, frame))
+            return self._raster_by_pillow(series, frame)
+        values = _without_no_data(_orientation(page).turn_pixels(_values(series, frame)), page)
         if page.photometric == PHOTOMETRIC.MINISWHITE and not has_channels:
             values = ~values if values.dtype.kind == "u" else -values
-        alpha = not has_channels and any(page.extrasamples[-1:])
+        alpha = not has_channels and any(page.extrasamples[-1:]) and _is_opacity(values[..., -1])
+        if alpha and page.bitspersample == 8 and EXTRASAMPLE.ASSOCALPHA in page.extrasamples:
+            return self._raster_by_pillow(series, frame)
         colour = page.photometric in (PHOTOMETRIC.RGB, PHOTOMETRIC.YCBCR) and not has_channels
         return Raster(values, name, alpha, not colour and values.shape[2] > 1 + alpha)
+
+    def _raster_by_pillow(self, series: TiffPageSeries, frame: int) -> Raster:
+        with pillow.opened(self._path) as image:
+            image.seek(_page(series, frame).index)
+            return pillow.raster_of(image, str(self._path))
 
 
 @contextmanager
@@ -91,11 +112,31 @@ def _frame_shape(series: TiffPageSeries) -> list[int]:
 
 
 def _needs_pillow(page: TiffPage) -> bool:
-    """It knows palettes, inks, packed bits and premultiplied alpha."""
+    """It knows palettes, inks and packed bits."""
     plain = page.photometric in (PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.RGB)
     if page.bitspersample > 8:
         return not plain and page.photometric != PHOTOMETRIC.MINISWHITE
-    return not plain or page.bitspersample < 8 or EXTRASAMPLE.ASSOCALPHA in page.extrasamples
+    return not plain or page.bitspersample < 8
+
+
+def _is_opacity(band: NDArray[Any]) -> bool:
+    """Mapping tools tag any fourth band as alpha. In a real one, most of what shows is opaque."""
+    sample = np.ma.getdata(band)[:: 1 + len(band) // 256]
+    return bool(2 * np.count_nonzero(sample == sample.max()) >= np.count_nonzero(sample))
+
+
+def _without_no_data(values: NDArray[Any], page: TiffPage) -> NDArray[Any]:
+    """A GeoTIFF's no-data pixels as NaN or, among integers, masked. 8 bits are never scaled."""
+    stated = page.tags.valueof(_GDAL_NODATA)
+    if not stated or values.dtype == np.uint8:
+        return values
+    no_data = float(stated.replace(",", "."))
+    if values.dtype.kind != "f":
+        return np.ma.masked_array(values, values == no_data)
+    # The tag is text, and often holds the lowest float rounded to six digits.
+    low, high = np.sort(no_data * np.array([1 - 1e-5, 1 + 1e-5]))
+    values[(values >= low) & (values <= high)] = np.nan
+    return values
 
 
 def _values(series: TiffPageSeries, frame: int) -> NDArray[Any]:
@@ -103,6 +144,8 @@ def _values(series: TiffPageSeries, frame: int) -> NDArray[Any]:
     place = iter(np.unravel_index(frame, _frame_shape(series) or [1]))
     index = tuple(slice(None) if axis in _PICTURE_AXES else next(place) for axis in series.axes)
     if not _frame_shape(series):
+        for number in range(len(series)):
+            _page(series, number)
         values = series.asarray(maxworkers=1)
     elif series.dataoffset is not None:  # ImageJ lists only the first page of a large stack.
         file = series.keyframe.parent
@@ -121,6 +164,12 @@ def _values(series: TiffPageSeries, frame: int) -> NDArray[Any]:
 
 
 def _page(series: TiffPageSeries, number: int) -> Any:
+    """A page of a series, once it is known to be whole."""
     if (page := series[number]) is None:
         raise ValueError(f"page {number} is missing")
+    end = max(map(add, page.dataoffsets, page.databytecounts))
+    if series.keyframe.is_contiguous:  # Some programs overstate the length of the last strip.
+        end = page.dataoffsets[0] + series.keyframe.nbytes
+    if end > page.parent.filehandle.size:  # Newer releases of tifffile would pad it with black.
+        raise EOFError("it ends before its pixels do")
     return page

@@ -10,14 +10,14 @@ import av
 from av.container import InputContainer
 
 from findling.core.errors import FindlingError
-from findling.media.decoding import Display, frame_rate, video_stream, with_times
-from findling.media.frames import BrokenFootageError, Frame, Frames
+from findling.media.damage import FrameCounter
+from findling.media.decoding import Display, frame_rate, open_input, video_stream, with_times
+from findling.media.frames import BrokenFootageError, Frames
+from findling.media.packets import EXACT_CONTAINERS, skip_to, video_packets
 from findling.runtime.threads import thread_count
 
 log = logging.getLogger(__name__)
 
-# These stamp every packet with its time, and state their own length.
-_EXACT_CONTAINERS = ("mov,", "matroska,")
 # Here a packet is one frame, so frames can be counted without being decoded.
 _COUNTABLE_CODECS = {"av1", "h264", "hevc", "mjpeg", "prores", "vp9"}
 
@@ -38,10 +38,11 @@ class VideoFile:
                 self._first, self._pixel_shape = first, stream.sample_aspect_ratio
                 self._origin = _stamp(first, container)
                 self._countable = (
-                    container.format.name.startswith(_EXACT_CONTAINERS)
+                    container.format.name.startswith(EXACT_CONTAINERS)
                     and stream.codec_context.codec.canonical_name in _COUNTABLE_CODECS
                     and not first.interlaced_frame
                 )
+                self.stretch = Display(first, self._pixel_shape, self.name).stretch
                 self.fps = fps or frame_rate(stream)
                 slowdown = frame_rate(stream) / self.fps
                 length = container.duration
@@ -57,51 +58,73 @@ class VideoFile:
         index, time = -1, -1 / self.fps
         with self._open() as container:
             try:
-                decoded = self._decode(container, start)
-                for index, time, frame in with_times(decoded, 1 / self.fps, self._origin):
+                timed = with_times(self._decode(container, start), 1 / self.fps, self._origin)
+                for index, time, (frame, damaged) in timed:
                     if time >= start:
-                        yield Frame(index, time, display.pixels(frame))
+                        yield display.show(index, time, frame, damaged)
             except (av.FFmpegError, EOFError) as error:
                 cause = "its data is damaged" if isinstance(error, av.FFmpegError) else str(error)
                 raise BrokenFootageError(self.name, index + 1, time + 1 / self.fps, cause) from None
 
     def _open(self) -> InputContainer:
-        # The prefix keeps FFmpeg from taking a name such as "12:30.mp4" for a protocol.
-        return av.open(f"file:{self._path}", metadata_errors="replace")
+        return open_input(f"file:{self._path}")
 
     def _decode(
         self, container: InputContainer, start: float
-    ) -> Iterator[tuple[int, float | None, av.VideoFrame]]:
+    ) -> Iterator[tuple[int, float | None, tuple[av.VideoFrame, bool]]]:
+        """Each frame's index and timestamp, the frame, and whether it is damaged."""
         stream = video_stream(container, self.name)
-        stream.thread_type, stream.thread_count = "AUTO", min(thread_count(), 8)
-        packets, index = _packets(container, stream), 0
+        decoder = stream.codec_context
+        decoder.thread_type, decoder.thread_count = "AUTO", min(thread_count(), 8)
+        packets, first = video_packets(container, stream), 0
         if start > 0 and self._countable and not self._steady and self._origin is not None:
-            index, packets = _skip_to(self._origin + start, packets)
-        begun = damaged = warned = False
+            first, packets = skip_to(self._origin + start, packets)
+        counter = FrameCounter(first, frame_rate(stream))
+        # AVI's times are only a count of the packets that were found.
+        is_timed = self._origin is not None and container.format.name != "avi"
         try:
             for packet in packets:
-                damaged |= packet.is_corrupt  # Frames are missing, though the rest may be whole.
+                counter.note_packet(packet.dts, packet.is_corrupt)
+                if packet.is_corrupt:
+                    self._warn("%s is damaged, or is spliced from several recordings.", self.name)
                 try:
                     frames = stream.decode(packet)
                 except av.InvalidDataError:
-                    if begun:
-                        raise
-                    continue  # A recording may start between two keyframes.
+                    if counter.index >= first:  # A recording may start between two keyframes.
+                        counter.note_error()
+                    continue
                 for frame in frames:
-                    begun = True
-                    if (frame.is_corrupt or damaged) and not warned:
-                        warned = True
-                        self._warn(
-                            "%s is damaged or spliced near frame %d, and goes on.", self.name, index
-                        )
-                    yield index, None if self._steady else _stamp(frame, container), frame
-                    index += 1
+                    if frame.is_corrupt:
+                        counter.note_error()
+                    stamp = _stamp(frame, container)
+                    if counter.is_late(stamp):
+                        counter.note_error()
+                        continue
+                    damaged = counter.count(stamp)
+                    if damaged and not is_timed:
+                        raise EOFError("its data is damaged, and later frames cannot be numbered")
+                    yield counter.index, None if self._steady else stamp, (frame, damaged)
+            if counter.has_error:
+                raise EOFError("its data is damaged")
         finally:
-            stream.codec_context.flush_buffers()  # Closing with busy decoder threads can hang.
+            decoder.flush_buffers()  # Closing with busy decoder threads can hang.
+
+
+def holds_video(path: Path) -> bool:
+    """Whether FFmpeg finds a video in a file, whatever its name."""
+    try:
+        with open_input(f"file:{path}") as container:
+            # FFmpeg also plays single pictures, and text.
+            if container.format.name.endswith(("_pipe", "image2", "tty", "bin")):
+                return False
+            stream = video_stream(container, str(path))
+            return len(list(itertools.islice(container.decode(stream), 2))) == 2
+    except (av.FFmpegError, FindlingError):
+        return False
 
 
 def _first_frame(container: InputContainer, stream: av.VideoStream) -> av.VideoFrame | None:
-    stream.thread_count = 1
+    stream.codec_context.thread_count = 1
     for packet in container.demux(stream):
         try:
             for frame in stream.decode(packet):
@@ -115,49 +138,3 @@ def _stamp(frame: av.VideoFrame, container: InputContainer) -> float | None:
     # AVI stores only decoding times, and its made-up display times come out of order.
     ticks = frame.dts if container.format.name == "avi" else frame.pts
     return None if ticks is None or not frame.time_base else float(ticks * frame.time_base)
-
-
-def _packets(
-    container: InputContainer, stream: av.VideoStream
-) -> Iterator["av.Packet[av.VideoStream]"]:
-    """The stream's packets. FFmpeg ends quietly where a file is cut short; this raises EOFError."""
-    promised = reached = 0.0
-    if container.format.name.startswith(_EXACT_CONTAINERS):
-        promised = (container.duration or 0) / av.time_base
-    elif container.format.name == "avi" and stream.time_base:
-        promised = float(stream.frames * stream.time_base)
-    # The sound may outlast the pictures, so every stream counts towards the length.
-    for packet in container.demux():
-        ticks = packet.dts if packet.pts is None else packet.pts
-        if ticks is not None and packet.time_base:
-            reached = max(reached, float((ticks + (packet.duration or 0)) * packet.time_base))
-        # An empty packet repeats the last frame, but a decoder takes it for the end.
-        if packet.stream.index == stream.index and (packet.size or ticks is None):
-            yield packet  # type: ignore[misc]
-    if promised - reached > max(0.2, 2 / frame_rate(stream)):
-        raise EOFError(f"the file is cut short, and should last {promised:.2f} s")
-
-
-def _skip_to(
-    stamp: float, packets: Iterator["av.Packet[av.VideoStream]"]
-) -> tuple[int, Iterator["av.Packet[av.VideoStream]"]]:
-    """The count of frames before the last keyframe up to `stamp`, and the packets from there.
-
-    Seeking would be quicker still, but would lose count of the frames.
-    """
-    skipped = 0
-    held: list[av.Packet[av.VideoStream]] = []
-    for packet in packets:
-        if packet.pts is None or not packet.time_base:
-            held.append(packet)
-            break
-        if packet.is_keyframe and packet.pts * packet.time_base <= stamp:
-            skipped += sum(not earlier.is_discard for earlier in held)
-            held = [packet]
-        elif held and packet.pts < (held[0].pts or 0):
-            skipped += not packet.is_discard  # Stored after the keyframe, but shown before it.
-        else:
-            held.append(packet)
-            if packet.dts is not None and packet.dts * packet.time_base > stamp:
-                break
-    return skipped, itertools.chain(held, packets)

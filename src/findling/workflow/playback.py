@@ -40,7 +40,7 @@ class Turn(NamedTuple):
 def play(footage: Footage, span: Span, job: Job, turn: Turn) -> Frames:
     """The span's frames. It ends early, and quietly, once the job is interrupted."""
     end = min(filter(None, [span.end, footage.duration]), default=0)
-    name = Path(footage.name).name or footage.name
+    name = footage.name if footage.is_live else Path(footage.name).name or footage.name
     with closing(footage.frames(span.start, span.end)) as frames:
         for frame in frames:
             share = (
