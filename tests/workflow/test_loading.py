@@ -1,7 +1,9 @@
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
+from safetensors.numpy import save
 
 import findling
 from findling.cli.main import app
@@ -18,6 +20,31 @@ def test_person_is_the_packaged_model_unless_a_file_has_that_name(tmp_path, monk
     Path("person").rmdir()
     shutil.copy(STORED / "dpm-2.findling", "person")
     assert findling.load("person").classes == findling.load(STORED / "dpm-2.findling").classes
+
+
+def test_our_own_export_is_named_for_what_it_is(tmp_path):
+    findling.export(findling.load(STORED / "heatmap-2.findling"), tmp_path / "cells.onnx")
+    with pytest.raises(FindlingError, match=r"an ONNX export .* Name the model that it was"):
+        findling.load(tmp_path / "cells.onnx")
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "kind"),
+    [
+        ("best.pt", b"PK\x03\x04...", "is a PyTorch model"),
+        ("pytorch_model.bin", b"PK\x03\x04...", "is a zip archive"),
+        ("yolo.ONNX", b"\x08\x09\x12\x07pytorch", "is an ONNX model"),
+        ("unet.h5", b"\x89HDF\r\n", "is a Keras model"),
+        ("model.safetensors", save({"weight": np.ones(3)}), "is a safetensors file of another"),
+        ("cut.safetensors", (STORED / "dpm-2.findling").read_bytes()[:200], "is damaged"),
+        ("empty.findling", b"", "is damaged"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_only_our_own_models_are_called_damaged(tmp_path, name, content, kind):
+    (tmp_path / name).write_bytes(content)
+    with pytest.raises(FindlingError, match=kind):
+        findling.load(tmp_path / name)
 
 
 def test_the_person_model_finds_the_people_in_a_photograph(real_data):
