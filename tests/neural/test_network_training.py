@@ -12,7 +12,9 @@ from findling import FindlingError
 from findling.neural import extra
 from findling.neural.networks import finder, heatmap, ssd, yolo1, yolo2
 from findling.neural.settings import SETTINGS
+from findling.neural.training.backbones import SMALL_BACKBONE
 from findling.neural.training.batches import stack_targets
+from findling.neural.training.context import TRANSFORMER
 from findling.neural.training.learner import Learner, Network
 from findling.runtime.job import Job
 from findling.workflow import methods as table
@@ -169,8 +171,9 @@ def test_without_a_network_it_says_which_files_to_put_where(shapes, tmp_path, mo
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path))
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
     with pytest.raises(FindlingError, match=r"model\.safetensors") as refusal:
-        findling.train(shapes)
-    assert str(tmp_path / "findling" / "backbones") in str(refusal.value)
+        findling.train(shapes, context=TRANSFORMER)
+    for name in SMALL_BACKBONE, TRANSFORMER:
+        assert str(tmp_path / "findling" / "backbones" / name) in str(refusal.value)
 
 
 def test_a_single_box_in_a_large_picture_and_a_damaged_picture(tmp_path, caplog):
@@ -207,9 +210,7 @@ def test_a_device_that_is_not_there_is_refused(shapes, monkeypatch):
 
 
 def test_what_auto_stands_for(shapes, monkeypatch):
-    assert table.choose_method({"mirror": True}).method == "finder"
-    assert table.choose_method({"parts": 4}).method == "dpm"
-    assert table.choose_method({"preset": "paper"}).method == "dpm"
+    assert table.choose_method({}).method == "finder"
     for module in table, extra:
         monkeypatch.setattr(module, "has_deep_extra", lambda: False)
     assert table.choose_method({}).method == "dpm"

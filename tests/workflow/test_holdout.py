@@ -97,3 +97,22 @@ def test_few_real_pictures_are_taken_for_copies(real_data, name):
     data = read_dataset(real_data / "few-shot" / name / "train30.json")
     twins = Twins(data, PictureReader())
     assert np.mean([len(twins.of(index)) for index in range(len(data))]) < 1.1
+
+
+def counting_reader(paths):
+    return lambda path: paths.append(path) or PictureReader()(path)
+
+
+def test_a_short_budget_decodes_few_of_many_pictures_and_still_finds_their_copies(samples):
+    paths, data = [], Dataset(samples * 2, tuple(set(samples[0].labels.tolist())))
+    holdout = hold_out(data, counting_reader(paths), 0, budget=0.01)
+    assert len(paths) < len(data) / 4
+    assert len(holdout.asked) == 6
+    assert holdout == hold_out(data, PictureReader(), 0, budget=18)
+
+
+def test_pictures_that_there_is_no_time_to_compare_count_as_twins_if_their_boxes_do(samples):
+    paths, data = [], Dataset((samples[0],) * 100 + samples[1:3], ("patch",))
+    twins = Twins(data, counting_reader(paths), max_decoded=20)
+    assert twins.of(0).tolist() == twins.of(70).tolist() == list(range(100))
+    assert len(paths) < 30

@@ -49,6 +49,15 @@ class Settings(BaseModel):
             where = f" in {key.file}" if isinstance(key, _KeyInFile) else ""
             raise FindlingError(f"Setting {key}={given}{where}: {problem['msg']}.") from error
 
+    def ignored(self) -> dict[str, str]:
+        """The settings that were given but can have no effect, each with the reason."""
+        return {}
+
+    def refuse_ignored(self) -> None:
+        """Trainers call this unless they resume, since a checkpoint may hold such settings."""
+        for name, reason in self.ignored().items():
+            raise FindlingError(f"The setting {name} would have no effect: {reason}. Leave it out.")
+
 
 class _KeyInFile(str):
     """A key that names its file when a message quotes it, however far it has been passed."""

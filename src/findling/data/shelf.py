@@ -1,8 +1,9 @@
 """Training pictures at hand: decoded once while they fit, at no more pixels than are of use."""
 
 import logging
+import threading
+from collections import OrderedDict
 from collections.abc import Callable, Sequence
-from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
@@ -23,22 +24,42 @@ def shelve(
     read: Callable[[Path], Pixels],
     most_bytes: float,
 ) -> Callable[[int], Pixels | None]:
-    """A function from a sample's index to its shrunken pixels, or None if it proves damaged."""
-    areas = [s.width * s.height * shrink**2 for s, shrink in zip(samples, shrinks, strict=True)]
-    broken: set[int] = set()
+    """A function from a sample's index to its shrunken pixels, or None if it proves damaged.
 
-    @lru_cache(max(1, int(most_bytes / (3 * np.mean(areas)))))
+    It keeps the most recently used that fit in `most_bytes`, and always the last one.
+    """
+    kept: OrderedDict[int, Pixels] = OrderedDict()
+    broken: set[int] = set()
+    lock, kept_bytes = threading.Lock(), 0
+
     def picture(index: int) -> Pixels | None:
+        nonlocal kept_bytes
+        with lock:
+            if index in broken:
+                return None
+            if index in kept:
+                kept.move_to_end(index)
+                return kept[index]
         try:
-            pixels = read(samples[index].path)
+            pixels = _shrunken(read(samples[index].path), shrinks[index])
         except FindlingError as error:  # Its header was sound. The work so far is worth more.
             if index not in broken:
                 broken.add(index)
                 log.warning("%s Training goes on without it.", error)
             return None
-        size = [max(LEAST_SIDE, round(side * shrinks[index])) for side in pixels.shape[1::-1]]
-        if (size[1], size[0]) == pixels.shape[:2]:
-            return pixels
-        return np.array(Image.fromarray(pixels).resize((size[0], size[1]), Image.Resampling.BOX))
+        with lock:
+            if index not in kept:
+                kept[index] = pixels
+                kept_bytes += pixels.nbytes
+            while kept_bytes > most_bytes and len(kept) > 1:
+                kept_bytes -= kept.popitem(last=False)[1].nbytes
+        return pixels
 
     return picture
+
+
+def _shrunken(pixels: Pixels, shrink: float) -> Pixels:
+    width, height = (max(LEAST_SIDE, round(side * shrink)) for side in pixels.shape[1::-1])
+    if (height, width) == pixels.shape[:2]:
+        return pixels
+    return np.array(Image.fromarray(pixels).resize((width, height), Image.Resampling.BOX))

@@ -14,7 +14,7 @@ from scipy.optimize import minimize
 from findling.core.arrays import Doubles
 from findling.core.chances import logistic, logit
 from findling.core.detections import Detections
-from findling.data.dataset import Dataset, Sample
+from findling.data.dataset import Dataset
 from findling.dpm.context import Context, presence
 from findling.dpm.detector import PartDetector
 from findling.metrics.precision import PROTOCOLS, Rulings, average_precisions
@@ -31,7 +31,7 @@ _LEAST_SLOPE = 0.4
 
 class _Answer(NamedTuple):
     found: Detections
-    sample: Sample
+    tally: Tally
 
 
 def with_context(detector: PartDetector, data: Dataset, exam: Exam) -> PartDetector:
@@ -39,14 +39,18 @@ def with_context(detector: PartDetector, data: Dataset, exam: Exam) -> PartDetec
     asked, classes = sorted(exam.asked & exam.answers.keys()), detector.classes
     if len(classes) < 2 or len(asked) < _FOLDS:
         return detector
-    answers = {index: _Answer(exam.answers[index], data.samples[index]) for index in asked}
+
+    def marked(found: Detections, index: int) -> _Answer:
+        return _Answer(found, Tally.of(found, data.samples[index], classes))
+
+    answers = {index: marked(exam.answers[index], index) for index in asked}
     pivot = float(logit(detector.threshold))
     rescored: dict[int, Detections] = {}
     for fold in (asked[start::_FOLDS] for start in range(_FOLDS)):
         context = _fit([answers[i] for i in asked if i not in fold], classes, pivot)
         rescored |= {i: context.rescore(answers[i].found) for i in fold}
-    tried = [_Answer(rescored[index], data.samples[index]) for index in asked]
-    if _mean_ap(tried, classes) < _mean_ap([*answers.values()], classes) + _LEAST_GAIN:
+    tried = [marked(rescored[index], index) for index in asked]
+    if _mean_ap(tried) < _mean_ap([*answers.values()]) + _LEAST_GAIN:
         return detector
     context = _fit([*answers.values()], classes, pivot)
     exam.answers = {i: context.rescore(found) for i, found in exam.answers.items()} | rescored
@@ -54,7 +58,7 @@ def with_context(detector: PartDetector, data: Dataset, exam: Exam) -> PartDetec
 
 
 def _fit(answers: Sequence[_Answer], classes: tuple[str, ...], pivot: float) -> Context:
-    tally, count = _tally(answers, classes), len(classes)
+    tally, count = _tally(answers), len(classes)
     margins = logit(tally.scores) - pivot
     near = margins > -_REACH
     margins, right = margins[near].clip(max=_REACH), tally.right[near]
@@ -85,12 +89,12 @@ def _fit(answers: Sequence[_Answer], classes: tuple[str, ...], pivot: float) -> 
     return Context(classes, pivot, weights)
 
 
-def _tally(answers: Sequence[_Answer], classes: Sequence[str]) -> Tally:
-    return Tally.join([Tally.of(found, sample, classes) for found, sample in answers])
+def _tally(answers: Sequence[_Answer]) -> Tally:
+    return Tally.join([answer.tally for answer in answers])
 
 
-def _mean_ap(answers: Sequence[_Answer], classes: Sequence[str]) -> float:
-    tally, precisions = _tally(answers, classes), []
+def _mean_ap(answers: Sequence[_Answer]) -> float:
+    tally, precisions = _tally(answers), []
     for kind in np.flatnonzero(tally.objects.any(axis=0)).tolist():
         own = tally.of_kind(kind)
         right, every = own.right[None], np.arange(len(own.scores))

@@ -31,3 +31,8 @@ class DpmSettings(Settings):
     interval: int | None = Field(None, ge=1, le=20)
     cache_mb: float = Field(500, ge=0)
     cascade: bool | None = None
+
+    def ignored(self) -> dict[str, str]:
+        if self.cascade and not self.parts:
+            return {"cascade": "it prunes the search for parts, and parts is 0"}
+        return {}

@@ -43,6 +43,15 @@ class BackboneSettings(NetworkSettings):
     def is_frozen(self) -> bool:
         return not self.fine_tune and self.backbone != "none"
 
+    def ignored(self) -> dict[str, str]:
+        if "fine_tune" in self.model_fields_set and not (self.fine_tune or self.is_frozen):
+            return {"fine_tune": "with preset=paper or backbone=none, every layer learns"}
+        return {}
+
+    @field_serializer("fine_tune")
+    def _as_trained(self, _: bool) -> bool:
+        return not self.is_frozen
+
     @field_serializer("backbone", "context", check_fields=False)
     def _without_folders(self, name: str | None) -> str | None:
         """Settings go into the model file, which holds no paths."""
@@ -60,12 +69,26 @@ class PublishedSettings(BackboneSettings):
 
     preset: Literal["default", "paper"] = "default"
 
+    @property
+    def is_frozen(self) -> bool:
+        return super().is_frozen and self.preset != "paper"
+
+    def ignored(self) -> dict[str, str]:
+        if self.preset == "paper" and self.zoom:
+            return {"zoom": "preset=paper brings every picture to one size"}
+        return super().ignored()
+
 
 class Yolo1Settings(PublishedSettings, ContextSettings):
     """The paper's S and B: cells a side, and boxes a cell."""
 
     grid: int | None = Field(None, ge=1, le=28)
     predictors: int = Field(2, ge=1, le=8)
+
+    def ignored(self) -> dict[str, str]:
+        if self.preset == "paper" and self.context not in (None, "none"):
+            return {"context": "the network of preset=paper has none"}
+        return super().ignored()
 
 
 class Yolo2Settings(PublishedSettings):

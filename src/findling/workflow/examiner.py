@@ -45,6 +45,8 @@ class Examiner:
         raw = self._tally(self._job.exam.asked)
         if raw is None:
             remark = f"Nothing was measured, and the threshold is the method's own: {self._why()}."
+            if goal != Goal():
+                remark += f" So the goal {goal} was not applied."
             return replace(model, verdict=replace(verdict, goal="", remarks=(remark,)))
         calibration = fit_calibration(raw, self._data.classes, model.detector.threshold)
         tally = self._calibrated(raw, calibration)
@@ -62,9 +64,11 @@ class Examiner:
         """Ctrl-C does not cut this short, or a resumed run would give another model."""
         job = self._job
         model = assemble(self._choice.method, detector, self._data, job)
+        last_seconds = 0.0
 
         def search(index: int) -> Detections | None:
-            if job.elapsed() > job.budget:
+            nonlocal last_seconds
+            if (began := job.elapsed()) + last_seconds > job.budget:
                 job.cut_short = True
                 return None
             sample = self._data.samples[index]
@@ -72,6 +76,7 @@ class Examiner:
                 found = model.detect(sample.path, 0)
             except FindlingError:  # The method reports a damaged picture, when it meets it.
                 return None
+            last_seconds = job.elapsed() - began
             plausible = np.count_nonzero(found.scores >= _FLOOR * detector.threshold)
             return found[: max(plausible, _KEPT_AN_OBJECT * len(sample.boxes))]
 

@@ -18,6 +18,8 @@ _MOST_TAKEN = 0.4  # Of the pictures, and of each class's boxes, near-duplicates
 _MOST_AT_A_PINCH = 0.75  # Of a class's boxes. A threshold that was never tried may find nothing.
 _MOST_FITTED = 6
 _MOST_TRIED = 400  # Each is compared with all the others.
+_DECODED_PIXELS_A_SECOND = 1e7  # Of the budget. For PNG, that takes about a tenth of it.
+_MIN_DECODED = 64
 
 
 class Holdout(NamedTuple):
@@ -30,8 +32,9 @@ class Holdout(NamedTuple):
 
 def hold_out(data: Dataset, read: PictureReader, seed: int, budget: float) -> Holdout:
     """About a fifth of the pictures with objects, and background pictures in proportion."""
-    boxes = np.array([[(s.labels[s.clear] == name).sum() for name in data.classes] for s in data])
-    twins = Twins(data, read)
+    boxes = np.array([(s.labels[s.clear, None] == data.classes).sum(axis=0) for s in data])
+    pixels = np.mean([sample.width * sample.height for sample in data])
+    twins = Twins(data, read, max(budget * _DECODED_PIXELS_A_SECOND / float(pixels), _MIN_DECODED))
     order = np.random.default_rng(seed).permutation(len(data))
     order = order[twins.readable[order]]
     labelled, background = order[boxes[order].any(axis=1)], order[~boxes[order].any(axis=1)]
@@ -47,9 +50,10 @@ def hold_out(data: Dataset, read: PictureReader, seed: int, budget: float) -> Ho
         trial = held.copy()
         trial[twins.of(index)] = True
         shares = boxes[trial].sum(axis=0) / boxes.sum(axis=0).clip(1)
-        if enough := bool(shares.max() <= most_of_a_class and trial.mean() <= _MOST_TAKEN):
+        enough = shares.max() <= most_of_a_class and trial.mean() <= _MOST_TAKEN
+        if taken := bool(enough and twins.readable[index]):
             held[:] = trial
-        return enough
+        return taken
 
     for most in (_MOST_TAKEN, _MOST_AT_A_PINCH):
         candidates = islice(_by_need(labelled, boxes > 0, held), _MOST_TRIED)

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, cast
 
-from findling.core.errors import unknown_name
+from findling.core.errors import FindlingError, unknown_name
 from findling.neural.extra import HOW_TO_INSTALL, has_deep_extra
 
 if TYPE_CHECKING:
@@ -55,17 +55,30 @@ def installed_methods() -> list[str]:
 
 
 def choose_method(settings: Mapping[str, object]) -> Choice:
-    """What `auto` stands for."""
-    from findling.dpm.settings import DpmSettings
-    from findling.neural.settings import ContextSettings
-
+    """What `auto` stands for: the default method, or the only one that has all the settings."""
+    default = Choice("finder", "it learns the most from few pictures.")
     if not has_deep_extra():
-        return Choice(
+        default = Choice(
             "dpm",
             "PyTorch is not installed. With it, a network would find far more of objects that "
             f"bend, turn or differ in colour. {HOW_TO_INSTALL}",
         )
-    for name in settings:
-        if name in DpmSettings.model_fields and name not in ContextSettings.model_fields:
-            return Choice("dpm", f"the setting {name} is its own.")
-    return Choice("finder", "it learns the most from few pictures.")
+    if all(_has_setting(default.method, name) for name in settings):
+        return default
+    owners = {name: [m for m in _CORE | _DEEP if _has_setting(m, name)] for name in settings}
+    # Other names are for every model, or are misspelt. Parsing deals with both.
+    owners = {name: methods for name, methods in owners.items() if methods}
+    name = next((name for name in owners if default.method not in owners[name]), None)
+    if name is None:
+        return default
+    suited = [method for method in owners[name] if all(method in own for own in owners.values())]
+    if len(suited) == 1:
+        return Choice(suited[0], f"no other method has {' and '.join(owners)} among its settings.")
+    raise FindlingError(
+        f"{name} is a setting of {', '.join(owners[name])}, and not of the default method, "
+        f"{default.method}. Choose one with --method, or leave the setting out."
+    )
+
+
+def _has_setting(method: str, name: str) -> bool:
+    return name in type(find_method(method).parse_settings({})).model_fields

@@ -47,10 +47,12 @@ def learn_cascade(
         cautions = np.maximum(cautions, _needed_cautions(detector, draft, picture, lowest))
     cascade = Cascade(draft.lens, draft.gates(cautions.tolist()), lowest, highest)
     pruned = replace(detector, cascade=cascade)
-    if not pictures or must_stop():
-        return detector
-    efforts = [pruned.searcher.effort(to_planes(picture), usual) for picture in pictures]
-    return pruned if np.mean(efforts) <= _MOST_EFFORT else detector
+    efforts = []
+    for picture in pictures:
+        if must_stop():
+            return detector
+        efforts.append(pruned.searcher.effort(to_planes(picture), usual))
+    return pruned if efforts and np.mean(efforts) <= _MOST_EFFORT else detector
 
 
 def _pieces(

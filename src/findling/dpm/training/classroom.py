@@ -81,5 +81,17 @@ class Classroom:
         return fitted
 
 
+def collect(finds: Generator[Finds, None, None], max_bytes: float) -> list[Finds]:
+    """The finds of the first views, up to the one that takes them past `max_bytes`."""
+    collected = []
+    with closing(finds):
+        for found in finds:
+            collected.append(found)
+            max_bytes -= sum(examples.nbytes for stars in found for examples in stars)
+            if max_bytes < 0:
+                break
+    return collected
+
+
 def extend(pupils: Sequence[Pupil], finds: Sequence[Finds]) -> list[Pupil]:
     return [pupil.extended([view[index] for view in finds]) for index, pupil in enumerate(pupils)]

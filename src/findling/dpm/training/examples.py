@@ -56,6 +56,10 @@ class Examples:
     def __len__(self) -> int:
         return len(self.keys)
 
+    @property
+    def nbytes(self) -> int:
+        return sum(getattr(self, field.name).nbytes for field in fields(self))
+
     def __getitem__(self, which: Ints | Flags) -> Self:
         return type(self)(*(getattr(self, field.name)[which] for field in fields(self)))
 

@@ -1,5 +1,6 @@
 """Whether the objects of a class have a left and a right, and which way each one faces."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -17,7 +18,12 @@ _ONE_WAY_SHARE = 0.95
 _ONE_WAY_LIKENESS = 0.15
 
 
-def split_by_facing(pupil: Pupil, wanted: bool | None, random: np.random.Generator) -> Pupil:
+def split_by_facing(
+    pupil: Pupil,
+    wanted: bool | None,
+    random: np.random.Generator,
+    must_stop: Callable[[], bool] = lambda: False,
+) -> Pupil:
     """Give each star a mirror twin, and turn its warped positives to face one way.
 
     If `wanted` is None, a class whose objects plainly all face one way gets no twins, so that it
@@ -28,7 +34,7 @@ def split_by_facing(pupil: Pupil, wanted: bool | None, random: np.random.Generat
         return pupil.having(replace(pupil.mixture, mirrored=False))
     cache = []
     for examples, star in stars:
-        away = _facing_away(_lopsidedness(examples, star), random)
+        away = _facing_away(_lopsidedness(examples, star), random, must_stop)
         turned = np.flatnonzero(examples.positive)[away]
         cells = examples.cells.copy()
         cells[turned] = _mirrored(cells[turned], star)
@@ -52,7 +58,9 @@ def _all_face_one_way(stars: list[tuple[Examples, Star]]) -> bool:
     )
 
 
-def _facing_away(lopsided: Doubles, random: np.random.Generator) -> Flags:
+def _facing_away(
+    lopsided: Doubles, random: np.random.Generator, must_stop: Callable[[], bool]
+) -> Flags:
     """The positives that face the other way from most.
 
     This is 2-means on the positives and their mirror images, with each pair forced apart. Only
@@ -66,7 +74,7 @@ def _facing_away(lopsided: Doubles, random: np.random.Generator) -> Flags:
             swapped = splits[:, row] * (sums @ vector) < vector @ vector
             splits[swapped, row] *= -1
             sums[swapped] += 2 * splits[swapped, row, None] * vector
-        if (splits == before).all():
+        if (splits == before).all() or must_stop():
             break
     best = splits[np.linalg.norm(sums, axis=1).argmax()]
     away: Flags = best * np.copysign(1, best.sum()) < 0

@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Sequence
 
-from findling.core.boxes import areas
+from findling.data.crop_warning import warn_of_no_background
 from findling.data.dataset import Dataset
 from findling.dpm.training.layout import CELL, box_sizes
 from findling.dpm.training.mixture import Mixture
@@ -11,11 +11,10 @@ from findling.dpm.training.mixture import Mixture
 log = logging.getLogger(__name__)
 
 _MANY = 0.25
-_LEAST_BACKGROUND = 0.1
 
 
 def warn_of_gaps(data: Dataset, mixtures: Sequence[Mixture], zoom: float, least_iou: float) -> None:
-    pixels = sum(sample.width * sample.height for sample in data)
+    warn_of_no_background(data)
     for name, sizes, mixture in zip(data.classes, box_sizes(data), mixtures, strict=True):
         fewest_cells = min(star.rows * star.cols for star in mixture.stars)
         least = least_iou * fewest_cells * (CELL / zoom) ** 2
@@ -24,11 +23,4 @@ def warn_of_gaps(data: Dataset, mixtures: Sequence[Mixture], zoom: float, least_
                 "%d of the %d boxes of %s are under %.0f pixels across, too small for this model "
                 "to find. Lower the setting `smallest`, or use larger pictures.",
                 *(small, len(sizes), name, least**0.5),
-            )
-        covered = sum(min(areas(s.boxes[s.labels == name]).sum(), s.width * s.height) for s in data)
-        if covered > (1 - _LEAST_BACKGROUND) * pixels:
-            log.warning(
-                "The boxes of %s fill the pictures, so the model cannot learn what is not one. "
-                "Give pictures without it as --negatives.",
-                name,
             )

@@ -13,8 +13,8 @@ import numpy as np
 
 from findling.core.arrays import Doubles
 from findling.core.chances import logistic
+from findling.data.allowed_overlaps import AllowedOverlaps
 from findling.data.dataset import Dataset
-from findling.data.overlaps import rival_overlap
 from findling.dpm.detector import PartDetector
 from findling.dpm.settings import DpmSettings
 from findling.dpm.training import layout, pruning
@@ -74,6 +74,7 @@ class PaperSchedule:
             # The original needs pictures without the class. Where there are none, make do.
             pupils.append(replace(pupil, own_background=all(name in s.labels for s in data)))
         self.start = State(tuple(pupils))
+        self._rival_iou = AllowedOverlaps.of(data).between
         self._zoom = layout.paper_zoom(settings.smallest)
         warn_of_gaps(data, [pupil.mixture for pupil in pupils], self._zoom, _LEAST_IOU)
         album = Album(data.samples, self._zoom, job.seed, job.read)
@@ -98,8 +99,7 @@ class PaperSchedule:
             for pupil, bar in zip(state.pupils, bars, strict=True)
         )
         pyramid = Pyramid(interval=interval, zoom=self._zoom)
-        rival_iou = rival_overlap(self._data.samples)
-        return PartDetector(kinds, pyramid, float(logistic(mean)), rival_iou=rival_iou)
+        return PartDetector(kinds, pyramid, float(logistic(mean)), rival_iou=self._rival_iou)
 
     def _seed(self, state: State) -> State:
         views = [(index, 0) for index in range(len(self._data))]
@@ -107,7 +107,7 @@ class PaperSchedule:
         pyramid = self._pyramid(_NEGATIVE_INTERVAL)
         pupils = first_lesson(self.room, state.pupils, views, pyramid, each)
         random, mirror = np.random.default_rng(self._job.seed), self._settings.mirror is not False
-        pupils = [split_by_facing(pupil, mirror, random) for pupil in pupils]
+        pupils = [split_by_facing(pupil, mirror, random, self._job.must_stop) for pupil in pupils]
         objective = replace(self._objective, positive_weight=1, sharpness=0)
         return State(self.room.fit(pupils, objective))
 

@@ -12,14 +12,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from findling.data.allowed_overlaps import AllowedOverlaps
 from findling.data.dataset import Dataset
-from findling.data.overlaps import class_overlaps, rival_overlap
 from findling.dpm.detector import PartDetector
 from findling.dpm.settings import DpmSettings
 from findling.dpm.training import layout, pruning
 from findling.dpm.training.assembly import make_kind
 from findling.dpm.training.calibration import Scale, calibrate, cross_validate
-from findling.dpm.training.classroom import Classroom, State, Step, extend
+from findling.dpm.training.classroom import Classroom, State, Step, collect, extend
 from findling.dpm.training.facing import split_by_facing
 from findling.dpm.training.gaps import warn_of_gaps
 from findling.dpm.training.hunt import Quest
@@ -39,7 +39,10 @@ _PART_SWEEPS, _PART_PASSES = 6, 2.0
 _ROOT_SHARE = 0.35  # Of a budget.
 _SEED_EFFORT, _PART_EFFORT = 0.3, 3.0  # Of a view, against one searched with roots.
 _SEARCH_EFFORT = 2.0  # Of a picture in the exam, against a view.
+_CONTEXT_EFFORT = 0.25  # Of an answer of the exam, likewise.
 _SWEEPS_AFTER_EXAM = 2
+_MAX_SEED_BOXES = 20_000
+_FINDS_MB = 500  # A sweep ends once its finds take this, or cache_mb if that is more.
 _ROOTS = "Learning roots"
 _MINING_INTERVAL, _DETECTION_INTERVAL = 3, 6
 _RANDOM_NEGATIVES = 10  # Of a view.
@@ -69,6 +72,7 @@ class DefaultSchedule:
         mixtures, self._zoom = layout.fitted_mixtures(sizes, groups, settings.smallest)
         warn_of_gaps(data, mixtures, self._zoom, _QUEST.least_iou)
         self.start = State(tuple(map(partial(enrol, data), data.classes, mixtures, groups)))
+        self._overlaps = AllowedOverlaps.of(data)
         album = Album(data.samples, self._zoom, job.seed, job.read, reframed=True)
         self.room = Classroom(album, job)
         self._rota = Rota(data.samples, job.seed)
@@ -91,13 +95,15 @@ class DefaultSchedule:
 
     def finish(self, state: State) -> PartDetector:
         lines, threshold = state.scale or self._scale(state)
-        interval, samples = self._settings.interval or _DETECTION_INTERVAL, self._data.samples
+        interval, (within, rival_iou) = (
+            self._settings.interval or _DETECTION_INTERVAL,
+            self._overlaps,
+        )
         kinds = tuple(
-            make_kind(pupil, line, interval, class_overlaps(samples, pupil.name))
+            make_kind(pupil, line, interval, within[pupil.name])
             for pupil, line in zip(state.pupils, lines, strict=True)
         )
         pyramid = Pyramid(interval=interval, zoom=self._zoom)
-        rival_iou = rival_overlap(samples)
         return PartDetector(kinds, pyramid, threshold, peaks_only=True, rival_iou=rival_iou)
 
     def _scale(self, state: State) -> Scale:
@@ -115,13 +121,16 @@ class DefaultSchedule:
     def _seed(self, state: State) -> State:
         """Held-out boxes help to tell whether a class faces one way, but are not fitted."""
         views = self._rota.views(0, self._seed_size, mirror=False)
+        boxes = np.cumsum([len(self._data.samples[index].boxes) for index, _ in views])
+        fitting = int(np.searchsorted(boxes, _MAX_SEED_BOXES))
+        del views[max(fitting, _SWEEP[0], 2 * len(state.pupils)) :]
         held_out = self._job.exam.held_out
         pupils: Sequence[Pupil] = state.pupils
         for hidden, negatives in ((False, _RANDOM_NEGATIVES), (True, 0)):
             own = [view for view in views if (view[0] in held_out) == hidden]
             pupils = first_lesson(self.room, pupils, own, self._pyramid, negatives)
-        random = np.random.default_rng(self._job.seed)
-        pupils = [split_by_facing(pupil, self._settings.mirror, random) for pupil in pupils]
+        random, mirror = np.random.default_rng(self._job.seed), self._settings.mirror
+        pupils = [split_by_facing(pupil, mirror, random, self._job.must_stop) for pupil in pupils]
         keys = [key for index in held_out for key in self.room.album.box_keys(index)]
         pupils = [pupil.keeping(~(pupil.positive & np.isin(pupil.keys, keys))) for pupil in pupils]
         return State(self.room.fit(pupils, self._objective))
@@ -149,8 +158,10 @@ class DefaultSchedule:
         return self._settings.parts > 0 and not state.scale and not self._job.must_stop(seconds)
 
     def _reserve(self, state: State) -> float:
-        """Seconds for one more fit, and for the scale and the exam while they are to come."""
+        """Seconds for one more fit and the context, and for the scale and the exam if still due."""
         exam, fits, views = self._job.exam, 1.3, 1.0
+        if len(state.pupils) > 1:
+            views += _CONTEXT_EFFORT * len(exam.asked)
         if not state.scale:
             fits += 0.8 * FOLDS
         if self._awaits_exam(state):
@@ -182,13 +193,16 @@ class DefaultSchedule:
         """A class that finds nothing to learn from stays as it is in `state`."""
         merged = not sweep.first
         miner = Miner(pupils, self._pyramid, replace(_QUEST, merged=merged))
-        finds = list(self.room.show(miner, views, self._reserve(state)))
+        max_bytes = 1e6 * max(self._settings.cache_mb, _FINDS_MB)
+        finds = collect(self.room.show(miner, views, self._reserve(state)), max_bytes)
         cursor = state.cursor + math.ceil(sweep.size * len(finds) / len(views))
-        taught = []
-        for before, pupil in zip(pupils, extend(pupils, finds), strict=True):
-            pupil = pruning.without_unlabelled(pupil, pupil.rows_after(before))
-            taught.append(self._bounded(pupil, -np.inf))
+        taught = extend(pupils, finds)
         del finds
+        for index, before in enumerate(pupils):  # In place, so that each copy frees the last.
+            taught[index] = pruning.without_unlabelled(
+                taught[index], taught[index].rows_after(before)
+            )
+            taught[index] = self._bounded(taught[index], -np.inf)
         fitted = self.room.fit(taught, self._objective)
         if self._job.must_stop():
             return state

@@ -9,8 +9,9 @@ import numpy as np
 from findling.core import boxes as geometry
 from findling.core.arrays import Reals
 from findling.core.errors import FindlingError
+from findling.data.allowed_overlaps import AllowedOverlaps
 from findling.data.dataset import Dataset
-from findling.data.overlaps import are_cut_out, class_overlaps, rival_overlap
+from findling.data.overlaps import are_cut_out
 from findling.ism.codebook import Describer
 from findling.ism.settings import IsmSettings
 from findling.ism.verifier import Window
@@ -62,12 +63,11 @@ class Plan:
         paper = settings.preset == "paper"
         verify = not paper if settings.verify is None else settings.verify
         own_similarity = _PAPER_SIMILARITY if paper and settings.descriptor == "patch" else None
-        boxes = {
-            name: np.vstack([s.boxes[s.clear & (s.labels == name)] for s in data])
-            for name in data.classes
-        }
+        every_box = np.concatenate([sample.boxes[sample.clear] for sample in data])
+        labels = np.concatenate([sample.labels[sample.clear] for sample in data])
+        boxes = {name: every_box[labels == name] for name in data.classes}
         zoom = _zoom(np.sqrt(geometry.areas(np.vstack(list(boxes.values())))), settings.smallest)
-        cut_out = are_cut_out(data.samples)
+        cut_out, overlaps = are_cut_out(data.samples), AllowedOverlaps.of(data)
         classes = []
         for name, own in boxes.items():
             sizes = np.sqrt(geometry.areas(own)) * zoom
@@ -78,7 +78,7 @@ class Plan:
                     _sizes(name, sizes, settings, zoom, cut_out),
                     _PAPER_BANDWIDTH if paper else _BANDWIDTH,
                     small**2 / _LOOKS_AN_OBJECT * math.sqrt(len(boxes)),
-                    _PAPER_IOU if paper else class_overlaps(data.samples, name)[0],
+                    _PAPER_IOU if paper else overlaps.within[name][0],
                     _window(own * zoom, rim=0 if cut_out else 1) if verify else None,
                 )
             )
@@ -90,7 +90,7 @@ class Plan:
             settings.mirror if settings.mirror is not None else (paper or None),
             zoom,
             cut_out,
-            rival_overlap(data.samples),
+            overlaps.between,
             tuple(classes),
         )
 

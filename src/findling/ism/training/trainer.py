@@ -5,6 +5,7 @@ from functools import partial
 from threadpoolctl import threadpool_limits
 
 from findling.core.modelfile import Contents
+from findling.data.crop_warning import warn_of_no_background
 from findling.data.dataset import Dataset
 from findling.ism.detector import ShapeDetector
 from findling.ism.settings import IsmSettings
@@ -20,6 +21,7 @@ _SPARE = 0.05
 
 
 def train(data: Dataset, settings: IsmSettings, job: Job) -> ShapeDetector:
+    warn_of_no_background(data)
     plan = Plan.of(data, settings)
     album = Album(data.samples, plan, job)
     examined, took = None, 0.0

@@ -1,6 +1,7 @@
 """Our own network for few pictures: every cell proposes a box, and the best get a second look."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,7 +16,7 @@ from findling.neural.networks.layers import Pyramid, by_cell, cells_of, inside_a
 from findling.neural.networks.second_look import FOLDS, Namer, Tightener
 from findling.neural.settings import ContextSettings
 from findling.neural.training import regions
-from findling.neural.training.backbones import load_backbone
+from findling.neural.training.backbones import load_backbone_and
 from findling.neural.training.context import choose_context
 from findling.neural.training.recipe import Head, Recipe, usual_steps
 from findling.neural.training.scale import choose_scale
@@ -151,8 +152,8 @@ def _roughened(true: Tensor, proposed: Tensor, random: torch.Generator) -> Tenso
 
 def recipe(data: Dataset, settings: ContextSettings, job: Job) -> Recipe:
     scale = choose_scale(data, settings.zoom, small=32, typical=176, most_pixels=640 * 480)
-    backbone = load_backbone(settings, job)
-    context = choose_context(data, scale, scale.fitting, settings, job, posed=True)
+    load_context = partial(choose_context, data, scale, scale.fitting, settings, job, posed=True)
+    backbone, context = load_backbone_and(load_context, settings, job)
     channels = [*backbone.channels, *([context.channels] if context else [])]
     stride = 8 if scale.extent(2) < 56 and scale.extent(50) < 100 else 16
     return Recipe(

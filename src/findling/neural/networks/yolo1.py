@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from findling.core.errors import FindlingError
 from findling.data.dataset import Dataset
 from findling.neural.fitting import Fitting
 from findling.neural.networks.darknet_layers import POOL, SLOPE, load_trunk, stack
@@ -21,7 +22,13 @@ from findling.neural.networks.layers import (
 )
 from findling.neural.settings import Yolo1Settings
 from findling.neural.training import regions
-from findling.neural.training.backbones import STRIDES, Backbone, Standardised, load_backbone
+from findling.neural.training.backbones import (
+    STRIDES,
+    Backbone,
+    Standardised,
+    load_backbone,
+    load_backbone_and,
+)
 from findling.neural.training.colours import Colours
 from findling.neural.training.context import choose_context
 from findling.neural.training.recipe import Published, Recipe, usual_steps
@@ -126,11 +133,17 @@ def recipe(data: Dataset, settings: Yolo1Settings, job: Job) -> Recipe:
     side = settings.grid * stride if settings.grid else side
     # Where pictures are too large for the input, it sees a piece of one at a time.
     zoom = max(side / longest, min(scale.fitting.zoom, scale.least_zoom))
-    backbone = load_backbone(settings, job)
+    if settings.zoom and settings.zoom * longest < side - stride and not job.saved():
+        raise FindlingError(
+            f"The setting zoom would have no effect: yolo1 fills an input of {side} pixels, "
+            f"which takes a zoom of {zoom:.2f}. Leave it out, or make the input smaller with grid."
+        )
     fitting = Fitting("stretch", (side, side), zoom)
-    context = None
     if settings.context or (stride == 32 and zoom * longest <= side + 1):
-        context = choose_context(data, scale, fitting, settings, job)
+        load_context = partial(choose_context, data, scale, fitting, settings, job)
+        backbone, context = load_backbone_and(load_context, settings, job)
+    else:
+        backbone, context = load_backbone(settings, job), None
     channels = [*backbone.channels, *([context.channels] if context else [])]
     return Recipe(
         backbone,

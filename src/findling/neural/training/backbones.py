@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 import numpy as np
 import onnx
@@ -25,6 +25,8 @@ from findling.runtime.job import Job
 
 log = logging.getLogger(__name__)
 
+Other = TypeVar("Other")
+
 SMALL_BACKBONE = "mobilenetv3_large_100.ra_in1k"
 STRIDES = (8, 16, 32)
 MAPS = tuple(f"stride{stride}" for stride in STRIDES)
@@ -40,6 +42,17 @@ class Backbone:
     layers: nn.Module | None = None
     frozen: Runner | None = None
     pretrained: bool = False
+
+
+class DownloadError(FindlingError):
+    """The backbones that are named in `args` are missing, and the hub cannot be reached."""
+
+    def __str__(self) -> str:
+        places = "".join(f"\n  timm/{name} into {_home_of(name)}" for name in self.args)
+        return (
+            f"Cannot download {' and '.join(self.args)}. On another machine, fetch "
+            f"{' and '.join(_FILES)} from the Hugging Face hub, and copy those of{places}"
+        )
 
 
 class Standardised(nn.Module):
@@ -73,6 +86,21 @@ def load_backbone(settings: BackboneSettings, job: Job) -> Backbone:
         channels = _channels(layers, torch.zeros(1, 3, 64, 64))
         return Backbone(channels, layers, pretrained=name != "none")
     return freeze(name, _pyramid_graph, job)
+
+
+def load_backbone_and(
+    load_other: Callable[[], Other], settings: BackboneSettings, job: Job
+) -> tuple[Backbone, Other]:
+    """The backbone, and what `load_other` gives. One error names all that cannot be downloaded."""
+    try:
+        backbone = load_backbone(settings, job)
+    except DownloadError as first:
+        try:
+            load_other()
+        except DownloadError as second:
+            raise DownloadError(*first.args, *second.args) from second
+        raise
+    return backbone, load_other()
 
 
 def freeze(name: str, build: Callable[[str], onnx.ModelProto], job: Job) -> Backbone:
@@ -117,11 +145,7 @@ def timm_model(name: str, untrained: str, **options: Any) -> Any:
         cause = str(error).partition("\n")[0].rstrip(".")
         if folder or not isinstance(error, OSError):
             raise FindlingError(f"Cannot use the backbone {name}: {cause}.") from error
-        raise FindlingError(
-            f"The backbone {name} cannot be downloaded. On another machine, fetch "
-            f"{' and '.join(_FILES)} from timm/{name} on the Hugging Face hub, and put them "
-            f"in {_home_of(name)}."
-        ) from error
+        raise DownloadError(name) from error
 
 
 def _home_of(name: str) -> Path:

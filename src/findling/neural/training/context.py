@@ -39,7 +39,7 @@ _DROPPED = 0.3
 _PATCHES_A_SECOND = 1750  # On one core of an ordinary processor.
 _PATCHES_A_SMALL_OBJECT = 2  # Across it.
 _FEWEST_PATCHES, _USUAL_PATCHES, _MOST_PATCHES = 140, 256, 850
-_MOST_KEPT_PATCHES = 1e6
+_MOST_KEPT_PATCHES, _KEPT = 1e6, torch.float16
 _MOST_SPAN, _MOST_ACROSS = 48, 56  # Attention costs the fourth power of the patches across.
 _SHARE_OF_BUDGET, _SECONDS_TO_START = 0.26, 6
 _SECONDS_BEFORE_POSES = 60  # These are better spent on steps.
@@ -122,7 +122,7 @@ def _affordable_span(scale: Scale, budget: float) -> int | None:
 class Context:
     """`graph` takes the network's input to the map `context`, of so many `channels`.
 
-    It takes about so many `seconds` of one core.
+    It takes about so many `seconds` of one core. The maps of all pictures come to about `nbytes`.
     """
 
     def __init__(
@@ -133,7 +133,9 @@ class Context:
         graph = trace(Shrink(span), {INPUT: torch.zeros(1, 3, 64, 64)}, ["shrunken"])
         graph = join(graph, onnx.load_from_string(transformer.frozen.graph), "context")
         self.channels, self.graph = transformer.channels[0], graph
-        self.seconds = (fitting.size[0] / span) ** 2 / _PATCHES_A_SECOND
+        patches = (fitting.size[0] / span) ** 2
+        self.seconds = patches / _PATCHES_A_SECOND
+        self.nbytes = len(data) * patches * (COST if posed else 1) * self.channels * _KEPT.itemsize
         self._runner = Runner(graph.SerializeToString())
         self._data, self._fitting, self._read = data, fitting, job.read
         self._span, self._posed = span, posed
@@ -157,7 +159,7 @@ class Context:
             return torch.zeros(1, self.channels, 1, 1)
         posed = pose.strike(torch.from_numpy(pixels), self._span)
         features = pose.flip(torch.from_numpy(self._runner(posed.numpy())[0]))
-        return features.to(torch.float16, memory_format=torch.channels_last)
+        return features.to(_KEPT, memory_format=torch.channels_last)
 
     def of_view(self, view: View, random: np.random.Generator) -> Tensor:
         """(channels, rows, cols) at `STRIDE`. Some channels are off, as all else stays the same."""

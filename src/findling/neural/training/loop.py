@@ -12,6 +12,7 @@ from findling.core.errors import FindlingError
 from findling.core.modelfile import Contents
 from findling.data.dataset import Dataset
 from findling.neural.training.batches import Batches, ViewMaker
+from findling.neural.training.devices import borrowing_generator, choose_device
 from findling.neural.training.learner import Diverged, Learner
 from findling.neural.training.pacing import Pacer
 from findling.neural.training.recipe import Recipe
@@ -43,7 +44,6 @@ class Run:
         recipe: Recipe,
         augmenters: tuple[ViewMaker, ViewMaker],
         job: Job,
-        device: torch.device,
         saved: Contents | None,
     ) -> None:
         self._recipe, self._augmenters, self._job = recipe, augmenters, job
@@ -51,7 +51,8 @@ class Run:
         # Behind a frozen backbone, making the views is about half of the work.
         torch.set_num_threads(max(free_threads() // (2 if recipe.backbone.frozen else 1), 1))
         self._batches = Batches(recipe, job.seed, self._augmenter)
-        self._learner = Learner(recipe, device, self._batches.first)
+        self._device = choose_device(job.device, recipe, self._batches.first)
+        self._learner = Learner(recipe, self._device, self._batches.first)
         if saved:
             self._learner.restore(saved)
         self._pacer = Pacer(recipe.steps, job)
@@ -60,7 +61,8 @@ class Run:
     def complete(self, detector: Callable[[bytes], Trained], data: Dataset) -> Trained:
         """If the loss is not finite, it names the pictures of `data` that are at fault."""
         try:
-            return self._learn(detector)
+            with borrowing_generator(self._device):
+                return self._learn(detector)
         except Diverged as error:
             names = ", ".join(str(data.samples[index].path) for index in error.pictures)
             raise FindlingError(

@@ -18,7 +18,8 @@ def trace(
     free = {name: {0: "count", 2: f"{name}_rows", 3: f"{name}_cols"} for name in inputs}
     file = io.BytesIO()
     with warnings.catch_warnings(action="ignore"):
-        # The tracing exporter takes a fraction of a second. The newer one would take the budget.
+        # The deprecated TorchScript exporter takes a fraction of a second, where its successor
+        # would use up a short budget. Hence dynamo=False, and the cap on PyTorch's version.
         torch.onnx.export(
             layers,
             tuple(inputs.values()),

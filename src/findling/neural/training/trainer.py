@@ -5,14 +5,15 @@ from dataclasses import replace
 from typing import Any, TypeAlias
 
 from findling.core.arrays import Doubles, Pixels
+from findling.data.allowed_overlaps import AllowedOverlaps
+from findling.data.crop_warning import warn_of_no_background
 from findling.data.dataset import Dataset
-from findling.data.overlaps import class_overlaps, rival_overlap
 from findling.data.shelf import shelve
 from findling.neural.detector import NetworkDetector
 from findling.neural.runner import Runner
 from findling.neural.settings import NetworkSettings
 from findling.neural.training.augmenter import Augmenter
-from findling.neural.training.devices import borrowing_torch, choose_device
+from findling.neural.training.devices import borrowing_torch, find_device
 from findling.neural.training.loop import Run
 from findling.neural.training.recipe import Recipe
 from findling.neural.training.symmetry import Symmetry, find_symmetry
@@ -20,7 +21,7 @@ from findling.runtime.job import Job
 
 RecipeMaker: TypeAlias = Callable[[Dataset, Any, Job], Recipe]
 
-_SHELF_BYTES = 1e9
+_CACHE_BYTES = 1e9  # For the decoded pictures and the context's maps of them.
 _LEAST_IOU, _LEAST_COVERED, _LEAST_RIVAL_IOU = 0.45, 0.8, 0.6
 
 
@@ -31,8 +32,11 @@ def train(
     settings: NetworkSettings,
     job: Job,
 ) -> NetworkDetector:
-    device, saved = choose_device(job.device), job.saved()
-    with borrowing_torch(job.seed, device):
+    find_device(job.device)  # A wrong name is refused before any work.
+    if not (saved := job.saved()):
+        settings.refuse_ignored()
+    warn_of_no_background(data)
+    with borrowing_torch(job.seed):
         given = settings.model_dump(include={"steps", "batch", "rate"}, exclude_none=True)
         recipe = replace(make_recipe(data, settings, job), **given)
         fields = {} if recipe.published else allowed_overlaps(data)
@@ -40,7 +44,7 @@ def train(
         def detector(graph: bytes) -> NetworkDetector:
             return kind(data.classes, Runner(graph), recipe.fitting, **fields, **recipe.detection)
 
-        run = Run(recipe, _augmenters(recipe, data, settings, job), job, device, saved)
+        run = Run(recipe, _augmenters(recipe, data, settings, job), job, saved)
         return run.complete(detector, data)
 
 
@@ -48,7 +52,8 @@ def _augmenters(
     recipe: Recipe, data: Dataset, settings: NetworkSettings, job: Job
 ) -> tuple[Augmenter, Augmenter]:
     most_magnified = 4 if recipe.published else 1.5
-    picture = shelve_pictures(data, recipe.zooms * most_magnified, job)
+    taken = recipe.context.nbytes if recipe.context else 0
+    picture = shelve_pictures(data, recipe.zooms * most_magnified, job, taken)
     if recipe.published:
         symmetry = Symmetry.stated(settings.mirror, settings.turn)
     else:
@@ -60,16 +65,19 @@ def _augmenters(
     )
 
 
-def shelve_pictures(data: Dataset, zooms: Doubles, job: Job) -> Callable[[int], Pixels | None]:
+def shelve_pictures(
+    data: Dataset, zooms: Doubles, job: Job, bytes_taken: float = 0
+) -> Callable[[int], Pixels | None]:
     """The training pictures by index, at no more pixels than the greatest `zooms` need."""
-    return shelve(data.samples, zooms.clip(max=1).tolist(), job.read, _SHELF_BYTES)
+    return shelve(data.samples, zooms.clip(max=1).tolist(), job.read, _CACHE_BYTES - bytes_taken)
 
 
 def allowed_overlaps(data: Dataset) -> dict[str, Any]:
     """What suppression must allow, going by the labels."""
-    ious, shares = zip(*(class_overlaps(data.samples, name) for name in data.classes), strict=True)
+    within, between = AllowedOverlaps.of(data)
+    ious, shares = zip(*within.values(), strict=True)
     return {
         "most_iou": max(*ious, _LEAST_IOU),
         "most_covered": max(*shares, _LEAST_COVERED),
-        "rival_iou": max(rival_overlap(data.samples), _LEAST_RIVAL_IOU),
+        "rival_iou": max(between, _LEAST_RIVAL_IOU),
     }

@@ -6,6 +6,7 @@ from typing import Literal
 from pydantic import Field, field_serializer
 
 from findling.core.settings import Settings
+from findling.neural.settings import BackboneSettings
 
 
 class UdnSettings(Settings):
@@ -34,6 +35,21 @@ class UdnSettings(Settings):
     mirror: bool | None = None
     backbone: str | None = Field(None, min_length=1)
     fine_tune: bool = False
+
+    @property
+    def of_backbone(self) -> BackboneSettings:
+        given = self.model_fields_set & {"backbone", "fine_tune"}
+        return BackboneSettings.parse({name: getattr(self, name) for name in given})
+
+    def ignored(self) -> dict[str, str]:
+        if self.preset != "paper":
+            return self.of_backbone.ignored()
+        given = [name for name in ("backbone", "fine_tune") if getattr(self, name)]
+        return dict.fromkeys(given, "with preset=paper, udn has no backbone")
+
+    @field_serializer("fine_tune")
+    def _as_trained(self, _: bool) -> bool:
+        return not self.of_backbone.is_frozen
 
     @field_serializer("backbone", "proposer")
     def _name_alone(self, path: str | Path | None) -> str | None:

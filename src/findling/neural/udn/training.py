@@ -9,15 +9,13 @@ import numpy as np
 
 from findling.core import boxes as geometry
 from findling.core.arrays import Doubles
-from findling.core.errors import FindlingError
 from findling.core.modelfile import Contents
 from findling.data.dataset import Dataset
 from findling.neural.fitting import Fitting
 from findling.neural.runner import Runner
-from findling.neural.settings import BackboneSettings
 from findling.neural.training.backbones import Backbone, load_backbone
 from findling.neural.training.colours import Colours
-from findling.neural.training.devices import borrowing_torch, choose_device
+from findling.neural.training.devices import borrowing_torch, find_device
 from findling.neural.training.loop import Run
 from findling.neural.training.recipe import Recipe, usual_steps
 from findling.neural.training.scale import clear_boxes
@@ -48,8 +46,11 @@ def train(
     get_proposer: Callable[[Stages], tuple[Proposer, Propose]],
 ) -> Rescorer:
     """The proposer is asked for late, so that a wrong device or backbone is reported at once."""
-    device, stages, paper = choose_device(job.device), Stages(job), settings.preset == "paper"
-    with borrowing_torch(job.seed, device):
+    find_device(job.device)
+    if settings.ignored() and not job.saved():
+        settings.refuse_ignored()
+    stages, paper = Stages(job), settings.preset == "paper"
+    with borrowing_torch(job.seed):
         layout = Layout.published() if paper else Layout.fitted(_usual_aspect(data))
         recipe = _recipe(data, settings, layout, job)
         proposer, propose = get_proposer(stages)
@@ -69,26 +70,20 @@ def train(
 
         last = stages.last()
         samplers = _samplers(data, settings, recipe, layout, mined, last)
-        return Run(recipe, samplers, last, device, last.saved()).complete(detector, data)
+        return Run(recipe, samplers, last, last.saved()).complete(detector, data)
 
 
 def _recipe(data: Dataset, settings: UdnSettings, layout: Layout, job: Job) -> Recipe:
     classes, window = len(data.classes), layout.window
     head: PublishedHead | DefaultHead
     if settings.preset == "paper":
-        if settings.backbone or settings.fine_tune:
-            raise FindlingError(
-                "With preset=paper, udn has no backbone. Leave out the settings backbone and "
-                "fine_tune, or the preset."
-            )
         backbone = Backbone([FILTERS], FirstLayer())
         head = PublishedHead(FILTERS, classes, layout, settings)
         # It cannot move a box, so it must learn to prefer the well-placed one.
         variety = Variety(partial(stray, reach=0.5), _SAME_COLOURS, focused=1 / 6)
         batch, rate = 60, 0.02
     else:
-        wanted = {"backbone": settings.backbone, "fine_tune": settings.fine_tune}
-        backbone = load_backbone(BackboneSettings.parse(wanted), job)
+        backbone = load_backbone(settings.of_backbone, job)
         head = DefaultHead(backbone.channels, classes, layout, settings)
         variety, batch, rate = Variety(stray, focused=0.45), 48, 0.004
     batch = settings.batch or batch

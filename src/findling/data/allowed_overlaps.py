@@ -1,0 +1,31 @@
+"""The overlaps that NMS must allow for a data set, estimated in bounded time."""
+
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import NamedTuple, Self
+
+from findling.data.dataset import Dataset, Sample
+from findling.data.overlaps import class_overlaps, rival_overlap
+
+_MAX_BOXES = 30_000  # Ample for a percentile.
+
+
+class AllowedOverlaps(NamedTuple):
+    """The IoU and the covered share within each class, and the IoU between classes."""
+
+    within: dict[str, tuple[float, float]]
+    between: float
+
+    @classmethod
+    def of(cls, data: Dataset) -> Self:
+        showing: dict[str, list[Sample]] = defaultdict(list)
+        for sample in data:
+            for name in set(sample.labels.tolist()):
+                showing[name].append(sample)
+        within = {name: class_overlaps(_thinned(showing[name]), name) for name in data.classes}
+        return cls(within, rival_overlap(_thinned([s for s in data if len(s.boxes)])))
+
+
+def _thinned(samples: Sequence[Sample]) -> Sequence[Sample]:
+    return samples[:: math.ceil(sum(len(sample.boxes) for sample in samples) / _MAX_BOXES)]
