@@ -8,7 +8,10 @@ from patches import save_picture
 from PIL import Image
 
 from findling import FindlingError
+from findling.data.notes import Notes
+from findling.data.reading import read_labels
 from findling.drawing.overlay import colour_of
+from findling.workflow.checking import examine
 
 
 @pytest.fixture(autouse=True)
@@ -110,3 +113,16 @@ def test_the_contact_sheet_shows_the_boxes_and_replaces_no_picture(run):
     for name, cause in (("a.png --overwrite", "is an input"), ("unlabelled.png", "exists")):
         with pytest.raises(FindlingError, match=cause):
             run(f"check in -o in/{name}")
+
+
+def test_repeats_of_one_problem_are_counted():
+    for seed, name in enumerate(["a b", "c.d", "e"]):
+        photograph(f"in/{name}.png", seed)
+        rows = "".join(f"0 {YOLO_ROW}\n0 0.5 {key}.5 0.1 0.1\n" for key in range(2, 102))
+        write(Path(f"in/{name}.txt"), rows + "0 0.3 0.5 0.4\n" * (name == "e"))
+    reading = read_labels(Path("in"), None, None, Notes(thorough=True))
+    _, checkup = examine([reading], lambda *_: None)
+    *first, more, other = checkup.problem_lines()
+    assert (len(checkup.problems), first) == (301, checkup.problems[:5])
+    assert more.startswith("and 295 more like these")
+    assert "4 values" in other

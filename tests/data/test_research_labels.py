@@ -101,5 +101,5 @@ def test_frames_are_taken_from_a_video_once(tmp_path, monkeypatch, name, text):
     pictures(tmp_path, "1.png", "2.png", "3.png")
     (sample,) = read_dataset(write(tmp_path / name, text))
     assert (number_on(as_pixels(sample.path)), sample.boxes.tolist()) == (2, [BOX])
-    monkeypatch.setattr("findling.data.frames.Footage", None)
+    monkeypatch.setattr("findling.data.frames.Footage.frames", None)
     assert read_dataset(tmp_path).samples[0].path == sample.path

@@ -1,7 +1,20 @@
+from pathlib import Path
+
+import numpy as np
 import pytest
-from label_files import BOX, YOLO_ROW, objects_of, pictures, splits_of, write
+import yaml
+from label_files import BOX, YOLO_ROW, coco_file, objects_of, pictures, splits_of, write
+from patches import save_picture
+from PIL import Image
 
 from findling import FindlingError, read_dataset
+from findling.data.formats import yolo
+from findling.data.formats.yolo_geometry import long_row_meaning
+from findling.data.labels import Mark
+from findling.data.notes import Notes
+from findling.data.results import Page
+from findling.media.sources import Source
+from findling.workflow.conversion import write_dataset
 
 
 def side_by_side(folder, rows, names="cat\ndog\n"):
@@ -58,7 +71,8 @@ def test_a_bad_row_is_named(tmp_path, row, cause):
         ([0, 1], "\ufeff\r\n cat \r\nbig dog\r\n\r\n", ["cat", "big dog"], ""),
         ([0, 1], "cat\n\ndog", ["cat", "dog"], ""),
         ([0, 2], "cat\n\ndog", ["cat", "dog"], ""),
-        ([1, 2], "cat\ndog", ["cat", "dog"], "numbered from 1"),
+        ([1, 2], "washer\nnut", ["nut", "2"], "end one short"),
+        ([1, 2], "\ncat\ndog", ["cat", "dog"], ""),
         ([0, 5], "cat\ndog", ["cat", "5"], "no name"),
     ],
 )
@@ -92,6 +106,10 @@ def two_splits(folder, pattern):
         ("{1}/{0}", "train: ../train/images\nval: ../valid/images\ntest: ../test/images"),
         ("{1}/{0}", "train: C:\\pets\\train\\images\nval: /home/me/valid/images/"),
         ("{1}/{0}", "nc: 2"),
+        ("data/{1}/{0}", "path: /Users/me/data\ntrain: train/images\nval: valid/images"),
+        ("a/b/{0}/{1}", "path: D:\\a\\b\ntrain: images/train\nval: images/valid"),
+        ("{0}/{1}", "train: Images/Train\nval: IMAGES/valid\nroot: .\nroboflow: {a: b}"),
+        ("{1}_{0}", "train: train_images\nval: valid_images"),
         ("{1}", "train: train\nval: valid"),
     ],
 )
@@ -167,3 +185,160 @@ def test_lists_tell_namesakes_apart_by_their_folders(tmp_path):
             write(tmp_path / f"{split}.txt", f"C:\\data\\{day}\\a.png")
     found = [(sample.path.parent.name, sample.split) for sample in read_dataset(tmp_path)]
     assert found == [("monday", "train"), ("tuesday", "val")]
+
+
+@pytest.mark.parametrize(
+    "keypoints",
+    [
+        "0.15 0.3 0.45 0.3 0.45 0.7 0.15 0.7",
+        "0.15 0.3 0 0",
+        "0.15 0.3 2 0 0 0",
+        "0.15 0.3 1 0.45 0.7 1",
+        "0.15 0.3 2.000000",
+        "0.15 0.3 0.93 0.45 0.7 0.81",
+        "0.15 0.3 0.93",
+    ],
+)
+@pytest.mark.parametrize("config", ["", "train: .\nnames: [cat, dog]"])
+def test_keypoints_are_known_by_their_numbers(tmp_path, caplog, keypoints, config):
+    side_by_side(tmp_path, f"0 {YOLO_ROW} {keypoints}")
+    write(tmp_path / "data.yaml", config)
+    assert objects_of(read_dataset(tmp_path)) == [("cat", BOX)]
+    assert "read as a box and its keypoints" in caplog.text
+
+
+@pytest.mark.parametrize(("task", "box"), [("pose", BOX), ("segment", [20, 24, 40, 40])])
+def test_the_configuration_settles_a_doubtful_row(tmp_path, caplog, task, box):
+    side_by_side(tmp_path, f"0 {YOLO_ROW} 0.2 0.3")
+    read_dataset(tmp_path)
+    assert "task: pose" in caplog.text
+    caplog.clear()
+    write(tmp_path / "data.yaml", f"task: {task}\nnames: [cat, dog]")
+    assert (objects_of(read_dataset(tmp_path)), caplog.text) == ([("cat", box)], "")
+
+
+@pytest.mark.parametrize("points", [3, 4, 5, 8, 17])
+@pytest.mark.parametrize("count", [5, 50])
+def test_random_polygons_and_keypoints_are_told_apart(points, count):
+    dice = np.random.default_rng(points)
+    for _ in range(20):
+        sizes = dice.uniform(0.05, 0.3, (count, 1, 2))
+        centres = dice.uniform(sizes / 2, 1 - sizes / 2)
+        angles = np.sort(dice.uniform(0, 2 * np.pi, (count, points)))
+        angles += dice.uniform(0, 2 * np.pi, (count, 1))
+        ring = centres + np.stack([np.cos(angles), np.sin(angles)], axis=2) * sizes / 2
+        assert long_row_meaning(ring.reshape(count, -1)) != "keypoints"
+        inside = centres + dice.uniform(-0.5, 0.5, (count, points - 2, 2)) * sizes
+        pose = np.concatenate([centres, sizes, inside], axis=1)
+        assert long_row_meaning(pose.reshape(count, -1)) == "keypoints"
+
+
+def test_a_rotated_rectangle_is_no_box_with_keypoints(tmp_path, caplog):
+    side_by_side(tmp_path, "0 0.3 0.25 0.5 0.5 0.3 0.75 0.1 0.5")
+    assert (objects_of(read_dataset(tmp_path)), caplog.text) == ([("cat", BOX)], "")
+
+
+@pytest.mark.parametrize(
+    ("rows", "cause"),
+    [
+        (f"0 {YOLO_ROW} -0.4", "an angle"),
+        (f"0 {YOLO_ROW} 35", "an angle"),
+        (f"0 7 {YOLO_ROW}", "a track's number"),
+        (f"0 0.9 {YOLO_ROW}\n0 0.95 {YOLO_ROW}", "a score before the box"),
+        ("0 0.1 0.2 0.5 0.75\n0 0.6 0.1 0.9 0.3", "two corners"),
+        ("0 0.1 0.2 0.4 0.5\n0 0.6 0.05 0.3 0.2", "the top left corner and the size"),
+    ],
+)
+def test_numbers_that_mean_something_else_are_refused(tmp_path, rows, cause):
+    with pytest.raises(FindlingError, match=cause):
+        read_dataset(side_by_side(tmp_path, rows))
+
+
+@pytest.mark.parametrize("label_file", ["a.png.txt", "A.TXT"])
+@pytest.mark.parametrize("config", ["", "train: images\n", "train: train.txt\n"])
+def test_other_names_of_a_label_file(tmp_path, label_file, config):
+    pictures(tmp_path, "images/a.png")
+    write(tmp_path / "labels" / label_file, f"0 {YOLO_ROW}")
+    write(tmp_path / "train.txt", "images/a.png")
+    write(tmp_path / "data.yaml", f"{config}names: [cat]")
+    data = read_dataset(tmp_path)
+    assert (objects_of(data), splits_of(data)) == ([("cat", BOX)], [("a", "train")])
+
+
+@pytest.mark.parametrize("config", ["", "train: .\n"])
+def test_one_label_file_is_not_given_to_two_pictures(tmp_path, config):
+    pictures(side_by_side(tmp_path, f"0 {YOLO_ROW}"), "a.jpg")
+    write(tmp_path / "data.yaml", f"{config}names: [cat, dog]")
+    with pytest.raises(FindlingError, match=r"could be .*a\.jpg or .*a\.png"):
+        read_dataset(tmp_path)
+    (tmp_path / "a.txt").rename(tmp_path / "a.png.txt")
+    assert [sample.path.name for sample in read_dataset(tmp_path)] == ["a.png"]
+
+
+def test_subsets_under_any_key_are_read_and_the_rest_is_counted(tmp_path, caplog):
+    for subset, name in {"Train": "a", "default": "b", "test_night": "c", "forgotten": "d"}.items():
+        pictures(tmp_path, f"images/{subset}/{name}.png")
+        write(tmp_path / f"labels/{subset}/{name}.txt", f"0 {YOLO_ROW}")
+        write(tmp_path / f"{subset}.txt", f"data/images/{subset}/{name}.png")
+    write(tmp_path / "labels/Train/lost.txt", f"0 {YOLO_ROW}")
+    keys = "Train: Train.txt\ndefault: default.txt\ntest_night: images/test_night"
+    write(tmp_path / "data.yaml", f"{keys}\nnames: [cat]\npath: .")
+    assert splits_of(read_dataset(tmp_path)) == [("a", "train"), ("b", None), ("c", "test")]
+    assert "no picture of theirs: 2" in caplog.text
+
+
+@pytest.mark.parametrize("name", ["3fa85f6c-my_cat", "3fa85f6c__my%20cat", "12345678-my_cat"])
+def test_label_studios_prefix_is_seen_through(tmp_path, name):
+    pictures(tmp_path, "photos/my cat.png", "photos/b.png")
+    for stem in (name, "20240131-b"):
+        write(tmp_path / f"export/labels/{stem}.txt", f"0 {YOLO_ROW}")
+    (sample,) = read_dataset(tmp_path / "export", images=tmp_path / "photos")
+    assert sample.path.name == "my cat.png"
+
+
+@pytest.mark.parametrize("orientation", [1, 3, 6])
+def test_an_exif_turn_is_pointed_out(tmp_path, caplog, orientation):
+    (exif := Image.Exif())[274] = orientation
+    save_picture(side_by_side(tmp_path, f"0 {YOLO_ROW}") / "a.png", exif=exif)
+    read_dataset(tmp_path)
+    assert ("EXIF" in caplog.text) == (orientation != 1)
+
+
+@pytest.mark.parametrize(
+    ("splits", "train", "val"),
+    [
+        ([None], "images", "images"),
+        (["train"], "images/train", "images/train"),
+        (["train", "test"], "images/train", "images/train"),
+        (["train", "val"], "images/train", "images/val"),
+        (["test"], None, "images/test"),
+    ],
+)
+def test_data_yaml_always_has_train_and_val(tmp_path, caplog, splits, train, val):
+    for key, split in enumerate(splits):
+        pictures(tmp_path / "in", f"{key}.png")
+        coco_file(tmp_path / f"in/{split or 'labels'}.json", [f"{key}.png"])
+    before = read_dataset(tmp_path / "in")
+    write_dataset(before, tmp_path / "out", "yolo", [], copy_pictures=True)
+    config = yaml.safe_load((tmp_path / "out/data.yaml").read_text())
+    assert (config["train"], config["val"]) == (train, val)
+    assert ("no val split" in caplog.text) == ("val" not in splits)
+    assert splits_of(read_dataset(tmp_path / "out")) == splits_of(before)
+
+
+def test_crowds_do_not_become_background_unsaid(tmp_path):
+    source, notes = Source(tmp_path / "a.png", Path("a.png")), Notes()
+    yolo.write([Page(source, 100, 80, [Mark(BOX, "cat", crowd=True)])], ["cat"], tmp_path, notes)
+    assert any("will be learned as background" in kind for kind in notes.cases)
+
+
+def test_what_a_model_left_empty_is_no_background(tmp_path, caplog):
+    files = pictures(tmp_path, "a.png", "b é.png", "c.png")
+    pages = [Page(Source(file, Path(file.name)), 100, 80, [], predicted=True) for file in files]
+    yolo.write(pages, ["cat"], tmp_path, Notes())
+    write(tmp_path / "a.txt", f"0 {YOLO_ROW}")
+    pictures(tmp_path, "d.png")
+    write(tmp_path / "d.txt", "")
+    assert [name for name, _ in splits_of(read_dataset(tmp_path))] == ["a", "d"]
+    assert "only a model found them empty: 2" in caplog.text
+    assert "no boxes, taken as background: 1" in caplog.text

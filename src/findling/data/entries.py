@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from findling.data.labels import Entry, Labels, LabelSet, Mark, Size
 from findling.data.layout import Layout
-from findling.data.notes import EMPTY, MISSING
+from findling.data.notes import MISSING
 from findling.data.splits import bare_name, picture_suffix, split_named, without_split
 from findling.data.text import read_bytes
 
@@ -52,10 +52,6 @@ def listed_entries(pictures: Iterable[Stated], path: Path, layout: Layout) -> li
                 layout.notes.add(MISSING, f"{name} in {path}")
     if not any(entry.split for entry in entries):
         _split_by_folder(entries, layout)
-    # Some tools list every picture of a project, whether or not anyone has looked at it.
-    if len(bare := [entry for entry in entries if not entry.marks]) > len(entries) / 2:
-        for entry in bare:
-            layout.notes.add("Pictures with no boxes, taken as background", entry.picture)
     return entries
 
 
@@ -90,7 +86,6 @@ def paired_entries(
             if (content := read_bytes(path)).strip(b"\xef\xbb\xbf \t\r\n"):
                 stated = parse(content, path, layout)
             else:
-                layout.notes.add(EMPTY, path)
                 stated = Stated("", [])
             if stated is None:
                 continue

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from findling.data.splits import picture_suffix
-from findling.data.text import opening_rows
+from findling.data.text import OPENING_ROWS, opening_rows
 
 _CONVERT = (
     "Export the labels as COCO or PASCAL VOC, or convert them to a CSV table with the columns "
@@ -26,7 +26,8 @@ class Unreadable(NamedTuple):
     is_labels: bool = True
 
     def __str__(self) -> str:
-        return f"{self.what}, which Findling does not read. {self.remedy}"
+        how = "" if self.is_labels else " as labels"
+        return f"{self.what}, which Findling does not read{how}. {self.remedy}"
 
 
 def _format(name: str, remedy: str = _CONVERT) -> Unreadable:
@@ -42,9 +43,9 @@ _GEOJSON = _format("GeoJSON (as from QuPath or QGIS)")
 _SAGEMAKER = _format("SageMaker Ground Truth")
 _IMAGEJ = _format("ImageJ's ROIs")
 _MASKS = _container(
-    "mask pictures as labels",
-    "Convert each object in them to a COCO annotation, or to a row of a CSV table with the "
-    "columns source,label,x1,y1,x2,y2.",
+    "pictures named like masks",
+    "If they are masks, convert each object in them to a COCO annotation, or to a row of a CSV "
+    "table with the columns source,label,x1,y1,x2,y2.",
 )
 
 # A signature is words that all occur near the start of a file. These resemble COCO or Label Studio.
@@ -131,7 +132,6 @@ _PIXEL_ROWS = Unreadable(
     "centre and size as fractions of the picture.",
 )
 _NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?")
-_SAMPLED_ROWS = 20
 _MASK_NAME = re.compile(
     r"(?<![a-z])(masks?|labels?|annotations?|gt(fine)?|ground.?truths?|segs?|instances?|trimaps?)"
     r"(?![a-z])|segmentation|(?<=[a-z])masks?$"
@@ -160,7 +160,7 @@ def identify_masks(names: Sequence[str]) -> Unreadable | None:
 
 def identify_rows(rows: Sequence[Sequence[str]]) -> Unreadable | None:
     """The format of rows of fields, if most of those with numbers cannot be YOLO's."""
-    shapes = [(_shape(fields), fields) for fields in rows[:_SAMPLED_ROWS]]
+    shapes = [(_shape(fields), fields) for fields in rows[:OPENING_ROWS]]
     numeric = [(shape, fields) for shape, fields in shapes if shape.count("n") >= 4]
     foreign = [shape for shape, fields in numeric if _is_foreign(shape, fields)]
     if 2 * len(foreign) <= len(numeric):

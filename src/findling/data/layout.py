@@ -135,7 +135,7 @@ class Layout:
 
     @cached_property
     def _uploaded_stems(self) -> dict[str, set[str]]:
-        stems = defaultdict(set)
+        stems: dict[str, set[str]] = defaultdict(set)
         for uploaded, originals in self.uploaded_names.items():
             stems[bare_name(uploaded)].update(map(bare_name, originals))
         return dict(stems)

@@ -27,7 +27,7 @@ _TEXT_TABLE = Unreadable(
 def no_labels(layout: Layout, lead: str, remedy: str) -> FindlingError:
     """The error for a place with no labels to read, which names what is there instead.
 
-    `remedy` is given where no file has a more particular one.
+    `remedy` is given where no file is known to be what the user meant.
     """
     whole = layout.is_folder or yolo_config.describes_folder(layout.path)
     files = layout.files if whole else [layout.path]
@@ -35,7 +35,11 @@ def no_labels(layout: Layout, lead: str, remedy: str) -> FindlingError:
     others = [file for file in by_kind.pop(None, []) if not is_picture(file)]
     # Labels of a known format come before the archives and tables that may lie beside them.
     kinds = sorted(filter(None, by_kind), key=lambda kind: not kind.is_labels)
-    lines = [lead if kinds else f"{lead} {remedy}"]
+    lines = [
+        lead
+        if any(kind.is_labels for kind in kinds) or (kinds and not whole)
+        else f"{lead} {remedy}"
+    ]
     lines += [f"{_listing(by_kind[kind], layout)}: {kind}" for kind in kinds]
     if others and whole:
         lines.append(f"Passed over: {_listing(others, layout)}.")
@@ -53,8 +57,8 @@ def identify(file: Path, layout: Layout) -> Unreadable | None:
     """What a file is that no reader took, if that can be told."""
     suffix = file.suffix.lower()
     if is_picture(file):
-        folders = file.relative_to(layout.root).parts[:-1]
-        return foreign_formats.identify_masks([layout.root.name, *folders, file.stem])
+        folders = file.relative_to(layout.root).parts[:-1] or [layout.root.name]
+        return foreign_formats.identify_masks([*folders, file.stem])
     is_text = suffix in (".txt", ".tsv", *foreign_formats.SIGNED_SUFFIXES)
     start = opening_or_nothing(file) if is_text else b""
     if suffix == ".txt" and start and columns.recognises(file, start):

@@ -113,9 +113,12 @@ def _check_pictures(entries: Sequence[Entry], layout: Layout) -> None:
             raise no_labels(
                 layout, f"{layout.path} labels no pictures.", "Export the labels again."
             )
+        remedy = (
+            "Check their names and folder" if layout.images else "Name their folder with --images"
+        )
         raise FindlingError(
             f"None of the labelled pictures is in {layout.images or layout.top}; the first is "
-            f"{notes.first(MISSING)}. Name their folder with --images."
+            f"{notes.first(MISSING)}. {remedy}."
         )
     seen: dict[tuple[str, str | None], Entry] = {}
     for entry in entries:

@@ -78,7 +78,7 @@ def find_labels(layout: Layout, wanted: set[str] | None) -> list[Found]:
         names = ", ".join(sorted((module.NAME for module in _FORMATS), key=str.lower))
         raise passed_over.no_labels(
             layout,
-            f"Found no labels in {layout.path}.",
+            f"Found no labels in {layout.path} that Findling can read.",
             "Name a label file or a folder of them, and give pictures that lie elsewhere as "
             f"--images. The formats are: {names}.",
         )

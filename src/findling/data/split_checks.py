@@ -1,4 +1,4 @@
-"""Second thoughts about the splits that names gave, once all the labels are read."""
+"""Corrections to the splits that names gave, made once all the labels are read."""
 
 import re
 from collections import defaultdict
@@ -24,12 +24,12 @@ def unsplit_classes(entries: Sequence[Entry], layout: Layout) -> None:
         labels_many = entry.origin.stem not in (entry.picture.stem, entry.picture.name)
         by_names[(*names, entry.origin.stem if labels_many else "")].append(entry)
     classes = _classes_like_splits(entries)
-    undecided = {}
+    undecided: dict[str, None] = {}
     for names, own in by_names.items():
         others = [classes.sub("", name) for name in names] if classes else list(names)
         by_name, by_others = split_named(*names), plain_split(*others) or split_named(*others)
-        for entry in own:
-            if entry.split == by_name and by_others != by_name:
+        for entry in own if others != list(names) else ():
+            if entry.split == by_name:
                 entry.split = by_others
         if not any(entry.split for entry in own):
             undecided |= dict.fromkeys(filter(split_named, others[:-1]))
@@ -42,7 +42,7 @@ def _classes_like_splits(entries: Sequence[Entry]) -> re.Pattern[str] | None:
 
     A class named just `test` counts only if it fills the one split there is, and is nowhere else.
     """
-    classes_of = defaultdict(set)
+    classes_of: dict[str | None, set[str]] = defaultdict(set)
     for entry in entries:
         classes_of[entry.split].update(mark.label for mark in entry.marks)
     names = set().union(*classes_of.values())

@@ -43,15 +43,12 @@ def plain_split(*names: str) -> str | None:
 def folder_split(name: str, siblings: Iterable[str]) -> str | None:
     """The split of a folder whose name has other words too, if those beside it bear that out.
 
-    `cells_test` is a split beside `cells`, `cells_train` or `train`, and so is `test_night` beside
-    only `train_day`. `test_tube` beside `flask` is none.
+    `cells_test` is a split beside `cells` or another split. `test_tube` beside `flask` is none.
     """
-    if not (split := _split_in(name)):
-        return None
-    others = [other for other in siblings if _split_in(other) != split]
-    paired = any(plain_split(other) or _subject(other) == _subject(name) for other in others)
-    named = [_split_in(other) for other in others if _subject(other)]
-    return split if paired or (named and all(named)) else None
+    split = _split_in(name)
+    others = (other for other in siblings if _split_in(other) != split)
+    paired = any(_split_in(other) or _subject(other) == _subject(name) for other in others)
+    return split if paired else None
 
 
 def _words(name: str) -> list[str]:

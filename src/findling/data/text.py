@@ -7,6 +7,8 @@ from pathlib import Path
 
 from findling.core.errors import FindlingError
 
+OPENING_ROWS = 20
+
 _MOST_BYTES = 2**31
 _OPENING_BYTES = 2**16
 _PUNCTUATION = re.compile(r'[#;",|]')
@@ -55,10 +57,10 @@ def opening_or_nothing(path: Path) -> bytes:
         return b""
 
 
-def opening_rows(start: bytes, count: int = 20) -> list[list[str]]:
+def opening_rows(start: bytes) -> list[list[str]]:
     """The fields of the first lines of a file's opening."""
     rows = map(_fields, start.decode(errors="replace").splitlines())
-    return list(islice(filter(None, rows), count))
+    return list(islice(filter(None, rows), OPENING_ROWS))
 
 
 def read_rows(path: Path) -> list[tuple[int, list[str]]]:

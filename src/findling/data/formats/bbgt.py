@@ -9,6 +9,7 @@ from pathlib import Path
 
 from findling.core.errors import FindlingError
 from findling.data import shapes
+from findling.data.background_rules import with_background
 from findling.data.entries import Stated, one_set_of_all, paired_entries
 from findling.data.labels import Labels, LabelSet, Mark
 from findling.data.layout import Layout
@@ -35,7 +36,7 @@ def _read(files: Sequence[Path], layout: Layout) -> Labels:
     if any(mark.label == "person" for entry in entries for mark in entry.marks):
         for entry in entries:
             entry.marks = [*map(_as_person, entry.marks)]
-    return Labels(entries)
+    return with_background(entries, layout.path, layout.notes)
 
 
 def _parse(content: bytes, path: Path, layout: Layout) -> Stated:

@@ -10,6 +10,7 @@ from PIL import Image
 
 from findling.core.arrays import Flags
 from findling.core.errors import FindlingError
+from findling.data.background_rules import with_background
 from findling.data.entries import Stated, one_set_of_all, paired_entries
 from findling.data.headers import quick_header
 from findling.data.labels import Entry, Labels, LabelSet, Mark, stated_size
@@ -47,13 +48,15 @@ def discover(files: Sequence[Path], layout: Layout) -> list[LabelSet]:
 
 def _read(files: Sequence[Path], layout: Layout) -> Labels:
     entries = paired_entries(_parse, files, layout)
+    labels = with_background(entries, layout.path, layout.notes)
     # INRIA keeps the pictures without people in `neg`, beside `annotations`.
     folders = {file.parent.parent / "neg": file for file in files if layout.is_folder}
     for folder, file in folders.items():
         if folder.is_relative_to(layout.top) and folder.is_dir():
             pictures = filter(is_picture, walk(folder))
-            entries += [Entry(at, folder, [], split=layout.split_of(file)) for at in pictures]
-    return Labels(entries)
+            split = layout.split_of(file)
+            labels.entries.extend(Entry(at, folder, [], split=split) for at in pictures)
+    return labels
 
 
 def _parse(content: bytes, path: Path, layout: Layout) -> Stated:

@@ -1,16 +1,20 @@
 """YOLO: a text file for each picture, with rows of class, centre and size as fractions."""
 
 import logging
+import os
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache, partial
 from pathlib import Path
+from urllib.parse import quote
 
 import numpy as np
 import yaml
 
 from findling.core.errors import FindlingError
+from findling.core.outputs import reporting_write_errors
 from findling.data import foreign_formats, shapes, splits
+from findling.data.background_rules import is_usable, with_background
 from findling.data.formats import yolo_config, yolo_geometry, yolo_rows
 from findling.data.formats.yolo_pairs import Pair, Pairing
 from findling.data.labels import Entry, Labels, LabelSet, Mark
@@ -18,7 +22,7 @@ from findling.data.layout import Layout
 from findling.data.notes import MASKS_LOST, MISSING, UNNAMED, Notes
 from findling.data.results import Arrangement, Page, text_output
 from findling.data.split_lists import assign_splits
-from findling.data.text import opening, opening_or_nothing
+from findling.data.text import opening, opening_or_nothing, read_lines
 from findling.media.sources import Source
 
 log = logging.getLogger(__name__)
@@ -27,6 +31,8 @@ NAME = "YOLO"
 SUFFIXES = (".txt", ".yaml", ".yml", ".names", ".labels", ".data")
 
 _NAMES_FILE = "classes.txt"
+_UNREVIEWED_FILE = ".unreviewed"
+"""Lists the label files beside it that `detect` left empty, since those can bear no mark."""
 _NOT_REACHED = "Label files left out because data.yaml leads to no picture of theirs"
 _FROM_ONE = (
     "Lists of classes that end one short of the labels' numbers (add the last name or, if the "
@@ -36,9 +42,9 @@ _CROWDS_AS_BACKGROUND = (
     "Pictures whose crowds or look-alikes will be learned as background (to avoid that, box their "
     "objects, leave those pictures out, or write coco)"
 )
+
 _EMPTY_PRELABELS = (
-    "Empty label files, which will be learned as background (where nothing was found but an "
-    "object is, box it or delete the file)"
+    "Empty label files, which Findling will not learn as background, though other trainers will"
 )
 
 SaysKeypoints = Callable[[Path], bool | None]
@@ -80,7 +86,7 @@ def _read_config(path: Path, recognised: Sequence[Path], layout: Layout) -> Labe
         used = {pair.label_file for pair in pairs}
         for file in dict.fromkeys([*filter(_is_text, recognised), *pairing.text_files()]):
             notes.add(_NOT_REACHED, file, file not in used and _has_rows(file))
-    return _named(entries, config.names, layout)
+    return _finished([_named(entries, config.names, layout)], layout)
 
 
 def _read_loose(files: Sequence[Path], layout: Layout) -> Labels:
@@ -95,7 +101,12 @@ def _read_loose(files: Sequence[Path], layout: Layout) -> Labels:
     groups = defaultdict(list)
     for entry in _loose_entries(files, layout, says_keypoints):
         groups[names_in(entry.origin.parent)].append(entry)
-    return Labels.join([_named(group, dict(names), layout) for names, group in groups.items()])
+    return _finished([_named(own, dict(names), layout) for names, own in groups.items()], layout)
+
+
+def _finished(parts: Sequence[Labels], layout: Layout) -> Labels:
+    entries, classes = Labels.join(parts)
+    return with_background(entries, layout.path, layout.notes, classes)
 
 
 def _loose_entries(
@@ -129,25 +140,30 @@ def _entries(pairs: Sequence[Pair], says_keypoints: SaysKeypoints, notes: Notes)
     stated = [says_keypoints(pair.label_file.parent) for pair in pairs]
     unstated = (pair.label_file for pair, says in zip(pairs, stated, strict=True) if says is None)
     inferred, entries = yolo_rows.keypoint_folders(unstated, notes), []
+    unreviewed_in = cache(_unreviewed_in)
     for (picture, path, split), says in zip(pairs, stated, strict=True):
         with notes.going_on():
             keypoints = says or bool(inferred and path.parent in inferred)
             marks = yolo_rows.read_marks(path, keypoints, notes)
-            entries.append(Entry(picture, path, marks, fractions=True, split=split))
+            unreviewed = not marks and _quoted(path) in unreviewed_in(path.parent)
+            if is_usable(marks, path, notes, unreviewed=unreviewed):
+                entries.append(Entry(picture, path, marks, fractions=True, split=split))
     _check_box_layout(entries, notes)
     return entries
 
 
 def _check_box_layout(entries: Sequence[Entry], notes: Notes) -> None:
     """Scripts that write YOLO files sometimes put corners where centre and size belong."""
-    boxes = [mark.box for entry in entries for mark in entry.marks if mark.mask is None]
-    first, second = np.hsplit(np.reshape(boxes, (-1, 4)), 2)
+    marks = [mark for entry in entries for mark in entry.marks if mark.mask is None]
+    first, second = np.hsplit(np.reshape([mark.box for mark in marks], (-1, 4)), 2)
     stated = np.hstack([(first + second) / 2, second - first]).round(9)
+    if all(mark.score is not None for mark in marks):
+        stated = np.column_stack([stated, [mark.score for mark in marks]])
     if layout := yolo_geometry.other_box_layout(stated):
         notes.refuse(
             FindlingError(
                 f"The rows in {entries[0].origin.parent} seem to give {layout}, since as YOLO's "
-                "centre and size many boxes overshoot their picture. Write them as centre and "
+                "centre and size many boxes overshoot their picture. Write class, centre and "
                 "size or, if they are that already, clip them to their pictures."
             )
         )
@@ -196,11 +212,32 @@ def write(pages: Iterable[Page], classes: Sequence[str], folder: Path, notes: No
         file.writelines(f"{name}\n" for name in classes)
     keys = {name: key for key, name in enumerate(classes)}
     for page in pages:
-        notes.add(_EMPTY_PRELABELS, page.source.path, page.predicted and not page.marks)
-        with text_output(targets([page.source], folder)[1]) as file:
+        path = targets([page.source], folder)[1]
+        if page.is_unreviewed:
+            _list_as_unreviewed(path)
+            notes.add(_EMPTY_PRELABELS, page.source.path)
+        with text_output(path) as file:
             for label, values in _rows(page, notes):
                 shares = (v / (page.width, page.height)[at % 2] for at, v in enumerate(values))
                 print(keys[label], *(f"{share:.7f}" for share in shares), file=file)
+
+
+def _list_as_unreviewed(label_file: Path) -> None:
+    listing = label_file.with_name(_UNREVIEWED_FILE)
+    with reporting_write_errors(listing):
+        listing.parent.mkdir(parents=True, exist_ok=True)
+        with listing.open("a", encoding="utf-8") as file:
+            print(_quoted(label_file), file=file)
+
+
+def _unreviewed_in(folder: Path) -> set[str]:
+    listing = folder / _UNREVIEWED_FILE
+    return set(read_lines(listing)) if listing.is_file() else set()
+
+
+def _quoted(label_file: Path) -> str:
+    """A name as one line of plain text, whatever bytes it has."""
+    return quote(os.fsencode(label_file.name))
 
 
 def _rows(page: Page, notes: Notes) -> Iterator[tuple[str, Sequence[float]]]:

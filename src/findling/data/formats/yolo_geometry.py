@@ -29,7 +29,7 @@ def long_row_meaning(rows: Doubles) -> Literal["polygon", "keypoints", "doubtful
         if stride == 3 and np.isin(keypoints[..., 2], (0, 1, 2)).all():  # Visibility flags.
             return "keypoints"
         points = keypoints[..., :2]
-        unlabelled = (points <= 0).all(axis=2)
+        unlabelled = points.max(axis=2) <= 0
         if not _mostly((_holds(boxes, points) | unlabelled).mean(axis=1) > 0.75):
             continue
         # A polygon's first two corners would lie on its outline, close to all the others.
@@ -42,11 +42,14 @@ def long_row_meaning(rows: Doubles) -> Literal["polygon", "keypoints", "doubtful
     return "doubtful" if doubtful else "polygon"
 
 
-def other_box_layout(boxes: Doubles) -> str | None:
-    """The layout that all the boxes fit, if as centre and size many overshoot their pictures."""
+def other_box_layout(rows: Doubles) -> str | None:
+    """The layout that the rows fit, if as centre and size many overshoot their pictures."""
+    boxes = rows[:, :4]
     overshooting = _overshoots(boxes).sum()
     if overshooting < 2 or overshooting <= len(boxes) / 5 or boxes.min() < 0:
         return None
+    if rows.shape[1] == 5 and _overshoots(rows[:, 1:]).sum() < overshooting / 2:
+        return "a score before the box"
     first, second = boxes[:, :2], boxes[:, 2:]
     if (second > first).all() and second.max() <= 1:
         return "two corners"

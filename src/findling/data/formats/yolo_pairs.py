@@ -65,7 +65,10 @@ class Pairing:
         # Another key may name a subset, as CVAT's do, or a folder that holds the splits.
         for split, name in self.config.other_places:
             places = (root / name.replace("\\", "/") for root in self._roots)
-            if place := next(filter(os.path.exists, places), None):
+            place = next(filter(os.path.exists, places), None)
+            if not place and (split or name.lower().endswith(".txt")):
+                place = self._find(name, self._roots)
+            if place:
                 taken = {picture for picture, _ in found}
                 pictures = self._pictures_at(absolute(place), certain=False)
                 new = (at for at in pictures if split or at not in taken)

@@ -14,7 +14,7 @@ from findling.core.errors import FindlingError
 from findling.data import foreign_formats, shapes
 from findling.data.formats import yolo_geometry
 from findling.data.labels import Mark
-from findling.data.notes import EMPTY, Notes
+from findling.data.notes import Notes
 from findling.data.text import opening_rows, read_rows
 from findling.data.values import fractions, number, numbers
 
@@ -89,7 +89,6 @@ def _rows(path: Path) -> Rows:
 def read_marks(path: Path, has_keypoints: bool, notes: Notes) -> list[Mark]:
     """Each label is still the class's number, unless a tool wrote its name."""
     if not (rows := _rows(path)):
-        notes.add(EMPTY, path)
         return []
     whole_rows = [fields for _, fields in rows]
     if has_keypoints:
@@ -140,7 +139,9 @@ def _below_titles(rows: Rows) -> Rows:
 def _mark(fields: Sequence[str]) -> Mark:
     """A box, a box with a score after it, or the corners of a polygon or a rotated rectangle."""
     if len(fields) in (5, 6):
-        return _boxes(fields[:1], fractions(fields[1:])[:4])[0]
+        values = fractions(fields[1:])
+        (mark,) = _boxes(fields[:1], values[:4])
+        return mark._replace(score=values[4]) if values[4:] else mark
     if len(fields) < 7 or len(fields) % 2 == 0:
         raise ValueError(f"{len(fields)} values are neither `class x y width height` nor a polygon")
     box, mask = shapes.polygon(fractions(fields[1:]))
