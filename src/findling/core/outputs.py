@@ -88,10 +88,15 @@ def claim(path: Path, kind: Kind, overwrite: bool) -> None:
             return
         version = _version(path)
         _claims.pop(os.path.realpath(path), None)
-        if not (overwrite or (kind.is_ours and (_is_empty(path) or kind.is_ours(path)))):
-            foreign = f" and is not {kind.name} that Findling wrote" if kind.is_ours else ""
+        if not overwrite and kind.is_ours is None:
             raise FindlingError(
-                f"{path} exists{foreign}. Add --overwrite to replace it, or write elsewhere."
+                f"{path} exists. Add --overwrite to replace it and lose any corrections in it, or "
+                "write elsewhere."
+            )
+        if not overwrite and kind.is_ours and not (_is_empty(path) or kind.is_ours(path)):
+            raise FindlingError(
+                f"{path} exists and is not {kind.name} that Findling wrote. Add --overwrite to "
+                "replace it, or write elsewhere."
             )
         _claims[os.path.realpath(path)] = _Claim(version)
 
