@@ -54,7 +54,9 @@ def test_a_signal_keeps_the_part_beside_the_whole(run, command, signals):
     assert not list(Path().glob(".draft*"))
 
 
-@pytest.mark.parametrize("command", ["track camera:0 --model model", "detect model camera:0"])
+@pytest.mark.parametrize(
+    "command", ["track camera:0 --box 10,10,30,50 --method csk", "detect model camera:0"]
+)
 def test_the_rows_of_a_camera_reach_the_disk_as_they_come(run, monkeypatch, command):
     def power_cut(descriptor):
         if os.fstat(descriptor).st_size > len(HEADER):
