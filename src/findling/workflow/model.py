@@ -107,8 +107,9 @@ class Model:
             )
         return self.detector
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        modelfile.write(Path(path), "model", self.contents())
+    def save(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
+        """Write one file. It replaces an earlier model, and with `overwrite` any other file."""
+        modelfile.write(Path(path), "model", self.contents(), overwrite)
 
     def contents(self) -> modelfile.Contents:
         """All that its file holds."""
@@ -170,6 +171,17 @@ def load(path: str | os.PathLike[str], /, **settings: object) -> Model:
     return replace(model, read=read, object_size=_range(ours.object_size or model.object_size))
 
 
+def setting_names(path: Path) -> list[str]:
+    """The names of the settings that `load` takes for this file."""
+    from findling.workflow.model_settings import SearchSettings
+
+    if path.suffix.lower() not in _DARKNET_SUFFIXES:
+        return [*SearchSettings.model_fields]
+    from findling.neural.darknet.loading import DarknetSettings
+
+    return [*SearchSettings.model_fields, *DarknetSettings.model_fields]
+
+
 def model_file(path: Path) -> Path:
     """The file that `load` opens."""
     return path if path.is_file() else _PACKAGED.get(str(path).lower(), path)
@@ -205,6 +217,10 @@ def _open(path: Path, darknet_settings: dict[str, object]) -> Model:
     except FindlingError:
         if path.suffix.lower() in PICTURE_SUFFIXES | VIDEO_SUFFIXES:
             raise misplaced from None
+        from findling.workflow.foreign_models import foreign_model_error
+
+        if foreign := foreign_model_error(path):
+            raise foreign from None
         raise
     with modelfile.reporting_damage(path, "model"):
         return _restore(stored)
