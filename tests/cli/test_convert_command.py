@@ -221,10 +221,14 @@ def test_converting_into_the_input_folder_warns_of_rivals(run, caplog):
     assert "mixed now holds two sets of labels" in caplog.text
 
 
-def test_a_table_written_among_the_labels_is_no_rival(run, caplog):
-    one_cat(Path("mixed"), "voc")
+@pytest.mark.parametrize("source", ["voc", "csv"])
+def test_a_table_written_among_the_labels_is_no_rival(run, caplog, source):
+    one_cat(Path("mixed"), source)
     run("convert mixed mixed/table.csv")
+    run("convert mixed mixed/table.csv --overwrite")
     assert "two sets" not in caplog.text
+    with pytest.raises(FindlingError, match="is an input"):
+        run("convert mixed/table.csv mixed/table.csv --overwrite")
 
 
 def test_coco_to_coco_keeps_the_ids_or_says_why_not(run, caplog):

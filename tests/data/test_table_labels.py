@@ -68,7 +68,7 @@ def test_other_names_for_the_picture_and_the_class(read, header):
 def test_classes_under_an_unknown_name_are_not_merged_in_silence(read, caplog):
     text = "image,breed,x1,y1,x2,y2\na.png,tabby,10,20,50,60\n"
     assert objects_of(read(text)) == [("object", BOX)]
-    assert "no column is named label" in caplog.text
+    assert "no column gives a class" in caplog.text
     with pytest.raises(FindlingError, match=r"line 3: .* breed may hold the classes"):
         read(text + "a.png,manx,1,2,30,40")
 

@@ -264,6 +264,17 @@ def test_imglab_marks_and_names(folder):
     assert (objects_of(data), data.samples[0].difficult.tolist()) == ([("object", BOX)], [True])
 
 
+def test_imglabs_nameless_box_to_ignore_is_no_class_beside_named_ones(folder):
+    text = (
+        "<dataset><images><image file='a.png'>"
+        "<box top='0' left='0' width='9' height='9' ignore='1'/>"
+        "<box top='20' left='10' width='40' height='40'><label>cat</label></box>"
+        "</image></images></dataset>"
+    )
+    data = read_dataset(write(folder / "l.xml", text))
+    assert (data.classes, data.samples[0].crowd.tolist()) == (("cat",), [False, True])
+
+
 def test_dlibs_faces(real_data):
     data = read_dataset(real_data / "label-formats/dlib-faces")
     counts = {

@@ -32,10 +32,11 @@ def convert(
         copy_pictures: Copy the pictures too, to where that format expects them.
     """
     from findling.data.cache import is_cached
-    from findling.data.formats import coco
+    from findling.data.formats import coco, columns
     from findling.data.notes import Notes
     from findling.data.reading import read_labels
     from findling.data.writing import LabelOutput
+    from findling.media.sources import absolute
     from findling.workflow.conversion import write_dataset
 
     to, notes = LabelOutput.choose(out, to).format, Notes()
@@ -44,13 +45,16 @@ def convert(
     dataset = reading.dataset
     # Labels must not point into a cache that may be deleted.
     copy_pictures |= any(is_cached(sample.path) for sample in dataset)
+    inputs = reading.inputs()
+    if columns.is_converted(out):  # One that lies among the labels, unread, is only a digest.
+        inputs = [path for path in inputs if path != absolute(out)] + reading.files_used()
     keeps_ids = to == "coco" and reading.formats == [coco.NAME]
     ids = coco.read_ids(reading.label_files, reading.layout) if keeps_ids else None
     write_dataset(
         dataset,
         out,
         to,
-        reading.inputs(),
+        inputs,
         copy_pictures=copy_pictures,
         overwrite=overwrite,
         ids=ids,

@@ -47,9 +47,9 @@ def with_background(
     if not entries and not notes.faults and MISSING not in notes.cases:
         for kind in filter(notes.count, _REMEDIES):
             raise FindlingError(f"{path} labels no objects: {_REMEDIES[kind]}.")
-    counted = {where for kind in (_BACKGROUND, EMPTY) for where, _ in notes.cases.get(kind, ())}
+    empty_files = {file for file, _ in notes.cases.get(EMPTY, ())}  # Those are counted already.
     for entry in entries:
-        if not entry.marks and counted.isdisjoint((entry.picture, entry.origin)):
+        if not entry.marks and entry.origin not in empty_files:
             notes.add(_BACKGROUND, entry.picture)
     used = {mark.label for entry in entries for mark in entry.marks}
     declared = [name for name in classes if not _means_ignore(name)]

@@ -100,23 +100,27 @@ def _areas_agree(sample: Sequence[_Evidence], layout: BoxLayout) -> bool:
     sizes = geometry.sizes(box_layouts.all_as_corners([one.bbox for one in sample], layout))
     areas = np.array([one.area for one in sample])
     agree = np.isclose(areas, sizes.prod(axis=1), 0.01) | (areas == (sizes + 1).prod(axis=1))
-    return 2 * np.count_nonzero(agree & (sizes > 0).all(axis=1)) > len(sample)
+    return bool(2 * np.count_nonzero(agree & (sizes > 0).all(axis=1)) > len(sample))
 
 
 def _check_fit(sample: Sequence[_Evidence], path: Path, notes: Notes) -> None:
     rows = [one.bbox for one in sample]
     sizes = np.array([one.picture or (np.inf, np.inf) for one in sample]).reshape(-1, 2)
-    if other := box_layouts.better_fit(rows, sizes):
+    overshoots = not box_layouts.fit(rows, sizes, "xywh").all()
+    may_be_corners = (
+        len({*map(tuple, rows)}) >= _MIN_BOXES_FOR_DOUBT
+        and box_layouts.fit(rows, sizes, "xyxy").all()
+        and not _areas_agree(sample, "xywh")
+    )
+    if other := "xyxy" if may_be_corners and overshoots else box_layouts.better_fit(rows, sizes):
         raise FindlingError(
-            f"{path}: many boxes overshoot their picture if a bbox is a corner and a size, "
-            f'and none does if it is {MEANINGS[other]}. Add "bbox_mode": "{other}" or '
-            '"bbox_mode": "xywh" at the top of the file, to say which it is.'
+            f"{path}: boxes overshoot their picture if a bbox is a corner and a size, and none "
+            f'does if it is {MEANINGS[other]}. Add "bbox_mode": "{other}" or "bbox_mode": "xywh" '
+            "at the top of the file, to say which it is."
         )
-    is_sound = _areas_agree(sample, "xywh") and box_layouts.fit(rows, sizes, "xywh").all()
-    is_varied = len({*map(tuple, rows)}) >= _MIN_BOXES_FOR_DOUBT
-    if is_varied and not is_sound and box_layouts.fit(rows, sizes, "xyxy").all():
+    if may_be_corners:
         notes.add(
-            'Files whose every bbox, read as a corner and a size, could be two corners; "bbox_mode"'
-            ': "xyxy" or "xywh" at the top settles it',
+            "Files whose every bbox, read as a corner and a size, could be two corners (to settle "
+            'it, add "bbox_mode": "xyxy" or "xywh" at the top)',
             path,
         )

@@ -46,7 +46,7 @@ _EXTENT = ("w h", "bboxwidth bboxheight", "bboxw bboxh", "boxwidth boxheight", "
 _SIZE = ("imagewidth imageheight", "imgwidth imgheight", "width height")
 _SPLIT = "split subset set"
 _RETINANET = ["path", "x1", "y1", "x2", "y2", "label", "imagewidth", "imageheight"]
-_NUMBER = re.compile(r"-?\d+(?:[.,]\d*)?")
+_NUMBER = re.compile(r"-?\d+(?:[.,]\d*)?(?:[eE][-+]?\d+)?")
 _NOTHING = {"", "NA", "N/A", "NaN", "nan", "NULL", "null", "None"}  # As R, pandas and SQL write it.
 
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from findling.core.errors import FindlingError
 from findling.data.background_rules import with_background
-from findling.data.entries import Stated, listed_entries, one_set_each
+from findling.data.entries import Stated, listed_entries, one_set_each, split_of_file
 from findling.data.formats import box_layouts
 from findling.data.formats.column_roles import Columns, header_of
 from findling.data.headers import quick_header
@@ -22,6 +22,7 @@ from findling.data.notes import MASKS_LOST, Notes
 from findling.data.results import Page, text_output, tidy
 from findling.data.splits import picture_suffix, split_named
 from findling.data.spreadsheet import as_text
+from findling.data.text import opening_or_nothing
 from findling.data.values import check_thousands, refuse_thousands
 
 NAME = "CSV"
@@ -35,7 +36,18 @@ def recognises(path: Path, start: bytes) -> bool:
 
 
 def discover(files: Sequence[Path], layout: Layout) -> list[LabelSet]:
-    return one_set_each(_read, files, layout)
+    """A table that `convert` wrote gives way to another of the same split, its likely source."""
+    converted = set(filter(is_converted, files))
+    sources = {split_of_file(file, layout) for file in files if file not in converted}
+    copies = {file for file in converted if split_of_file(file, layout) in sources}
+    for file in sorted(copies):
+        layout.notes.add("Tables that convert wrote, passed over for another beside them", file)
+    return one_set_each(_read, [file for file in files if file not in copies], layout)
+
+
+def is_converted(path: Path) -> bool:
+    """Whether this is a table with the header that `convert` writes."""
+    return opening_or_nothing(path).startswith(f"{_WRITTEN}\n".encode())
 
 
 def _read(path: Path, layout: Layout) -> Labels:
@@ -120,7 +132,7 @@ def _check_classless(
                 f"{path}, line {line}: no column is named label, but {name} may hold the classes. "
                 "Rename it to label, or add a column of that name."
             )
-    notes.add(f"Rows whose class is `{NAMELESS}`, since no column is named label", path, len(rows))
+    notes.add(f"Rows whose class is `{NAMELESS}`, since no column gives a class", path, len(rows))
 
 
 def _split(row: Row, columns: Columns) -> str | None:

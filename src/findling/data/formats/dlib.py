@@ -41,7 +41,15 @@ def _read(path: Path, layout: Layout) -> Labels:
     # imglab declares ISO-8859-1 whatever it writes, and writes names as the system spells them.
     images = parse_xml(read_bytes(path), path, encoding="utf-8").findall("images/image")
     stated = layout.notes.parse_each(partial(_image, path, layout.notes), images, path, "image {}")
+    if any(mark.label != NAMELESS for picture in stated for mark in picture.marks):
+        for picture in stated:
+            picture.marks[:] = map(_for_every_class, picture.marks)
     return with_background(listed_entries(stated, path, layout), path, layout.notes)
+
+
+def _for_every_class(mark: Mark) -> Mark:
+    """Among named boxes, one that is ignored and has no name is a region to ignore."""
+    return mark._replace(label="ignore") if mark.difficult and mark.label == NAMELESS else mark
 
 
 def _image(path: Path, notes: Notes, image: Element) -> Stated | None:

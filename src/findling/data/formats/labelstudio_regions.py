@@ -54,8 +54,8 @@ def from_results(results: Sequence[Record]) -> list[Region]:
     for at, result in enumerate(results):
         if _is_shape(result):
             shape = [result["value"].get(key) for key in (*_GEOMETRY, *_PAINTED)]
-            place = result.get("id"), result.get("to_name"), result.get("item_index")
-            key = (*place, repr(shape) if any(shape) else at)
+            place = result.get("id") or (result.get("to_name"), result.get("item_index"))
+            key = place, repr(shape) if any(shape) else at
             by_id[result.get("id")] = region = regions.setdefault(key, Region([]))
             region.results.append(result)
     for result in results:
