@@ -20,6 +20,13 @@ def pytest_addoption(parser):
     parser.addoption("--core-only", action="store_true", help="skip the tests that need an extra")
 
 
+def pytest_ignore_collect(collection_path, config):
+    """The manual's examples share a network, which takes PyTorch to train."""
+    if config.getoption("--core-only") and collection_path.match("docs/test_examples.py"):
+        return True
+    return None
+
+
 def _skip_if_lacking_extra(report, node):
     if report.failed and node.config.getoption("--core-only"):
         errors = (line for line in report.longreprtext.splitlines() if line.startswith("E "))
