@@ -1,7 +1,7 @@
 """Pictures of other sizes than the training pictures, and a count in 100 megapixels.
 
-python benchmarks/large_pictures.py [--method M] [--budget SECONDS] [--only framing|count]
-                                    [--models DIR]
+python benchmarks/large_pictures.py [--method M] [--budget SECONDS] [--only scales|count]
+                                    [--models DIR] [--sets A,B] [--alone]
 """
 
 import argparse
@@ -9,7 +9,6 @@ import csv
 import json
 import tempfile
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -19,52 +18,66 @@ from scipy.spatial import KDTree
 
 import findling
 from findling.core.boxes import centres
-from findling.data.dataset import Sample
 from findling.media.pictures import as_pixels
 
-SETS = ("blood", "chess", "cards", "aquarium", "raccoon")
-TIMES = 4
+SETS = "nuclei,pears,blood,aquarium,raccoon,pcb,thermal,cards,chess"
+TIMES, PICTURES = 3, 36
 SIDE, OBJECTS, SLOT = 10_000, 5000, 100
 
 
-def enlarged(sample: Sample, folder: Path) -> Sample:
-    size = sample.width * TIMES, sample.height * TIMES
-    path = folder / f"large-{sample.path.stem}.bmp"
-    Image.fromarray(as_pixels(sample.path)).resize(size, Image.Resampling.BICUBIC).save(path)
-    return replace(sample, path=path, width=size[0], height=size[1], boxes=sample.boxes * TIMES)
+def enlarged(picture: np.ndarray) -> np.ndarray:
+    size = picture.shape[1] * TIMES, picture.shape[0] * TIMES
+    return np.array(Image.fromarray(picture).resize(size, Image.Resampling.BICUBIC))
 
 
-def mosaic(samples: Sequence[Sample], folder: Path) -> Sample:
-    cell = np.max([(sample.width, sample.height) for sample in samples], axis=0)
-    sheet, boxes = Image.new("RGB", (cell * TIMES).tolist(), "grey"), []
-    for place, sample in enumerate(samples):
-        corner = cell * divmod(place, TIMES)
-        sheet.paste(Image.fromarray(as_pixels(sample.path)), corner.tolist())
-        boxes.append(sample.boxes + np.tile(corner, 2))
-    sheet.save(path := folder / f"mosaic-{samples[0].path.stem}.bmp")
-    names = ("labels", "difficult", "crowd")
-    columns = (np.concatenate([getattr(sample, name) for sample in samples]) for name in names)
-    return Sample(path, *sheet.size, np.concatenate(boxes), *columns)
+def mosaic(pictures: Sequence[np.ndarray]) -> np.ndarray:
+    cell = np.max([picture.shape[1::-1] for picture in pictures], axis=0)
+    sheet = Image.new("RGB", (cell * TIMES).tolist(), "grey")
+    for place, picture in enumerate(pictures):
+        sheet.paste(Image.fromarray(picture), (cell * divmod(place, TIMES)).tolist())
+    return np.array(sheet)
 
 
-def framing_row(model: findling.Model, name: str, folder: Path, mosaics: int = 2) -> list[str]:
-    """AP50 of the same test pictures, as they are and reshaped."""
-    data = findling.read_dataset(data_folder() / "few-shot" / name / "test.json")
-    samples = data.samples[: min(len(data) // TIMES**2, mosaics) * TIMES**2]
-    groups = [samples[at : at + TIMES**2] for at in range(0, len(samples), TIMES**2)]
-    variants = samples, [enlarged(s, folder) for s in samples], [mosaic(g, folder) for g in groups]
-    scores = (findling.evaluate(model, replace(data, samples=tuple(v))) for v in variants)
-    return [name, *(f"{score.ap50:.3f}" for score in scores)]
+def counts(model: findling.Model, pictures: list[np.ndarray], alone: bool) -> np.ndarray:
+    found = map(model.detect, pictures) if alone else findling.detect_each(model, pictures)
+    return np.array([len(one) for one in found])
 
 
-def framing(method: str, budget: float, folder: Path, kept: Path | None) -> Iterator[list[str]]:
-    for name in SETS:
-        if kept:
-            model = findling.load(kept / f"{method}-{name}.findling")
+def pictures_of(name: str, labels: str) -> list[np.ndarray]:
+    data = findling.read_dataset(data_folder() / "few-shot" / name / labels)
+    return [as_pixels(sample.path) for sample in data.samples[:PICTURES]]
+
+
+def scale_row(model: findling.Model, name: str, alone: bool) -> list[object]:
+    """The count on some test pictures, and how far it is off once they are reshaped."""
+    pictures = pictures_of(name, "test.json")
+    mosaics = [mosaic(pictures[at : at + TIMES**2]) for at in range(0, PICTURES, TIMES**2)]
+    variants = pictures, [*map(enlarged, pictures)], mosaics
+    original, *others = (counts(model, variant, alone).sum() for variant in variants)
+    return [name, original, *(f"{count / original - 1:+.0%}" for count in others)]
+
+
+def slide_errors(model: findling.Model, alone: bool) -> np.ndarray:
+    """Of the count on each whole slide of nuclei, against that on its four quarters."""
+    slides = pictures_of("nuclei", "test-whole.json")
+    quarters = [
+        part for slide in slides for half in np.vsplit(slide, 2) for part in np.hsplit(half, 2)
+    ]
+    by_quarters = counts(model, quarters, alone=False).reshape(-1, 4).sum(axis=1)
+    return counts(model, slides, alone) / by_quarters - 1
+
+
+def scales(options: argparse.Namespace) -> Iterator[list[object]]:
+    for name in options.sets.split(","):
+        if options.models:
+            model = findling.load(options.models / f"{options.method}-{name}.findling")
         else:
             labels = data_folder() / "few-shot" / name / "train30.json"
-            model = findling.train(labels, method, budget)
-        yield framing_row(model, name, folder)
+            model = findling.train(labels, options.method, options.budget)
+        yield scale_row(model, name, options.alone)
+        if name == "nuclei":
+            errors = slide_errors(model, options.alone)
+            yield ["whole slides", "", "", f"{errors.min():+.0%} to {errors.max():+.0%}"]
 
 
 def plate(side: int, count: int, path: Path, random: np.random.Generator) -> np.ndarray:
@@ -113,18 +126,20 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--method", default="auto")
     parser.add_argument("--budget", type=float, default=60)
-    parser.add_argument("--only", choices=["framing", "count"])
+    parser.add_argument("--only", choices=["scales", "count"])
+    parser.add_argument("--sets", default=SETS)
+    parser.add_argument("--alone", action="store_true", help="give the model one picture a call")
     parser.add_argument("--models", type=Path, help="a folder that few_shot.py --keep filled")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         given = options.method, options.budget, Path(folder)
         # First, because a child's peak memory starts at that of its parent.
-        if options.only != "framing":
+        if options.only != "scales":
             header = "objects", "found", "missed", "doubled", "false", "seconds", "peak MB"
             print_table(header, [count(*given)])
         if options.only != "count":
-            header = "AP50", "as they are", f"enlarged {TIMES} times", f"{TIMES} x {TIMES} mosaic"
-            print_table(header, framing(*given, options.models))
+            header = "set", "count", f"enlarged {TIMES} times", f"{TIMES} x {TIMES} mosaics"
+            print_table(header, scales(options))
 
 
 if __name__ == "__main__":

@@ -73,7 +73,7 @@ def write_pair(path, broken=False):
     """Without loss, since the detector of patches finds every speck."""
 
     def lossless(stream):
-        stream.pix_fmt = "rgb24"
+        stream.codec_context.pix_fmt = "rgb24"
 
     path.parent.mkdir(parents=True, exist_ok=True)
     write_clip(path, pair_frames(), "png", prepare=lossless, options={"movflags": "faststart"})

@@ -43,12 +43,6 @@ def test_links_are_followed_but_not_in_circles(tmp_path):
     assert names([tmp_path / "in"]) == ["linked/a.png"]
 
 
-def test_output_folders_are_not_entered(tmp_path):
-    write(tmp_path / "a.png", "")
-    write(tmp_path / "drawn/a.png", "")
-    assert names([tmp_path], outputs=[tmp_path / "drawn"]) == ["a.png"]
-
-
 def test_empty_and_missing_sources(tmp_path):
     with pytest.raises(FindlingError, match="no pictures in"):
         expand_sources([tmp_path])

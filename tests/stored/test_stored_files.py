@@ -8,6 +8,7 @@ import shutil
 from pathlib import Path
 
 import pytest
+from PIL import Image
 from scenes import scenes
 
 import findling
@@ -59,6 +60,15 @@ def test_a_model_of_format_2(unseen, method, box, score):
     found = model.detect(unseen.parent / "0.png")
     assert found.boxes[0] == pytest.approx(box, abs=0.1)
     assert found.scores[0] == pytest.approx(score, abs=0.005)
+
+
+def test_a_model_of_format_4(unseen):
+    """It is `dpm-2.findling`, saved with `rescale=True`."""
+    model = findling.load(HERE / "dpm-4.findling")
+    with Image.open(unseen.parent / "0.png") as picture:
+        found = model.detect(picture.resize((3 * picture.width, 3 * picture.height)))
+    assert model.rescale is True
+    assert found.boxes[0] / 3 == pytest.approx([9.27, 8.06, 65.13, 63.58], abs=1)
 
 
 @pytest.mark.parametrize(

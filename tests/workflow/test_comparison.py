@@ -37,7 +37,7 @@ def test_every_method_gets_a_row_and_the_best_wins(labels, scripts):
     assert [entry.method for entry in comparison.entries] == ["plain", "blind", "broken", "slow"]
     assert plain.ap50 > 0.9 > 0.51 > blind.ap50
     assert (plain.megabytes, plain.remark, comparison.objects) == (0.004, "", 24)
-    assert (broken.ap50, broken.remark) == (None, "MemoryError()")
+    assert (broken.ap50, broken.remark[:18]) == (None, "The memory ran out")
     assert (slow.ap50, slow.remark[:15]) == (None, "Too little time")
     assert "plain, because it had the best AP50 of 2 methods" in str(comparison.winner.verdict)
     assert len({script.jobs[0].exam.held_out for script in scripts.values()}) == 1

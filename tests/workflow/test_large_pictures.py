@@ -7,13 +7,13 @@ from hypothesis import strategies as st
 from patches import PatchDetector
 from PIL import Image
 
-from findling import Dataset, Detections, FindlingError, Footage, detect_each, track
+from findling import Dataset, Detections, FindlingError, Footage, detect_each, evaluate, track
 from findling.core import boxes as geometry
 from findling.data.dataset import Sample
 from findling.runtime.job import Job
 from findling.workflow.assembly import assemble
-from findling.workflow.probing import Probing
-from findling.workflow.tiling import Tiling
+from findling.workflow.scale_evidence import Fit, ScaleEvidence
+from findling.workflow.tiling import Tiling, merge
 
 SIDE = 120
 
@@ -123,11 +123,10 @@ def test_a_large_field_with_one_object(model):
 
 
 @pytest.mark.parametrize("zoom", [0.5, 2, 4, 10])
-@pytest.mark.parametrize("share", [0, 0.7])
-def test_the_same_scene_at_another_resolution_takes_a_few_looks(model, zoom, share):
-    picture, boxes = field(SIDE, SIDE, 7, share)
+def test_the_same_scene_at_another_resolution_takes_a_few_looks(model, zoom):
+    picture, boxes = field(SIDE, SIDE, 7)
     assert_each_found_once(model.detect(resized(picture, zoom)), boxes * zoom)
-    assert len(model.detector.shown) <= 5
+    assert len(model.detector.shown) <= 11
     assert max(map(max, model.detector.shown)) <= 1.25 * SIDE
 
 
@@ -157,25 +156,82 @@ def test_heat_covers_the_picture_however_it_is_searched(model, shape, zoom):
     assert np.mean((heat > 0.4) == (model.detector.heat(picture) > 0.4)) > 0.97
 
 
-@pytest.mark.parametrize(("crowd", "zoom"), [(1, 0.25), (12, 1)])
-def test_equal_evidence_means_a_scene_only_where_objects_come_singly(
-    model, crowd, zoom, monkeypatch
-):
-    monkeypatch.setattr(Probing, "_evidence", lambda *_: 0.8)
-    probing = Probing(replace(model.framing, crowd=crowd), model.detector, field(480, 480)[0])
-    assert probing.choose(None).zoom == zoom
+def test_a_sparse_field_with_one_false_object_at_the_other_scale(model):
+    """A scale bar, say, which looks like an object once the picture is shrunk."""
+    picture, boxes = field(1200, 1200, share=0.005)
+    picture[20:220, 20:220] = 140, 0, 0
+    found = model.detect(picture)
+    assert (geometry.iou(boxes, found.boxes).max(axis=1) > 0.7).sum() == len(boxes) > 1
 
 
-@pytest.mark.parametrize("zoom", [1, 4])
-@pytest.mark.parametrize("threshold", [0, 0.5])
-def test_a_probe_that_stands_in_for_the_search_changes_nothing(model, zoom, threshold):
-    picture = resized(field(*[480 if zoom == 1 else SIDE] * 2)[0], zoom)
-    probing = Probing(model.framing, model.detector, picture, threshold)
-    plain = probing.choose(None).search(model.detector, picture, threshold)
-    found = probing.search(None)
-    assert len(plain)
-    assert np.array_equal(found.boxes, plain.boxes)
-    assert np.array_equal(found.scores, plain.scores)
+@pytest.mark.parametrize(
+    ("same_scale", "rescaled", "choice"),
+    [
+        (Fit(60, 100), Fit(20, 50), False),
+        (Fit(60, 300), Fit(5, 10), True),
+        (Fit(45, 100), Fit(25, 50), "both"),
+        (Fit(), Fit(), "both"),
+        (Fit(), Fit(0.3, 1), "both"),
+        (Fit(), Fit(0.9, 1), True),
+    ],
+)
+def test_the_scale_of_the_clearly_better_mean_fit_wins(same_scale, rescaled, choice):
+    assert ScaleEvidence.of_picture(same_scale, rescaled).choice == choice
+
+
+def test_rescale_settles_the_scale(model):
+    picture, boxes = field(SIDE, SIDE, 7)
+    large = resized(picture, 4)
+    assert_each_found_once(replace(model, rescale=True).detect(large), boxes * 4)
+    assert model.detector.shown == [(SIDE, SIDE)]
+    assert not len(replace(model, rescale=False).detect(large))
+    assert not len(replace(model, rescale=True).detect(field(480, 480)[0]))
+
+
+def test_both_scales_find_the_objects_of_each(model):
+    small, boxes = field(480, 240)
+    large, others = field(SIDE, SIDE // 2, 3)
+    found = replace(model, rescale="both").detect(np.vstack([small, resized(large, 4)]))
+    assert_each_found_once(found, np.vstack([boxes, others * 4 + [0, 240, 0, 240]]))
+
+
+@pytest.mark.parametrize("scores", [(0.9, 0.8), (0.8, 0.9)])
+def test_a_part_and_its_whole_from_two_searches_are_one_object(scores):
+    boxes = [0, 0, 100, 100], [10, 10, 50, 50]
+    searches = [Detections([box], [score], ["a"]) for box, score in zip(boxes, scores, strict=True)]
+    assert merge(searches).scores.tolist() == pytest.approx([0.9])
+    assert len(merge([Detections.join(searches)])) == 2
+
+
+def test_pictures_of_one_size_share_a_choice_that_is_told_once(model, tmp_path, caplog):
+    """The first picture has no evidence of its own."""
+    caplog.set_level("INFO")
+    fields = [field(480, 480, share=0), *(field(480, 480, seed, 0.1) for seed in range(5))]
+    scenes = [field(SIDE, SIDE, seed) for seed in range(2)]
+    pictures = [*(one for one, _ in fields), *(resized(one, 8) for one, _ in scenes)]
+    counts = [len(boxes) for _, boxes in fields + scenes]
+    assert [len(found) for found in detect_each(model, pictures)] == counts
+    own, rescaled = caplog.messages
+    assert "480 x 480 pixels are searched at their own scale" in own
+    assert "960 x 960 pixels are rescaled" in rescaled
+
+
+def test_a_mixture_of_both_kinds_loses_no_object(model):
+    (wide, boxes), (near, others) = field(480, 480, share=0.1), field(SIDE, SIDE)
+    first, second = detect_each(model, [wide, resized(near, 4)])
+    assert_each_found_once(first, boxes)
+    assert_each_found_once(second, others * 4)
+
+
+def test_evaluate_says_which_scale_it_chose(model, tmp_path, caplog):
+    caplog.set_level("INFO")
+    picture, boxes = field(480, 480)
+    Image.fromarray(picture).save(path := tmp_path / "large.png")
+    labels = np.array(["red", "green"])[picture[*(boxes[:, 1::-1].T.astype(int))].argmax(axis=1)]
+    no = np.zeros(len(boxes), bool)
+    data = Dataset((Sample(path, 480, 480, boxes, labels, no, no),), model.classes)
+    assert evaluate(model, data).ap50 == 1
+    assert "at their own scale" in caplog.text
 
 
 def footage_of(folder, frames):
@@ -185,20 +241,20 @@ def footage_of(folder, frames):
     return Footage(folder)
 
 
-def test_empty_frames_are_seldom_probed(model, tmp_path):
-    footage = footage_of(tmp_path, [resized(field(SIDE, SIDE, share=0)[0], 4)] * 60)
-    assert [len(found) for found in detect_each(model, footage)] == [0] * 60
-    assert len(model.detector.shown) < 2 * 60
+def test_the_frames_of_a_video_are_seldom_measured(model, tmp_path):
+    picture, boxes = field(SIDE, SIDE)
+    footage = footage_of(tmp_path, [resized(picture, 4)] * 80)
+    assert [len(found) for found in detect_each(model, footage)] == [len(boxes)] * 80
+    assert len(model.detector.shown) <= 80 + 4 * 10
     model.detector.shown.clear()
-    assert len(list(track(tmp_path / "frames", model=model))) == 60
-    assert len(model.detector.shown) < 2 * 60
+    assert len(list(track(tmp_path / "frames", model=model))) == 80
+    assert len(model.detector.shown) <= 80 + 4 * 10
 
 
-@pytest.mark.parametrize("zooms", [(1, 4), (4, 1)])
-def test_a_cut_between_a_field_and_a_scene_is_soon_followed(model, zooms, tmp_path):
-    shots = [field(480 // zoom, 480 // zoom) for zoom in zooms]
-    first, second = (resized(shot[0], zoom) for shot, zoom in zip(shots, zooms, strict=True))
-    found = list(detect_each(model, footage_of(tmp_path, [first] * 16 + [second] * 24)))
-    for own in found[:16]:
-        assert_each_found_once(own, shots[0][1] * zooms[0])
-    assert_each_found_once(found[-1], shots[1][1] * zooms[1])
+@pytest.mark.parametrize("zoom", [1, 4])
+def test_a_video_that_starts_empty_loses_no_object(model, zoom, tmp_path, caplog):
+    picture, boxes = field(480 // zoom, 480 // zoom)
+    frames = [field(480, 480, share=0)[0]] * 3 + [resized(picture, zoom)] * 16
+    for found in list(detect_each(model, footage_of(tmp_path, frames)))[3:]:
+        assert_each_found_once(found, boxes * zoom)
+    assert "two scales" in caplog.text

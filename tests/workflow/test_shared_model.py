@@ -55,7 +55,7 @@ def test_objects_do_not_depend_on_the_best_score_so_far(best):
     class Pruning:
         """It misses the object, unless it is asked for low scores too."""
 
-        tiling: None = None
+        rescale: None = None
         method, detector, calibration = "dpm", SimpleNamespace(cascade=True), True
         read = staticmethod(np.asarray)
 

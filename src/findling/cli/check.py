@@ -78,7 +78,7 @@ def _lines(checkup: "Checkup") -> Iterator[str]:
         if (more := len(remark.places) - _MOST_PLACES) > 0:
             yield f"  and {more} more, which --json lists"
     yield f"\nProblems: {len(checkup.problems) or 'none'}"
-    yield from (f"  {problem}" for problem in checkup.problems)
+    yield from (f"  {problem}" for problem in checkup.problem_lines())
 
 
 def _spread(values: Sequence[float]) -> str:

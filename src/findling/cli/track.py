@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 
 def track(
-    sources: list[Path],
+    sources: options.Sources,
     /,
     *,
     box: Points = (),
@@ -84,7 +84,7 @@ def track(
     inputs = [*sources, *filter(None, [model, detections, truth, config])]
     destinations.check(clips, inputs, overwrite)
     with running(output) as job:
-        summaries = TrackRun(quarry, span, lines, destinations, job).over(clips)
+        summaries = TrackRun(quarry, span, destinations, job).over(clips)
     for one in summaries:
         if one.frames:
             print(*_describe(one), sep="\n", file=sys.stdout if output else sys.stderr)

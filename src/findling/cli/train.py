@@ -16,7 +16,7 @@ log = logging.getLogger(__name__)
 
 
 def train(
-    data: list[Path],
+    data: options.Sources,
     /,
     *,
     output: Annotated[Path, Parameter(name=["--output", "-o"])],

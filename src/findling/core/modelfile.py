@@ -17,7 +17,7 @@ from safetensors.numpy import save
 from findling.core import outputs
 from findling.core.errors import FindlingError
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 Kind = Literal["model", "checkpoint"]
 
 _DAMAGE = (SafetensorError, AttributeError, LookupError, RecursionError, TypeError, ValueError)

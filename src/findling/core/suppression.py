@@ -13,12 +13,17 @@ _ONE_SQUARE = np.array([0, 0, 1, 1], np.int32)
 
 
 def survivors(
-    boxes: Reals, most_iou: float = 1.0, most_covered: float = 1.0, allies: Ints | None = None
+    boxes: Reals,
+    most_iou: float = 1.0,
+    most_covered: float = 1.0,
+    allies: Ints | None = None,
+    of_smaller: bool = False,
 ) -> Flags:
     """Which of `boxes`, given best first, no earlier survivor suppresses.
 
     A box is suppressed when its IoU with a survivor exceeds `most_iou`, or when the share of its
     own area inside one exceeds `most_covered`. Boxes with equal `allies` spare each other.
+    With `of_smaller`, that share is of the smaller of the two boxes.
     """
     if len(boxes) < 2:
         return np.ones(len(boxes), bool)
@@ -29,7 +34,8 @@ def survivors(
     entries = np.empty(((squares[:, 2:] - squares[:, :2]).prod(axis=1).sum(), 2), np.int64)
     kept = np.zeros(len(boxes), bool)
     allies = np.arange(len(boxes)) if allies is None else allies
-    _sweep(boxes, allies, squares, heads, entries, float(most_iou), float(most_covered), kept)
+    limits = float(most_iou), float(most_covered)
+    _sweep(boxes, allies, squares, heads, entries, *limits, of_smaller, kept)
     return kept
 
 
@@ -82,6 +88,7 @@ def _sweep(
     entries: Ints,
     most_iou: float,
     most_covered: float,
+    of_smaller: bool,
     kept: Flags,
 ) -> None:
     """For each square, `heads` starts a linked list in `entries` of the survivors on it."""
@@ -95,6 +102,8 @@ def _sweep(
                 other, entry = entries[entry, 0], entries[entry, 1]
                 if allies[other] != allies[box]:
                     alive = not _suppresses(boxes, other, box, most_iou, most_covered)
+                    if alive and of_smaller:
+                        alive = not _suppresses(boxes, box, other, most_iou, most_covered)
             if not alive:
                 break
         kept[box] = alive

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from findling.core.errors import FindlingError
 from findling.data.labels import Entry, Labels, Mark
-from findling.data.notes import EMPTY, MISSING, Notes
+from findling.data.notes import MISSING, Notes
 
 UNREVIEWED = "unreviewed"
 """The field by which `detect` marks a picture where its model found nothing."""
@@ -47,9 +47,8 @@ def with_background(
     if not entries and not notes.faults and MISSING not in notes.cases:
         for kind in filter(notes.count, _REMEDIES):
             raise FindlingError(f"{path} labels no objects: {_REMEDIES[kind]}.")
-    empty_files = {file for file, _ in notes.cases.get(EMPTY, ())}  # Those are counted already.
     for entry in entries:
-        if not entry.marks and entry.origin not in empty_files:
+        if not entry.marks:
             notes.add(_BACKGROUND, entry.picture)
     used = {mark.label for entry in entries for mark in entry.marks}
     declared = [name for name in classes if not _means_ignore(name)]

@@ -20,7 +20,6 @@ MISSING = "Labelled pictures left out because they were not found"
 UNLABELLED = "Pictures left out because they have no labels"
 UNNAMED = "Boxes whose class has no name and goes by its number"
 WITHOUT_AREA = "Points, lines and other shapes left out because they give no box"
-EMPTY = "Empty label files taken as background"
 MASKS_LOST = "Masks left out because the format cannot hold them"
 
 MALFORMED = (AttributeError, LookupError, OverflowError, TypeError, ValueError)

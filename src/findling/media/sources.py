@@ -10,9 +10,7 @@ from pathlib import Path
 from typing import NamedTuple, overload
 
 from findling.core.errors import FindlingError
-from findling.media.addresses import Address, url_of
-from findling.media.addresses import is_camera as is_camera
-from findling.media.addresses import public_name as public_name
+from findling.media.addresses import Address, is_camera, public_name, url_of
 
 log = logging.getLogger(__name__)
 
@@ -76,20 +74,18 @@ class Sources(Sequence[Source]):
 def expand_sources(
     paths: Sequence[Path],
     suffixes: Collection[str] = PICTURE_SUFFIXES,
-    outputs: Collection[Path] = (),
     holds_frames: Callable[[Path], bool] = lambda folder: False,
 ) -> Sources:
     """The files named, whatever their suffix, and those in the folders named, each once.
 
     Names are relative to the deepest folder that holds all the paths, so none is used twice.
-    The `outputs` are passed over within folders: an earlier run's drawings are not new pictures.
     A folder that `holds_frames` is one source. Cameras come last, as they may never end.
     """
     groups: list[Iterable[Path]] = []
     folders = []
     for path in filterfalse(is_camera, paths):
         if path.is_dir() and not holds_frames(path):
-            files = _with_suffixes(path, suffixes, outputs)
+            files = _with_suffixes(path, suffixes)
             if (first := next(files, None)) is None:
                 kind = "pictures" if ".png" in suffixes else "videos or frames"
                 raise FindlingError(f"There are no {kind} in {path} or below it. Check the path.")
@@ -104,9 +100,9 @@ def expand_sources(
     return Sources(chain(_each_once(groups, depth), _cameras(filter(is_camera, paths))))
 
 
-def walk(folder: Path, skipped: Iterable[Path] = ()) -> Iterator[Path]:
+def walk(folder: Path) -> Iterator[Path]:
     """Every file below a folder in natural order, but for hidden ones. Links are followed."""
-    return _walk(folder, {*map(os.path.realpath, skipped)} - {os.path.realpath(folder)})
+    return _walk(folder, set())
 
 
 def is_picture(path: Path) -> bool:
@@ -137,12 +133,10 @@ def shared_length(*paths: Sequence[str]) -> int:
     return sum(takewhile(bool, agreements))
 
 
-def _with_suffixes(
-    folder: Path, suffixes: Collection[str], outputs: Collection[Path]
-) -> Iterator[Path]:
+def _with_suffixes(folder: Path, suffixes: Collection[str]) -> Iterator[Path]:
     """The wanted files below a folder. Others that may be pictures or videos are reported."""
     passed_over: Counter[str] = Counter()
-    for file in walk(folder, outputs):
+    for file in walk(folder):
         if file.suffix.lower() in suffixes:
             yield file
         elif not is_companion(file):
@@ -177,9 +171,9 @@ def _each_once(groups: Sequence[Iterable[Path]], depth: int) -> Iterator[Source]
                 yield Source(file, Path(*full.parts[depth:]))
 
 
-def _walk(folder: Path, barred: set[str]) -> Iterator[Path]:
+def _walk(folder: Path, ancestors: set[str]) -> Iterator[Path]:
     place = os.path.realpath(folder)
-    if place in barred:
+    if place in ancestors:
         return
     try:
         with os.scandir(folder) as listing:
@@ -191,6 +185,6 @@ def _walk(folder: Path, barred: set[str]) -> Iterator[Path]:
         if name.startswith(".") or name.casefold() in _SYSTEM_NAMES:
             continue
         if is_folder[name]:
-            yield from _walk(folder / name, barred | {place})
-        elif place + os.sep + name not in barred:
+            yield from _walk(folder / name, ancestors | {place})
+        else:
             yield folder / name

@@ -1,5 +1,7 @@
-"""Keeping the allocator from handing back memory that is wanted again at once."""
+"""Steering when the allocator hands freed memory back to the system."""
 
+import ctypes
+import sys
 from functools import cache
 
 import numpy as np
@@ -15,3 +17,9 @@ def keep_freed_memory() -> None:
     M_MMAP_THRESHOLD in mallopt(3). This block is never touched, so elsewhere it costs nothing.
     """
     np.empty(_JUST_UNDER_THE_LIMIT, np.uint8)
+
+
+def release_freed_memory() -> None:
+    """Hand back the gaps in glibc's heap, which grow for as long as a cache turns over."""
+    if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
+        trim(0)

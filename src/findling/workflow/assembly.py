@@ -26,5 +26,5 @@ def assemble(method: str, detector: Detector, data: Dataset, job: Job, **fields:
 
     `fields` are any others of `Model`.
     """
-    framing = Framing.of(data, detector, job.read)
+    framing = Framing.of(data, detector)
     return Model(method, detector, read=job.read, framing=framing, **fields)

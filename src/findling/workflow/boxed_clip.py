@@ -18,8 +18,9 @@ from findling.core.errors import FindlingError
 from findling.data.labels import NAMELESS, Mark
 from findling.data.repair import tidy_name
 from findling.data.results import Page
+from findling.media.addresses import as_source, is_camera
 from findling.media.frames import BrokenFootageError
-from findling.media.sources import Source, absolute, is_camera, walk
+from findling.media.sources import Source, absolute, walk
 from findling.media.video import Footage, is_footage
 from findling.runtime.blas import one_blas_thread
 from findling.runtime.job import Job
@@ -59,7 +60,7 @@ class BoxedClip:
         source: str | os.PathLike[str], box: ArrayLike, label: str | Sequence[str], span: Span
     ) -> "BoxedClip":
         """`label` is one name for all the boxes, or one for each."""
-        boxes, path = as_boxes(box), Path(source)
+        boxes, path = as_boxes(box), as_source(source)
         names = [*map(tidy_name, [label] if isinstance(label, str) else label)] or [NAMELESS]
         if len(names) not in (1, len(boxes)) or not all(names):
             raise FindlingError(

@@ -21,8 +21,9 @@ from findling.core.outputs import (
     remove_claimed,
 )
 from findling.data.results import Result
+from findling.media.addresses import is_camera
 from findling.media.picture_writer import save_picture
-from findling.media.sources import Source, is_camera
+from findling.media.sources import Source
 
 _NUMBER = re.compile(r"-\d{3,}(?=-)")
 _FRAME_NUMBER_LABEL = re.compile(r"(?:-\d{6,})?-\d{3,}-([\w-]*)\.png")

@@ -67,7 +67,7 @@ class Destinations:
         as_frames = timed or (self.drawings is not None and is_video(self.drawings))
         videos = VIDEO_SUFFIXES if self.labels.format == "csv" else frozenset()
         found = expand_sources(
-            paths, PICTURE_SUFFIXES | videos, (), lambda folder: as_frames and holds_frames(folder)
+            paths, PICTURE_SUFFIXES | videos, lambda folder: as_frames and holds_frames(folder)
         )
         return without_our_outputs(found, paths, self.drawings, self.crops)
 

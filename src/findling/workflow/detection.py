@@ -23,7 +23,7 @@ from findling.workflow.destinations import Destinations, drawing_path
 from findling.workflow.journal import Finding, Outcome
 from findling.workflow.model import Model
 from findling.workflow.searching import Order, Searcher, Sighting
-from findling.workflow.shots import Failure, Shot, is_vast
+from findling.workflow.shots import Failure, Shot
 
 log = logging.getLogger(__name__)
 
@@ -101,7 +101,9 @@ def search_all(
 
     def search() -> Generator[_Searched, None, None]:
         # A vast picture has a machine to itself, for its tiles. Several would fill the memory.
-        for alone, run in groupby(shots, lambda shot: live or is_vast(shot)):
+        for alone, run in groupby(
+            shots, lambda shot: live or (isinstance(shot, Shot) and shot.is_vast)
+        ):
             yield from pool.relay(run, *steps, alone)
 
     with closing(search()) as searched:
@@ -147,7 +149,7 @@ def _order(tally: Tally, shot: Shot | Failure) -> Order | str:
     if isinstance(shot, Failure):
         return shot.message
     best = tally.best if tally.pictures else None
-    return Order(shot.picture, str(shot.source.path), best, shot.tiling)
+    return Order(shot.picture, str(shot.source.path), best, shot.rescale)
 
 
 def _store(destinations: Destinations, shot: Shot | Failure, seen: Sighting | str) -> _Searched:

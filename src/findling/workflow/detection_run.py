@@ -11,7 +11,8 @@ from pathlib import Path
 
 from findling.core.errors import FindlingError
 from findling.core.outputs import LABELS, ConflictError, claim, keep_earlier, may_write
-from findling.media.sources import Source, is_camera, is_picture, walk
+from findling.media.addresses import is_camera
+from findling.media.sources import Source, is_picture, walk
 from findling.media.video import is_footage
 from findling.runtime.job import Job
 from findling.workflow.crops import EarlierCrops
@@ -90,7 +91,7 @@ class DetectionRun:
         return tally
 
     def _direct(self, job: Job) -> Tally:
-        with closing(self._shots(self.sources, job)) as shots:
+        with closing(self._shots(job)) as shots:
             what = self.model, shots, self.threshold, self.destinations
             return detect_all(*what, self._live, job.pool)
 
@@ -107,8 +108,8 @@ class DetectionRun:
         return tally
 
     def _through(self, journal: Journal, job: Job) -> Tally:
-        tally, rest = Tally(), self._rest(journal)
-        with journal.kept(), closing(self._shots(rest, job)) as all_shots:
+        tally, first = Tally(), self._first_source(journal)
+        with journal.kept(), closing(self._shots(job, first)) as all_shots:
             for outcome in journal.outcomes():
                 tally.add(outcome)
                 if self._crops and isinstance(outcome, Finding):
@@ -131,10 +132,10 @@ class DetectionRun:
                 raise
         return tally
 
-    def _shots(self, sources: Sequence[Source], job: Job) -> Generator[Shot | Failure, None, None]:
+    def _shots(self, job: Job, first: int = 0) -> Generator[Shot | Failure, None, None]:
         """If they are cut short, no earlier table or video gives way to a part."""
         shot, out = None, self.destinations
-        with closing(shots_of(self.model, sources, self.span, job)) as shots:
+        with closing(shots_of(self.model, self.sources, self.span, job, first)) as shots:
             for shot in shots:
                 yield shot
         if job.interrupted:
@@ -143,15 +144,15 @@ class DetectionRun:
             if out.drawings and isinstance(shot, Shot) and shot.footage:
                 keep_earlier(drawing_path(out.drawings, shot.source))
 
-    def _rest(self, journal: Journal) -> Sequence[Source]:
-        """From the last source in the journal on. A video cannot be drawn from its middle."""
+    def _first_source(self, journal: Journal) -> int:
+        """The place of the last source in the journal. A video cannot be drawn from its middle."""
         if (last := journal.mark.source) is None:
-            return self.sources
+            return 0
         first = next(at for at, source in enumerate(self.sources) if str(source.name) == last)
         if self.destinations.drawings and is_footage(self.sources[first].path):
             journal.forget_last_source()
         log.info("Resuming after %d pictures or frames.", journal.mark.outcomes)
-        return self.sources[first:]
+        return first
 
     def _identity(self) -> dict[str, str]:
         contents = self.model.contents()

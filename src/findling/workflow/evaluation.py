@@ -2,7 +2,7 @@
 
 import logging
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -20,10 +20,11 @@ from findling.metrics.precision import Protocol, Rulings, average_precisions
 from findling.metrics.tally import Tally
 from findling.metrics.uiuc import WindowRule
 from findling.runtime.exam import Exam
-from findling.runtime.pool import LOCAL, Pool, open_pool
+from findling.runtime.pool import open_pool
 from findling.workflow.marking import Sheet
 from findling.workflow.model import Model, ModelOrPath, as_model
 from findling.workflow.reviews import ClassScore, Evaluation, Review
+from findling.workflow.searching import detect_in_order
 
 log = logging.getLogger(__name__)
 
@@ -55,7 +56,8 @@ def review(
     data = for_evaluation(data if isinstance(data, Dataset) else read_dataset(data))
     trained_on = _count_trained_on(model, data)
     with open_pool(cluster) as pool:
-        return _review(model, data, partial(model.detect, threshold=0), metric, trained_on, pool)
+        search = partial(detect_in_order, model, threshold=0, pool=pool)
+        return _review(model, data, search, metric, trained_on)
 
 
 def review_exam(model: Model, data: Dataset, exam: Exam) -> Review | None:
@@ -65,16 +67,19 @@ def review_exam(model: Model, data: Dataset, exam: Exam) -> Review | None:
     answers = {data.samples[i]: found for i, found in exam.answers.items() if i in exam.asked}
     asked = replace(data, samples=tuple(answers))
     by_path = {sample.path: found for sample, found in answers.items()}
-    return _review(model, asked, lambda path: calibration.apply(by_path[path]), "coco", 0)
+
+    def recall(paths: Sequence[Path]) -> Iterator[Detections]:
+        return (calibration.apply(by_path[path]) for path in paths)
+
+    return _review(model, asked, recall, "coco", 0)
 
 
 def _review(
     model: Model,
     data: Dataset,
-    search: Callable[[Path], Detections],
+    search: Callable[[Sequence[Path]], Iterator[Detections]],
     metric: str,
     trained_on: int,
-    pool: Pool = LOCAL,
 ) -> Review:
     rules, data = find_metric(metric), objects_to_find(data, metric.lower())
     protocol, present = rules.protocol, data.boxed_classes()
@@ -94,7 +99,7 @@ def _review(
             found = found.replace(labels=names * len(found))
         return Sheet.mark(sample, found, classes, protocol, model.threshold, windows)
 
-    sheets = list(pool.relay(data, lambda sample: sample.path, search, mark))
+    sheets = list(map(mark, data, search([sample.path for sample in data])))
     per_class = {
         name: _score([sheet.rulings[name] for sheet in sheets if name in sheet.rulings], protocol)
         for name in names

@@ -23,8 +23,8 @@ from findling.media.video import Footage
 from findling.tracking.multi.clutter import above_clutter, clutter_ceiling
 from findling.tracking.multi.confidence import weakest_score
 from findling.tracking.multi.persistence import by_persistence
-from findling.workflow.aiming import Aim
 from findling.workflow.model import Model
+from findling.workflow.scale_selection import ScaleSelector
 from findling.workflow.track_fit import fit_to_footage
 
 log = logging.getLogger(__name__)
@@ -47,7 +47,7 @@ class ModelFinder:
 
     def __init__(self, model: Model, threshold: float) -> None:
         self.threshold = threshold
-        self._model, self._aim = model, Aim(model)
+        self._model, self._scales = model, ScaleSelector(model)
 
     @staticmethod
     def of(model: Model, threshold: float | None) -> "ModelFinder":
@@ -59,7 +59,7 @@ class ModelFinder:
         return ModelFinder(model, threshold)
 
     def find(self, frame: Frame) -> Detections:
-        model = replace(self._model, tiling=self._aim.at(frame.picture))
+        model = replace(self._model, rescale=self._scales.select(frame.picture))
         return model.detect(frame.picture, weakest_score(self.threshold))
 
 

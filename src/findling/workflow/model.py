@@ -3,6 +3,7 @@
 import json
 import os
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -14,11 +15,11 @@ from findling.core.errors import FindlingError, unknown_name
 from findling.media.pictures import Picture
 from findling.media.reader import PictureReader
 from findling.media.sources import PICTURE_SUFFIXES, VIDEO_SUFFIXES
-from findling.workflow.framing import Framing, Range, object_sizes
+from findling.workflow.framing import Framing, Range, Rescale, object_sizes
 from findling.workflow.methods import find_method
 from findling.workflow.notebook import Origin, PicturedDetections, as_png, remember
-from findling.workflow.probing import Probing
-from findling.workflow.tiling import Tiling
+from findling.workflow.scale_evidence import ScaleEvidence, ScaleProbe, tell_choice
+from findling.workflow.tiling import Piece, Tiling, merge
 
 if TYPE_CHECKING:
     from findling.workflow.calibration import Calibration
@@ -40,7 +41,8 @@ class Model:
         read: gives the pixels that the detector sees of a picture.
         framing: the sizes that it was trained on. Without them, every picture is searched whole.
         object_size: the least and the greatest size of the objects to find.
-        tiling: how to search, where that is settled for the picture at hand. It is not stored.
+        rescale: whether to bring pictures to the size of the training pictures. By default that
+            is measured, for pictures of another size.
     """
 
     method: str
@@ -52,7 +54,8 @@ class Model:
     read: PictureReader = field(default_factory=PictureReader, repr=False)
     framing: Framing | None = field(default=None, repr=False)
     object_size: Range | None = field(default=None, repr=False)
-    tiling: Tiling | None = field(default=None, repr=False)
+    rescale: Rescale | None = field(default=None, repr=False)
+    _told: set[Rescale] = field(default_factory=set, init=False, repr=False)
 
     @property
     def classes(self) -> tuple[str, ...]:
@@ -78,27 +81,52 @@ class Model:
         check_threshold(threshold)
         if threshold is None:
             threshold = self.threshold
-        floor = self.calibration.raw_floor(threshold) if self.calibration else threshold
+        floor = self._raw_floor(threshold)
         if self.framing is None:
             found = self.detector.detect(pixels, floor)
-        elif self.tiling:
-            found = self.tiling.search(self.detector, pixels, floor)
         else:
-            found = Probing(self.framing, self.detector, pixels, floor).search(self.object_size)
-        if self.object_size:
-            sizes, (least, most) = object_sizes(found.boxes), self.object_size
-            found = found[(least <= sizes) & (sizes <= most)]
-        return self.calibration.apply(found).at_least(threshold) if self.calibration else found
+            searches = [one.search(self.detector, pixels, floor) for one in self._tilings(pixels)]
+            found = merge(searches) if len(searches) > 1 else searches[0]
+        return self._finished(found, threshold)
 
     def heat(self, picture: Picture) -> Floats:
         """(classes, rows, cols) from 0 to 1: where each class is, on a grid over the picture."""
         detector, pixels = self.heat_detector(), self.read(picture)
         if self.framing is None:
             return detector.heat(pixels)
-        tiling = self.tiling or Probing(self.framing, self.detector, pixels).choose(
-            self.object_size
-        )
-        return tiling.heat(detector, pixels)
+        return max(self._tilings(pixels), key=lambda tiling: tiling.zoom).heat(detector, pixels)
+
+    def scale_evidence(self, pixels: Pixels) -> ScaleEvidence:
+        """What a picture of an unfamiliar size tells of `rescale`, at the model's threshold."""
+        framing, floor = self.framing, self._raw_floor(self.threshold)
+        assert framing
+
+        def search(tiling: Tiling, piece: Piece) -> Detections:
+            found, _ = tiling.claims(self.detector, pixels, floor, piece)
+            return self._finished(found, self.threshold)
+
+        tilings = framing.tilings(self.detector, pixels, self.object_size)
+        probes = [framing.for_probes(tiling, self.detector, pixels) for tiling in tilings]
+        return ScaleProbe(pixels, framing, search, self.threshold).evidence(probes)
+
+    def _tilings(self, pixels: Pixels) -> list[Tiling]:
+        assert self.framing
+        tilings = partial(self.framing.tilings, self.detector, pixels, self.object_size)
+        if len(candidates := tilings(self.rescale)) > 1 and self.rescale is None:
+            choice = self.scale_evidence(pixels).choice
+            tell_choice(pixels.shape[1::-1], choice, self._told)
+            return tilings(choice)
+        return candidates
+
+    def _raw_floor(self, threshold: float) -> float:
+        return self.calibration.raw_floor(threshold) if self.calibration else threshold
+
+    def _finished(self, found: Detections, threshold: float) -> Detections:
+        """The detector's own detections, limited to the wanted sizes and calibrated."""
+        if self.object_size:
+            sizes, (least, most) = object_sizes(found.boxes), self.object_size
+            found = found[(least <= sizes) & (sizes <= most)]
+        return self.calibration.apply(found).at_least(threshold) if self.calibration else found
 
     def heat_detector(self) -> HeatDetector:
         if not isinstance(self.detector, HeatDetector):
@@ -124,6 +152,7 @@ class Model:
             "settings": self.settings,
             "trained_on": sorted(self.trained_on),
             "object_size": self.object_size,
+            "rescale": self.rescale,
             "detector": contents.header,
             **{name: extra.header() for name, extra in extras.items() if extra is not None},
         }
@@ -151,7 +180,7 @@ def load(path: str | os.PathLike[str], /, **settings: object) -> Model:
     """Open a Findling model, a DPM of voc-release5 or OpenCV, or a Darknet `.cfg` or `.weights`.
 
     `"person"` is the model that comes with Findling, unless there is a file of that name.
-    Every model takes the settings `channels` and `object_size`, and a DPM takes `cascade`.
+    Every model takes the settings `channels`, `object_size` and `rescale`, and a DPM `cascade`.
     """
     path = model_file(Path(path))
     if not settings:
@@ -167,6 +196,13 @@ def load(path: str | os.PathLike[str], /, **settings: object) -> Model:
 
         detector = with_cascade(model.detector, model.calibration, path, ours.cascade)
         model = replace(model, detector=detector)
+    if ours.rescale is not None:
+        if model.framing is None:
+            raise FindlingError(
+                f"{path} does not hold the size of its training pictures, so it searches every "
+                "picture whole. Leave out rescale."
+            )
+        model = replace(model, rescale=ours.rescale)
     read = replace(model.read, channels=ours.channels or model.read.channels)
     return replace(model, read=read, object_size=_range(ours.object_size or model.object_size))
 
@@ -228,7 +264,10 @@ def _open(path: Path, darknet_settings: dict[str, object]) -> Model:
 
 def _restore(stored: modelfile.Contents) -> Model:
     header = stored.header
-    extras: dict[str, Any] = {"object_size": _range(header.get("object_size"))}
+    extras: dict[str, Any] = {
+        "object_size": _range(header.get("object_size")),
+        "rescale": header.get("rescale"),
+    }
     if "calibration" in header:
         from findling.workflow.calibration import Calibration
 

@@ -1,7 +1,7 @@
 """The settings that every model takes, whatever its method."""
 
 from collections.abc import Mapping
-from typing import Annotated, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveFloat, field_validator
 
@@ -34,9 +34,11 @@ class SearchSettings(ReadingSettings):
     Attributes:
         cascade: whether a DPM prunes its search. By default as the model file says.
         object_size: bounds the root of an object's area, in pixels.
+        rescale: whether to bring pictures to the size of the training pictures.
     """
 
     cascade: bool | None = None
+    rescale: bool | Literal["both"] | None = None
     object_size: Annotated[tuple[PositiveFloat, ...] | None, BeforeValidator(_listed)] = None
 
     @field_validator("object_size")

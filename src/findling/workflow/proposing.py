@@ -66,10 +66,10 @@ def _proposer(
         stored = stages.run("proposer", _PROPOSER_UNTIL, partial(_learned, data, settings.mirror))
     proposer = _restore_proposer(stored)
     detector = proposer.detector
-    framing = Framing.of(data, detector, stages.job.read)
+    framing = Framing.of(data, detector)
 
     def propose(picture: Pixels) -> Detections:
-        return framing.tilings(detector, picture, None)[0].search(detector, picture, 0)
+        return framing.tilings(detector, picture)[0].search(detector, picture, 0)
 
     return proposer, propose
 

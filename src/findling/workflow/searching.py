@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -16,10 +16,10 @@ from findling.core.detections import Detections, check_threshold
 from findling.core.errors import FindlingError
 from findling.media.pictures import Picture
 from findling.media.video import Footage
-from findling.runtime.pool import open_pool
-from findling.workflow.aiming import Aim
+from findling.runtime.pool import Pool, open_pool
+from findling.workflow.framing import Rescale
 from findling.workflow.model import Model, ModelOrPath, as_model
-from findling.workflow.tiling import Tiling
+from findling.workflow.scale_selection import ScaleSelector
 
 _FAINTEST = 0.02  # Lower scores are slow to list, and not worth telling as a run's best.
 
@@ -30,7 +30,7 @@ class Order(NamedTuple):
     picture: Picture
     name: str
     best: float | None
-    tiling: Tiling | None = None
+    rescale: Rescale | None = None
 
 
 class Sighting(NamedTuple):
@@ -58,7 +58,7 @@ class Searcher:
         """Text says why there is nothing to see."""
         if isinstance(order, str):
             return order
-        model, culprit = replace(self.model, tiling=order.tiling), ""
+        model, culprit = replace(self.model, rescale=order.rescale), ""
         try:
             pixels = model.read(order.picture)
             culprit = f"{order.name}: "
@@ -113,19 +113,24 @@ def detect_each(
     check_threshold(threshold)
     if isinstance(pictures, str | os.PathLike):
         raise FindlingError(f"{pictures} is one path. Give a list of pictures, or a Footage.")
-    model = as_model(model)
-    tasks: Iterable[tuple[Picture, Tiling | None]]
-    if isinstance(pictures, Footage):
-        aim = Aim(model)
-        tasks = ((frame.picture, aim.at(frame.picture)) for frame in pictures.frames())
-    else:
-        tasks = ((Path(p) if isinstance(p, str | os.PathLike) else p, None) for p in pictures)
     with open_pool(cluster) as pool:
-        yield from pool.map(partial(_detect, model, threshold), tasks)
+        yield from detect_in_order(as_model(model), pictures, threshold, pool)
+
+
+def detect_in_order(
+    model: Model, pictures: Iterable[Picture] | Footage, threshold: float | None, pool: Pool
+) -> Generator[Detections, None, None]:
+    """`detect_each` on a pool that is open already."""
+    scales = ScaleSelector(model, pictures if isinstance(pictures, Sequence) else ())
+    if isinstance(pictures, Footage):
+        pictures = (frame.picture for frame in pictures.frames())
+    pictures = (Path(one) if isinstance(one, str | os.PathLike) else one for one in pictures)
+    tasks = ((picture, scales.select(picture)) for picture in pictures)
+    return pool.map(partial(_detect, model, threshold), tasks)
 
 
 def _detect(
-    model: Model, threshold: float | None, task: tuple[Picture, Tiling | None]
+    model: Model, threshold: float | None, task: tuple[Picture, Rescale | None]
 ) -> Detections:
-    picture, tiling = task
-    return replace(model, tiling=tiling).detect(picture, threshold)
+    picture, rescale = task
+    return replace(model, rescale=rescale).detect(picture, threshold)

@@ -2,23 +2,21 @@
 
 import math
 from collections.abc import Generator, Sequence
-from pathlib import Path
 from typing import NamedTuple
 
 from findling.core.errors import FindlingError
+from findling.media.addresses import is_camera
 from findling.media.frames import BrokenFootageError
-from findling.media.pictures import Picture, picture_size
-from findling.media.raster import Raster
-from findling.media.sources import Source, public_name
+from findling.media.pictures import Picture
+from findling.media.sources import Source
 from findling.media.video import Footage, is_footage
 from findling.runtime.job import Job
-from findling.workflow.aiming import Aim
+from findling.workflow.framing import Rescale
 from findling.workflow.model import Model
 from findling.workflow.playback import Span, Turn, play
-from findling.workflow.tiling import Tiling
+from findling.workflow.scale_selection import ScaleSelector, size_of, thinned
 
 _VAST_PIXELS = 30e6
-_SMALL_JPEG = 500_000  # Bytes. A vast one of that size would be blank.
 
 
 class Shot(NamedTuple):
@@ -29,7 +27,8 @@ class Shot(NamedTuple):
     picture: Picture
     footage: Footage | None = None
     time: float = 0.0
-    tiling: Tiling | None = None
+    rescale: Rescale | None = None
+    is_vast: bool = False
 
 
 class Failure(NamedTuple):
@@ -39,39 +38,32 @@ class Failure(NamedTuple):
 
 
 def shots_of(
-    model: Model, sources: Sequence[Source], span: Span, job: Job
+    model: Model, sources: Sequence[Source], span: Span, job: Job, first: int = 0
 ) -> Generator[Shot | Failure, None, None]:
-    """Each picture and frame, until the job is interrupted. A failure takes its turn with them."""
-    for number, source in enumerate(sources):
+    """Each picture and frame from the `first` source on, until the job is interrupted.
+
+    A failure takes its turn with them.
+    """
+    scales = ScaleSelector(model, [path for path, _ in thinned(sources) if not is_camera(path)])
+    for number in range(first, len(sources)):
         if job.interrupted:
             return
-        if not is_footage(source.path):
+        if not is_footage((source := sources[number]).path):
             job.report("Detecting", number / len(sources))
-            yield Shot(source, 0, source.path)
+            yield _with_scale(Shot(source, 0, source.path), scales)
             continue
-        named = source._replace(path=Path(public_name(source.path)))
         try:
-            footage, aim = Footage(source.path, span.fps), Aim(model)
+            footage, own_scales = Footage(source.path, span.fps), ScaleSelector(model)
             for frame in play(footage, span, job, Turn(number, len(sources))):
-                tiling = aim.at(frame.picture)
-                yield Shot(named, frame.index, frame.picture, footage, frame.time, tiling)
+                shot = Shot(source, frame.index, frame.picture, footage, frame.time)
+                yield _with_scale(shot, own_scales)
         except FindlingError as error:
             index = error.index if isinstance(error, BrokenFootageError) else 0
-            yield Failure(named, index, str(error))
+            yield Failure(source, index, str(error))
 
 
-def is_vast(shot: Shot | Failure) -> bool:
-    picture = shot.picture if isinstance(shot, Shot) else None
-    if isinstance(picture, Raster):
-        return math.prod(picture.values.shape[:2]) > _VAST_PIXELS
-    try:
-        if not isinstance(picture, Path) or _is_small_jpeg(picture):
-            return False
-        return math.prod(picture_size(picture)) > _VAST_PIXELS
-    except (FindlingError, OSError):  # It is reported when the picture is read.
-        return False
-
-
-def _is_small_jpeg(path: Path) -> bool:
-    """Reading its header would hold up the workers of a fast model."""
-    return path.suffix.lower() in (".jpg", ".jpeg") and path.stat().st_size < _SMALL_JPEG
+def _with_scale(shot: Shot, scales: ScaleSelector) -> Shot:
+    if (size := size_of(shot.picture)) is None:
+        return shot
+    rescale = scales.select(shot.picture, size)
+    return shot._replace(rescale=rescale, is_vast=math.prod(size) > _VAST_PIXELS)

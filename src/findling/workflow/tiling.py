@@ -1,7 +1,9 @@
 """Searching a picture piece by piece, with no object lost or doubled at the seams."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import pairwise, product
 from typing import NamedTuple
 
@@ -9,7 +11,7 @@ import numpy as np
 from PIL import Image
 
 from findling.core import boxes as geometry
-from findling.core.arrays import Doubles, Flags, Floats, Ints, Pixels
+from findling.core.arrays import Doubles, Flags, Floats, Pixels
 from findling.core.detections import Detections
 from findling.core.detector import Detector, HeatDetector
 from findling.core.suppression import survivors
@@ -41,12 +43,14 @@ class Tiling:
         size: the width and height of a piece.
         overlap: of neighbours. An object up to this long is whole in some piece.
         exact: whether pieces must have just that size, as the detector rescales them.
+        splits: whether objects may be too long for that, so that pieces report different parts.
     """
 
     zoom: float
     size: tuple[float, float]
     overlap: float = 0.0
     exact: bool = False
+    splits: bool = False
 
     @staticmethod
     def whole(picture: Pixels, zoom: float = 1.0) -> "Tiling":
@@ -64,14 +68,18 @@ class Tiling:
         if len(pieces) == 1:
             return self.look(detector, picture, pieces[0].window, threshold)
 
-        def claims(piece: Piece) -> tuple[Detections, Flags]:
-            found = self.look(detector, picture, piece.window, threshold)
-            own, cut = self._claims(found.boxes, piece)
-            return found[own], cut[own]
+        groups, cuts = zip(
+            *parallel_map(partial(self.claims, detector, picture, threshold), pieces), strict=True
+        )
+        return merge(groups, None if self.splits else np.concatenate(cuts))
 
-        groups, cuts = zip(*parallel_map(claims, pieces), strict=True)
-        origins = np.repeat(np.arange(len(groups)), list(map(len, groups)))
-        return _without_repeats(Detections.join(groups), origins, np.concatenate(cuts))
+    def claims(
+        self, detector: Detector, picture: Pixels, threshold: float, piece: Piece
+    ) -> tuple[Detections, Flags]:
+        """The objects that a piece answers for, and which of them a seam may have cut."""
+        found = self.look(detector, picture, piece.window, threshold)
+        own, cut = self._claims(found.boxes, piece)
+        return found[own], cut[own]
 
     def look(
         self, detector: Detector, picture: Pixels, window: Window, threshold: float
@@ -157,14 +165,20 @@ class Tiling:
         return ~(seen_whole_next_door | strayed).any(axis=1), cut.any(axis=1)
 
 
-def _without_repeats(found: Detections, origins: Ints, cut: Flags) -> Detections:
-    """Of two pieces' boxes of one object the better stays, so a threshold still only filters."""
+def merge(searches: Sequence[Detections], cut: Flags | None = None) -> Detections:
+    """One box for each object that several searches found, of several pieces or at two scales.
+
+    The better box stays, so a threshold still only filters. Of two nested boxes, either may be a
+    part of the other's object, unless it is known which are `cut`.
+    """
+    found = Detections.join(searches)
+    origins = np.repeat(np.arange(len(searches)), list(map(len, searches)))
     order = np.argsort(-found.scores, kind="stable")
     order = order[survivors(found.boxes[order], _SAME_BUT_FOR_LABEL, allies=origins[order])]
     kept = np.zeros(len(found), bool)
     for label in np.unique(found.labels):
         rows = order[found.labels[order] == label]
         rows = rows[survivors(found.boxes[rows], _SAME_OBJECT, allies=origins[rows])]
-        apart = survivors(found.boxes[rows], most_covered=_FRAGMENT, allies=origins[rows])
-        kept[rows] = apart | ~cut[rows]
+        apart = survivors(found.boxes[rows], 1, _FRAGMENT, origins[rows], of_smaller=cut is None)
+        kept[rows] = apart if cut is None else apart | ~cut[rows]
     return found[order[kept[order]]]

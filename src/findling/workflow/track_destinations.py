@@ -63,7 +63,7 @@ class TrackDestinations:
                 raise FindlingError(
                     f"{path} is one picture. Name a video, or the folder that holds the frames."
                 )
-        found = expand_sources(paths, VIDEO_SUFFIXES, (), holds_frames)
+        found = expand_sources(paths, VIDEO_SUFFIXES, holds_frames)
         return list(without_our_outputs(found, paths, self.drawings))
 
     def check(self, sources: Sequence[Source], inputs: Sequence[Path], overwrite: bool) -> None:

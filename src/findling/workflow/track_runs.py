@@ -7,13 +7,13 @@ from contextlib import ExitStack, closing, contextmanager, nullcontext
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from findling.core.arrays import Doubles
 from findling.core.errors import FindlingError
 from findling.core.outputs import keep_earlier
 from findling.data.results import text_output
 from findling.data.track_writing import WriteFrame, writing_tracks
 from findling.drawing.trails import TrailPainter
-from findling.media.sources import Source, is_camera
+from findling.media.addresses import is_camera
+from findling.media.sources import Source
 from findling.media.video import Footage
 from findling.media.video_writer import writing_video
 from findling.metrics.counting import Counts
@@ -34,7 +34,6 @@ class TrackRun:
 
     quarry: Quarry
     span: Span
-    lines: Doubles
     destinations: TrackDestinations
     job: Job
 
@@ -68,7 +67,7 @@ class TrackRun:
 
     def _track(self, source: Source, turn: Turn, write: WriteFrame | None) -> Summary:
         out, footage = self.destinations, Footage(source.path, self.span.fps)
-        summarizer = Summarizer(footage.name, self.quarry, self.lines)
+        summarizer = Summarizer(footage.name, self.quarry)
         counts = summarizer.counts
         with ExitStack() as stack:
             steps = self.quarry.follow(footage, play(footage, self.span, self.job, turn))
@@ -86,7 +85,7 @@ class TrackRun:
                     draw(step)
             if self.job.interrupted:
                 keep_earlier(rows, video)
-        return summarizer.finish(cut_short=bool(self.span.end or self.job.interrupted))
+        return summarizer.finish()
 
     @contextmanager
     def _overlay(

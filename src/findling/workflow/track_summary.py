@@ -54,8 +54,8 @@ class Summary:
 class Summarizer:
     """Builds the `Summary` of one source, a step at a time."""
 
-    def __init__(self, source: str, quarry: Quarry, lines: Doubles) -> None:
-        self.summary, self.counts = Summary(source), Counts(lines, quarry.follows_all)
+    def __init__(self, source: str, quarry: Quarry) -> None:
+        self.summary, self.counts = Summary(source), Counts(quarry.lines, quarry.follows_all)
         self._truth, self._is_boxed = quarry.truth, not quarry.follows_all
         self._boxed = Tracks()
         self._found: dict[int, Tracks] = {}
@@ -69,8 +69,7 @@ class Summarizer:
         if self._truth:
             self._found[step.frame] = step.tracks
 
-    def finish(self, cut_short: bool) -> Summary:
-        """The summary. `cut_short` says that the user stopped before the source's end."""
+    def finish(self) -> Summary:
         summary = self.summary
         summary.objects = dict(self.counts.objects.most_common())
         summary.crossings = {

@@ -165,5 +165,5 @@ def track(
     file = None if detections is None else Path(detections)
     model, left = open_model(model, method, settings)
     quarry = Quarry(as_boxes(box), model, file, None, method, detect_every, threshold, left)
-    span, footage = Span.of(start, end, fps), Footage(os.fspath(source), fps)
+    span, footage = Span.of(start, end, fps), Footage(source, fps)
     return quarry.follow(footage, play(footage, span, Job(), Turn()))

@@ -18,6 +18,7 @@ from findling.core.errors import FindlingError
 from findling.data.dataset import Dataset
 from findling.data.reading import read_dataset
 from findling.data.selection import for_training, merge, read_negatives
+from findling.media.addresses import public_name
 from findling.media.pictures import fingerprint
 from findling.media.video import is_video
 from findling.runtime.job import Job, Progress
@@ -131,7 +132,7 @@ def check_boxless(data: object, **of_a_clip: object) -> None:
             )
     if isinstance(data, str | os.PathLike) and is_video(Path(data)):
         raise FindlingError(
-            f"{data} is a video. Say what to learn from it with --box X1,Y1,X2,Y2. "
+            f"{public_name(data)} is a video. Say what to learn from it with --box X1,Y1,X2,Y2. "
             "`findling show VIDEO -o frame.png` gives a grid to read a box from."
         )
 
