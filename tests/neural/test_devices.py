@@ -65,3 +65,16 @@ def test_a_wrong_update_is_noticed(shapes, monkeypatch):
     )
     with pytest.raises(FindlingError, match="its updates differ from the CPU's"):
         findling.train(shapes, "heatmap", device="cuda", **QUICK)
+
+
+def test_only_the_trial_runs_without_tf32(shapes, monkeypatch):
+    convolutions, gradients, seen = torch.backends.cudnn.conv, Learner.gradients, []
+
+    def noting(*given):
+        seen.append(convolutions.fp32_precision)
+        return gradients(*given)
+
+    pretend(monkeypatch, SECOND)
+    monkeypatch.setattr(Learner, "gradients", noting)
+    findling.train(shapes, "heatmap", **QUICK)
+    assert seen[:3] == ["ieee", "ieee", "tf32"]

@@ -48,7 +48,7 @@ def test_a_setting_without_effect_is_refused(roofs, method, settings, name):
 @pytest.mark.parametrize("given", [{}, PAPER, {"backbone": "none"}])
 def test_a_models_stored_settings_can_be_given_again(method, given):
     parse = methods.find_method(method).parse_settings
-    assert not parse(parse(given).model_dump()).ignored()
+    assert not parse(parse(given).as_used()).ignored()
 
 
 def test_a_checkpoint_that_holds_a_setting_without_effect_resumes(roofs, tmp_path, monkeypatch):

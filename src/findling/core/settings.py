@@ -6,7 +6,7 @@ import re
 import tomllib
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
@@ -48,6 +48,10 @@ class Settings(BaseModel):
                 return cls.parse({**values, key: str(given).replace(",", ".")})
             where = f" in {key.file}" if isinstance(key, _KeyInFile) else ""
             raise FindlingError(f"Setting {key}={given}{where}: {problem['msg']}.") from error
+
+    def as_used(self) -> dict[str, Any]:
+        """The values that a model stores."""
+        return self.model_dump()
 
     def ignored(self) -> dict[str, str]:
         """The settings that were given but can have no effect, each with the reason."""

@@ -1,7 +1,7 @@
 """What a user may set for the networks. `None` leaves a value to the data, or to the preset."""
 
 from pathlib import PurePath
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import Field, field_serializer
 
@@ -48,9 +48,8 @@ class BackboneSettings(NetworkSettings):
             return {"fine_tune": "with preset=paper or backbone=none, every layer learns"}
         return {}
 
-    @field_serializer("fine_tune")
-    def _as_trained(self, _: bool) -> bool:
-        return not self.is_frozen
+    def as_used(self) -> dict[str, Any]:
+        return super().as_used() | {"fine_tune": not self.is_frozen}
 
     @field_serializer("backbone", "context", check_fields=False)
     def _without_folders(self, name: str | None) -> str | None:

@@ -59,7 +59,8 @@ class Twins:
                 unseen = unseen[:0]
         if not self._decoded[index]:
             return np.sort(suspects)
-        return np.union1d(twins_among(suspects), np.append(unseen, index))
+        twins: Ints = np.union1d(twins_among(suspects), np.append(unseen, index))
+        return twins
 
     def _decode(self, indices: Ints) -> None:
         indices = indices[~self._decoded[indices]]

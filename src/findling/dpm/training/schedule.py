@@ -31,6 +31,7 @@ from findling.dpm.training.solver import Objective
 from findling.dpm.training.views import FOLDS, Album
 from findling.features.pyramid import Pyramid
 from findling.runtime.job import Job
+from findling.runtime.memory import release_freed_memory
 from findling.runtime.threads import parallel_map
 
 _SWEEP = (30, 200)  # The fewest and the most labelled views between two fits.
@@ -198,6 +199,7 @@ class DefaultSchedule:
         cursor = state.cursor + math.ceil(sweep.size * len(finds) / len(views))
         taught = extend(pupils, finds)
         del finds
+        release_freed_memory()
         for index, before in enumerate(pupils):  # In place, so that each copy frees the last.
             taught[index] = pruning.without_unlabelled(
                 taught[index], taught[index].rows_after(before)

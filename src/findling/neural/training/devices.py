@@ -18,8 +18,7 @@ from findling.neural.training.recipe import Recipe
 log = logging.getLogger(__name__)
 
 CPU = torch.device("cpu")
-# Of a vector's length. GPUs round convolutions to 10 bits, and a faulty operator errs far more.
-_TOLERANCE = 0.1
+_TOLERANCE = 0.1  # Of a vector's length. Rounding errs far less, and a faulty operator more.
 _MIDWAY = 0.5  # Of the schedule. By then every layer learns, at a rate above 0.
 
 
@@ -48,7 +47,8 @@ def choose_device(name: str, recipe: Recipe, batches: Sequence[Batch]) -> torch.
     if device == CPU:
         return device
     try:
-        _try_step(device, recipe, batches)
+        with _without_tf32():
+            _try_step(device, recipe, batches)
     except Exception as error:  # Drivers and missing operators raise many kinds.
         cause = str(error).strip().partition("\n")[0].partition(". ")[0].rstrip(".")
         finding = f"A trial step on the {device} device failed: {cause or repr(error)}."
@@ -74,6 +74,20 @@ def _try_step(device: torch.device, recipe: Recipe, batches: Sequence[Batch]) ->
         learner.step([gradient.to(each) for gradient in expected], 0, _MIDWAY)
         updates.append([_flattened(list(learner.network.parameters())) - before])
     _check_close("updates", *updates)
+
+
+@contextmanager
+def _without_tf32() -> Iterator[None]:
+    """Its rounding does no harm in training, but moves a deep network's gradients by a quarter."""
+    backends = torch.backends.cudnn.conv, torch.backends.cuda.matmul  # type: ignore[attr-defined]
+    precisions = [backend.fp32_precision for backend in backends]
+    try:
+        for backend in backends:
+            backend.fp32_precision = "ieee"
+        yield
+    finally:
+        for backend, precision in zip(backends, precisions, strict=True):
+            backend.fp32_precision = precision
 
 
 @torch.no_grad()

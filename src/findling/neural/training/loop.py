@@ -17,6 +17,7 @@ from findling.neural.training.learner import Diverged, Learner
 from findling.neural.training.pacing import Pacer
 from findling.neural.training.recipe import Recipe
 from findling.runtime.job import Job
+from findling.runtime.memory import release_freed_memory
 from findling.runtime.threads import free_threads
 
 Trained = TypeVar("Trained", bound=Detector)
@@ -93,6 +94,7 @@ class Run:
             job.report("Training", position.done)
             if job.elapsed() > next_save:
                 job.save(self._state)
+                release_freed_memory()
                 next_save = job.elapsed() + _SECONDS_BETWEEN_SAVES
         if not position.step:
             raise job.too_short()

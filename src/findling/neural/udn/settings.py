@@ -1,7 +1,7 @@
 """What a user may set for `udn`. `None` leaves a value to the data, or to the preset."""
 
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import Field, field_serializer
 
@@ -47,9 +47,8 @@ class UdnSettings(Settings):
         given = [name for name in ("backbone", "fine_tune") if getattr(self, name)]
         return dict.fromkeys(given, "with preset=paper, udn has no backbone")
 
-    @field_serializer("fine_tune")
-    def _as_trained(self, _: bool) -> bool:
-        return not self.of_backbone.is_frozen
+    def as_used(self) -> dict[str, Any]:
+        return super().as_used() | {"fine_tune": not self.of_backbone.is_frozen}
 
     @field_serializer("backbone", "proposer")
     def _name_alone(self, path: str | Path | None) -> str | None:
