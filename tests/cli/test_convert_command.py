@@ -66,7 +66,7 @@ def test_every_format_gives_the_same_labels_back(run, caplog, to, copied):
     assert copied or {(s.path, s.split) for s in after} == {(s.path, s.split) for s in before}
     if to == "yolo":
         assert sorted(objects_of(after)) == sorted(o for o in objects_of(before) if o[1][0] != 80)
-        assert "Crowds left out because YOLO cannot mark them: 1" in caplog.text
+        assert "box their objects, or write coco): 1" in caplog.text
         assert "Difficult objects written as plain ones: 1" in caplog.text
     else:
         columns = "labels", "difficult", "crowd"
@@ -155,10 +155,38 @@ def test_nothing_is_lost(run, line, cause):
     assert {name: Path(name).read_bytes() for name in files(".")} == before
 
 
-def test_older_labels_in_the_output_folder_are_pointed_out(run, caplog):
+def test_older_labels_in_the_output_folder_are_not_mixed_in(run):
     write(Path("out/labels/train/old.txt"), "")
-    run("convert in out --to yolo")
-    assert "Older files remain" in caplog.text
+    with pytest.raises(FindlingError, match=r"other label files.*old\.txt"):
+        run("convert in out --to yolo --overwrite")
+    assert len(files("out")) == 1
+
+
+def test_labels_may_be_added_beside_their_own_pictures(run):
+    pictures(Path("own"), "a.png", "b.png")
+    write(Path("own/b.json"), '{"shapes": [], "imagePath": "b.png"}')
+    run(f"convert {coco_file(Path('own/labels.json'))} own --to labelme")
+    assert Path("own/a.json").is_file()
+
+
+def clip_labels(crowds):
+    pictures(Path("clip"), "a.png", "b.png")
+    marks = [{}, {"image_id": 2}, *({"image_id": key, "iscrowd": 1} for key in crowds)]
+    path = coco_file(Path("clip/labels.json"), ["a.png", "b.png"], marks)
+    write(path, path.read_text().replace('"file_name"', '"model_labelled": "tracker", "file_name"'))
+
+
+def test_frames_with_look_alikes_stay_out_of_yolo(run):
+    clip_labels(crowds=[2])
+    run("convert clip out --to yolo")
+    assert [sample.path.name for sample in read_dataset("out")] == ["a.png"]
+    assert not Path("out/images/b.png").exists()
+
+
+def test_a_clip_with_look_alikes_throughout_is_not_written_as_yolo(run):
+    clip_labels(crowds=[1, 2])
+    with pytest.raises(FindlingError, match="Every frame has look-alikes"):
+        run("convert clip out --to yolo")
 
 
 @pytest.fixture

@@ -144,6 +144,11 @@ def test_boxes_that_fit_only_as_corners_are_refused_until_the_file_says(labels):
     assert [box for _, box in objects_of(read_dataset(labels))] == corners
 
 
+def test_one_box_that_fits_only_as_corners_is_refused(labels):
+    with pytest.raises(FindlingError, match="two corners"):
+        read_dataset(coco_file(labels, annotations=[{"bbox": [70, 40, 90, 70]}]))
+
+
 def test_boxes_that_could_all_be_corners_are_pointed_out(labels, caplog):
     read_dataset(coco_file(labels, annotations=[{"bbox": [k, 5, k + 9, 20]} for k in range(5)]))
     assert "could be two corners" in caplog.text

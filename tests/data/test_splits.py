@@ -24,6 +24,8 @@ def splits_in(top, folders, classes=()):
         ("train test_night", "train test"),
         ("train_day test_night", "train test"),
         ("VOCtrainval_06-Nov-2007 VOCtest_06-Nov-2007", "train test"),
+        ("all holdout_test", "- test"),
+        ("images test_new", "- test"),
         ("flask test_tube", "- -"),
         ("flask blood_test test_tube", "- - -"),
         ("train/flask train/test_tube val/test_tube", "train train val"),

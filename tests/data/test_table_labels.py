@@ -24,6 +24,8 @@ def read(tmp_path):
         "label_name|bbox_x|bbox_y|bbox_width|bbox_height|image_name|image_width|image_height\n"
         "cat|20|40|80|80|a.png|200|160",
         "source,frame,label,score,x1,y1,x2,y2\nphotos/a.png,0,cat,0.9,10,20,50,60",
+        "image,class,class_name,x1,y1,x2,y2\na.png,0,cat,10,20,50,60",
+        "image,xmin,ymin,xmax,ymax,confidence,class,name\na.png,10,20,50,60,0.9,0,cat",
     ],
 )
 def test_spellings_of_a_table(read, text):

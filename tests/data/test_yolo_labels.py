@@ -197,6 +197,7 @@ def test_lists_tell_namesakes_apart_by_their_folders(tmp_path):
         "0.15 0.3 2.000000",
         "0.15 0.3 0.93 0.45 0.7 0.81",
         "0.15 0.3 0.93",
+        "0.15 0.3 0.93 0.45 0.7 0.81 0.3 0.4 0.6 0.88",
     ],
 )
 @pytest.mark.parametrize("config", ["", "train: .\nnames: [cat, dog]"])
@@ -329,7 +330,7 @@ def test_data_yaml_always_has_train_and_val(tmp_path, caplog, splits, train, val
 def test_crowds_do_not_become_background_unsaid(tmp_path):
     source, notes = Source(tmp_path / "a.png", Path("a.png")), Notes()
     yolo.write([Page(source, 100, 80, [Mark(BOX, "cat", crowd=True)])], ["cat"], tmp_path, notes)
-    assert any("will be learned as background" in kind for kind in notes.cases)
+    assert any("become background" in kind for kind in notes.cases)
 
 
 def test_what_a_model_left_empty_is_no_background(tmp_path, caplog):
@@ -341,4 +342,5 @@ def test_what_a_model_left_empty_is_no_background(tmp_path, caplog):
     write(tmp_path / "d.txt", "")
     assert [name for name, _ in splits_of(read_dataset(tmp_path))] == ["a", "d"]
     assert "only a model found them empty: 2" in caplog.text
+    assert "have no labels" not in caplog.text
     assert "no boxes, taken as background: 1" in caplog.text

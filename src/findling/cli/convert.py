@@ -37,12 +37,14 @@ def convert(
     from findling.data.reading import read_labels
     from findling.data.writing import LabelOutput
     from findling.media.sources import absolute
-    from findling.workflow.conversion import write_dataset
+    from findling.workflow.conversion import without_look_alikes, write_dataset
 
     to, notes = LabelOutput.choose(out, to).format, Notes()
     reading = read_labels(data, split, images, notes)
     notes.report()
-    dataset = reading.dataset
+    dataset = without_look_alikes(reading.dataset) if to == "yolo" else reading.dataset
+    # A trainer given the original folder would take the frames left out for background.
+    copy_pictures |= len(dataset) < len(reading.dataset)
     # Labels must not point into a cache that may be deleted.
     copy_pictures |= any(is_cached(sample.path) for sample in dataset)
     inputs = reading.inputs()

@@ -10,6 +10,7 @@ from pathlib import Path
 from findling.core.errors import FindlingError
 from findling.data.labels import Entry, Labels, Mark
 from findling.data.notes import MISSING, Notes
+from findling.data.splits import bare_name
 
 UNREVIEWED = "unreviewed"
 """The field by which `detect` marks a picture where its model found nothing."""
@@ -27,16 +28,24 @@ _IGNORE_LABELS = {"ignore", "dontcare", "ignoreregion", "ignoredregion"}
 
 
 def is_usable(
-    marks: Sequence[Mark], where: object, notes: Notes, *, shapes: int = 0, unreviewed: bool = False
+    marks: Sequence[Mark],
+    path: Path,
+    notes: Notes,
+    name: str = "",
+    *,
+    shapes: int = 0,
+    unreviewed: bool = False,
 ) -> bool:
     """Whether a picture has boxes or is true background. Any other is counted in `notes`.
 
     Args:
+        name: the picture, where the label file at `path` has many.
         shapes: how many regions the file has for it, with or without a box.
     """
     if marks or not (shapes or unreviewed):
         return True
-    notes.add(_NOT_BOXED if shapes else _NOT_REVIEWED, where)
+    notes.add(_NOT_BOXED if shapes else _NOT_REVIEWED, f"{name} in {path}" if name else path)
+    notes.set_aside.add(bare_name(name or path.stem))
     return False
 
 

@@ -56,6 +56,7 @@ _LOOKALIKE_SIGNATURES = {
     '"slot_names" "item"': _format("V7 Darwin"),
     '"data_row" "projects"': _format("Labelbox"),
     '"captures" "annotation_definition"': _format("Unity Perception"),
+    '"segments_info"': _format("COCO panoptic"),
 }
 _SIGNATURES = {
     "shape_attributes": _VIA,
@@ -79,6 +80,8 @@ _SIGNATURES = {
     '"_cls" "bounding_box"': _format("FiftyOne"),
     '"boundingBoxes"': _format("Edge Impulse"),
     '"file_name" "objects" "bbox"': _format("Hugging Face's metadata.jsonl"),
+    '"image_id" "bbox" "score"': _container("a detector's COCO results, with no list of pictures"),
+    "annotation_id annotator original_width": _format("Label Studio's CSV", "Export them as JSON."),
     "<ASAP_Annotations": _format("ASAP"),
     "<Annotations <Region <Vertex": _format("Aperio ImageScope"),
     "<CellCounter_Marker_File": _format("ImageJ's Cell Counter"),

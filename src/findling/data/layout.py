@@ -22,8 +22,11 @@ from findling.media.sources import absolute, shared_length, walk
 
 _LABEL_FOLDERS = {"annotations", "annotation", "annots", "anns", "ann", "labels", "label", "xmls"}
 _PICTURE_FOLDERS = {"images", "image", "imgs", "img", "jpegimages", "pngimages", "pictures"}
-# Label Studio puts eight hex digits before a file's name. A date or a frame number is not that.
-_UPLOAD_PREFIX = re.compile(r"(?!0000|(?:19|20)\d\d[01]\d[0-3]\d)[0-9a-f]{8}(?:-|__)(.+)")
+# Label Studio puts eight hex digits before a file's name. Outside its own `upload` folder, a date
+# or a frame number is not taken for them.
+_UPLOAD_PREFIX = re.compile(
+    r"(?:.*/upload/(?:\d+/)?|(?:.*/)?(?!0000|(?:19|20)\d\d[01]\d[0-3]\d))[0-9a-f]{8}(?:-|__)([^/]+)"
+)
 
 Group = frozenset[str]
 """The folder names that `labels/day1` and `images/day1` have in common."""
@@ -122,7 +125,7 @@ class Layout:
 
     def _before_upload(self, stated: str, label_file: Path, split: str | None) -> Path | None:
         """The picture that got this name when it was uploaded to Label Studio."""
-        if not (upload := _UPLOAD_PREFIX.fullmatch(unquote(stated.rpartition("/")[2]))):
+        if not (upload := _UPLOAD_PREFIX.fullmatch(unquote(stated))):
             return None
         stem = bare_name(upload[1])
         original, *rivals = sorted(self._uploaded_stems.get(stem, [stem]))
@@ -135,9 +138,11 @@ class Layout:
 
     @cached_property
     def _uploaded_stems(self) -> dict[str, set[str]]:
-        stems: dict[str, set[str]] = defaultdict(set)
-        for uploaded, originals in self.uploaded_names.items():
-            stems[bare_name(uploaded)].update(map(bare_name, originals))
+        """The pictures' stems, by what a web server leaves of them: no spaces or punctuation."""
+        stems = defaultdict(set)
+        for by_group in self._pictures.values():
+            for file in chain.from_iterable(by_group.values()):
+                stems[re.sub(r"[^-\w.]", "", file.stem.replace(" ", "_"))].add(file.stem)
         return dict(stems)
 
     def _namesakes(self, stated: str, group: Group, split: str | None) -> list[Path]:
@@ -152,15 +157,6 @@ class Layout:
         if split and split in self._picture_splits:
             return [picture for picture in found if self.split_of(picture) in (split, None)]
         return found
-
-    @cached_property
-    def uploaded_names(self) -> dict[str, set[str]]:
-        """The pictures' names, by what a web server leaves of them: no spaces or punctuation."""
-        names = defaultdict(set)
-        for by_group in self._pictures.values():
-            for file in chain.from_iterable(by_group.values()):
-                names[re.sub(r"[^-\w.]", "", file.name.replace(" ", "_"))].add(file.name)
-        return dict(names)
 
     @cached_property
     def _pictures(self) -> dict[str, dict[Group, list[Path]]]:

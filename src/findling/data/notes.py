@@ -37,11 +37,13 @@ class Notes:
     Attributes:
         thorough: whether to collect faults and read on, rather than stop at the first.
         cases: for each kind, where it came up and how many times there.
+        set_aside: the stems of pictures that have labels, but are left out for a reason given.
     """
 
     thorough: bool = False
     cases: dict[str, list[tuple[object, int]]] = field(default_factory=dict)
     faults: list[str] = field(default_factory=list)
+    set_aside: set[str] = field(default_factory=set)
 
     def absorb(self, other: "Notes") -> None:
         self.faults += other.faults

@@ -18,7 +18,7 @@ from findling.data.passed_over import no_labels
 from findling.data.recognition import find_labels
 from findling.data.repair import build_dataset
 from findling.data.split_checks import drop_repeated_val, unsplit_classes
-from findling.data.splits import picture_suffix, split_named, splits_meant
+from findling.data.splits import bare_name, picture_suffix, split_named, splits_meant
 from findling.media.sources import natural_key, walk
 
 
@@ -147,7 +147,7 @@ def _count_unlabelled(entries: Sequence[Entry], notes: Notes) -> None:
     for folder, names in sorted(labelled.items()):
         for name in sorted(set(os.listdir(folder)) - names, key=natural_key):  # noqa: PTH208
             if picture_suffix(name) and not name.startswith("."):
-                notes.add(UNLABELLED, folder + name)
+                notes.add(UNLABELLED, folder + name, bare_name(name) not in notes.set_aside)
 
 
 def _only(wanted: set[str], entries: Sequence[Entry], path: Path) -> list[Entry]:

@@ -23,6 +23,7 @@ _FILLERS = {
     *("set", "sets", "split", "subset", "data", "dataset", "dev", "final", "part", "obj"),
     *("image", "images", "img", "imgs", "pictures", "photos", "frames", "list", "files"),
     *("label", "labels", "annotation", "annotations", "xml", "xmls", "coco", "voc", "yolo"),
+    *("holdout", "hold", "held", "heldout", "out", "unseen", "external", "new", "easy", "hard"),
 }
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+")
 _ANY_SPELLING = "|".join(_SPELLINGS | _WEAK_SPELLINGS)

@@ -3,9 +3,11 @@
 import logging
 import shutil
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TypeVar
 
+from findling.core.errors import FindlingError
 from findling.core.outputs import replacing
 from findling.data.cache import is_cached
 from findling.data.dataset import Dataset, Sample
@@ -15,8 +17,9 @@ from findling.data.notes import Notes
 from findling.data.repair import tidy_name
 from findling.data.results import Arrangement, Page, text_output
 from findling.data.splits import split_named
+from findling.data.text import opening_or_nothing
 from findling.data.writing import LabelOutput
-from findling.media.sources import Source, shared_length, walk
+from findling.media.sources import Source, absolute, shared_length, walk
 from findling.workflow.output_checks import check_outputs
 
 log = logging.getLogger(__name__)
@@ -62,6 +65,8 @@ def write_dataset(
     described = arrangement.describe(pages, data.classes)
     index = {folder / name: text for name, text in described.items()}
     labels = list(output.targets(page.source for page in pages))
+    if output.is_folder and not any(s.path.is_relative_to(absolute(target)) for s in data):
+        _check_no_leftovers(output, target / arrangement.labels, labels)
     check_outputs([*labels, *index, *copies], [], inputs, overwrite)
 
     for copy, original in copies.items():
@@ -75,8 +80,6 @@ def write_dataset(
     for path, text in index.items():
         with text_output(path) as file:
             file.write(text)
-    if output.is_folder:
-        _warn_of_leftovers(target / arrangement.labels, labels)
 
 
 def _with_ids(
@@ -149,10 +152,29 @@ def _page(sample: Sample, name: Path, split: str | None) -> Page:
     )
 
 
-def _warn_of_leftovers(folder: Path, written: Sequence[Path]) -> None:
-    others = set(walk(folder)) - set(written)
-    if leftovers := sorted(file for file in others if file.suffix == written[-1].suffix):
-        log.warning(
-            "Older files remain among the new labels, and would be read with them: %d (first: %s).",
-            *(len(leftovers), leftovers[0]),
+def _check_no_leftovers(output: LabelOutput, folder: Path, targets: Sequence[Path]) -> None:
+    """Older label files would be read with the new ones, though their classes may differ."""
+    others = set(walk(folder)) - set(targets) if folder.is_dir() else ()
+    alike = sorted(file for file in others if file.suffix == targets[-1].suffix)
+    starts = ((file, opening_or_nothing(file)) for file in alike)
+    if old := [
+        file for file, start in starts if not start or output.module.recognises(file, start)
+    ]:
+        raise FindlingError(
+            f"{folder} has other label files, which would be read with the new ones: {len(old)} "
+            f"(first: {old[0]}). Move them out, or write to a new folder."
         )
+
+
+def without_look_alikes(data: Dataset) -> Dataset:
+    """For YOLO, which would teach a trainer that a clip's look-alikes are background."""
+    kept = tuple(sample for sample in data if not (sample.tracked and sample.crowd.any()))
+    cause = "look-alikes or boxes in doubt, which YOLO would turn into background"
+    if not kept:
+        raise FindlingError(
+            f"Every frame has {cause}. Write coco, which marks them, or write labelme or cvat and "
+            "correct them there first."
+        )
+    if len(kept) < len(data):
+        log.warning("Frames left out because they have %s: %d.", cause, len(data) - len(kept))
+    return replace(data, samples=kept)

@@ -91,7 +91,7 @@ def _read(path: Path, layout: Layout) -> Labels:
     usable = (
         picture
         for picture, unreviewed in ordered
-        if is_usable(picture.marks, f"{picture.name} in {path}", notes, unreviewed=unreviewed)
+        if is_usable(picture.marks, path, notes, picture.name, unreviewed=unreviewed)
     )
     parents = {parent for key, (_, parent) in categories.items() if key in used}
     classes = [name for key, name in names.items() if key in used or name not in parents]

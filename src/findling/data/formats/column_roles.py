@@ -17,7 +17,7 @@ _PICTURE = (
     "imageid source name"
 )
 _LABEL = (
-    "label class classname labelname category categoryname labels classes cls classlabel species "
+    "labelname label classname class categoryname category labels classes cls classlabel species "
     "objectclass objectname objecttype celltype name classid categoryid labelid"
 )
 _CORNERS = (
@@ -64,7 +64,9 @@ class Columns:
         self.picture = first([*_PICTURE.split(), *channels, *["label"] * is_imagej])
         self.split = first(_SPLIT.split())
         taken = {*self.picture, *["label"] * is_regionprops}  # There it is the object's number.
-        self.label = first(name for name in _LABEL.split() if name not in taken)
+        is_yolov5 = {"confidence", "class", "name"} <= {*header}  # Its class is a number.
+        labels = [*["name"] * is_yolov5, *_LABEL.split()]
+        self.label = first(name for name in labels if name not in taken)
         self.corners, extent = first([*_CORNERS, *[_REGIONPROPS] * is_regionprops]), first(_EXTENT)
         bare = [] if _IMAGEJ & {*header} else first(["x y"])
         anchor = first(_TOP_LEFT) or bare or first(_CENTRE)

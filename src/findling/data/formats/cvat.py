@@ -75,7 +75,7 @@ def _image(path: Path, notes: Notes, image: Element) -> Stated | None:
     marks = notes.parse_each(partial(_mark, path, notes, {}), image, path, f"shape {{}} of {name}")
     objects, unreviewed = shapes.join_groups(marks), flag(image.get(UNREVIEWED))
     drawn = sum(shape.tag != "tag" for shape in image)
-    if not is_usable(objects, f"{name} in {path}", notes, shapes=drawn, unreviewed=unreviewed):
+    if not is_usable(objects, path, notes, name, shapes=drawn, unreviewed=unreviewed):
         return None
     return Stated(name, objects, size, split=split_named(image.get("subset", "")))
 

@@ -56,7 +56,7 @@ def _image(path: Path, notes: Notes, image: Element) -> Stated | None:
     name, size = image.attrib["file"], stated_size(image.get("width"), image.get("height"))
     marks = notes.parse_each(_mark, image.findall("box"), path, f"box {{}} of {name}")
     notes.add(WITHOUT_AREA, f"part of a box of {name} in {path}", len(image.findall("box/part")))
-    if not is_usable(marks, f"{name} in {path}", notes, unreviewed=flag(image.get(UNREVIEWED))):
+    if not is_usable(marks, path, notes, name, unreviewed=flag(image.get(UNREVIEWED))):
         return None
     return Stated(name, marks, size, split=split_named(image.get("split", "")))
 

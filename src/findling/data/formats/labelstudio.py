@@ -2,7 +2,6 @@
 
 import logging
 import os
-import re
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from itertools import chain
@@ -30,7 +29,6 @@ SUFFIXES = (".json",)
 Record = dict[str, Any]
 
 _LOCAL_FILES = "/data/local-files/?d="
-_UPLOAD = re.compile(r"/upload/(?:\d+/)?[0-9a-f]{8}-(.+)")
 _FROM_FILE = "findling_path"  # Findling reads its own file by this, without the document root.
 
 
@@ -89,7 +87,7 @@ def _task(path: Path, layout: Layout, reviewed: bool, task: Record) -> list[Stat
         size = next(filter(None, (region.size for region in own)), None)
         read = partial(regions.mark, path, notes, size)
         marks = notes.parse_each(read, own, path, f"region {{}} of {name}")
-        if is_usable(marks, f"{name} in {path}", notes, shapes=len(own), unreviewed=not reviewed):
+        if is_usable(marks, path, notes, name, shapes=len(own), unreviewed=not reviewed):
             stated.append(Stated(name, marks, size, size is None, split))
     return stated
 
@@ -120,7 +118,7 @@ def _pictures(data: Record, path: Path, layout: Layout) -> dict[str, list[str]]:
     pictures = {}
     for key in sorted((key for key in data if key != _FROM_FILE), key=lambda key: key != "image"):
         addresses = data[key] if isinstance(data[key], list) else [data[key]]
-        names = [_picture_name(at, path, layout) if isinstance(at, str) else "" for at in addresses]
+        names = [_picture_name(at) if isinstance(at, str) else "" for at in addresses]
         if names and all(names):
             pictures[key] = names
     if not pictures:
@@ -128,18 +126,12 @@ def _pictures(data: Record, path: Path, layout: Layout) -> dict[str, list[str]]:
     return pictures
 
 
-def _picture_name(address: str, path: Path, layout: Layout) -> str:
-    """From a local file, an upload, which gets a random prefix, or any other address."""
+def _picture_name(address: str) -> str:
+    """From a local file or any other address. `Layout.locate` sees through an upload's name."""
     if _LOCAL_FILES in address:
         name = unquote(address.partition(_LOCAL_FILES)[2].lstrip("/"))
         return f"/{name}" if os.path.isfile(f"/{name}") else name  # noqa: PTH113
     name = unquote(urlsplit(address, allow_fragments=False).path) if "://" in address else address
-    if (upload := _UPLOAD.search(name)) and not layout.locate(name, path, None):
-        name = unquote(upload[1])
-        original, *rivals = sorted(layout.uploaded_names.get(name, [name]))
-        if rivals:
-            raise ValueError(f"the upload {name} could be {original} or {rivals[0]}")
-        return original
     return name if picture_suffix(name) else ""
 
 

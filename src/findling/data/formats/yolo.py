@@ -39,10 +39,9 @@ _FROM_ONE = (
     "labels count from 1, put a name such as `unused` first)"
 )
 _CROWDS_AS_BACKGROUND = (
-    "Pictures whose crowds or look-alikes will be learned as background (to avoid that, box their "
-    "objects, leave those pictures out, or write coco)"
+    "Crowds and regions to ignore that become background, because YOLO cannot mark them (to avoid "
+    "that, box their objects, or write coco)"
 )
-
 _EMPTY_PRELABELS = (
     "Empty label files, which Findling will not learn as background, though other trainers will"
 )
@@ -83,9 +82,8 @@ def _read_config(path: Path, recognised: Sequence[Path], layout: Layout) -> Labe
         entries = _loose_entries(layout.files, layout, lambda _: config.keypoints)
     else:
         entries = _entries(pairs, lambda _: config.keypoints, notes)
-        used = {pair.label_file for pair in pairs}
         for file in dict.fromkeys([*filter(_is_text, recognised), *pairing.text_files()]):
-            notes.add(_NOT_REACHED, file, file not in used and _has_rows(file))
+            notes.add(_NOT_REACHED, file, file not in pairing.reached and _has_rows(file))
     return _finished([_named(entries, config.names, layout)], layout)
 
 
@@ -244,10 +242,7 @@ def _rows(page: Page, notes: Notes) -> Iterator[tuple[str, Sequence[float]]]:
     """All polygons or all boxes, since trainers misread a file that has both."""
     picture, size = page.source.path, (page.width, page.height)
     marks = [mark for mark in page.marks if not mark.crowd]
-    notes.add(
-        "Crowds left out because YOLO cannot mark them", picture, len(page.marks) - len(marks)
-    )
-    notes.add(_CROWDS_AS_BACKGROUND, picture, len(marks) < len(page.marks))
+    notes.add(_CROWDS_AS_BACKGROUND, picture, len(page.marks) - len(marks))
     notes.add("Difficult objects written as plain ones", picture, sum(m.difficult for m in marks))
     rings = [ring for m in marks if (ring := shapes.Drawn.of(m, *size).lone_ring) is not None]
     for at, mark in enumerate(marks):

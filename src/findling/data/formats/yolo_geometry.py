@@ -22,10 +22,11 @@ def long_row_meaning(rows: Doubles) -> Literal["polygon", "keypoints", "doubtful
     if _is_parallelogram(rows).all() or not _mostly(_is_in_picture(boxes)):
         return "polygon"
     doubtful = False
-    for stride in (3, 2):
-        if rest.shape[1] % stride:
+    # A pose model's predictions end in a score.
+    for stride, values in ((3, rest), (2, rest), (3, rest[:, :-1] if rest.shape[1] > 4 else rest)):
+        if values.shape[1] % stride:
             continue
-        keypoints = rest.reshape(len(rows), -1, stride)
+        keypoints = values.reshape(len(rows), -1, stride)
         if stride == 3 and np.isin(keypoints[..., 2], (0, 1, 2)).all():  # Visibility flags.
             return "keypoints"
         points = keypoints[..., :2]
@@ -36,7 +37,7 @@ def long_row_meaning(rows: Doubles) -> Literal["polygon", "keypoints", "doubtful
         size_is_no_corner = ~_holds(boxes, boxes[:, None, 2:])[:, 0]
         points = np.where(unlabelled[..., None], boxes[:, None, :2], points)
         telling = size_is_no_corner | _surround(points, boxes[:, :2]) | unlabelled.any(axis=1)
-        if rows.shape[1] % 2 or telling.mean() > 0.5:
+        if rows.shape[1] % 2 or telling.mean() >= 0.5:
             return "keypoints"
         doubtful = True
     return "doubtful" if doubtful else "polygon"

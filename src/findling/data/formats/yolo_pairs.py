@@ -30,6 +30,9 @@ class Pairing:
     """The pictures and label files of one `data.yaml`.
 
     Names are matched whatever their case, as on the Windows or macOS that may have written them.
+
+    Attributes:
+        reached: the label files that `pairs` found a picture for.
     """
 
     def __init__(self, config: Config, notes: Notes) -> None:
@@ -38,6 +41,7 @@ class Pairing:
         self._label_folders = cache(self._find_label_folders)
         self._roots = _roots(config)
         self._searched: set[Path] = set()
+        self.reached: set[Path] = set()
 
     def pairs(self) -> list[Pair]:
         """Each picture of the splits that has a label file."""
@@ -45,6 +49,7 @@ class Pairing:
         for picture, split in self._pictures():
             label_files = self._label_files(picture)
             self.notes.add(UNLABELLED, picture, not label_files)
+            self.reached.update(label_files)
             pairs += [Pair(picture, file, split) for file in label_files]
         return self._unambiguous(pairs)
 
@@ -139,6 +144,7 @@ class Pairing:
         for picture, file, _ in pairs:
             if (other := owners.setdefault(file, picture)) != picture and file not in shared:
                 shared.add(file)
+                self.notes.set_aside.add(picture.stem)
                 self.notes.refuse(
                     FindlingError(
                         f"{file} labels one picture, which could be {other} or {picture}. "
