@@ -9,7 +9,9 @@ import pytest
 from clips import number_on, numbered_clip
 from cyclopts import App
 
+import findling
 from findling.cli import options
+from findling.cli.main import app
 from findling.core.errors import FindlingError
 from findling.media import camera
 from findling.media.addresses import as_source
@@ -96,6 +98,32 @@ def test_an_address_reaches_ffmpeg_as_typed_and_only_its_host_is_shown(opened, u
     assert opened == [url, url]
     with pytest.raises(FindlingError, match=f"Cannot read {re.escape(name)}: "):
         as_pixels(url)
+    with pytest.raises(FindlingError, match=f"^{re.escape(name)} is one path"):
+        next(findling.detect_each("person", url))
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "detect {} cells.findling",
+        "detect person a.jpg --draw {}",
+        "track clip.mov --box 1,1,9,9 -o {}",
+        "evaluate person {}",
+        "compare data {}",
+    ],
+)
+def test_an_address_in_the_place_of_a_file_is_refused_by_its_public_name(line):
+    with pytest.raises(FindlingError, match=r"^rtsp://door\.invalid is a network address"):
+        app.parse_args(line.format("rtsp://me:secret@door.invalid/secret").split())
+
+
+@pytest.mark.parametrize("line", ["{}", "show person {} -o a.png", "track a --threads {}"])
+def test_the_parser_quotes_no_password(line, capsys):
+    with pytest.raises(SystemExit):
+        app.parse_args(line.format("rtsp://me:secret@door.invalid/secret").split())
+    printed = capsys.readouterr().err
+    assert "rtsp://door.invalid" in printed
+    assert "secret" not in printed
 
 
 def test_an_address_that_was_made_a_path_gets_its_slashes_back(opened):

@@ -9,6 +9,7 @@ import threading
 
 from cyclopts import App, Parameter
 
+from findling.cli.addresses import parse_error_panel, refuse_address
 from findling.cli.progress import silence, tell
 from findling.core.errors import FindlingError
 from findling.runtime.out_of_memory import reporting_out_of_memory
@@ -20,7 +21,8 @@ app = App(
     name="findling",
     help="Learn an object from a few dozen boxed pictures, then find and follow it.",
     help_format="plaintext",
-    default_parameter=Parameter(negative=()),
+    default_parameter=Parameter(negative=(), validator=refuse_address),
+    error_formatter=parse_error_panel,
     suppress_keyboard_interrupt=False,
 )
 

@@ -23,16 +23,17 @@ class Camera:
     duration: float | None = None
 
     def __init__(self, source: Path) -> None:
-        self.name = public_name(source)
+        self.name, url = public_name(source), url_of(source)
         try:
-            self._container = _connect(url_of(source) or str(source))
+            self._container = _connect(url or str(source))
         except (av.FFmpegError, IndexError) as error:
+            other = "the address and password are right" if url else "no other program is using it"
             raise FindlingError(
                 f"Cannot open {self.name}: {getattr(error, 'strerror', 'No such camera')}. "
-                "Check that it is connected, and that no other program is using it."
+                f"Check that it is connected, and that {other}."
             ) from None
         # Read as a camera is, a file would lose frames.
-        if url_of(source) and (self._container.size or 0) > 0:
+        if url and (self._container.size or 0) > 0:
             self._container.close()
             raise FindlingError(
                 f"{self.name} sends a file, not a live stream. Download it, and name its path."

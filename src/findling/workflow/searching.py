@@ -14,6 +14,7 @@ from findling.core.arrays import Pixels
 from findling.core.boxes import clip
 from findling.core.detections import Detections, check_threshold
 from findling.core.errors import FindlingError
+from findling.media.addresses import public_name
 from findling.media.pictures import Picture
 from findling.media.video import Footage
 from findling.runtime.pool import Pool, open_pool
@@ -112,7 +113,9 @@ def detect_each(
     """`model.detect` of each picture or frame, in order, on all cores or on a Dask cluster."""
     check_threshold(threshold)
     if isinstance(pictures, str | os.PathLike):
-        raise FindlingError(f"{pictures} is one path. Give a list of pictures, or a Footage.")
+        raise FindlingError(
+            f"{public_name(pictures)} is one path. Give a list of pictures, or a Footage."
+        )
     with open_pool(cluster) as pool:
         yield from detect_in_order(as_model(model), pictures, threshold, pool)
 
