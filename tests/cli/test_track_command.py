@@ -1,6 +1,7 @@
 import json
 import subprocess
 import sys
+from fractions import Fraction
 from pathlib import Path
 
 import numpy as np
@@ -55,6 +56,17 @@ def test_boxes_apply_at_the_start_of_the_span(run):
     for identity in (1, 2):
         truth = PAIR[(PAIR.ids == identity) & (PAIR.frames >= 20) & (PAIR.frames < 30)]
         assert boxes_of(found, identity) == pytest.approx(truth.boxes, abs=2)
+
+
+def test_motchallenge_rows_are_in_stored_pixels_and_read_back_as_written(run):
+    def widen(stream):
+        stream.codec_context.sample_aspect_ratio = Fraction(2)
+
+    write_clip(Path("wide.mp4"), pair_frames(), prepare=widen)
+    run("track wide.mp4 --box 20,10,60,50 --end 0.4 -o mot.txt")
+    assert Path("mot.txt").read_text().startswith("1,1,11.0,11.0,20.0,40.0,")
+    again = records(run("track wide.mp4 --detections mot.txt --end 0.4"))
+    assert boxes_of(again, 1)[0] == pytest.approx([20, 10, 60, 50], abs=1)
 
 
 def test_a_model_is_followed_counted_and_scored(run):

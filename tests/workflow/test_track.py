@@ -111,7 +111,8 @@ def test_other_programs_boxes_are_stretched_with_the_pixels(tmp_path):
     shown = Tracks(red.boxes * (2, 1, 2, 1), red.frames, 1)
     for stated in (red, shown):
         assert follow_file(clip, stated).boxes == pytest.approx(shown.boxes, abs=0.5)
-    (tmp_path / "gt.txt").write_text(motchallenge(red))
+    leaving = Tracks([155, 10, 175, 50], 39, 2)  # Its centre is past the edge.
+    (tmp_path / "gt.txt").write_text(motchallenge(Tracks.join([red, leaving])))
     truth = Truth(tmp_path / "gt.txt")
     truth.fit_to(findling.Footage(clip), 320, 120)
     assert truth.boxes_in(0).tolist() == [[20, 10, 60, 50]]

@@ -7,12 +7,13 @@ from pathlib import Path
 from findling.core.boxes import sizes
 from findling.data.spreadsheet import as_text, writing_table
 from findling.data.tracks import Tracks
+from findling.media.video import Footage
 
 COLUMNS = ("frame", "time", "id", "label", "score", "x1", "y1", "x2", "y2", "lost")
 SUFFIXES = {"csv": ".csv", "mot": ".txt"}
 
-WriteFrame = Callable[[Tracks, float, str], None]
-"""Takes one frame's tracks, its time, and the name of its source."""
+WriteFrame = Callable[[Tracks, float, Footage], None]
+"""Takes one frame's tracks, its time, and its footage."""
 
 
 @contextmanager
@@ -23,9 +24,9 @@ def writing_tracks(
     header = COLUMNS + ("source",) * name_sources if kind == "csv" else ()
     with writing_table(path, header, live) as table:
 
-        def write(tracks: Tracks, time: float, source: str) -> None:
-            extra = (as_text(source),) * name_sources
-            rows = _csv_rows(tracks, time) if kind == "csv" else _motchallenge_rows(tracks)
+        def write(tracks: Tracks, time: float, footage: Footage) -> None:
+            extra = (as_text(footage.name),) * name_sources
+            rows = _csv_rows(tracks, time) if kind == "csv" else _mot_rows(tracks, footage.stretch)
             table.write(row + extra for row in rows)
 
         yield write
@@ -37,8 +38,10 @@ def _csv_rows(tracks: Tracks, time: float) -> Iterator[tuple[object, ...]]:
         yield tracks.frames[n], round(time, 6), *who, *box, int(tracks.lost[n])
 
 
-def _motchallenge_rows(tracks: Tracks) -> Iterator[tuple[object, ...]]:
+def _mot_rows(tracks: Tracks, stretch: tuple[float, float]) -> Iterator[tuple[object, ...]]:
+    """MOTChallenge rows, in the video's stored pixels, as other programs count them."""
     seen = tracks[~tracks.lost]
-    corners, extents = (seen.boxes[:, :2] + 1).round(3), sizes(seen.boxes).round(3)
+    boxes = seen.boxes / (*stretch, *stretch)
+    corners, extents = (boxes[:, :2] + 1).round(3), sizes(boxes).round(3)
     for n, score in enumerate(seen.scores.round(4).clip(min=1e-4)):  # 0 would mean "ignore".
         yield seen.frames[n] + 1, seen.ids[n], *corners[n], *extents[n], score, -1, -1, -1

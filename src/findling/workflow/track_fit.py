@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from findling.core.arrays import Doubles
-from findling.core.boxes import areas, centres, clip, sizes
+from findling.core.boxes import areas, clip, sizes
 from findling.core.errors import FindlingError
 from findling.data.tracks import Tracks
 from findling.media.frames import BrokenFootageError
@@ -28,21 +28,19 @@ def fit_to_footage(
     Rows in other units, or of a larger or a longer video, are refused.
 
     Args:
-        has_corners: whether it is Findling's CSV. Other programs' files are in a video's stored
-            pixels, which need not be square.
+        has_corners: whether it is Findling's CSV. Other formats are in a video's stored pixels,
+            which need not be square.
     """
     boxes, factors = tracks.boxes[~tracks.lost], np.ones(4)
     if not len(boxes):
         return factors
     if are_fractions(boxes):
         raise FindlingError(f"The boxes in {path} are fractions. Give them in pixels.")
-    fits_stored = (centres(boxes) * footage.stretch <= (width, height)).all()
+    fits_stored = (boxes[:, :2] * footage.stretch < (width, height)).all()
     if footage.stretch != (1, 1) and fits_stored and not has_corners:
         factors = np.tile(footage.stretch, 2)
-        log.warning(
-            "%s is stretched to square pixels, and so are the boxes in %s. If Findling wrote "
-            "them, they are stretched already: give its CSV instead.",
-            *(footage.name, path),
+        log.info(
+            "%s is stretched to square pixels, and so are the boxes in %s.", footage.name, path
         )
     _check_places(path, boxes * factors, footage, width, height)
     _check_length(path, int(tracks.frames.max()) + 1, footage)

@@ -80,7 +80,7 @@ class TrackRun:
             draw = video and stack.enter_context(self._overlay(video, footage, counts))
             for step in _until_failure(steps, summarizer.summary):
                 summarizer.add(step)
-                write(step.tracks, step.time, footage.name)
+                write(step.tracks, step.time, footage)
                 if draw:
                     draw(step)
             if self.job.interrupted:
