@@ -63,7 +63,6 @@ def shots_of(
 
 
 def _with_scale(shot: Shot, scales: ScaleSelector) -> Shot:
-    if (size := size_of(shot.picture)) is None:
-        return shot
-    rescale = scales.select(shot.picture, size)
-    return shot._replace(rescale=rescale, is_vast=math.prod(size) > _VAST_PIXELS)
+    size = size_of(shot.picture)
+    is_vast = size is not None and math.prod(size) > _VAST_PIXELS
+    return shot._replace(rescale=scales.select(shot.picture, size), is_vast=is_vast)
