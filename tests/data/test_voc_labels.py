@@ -120,3 +120,11 @@ def test_objects_as_other_tools_write_them(tmp_path, objects, boxes):
         read_dataset(voc_file(tmp_path / "a.xml", objects)).samples[0].boxes.round().tolist()
         == boxes
     )
+
+
+def test_utf8_that_declares_utf16_is_read(tmp_path):
+    pictures(tmp_path, "a.png")
+    text = voc_file(tmp_path / "a.xml").read_text()
+    body = text[text.index("<annotation") :]
+    write(tmp_path / "a.xml", f'<?xml version="1.0" encoding="utf-16"?>{body}')
+    assert objects_of(read_dataset(tmp_path)) == [("cat", BOX)]

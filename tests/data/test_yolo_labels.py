@@ -165,6 +165,15 @@ def test_a_blank_name_in_the_configuration_shifts_no_other(tmp_path):
     assert objects_of(read_dataset(tmp_path)) == [("1", BOX), ("elk", BOX)]
 
 
+def test_labels_that_the_configuration_misses_are_found_with_their_pictures(tmp_path):
+    pictures(tmp_path / "images", "my a.png")
+    write(tmp_path / "labels/3fa85f6a__photos%2Fmy%20a.txt", f"0 {YOLO_ROW}")
+    write(tmp_path / "data.yaml", "train: images\nnames: [cat]")
+    with pytest.raises(FindlingError, match="has a label file of its name"):
+        read_dataset(tmp_path)
+    assert objects_of(read_dataset(tmp_path, images=tmp_path / "images")) == [("cat", BOX)]
+
+
 def test_yaml_tags_do_nothing(tmp_path):
     side_by_side(tmp_path, f"0 {YOLO_ROW}")
     write(tmp_path / "data.yaml", "names: !!python/object/apply:str.upper [cat]")

@@ -14,7 +14,8 @@ from findling.core.errors import FindlingError
 from findling.data.text import read_bytes, wrong_encoding
 
 _ROOT_TAG = re.compile(rb"<!--.*?(?:-->|\Z)|<(?:\w+:)?(\w+)", re.DOTALL)
-_DECLARED_ENCODING = re.compile(rb"""<\?xml[^>]*encoding\s*=\s*["']([\w.-]+)""")
+# .NET declares UTF-16 in text that is then saved as UTF-8. Real UTF-16 would not match here.
+_DECLARED_ENCODING = re.compile(rb"""<\?xml[^>]*encoding\s*=\s*["'](?!(?i:utf-16))([\w.-]+)""")
 
 
 @contextmanager

@@ -125,16 +125,16 @@ class Layout:
 
     def _before_upload(self, stated: str, label_file: Path, split: str | None) -> Path | None:
         """The picture that got this name when it was uploaded to Label Studio."""
-        if not (upload := _UPLOAD_PREFIX.fullmatch(unquote(stated))):
+        if not (upload := _UPLOAD_PREFIX.fullmatch(stated)):
             return None
-        stem = bare_name(upload[1])
+        stem = bare_name(name := unquote(upload[1]))
         original, *rivals = sorted(self._uploaded_stems.get(stem, [stem]))
         if rivals:
             raise FindlingError(
-                f"{label_file}: the upload {upload[1]} could be {original} or {rivals[0]}. "
+                f"{label_file}: the upload {name} could be {original} or {rivals[0]}. "
                 "Move the other picture out."
             )
-        return self.locate(original + picture_suffix(upload[1]), label_file, split)
+        return self.locate(original + picture_suffix(name), label_file, split)
 
     @cached_property
     def _uploaded_stems(self) -> dict[str, set[str]]:

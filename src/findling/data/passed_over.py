@@ -16,7 +16,7 @@ from findling.media.sources import is_picture
 
 _NO_HEADER = Unreadable(
     "a table with no header that names a picture and a box",
-    "Add a first line that names the columns in their order, such as source,x1,y1,x2,y2,label.",
+    "Make its first line name the columns in their order, such as source,x1,y1,x2,y2,label.",
     is_labels=False,
 )
 _TEXT_TABLE = Unreadable(

@@ -84,6 +84,11 @@ def _read_config(path: Path, recognised: Sequence[Path], layout: Layout) -> Labe
         entries = _entries(pairs, lambda _: config.keypoints, notes)
         for file in dict.fromkeys([*filter(_is_text, recognised), *pairing.text_files()]):
             notes.add(_NOT_REACHED, file, file not in pairing.reached and _has_rows(file))
+        if _NOT_REACHED in notes.cases and not pairing.reached and MISSING not in notes.cases:
+            raise FindlingError(
+                f"No picture that {path} leads to has a label file of its name; the first label "
+                f"file is {notes.first(_NOT_REACHED)}. Name their pictures' folder with --images."
+            )
     return _finished([_named(entries, config.names, layout)], layout)
 
 
