@@ -168,7 +168,8 @@ def test_a_sparse_field_with_one_false_object_at_the_other_scale(model):
     ("same_scale", "rescaled", "choice"),
     [
         (Fit(60, 100), Fit(20, 50), False),
-        (Fit(60, 300), Fit(5, 10), True),
+        (Fit(12, 60), Fit(5, 10), True),
+        (Fit(300, 500), Fit(0.8, 1), "both"),
         (Fit(45, 100), Fit(25, 50), "both"),
         (Fit(), Fit(), "both"),
         (Fit(), Fit(0.3, 1), "both"),

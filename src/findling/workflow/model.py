@@ -12,6 +12,7 @@ from findling.core.arrays import Floats, Pixels
 from findling.core.detections import Detections, check_threshold
 from findling.core.detector import Detector, HeatDetector
 from findling.core.errors import FindlingError, unknown_name
+from findling.media.addresses import public_name
 from findling.media.pictures import Picture
 from findling.media.reader import PictureReader
 from findling.media.sources import PICTURE_SUFFIXES, VIDEO_SUFFIXES
@@ -229,7 +230,8 @@ def _open(path: Path, darknet_settings: dict[str, object]) -> Model:
         raise misplaced
     if not path.is_file():
         raise FindlingError(
-            f"There is no model file at {path}. Check the path, train one, or name 'person'."
+            f"There is no model file at {public_name(path)}. "
+            "Check the path, train one, or name 'person'."
         )
     if path.suffix.lower() in _DARKNET_SUFFIXES:
         from findling.neural.darknet.loading import load_darknet

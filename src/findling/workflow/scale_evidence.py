@@ -24,6 +24,7 @@ log = logging.getLogger(__name__)
 _MIN_TILES, _MAX_TILES = 3, 9
 _CLEAR_LEAD = 1.25
 _CLEAR_FIT = 0.5  # Against a scale with no objects, whose sample of tiles may have missed them.
+_MAX_OUTNUMBERED = 10  # One good false detection must not outweigh a slide full of objects.
 
 _MESSAGES: dict[Rescale, str] = {
     False: "are searched at their own scale, as another area at the training magnification. "
@@ -68,9 +69,10 @@ class ScaleEvidence(NamedTuple):
 
     @property
     def choice(self) -> Rescale:
-        worse, better = sorted([self.same_scale.mean, self.rescaled.mean])
-        is_clear = better > (_CLEAR_LEAD * worse or _CLEAR_FIT)
-        return better == self.rescaled.mean if is_clear else "both"
+        worse, better = sorted([self.same_scale, self.rescaled], key=lambda fit: fit.mean)
+        is_clear = better.mean > (_CLEAR_LEAD * worse.mean if worse.objects else _CLEAR_FIT)
+        is_outnumbered = worse.objects > _MAX_OUTNUMBERED * better.objects
+        return better is self.rescaled if is_clear and not is_outnumbered else "both"
 
 
 @dataclass(frozen=True)
