@@ -73,7 +73,7 @@ class Twins:
 def _likeliest_first(suspects: Ints, fits: Doubles, index: int) -> Ints:
     """Copies have the best-fitting layouts, and the frames of a video are next in the data."""
     keys = -fits[suspects].max(axis=1), np.abs(suspects - index)
-    ranks = np.minimum(*(key.argsort(kind="stable").argsort() for key in keys))
+    ranks: Ints = np.minimum(*(key.argsort(kind="stable").argsort() for key in keys))
     return suspects[ranks.argsort(kind="stable")]
 
 
