@@ -19,6 +19,7 @@ from findling.data.recognition import find_labels
 from findling.data.repair import build_dataset
 from findling.data.split_checks import drop_repeated_val, unsplit_classes
 from findling.data.splits import bare_name, picture_suffix, split_named, splits_meant
+from findling.media.addresses import public_name
 from findling.media.sources import natural_key, walk
 
 
@@ -64,7 +65,7 @@ def read_dataset(
 def read_labels(path: Path, split: str | None, images: Path | None, notes: Notes) -> Reading:
     """As `read_dataset`, but what was repaired or refused is left in `notes`."""
     if not path.exists():
-        raise FindlingError(f"There is no label file or folder at {path}. Check the path.")
+        raise FindlingError(f"There is no label file or folder at {public_name(path)}. Check it.")
     if images is not None and not images.is_dir():
         raise FindlingError(f"There is no folder of pictures at {images}. Check the path.")
     try:

@@ -1,5 +1,6 @@
 """TIFF files, where Pillow would take the first page of a stack or drop the low bits."""
 
+import logging
 import math
 import struct
 from bisect import bisect
@@ -20,6 +21,9 @@ from findling.media.raster import Header, Raster, check_size
 
 _PICTURE_AXES = "YXCS"  # Rows, columns, channels, and the samples of one pixel.
 _GDAL_NODATA = 42113
+
+# Where no logging is set up, its remarks on a damaged file would be printed before our error.
+logging.getLogger("tifffile").addHandler(logging.NullHandler())
 
 
 class Tiff:

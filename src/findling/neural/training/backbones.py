@@ -121,7 +121,7 @@ def freeze(name: str, build: Callable[[str], onnx.ModelProto], job: Job) -> Back
             log.info("Preparing the backbone %s. This happens once.", name)
             stored = _stored(build(name))
             with suppress(FindlingError):  # Without a cache, it only happens again.
-                modelfile.write(path, "checkpoint", stored)
+                modelfile.write(path, "checkpoint", stored, overwrite=True)
     return Backbone(stored.header["channels"], frozen=Runner(stored.arrays["graph"].tobytes()))
 
 
