@@ -2,7 +2,9 @@ import os
 import re
 import subprocess
 import sys
+import time
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import settings
@@ -62,3 +64,10 @@ def findling_command():
         return subprocess.run(command, capture_output=True, text=True, check=False, **options)
 
     return run
+
+
+@pytest.fixture(autouse=True)
+def fresh_process(monkeypatch):
+    """A command's budget counts the CPU time of its process, which here ran other tests before."""
+    clock = SimpleNamespace(monotonic=time.monotonic, process_time=lambda: 0.0)
+    monkeypatch.setattr("findling.cli.learning.time", clock)

@@ -44,6 +44,8 @@ class Hurried:
             haste = {key: _HASTE[key] for key in _HASTE.keys() & type(settings).model_fields}
             if "parts" in settings.model_fields_set:
                 del haste["parts"]  # A cascade needs some.
+            if self._name == "yolo1":
+                del haste["zoom"]  # Its input has a fixed size.
             self._detectors[problem] = self._method.train(
                 data, settings.model_copy(update=haste), job
             )

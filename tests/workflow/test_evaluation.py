@@ -8,7 +8,7 @@ from patches import patch_model, save_picture
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
-from findling import Detections, FindlingError, evaluate
+from findling import Detections, FindlingError, Model, evaluate
 from findling.media.pictures import fingerprint
 from findling.workflow.evaluation import review
 
@@ -69,7 +69,7 @@ def test_no_boxes_and_no_such_metric(labels):
         evaluate(patch_model("cat"), coco_file(labels, annotations=[]))
 
 
-def test_real_labels_score_as_in_pycocotools(real_data):
+def test_real_labels_score_as_in_pycocotools(monkeypatch, real_data):
     path = real_data / "few-shot/aquarium/test.json"
     truth, rng = COCO(path), np.random.default_rng(0)
     found, records = {}, []
@@ -90,9 +90,8 @@ def test_real_labels_score_as_in_pycocotools(real_data):
     run.accumulate()
     run.summarize()
     classes = [category["name"] for category in truth.cats.values()]
-    model = SimpleNamespace(
-        classes=classes, threshold=0.5, trained_on=(), detect=lambda at, threshold: found[at]
-    )
+    model = Model("replay", SimpleNamespace(classes=classes, threshold=0.5))
+    monkeypatch.setattr(Model, "detect", lambda self, at, threshold: found[at])
     result = review(model, path).evaluation
     assert 0.1 < result.ap < 0.9
     assert [result.ap, result.ap50] == pytest.approx(run.stats[:2], abs=1e-6)

@@ -24,11 +24,12 @@ from findling.media.video import is_video
 from findling.runtime.job import Job, Progress
 from findling.runtime.out_of_memory import reporting_out_of_memory
 from findling.runtime.pool import open_pool
+from findling.runtime.threads import parallel_map
 from findling.workflow.assembly import assemble, prepare
 from findling.workflow.examiner import Examiner
 from findling.workflow.goals import Goal
 from findling.workflow.holdout import Holdout, hold_out
-from findling.workflow.methods import Choice, choose_method, find_method
+from findling.workflow.methods import Choice, choose_method, find_method, needs_pytorch
 from findling.workflow.model import Model
 from findling.workflow.model_settings import ReadingSettings
 
@@ -242,9 +243,11 @@ def examined_model(
     module = find_method(method)
     if job.pool.is_remote and method != "dpm":
         log.warning("The cluster only mines for a DPM. %s learns on this machine.", method)
+    if job.device not in ("auto", "cpu") and not needs_pytorch(method):
+        log.warning("Only a network trains on a GPU. %s learns on the CPU.", method)
     chosen = module.parse_settings(prepare(data, settings, job))
-    pictures = [fingerprint(sample.path) for sample in data]
     job.budget = budget or math.inf
+    pictures = _fingerprints(data, job)
     job.identity |= {
         "method": method,
         "settings": chosen.model_dump_json(exclude_defaults=True),
@@ -256,7 +259,7 @@ def examined_model(
     with job.catching_interrupt():
         detector = module.train(data, chosen, job)
     model = assemble(
-        method, detector, data, job, settings=chosen.model_dump(), trained_on=frozenset(pictures)
+        method, detector, data, job, settings=chosen.as_used(), trained_on=frozenset(pictures)
     )
     model = _owning_up(examiner.grade(model, aim), data)
     if job.interrupted:
@@ -276,6 +279,16 @@ def _owning_up(model: Model, data: Dataset) -> Model:
     advice = "" if data.is_tracked else verdict.advice
     remarks = remark, *verdict.remarks
     return replace(model, verdict=replace(verdict, remarks=remarks, advice=advice))
+
+
+def _fingerprints(data: Dataset, job: Job) -> list[str]:
+    """They read every byte, which for many large files can outlast a short budget."""
+    found = []
+    for one in parallel_map(fingerprint, [sample.path for sample in data]):
+        if job.must_stop():
+            raise job.too_short()
+        found.append(one)
+    return found
 
 
 def _digest(data: Dataset, pictures: list[str]) -> str:
