@@ -19,11 +19,11 @@ import numpy as np
 from measuring import FINDLING, data_folder, print_table, run
 
 import findling
-from findling.core.arrays import Doubles
-from findling.data.otb import otb_boxes
-from findling.data.table import read_table
+from findling.arrays import Doubles
+from findling.data.parsing.tables import read_table
+from findling.data.tracks.otb import otb_boxes
 from findling.metrics.precision import PROTOCOLS, Truth, average_precisions, judge
-from findling.runtime.threads import parallel_map
+from findling.runtime.parallel.threads import parallel_map
 
 COLUMNS = ["AP50", "precision", "recall", "AUC alone", "AUC with model", "train, s"]
 _TRUTH = "groundtruth_rect.txt"

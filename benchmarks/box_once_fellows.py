@@ -20,8 +20,8 @@ from measuring import FINDLING, data_folder, print_table, run
 
 import findling
 from findling.core.boxes import areas, centres, iou
-from findling.data.table import read_table
-from findling.data.track_reading import table_truth
+from findling.data.parsing.tables import read_table
+from findling.data.tracks.reading import table_truth
 
 _APART = 0.1  # The most IoU with another person.
 

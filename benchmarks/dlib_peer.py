@@ -12,10 +12,10 @@ import numpy as np
 from PIL import Image
 
 from findling import Dataset, Detections
+from findling.arrays import Pixels
 from findling.core import boxes as geometry
-from findling.core.arrays import Pixels
-from findling.media.pictures import as_pixels
-from findling.runtime.threads import thread_count
+from findling.media.pictures.loading import as_pixels
+from findling.runtime.parallel.threads import thread_count
 
 _LOWEST_MARGIN = -1.0
 

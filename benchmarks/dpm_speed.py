@@ -29,7 +29,7 @@ from PIL import Image
 from threadpoolctl import threadpool_limits
 
 import findling
-from findling.core.chances import logistic
+from findling.core.logistic import logistic
 
 SIZES = [(320, 240), (500, 375), (640, 480), (1280, 720), (1920, 1080)]
 MARGIN, LOW_MARGIN = -0.5, -0.8

@@ -23,7 +23,7 @@ PEERS = {"SciPy": "scipy.cluster.hierarchy", "fastcluster": "fastcluster"}
 
 def descriptors(count: int) -> np.ndarray:
     from findling.ism.codebook import Describer
-    from findling.media.pictures import as_pixels
+    from findling.media.pictures.loading import as_pixels
 
     describer = Describer("gradients", radius=3.0, contrast=4.0)
     crops = sorted((data_folder() / "uiuc-cars" / "TrainImages").glob("*.pgm"))

@@ -18,7 +18,7 @@ from scipy.spatial import KDTree
 
 import findling
 from findling.core.boxes import centres
-from findling.media.pictures import as_pixels
+from findling.media.pictures.loading import as_pixels
 
 SETS = "nuclei,pears,blood,aquarium,raccoon,pcb,thermal,cards,chess"
 TIMES, PICTURES = 3, 36

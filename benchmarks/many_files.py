@@ -13,7 +13,7 @@ from PIL import Image
 
 from findling.core.detections import Detections
 from findling.core.modelfile import Contents
-from findling.data.writing import FORMATS
+from findling.data.writing.api import FORMATS
 
 
 class Trivial:
@@ -30,7 +30,7 @@ class Trivial:
 
 def detect_trivially() -> None:
     from findling.cli.main import main
-    from findling.workflow import model
+    from findling.workflow.model import model
 
     model.load = lambda path: model.Model("trivial", Trivial())
     main()

@@ -20,7 +20,7 @@ from measuring import FINDLING, data_folder, print_table
 from PIL import Image
 
 from findling.core import boxes as geometry
-from findling.data.reading import read_dataset
+from findling.data.reading.api import read_dataset
 from findling.data.selection import merge
 
 ROWS = 12

@@ -21,9 +21,9 @@ from measuring import data_folder, print_table
 from PIL import Image
 
 import findling
-from findling.core.arrays import Floats, Pixels
-from findling.media.pictures import as_pixels
-from findling.neural.heat import STRIDE, paint_heat
+from findling.arrays import Floats, Pixels
+from findling.media.pictures.loading import as_pixels
+from findling.neural.inference.heatmap import STRIDE, paint_heat
 
 METHODS = ("auto", "ssd", "yolo2")
 PICTURES = 12

@@ -25,10 +25,10 @@ from PIL import Image
 from threadpoolctl import threadpool_limits
 
 import findling
+from findling.arrays import Doubles
 from findling.core import boxes as geometry
-from findling.core.arrays import Doubles
-from findling.core.chances import logistic
-from findling.core.suppression import survivors
+from findling.core.logistic import logistic
+from findling.core.nms import survivors
 from findling.data.dataset import Sample
 from findling.dpm.detector import PartDetector
 

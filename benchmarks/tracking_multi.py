@@ -22,11 +22,11 @@ import numpy as np
 
 import findling
 from findling import Tracks
-from findling.data.table import read_table
-from findling.data.track_reading import table_tracks
+from findling.data.parsing.tables import read_table
+from findling.data.tracks.reading import table_tracks
 from findling.metrics.multi_target import MultiTargetScore
-from findling.tracking.multi.hindsight import FILLED_SCORE
-from findling.workflow.truth import Truth
+from findling.tracking.multi.smoothing import FILLED_SCORE
+from findling.workflow.tracking.ground_truth import Truth
 
 SCALES = {"det.txt": (50, 100), "det_frcnn.txt": (1,)}
 

@@ -23,10 +23,10 @@ import numpy as np
 from measuring import print_table
 from threadpoolctl import threadpool_limits
 
-from findling.core.arrays import Pixels, Reals
-from findling.data.otb import otb_boxes
-from findling.data.table import read_table
-from findling.media.video import Footage
+from findling.arrays import Pixels, Reals
+from findling.data.parsing.tables import read_table
+from findling.data.tracks.otb import otb_boxes
+from findling.media.video.footage import Footage
 from findling.metrics.single_target import SingleTargetScore, score_single_target
 from findling.tracking.single.tracker import METHODS, Tracker
 

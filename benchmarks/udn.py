@@ -20,20 +20,20 @@ from PIL import Image
 from threadpoolctl import threadpool_limits
 
 import findling
-from findling.core.arrays import Pixels
+from findling.arrays import Pixels
 from findling.core.detections import Detections
-from findling.core.suppression import survivors
+from findling.core.nms import survivors
 from findling.data.dataset import Dataset, Sample
-from findling.data.overlaps import class_overlaps
-from findling.media.pictures import as_pixels
+from findling.data.statistics import class_overlaps
+from findling.media.pictures.loading import as_pixels
+from findling.metrics.match_table import Tally
 from findling.metrics.miss_rate import (
     MissCurve,
     reasonable,
     reasonable_detections,
     with_ignore_regions,
 )
-from findling.metrics.tally import Tally
-from findling.runtime.threads import parallel_map
+from findling.runtime.parallel.threads import parallel_map
 
 VARIANTS = {"no deformation": "deformation=false", "no visibility": "visibility=false"}
 COVERED = 0.4  # Of each person's box.

@@ -8,7 +8,7 @@ from scipy import ndimage
 
 from findling.core.detections import Detections
 from findling.core.modelfile import Contents
-from findling.workflow.model import Model
+from findling.workflow.model.model import Model
 
 
 @dataclass

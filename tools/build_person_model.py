@@ -9,7 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import findling
-from findling.media.raster import MAX_PIXELS
+from findling.media.pictures.raster import MAX_PIXELS
 
 LONGEST = 1600.0  # Pixels. With room for people so tall, a photo of 24 megapixels is not cut up.
 

@@ -7,7 +7,7 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 from findling.core.detections import Detections
-from findling.data.reading import read_dataset
+from findling.data.reading.api import read_dataset
 from findling.drawing.overlay import Canvas, draw_detections, font
 from findling.workflow.demo import run_demo
 

@@ -10,7 +10,9 @@ def run(monkeypatch, capsys):
     monkeypatch.setattr("os.environ", {})
 
     def run(line, classes=()):
-        monkeypatch.setattr("findling.workflow.model.load", lambda path: patch_model(*classes))
+        monkeypatch.setattr(
+            "findling.workflow.model.model.load", lambda path: patch_model(*classes)
+        )
         app(line.split(), result_action="return_value", exit_on_error=False)
         return capsys.readouterr().out
 

@@ -8,10 +8,10 @@ from patches import save_picture
 from PIL import Image
 
 from findling import FindlingError
-from findling.data.notes import Notes
-from findling.data.reading import read_labels
+from findling.data.reading.api import read_labels
+from findling.data.reading.diagnostics import Notes
 from findling.drawing.overlay import colour_of
-from findling.workflow.checking import examine
+from findling.workflow.labels.check import examine
 
 
 @pytest.fixture(autouse=True)

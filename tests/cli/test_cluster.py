@@ -19,8 +19,8 @@ from scenes import scenes
 import findling
 from findling import FindlingError
 from findling.cli.main import app
-from findling.media.reader import PictureReader
-from findling.runtime import cluster
+from findling.media.pictures.reader import PictureReader
+from findling.runtime.cluster import pool as cluster
 
 STORED = Path(__file__).parents[1] / "stored"
 QUICK = {"parts": 2, "cache_mb": 0.1}
@@ -61,7 +61,7 @@ def test_detect_writes_the_same_files_and_sends_the_model_once(farm, run, monkey
     write(Path("in/7.jpg"), "not a picture")
     Path("in/8.jpg").symlink_to("gone")
     save_picture(Path("in/9.bmp"), ((5, 5, 30, 30), "red"), size=(200, 200))
-    monkeypatch.setattr("findling.workflow.shots._VAST_PIXELS", 30_000)
+    monkeypatch.setattr("findling.workflow.detection.inputs._VAST_PIXELS", 30_000)
     (opened := farm.folder / "opened").write_text("")
     for out, where in [("here", ""), ("there", f"--cluster {farm.address}")]:
         options = f"-o {out}/o.csv --counts {out}/c.csv --draw {out}/drawn --crops {out}/crops"
@@ -91,7 +91,7 @@ def test_mining_and_comparing_give_the_same_model(farm, monkeypatch):
     there = findling.compare(labels, ["dpm"], 1e4, cluster=farm.address, **QUICK)
     untimed = {"train_seconds": 0, "detect_ms": 0}
     assert replace(there.entries[0], **untimed) == replace(here.entries[0], **untimed)
-    monkeypatch.setattr("findling.dpm.training.mining.Miner.__call__", None)
+    monkeypatch.setattr("findling.dpm.training.mining.miner.Miner.__call__", None)
     settings = " ".join(f"--set {key}={value}" for key, value in QUICK.items())
     command(f"train {labels} -o mined --method dpm {settings} --cluster {farm.address}")
     for model in (there.winner, findling.load("mined")):
@@ -228,6 +228,6 @@ def test_a_port_that_is_not_the_schedulers(farm, run, monkeypatch):
 def test_an_address_without_a_port_and_a_missing_extra(run, monkeypatch):
     with pytest.raises(FindlingError, match="needs a host and a port"):
         run("detect model in --cluster 8786")
-    monkeypatch.setattr("findling.runtime.pool.find_spec", lambda name: None)
+    monkeypatch.setattr("findling.runtime.parallel.pool.find_spec", lambda name: None)
     with pytest.raises(FindlingError, match=r"findling\[cluster\]"):
         run("detect model in --cluster 8786")

@@ -12,7 +12,7 @@ from patches import save_picture
 from pycocotools.coco import COCO
 
 from findling import FindlingError, read_dataset
-from findling.data.runs import count_runs
+from findling.data.masks.rle import count_runs
 
 OUTPUTS = {
     "coco": "out/labels.json",
@@ -237,7 +237,9 @@ def test_pictures_that_exist_only_in_the_cache_are_copied(run, monkeypatch):
 
 
 def test_a_user_with_no_home_can_convert(run, monkeypatch):
-    monkeypatch.setattr("findling.data.cache.user_cache_path", Mock(side_effect=RuntimeError))
+    monkeypatch.setattr(
+        "findling.data.reading.extracted_images.user_cache_path", Mock(side_effect=RuntimeError)
+    )
     one_cat(Path("cats"), "voc")
     run("convert cats labels.csv")
     assert len(read_dataset("labels.csv")) == 1

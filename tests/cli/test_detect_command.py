@@ -12,12 +12,12 @@ from PIL import Image
 from pycocotools.coco import COCO
 
 from findling import FindlingError, read_dataset
-from findling.data.writing import LabelOutput
+from findling.data.writing.api import LabelOutput
 from findling.drawing.overlay import colour_of
 from findling.media.sources import Source
-from findling.workflow.destinations import Destinations
-from findling.workflow.detection import detect_all
-from findling.workflow.shots import Shot
+from findling.workflow.detection.inputs import Shot
+from findling.workflow.detection.outputs import Destinations
+from findling.workflow.detection.pipeline import detect_all
 
 GREEN_BOX = [60, 5, 90, 15]
 

@@ -7,7 +7,7 @@ from patches import save_picture
 from walkers import PAIR, write_pair, write_pair_frames
 
 from findling import FindlingError, Footage
-from findling.media import camera
+from findling.media.video import camera
 
 
 @pytest.fixture(autouse=True)

@@ -9,8 +9,8 @@ from scenes import scene
 
 import findling
 from findling.cli.main import app
-from findling.core.errors import FindlingError
-from findling.workflow.devkit import Devkit
+from findling.errors import FindlingError
+from findling.workflow.evaluation.voc_devkit import Devkit
 
 # What each picture shows. A shape with a question mark is difficult.
 SPLITS = {

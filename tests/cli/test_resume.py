@@ -12,10 +12,10 @@ from label_files import write
 from patches import PatchDetector, save_picture
 
 from findling import Detections, FindlingError, Footage
-from findling.data.results import Result
-from findling.data.writing import FORMATS
+from findling.data.writing.api import FORMATS
+from findling.data.writing.records import Result
 from findling.media.sources import Source
-from findling.workflow.journal import Finding, Journal
+from findling.workflow.detection.journal import Finding, Journal
 
 PICTURES = 8
 

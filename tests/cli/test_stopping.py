@@ -13,7 +13,7 @@ from walkers import write_pair
 
 import findling
 from findling import FindlingError, Footage, load
-from findling.media import camera
+from findling.media.video import camera
 
 HEADER = "frame,time,id,label,score,x1,y1,x2,y2,lost\n"
 TRAIN = "train data --method quick -o m.findling"
@@ -63,7 +63,7 @@ def test_the_rows_of_a_camera_reach_the_disk_as_they_come(run, monkeypatch, comm
             raise SystemExit(files("."))
 
     monkeypatch.setattr(camera, "_connect", lambda source: FileCamera("clip.mov"))
-    monkeypatch.setattr("findling.data.spreadsheet._SECONDS_BETWEEN_SYNCS", 0)
+    monkeypatch.setattr("findling.data.writing.spreadsheet._SECONDS_BETWEEN_SYNCS", 0)
     monkeypatch.setattr(os, "fsync", power_cut)
     with pytest.raises(SystemExit) as cut:
         run(f"{command} -o live.csv")

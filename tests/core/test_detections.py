@@ -8,11 +8,11 @@ from PIL import Image
 from pycocotools.coco import COCO
 
 from findling import Detections, FindlingError, read_dataset
-from findling.data.results import Result
-from findling.data.writing import LabelOutput
+from findling.data.writing.api import LabelOutput
+from findling.data.writing.records import Result
 from findling.media.sources import Source
-from findling.workflow.calibration import Calibration
-from findling.workflow.tiling import Tiling
+from findling.workflow.model.calibration import Calibration
+from findling.workflow.scaling.tiling import Tiling
 
 WIDTH, HEIGHT = 90, 70
 

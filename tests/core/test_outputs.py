@@ -7,7 +7,7 @@ from PIL import Image
 
 from findling import FindlingError
 from findling.core.outputs import LABELS, claim, growing, keep_earlier, replacing
-from findling.media.picture_writer import DRAWING, save_picture
+from findling.media.pictures.writing import DRAWING, save_picture
 
 
 @pytest.fixture(params=["with links", "without links"])

@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from findling.core.boxes import coverage, from_centres, iou
-from findling.core.suppression import clashes, class_survivors, survivors
+from findling.core.nms import clashes, class_survivors, survivors
 
 limits = st.sampled_from([0.1, 0.5, 1.0])
 

@@ -1,4 +1,4 @@
-from findling.core.turns import taking_turns
+from findling.core.interleaving import taking_turns
 
 
 def test_groups_take_turns_and_keep_their_own_order():

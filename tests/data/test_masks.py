@@ -10,9 +10,9 @@ from PIL import Image
 from pycocotools import mask as coco_mask
 
 from findling import read_dataset
-from findling.data.masks import Polygons
-from findling.data.runs import Runs, coco_counts, count_runs
-from findling.media.pictures import as_pixels
+from findling.data.masks.mask import Polygons
+from findling.data.masks.rle import Runs, coco_counts, count_runs
+from findling.media.pictures.loading import as_pixels
 
 bitmaps = arrays(bool, st.tuples(st.integers(1, 40), st.integers(1, 40)))
 

@@ -9,8 +9,8 @@ from patches import patch_model, save_picture
 from PIL import Image
 
 from findling import FindlingError, read_dataset
-from findling.data.headers import quick_header
-from findling.media.pictures import read_header
+from findling.data.reading.image_size import quick_header
+from findling.media.pictures.loading import read_header
 
 
 def test_each_kind_of_repair_is_reported_once(tmp_path, caplog):

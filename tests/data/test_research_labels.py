@@ -8,7 +8,7 @@ from PIL import Image
 
 from findling import FindlingError, read_dataset
 from findling.data.selection import for_training
-from findling.media.pictures import as_pixels
+from findling.media.pictures.loading import as_pixels
 
 
 def test_the_layout_of_inria(tmp_path):
@@ -101,5 +101,5 @@ def test_frames_are_taken_from_a_video_once(tmp_path, monkeypatch, name, text):
     pictures(tmp_path, "1.png", "2.png", "3.png")
     (sample,) = read_dataset(write(tmp_path / name, text))
     assert (number_on(as_pixels(sample.path)), sample.boxes.tolist()) == (2, [BOX])
-    monkeypatch.setattr("findling.data.frames.Footage.frames", None)
+    monkeypatch.setattr("findling.data.reading.video_frames.Footage.frames", None)
     assert read_dataset(tmp_path).samples[0].path == sample.path

@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 
 from findling import FindlingError
-from findling.data.otb import otb_boxes
-from findling.data.table import read_table
-from findling.data.track_reading import table_tracks, table_truth
+from findling.data.parsing.tables import read_table
+from findling.data.tracks.otb import otb_boxes
+from findling.data.tracks.reading import table_tracks, table_truth
 
 PLAIN = "1,7,11.5,21,30,40,0.9,-1,-1,-1\n2,7,13,21,30,40,0.8,-1,-1,-1\n"
 FORMS = {

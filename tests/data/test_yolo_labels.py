@@ -10,11 +10,11 @@ from PIL import Image
 from findling import FindlingError, read_dataset
 from findling.data.formats import yolo
 from findling.data.formats.yolo_geometry import long_row_meaning
-from findling.data.labels import Mark
-from findling.data.notes import Notes
-from findling.data.results import Page
+from findling.data.reading.diagnostics import Notes
+from findling.data.reading.records import Mark
+from findling.data.writing.records import Page
 from findling.media.sources import Source
-from findling.workflow.conversion import write_dataset
+from findling.workflow.labels.convert import write_dataset
 
 
 def side_by_side(folder, rows, names="cat\ndog\n"):

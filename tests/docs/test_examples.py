@@ -15,7 +15,8 @@ from example_files import write_example_files
 
 import findling
 from findling.cli.main import app
-from findling.workflow import methods, training
+from findling.workflow import methods
+from findling.workflow.training import train
 
 # What marks an example that cannot run here, and why. Such a command is still parsed.
 CANNOT_RUN = {
@@ -57,7 +58,7 @@ def example_files(tmp_path_factory):
     folder, detectors = tmp_path_factory.mktemp("examples"), {}
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(os, "environ", os.environ.copy())  # The commands set thread counts in it.
-        patch.setattr(training, "find_method", lambda name: Hurried(name, detectors))
+        patch.setattr(train, "find_method", lambda name: Hurried(name, detectors))
         with chdir(folder):
             write_example_files()
         yield folder

@@ -11,7 +11,7 @@ from PIL import Image
 from scenes import scenes
 
 import findling
-from findling.core.chances import logistic
+from findling.core.logistic import logistic
 from findling.dpm.cascade import learning
 from findling.dpm.cascade.derivation import dead_leaves
 from findling.dpm.cascade.learning import learn_cascade
@@ -24,7 +24,7 @@ from findling.dpm.scoring import Scorer
 from findling.features.hog import OUTSIDE
 from findling.features.pyramid import Pyramid
 from findling.features.resample import to_planes
-from findling.media.pictures import as_pixels
+from findling.media.pictures.loading import as_pixels
 
 STORED = Path(__file__).parents[1] / "stored"
 USUAL = float(logistic(-0.5))

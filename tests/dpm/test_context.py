@@ -6,13 +6,13 @@ import pytest
 from scenes import scene
 
 import findling
-from findling.core.chances import logistic, logit
 from findling.core.detections import Detections
+from findling.core.logistic import logistic, logit
 from findling.data.dataset import Dataset, Sample
 from findling.dpm.context import Context
 from findling.dpm.context_learning import with_context
 from findling.dpm.detector import Kind, PartDetector
-from findling.runtime.exam import Exam
+from findling.runtime.validation import Exam
 
 STORED = Path(__file__).parents[1] / "stored"
 CLASSES = ("fish", "bird", "reef")

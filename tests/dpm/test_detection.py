@@ -8,9 +8,9 @@ from scipy.signal import correlate as slide
 
 import findling
 from findling.dpm.correlation import correlate, prepare_bank
-from findling.dpm.portrait import draw_model
 from findling.dpm.scoring import Parses
 from findling.dpm.searching import _narrow
+from findling.dpm.visualise import draw_model
 from findling.features.hog import OUTSIDE
 
 shapes = st.tuples(st.integers(1, 17), st.integers(1, 17))

@@ -12,14 +12,14 @@ from scipy.io import loadmat, savemat
 
 import findling
 from findling.core.boxes import iou
-from findling.core.chances import logit
-from findling.core.errors import FindlingError
+from findling.core.logistic import logit
 from findling.dpm.detector import Kind, PartDetector
 from findling.dpm.exchange.stars import Component, Part, as_grammar, as_stars
+from findling.errors import FindlingError
 from findling.features.pyramid import Pyramid
-from findling.media.pictures import as_pixels
-from findling.media.reader import PictureReader
-from findling.workflow.calibration import Calibration
+from findling.media.pictures.loading import as_pixels
+from findling.media.pictures.reader import PictureReader
+from findling.workflow.model.calibration import Calibration
 
 STORED = Path(__file__).parents[1] / "stored"
 HEADERS = Path("/usr/include/opencv4")

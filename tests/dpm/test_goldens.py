@@ -8,7 +8,7 @@ import pytest
 from PIL import Image
 
 from findling.core.boxes import iou
-from findling.core.chances import logistic
+from findling.core.logistic import logistic
 from findling.dpm.dynamic import ABSENT, distance_transform
 from findling.dpm.exchange.matlab import read_matlab_model
 from findling.dpm.scoring import Scorer

@@ -14,20 +14,20 @@ from findling import read_dataset
 from findling.core.boxes import clip, iou
 from findling.dpm.parsing import find_places
 from findling.dpm.scoring import Scorer
-from findling.dpm.training.examples import BYTE_SCALE, Examples
-from findling.dpm.training.fitting import fit_by_working_set, fit_whole
-from findling.dpm.training.hunt import HARD, Quest
-from findling.dpm.training.latent import GOOD_IOU
-from findling.dpm.training.mining import Miner
+from findling.dpm.training.images import Album
+from findling.dpm.training.init.parts import place_parts, with_parts
+from findling.dpm.training.mining.class_miner import HARD, Quest
+from findling.dpm.training.mining.latent import GOOD_IOU
+from findling.dpm.training.mining.miner import Miner
 from findling.dpm.training.mixture import Mixture, Star
-from findling.dpm.training.parts import place_parts, with_parts
-from findling.dpm.training.pruning import without_repeats
-from findling.dpm.training.pupil import Pupil, enrol
-from findling.dpm.training.rota import Rota
-from findling.dpm.training.solver import Objective, Problem
-from findling.dpm.training.views import Album
+from findling.dpm.training.sampler import Rota
+from findling.dpm.training.state import Pupil, enrol
+from findling.dpm.training.svm.cache import BYTE_SCALE, Examples
+from findling.dpm.training.svm.fitting import fit_by_working_set, fit_whole
+from findling.dpm.training.svm.pruning import without_repeats
+from findling.dpm.training.svm.solver import Objective, Problem
 from findling.features.pyramid import Pyramid
-from findling.media.pictures import as_pixels
+from findling.media.pictures.loading import as_pixels
 
 
 def random_examples(star, count, random):

@@ -6,11 +6,11 @@ from PIL import Image
 from scenes import scene, scenes
 
 import findling
-from findling.cli.show import show
+from findling.cli.commands.show import show
 from findling.core.boxes import iou
 from findling.ism import method
 from findling.runtime.job import Job
-from findling.workflow.training import TrainingInterrupted, run_training
+from findling.workflow.training.train import TrainingInterrupted, run_training
 
 QUICK = {"entries": 200, "verify": False}
 

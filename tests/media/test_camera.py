@@ -12,13 +12,13 @@ from cyclopts import App
 import findling
 from findling.cli import options
 from findling.cli.main import app
-from findling.core.errors import FindlingError
-from findling.media import camera
+from findling.errors import FindlingError
 from findling.media.addresses import as_source
-from findling.media.frames import BrokenFootageError
-from findling.media.pictures import as_pixels
+from findling.media.pictures.loading import as_pixels
 from findling.media.sources import expand_sources
-from findling.media.video import Footage
+from findling.media.video import camera
+from findling.media.video.footage import Footage
+from findling.media.video.frames import BrokenFootageError
 
 
 class StagedCamera:

@@ -8,8 +8,8 @@ from clips import number_on, numbered, numbered_clip, write_clip
 from PIL import Image
 
 from findling import FindlingError, Footage
-from findling.media.frames import BrokenFootageError
-from findling.media.pictures import as_pixels, is_stack
+from findling.media.pictures.loading import as_pixels, is_stack
+from findling.media.video.frames import BrokenFootageError
 
 NOISE = np.random.default_rng(0).integers(0, 40, (60, 64, 96, 1), np.uint8)
 PICTURE = numbered(90) + NOISE[0] // 2

@@ -5,7 +5,7 @@ from clips import number_on, numbered
 from PIL import Image
 
 from findling import FindlingError, Footage
-from findling.media.frame_order import in_frame_order
+from findling.media.video.frame_order import in_frame_order
 
 
 @pytest.mark.parametrize(

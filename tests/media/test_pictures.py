@@ -13,8 +13,8 @@ from imagecodecs import png_encode
 from PIL import Image, ImageFile, ImageOps
 
 from findling import FindlingError
-from findling.media.pictures import as_pixels, fingerprint, picture_size
-from findling.media.reader import PictureReader
+from findling.media.pictures.loading import as_pixels, fingerprint, picture_size
+from findling.media.pictures.reader import PictureReader
 
 RGB = np.random.default_rng(0).integers(0, 256, (24, 32, 3), np.uint8)
 GREY = RGB[..., 0]
@@ -166,7 +166,7 @@ def test_a_cmyk_jpeg_and_a_transparent_palette(tmp_path):
 def test_bands_change_nothing(tmp_path, monkeypatch):
     Image.fromarray(np.dstack([RGB, GREY])).save(path := tmp_path / "a.png")
     whole = as_pixels(path), as_pixels(RGB * 3.0)
-    monkeypatch.setattr("findling.media.raster._BAND_PIXELS", 170)
+    monkeypatch.setattr("findling.media.pictures.raster._BAND_PIXELS", 170)
     assert np.array_equal(whole, (as_pixels(path), as_pixels(RGB * 3.0)))
 
 
@@ -246,10 +246,10 @@ def test_limits_are_enforced_in_little_time_and_memory(tmp_path):
 import resource, sys
 resource.setrlimit(resource.RLIMIT_CPU, (10, 10))
 resource.setrlimit(resource.RLIMIT_DATA, (400 << 20, 400 << 20))
-import numpy, findling, findling.media.pictures
+import numpy, findling, findling.media.pictures.loading
 for picture in *sys.argv[1:], numpy.broadcast_to(0, (60000, 60000)):
     try:
-        findling.media.pictures.as_pixels(picture)
+        findling.media.pictures.loading.as_pixels(picture)
     except findling.FindlingError as error:
         print(str(error).split("limit of ")[1].split(".")[0])
 """

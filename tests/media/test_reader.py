@@ -5,7 +5,7 @@ import pytest
 import tifffile
 from PIL import Image
 
-from findling.media.reader import PictureReader
+from findling.media.pictures.reader import PictureReader
 
 RANDOM = np.random.default_rng(0)
 RGB = RANDOM.integers(0, 256, (24, 32, 3), np.uint8)

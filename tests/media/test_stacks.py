@@ -4,8 +4,8 @@ import tifffile
 from PIL import Image
 
 from findling import FindlingError, Footage
-from findling.media.pictures import as_pixels, is_stack, picture_size
-from findling.media.reader import PictureReader
+from findling.media.pictures.loading import as_pixels, is_stack, picture_size
+from findling.media.pictures.reader import PictureReader
 
 TZCYX = np.random.default_rng(0).integers(0, 4096, (2, 3, 5, 12, 16), np.uint16)
 FRAMES = np.moveaxis(TZCYX, 2, -1).reshape(6, 12, 16, 5)

@@ -7,14 +7,14 @@ import pytest
 from clips import number_on, numbered, numbered_clip, write_clip
 from PIL import Image
 
-from findling.core.errors import FindlingError
-from findling.data.entries import Stated
-from findling.data.frames import frame_entries
-from findling.data.labels import Mark
-from findling.data.notes import Notes
-from findling.media.frames import BrokenFootageError
-from findling.media.video import Footage, is_footage, is_video
-from findling.media.video_writer import writing_video
+from findling.data.reading.diagnostics import Notes
+from findling.data.reading.entries import Stated
+from findling.data.reading.records import Mark
+from findling.data.reading.video_frames import frame_entries
+from findling.errors import FindlingError
+from findling.media.video.footage import Footage, is_footage, is_video
+from findling.media.video.frames import BrokenFootageError
+from findling.media.video.writing import writing_video
 
 KINDS = [
     ("clip.mp4", "libx264"),

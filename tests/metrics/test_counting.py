@@ -3,7 +3,7 @@ import pytest
 
 from findling import Tracks
 from findling.metrics.counting import Counts
-from findling.workflow.truth import Truth
+from findling.workflow.tracking.ground_truth import Truth
 
 LINE = (100, 0, 100, 100)
 

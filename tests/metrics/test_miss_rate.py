@@ -9,10 +9,10 @@ from label_files import BOX, coco_file, write
 from patches import patch_model, save_picture
 
 from findling import Detections, FindlingError, evaluate, read_dataset
-from findling.cli import evaluate as command
+from findling.cli.commands import evaluate as command
 from findling.metrics.miss_rate import MissCurve
-from findling.workflow.conversion import write_dataset
-from findling.workflow.model import Model
+from findling.workflow.labels.convert import write_dataset
+from findling.workflow.model.model import Model
 
 WIDTH, HEIGHT, FRAMES = 320, 160, 60
 

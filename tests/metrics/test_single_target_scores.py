@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from findling.core.errors import FindlingError
+from findling.errors import FindlingError
 from findling.metrics.single_target import precision_curve, score_single_target, success_curve
 
 TRUTH = np.array([[0, 0, 100, 100]] * 3 + [[np.nan] * 4])

@@ -10,7 +10,7 @@ from findling import Detections
 from findling.core.boxes import iou
 from findling.data.dataset import Sample
 from findling.metrics.intervals import rate_interval, share_interval
-from findling.metrics.tally import Tally
+from findling.metrics.match_table import Tally
 
 
 def pictures(seed):

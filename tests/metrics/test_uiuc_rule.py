@@ -8,9 +8,9 @@ from label_files import coco_file
 from patches import patch_model, save_picture
 
 from findling import Detections, FindlingError, evaluate, read_dataset
-from findling.cli import evaluate as command
+from findling.cli.commands import evaluate as command
 from findling.data.selection import for_training
-from findling.metrics.tally import Tally
+from findling.metrics.match_table import Tally
 from findling.metrics.uiuc import WindowRule
 
 

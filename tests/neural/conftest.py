@@ -3,7 +3,7 @@ import pytest
 from scenes import scenes
 
 import findling
-from findling.neural.training.views import View
+from findling.neural.augment.sample import View
 
 _OVERFITTING_STEPS = {"finder": 150, "heatmap": 150, "ssd": 100, "yolo1": 200, "yolo2": 150}
 

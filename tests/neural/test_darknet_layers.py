@@ -10,8 +10,8 @@ import findling
 from findling.neural.darknet import winograd
 from findling.neural.darknet.cfg import Section
 from findling.neural.darknet.layers import Trunk, reorg
-from findling.neural.graph import Graph
-from findling.neural.runner import INPUT, Runner
+from findling.neural.darknet.onnx_builder import Graph
+from findling.neural.inference.session import INPUT, Runner
 
 
 def evaluate(operation, maps):
@@ -53,7 +53,7 @@ def test_a_network_in_pieces_equals_the_whole(tmp_path, monkeypatch):
     text += " [detection] side=2 classes=3 coords=4 [route] layers=1" + conv(64)
     cfg = write_network(tmp_path, text)
     whole = candidates(findling.load(cfg).detector, photo())
-    monkeypatch.setattr("findling.neural.graph._WEIGHTS_A_PIECE", 1)
+    monkeypatch.setattr("findling.neural.darknet.onnx_builder._WEIGHTS_A_PIECE", 1)
     detector = findling.load(cfg).detector
     assert len(detector.runner.network.graph.pieces()) == 7
     for given, due in zip(candidates(detector, photo()), whole, strict=True):

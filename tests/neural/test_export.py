@@ -17,13 +17,13 @@ from PIL import Image
 
 import findling
 from findling import FindlingError
-from findling.cli.show import show
-from findling.neural import export
-from findling.neural.detector import NetworkDetector
-from findling.neural.fitting import Fitting
-from findling.neural.heat import HeatmapDetector
-from findling.neural.runner import Runner
-from findling.workflow.calibration import Calibration
+from findling.cli.commands.show import show
+from findling.neural.inference import export
+from findling.neural.inference.detector import NetworkDetector
+from findling.neural.inference.heatmap import HeatmapDetector
+from findling.neural.inference.preprocess import Fitting
+from findling.neural.inference.session import Runner
+from findling.workflow.model.calibration import Calibration
 
 WIDE = SMALL.replace("filters=8", "filters=64")
 GRID = net(8, 8) + conv(4) + "[local] filters=2 [connected] output=24 [detection] side=2 coords=4"

@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 from scipy import ndimage
 
 from findling.core import boxes as geometry
-from findling.neural.heat import flood, paint_heat, rebuild_boxes
+from findling.neural.inference.heatmap import flood, paint_heat, rebuild_boxes
 
 
 def round_trip(boxes, kinds, core=0.5):

@@ -13,9 +13,14 @@ from torchvision.models.detection.image_list import ImageList
 from torchvision.models.detection.ssd import SSD
 from torchvision.ops import box_iou
 
-from findling.neural.networks.layers import corners
-from findling.neural.networks.multibox import Multibox, MultiboxHead, default_boxes, match_defaults
-from findling.neural.networks.ssd import paper_levels
+from findling.neural.models.layers import corners
+from findling.neural.models.ssd.multibox import (
+    Multibox,
+    MultiboxHead,
+    default_boxes,
+    match_defaults,
+)
+from findling.neural.models.ssd.network import paper_levels
 from findling.neural.training.batches import stack_targets
 
 GRIDS = (38, 19, 10, 5, 3, 1)

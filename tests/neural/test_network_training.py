@@ -10,16 +10,19 @@ from scenes import scenes
 import findling
 from findling import FindlingError
 from findling.neural import extra
-from findling.neural.networks import finder, heatmap, ssd, yolo1, yolo2
+from findling.neural.models import heatmap
+from findling.neural.models.backbones import SMALL_BACKBONE
+from findling.neural.models.dino import TRANSFORMER
+from findling.neural.models.finder import head
+from findling.neural.models.ssd import network as ssd
+from findling.neural.models.yolo import v1, v2
 from findling.neural.settings import SETTINGS
-from findling.neural.training.backbones import SMALL_BACKBONE
 from findling.neural.training.batches import stack_targets
-from findling.neural.training.context import TRANSFORMER
 from findling.neural.training.learner import Learner, Network
 from findling.runtime.job import Job
 from findling.workflow import methods as table
 
-MODULES = {"finder": finder, "heatmap": heatmap, "ssd": ssd, "yolo1": yolo1, "yolo2": yolo2}
+MODULES = {"finder": head, "heatmap": heatmap, "ssd": ssd, "yolo1": v1, "yolo2": v2}
 
 
 def graph(model):

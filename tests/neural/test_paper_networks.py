@@ -10,8 +10,9 @@ from darknet_files import SMALL, write_network
 
 import findling
 from findling.data.dataset import Dataset
-from findling.neural.networks import ssd, yolo1, yolo2
-from findling.neural.networks.darknet_layers import load_trunk, stack
+from findling.neural.models.ssd import network as ssd
+from findling.neural.models.yolo import v1, v2
+from findling.neural.models.yolo.trunks import load_trunk, stack
 from findling.neural.settings import SETTINGS
 from findling.neural.training.batches import stack_targets
 from findling.neural.training.learner import Network
@@ -38,7 +39,7 @@ def array_names(network):
 
 def test_yolo1_has_24_convolutions_and_1470_outputs(shapes):
     with torch.device("meta"):
-        network = Network(paper(yolo1, shapes))
+        network = Network(paper(v1, shapes))
         raw = network.raw(torch.zeros(1, 3, 448, 448))
     assert sum(isinstance(layer, torch.nn.Conv2d) for layer in network.modules()) == 24
     assert sum(block.numel() for block in raw) == 1470
@@ -58,7 +59,7 @@ def test_ssd300_has_8732_boxes_and_the_published_size(shapes, view):
 
 def test_yolo2_is_darknets_network(shapes, real_data, tmp_path):
     """With the same weights, it gives what the importer gives, which is tested against Darknet."""
-    network = Network(paper(yolo2, shapes)).eval()
+    network = Network(paper(v2, shapes)).eval()
     assert array_names(network) == 254340570
     head, blocks = network.head, []
     for layer in network.modules():
@@ -89,7 +90,7 @@ def test_yolo2_is_darknets_network(shapes, real_data, tmp_path):
         _, ours = network(torch.from_numpy(pixels))
     np.testing.assert_allclose(np.sort(ours, axis=0), np.sort(theirs, axis=0), atol=1e-4)
 
-    fresh = paper(yolo2, shapes, backbone=str(weights)).backbone.layers
+    fresh = paper(v2, shapes, backbone=str(weights)).backbone.layers
     for name, value in network.backbone.state_dict().items():
         assert torch.equal(fresh.state_dict()[name], value)
     weights.write_bytes(weights.read_bytes()[:1000])

@@ -3,7 +3,7 @@ import pytest
 import torch
 
 from findling.features.resample import sample_windows
-from findling.neural.training.poses import COST, Pose
+from findling.neural.models.dino_views import COST, Pose
 
 
 @pytest.mark.parametrize("sign", [1, -1])

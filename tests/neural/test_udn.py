@@ -15,7 +15,7 @@ from findling.core import boxes as geometry
 from findling.core.detections import Detections
 from findling.core.modelfile import Contents
 from findling.dpm import method as dpm
-from findling.media.pictures import as_pixels
+from findling.media.pictures.loading import as_pixels
 from findling.neural.udn import training
 from findling.neural.udn.layout import LEVELS, WHOLE
 from findling.neural.udn.mining import mine

@@ -10,13 +10,13 @@ from scenes import scenes
 import findling
 from findling.core import boxes as geometry
 from findling.data.dataset import Dataset, Sample
-from findling.media.pictures import as_pixels
-from findling.neural.training import regions
-from findling.neural.training.augmenter import Augmenter
-from findling.neural.training.colours import Colours
-from findling.neural.training.scale import choose_scale
-from findling.neural.training.symmetry import Symmetry, find_symmetry
-from findling.neural.training.views import Variety
+from findling.media.pictures.loading import as_pixels
+from findling.neural.augment import crops as regions
+from findling.neural.augment.augmenter import Augmenter
+from findling.neural.augment.colour import Colours
+from findling.neural.augment.sample import Variety
+from findling.neural.augment.symmetry import Symmetry, find_symmetry
+from findling.neural.training.input_scale import choose_scale
 
 PLAIN = Colours(0, 1, 1, 0)
 FRAMERS = [

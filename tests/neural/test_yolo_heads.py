@@ -7,10 +7,10 @@ import pytest
 import torch
 
 from findling.core import boxes as geometry
-from findling.neural.networks.anchors import RegionHead, Regions, fit_anchors
-from findling.neural.networks.darknet_layers import reorg
-from findling.neural.networks.grid import GridHead, Guesses
-from findling.neural.networks.layers import cells_of
+from findling.neural.models.layers import cells_of
+from findling.neural.models.yolo.trunks import reorg
+from findling.neural.models.yolo.v1_loss import GridHead, Guesses
+from findling.neural.models.yolo.v2_loss import RegionHead, Regions, fit_anchors
 from findling.neural.training.batches import stack_targets
 
 SIDE, GRID = 128, 4

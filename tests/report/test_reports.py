@@ -14,7 +14,7 @@ from scripted import BlindSettings, Scripted, install, patch_set
 from findling import FindlingError
 from findling.cli.main import app
 from findling.report.mistakes import Mistakes
-from findling.workflow.evaluation import review
+from findling.workflow.evaluation.evaluate import review
 
 AWKWARD = ("<script>alert(1)</script>", '$\\frac$ "細胞" & {{ 7*7 }}')
 PREFIX = "<img src=x onerror=alert(1)>'"

@@ -7,7 +7,7 @@ PROGRAM = """
 from concurrent.futures import ThreadPoolExecutor
 import numpy
 from threadpoolctl import threadpool_info, threadpool_limits
-from findling.runtime.blas import one_blas_thread
+from findling.runtime.parallel.blas import one_blas_thread
 
 def count():
     return threadpool_info()[0]["num_threads"]

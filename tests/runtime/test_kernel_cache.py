@@ -7,15 +7,15 @@ from pathlib import Path
 import pytest
 
 import findling
-from findling.runtime.jit import kernel
+from findling.runtime.kernels.jit import kernel
 
 PROGRAM = """
 from findling.extra.outer import answer
-from findling.runtime.jit import compile_seconds
+from findling.runtime.kernels.jit import compile_seconds
 print(answer(), compile_seconds() > 0)
 """
 INNER = """
-from findling.runtime.jit import inline
+from findling.runtime.kernels.jit import inline
 
 @inline
 def part():
@@ -25,7 +25,7 @@ OUTER = """
 from findling.extra import (
     inner as other,
 )
-from findling.runtime.jit import kernel
+from findling.runtime.kernels.jit import kernel
 
 @kernel
 def answer():

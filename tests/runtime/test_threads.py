@@ -4,7 +4,7 @@ from itertools import count, islice
 import pytest
 
 from findling import FindlingError
-from findling.runtime.threads import parallel_map, thread_count
+from findling.runtime.parallel.threads import parallel_map, thread_count
 
 
 def test_results_come_in_order_and_the_source_is_read_lazily(monkeypatch):

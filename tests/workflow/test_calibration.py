@@ -5,11 +5,11 @@ from hypothesis import strategies as st
 from sklearn.linear_model import LogisticRegression
 
 from findling import Detections
-from findling.core.chances import logistic
-from findling.metrics.tally import Tally
-from findling.workflow.calibrating import _regress, fit_calibration
-from findling.workflow.calibration import Calibration
-from findling.workflow.goals import Goal
+from findling.core.logistic import logistic
+from findling.metrics.match_table import Tally
+from findling.workflow.model.calibration import Calibration
+from findling.workflow.training.calibration_fit import _regress, fit_calibration
+from findling.workflow.training.thresholds import Goal
 
 shifts = st.floats(-3, 3)
 calibrations = st.builds(

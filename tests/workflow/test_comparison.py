@@ -50,7 +50,9 @@ def test_time_that_one_method_leaves_goes_to_the_rest(labels, scripts):
 
 
 def test_the_time_to_load_a_trainer_is_shared(labels, scripts, monkeypatch):
-    monkeypatch.setattr("findling.workflow.trial._load_trainer", {"slow": 600, "plain": 0}.get)
+    monkeypatch.setattr(
+        "findling.workflow.training.trial._load_trainer", {"slow": 600, "plain": 0}.get
+    )
     findling.compare(labels, ["slow", "plain"], budget=4000)
     budgets = [scripts[name].jobs[0].budget / 0.95 for name in ("slow", "plain")]
     assert budgets == pytest.approx([1700, 1785], rel=0.02)

@@ -9,8 +9,8 @@ from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
 from findling import Detections, FindlingError, Model, evaluate
-from findling.media.pictures import fingerprint
-from findling.workflow.evaluation import review
+from findling.media.pictures.loading import fingerprint
+from findling.workflow.evaluation.evaluate import review
 
 
 @pytest.fixture

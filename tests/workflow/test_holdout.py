@@ -7,9 +7,9 @@ from PIL import Image
 from scripted import patch_set
 
 from findling import Dataset, read_dataset
-from findling.media.reader import PictureReader
-from findling.workflow.holdout import hold_out
-from findling.workflow.twins import Twins
+from findling.media.pictures.reader import PictureReader
+from findling.workflow.training.near_duplicates import Twins
+from findling.workflow.training.split import hold_out
 
 
 @pytest.fixture(scope="module")

@@ -11,9 +11,9 @@ from findling import Dataset, Detections, FindlingError, Footage, detect_each, e
 from findling.core import boxes as geometry
 from findling.data.dataset import Sample
 from findling.runtime.job import Job
-from findling.workflow.assembly import assemble
-from findling.workflow.scale_evidence import Fit, ScaleEvidence
-from findling.workflow.tiling import Tiling, merge
+from findling.workflow.scaling.evidence import Fit, ScaleEvidence
+from findling.workflow.scaling.tiling import Tiling, merge
+from findling.workflow.training.assembly import assemble
 
 SIDE = 120
 

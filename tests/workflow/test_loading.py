@@ -8,7 +8,7 @@ from safetensors.numpy import save
 import findling
 from findling.cli.main import app
 from findling.core.boxes import iou
-from findling.core.errors import FindlingError
+from findling.errors import FindlingError
 
 STORED = Path(__file__).parents[1] / "stored"
 

@@ -11,9 +11,9 @@ import findling
 from findling.data import allowed_overlaps
 from findling.data.allowed_overlaps import AllowedOverlaps
 from findling.data.dataset import Dataset
-from findling.data.shelf import shelve
-from findling.dpm.training import schedule
-from findling.dpm.training.classroom import extend
+from findling.data.image_cache import shelve
+from findling.dpm.training.runner import extend
+from findling.dpm.training.schedules import default
 
 
 @pytest.fixture(scope="module")
@@ -56,7 +56,7 @@ def test_overlaps_come_from_a_sample_of_the_pictures_that_show_a_class(data, mon
 
 def test_a_sweep_ends_once_its_finds_fill_their_memory(data, monkeypatch):
     views = []
-    monkeypatch.setattr(schedule, "_FINDS_MB", 0)
-    monkeypatch.setattr(schedule, "extend", lambda p, f: views.append(len(f)) or extend(p, f))
+    monkeypatch.setattr(default, "_FINDS_MB", 0)
+    monkeypatch.setattr(default, "extend", lambda p, f: views.append(len(f)) or extend(p, f))
     findling.train(data, "dpm", parts=0, cache_mb=0)
     assert set(views) == {1}

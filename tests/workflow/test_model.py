@@ -13,7 +13,7 @@ from PIL import Image
 from scenes import scenes
 
 import findling
-from findling.media.pictures import as_pixels
+from findling.media.pictures.loading import as_pixels
 
 
 @pytest.fixture(scope="module")

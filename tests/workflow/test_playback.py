@@ -4,8 +4,8 @@ from clips import number_on, numbered_clip
 
 from findling import FindlingError, Footage
 from findling.runtime.job import Job
-from findling.workflow.playback import Span, Turn, play
-from findling.workflow.stills import gridded_frame
+from findling.workflow.video.span import Span, Turn, play
+from findling.workflow.video.still import gridded_frame
 
 
 @pytest.mark.parametrize(

@@ -13,7 +13,7 @@ import pytest
 from scenes import scene
 
 import findling
-from findling.workflow.searching import Order, Searcher
+from findling.workflow.detection.worker import Order, Searcher
 
 STORED = sorted((Path(__file__).parents[1] / "stored").glob("*.findling"))
 THREADS = 4

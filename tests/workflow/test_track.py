@@ -14,12 +14,12 @@ from walkers import PAIR, detect, in_frame, motchallenge, pair_frames, ranked_li
 
 import findling
 from findling import FindlingError, MultiTracker, Tracks
-from findling.media import camera
-from findling.media.frames import Frame
-from findling.workflow.finders import ModelFinder
-from findling.workflow.following import follow_detections
-from findling.workflow.tracking import open_model
-from findling.workflow.truth import Truth
+from findling.media.video import camera
+from findling.media.video.frames import Frame
+from findling.workflow.tracking.api import open_model
+from findling.workflow.tracking.ground_truth import Truth
+from findling.workflow.tracking.loop import follow_detections
+from findling.workflow.tracking.sources import ModelFinder
 
 
 @pytest.fixture

@@ -8,8 +8,8 @@ import findling
 from findling import FindlingError
 from findling.core import modelfile
 from findling.runtime.job import Job
-from findling.workflow import training
 from findling.workflow.methods import Choice
+from findling.workflow.training import train
 
 
 @pytest.fixture(scope="module")
@@ -136,7 +136,7 @@ def test_a_checkpoint_without_an_exam_holds_nothing_out(seen, method, tmp_path):
 
 
 def test_auto_gives_its_reason_and_a_saved_model_keeps_it(seen, method, monkeypatch, tmp_path):
-    monkeypatch.setattr(training, "choose_method", lambda _: Choice("plain", "it is quick."))
+    monkeypatch.setattr(train, "choose_method", lambda _: Choice("plain", "it is quick."))
     model = findling.train(seen, device="cpu")
     assert (method.jobs[0].budget, method.jobs[0].device) == (120, "cpu")
     model.save(tmp_path / "model")

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from cyclopts import CycloptsError, CycloptsPanel
 
-from findling.core.errors import FindlingError
+from findling.errors import FindlingError
 from findling.media.addresses import Address, public_name, url_of
 
 _URL = re.compile(r"[a-z][a-z\d+]+://\S+", re.IGNORECASE)

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from findling.core.errors import FindlingError
 from findling.core.outputs import check_not_inputs, check_output
+from findling.errors import FindlingError
 
 if TYPE_CHECKING:
     from findling.data.dataset import Dataset
@@ -36,8 +36,8 @@ def check_outputs(
 
 def read_data(path: Path, split: str | None, images: Path | None, output: Path | None) -> "Dataset":
     """A data set, of which `output` is no part."""
-    from findling.data.notes import Notes
-    from findling.data.reading import read_labels
+    from findling.data.reading.api import read_labels
+    from findling.data.reading.diagnostics import Notes
 
     reading = read_labels(path, split, images, notes := Notes())
     notes.report()
@@ -54,7 +54,7 @@ def read_training_set(
     output: Path | None,
 ) -> "Dataset":
     from findling.data.selection import merge
-    from findling.workflow.training import training_set
+    from findling.workflow.training.train import training_set
 
     pictures = training_set(merge(read_data(p, split, images, output) for p in paths), negatives)
     check_not_inputs(filter(None, [output]), (sample.path for sample in pictures))

@@ -11,7 +11,7 @@ from cyclopts import App, Parameter
 
 from findling.cli.addresses import parse_error_panel, refuse_address
 from findling.cli.progress import silence, tell
-from findling.core.errors import FindlingError
+from findling.errors import FindlingError
 from findling.runtime.out_of_memory import reporting_out_of_memory
 from findling.runtime.stopping import treat_termination_as_ctrl_c
 
@@ -41,7 +41,7 @@ _COMMANDS = {
     "demo": "Train on a sample photograph and draw the result.",
 }
 for position, (name, summary) in enumerate(_COMMANDS.items()):
-    app.command(f"findling.cli.{name}:{name}", name=name, help=summary, sort_key=position)
+    app.command(f"findling.cli.commands.{name}:{name}", name=name, help=summary, sort_key=position)
 
 
 @app.command(name="help", show=False)

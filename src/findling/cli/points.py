@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import Parameter
 
-from findling.core.errors import FindlingError
+from findling.errors import FindlingError
 
 if TYPE_CHECKING:
-    from findling.core.arrays import Doubles
+    from findling.arrays import Doubles
 
 Points = Annotated[
     tuple[str, ...],
@@ -20,7 +20,7 @@ Points = Annotated[
 def read_points(option: str, texts: Sequence[str]) -> "Doubles":
     import numpy as np
 
-    from findling.data.values import number
+    from findling.data.parsing.values import number
 
     rows = []
     for text in texts:

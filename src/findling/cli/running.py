@@ -7,7 +7,7 @@ from pathlib import Path
 
 from findling.cli.progress import showing_progress
 from findling.runtime.job import Job
-from findling.runtime.pool import open_pool
+from findling.runtime.parallel.pool import open_pool
 
 
 @contextmanager

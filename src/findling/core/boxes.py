@@ -7,7 +7,7 @@ A box is `x1, y1, x2, y2` in continuous pixels of the upright picture, so the wh
 import numpy as np
 from numpy.typing import ArrayLike
 
-from findling.core.arrays import Reals
+from findling.arrays import Reals
 
 
 def sizes(boxes: Reals) -> Reals:

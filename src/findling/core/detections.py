@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from findling.arrays import Bytes, Flags, Floats, Ints, Names
 from findling.core import interchange
-from findling.core.arrays import Bytes, Flags, Floats, Ints, Names
-from findling.core.errors import FindlingError
-from findling.core.stencils import Patch, recut
+from findling.core.masks import Patch, recut
+from findling.errors import FindlingError
 
 if TYPE_CHECKING:
     import supervision

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING, Protocol, runtime_checkable
 
-from findling.core.arrays import Floats, Pixels
+from findling.arrays import Floats, Pixels
 from findling.core.detections import Detections
 
 if TYPE_CHECKING:

@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from findling.core.arrays import Bytes, Ints, Names
+from findling.arrays import Bytes, Ints, Names
 from findling.core.boxes import sizes
-from findling.core.errors import FindlingError, unknown_name
-from findling.core.stencils import recut
+from findling.core.masks import recut
+from findling.errors import FindlingError, unknown_name
 
 if TYPE_CHECKING:
     import supervision

@@ -15,7 +15,7 @@ from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
 from findling.core import outputs
-from findling.core.errors import FindlingError
+from findling.errors import FindlingError
 
 FORMAT_VERSION = 4
 Kind = Literal["model", "checkpoint"]

@@ -16,7 +16,7 @@ from itertools import count
 from pathlib import Path
 from typing import NamedTuple
 
-from findling.core.errors import FindlingError
+from findling.errors import FindlingError
 
 log = logging.getLogger(__name__)
 

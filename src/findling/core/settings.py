@@ -10,7 +10,7 @@ from typing import Any, Self
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
-from findling.core.errors import FindlingError, unknown_name
+from findling.errors import FindlingError, unknown_name
 
 log = logging.getLogger(__name__)
 

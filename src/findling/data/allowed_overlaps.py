@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import NamedTuple, Self
 
 from findling.data.dataset import Dataset, Sample
-from findling.data.overlaps import class_overlaps, rival_overlap
+from findling.data.statistics import class_overlaps, rival_overlap
 
 _MAX_BOXES = 30_000  # Ample for a percentile.
 

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from findling.core.arrays import Doubles, Flags, Names
-from findling.data.masks import Mask
+from findling.arrays import Doubles, Flags, Names
+from findling.data.masks.mask import Mask
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,9 +10,9 @@ import numpy as np
 from PIL import Image
 from scipy.spatial import KDTree
 
-from findling.core.arrays import Floats
-from findling.media.pictures import as_raster
-from findling.media.thumbnail import thumbnail
+from findling.arrays import Floats
+from findling.media.pictures.loading import as_raster
+from findling.media.pictures.thumbnail import thumbnail
 
 _MOST_DIFFERENCE = 0.06  # In any cell of two sketches, as a share of their contrast.
 

@@ -7,11 +7,11 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from findling.core.errors import FindlingError
 from findling.data.dataset import Dataset, Sample
-from findling.data.labels import Entry
-from findling.data.notes import Notes
-from findling.data.repair import build_dataset
+from findling.data.reading.diagnostics import Notes
+from findling.data.reading.records import Entry
+from findling.data.reading.repair import build_dataset
+from findling.errors import FindlingError
 from findling.media.sources import absolute, expand_sources
 
 log = logging.getLogger(__name__)

@@ -4,10 +4,10 @@ from dataclasses import fields
 
 import numpy as np
 
+from findling.arrays import Pixels
 from findling.core import boxes as geometry
-from findling.core.arrays import Pixels
-from findling.core.chances import logistic
-from findling.core.suppression import survivors
+from findling.core.logistic import logistic
+from findling.core.nms import survivors
 from findling.dpm.detector import PartDetector
 from findling.dpm.searching import Ranking
 

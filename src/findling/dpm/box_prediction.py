@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from findling.core.arrays import Doubles, Reals
+from findling.arrays import Doubles, Reals
 from findling.core.boxes import centres, sizes
 
 

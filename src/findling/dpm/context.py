@@ -6,9 +6,9 @@ from typing import Any, Self
 
 import numpy as np
 
-from findling.core.arrays import Doubles, Ints
-from findling.core.chances import logistic, logit
+from findling.arrays import Doubles, Ints
 from findling.core.detections import Detections
+from findling.core.logistic import logistic, logit
 
 _DOUBT = 1.5
 """A class goes from absent to present as its best margin passes this near the threshold."""

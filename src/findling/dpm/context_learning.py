@@ -11,15 +11,15 @@ from typing import NamedTuple
 import numpy as np
 from scipy.optimize import minimize
 
-from findling.core.arrays import Doubles
-from findling.core.chances import logistic, logit
+from findling.arrays import Doubles
 from findling.core.detections import Detections
+from findling.core.logistic import logistic, logit
 from findling.data.dataset import Dataset
 from findling.dpm.context import Context, presence
 from findling.dpm.detector import PartDetector
+from findling.metrics.match_table import Tally
 from findling.metrics.precision import PROTOCOLS, Rulings, average_precisions
-from findling.metrics.tally import Tally
-from findling.runtime.exam import Exam
+from findling.runtime.validation import Exam
 
 _FOLDS = 6
 _LEAST_GAIN = 0.01  # In mean AP.

@@ -12,11 +12,11 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from findling.core.arrays import Floats, Ints
+from findling.arrays import Floats, Ints
 from findling.features.fourier import COMPLEX, POINTS, fft16
 from findling.features.hog import CHANNELS, OUTSIDE
-from findling.runtime.jit import inline, kernel, subroutine
-from findling.runtime.simd import (
+from findling.runtime.kernels.jit import inline, kernel, subroutine
+from findling.runtime.kernels.simd import (
     LANES,
     Vector,
     aligned,

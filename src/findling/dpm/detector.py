@@ -7,22 +7,22 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from findling.arrays import Floats, Pixels
 from findling.core import boxes as geometry
-from findling.core.arrays import Floats, Pixels
-from findling.core.chances import logistic
 from findling.core.detections import Detections
-from findling.core.errors import FindlingError
+from findling.core.logistic import logistic
 from findling.core.modelfile import Contents
-from findling.core.suppression import demote_rivals, survivors
+from findling.core.nms import demote_rivals, survivors
 from findling.dpm.box_prediction import predict_boxes
 from findling.dpm.cascade.gates import Cascade, are_stars, have_parts
 from findling.dpm.context import Context
 from findling.dpm.grammar import Grammar
 from findling.dpm.parsing import NODE
 from findling.dpm.searching import Ranking, Searcher
+from findling.errors import FindlingError
 from findling.features.pyramid import Pyramid
 from findling.features.resample import to_planes
-from findling.runtime.memory import keep_freed_memory
+from findling.runtime.allocator import keep_freed_memory
 
 if TYPE_CHECKING:
     from PIL.Image import Image
@@ -134,7 +134,7 @@ class PartDetector:
         return pack(self)
 
     def portrait(self) -> "Image":
-        from findling.dpm.portrait import draw_model
+        from findling.dpm.visualise import draw_model
 
         return draw_model({kind.name: kind.grammar for kind in self.kinds})
 

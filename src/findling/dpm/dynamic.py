@@ -4,11 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from findling.core.arrays import Floats, Index, Ints
+from findling.arrays import Floats, Index, Ints
 from findling.dpm.grammar import REACH
 from findling.dpm.network import BEST, SUM, Tables
-from findling.runtime.jit import inline, kernel, subroutine
-from findling.runtime.simd import LANES, Vector, full, load, maximum, store, whole_vectors
+from findling.runtime.kernels.jit import inline, kernel, subroutine
+from findling.runtime.kernels.simd import LANES, Vector, full, load, maximum, store, whole_vectors
 
 ABSENT = -1
 

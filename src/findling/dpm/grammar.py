@@ -8,7 +8,7 @@ whose start rules each place a root filter and some movable part filters.
 from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias
 
-from findling.core.arrays import Floats
+from findling.arrays import Floats
 
 REACH = 4
 """The most cells that a deformation moves a symbol along either axis."""

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from findling.core.arrays import Flags, Floats, Ints
+from findling.arrays import Flags, Floats, Ints
 from findling.dpm.grammar import Anchor, Bias, Deformation, Grammar, Rule
 
 FILTER, SUM, BEST = range(3)

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from findling.core.arrays import Floats, Index, Ints
+from findling.arrays import Floats, Index, Ints
 from findling.dpm.dynamic import ABSENT, Maps, follow
 from findling.dpm.grammar import REACH
 from findling.dpm.network import BEST, FILTER, Tables
-from findling.runtime.jit import inline, kernel, subroutine
+from findling.runtime.kernels.jit import inline, kernel, subroutine
 
 NODE, LEVEL, Y, X, DY, DX = range(6)
 """The columns of a place. Within a chain LEVEL counts octaves. Only leaves have the last two."""

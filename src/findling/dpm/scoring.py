@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from findling.core.arrays import Flags, Floats, Ints
+from findling.arrays import Flags, Floats, Ints
 from findling.dpm.correlation import Bank, correlate, prepare_bank
 from findling.dpm.dynamic import ABSENT, Maps, apply_rules, start_responses
 from findling.dpm.grammar import REACH, Grammar
@@ -15,7 +15,7 @@ from findling.dpm.network import Network
 from findling.dpm.parsing import LEVEL, NODE, X, Y, parse
 from findling.features.hog import OUTSIDE
 from findling.features.pyramid import Pyramid
-from findling.runtime.simd import LANES
+from findling.runtime.kernels.simd import LANES
 
 # Grammars share the Fourier transform of a level, but each filter holds a map of it in memory.
 _FILTERS_AT_ONCE = 48

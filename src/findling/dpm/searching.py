@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from findling.core.arrays import Floats
+from findling.arrays import Floats
 from findling.dpm.cascade.gates import Cascade
 from findling.dpm.cascade.lens import roughen
 from findling.dpm.cascade.search import Pruner
@@ -15,7 +15,7 @@ from findling.dpm.grammar import Grammar
 from findling.dpm.parsing import NODE, find_places
 from findling.dpm.scoring import Parses, Scorer, batches
 from findling.features.pyramid import Pyramid
-from findling.runtime.threads import parallel_map
+from findling.runtime.parallel.threads import parallel_map
 
 
 class Ranking(NamedTuple):

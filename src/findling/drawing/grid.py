@@ -4,7 +4,7 @@ import itertools
 
 from PIL import Image, ImageDraw
 
-from findling.core.arrays import Pixels
+from findling.arrays import Pixels
 from findling.drawing.overlay import font
 
 _MOST_LINES = 16

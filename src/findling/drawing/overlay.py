@@ -10,10 +10,10 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from findling.core.arrays import Flags, Floats, Pixels, Reals
+from findling.arrays import Flags, Floats, Pixels, Reals
 from findling.core.boxes import areas
 from findling.core.detections import Detections
-from findling.core.stencils import Patch, first_centre
+from findling.core.masks import Patch, first_centre
 
 Colour = tuple[int, int, int]
 

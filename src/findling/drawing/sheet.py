@@ -6,11 +6,11 @@ from collections.abc import Sequence
 import numpy as np
 from PIL import Image, ImageDraw
 
-from findling.core.errors import FindlingError
 from findling.data.dataset import Dataset, Sample
 from findling.drawing.overlay import Canvas, colour_of, font
-from findling.media.pictures import as_pixels
-from findling.runtime.threads import parallel_map
+from findling.errors import FindlingError
+from findling.media.pictures.loading import as_pixels
+from findling.runtime.parallel.threads import parallel_map
 
 MOST_PICTURES = 48
 

@@ -4,9 +4,9 @@ from collections import deque
 
 import numpy as np
 
-from findling.core.arrays import Pixels, Reals
+from findling.arrays import Pixels, Reals
 from findling.core.boxes import centres
-from findling.data.tracks import Tracks
+from findling.data.tracks.record import Tracks
 from findling.drawing.overlay import Canvas, colour_of
 from findling.metrics.counting import Counts
 

@@ -8,10 +8,10 @@ import math
 
 import numpy as np
 
-from findling.core.arrays import Floats, Ints
+from findling.arrays import Floats, Ints
 from findling.features.scale_space import STEPS, ScaleSpace
-from findling.runtime.jit import subroutine, summing_kernel
-from findling.runtime.simd import LANES, broadcast, full, load, maximum, sqrt, store
+from findling.runtime.kernels.jit import subroutine, summing_kernel
+from findling.runtime.kernels.simd import LANES, broadcast, full, load, maximum, sqrt, store
 
 SIDE = 16
 """Samples along a side of the square."""

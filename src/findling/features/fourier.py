@@ -6,9 +6,9 @@ A complex value is a vector of real parts followed by a vector of imaginary part
 import math
 from typing import TypeAlias
 
-from findling.core.arrays import Floats
-from findling.runtime.jit import inline, subroutine
-from findling.runtime.simd import LANES, Vector, load, store
+from findling.arrays import Floats
+from findling.runtime.kernels.jit import inline, subroutine
+from findling.runtime.kernels.simd import LANES, Vector, load, store
 
 POINTS = 16
 COMPLEX = 2 * LANES

@@ -10,9 +10,9 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from findling.core.arrays import Bytes, Floats, Index, Number
-from findling.runtime.jit import inline, kernel, subroutine
-from findling.runtime.simd import (
+from findling.arrays import Bytes, Floats, Index, Number
+from findling.runtime.kernels.jit import inline, kernel, subroutine
+from findling.runtime.kernels.simd import (
     LANES,
     Vector,
     full,

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from findling.core.arrays import Flags, Floats, Ints
+from findling.arrays import Flags, Floats, Ints
 from findling.features.scale_space import STEPS, ScaleSpace
-from findling.runtime.jit import inline, kernel, subroutine
-from findling.runtime.simd import LANES, load, store
+from findling.runtime.kernels.jit import inline, kernel, subroutine
+from findling.runtime.kernels.simd import LANES, load, store
 
 _PEAK_SHARE = 0.25  # Of a Gaussian blob's height: the root of its normalised determinant.
 

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from findling.core.arrays import Doubles, Floats
+from findling.arrays import Doubles, Floats
 from findling.features.hog import cell_features, gradients
 from findling.features.resample import resize
 

@@ -5,9 +5,9 @@ from typing import TypeAlias
 
 import numpy as np
 
-from findling.core.arrays import Bytes, Doubles, Floats, Ints, Pixels
-from findling.runtime.jit import inline, kernel, subroutine
-from findling.runtime.simd import (
+from findling.arrays import Bytes, Doubles, Floats, Ints, Pixels
+from findling.runtime.kernels.jit import inline, kernel, subroutine
+from findling.runtime.kernels.simd import (
     LANES,
     broadcast,
     full,

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from findling.core.arrays import Floats, Ints, Pixels
-from findling.runtime.jit import kernel, subroutine
-from findling.runtime.simd import LANES, broadcast, load, store
+from findling.arrays import Floats, Ints, Pixels
+from findling.runtime.kernels.jit import kernel, subroutine
+from findling.runtime.kernels.simd import LANES, broadcast, load, store
 
 STEPS = 3
 """Levels over which the blur doubles. Level k of an octave has 2 ** (k / STEPS) of its pixels."""

@@ -14,9 +14,9 @@ import numpy as np
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
-from findling.core.arrays import Doubles, Ints, Reals
+from findling.arrays import Doubles, Ints, Reals
 from findling.ism.neighbours import Neighbours
-from findling.runtime.jit import inline, kernel, subroutine, summing_kernel
+from findling.runtime.kernels.jit import inline, kernel, subroutine, summing_kernel
 
 _SHORTLIST = 24
 _NONE = -1

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from findling.core.arrays import Bytes, Floats, Ints, Pixels
+from findling.arrays import Bytes, Floats, Ints, Pixels
 from findling.features.descriptors import gradient_histograms, patches
 from findling.features.keypoints import hessian_laplace
 from findling.features.scale_space import ScaleSpace, scale_space

@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING
 import numpy as np
 from PIL import Image
 
+from findling.arrays import Floats, Pixels, Reals
 from findling.core import boxes as geometry
-from findling.core.arrays import Floats, Pixels, Reals
-from findling.core.chances import logistic
 from findling.core.detections import Detections
-from findling.core.suppression import demote_rivals, survivors
+from findling.core.logistic import logistic
+from findling.core.nms import demote_rivals, survivors
 from findling.ism import mdl
 from findling.ism.codebook import Codebook, Matches
 from findling.ism.hypotheses import Hypotheses
@@ -20,8 +20,8 @@ from findling.ism.modes import densities
 from findling.ism.segmentation import segment
 from findling.ism.verifier import Copies, Verifier
 from findling.ism.voting import Bandwidth, Occurrences, Votes, cast_votes
-from findling.runtime.blas import one_blas_thread
-from findling.runtime.threads import parallel_map
+from findling.runtime.parallel.blas import one_blas_thread
+from findling.runtime.parallel.threads import parallel_map
 
 if TYPE_CHECKING:
     from findling.core.modelfile import Contents
@@ -153,7 +153,7 @@ class ShapeDetector:
         return pack(self)
 
     def portrait(self) -> Image.Image:
-        from findling.ism.portrait import draw_model
+        from findling.ism.visualise import draw_model
 
         return draw_model(self)
 

@@ -7,9 +7,9 @@ from typing import Self
 
 import numpy as np
 
+from findling.arrays import Floats, Ints, Reals
 from findling.core import boxes as geometry
-from findling.core.arrays import Floats, Ints, Reals
-from findling.core.suppression import survivors
+from findling.core.nms import survivors
 from findling.ism.codebook import Matches
 from findling.ism.modes import Support, mean_shift, peaks, support
 from findling.ism.voting import Occurrences, Votes

@@ -6,9 +6,9 @@ and keeps real objects that overlap.
 
 import numpy as np
 
-from findling.core.arrays import Bytes, Doubles, Floats, Reals
+from findling.arrays import Bytes, Doubles, Floats, Reals
 from findling.ism.segmentation import SIDE
-from findling.runtime.jit import kernel
+from findling.runtime.kernels.jit import kernel
 
 _AREA_SHARE = 0.05  # Of the savings. The rest goes by the votes.
 _LEAST_LEFT = 0.2

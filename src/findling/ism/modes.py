@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from findling.core.arrays import Floats, Ints
+from findling.arrays import Floats, Ints
 from findling.ism.voting import Votes
-from findling.runtime.jit import kernel, subroutine
+from findling.runtime.kernels.jit import kernel, subroutine
 
 _MOST_SHIFTS = 6
 _SETTLED = 0.1  # A shift this small, in radii of the kernel, is the last.

@@ -4,10 +4,10 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from findling.core.arrays import Floats, Ints, Reals
-from findling.runtime.jit import inline, kernel
-from findling.runtime.simd import LANES, Vector, broadcast, load, minimum, store
-from findling.runtime.threads import parallel_map
+from findling.arrays import Floats, Ints, Reals
+from findling.runtime.kernels.jit import inline, kernel
+from findling.runtime.kernels.simd import LANES, Vector, broadcast, load, minimum, store
+from findling.runtime.parallel.threads import parallel_map
 
 _PANEL = 2 * LANES  # Points that are compared at once,
 _TEAM = 4  # with so many queries. Their products fill half the vector registers.

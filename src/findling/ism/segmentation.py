@@ -4,11 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from findling.core.arrays import Bytes, Floats, Ints, Reals
+from findling.arrays import Bytes, Floats, Ints, Reals
 from findling.ism.hypotheses import Hypotheses
 from findling.ism.modes import Support
 from findling.ism.voting import Occurrences, Votes
-from findling.runtime.jit import inline, kernel
+from findling.runtime.kernels.jit import inline, kernel
 
 SIDE = 32
 """Of a mask."""

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from PIL import Image
 
+from findling.arrays import Floats, Pixels, Reals
 from findling.core import boxes as geometry
-from findling.core.arrays import Floats, Pixels, Reals
 from findling.features.hog import CHANNELS, hog
 from findling.features.resample import sample_windows
 

@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from findling.core.arrays import Bytes, Floats, Ints
+from findling.arrays import Bytes, Floats, Ints
 from findling.ism.codebook import Matches
-from findling.runtime.jit import kernel
+from findling.runtime.kernels.jit import kernel
 
 
 class Bandwidth(NamedTuple):

@@ -9,7 +9,7 @@ from itertools import chain, filterfalse, takewhile
 from pathlib import Path
 from typing import NamedTuple, overload
 
-from findling.core.errors import FindlingError
+from findling.errors import FindlingError
 from findling.media.addresses import Address, is_camera, public_name, url_of
 
 log = logging.getLogger(__name__)

@@ -3,7 +3,7 @@
 import numpy as np
 import scipy  # Its submodules load on first use, and one target needs none.
 
-from findling.core.arrays import Ints, Reals
+from findling.arrays import Ints, Reals
 
 
 def best_pairs(gains: Reals) -> tuple[Ints, Ints]:

@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from findling.core.detections import Detections
-from findling.core.errors import FindlingError, unknown_name
 from findling.data.dataset import Dataset, Sample
+from findling.errors import FindlingError, unknown_name
 from findling.metrics.miss_rate import reasonable, reasonable_detections, with_ignore_regions
 from findling.metrics.precision import PROTOCOLS, Protocol
 

@@ -7,10 +7,10 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 from numpy.typing import ArrayLike
 
-from findling.core.arrays import Doubles
+from findling.arrays import Doubles
 from findling.core.boxes import centres, sizes
-from findling.core.errors import FindlingError
-from findling.data.tracks import Tracks
+from findling.data.tracks.record import Tracks
+from findling.errors import FindlingError
 from findling.metrics.jumps import JumpDetector
 
 _CLEARANCE = 0.15

@@ -8,7 +8,7 @@ from statistics import NormalDist
 
 import numpy as np
 
-from findling.core.arrays import Ints
+from findling.arrays import Ints
 
 _USUAL_CORRELATION = 0.15  # Between the outcomes of two objects in one picture.
 _USUAL_PICTURES = 4  # What the usual spread weighs in the blend.

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from findling.core.arrays import Doubles
+from findling.arrays import Doubles
 from findling.core.boxes import centres, sizes
 
 

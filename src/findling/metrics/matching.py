@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from findling.core.arrays import Doubles, Flags, Ints
+from findling.arrays import Doubles, Flags, Ints
 
 UNMATCHED = -1
 

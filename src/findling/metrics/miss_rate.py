@@ -9,11 +9,11 @@ from typing import Self
 
 import numpy as np
 
-from findling.core.arrays import Reals
+from findling.arrays import Reals
 from findling.core.boxes import centres, sizes
 from findling.core.detections import Detections
 from findling.data.dataset import Sample
-from findling.metrics.tally import Tally
+from findling.metrics.match_table import Tally
 
 REFERENCES = tuple(10 ** (step / 4) for step in range(-8, 1))
 """The nine rates of false positives, from 0.01 to 1, over which the miss rate is averaged."""

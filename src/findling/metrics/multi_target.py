@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from findling.core.arrays import Doubles, Flags, Ints, Reals
+from findling.arrays import Doubles, Flags, Ints, Reals
 from findling.core.boxes import iou
-from findling.data.tracks import Tracks
+from findling.data.tracks.record import Tracks
 from findling.metrics.assignment import best_pairs
 
 _ROUNDING = np.finfo(np.float64).eps

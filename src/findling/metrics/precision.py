@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from findling.core.arrays import Doubles, Flags, Floats, Ints, Reals
+from findling.arrays import Doubles, Flags, Floats, Ints, Reals
 from findling.core.boxes import coverage, iou
 from findling.metrics.matching import UNMATCHED, Pairs, match
 

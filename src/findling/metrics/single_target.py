@@ -8,9 +8,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from findling.core.arrays import Doubles, Reals
+from findling.arrays import Doubles, Reals
 from findling.core.boxes import areas, centres, sizes
-from findling.core.errors import FindlingError
+from findling.errors import FindlingError
 
 DISTANCES = np.arange(51)
 """The centre errors, in pixels, at which the precision curve is taken."""

@@ -9,13 +9,13 @@ from typing import Self
 
 import numpy as np
 
-from findling.core.arrays import Doubles, Flags, Reals
+from findling.arrays import Doubles, Flags, Reals
 from findling.core.boxes import centres, sizes
 from findling.core.detections import Detections
-from findling.core.errors import FindlingError
 from findling.data.dataset import Dataset, Sample
+from findling.errors import FindlingError
+from findling.metrics.match_table import Tally
 from findling.metrics.matching import Pairs, match
-from findling.metrics.tally import Tally
 
 _WIDTH, _SHAPE = 100, np.array([1, 0.4])
 _REACH = 0.25  # Of the true window's size.

@@ -2,7 +2,7 @@
 
 from importlib.util import find_spec
 
-from findling.core.errors import FindlingError
+from findling.errors import FindlingError
 
 HOW_TO_INSTALL = "Run `pip install '.[deep]'` in Findling's folder, or `pip install torch timm`."
 

@@ -6,9 +6,9 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 from findling.core.modelfile import Contents
-from findling.neural.detector import NetworkDetector
 from findling.neural.extra import require_deep_extra
-from findling.neural.heat import HeatmapDetector
+from findling.neural.inference.detector import NetworkDetector
+from findling.neural.inference.heatmap import HeatmapDetector
 
 if TYPE_CHECKING:
     from findling.data.dataset import Dataset
@@ -18,9 +18,10 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class NetworkMethod:
-    """Its module in `networks` has a function `recipe`."""
+    """A method that trains one network. Its `module` in `models` has a function `recipe`."""
 
     name: str
+    module: str
     detector: type[NetworkDetector] = NetworkDetector
 
     def parse_settings(self, values: Mapping[str, object]) -> "NetworkSettings":
@@ -32,15 +33,15 @@ class NetworkMethod:
         require_deep_extra(self.name)
         from findling.neural.training.trainer import train
 
-        recipe = import_module(f"findling.neural.networks.{self.name}").recipe
+        recipe = import_module(f"findling.neural.models.{self.module}").recipe
         return train(recipe, self.detector, data, settings, job)
 
     def restore(self, contents: Contents) -> NetworkDetector:
         return self.detector.restore(contents)
 
 
-finder = NetworkMethod("finder")
-heatmap = NetworkMethod("heatmap", HeatmapDetector)
-ssd = NetworkMethod("ssd")
-yolo1 = NetworkMethod("yolo1")
-yolo2 = NetworkMethod("yolo2")
+finder = NetworkMethod("finder", "finder.head")
+heatmap = NetworkMethod("heatmap", "heatmap", HeatmapDetector)
+ssd = NetworkMethod("ssd", "ssd.network")
+yolo1 = NetworkMethod("yolo1", "yolo.v1")
+yolo2 = NetworkMethod("yolo2", "yolo.v2")

@@ -10,8 +10,8 @@ from matplotlib.axes import Axes
 from matplotlib.colors import to_hex
 from matplotlib.figure import Figure
 
+from findling.metrics.match_table import Tally, f1_of
 from findling.metrics.miss_rate import REFERENCES, MissCurve
-from findling.metrics.tally import Tally, f1_of
 from findling.report.gallery import data_uri
 
 INK, _FAINT, _GRID = "#1c2430", "#667085", "#e6e9ee"

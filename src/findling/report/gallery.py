@@ -11,11 +11,11 @@ import numpy as np
 from PIL import Image
 
 from findling.core import boxes as geometry
-from findling.core.turns import taking_turns
+from findling.core.interleaving import taking_turns
 from findling.media.sources import shared_length
 from findling.report.mistakes import Mistake
-from findling.runtime.threads import parallel_map
-from findling.workflow.reviews import Review
+from findling.runtime.parallel.threads import parallel_map
+from findling.workflow.evaluation.results import Review
 
 _SHOWN = 12
 _SIDE = 280

@@ -8,13 +8,13 @@ from typing import Literal
 
 import numpy as np
 
-from findling.core.arrays import Names, Reals
+from findling.arrays import Names, Reals
 from findling.core.boxes import areas, iou
 from findling.core.detections import Detections
 from findling.data.dataset import Sample
+from findling.metrics.match_table import objects_taken
 from findling.metrics.matching import UNMATCHED
-from findling.metrics.tally import objects_taken
-from findling.workflow.reviews import Review
+from findling.workflow.evaluation.results import Review
 
 Cause = Literal["class", "fit", "score", "nothing"]
 """Another class there; a box that fits badly; a score under the threshold; none of these."""

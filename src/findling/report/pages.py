@@ -12,10 +12,10 @@ from findling.report import charts, tables
 from findling.report.charts import Curve
 from findling.report.gallery import galleries
 from findling.report.mistakes import Mistakes
-from findling.workflow.comparison import Comparison
-from findling.workflow.model import Model
-from findling.workflow.reviews import Review
-from findling.workflow.verdict import CONFIDENCE, counted
+from findling.workflow.evaluation.results import Review
+from findling.workflow.model.model import Model
+from findling.workflow.model.verdict import CONFIDENCE, counted
+from findling.workflow.training.compare import Comparison
 
 log = logging.getLogger(__name__)
 

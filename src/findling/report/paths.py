@@ -4,8 +4,8 @@ from collections.abc import Iterable
 from functools import partial
 from pathlib import Path
 
-from findling.core.errors import FindlingError
 from findling.core.outputs import Kind, check_output, has_mark
+from findling.errors import FindlingError
 
 _REPORT = Kind("a report", partial(has_mark, mark='<p class="brand">Findling</p>'))
 

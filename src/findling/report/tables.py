@@ -1,6 +1,6 @@
 """Figures as text, the same on a terminal and on a page."""
 
-from findling.workflow.trial import Entry
+from findling.workflow.training.trial import Entry
 
 COMPARISON_COLUMNS = (
     *("method", "AP50", "AP50:95", "F1", "count error"),

@@ -9,13 +9,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from findling.core import modelfile, outputs
-from findling.core.errors import FindlingError
 from findling.core.modelfile import Contents
-from findling.media.reader import PictureReader
-from findling.runtime.exam import Exam
-from findling.runtime.jit import compile_seconds
-from findling.runtime.pool import LOCAL, Pool
+from findling.errors import FindlingError
+from findling.media.pictures.reader import PictureReader
+from findling.runtime.kernels.jit import compile_seconds
+from findling.runtime.parallel.pool import LOCAL, Pool
 from findling.runtime.stopping import catching_stop
+from findling.runtime.validation import Exam
 
 log = logging.getLogger(__name__)
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from findling.core.errors import FindlingError
+from findling.errors import FindlingError
 
 # PyTorch, ONNX Runtime and the loader raise no `MemoryError`, and are known only by their words.
 _SYMPTOMS = re.compile(

@@ -6,8 +6,8 @@ from contextlib import AbstractContextManager
 from functools import partial
 
 from findling.core.bundles import bundle, unbundle
-from findling.core.errors import FindlingError
 from findling.core.modelfile import Contents
+from findling.errors import FindlingError
 from findling.runtime.job import Job
 
 

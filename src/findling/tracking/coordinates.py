@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from findling.core.arrays import Doubles, Reals
+from findling.arrays import Doubles, Reals
 from findling.core.boxes import centres, sizes
-from findling.core.errors import FindlingError
+from findling.errors import FindlingError
 
 _MIN_SIDE, _MAX_COORDINATE = 0.01, 1e6
 _CORNERS = "Give x1, y1, x2, y2 in pixels: the top left corner, then the bottom right one."

@@ -8,15 +8,15 @@ from PIL import Image
 
 from findling.core import modelfile
 from findling.core.detections import Detections
-from findling.core.errors import FindlingError
 from findling.core.outputs import check_output, check_writable
 from findling.data.dataset import Dataset, Sample
 from findling.drawing.overlay import draw_detections
-from findling.media.picture_writer import DRAWING, save_picture
-from findling.media.pictures import as_pixels
+from findling.errors import FindlingError
+from findling.media.pictures.loading import as_pixels
+from findling.media.pictures.writing import DRAWING, save_picture
 from findling.runtime.job import Progress
-from findling.workflow.conversion import write_dataset
-from findling.workflow.training import train
+from findling.workflow.labels.convert import write_dataset
+from findling.workflow.training.train import train
 
 _PHOTOGRAPH = Path(__file__).parents[1] / "samples" / "coins.png"  # Its credit lies beside it.
 _FOLDER = Path("findling-demo")

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, cast
 
-from findling.core.errors import FindlingError, unknown_name
+from findling.errors import FindlingError, unknown_name
 from findling.neural.extra import HOW_TO_INSTALL, has_deep_extra
 
 if TYPE_CHECKING:
@@ -18,7 +18,7 @@ _CORE = {"dpm": "findling.dpm.method", "ism": "findling.ism.method"}
 _DEEP = {
     name: f"findling.neural.methods:{name}"
     for name in ("finder", "ssd", "yolo2", "yolo1", "heatmap")
-} | {"udn": "findling.workflow.proposing"}
+} | {"udn": "findling.workflow.udn"}
 _IMPORTED = {"darknet": "findling.neural.darknet.method"}
 
 

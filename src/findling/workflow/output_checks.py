@@ -4,10 +4,10 @@ from collections.abc import Callable, Iterable, Iterator
 from itertools import chain, filterfalse
 from pathlib import Path
 
-from findling.core.errors import FindlingError
 from findling.core.outputs import LABELS, Kind, check_not_inputs, check_writable, claim
-from findling.media.picture_writer import DRAWING
-from findling.media.video import is_video
+from findling.errors import FindlingError
+from findling.media.pictures.writing import DRAWING
+from findling.media.video.footage import is_video
 
 
 def check_outputs(
@@ -44,7 +44,7 @@ def _check_distinct(targets: Iterable[Path]) -> None:
 def _kind_of_drawing(path: Path) -> Kind:
     if not is_video(path):
         return DRAWING
-    from findling.media.video_writer import VIDEO
+    from findling.media.video.writing import VIDEO
 
     return VIDEO
 

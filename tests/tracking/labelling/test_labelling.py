@@ -6,13 +6,13 @@ from walkers import ground
 
 from findling import Tracks, read_dataset
 from findling.core.boxes import centres, coverage
-from findling.media.frames import Frame
-from findling.media.pictures import as_pixels, as_raster
-from findling.media.raster import Raster
-from findling.tracking.labelling.album import Album
-from findling.tracking.labelling.choosing import best_shots
-from findling.tracking.labelling.kind import Example, Kind
-from findling.tracking.labelling.likeness import _correlate
+from findling.media.pictures.loading import as_pixels, as_raster
+from findling.media.pictures.raster import Raster
+from findling.media.video.frames import Frame
+from findling.tracking.labelling.distractors import Example, Kind
+from findling.tracking.labelling.frame_selection import best_shots
+from findling.tracking.labelling.reservoir import Album
+from findling.tracking.labelling.template import _correlate
 
 
 def album_of(folder, frames, boxes, lost=()):

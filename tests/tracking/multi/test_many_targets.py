@@ -6,7 +6,7 @@ from walkers import COLOURS, FPS, detect, ground, in_frame, paint, walk
 
 from findling import Detections, FindlingError, MultiTracker, Tracks
 from findling.metrics.multi_target import score_multi_target
-from findling.tracking.multi.hindsight import FILLED_SCORE, Hindsight
+from findling.tracking.multi.smoothing import FILLED_SCORE, Hindsight
 
 GROUND = ground()
 
@@ -94,7 +94,7 @@ def test_a_carrier_that_goes_astray_is_overruled(monkeypatch):
         self._trackers = self._boxes
         return [(target, np.array([300, 20, 3, 3.7])) for target in self._boxes]
 
-    monkeypatch.setattr("findling.tracking.multi.carrying.Carriers.carry", astray)
+    monkeypatch.setattr("findling.tracking.multi.propagation.Carriers.carry", astray)
     truth = walk(1, range(41), (20, 100), (1, 0))
     assert follow(truth, 41, every=5)[1].boxes == pytest.approx(truth.boxes, abs=0.5)
 

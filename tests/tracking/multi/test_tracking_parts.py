@@ -5,13 +5,13 @@ from walkers import ground, paint, ranked_list, walk
 
 from findling import Tracks
 from findling.tracking.multi.appearance import describe
+from findling.tracking.multi.camera_motion import Panning
 from findling.tracking.multi.clock import Clock
 from findling.tracking.multi.clutter import clutter_ceiling
 from findling.tracking.multi.confidence import by_threshold, weakest_score
-from findling.tracking.multi.hindsight import smooth
 from findling.tracking.multi.motion import SIZE_AGILITY, Habits, Motion, to_shapes
-from findling.tracking.multi.panning import Panning
 from findling.tracking.multi.persistence import by_persistence
+from findling.tracking.multi.smoothing import smooth
 
 
 @pytest.mark.parametrize("speed", [1, 25])

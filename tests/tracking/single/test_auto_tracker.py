@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from findling.data.otb import otb_boxes
-from findling.data.table import read_table
-from findling.media.video import Footage
+from findling.data.parsing.tables import read_table
+from findling.data.tracks.otb import otb_boxes
+from findling.media.video.footage import Footage
 from findling.metrics.single_target import score_single_target
 from findling.tracking.single import channels
 from findling.tracking.single.tracker import Tracker

@@ -8,8 +8,8 @@ from walkers import ground, in_frame, paint, walk
 
 import findling
 from findling import Detections, Tracker, Tracks
-from findling.media.frames import Frame
-from findling.tracking.single.lookout import Lookout
+from findling.media.video.frames import Frame
+from findling.tracking.single.redetection import Lookout
 
 RED = (250, 0, 0)
 BEFORE = walk(1, range(15), (20, 20), (1, 0))

@@ -7,7 +7,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image
 
-from findling.core.errors import FindlingError
+from findling.errors import FindlingError
 from findling.tracking.single.tracker import METHODS, Tracker
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")

@@ -4,9 +4,9 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 
+from findling.arrays import Doubles, Flags
 from findling.core import boxes as geometry
-from findling.core.arrays import Doubles, Flags
-from findling.data.masks import Corners
+from findling.data.masks.mask import Corners
 
 BoxLayout: TypeAlias = Literal["xywh", "xyxy", "cxcywh", "yxyx"]
 

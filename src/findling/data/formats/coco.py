@@ -7,20 +7,20 @@ from pathlib import Path
 from tempfile import SpooledTemporaryFile
 from typing import Any, NamedTuple, TypeVar
 
-from findling.core.errors import FindlingError
-from findling.data import shapes
-from findling.data.background_rules import UNREVIEWED, is_usable, with_background
-from findling.data.documents import has_key, read_json, write_json_list
-from findling.data.entries import Stated, listed_entries, one_set_each, split_of_file
 from findling.data.formats import coco_boxes, coco_keys, coco_masks
 from findling.data.formats.box_layouts import BoxLayout, as_corners
-from findling.data.labels import Labels, LabelSet, Mark, Size, stated_size
-from findling.data.layout import Layout
-from findling.data.masks import Corners
-from findling.data.notes import MALFORMED, UNNAMED, Notes, within
-from findling.data.results import Page, text_output, tidy
+from findling.data.masks import shapes
+from findling.data.masks.mask import Corners
+from findling.data.parsing.json_xml import has_key, read_json, write_json_list
+from findling.data.parsing.values import CROWD, DIFFICULT, flag, number, numbers
+from findling.data.reading.background import UNREVIEWED, is_usable, with_background
+from findling.data.reading.diagnostics import MALFORMED, UNNAMED, Notes, within
+from findling.data.reading.entries import Stated, listed_entries, one_set_each, split_of_file
+from findling.data.reading.locate_images import Layout
+from findling.data.reading.records import Labels, LabelSet, Mark, Size, stated_size
 from findling.data.splits import split_named
-from findling.data.values import CROWD, DIFFICULT, flag, number, numbers
+from findling.data.writing.records import Page, text_output, tidy
+from findling.errors import FindlingError
 
 NAME = "COCO"
 SUFFIXES = (".json",)

@@ -8,13 +8,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from findling.core import boxes as geometry
-from findling.core.errors import FindlingError
 from findling.data.formats import box_layouts, coco_masks
 from findling.data.formats.box_layouts import MEANINGS, BoxLayout
-from findling.data.labels import Size
-from findling.data.masks import Corners
-from findling.data.notes import MALFORMED, Notes
-from findling.data.values import number, numbers
+from findling.data.masks.mask import Corners
+from findling.data.parsing.values import number, numbers
+from findling.data.reading.diagnostics import MALFORMED, Notes
+from findling.data.reading.records import Size
+from findling.errors import FindlingError
 
 Record = dict[str, Any]
 

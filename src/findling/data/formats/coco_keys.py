@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from findling.core.errors import FindlingError
+from findling.errors import FindlingError
 
 Record = dict[str, Any]
 

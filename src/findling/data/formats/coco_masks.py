@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from findling.core.arrays import Flags
-from findling.core.stencils import Patch
-from findling.data import shapes
-from findling.data.masks import Bitmap, Corners, Mask, Polygons
-from findling.data.runs import Runs, coco_counts, count_runs
-from findling.data.values import numbers
+from findling.arrays import Flags
+from findling.core.masks import Patch
+from findling.data.masks import shapes
+from findling.data.masks.mask import Bitmap, Corners, Mask, Polygons
+from findling.data.masks.rle import Runs, coco_counts, count_runs
+from findling.data.parsing.values import numbers
 
 
 def read(outline: Any, path: Path) -> Mask | None:

@@ -3,13 +3,13 @@
 import re
 from collections.abc import Iterable, Sequence
 
-from findling.data import shapes
-from findling.data.labels import NAMELESS, Mark, class_name
-from findling.data.masks import Corners
-from findling.data.named_rows import Header, Row, find_header, first_rows
+from findling.data.masks import shapes
+from findling.data.masks.mask import Corners
+from findling.data.parsing.named_rows import Header, Row, find_header, first_rows
+from findling.data.parsing.values import CROWD, DIFFICULT, flag, numbers
+from findling.data.reading.records import NAMELESS, Mark, class_name
 from findling.data.splits import picture_suffix
-from findling.data.spreadsheet import from_text
-from findling.data.values import CROWD, DIFFICULT, flag, numbers
+from findling.data.writing.spreadsheet import from_text
 
 # Of several that a header has, the first counts.
 _PICTURE = (

@@ -8,22 +8,22 @@ from pathlib import Path
 
 import numpy as np
 
-from findling.core.errors import FindlingError
-from findling.data.background_rules import with_background
-from findling.data.entries import Stated, listed_entries, one_set_each, split_of_file
 from findling.data.formats import box_layouts
 from findling.data.formats.column_roles import Columns, header_of
-from findling.data.headers import quick_header
-from findling.data.labels import NAMELESS, Entry, Labels, LabelSet, stated_size
-from findling.data.layout import Layout
-from findling.data.masks import Corners
-from findling.data.named_rows import Row, read_named_rows
-from findling.data.notes import MASKS_LOST, Notes
-from findling.data.results import Page, text_output, tidy
+from findling.data.masks.mask import Corners
+from findling.data.parsing.named_rows import Row, read_named_rows
+from findling.data.parsing.text import opening_or_nothing
+from findling.data.parsing.values import check_thousands, refuse_thousands
+from findling.data.reading.background import with_background
+from findling.data.reading.diagnostics import MASKS_LOST, Notes
+from findling.data.reading.entries import Stated, listed_entries, one_set_each, split_of_file
+from findling.data.reading.image_size import quick_header
+from findling.data.reading.locate_images import Layout
+from findling.data.reading.records import NAMELESS, Entry, Labels, LabelSet, stated_size
 from findling.data.splits import picture_suffix, split_named
-from findling.data.spreadsheet import as_text
-from findling.data.text import opening_or_nothing
-from findling.data.values import check_thousands, refuse_thousands
+from findling.data.writing.records import Page, text_output, tidy
+from findling.data.writing.spreadsheet import as_text
+from findling.errors import FindlingError
 
 NAME = "CSV"
 SUFFIXES = (".csv", ".tsv")

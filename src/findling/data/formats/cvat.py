@@ -12,10 +12,10 @@ from xml.etree.ElementTree import Element
 
 import numpy as np
 
-from findling.core.errors import FindlingError
-from findling.data import shapes
-from findling.data.background_rules import UNREVIEWED, is_usable, with_background
-from findling.data.documents import (
+from findling.data.masks import shapes
+from findling.data.masks.mask import Bitmap, Corners, Mask
+from findling.data.masks.rle import Runs, count_runs
+from findling.data.parsing.json_xml import (
     add_child,
     add_texts,
     element,
@@ -24,17 +24,17 @@ from findling.data.documents import (
     text_of,
     xml_text,
 )
-from findling.data.entries import Stated, listed_entries, one_set_each, split_of_file
-from findling.data.frames import frame_entries
-from findling.data.labels import Entry, Labels, LabelSet, Mark, class_name, stated_size
-from findling.data.layout import Layout
-from findling.data.masks import Bitmap, Corners, Mask
-from findling.data.notes import WITHOUT_AREA, Notes, within
-from findling.data.results import FLAGS_UNHEEDED, Page, text_output, tidy
-from findling.data.runs import Runs, count_runs
+from findling.data.parsing.text import read_bytes
+from findling.data.parsing.values import CROWD, DIFFICULT, flag, number, numbers
+from findling.data.reading.background import UNREVIEWED, is_usable, with_background
+from findling.data.reading.diagnostics import WITHOUT_AREA, Notes, within
+from findling.data.reading.entries import Stated, listed_entries, one_set_each, split_of_file
+from findling.data.reading.locate_images import Layout
+from findling.data.reading.records import Entry, Labels, LabelSet, Mark, class_name, stated_size
+from findling.data.reading.video_frames import frame_entries
 from findling.data.splits import split_named
-from findling.data.text import read_bytes
-from findling.data.values import CROWD, DIFFICULT, flag, number, numbers
+from findling.data.writing.records import FLAGS_UNHEEDED, Page, text_output, tidy
+from findling.errors import FindlingError
 
 NAME = "CVAT"
 SUFFIXES = (".xml",)

@@ -5,9 +5,8 @@ from functools import partial
 from pathlib import Path
 from xml.etree.ElementTree import Element
 
-from findling.data import shapes
-from findling.data.background_rules import UNREVIEWED, is_usable, with_background
-from findling.data.documents import (
+from findling.data.masks import shapes
+from findling.data.parsing.json_xml import (
     add_child,
     add_texts,
     element,
@@ -16,14 +15,15 @@ from findling.data.documents import (
     text_of,
     xml_text,
 )
-from findling.data.entries import Stated, listed_entries, one_set_each
-from findling.data.labels import NAMELESS, Labels, LabelSet, Mark, stated_size
-from findling.data.layout import Layout
-from findling.data.notes import MASKS_LOST, WITHOUT_AREA, Notes
-from findling.data.results import Page, text_output
+from findling.data.parsing.text import read_bytes
+from findling.data.parsing.values import flag, numbers
+from findling.data.reading.background import UNREVIEWED, is_usable, with_background
+from findling.data.reading.diagnostics import MASKS_LOST, WITHOUT_AREA, Notes
+from findling.data.reading.entries import Stated, listed_entries, one_set_each
+from findling.data.reading.locate_images import Layout
+from findling.data.reading.records import NAMELESS, Labels, LabelSet, Mark, stated_size
 from findling.data.splits import split_named
-from findling.data.text import read_bytes
-from findling.data.values import flag, numbers
+from findling.data.writing.records import Page, text_output
 
 NAME = "dlib"
 SUFFIXES = (".xml",)

@@ -14,17 +14,17 @@ import numpy as np
 from PIL import Image
 
 from findling.core.outputs import replacing
-from findling.data import shapes
-from findling.data.background_rules import UNREVIEWED, is_usable, with_background
-from findling.data.cache import cache_folder
-from findling.data.documents import has_key, parse_json
-from findling.data.entries import Stated, has_partner, one_set_of_all, paired_entries
-from findling.data.labels import Labels, LabelSet, Mark, class_name, stated_size
-from findling.data.layout import Layout
-from findling.data.masks import Bitmap, Corners, Mask, png_pixels
-from findling.data.notes import WITHOUT_AREA, Notes, within
-from findling.data.results import FLAGS_UNHEEDED, Arrangement, Page, text_output
-from findling.data.values import CROWD, DIFFICULT, flag, numbers
+from findling.data.masks import shapes
+from findling.data.masks.mask import Bitmap, Corners, Mask, png_pixels
+from findling.data.parsing.json_xml import has_key, parse_json
+from findling.data.parsing.values import CROWD, DIFFICULT, flag, numbers
+from findling.data.reading.background import UNREVIEWED, is_usable, with_background
+from findling.data.reading.diagnostics import WITHOUT_AREA, Notes, within
+from findling.data.reading.entries import Stated, has_partner, one_set_of_all, paired_entries
+from findling.data.reading.extracted_images import cache_folder
+from findling.data.reading.locate_images import Layout
+from findling.data.reading.records import Labels, LabelSet, Mark, class_name, stated_size
+from findling.data.writing.records import FLAGS_UNHEEDED, Arrangement, Page, text_output
 from findling.media.sources import Source
 
 NAME = "LabelMe"

@@ -9,16 +9,16 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote, unquote, urlsplit
 
-from findling.data import shapes
-from findling.data.background_rules import is_usable, with_background
-from findling.data.documents import has_key, read_json, write_json_list
-from findling.data.entries import Stated, listed_entries, one_set_each
 from findling.data.formats import labelstudio_regions as regions
-from findling.data.labels import Labels, LabelSet
-from findling.data.layout import Layout
-from findling.data.notes import MASKS_LOST, UNLABELLED, Notes, within
-from findling.data.results import FLAGS_UNHEEDED, Page, text_output
+from findling.data.masks import shapes
+from findling.data.parsing.json_xml import has_key, read_json, write_json_list
+from findling.data.reading.background import is_usable, with_background
+from findling.data.reading.diagnostics import MASKS_LOST, UNLABELLED, Notes, within
+from findling.data.reading.entries import Stated, listed_entries, one_set_each
+from findling.data.reading.locate_images import Layout
+from findling.data.reading.records import Labels, LabelSet
 from findling.data.splits import picture_suffix, split_named
+from findling.data.writing.records import FLAGS_UNHEEDED, Page, text_output
 from findling.media.sources import absolute
 
 log = logging.getLogger(__name__)

@@ -8,12 +8,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from findling.data import shapes
-from findling.data.labels import NAMELESS, Mark, Size, class_name, stated_size
-from findling.data.masks import Bitmap, Corners, Mask, png_pixels
-from findling.data.notes import WITHOUT_AREA, Notes
-from findling.data.runs import brush_runs
-from findling.data.values import CROWD, DIFFICULT, number, numbers
+from findling.data.masks import shapes
+from findling.data.masks.mask import Bitmap, Corners, Mask, png_pixels
+from findling.data.masks.rle import brush_runs
+from findling.data.parsing.values import CROWD, DIFFICULT, number, numbers
+from findling.data.reading.diagnostics import WITHOUT_AREA, Notes
+from findling.data.reading.records import NAMELESS, Mark, Size, class_name, stated_size
 
 Record = dict[str, Any]
 

@@ -7,17 +7,18 @@ from itertools import chain
 from pathlib import Path
 from xml.etree.ElementTree import Element, SubElement
 
-from findling.data import shapes, splits
-from findling.data.background_rules import UNREVIEWED, is_usable, with_background
-from findling.data.documents import add_texts, parse_xml, root_tag, text_of, xml_text
-from findling.data.entries import Stated, paired_entries
-from findling.data.labels import Labels, LabelSet, Mark, stated_size
-from findling.data.layout import Layout
-from findling.data.masks import Corners, Polygons
-from findling.data.notes import MASKS_LOST, WITHOUT_AREA, Notes, within
-from findling.data.results import Arrangement, Page, text_output
-from findling.data.split_lists import assign_splits
-from findling.data.values import CROWD, DIFFICULT, flag, number, numbers
+from findling.data import splits
+from findling.data.masks import shapes
+from findling.data.masks.mask import Corners, Polygons
+from findling.data.parsing.json_xml import add_texts, parse_xml, root_tag, text_of, xml_text
+from findling.data.parsing.values import CROWD, DIFFICULT, flag, number, numbers
+from findling.data.reading.background import UNREVIEWED, is_usable, with_background
+from findling.data.reading.diagnostics import MASKS_LOST, WITHOUT_AREA, Notes, within
+from findling.data.reading.entries import Stated, paired_entries
+from findling.data.reading.locate_images import Layout
+from findling.data.reading.records import Labels, LabelSet, Mark, stated_size
+from findling.data.reading.split_lists import assign_splits
+from findling.data.writing.records import Arrangement, Page, text_output
 from findling.media.sources import Source
 
 NAME = "PASCAL VOC"

@@ -11,18 +11,20 @@ from urllib.parse import quote
 import numpy as np
 import yaml
 
-from findling.core.errors import FindlingError
 from findling.core.outputs import reporting_write_errors
-from findling.data import foreign_formats, shapes, splits
-from findling.data.background_rules import is_usable, with_background
+from findling.data import splits
 from findling.data.formats import yolo_config, yolo_geometry, yolo_rows
 from findling.data.formats.yolo_pairs import Pair, Pairing
-from findling.data.labels import Entry, Labels, LabelSet, Mark
-from findling.data.layout import Layout
-from findling.data.notes import MASKS_LOST, MISSING, UNNAMED, Notes
-from findling.data.results import Arrangement, Page, text_output
-from findling.data.split_lists import assign_splits
-from findling.data.text import opening, opening_or_nothing, read_lines
+from findling.data.masks import shapes
+from findling.data.parsing.text import opening, opening_or_nothing, read_lines
+from findling.data.reading import foreign_formats
+from findling.data.reading.background import is_usable, with_background
+from findling.data.reading.diagnostics import MASKS_LOST, MISSING, UNNAMED, Notes
+from findling.data.reading.locate_images import Layout
+from findling.data.reading.records import Entry, Labels, LabelSet, Mark
+from findling.data.reading.split_lists import assign_splits
+from findling.data.writing.records import Arrangement, Page, text_output
+from findling.errors import FindlingError
 from findling.media.sources import Source
 
 log = logging.getLogger(__name__)

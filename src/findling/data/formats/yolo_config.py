@@ -8,12 +8,12 @@ from typing import Any, NamedTuple
 
 import yaml
 
-from findling.core.errors import FindlingError
-from findling.data.documents import parsing
-from findling.data.layout import Layout
-from findling.data.notes import MALFORMED, malformed
+from findling.data.parsing.json_xml import parsing
+from findling.data.parsing.text import opening, read_bytes, read_text
+from findling.data.reading.diagnostics import MALFORMED, malformed
+from findling.data.reading.locate_images import Layout
 from findling.data.splits import split_named
-from findling.data.text import opening, read_bytes, read_text
+from findling.errors import FindlingError
 
 MAX_YAML_BYTES = 2**20
 

@@ -7,7 +7,7 @@ from typing import Literal
 
 import numpy as np
 
-from findling.core.arrays import Doubles, Flags
+from findling.arrays import Doubles, Flags
 
 _SLACK = 0.02
 """The fraction of a picture by which a box or a keypoint may be off."""

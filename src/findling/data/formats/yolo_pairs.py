@@ -9,12 +9,12 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
-from findling.core.errors import FindlingError
 from findling.data.formats.yolo_config import Config
-from findling.data.layout import folded
-from findling.data.notes import MISSING, UNLABELLED, Notes
+from findling.data.parsing.text import read_lines
+from findling.data.reading.diagnostics import MISSING, UNLABELLED, Notes
+from findling.data.reading.locate_images import folded
 from findling.data.splits import picture_suffix, split_named
-from findling.data.text import read_lines
+from findling.errors import FindlingError
 from findling.media.sources import absolute, is_picture, walk
 
 _PICTURE_FOLDER = re.compile(r"(?:jpeg)?images|^(?:image|imgs?)$", re.IGNORECASE)

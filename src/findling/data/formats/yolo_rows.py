@@ -10,13 +10,14 @@ from pathlib import Path
 
 import numpy as np
 
-from findling.core.errors import FindlingError
-from findling.data import foreign_formats, shapes
 from findling.data.formats import yolo_geometry
-from findling.data.labels import Mark
-from findling.data.notes import Notes
-from findling.data.text import opening_rows, read_rows
-from findling.data.values import fractions, number, numbers
+from findling.data.masks import shapes
+from findling.data.parsing.text import opening_rows, read_rows
+from findling.data.parsing.values import fractions, number, numbers
+from findling.data.reading import foreign_formats
+from findling.data.reading.diagnostics import Notes
+from findling.data.reading.records import Mark
+from findling.errors import FindlingError
 
 _ROW = re.compile(
     rb'^\W{0,3}[\w.+\x80-\xff]++([ \t,;"|]++[-+]?[.,]?\d[\d.eE+-]*+){4}', re.MULTILINE

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from PIL import Image, ImageDraw
 
-from findling.core.arrays import Pixels
+from findling.arrays import Pixels
 from findling.dpm.cascade.fitting import Forecast, Witness, pooled
 from findling.dpm.cascade.gates import Cascade, Gate
 from findling.dpm.cascade.lens import fit_lens

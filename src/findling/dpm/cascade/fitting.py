@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from findling.core.arrays import Doubles, Floats, Ints
+from findling.arrays import Doubles, Floats, Ints
 from findling.dpm.cascade.gates import Gate, links_of
 from findling.dpm.cascade.lens import Lens, roughen
 from findling.dpm.cascade.sketches import ingredients

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from findling.core.arrays import Floats, Ints
+from findling.arrays import Floats, Ints
 from findling.dpm.cascade.lens import Lens
 from findling.dpm.grammar import Grammar
 from findling.dpm.network import FILTER, SUM, Network

@@ -8,15 +8,15 @@ from pathlib import Path
 
 import numpy as np
 
-from findling.core.arrays import Ints, Pixels
+from findling.arrays import Ints, Pixels
 from findling.core.boxes import centres, sizes
-from findling.core.errors import FindlingError
-from findling.core.suppression import survivors
+from findling.core.nms import survivors
 from findling.data.dataset import Sample
 from findling.dpm.cascade.derivation import CAUTION, Draft
 from findling.dpm.cascade.gates import Cascade, are_stars, have_parts
 from findling.dpm.detector import PartDetector, search_floor
 from findling.dpm.parsing import LEVEL, NODE
+from findling.errors import FindlingError
 from findling.features.resample import to_planes
 
 _PICTURES, _SIDE_CELLS = 8, 140  # How many are searched, and their most cells of the finest level.

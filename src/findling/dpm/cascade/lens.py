@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from findling.core.arrays import Floats
+from findling.arrays import Floats
 from findling.dpm.grammar import REACH
 from findling.features.hog import CHANNELS, OUTSIDE
-from findling.runtime.jit import kernel
-from findling.runtime.simd import LANES, aligned, broadcast, full, load, store
+from findling.runtime.kernels.jit import kernel
+from findling.runtime.kernels.simd import LANES, aligned, broadcast, full, load, store
 
 
 class Lens(NamedTuple):

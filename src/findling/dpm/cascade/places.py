@@ -4,7 +4,7 @@ from itertools import product
 
 import numpy as np
 
-from findling.core.arrays import Flags, Floats, Ints
+from findling.arrays import Flags, Floats, Ints
 
 # A place as one number. Numbers rise with the level, then the node, the row and the column.
 _SHIFTS = np.array([42, 56, 21, 0])

@@ -2,9 +2,9 @@
 
 from typing import TypeAlias
 
-from findling.core.arrays import Floats
-from findling.runtime.jit import inline, subroutine
-from findling.runtime.simd import LANES, Vector, full, load, store, transpose_block
+from findling.arrays import Floats
+from findling.runtime.kernels.jit import inline, subroutine
+from findling.runtime.kernels.simd import LANES, Vector, full, load, store, transpose_block
 
 _Four: TypeAlias = tuple[Vector, Vector, Vector, Vector]
 _SUMS = 2 * LANES * LANES

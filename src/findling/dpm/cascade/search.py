@@ -6,7 +6,7 @@ from functools import cache
 
 import numpy as np
 
-from findling.core.arrays import Floats, Ints
+from findling.arrays import Floats, Ints
 from findling.dpm.cascade.gates import Gate
 from findling.dpm.cascade.lens import Lens
 from findling.dpm.cascade.places import best_of_each, peaks, with_neighbours

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from findling.core.arrays import Doubles, Floats
+from findling.arrays import Doubles, Floats
 from findling.dpm.cascade.gates import links_of
 from findling.dpm.grammar import REACH
 from findling.dpm.network import Network

@@ -7,14 +7,23 @@ from typing import NamedTuple
 
 import numpy as np
 
-from findling.core.arrays import Floats, Ints
+from findling.arrays import Floats, Ints
 from findling.dpm.cascade.responses import respond, scratch_size
 from findling.dpm.dynamic import follow
 from findling.dpm.grammar import REACH
 from findling.dpm.network import Tables
 from findling.dpm.parsing import LEVEL, NODE, X, Y, best_move, set_leaf
-from findling.runtime.jit import inline, kernel
-from findling.runtime.simd import LANES, Vector, aligned, broadcast, full, load, maximum, store
+from findling.runtime.kernels.jit import inline, kernel
+from findling.runtime.kernels.simd import (
+    LANES,
+    Vector,
+    aligned,
+    broadcast,
+    full,
+    load,
+    maximum,
+    store,
+)
 
 _SIDE = 2 * REACH + 1
 _WIDE = 2 * LANES  # Two blocks hold a row of a part's moves.

@@ -6,14 +6,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from findling.core.arrays import Floats, Ints
+from findling.arrays import Floats, Ints
 from findling.dpm.cascade.gates import Gate
 from findling.dpm.cascade.lens import Lens
 from findling.dpm.cascade.stages import Program, run_stages
 from findling.dpm.dynamic import ABSENT
 from findling.dpm.network import Network
 from findling.dpm.parsing import LEVEL
-from findling.runtime.simd import aligned
+from findling.runtime.kernels.simd import aligned
 
 
 class Trace(NamedTuple):

@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from findling.core.arrays import Doubles, Floats
-from findling.core.chances import logistic
-from findling.core.errors import FindlingError
+from findling.arrays import Doubles, Floats
+from findling.core.logistic import logistic
 from findling.dpm.detector import Kind, PartDetector
 from findling.dpm.exchange.mat_file import read_variable
 from findling.dpm.exchange.octaves import from_octaves
 from findling.dpm.grammar import Anchor, Deformation, Grammar, Rule, Structure
+from findling.errors import FindlingError
 from findling.features.hog import CHANNELS, mirror
 from findling.features.pyramid import Pyramid
 

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy.io import savemat
 
-from findling.core.arrays import Doubles, Floats
+from findling.arrays import Doubles, Floats
 from findling.core.outputs import mark_of, replacing
 from findling.dpm.detector import Kind
 from findling.dpm.exchange.octaves import to_octaves

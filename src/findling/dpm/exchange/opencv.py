@@ -7,14 +7,14 @@ from xml.etree.ElementTree import Element
 
 import numpy as np
 
-from findling.core.arrays import Doubles, Floats
-from findling.core.chances import logistic
-from findling.core.errors import FindlingError
-from findling.data.documents import parse_xml
-from findling.data.text import read_bytes
+from findling.arrays import Doubles, Floats
+from findling.core.logistic import logistic
+from findling.data.parsing.json_xml import parse_xml
+from findling.data.parsing.text import read_bytes
 from findling.dpm.detector import Kind, PartDetector
 from findling.dpm.exchange.octaves import from_octaves
 from findling.dpm.exchange.stars import Component, Part, as_grammar
+from findling.errors import FindlingError
 from findling.features.hog import CHANNELS
 from findling.features.pyramid import Pyramid
 

@@ -12,9 +12,9 @@ from xml.etree.ElementTree import Element, SubElement
 import numpy as np
 from numpy.typing import ArrayLike
 
-from findling.core.arrays import Floats
+from findling.arrays import Floats
 from findling.core.outputs import mark_of, replacing
-from findling.data.documents import add_texts, xml_text
+from findling.data.parsing.json_xml import add_texts, xml_text
 from findling.dpm.cascade.gates import Gate
 from findling.dpm.exchange.octaves import to_octaves
 from findling.dpm.exchange.stars import Component

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from findling.core.arrays import Floats
+from findling.arrays import Floats
 from findling.dpm.cascade.gates import are_stars
 from findling.dpm.grammar import Anchor, Bias, Deformation, Grammar, Structure
 

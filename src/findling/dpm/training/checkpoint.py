@@ -4,10 +4,10 @@ from dataclasses import fields, replace
 from typing import Any
 
 from findling.core.modelfile import Contents
-from findling.dpm.training.calibration import Scale
-from findling.dpm.training.classroom import Classroom, State
-from findling.dpm.training.examples import Examples
+from findling.dpm.training.margin_calibration import Scale
 from findling.dpm.training.mixture import Star
+from findling.dpm.training.runner import Classroom, State
+from findling.dpm.training.svm.cache import Examples
 
 
 def pack(steps_done: int, state: State, room: Classroom) -> Contents:

@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from findling.core.arrays import Doubles, Floats, Ints
+from findling.arrays import Doubles, Floats, Ints
 from findling.dpm.grammar import Anchor, Deformation, Grammar, Structure
 from findling.features.hog import CHANNELS, mirror
 

@@ -7,16 +7,16 @@ from itertools import count
 
 from threadpoolctl import threadpool_limits
 
-from findling.core.errors import FindlingError
 from findling.data.dataset import Dataset
 from findling.dpm.cascade.learning import learn_cascade
 from findling.dpm.context_learning import with_context
 from findling.dpm.detector import PartDetector
 from findling.dpm.settings import DpmSettings
 from findling.dpm.training import checkpoint
-from findling.dpm.training.classroom import Classroom, State
-from findling.dpm.training.paper import PaperSchedule
-from findling.dpm.training.schedule import DefaultSchedule
+from findling.dpm.training.runner import Classroom, State
+from findling.dpm.training.schedules.default import DefaultSchedule
+from findling.dpm.training.schedules.paper import PaperSchedule
+from findling.errors import FindlingError
 from findling.runtime.job import Job
 
 log = logging.getLogger(__name__)

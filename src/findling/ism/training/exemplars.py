@@ -6,13 +6,13 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from findling.arrays import Bytes, Flags, Floats, Reals
 from findling.core import boxes as geometry
-from findling.core.arrays import Bytes, Flags, Floats, Reals
-from findling.core.turns import taking_turns
+from findling.core.interleaving import taking_turns
 from findling.features.descriptors import patches
 from findling.ism.codebook import Describer
 from findling.ism.segmentation import SIDE
-from findling.ism.training.album import Album, View
+from findling.ism.training.images import Album, View
 from findling.ism.verifier import Copies, Window
 
 FOLDS = 3

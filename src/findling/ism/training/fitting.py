@@ -7,12 +7,12 @@ import numpy as np
 from scipy.linalg import solve
 from scipy.optimize import minimize
 
+from findling.arrays import Doubles, Flags, Floats, Reals
 from findling.core import boxes as geometry
-from findling.core.arrays import Doubles, Flags, Floats, Reals
 from findling.ism.hypotheses import EVIDENCE
 from findling.ism.training.exemplars import Exemplar
 from findling.ism.verifier import Copies, Window, moved
-from findling.runtime.threads import parallel_map
+from findling.runtime.parallel.threads import parallel_map
 
 _TRIES_AN_OBJECT, _MOST_TRIES = 24, 3000
 _SHIFT, _GROWTH, _STRETCH, _TURN = 0.09, 0.13, 0.07, 0.06  # Standard deviations of a try.

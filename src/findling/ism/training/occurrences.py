@@ -6,8 +6,8 @@ from typing import Self
 
 import numpy as np
 
+from findling.arrays import Bytes, Doubles, Flags, Floats, Ints, Reals
 from findling.core import boxes as geometry
-from findling.core.arrays import Bytes, Doubles, Flags, Floats, Ints, Reals
 from findling.ism.codebook import Codebook
 from findling.ism.training.exemplars import Exemplar
 from findling.ism.voting import Bandwidth, Occurrences

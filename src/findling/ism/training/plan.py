@@ -6,12 +6,12 @@ from typing import Self
 
 import numpy as np
 
+from findling.arrays import Reals
 from findling.core import boxes as geometry
-from findling.core.arrays import Reals
-from findling.core.errors import FindlingError
 from findling.data.allowed_overlaps import AllowedOverlaps
 from findling.data.dataset import Dataset
-from findling.data.overlaps import are_cut_out
+from findling.data.statistics import are_cut_out
+from findling.errors import FindlingError
 from findling.ism.codebook import Describer
 from findling.ism.settings import IsmSettings
 from findling.ism.verifier import Window

@@ -10,9 +10,9 @@ from findling.data.dataset import Dataset
 from findling.ism.detector import ShapeDetector
 from findling.ism.settings import IsmSettings
 from findling.ism.storage import unpack
-from findling.ism.training.album import Album
-from findling.ism.training.course import Course
+from findling.ism.training.images import Album
 from findling.ism.training.plan import Plan
+from findling.ism.training.training_pass import Course
 from findling.runtime.job import Job
 
 _FIRST, _EXAM = 0.42, 0.05  # Their shares of the work and of the time.

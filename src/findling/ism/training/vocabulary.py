@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.sparse import csr_array
 
-from findling.core.arrays import Floats
+from findling.arrays import Floats
 from findling.features.descriptors import SIDE
 from findling.ism.clustering import Tree, average_link
 from findling.ism.codebook import Codebook

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from findling.core.errors import FindlingError
-from findling.data.text import read_bytes
+from findling.data.parsing.text import read_bytes
+from findling.errors import FindlingError
 
 _MOST_BYTES = 2**20
 _MOST_SECTIONS = 2000

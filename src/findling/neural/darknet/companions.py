@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
-from findling.core.errors import FindlingError
 from findling.data.formats.yolo_config import read_names
+from findling.errors import FindlingError
 
 
 def find_weights(cfg: Path) -> Path:

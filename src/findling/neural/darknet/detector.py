@@ -7,7 +7,7 @@ from findling.core.modelfile import Contents
 from findling.neural.darknet.cfg import format_cfg, parse_cfg
 from findling.neural.darknet.network import build
 from findling.neural.darknet.runner import DarknetRunner
-from findling.neural.detector import NetworkDetector
+from findling.neural.inference.detector import NetworkDetector
 
 
 @dataclass(frozen=True, eq=False)

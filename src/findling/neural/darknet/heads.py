@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from findling.core.arrays import Reals
+from findling.arrays import Reals
 from findling.neural.darknet.cfg import Section
 from findling.neural.darknet.layers import MOST_CHANNELS
-from findling.neural.graph import Value
-from findling.neural.yolo_outputs import decode_grid, decode_regions
+from findling.neural.darknet.onnx_builder import Value
+from findling.neural.inference.yolo_decode import decode_grid, decode_regions
 
 _MOST_BOXES = 2**22
 _MOST_PREDICTORS = 1000

@@ -8,8 +8,8 @@ import numpy as np
 
 from findling.neural.darknet import winograd
 from findling.neural.darknet.cfg import Section
+from findling.neural.darknet.onnx_builder import Graph, Value
 from findling.neural.darknet.weights import Block
-from findling.neural.graph import Graph, Value
 
 MOST_CHANNELS = 10**6
 _MOST_REACH = 64  # For kernels, strides and padding.

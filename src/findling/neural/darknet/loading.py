@@ -14,7 +14,7 @@ from findling.neural.darknet.detector import DarknetDetector
 from findling.neural.darknet.network import LONGEST_SIDE, build, input_size
 from findling.neural.darknet.runner import DarknetRunner
 from findling.neural.darknet.weights import Version, read_version, read_weights
-from findling.neural.fitting import Fitting
+from findling.neural.inference.preprocess import Fitting
 
 Fit = Literal["stretch", "letterbox"]
 _Side = Annotated[int, Field(ge=1, le=LONGEST_SIDE)]

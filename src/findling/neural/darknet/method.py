@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import NoReturn
 
-from findling.core.errors import FindlingError
+from findling.errors import FindlingError
 from findling.neural.darknet.detector import DarknetDetector
 
 restore = DarknetDetector.restore

@@ -9,9 +9,9 @@ import numpy as np
 from findling.neural.darknet.cfg import Section
 from findling.neural.darknet.heads import HEADS, Candidates, check_box_count
 from findling.neural.darknet.layers import LAYERS, Trunk, route
+from findling.neural.darknet.onnx_builder import Graph, Value
 from findling.neural.darknet.weights import Block
-from findling.neural.graph import Graph, Value
-from findling.neural.runner import INPUT
+from findling.neural.inference.session import INPUT
 
 LONGEST_SIDE = 8192
 _MOST_WEIGHTS = 500_000_000  # An ONNX file ends at 2 GiB.

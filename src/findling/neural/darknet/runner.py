@@ -3,11 +3,11 @@
 from collections.abc import Mapping
 from typing import Any
 
-from findling.core.arrays import Floats
+from findling.arrays import Floats
 from findling.neural.darknet.network import Network, build
+from findling.neural.darknet.onnx_builder import Piece
 from findling.neural.darknet.winograd import matrix_names, transform_filters
-from findling.neural.graph import Piece
-from findling.neural.runner import INPUT, Arrays, Forward, Runner, open_session
+from findling.neural.inference.session import INPUT, Arrays, Forward, Runner, open_session
 
 
 class DarknetRunner(Runner):

@@ -9,9 +9,9 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from findling.core.arrays import Floats
-from findling.core.errors import FindlingError
-from findling.data.text import read_bytes
+from findling.arrays import Floats
+from findling.data.parsing.text import read_bytes
+from findling.errors import FindlingError
 
 _EPSILON = 1e-5  # That of Darknet's GPU code, which trained the published weights.
 _VERSION = struct.Struct("<3i")

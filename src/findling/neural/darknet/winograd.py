@@ -13,8 +13,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from findling.core.arrays import Floats, Ints, Reals
-from findling.neural.graph import Shape, Value
+from findling.arrays import Floats, Ints, Reals
+from findling.neural.darknet.onnx_builder import Shape, Value
 
 _FINITE_POINTS = (1, 0, -1, 0.5, -2)  # The last point is always infinity.
 TILES = (3, 4)  # Larger ones save no more time, need more memory, and lose digits.

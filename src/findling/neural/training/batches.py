@@ -12,9 +12,9 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from findling.neural.augment.sample import View
 from findling.neural.training.recipe import Head, Recipe
-from findling.neural.training.views import View
-from findling.runtime.threads import parallel_map
+from findling.runtime.parallel.threads import parallel_map
 
 _KEPT_BYTES = 400e6
 _FIRST_BATCHES = 4

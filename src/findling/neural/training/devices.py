@@ -10,7 +10,7 @@ import torch
 from threadpoolctl import threadpool_limits
 from torch import Tensor, nn
 
-from findling.core.errors import FindlingError, unknown_name
+from findling.errors import FindlingError, unknown_name
 from findling.neural.training.batches import Batch
 from findling.neural.training.learner import Learner
 from findling.neural.training.recipe import Recipe

@@ -8,14 +8,14 @@ import onnx
 import torch
 from torch import Tensor, nn
 
-from findling.core.errors import FindlingError
 from findling.core.modelfile import Contents
-from findling.neural.runner import INPUT
-from findling.neural.training.backbones import MAPS
+from findling.errors import FindlingError
+from findling.neural.inference.session import INPUT
+from findling.neural.models.backbones import MAPS
 from findling.neural.training.batches import Batch
-from findling.neural.training.descent import Descent, Momentum, Muon
+from findling.neural.training.optimisers import Descent, Momentum, Muon
 from findling.neural.training.recipe import Acquainted, Recipe
-from findling.neural.training.tracing import join, trace
+from findling.neural.training.to_onnx import join, trace
 
 
 class Diverged(Exception):  # noqa: N818

@@ -8,17 +8,17 @@ import torch
 from torch import Tensor
 
 from findling.core.detector import Detector
-from findling.core.errors import FindlingError
 from findling.core.modelfile import Contents
 from findling.data.dataset import Dataset
+from findling.errors import FindlingError
 from findling.neural.training.batches import Batches, ViewMaker
 from findling.neural.training.devices import borrowing_generator, choose_device
 from findling.neural.training.learner import Diverged, Learner
 from findling.neural.training.pacing import Pacer
 from findling.neural.training.recipe import Recipe
+from findling.runtime.allocator import release_freed_memory
 from findling.runtime.job import Job
-from findling.runtime.memory import release_freed_memory
-from findling.runtime.threads import free_threads
+from findling.runtime.parallel.threads import free_threads
 
 Trained = TypeVar("Trained", bound=Detector)
 

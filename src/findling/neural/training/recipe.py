@@ -8,13 +8,13 @@ from typing import Any, Literal, NamedTuple, Self
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from findling.core.arrays import Doubles
+from findling.arrays import Doubles
 from findling.data.dataset import Dataset
-from findling.neural.fitting import Fitting
-from findling.neural.training.backbones import Backbone
-from findling.neural.training.context import Context
-from findling.neural.training.scale import longest_sides
-from findling.neural.training.views import Variety, View
+from findling.neural.augment.sample import Variety, View
+from findling.neural.inference.preprocess import Fitting
+from findling.neural.models.backbones import Backbone
+from findling.neural.models.dino import Context
+from findling.neural.training.input_scale import longest_sides
 
 
 class Acquainted(nn.Module):

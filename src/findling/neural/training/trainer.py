@@ -4,19 +4,19 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, TypeAlias
 
-from findling.core.arrays import Doubles, Pixels
+from findling.arrays import Doubles, Pixels
 from findling.data.allowed_overlaps import AllowedOverlaps
 from findling.data.crop_warning import warn_of_no_background
 from findling.data.dataset import Dataset
-from findling.data.shelf import shelve
-from findling.neural.detector import NetworkDetector
-from findling.neural.runner import Runner
+from findling.data.image_cache import shelve
+from findling.neural.augment.augmenter import Augmenter
+from findling.neural.augment.symmetry import Symmetry, find_symmetry
+from findling.neural.inference.detector import NetworkDetector
+from findling.neural.inference.session import Runner
 from findling.neural.settings import NetworkSettings
-from findling.neural.training.augmenter import Augmenter
 from findling.neural.training.devices import borrowing_torch, find_device
 from findling.neural.training.loop import Run
 from findling.neural.training.recipe import Recipe
-from findling.neural.training.symmetry import Symmetry, find_symmetry
 from findling.runtime.job import Job
 
 RecipeMaker: TypeAlias = Callable[[Dataset, Any, Job], Recipe]

@@ -6,18 +6,18 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 
+from findling.arrays import Doubles, Flags, Floats, Pixels
 from findling.core import boxes as geometry
-from findling.core.arrays import Doubles, Flags, Floats, Pixels
 from findling.core.bundles import bundle, unbundle
-from findling.core.chances import logistic, logit
 from findling.core.detections import Detections
 from findling.core.detector import Detector
+from findling.core.logistic import logistic, logit
 from findling.core.modelfile import Contents
-from findling.core.suppression import class_survivors, demote_rivals, survivors
-from findling.neural.runner import Runner
+from findling.core.nms import class_survivors, demote_rivals, survivors
+from findling.neural.inference.session import Runner
 from findling.neural.udn.layout import Layout
 from findling.neural.udn.window import Window
-from findling.runtime.threads import parallel_map
+from findling.runtime.parallel.threads import parallel_map
 
 if TYPE_CHECKING:
     from PIL.Image import Image
@@ -145,7 +145,7 @@ class Rescorer:
         )
 
     def portrait(self) -> "Image":
-        from findling.neural.udn.portrait import draw_rescorer
+        from findling.neural.udn.visualise import draw_rescorer
 
         return draw_rescorer(self)
 

@@ -10,10 +10,10 @@ from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy
 
 from findling.core import boxes as geometry
-from findling.neural.networks.layers import Pyramid, Standard, zeroed
-from findling.neural.training.backbones import STRIDES
+from findling.neural.augment.sample import View
+from findling.neural.models.backbones import STRIDES
+from findling.neural.models.layers import Pyramid, Standard, zeroed
 from findling.neural.training.recipe import Head
-from findling.neural.training.views import View
 from findling.neural.udn.deformation import Parts
 from findling.neural.udn.detector import OUTPUTS
 from findling.neural.udn.layout import WHOLE, Layout

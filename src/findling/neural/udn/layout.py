@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from findling.core.arrays import Flags, Ints, Reals
+from findling.arrays import Flags, Ints, Reals
 from findling.neural.udn.window import Window
 
 LEVELS = (slice(0, 6), slice(6, 13), slice(13, 20))

@@ -6,14 +6,14 @@ from typing import TypeAlias
 
 import numpy as np
 
-from findling.core.arrays import Pixels
+from findling.arrays import Pixels
 from findling.core.detections import Detections
-from findling.core.errors import FindlingError
+from findling.core.interleaving import taking_turns
 from findling.core.modelfile import Contents
-from findling.core.turns import taking_turns
 from findling.data.dataset import Dataset, Sample
+from findling.errors import FindlingError
 from findling.runtime.job import Job
-from findling.runtime.threads import parallel_map
+from findling.runtime.parallel.threads import parallel_map
 
 Propose: TypeAlias = Callable[[Pixels], Detections]
 """Gives the proposer's whole ranked list for a picture of any size."""

@@ -6,15 +6,15 @@ from typing import NamedTuple
 import numpy as np
 from numpy.random import Generator
 
+from findling.arrays import Doubles, Floats, Ints, Pixels, Reals
 from findling.core import boxes as geometry
-from findling.core.arrays import Doubles, Floats, Ints, Pixels, Reals
 from findling.core.modelfile import Contents
 from findling.data.dataset import Dataset
-from findling.neural.fitting import GREY
-from findling.neural.training.augmenter import draw_index, picture_shares
-from findling.neural.training.regions import Subject
-from findling.neural.training.scale import clear_boxes
-from findling.neural.training.views import Layer, Variety, View
+from findling.neural.augment.augmenter import draw_index, picture_shares
+from findling.neural.augment.crops import Subject
+from findling.neural.augment.sample import Layer, Variety, View
+from findling.neural.inference.preprocess import GREY
+from findling.neural.training.input_scale import clear_boxes
 from findling.neural.udn.window import Window
 
 _NEAR = 0.35  # The IoU from which a proposal is of an object.

@@ -7,21 +7,21 @@ from typing import Any
 
 import numpy as np
 
+from findling.arrays import Doubles
 from findling.core import boxes as geometry
-from findling.core.arrays import Doubles
 from findling.core.modelfile import Contents
 from findling.data.dataset import Dataset
-from findling.neural.fitting import Fitting
-from findling.neural.runner import Runner
-from findling.neural.training.backbones import Backbone, load_backbone
-from findling.neural.training.colours import Colours
+from findling.neural.augment.colour import Colours
+from findling.neural.augment.sample import Variety
+from findling.neural.augment.symmetry import Symmetry, find_symmetry
+from findling.neural.inference.preprocess import Fitting
+from findling.neural.inference.session import Runner
+from findling.neural.models.backbones import Backbone, load_backbone
 from findling.neural.training.devices import borrowing_torch, find_device
+from findling.neural.training.input_scale import clear_boxes
 from findling.neural.training.loop import Run
 from findling.neural.training.recipe import Recipe, usual_steps
-from findling.neural.training.scale import clear_boxes
-from findling.neural.training.symmetry import Symmetry, find_symmetry
 from findling.neural.training.trainer import allowed_overlaps, shelve_pictures
-from findling.neural.training.views import Variety
 from findling.neural.udn.detector import Proposer, Rescorer
 from findling.neural.udn.first_layer import FILTERS, FirstLayer
 from findling.neural.udn.heads import DefaultHead, PublishedHead

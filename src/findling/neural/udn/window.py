@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from findling.arrays import Floats, Pixels, Reals
 from findling.core import boxes as geometry
-from findling.core.arrays import Floats, Pixels, Reals
-from findling.neural.fitting import cut_window
+from findling.neural.inference.preprocess import cut_window
 
 
 @dataclass(frozen=True)

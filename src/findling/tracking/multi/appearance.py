@@ -8,8 +8,8 @@ import math
 
 import numpy as np
 
-from findling.core.arrays import Doubles, Floats, Pixels, Reals
-from findling.runtime.jit import inline, kernel
+from findling.arrays import Doubles, Floats, Pixels, Reals
+from findling.runtime.kernels.jit import inline, kernel
 
 _BANDS, _ROWS, _COLS = 3, 36, 16
 _LEVELS = 7

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from findling.core.arrays import Doubles, Ints, Names, Reals
+from findling.arrays import Doubles, Ints, Names, Reals
 from findling.metrics.assignment import best_pairs
 from findling.tracking.multi.appearance import Likeness, unlikeness
 from findling.tracking.multi.motion import Habits

@@ -2,7 +2,7 @@
 
 import math
 
-from findling.core.errors import FindlingError
+from findling.errors import FindlingError
 
 SLOWEST_FPS = 6.0
 """Sparser frames count as coming at this rate. By their true times a target could be anywhere."""

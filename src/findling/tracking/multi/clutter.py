@@ -3,9 +3,9 @@
 import numpy as np
 import scipy  # Its submodules load on first use, and one target needs none.
 
-from findling.core.arrays import Doubles, Flags, Ints
-from findling.core.chances import logistic
-from findling.data.tracks import Tracks
+from findling.arrays import Doubles, Flags, Ints
+from findling.core.logistic import logistic
+from findling.data.tracks.record import Tracks
 from findling.tracking.multi.persistence import LEAST_IN_BIN, by_persistence, links, reach
 
 _LEAST_CLUTTER = 0.6

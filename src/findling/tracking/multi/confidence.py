@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from findling.core.arrays import Doubles, Reals
-from findling.core.chances import logistic, logit
+from findling.arrays import Doubles, Reals
+from findling.core.logistic import logistic, logit
 
 # A score's log odds above the model's threshold, and the confidence that each is worth.
 _MARGINS = (-0.4, 0.0, 0.5, 1.5)

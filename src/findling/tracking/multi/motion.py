@@ -14,9 +14,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from findling.core.arrays import Doubles, Reals
+from findling.arrays import Doubles, Reals
 from findling.core.boxes import centres, from_centres, sizes
-from findling.runtime.jit import inline, kernel
+from findling.runtime.kernels.jit import inline, kernel
 
 AGILITIES = (0.15 * 3.0 ** np.arange(7)) ** 2
 """For each filter, the variance that speed gains in a second, in (sizes a second) squared."""

@@ -5,8 +5,8 @@ from itertools import pairwise
 import numpy as np
 import scipy  # Its submodules load on first use, and one target needs none.
 
-from findling.core.arrays import Doubles, Ints, Reals
-from findling.data.tracks import Tracks
+from findling.arrays import Doubles, Ints, Reals
+from findling.data.tracks.record import Tracks
 from findling.metrics.assignment import best_pairs
 from findling.tracking.multi.motion import to_shapes
 

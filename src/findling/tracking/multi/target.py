@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from findling.core.arrays import Doubles, Floats, Names, Pixels
+from findling.arrays import Doubles, Floats, Names, Pixels
 from findling.core.boxes import areas, coverage
 from findling.core.detections import Detections
 from findling.tracking.multi.appearance import blend, describe

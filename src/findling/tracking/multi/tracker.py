@@ -5,20 +5,20 @@ from itertools import compress
 
 import numpy as np
 
-from findling.core.arrays import Doubles, Flags, Pixels, Reals
+from findling.arrays import Doubles, Flags, Pixels, Reals
 from findling.core.boxes import shares_inside, sizes
 from findling.core.detections import Detections, check_threshold
-from findling.core.errors import FindlingError
-from findling.data.tracks import Tracks
-from findling.media.frames import check_frame_rate
-from findling.media.pictures import Picture, as_pixels
+from findling.data.tracks.record import Tracks
+from findling.errors import FindlingError
+from findling.media.pictures.loading import Picture, as_pixels
+from findling.media.video.frames import check_frame_rate
 from findling.tracking.coordinates import are_fractions
 from findling.tracking.multi.association import Association
-from findling.tracking.multi.carrying import Carriers
+from findling.tracking.multi.camera_motion import Panning
 from findling.tracking.multi.clock import SLOWEST_FPS, Clock
 from findling.tracking.multi.confidence import by_threshold
 from findling.tracking.multi.motion import to_boxes
-from findling.tracking.multi.panning import Panning
+from findling.tracking.multi.propagation import Carriers
 from findling.tracking.multi.settings import MultiSettings
 from findling.tracking.multi.target import Candidates, Sighting, Target
 from findling.tracking.single.tracker import check_method

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from pydantic import Field
 
-from findling.core.arrays import Bytes, Doubles, Floats
+from findling.arrays import Bytes, Doubles, Floats
 from findling.core.boxes import iou
 from findling.core.settings import Settings
 from findling.tracking.single import search

@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from findling.core.arrays import Bytes, Floats, Ints
+from findling.arrays import Bytes, Floats, Ints
 from findling.features import hog
-from findling.runtime.jit import kernel
-from findling.runtime.simd import LANES, broadcast, full, load, store
+from findling.runtime.kernels.jit import kernel
+from findling.runtime.kernels.simd import LANES, broadcast, full, load, store
 from findling.tracking.single.colour import CELL, Palette, cell_colours
 from findling.tracking.single.windows import Pose, brightness, cut_out
 

@@ -4,7 +4,7 @@ from typing import ClassVar
 
 from pydantic import Field
 
-from findling.core.arrays import Bytes, Doubles, Floats
+from findling.arrays import Bytes, Doubles, Floats
 from findling.core.settings import Settings
 from findling.features.hog import hog
 from findling.tracking.single.filters import (

@@ -6,8 +6,8 @@ bending, turning or blur, which is where a template fails.
 
 import numpy as np
 
-from findling.core.arrays import Floats, Ints
-from findling.runtime.jit import kernel
+from findling.arrays import Floats, Ints
+from findling.runtime.kernels.jit import kernel
 
 CELL = 4
 """The side of a cell, in pixels of a window."""

@@ -5,8 +5,8 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from findling.core.arrays import Floats
-from findling.runtime.jit import inline, kernel
+from findling.arrays import Floats
+from findling.runtime.kernels.jit import inline, kernel
 from findling.tracking.single.fourier import correlate, forward, inverse
 
 

@@ -13,9 +13,9 @@ from typing import TypeAlias
 
 import numpy as np
 
-from findling.core.arrays import Floats
-from findling.runtime.jit import inline, kernel, subroutine
-from findling.runtime.simd import (
+from findling.arrays import Floats
+from findling.runtime.kernels.jit import inline, kernel, subroutine
+from findling.runtime.kernels.simd import (
     LANES,
     Vector,
     broadcast,

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from findling.core.arrays import Bytes, Floats, Ints
+from findling.arrays import Bytes, Floats, Ints
 from findling.tracking.single.channels import View, describe
 from findling.tracking.single.colour import Palette
 from findling.tracking.single.filters import find_peak, gaussian_labels, hann

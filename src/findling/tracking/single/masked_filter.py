@@ -10,9 +10,9 @@ import math
 
 import numpy as np
 
-from findling.core.arrays import Floats
-from findling.runtime.jit import kernel
-from findling.runtime.simd import LANES, full, load, store
+from findling.arrays import Floats
+from findling.runtime.kernels.jit import kernel
+from findling.runtime.kernels.simd import LANES, full, load, store
 from findling.tracking.single.fourier import correlate, forward, inverse
 
 # Both are for each cell of the window, as the energy of a spectrum grows with their number.

@@ -9,9 +9,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from findling.core.arrays import Bytes, Doubles, Floats
-from findling.runtime.jit import kernel, subroutine
-from findling.runtime.simd import LANES, load, store
+from findling.arrays import Bytes, Doubles, Floats
+from findling.runtime.kernels.jit import kernel, subroutine
+from findling.runtime.kernels.simd import LANES, load, store
 from findling.tracking.single.channels import CHANNELS, describe
 from findling.tracking.single.colour import Palette
 from findling.tracking.single.filters import blend

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from findling.core.arrays import Floats
+from findling.arrays import Floats
 from findling.tracking.single.windows import Pose
 
 

@@ -10,11 +10,11 @@ from dataclasses import replace
 
 import numpy as np
 
+from findling.arrays import Doubles, Flags, Pixels, Reals
 from findling.core import boxes as geometry
-from findling.core.arrays import Doubles, Flags, Pixels, Reals
 from findling.core.detections import Detections
-from findling.core.suppression import clashes
-from findling.media.frames import Frame
+from findling.core.nms import clashes
+from findling.media.video.frames import Frame
 from findling.tracking.multi.appearance import describe
 from findling.tracking.single.state import TrackState
 from findling.tracking.single.tracker import Tracker

@@ -6,16 +6,16 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import ArrayLike
 
-from findling.core.arrays import Bytes, Doubles
-from findling.core.errors import FindlingError, unknown_name
+from findling.arrays import Bytes, Doubles
 from findling.core.settings import Settings
-from findling.media.frames import check_frame_rate
-from findling.media.pictures import Picture, as_pixels
-from findling.runtime.simd import LANES
+from findling.errors import FindlingError, unknown_name
+from findling.media.pictures.loading import Picture, as_pixels
+from findling.media.video.frames import check_frame_rate
+from findling.runtime.kernels.simd import LANES
 from findling.tracking.coordinates import checked_box
 from findling.tracking.single.auto import Auto, AutoSettings
+from findling.tracking.single.box_adapter import Grip
 from findling.tracking.single.classic import Csk, CskSettings, Kcf, KcfSettings
-from findling.tracking.single.grip import Grip
 from findling.tracking.single.state import Sighting, TrackState
 from findling.tracking.single.windows import Pose
 

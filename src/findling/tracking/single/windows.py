@@ -6,9 +6,9 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from findling.core.arrays import Bytes, Floats, Reals
+from findling.arrays import Bytes, Floats, Reals
 from findling.features.resample import sample_windows
-from findling.runtime.jit import inline, kernel
+from findling.runtime.kernels.jit import inline, kernel
 
 _RED, _GREEN, _BLUE = np.float32(0.299), np.float32(0.587), np.float32(0.114)
 

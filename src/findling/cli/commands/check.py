@@ -1,0 +1,85 @@
+"""`findling check`."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, astuple
+from json import dumps
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from cyclopts import Parameter
+
+from findling.cli import options
+from findling.cli.progress import showing_progress
+from findling.cli.tables import aligned
+from findling.errors import FindlingError
+
+if TYPE_CHECKING:
+    from findling.workflow.labels.check import Checkup
+
+_MOST_PLACES = 10
+_SPLIT_COLUMNS = "split", "pictures", "background", "boxes"
+_CLASS_COLUMNS = "class", "boxes", "pictures", "difficult", "crowds", "masks", "width", "height"
+
+
+def check(
+    data: list[Path],
+    /,
+    *,
+    output: options.Output = None,
+    json: Annotated[bool, Parameter(show_default=False)] = False,
+    split: options.Split = None,
+    images: options.Images = None,
+    threads: options.Threads = None,
+    overwrite: options.Overwrite = False,
+) -> None:
+    """List every problem in labelled pictures, with counts and box sizes by class.
+
+    Args:
+        data: Label files, or folders of labels and pictures.
+        output: A contact sheet to draw, such as sheet.png.
+        json: Print JSON, which lists every place of every remark.
+    """
+    options.limit_threads(threads)
+    from findling.core.outputs import check_output
+    from findling.data.reading.api import read_labels
+    from findling.data.reading.diagnostics import Notes
+    from findling.drawing.sheet import contact_sheet
+    from findling.media.pictures.writing import DRAWING, save_picture
+    from findling.workflow.labels.check import examine
+
+    readings = [read_labels(path, split, images, Notes(thorough=True)) for path in data]
+    if output:
+        files = (file for reading in readings for file in reading.files_used())
+        check_output(output, DRAWING, overwrite, files)
+    with showing_progress() as progress:
+        dataset, checkup = examine(readings, progress)
+    print(dumps(asdict(checkup), indent=2) if json else "\n".join(_lines(checkup)))
+    if output and dataset.samples:
+        save_picture(contact_sheet(dataset), output)
+    if checkup.problems:
+        where = "the data" if data[1:] else data[0]
+        raise FindlingError(f"Problems in {where}: {len(checkup.problems)}, as listed above.")
+
+
+def _lines(checkup: "Checkup") -> Iterator[str]:
+    splits = [(name, *astuple(split)) for name, split in checkup.splits.items()]
+    classes = [
+        (name, *astuple(kind)[:-2], _spread(kind.widths), _spread(kind.heights))
+        for name, kind in checkup.classes.items()
+    ]
+    yield f"Format: {', '.join(checkup.formats)}\n"
+    yield from aligned([_SPLIT_COLUMNS, *splits])
+    yield ""
+    yield from aligned([_CLASS_COLUMNS, *classes])
+    yield "Widths and heights are the least / the median / the most, in pixels."
+    for remark in checkup.remarks:
+        yield f"\n{remark.kind}: {remark.count}"
+        yield from (f"  {place}" for place in remark.places[:_MOST_PLACES])
+        if (more := len(remark.places) - _MOST_PLACES) > 0:
+            yield f"  and {more} more, which --json lists"
+    yield f"\nProblems: {len(checkup.problems) or 'none'}"
+    yield from (f"  {problem}" for problem in checkup.problem_lines())
+
+
+def _spread(values: Sequence[float]) -> str:
+    return " / ".join(f"{value:.0f}" for value in values)

@@ -1,0 +1,81 @@
+"""`findling detect`."""
+
+import logging
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from findling.cli import options
+from findling.cli.loading import load_model
+from findling.errors import FindlingError
+
+log = logging.getLogger(__name__)
+
+
+def detect(
+    model: Path,
+    sources: options.Sources,
+    /,
+    *,
+    output: options.Output = None,
+    to: str | None = None,
+    threshold: options.Threshold = None,
+    draw: Path | None = None,
+    heat: Annotated[bool, Parameter(show_default=False)] = False,
+    counts: Path | None = None,
+    crops: Path | None = None,
+    start: options.Start = None,
+    end: options.End = None,
+    fps: options.Fps = None,
+    config: options.Config = None,
+    assignments: options.Assignments = (),
+    threads: options.Threads = None,
+    cluster: options.Cluster = None,
+    resume: options.Resume = False,
+    overwrite: options.Overwrite = False,
+) -> None:
+    """Find objects in pictures and video.
+
+    Args:
+        model: A Findling model, person, a DPM .mat or .xml, or a Darknet .cfg beside its .weights.
+        sources: Pictures, videos, TIFF stacks, folders of them, camera:0, or an RTSP address.
+        output: A file, or a folder for voc, yolo and labelme. Default: standard output.
+        to: coco, voc, yolo, labelme, cvat, labelstudio, dlib or csv. Default: by the extension.
+        draw: A folder for copies with the results drawn in, or a file for one picture or video.
+        heat: Tint the drawings with each class's heat, for a heatmap or ism model.
+        counts: A CSV file for the number of objects of each class in each picture.
+        crops: A folder for a small picture of each object.
+    """
+    options.limit_threads(threads)
+    from findling.cli.running import running
+    from findling.data.writing.api import LabelOutput
+    from findling.media.video.footage import is_footage
+    from findling.workflow.detection.outputs import Destinations
+    from findling.workflow.detection.run import DetectionRun
+    from findling.workflow.model.model import model_file
+    from findling.workflow.video.span import Span
+
+    span = Span.of(start, end, fps)
+    destinations = Destinations(LabelOutput.choose(output, to), draw, counts, crops, heat)
+    files = destinations.find_sources(sources, timed=span != Span())
+    loaded = load_model(model, config, assignments)
+    if heat:
+        loaded.heat_detector()
+    run = DetectionRun(loaded, files, span, threshold, destinations)
+    run.prepare([model_file(model), *sources, *filter(None, [config])], overwrite, resume)
+    moving = any(is_footage(file.path) for file in files)
+    with running(output, moving, cluster) as job:
+        tally = run.carry_out(job)
+    unit = "Frames" if moving else "Pictures"
+    log.info("%s searched: %d. Objects found: %d.", unit, tally.pictures, tally.objects)
+    if not tally.objects and tally.best:
+        log.info(
+            "The best score was %.3g, below the threshold of %.3g. A lower --threshold shows more.",
+            *(tally.best, loaded.threshold if threshold is None else threshold),
+        )
+    if tally.failures:
+        kind = "sources" if moving else "pictures"
+        raise FindlingError(f"{tally.failures} of {len(files)} {kind} failed, as listed above.")
+    if job.interrupted:
+        raise KeyboardInterrupt

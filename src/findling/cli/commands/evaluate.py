@@ -1,0 +1,103 @@
+"""`findling evaluate`."""
+
+from dataclasses import asdict
+from json import dumps
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from findling.cli import options
+from findling.cli.loading import load_model
+from findling.cli.tables import aligned
+
+if TYPE_CHECKING:
+    from findling.workflow.evaluation.results import Evaluation
+
+
+def evaluate(
+    model: Path,
+    data: Path,
+    /,
+    *,
+    metric: str = "coco",
+    json: options.Json = False,
+    report: options.Report = None,
+    split: options.Split = None,
+    images: options.Images = None,
+    config: options.Config = None,
+    assignments: options.Assignments = (),
+    threads: options.Threads = None,
+    cluster: options.Cluster = None,
+    overwrite: options.Overwrite = False,
+) -> None:
+    """Score a model against labelled pictures: the test split, else val, else all of them.
+
+    Args:
+        model: A model file of any kind that detect takes, or person.
+        data: A label file, or a folder of labels and pictures.
+        metric: coco, voc or voc07 (AP); miss-rate or caltech (miss rate); uiuc (equal error).
+    """
+    options.limit_threads(threads)
+    from findling.data.reading.api import read_dataset
+    from findling.metrics.catalogue import find_metric
+    from findling.report.paths import check_report
+    from findling.workflow.evaluation import evaluate as evaluation
+
+    find_metric(metric)
+    if report:
+        check_report(report, overwrite, [model, data])
+    loaded = load_model(model, config, assignments)
+    pictures = read_dataset(data, split=split, images=images)
+    review = evaluation.review(loaded, pictures, metric, cluster)
+    print(dumps(asdict(review.evaluation), indent=2) if json else _table(review.evaluation))
+    if report:
+        from findling.report.pages import report_evaluation
+
+        report_evaluation(report, model.name, review)
+
+
+def _table(result: "Evaluation") -> str:
+    lines = [f"Protocol: {result.protocol}", f"Pictures: {result.pictures}"]
+    if result.trained_on:
+        lines[-1] += f", of which the model was trained on {result.trained_on}"
+    if result.cap_lifted:
+        lines.append("The cap of 100 detections is lifted: a picture has more objects than that.")
+    lines += ["", *_average_precisions(result)]
+    if result.miss_rate is not None:
+        lines += ["", *_miss_rates(result)]
+    if result.equal_error is not None:
+        lines += ["", f"Recall at equal error, by the set's own rule: {result.equal_error:.1%}"]
+    precision = "none found" if result.precision is None else f"{result.precision:.3f}"
+    lines += [
+        "",
+        f"At the model's threshold of {result.threshold:.3g}, over all classes, at IoU 0.50:",
+        f"  precision    {precision}",
+        f"  recall       {result.recall:.3f}",
+        f"  count error  {result.count_error:.3f}",
+        f"  F1           {result.f1:.3f}"
+        f" (the best is {result.best_f1:.3f}, at {result.best_threshold:.3g})",
+    ]
+    return "\n".join(lines)
+
+
+def _average_precisions(result: "Evaluation") -> list[str]:
+    figures = [(name, s.objects, s.ap50, s.ap) for name, s in result.per_class.items()]
+    figures.append(("mean", sum(row[1] for row in figures), result.ap50, result.ap))
+    rows = [(name, objects, f"{ap50:.3f}", f"{ap:.3f}") for name, objects, ap50, ap in figures]
+    header = ["class", "objects", "AP50"] + ["AP50:95"] * (result.metric == "coco")
+    remarks = ("(not in the model)" * (name in result.unknown_classes) for name in result.per_class)
+    return aligned([header, *(row[: len(header)] for row in rows)], remarks)
+
+
+def _miss_rates(result: "Evaluation") -> list[str]:
+    from findling.metrics.miss_rate import REFERENCES
+
+    shown = REFERENCES[::2]
+    rows = [["class", "average", *(f"{rate:.2g}" for rate in shown)]]
+    for name, score in result.per_class.items():
+        assert score.miss_curve
+        rates = score.miss_rate, *map(score.miss_curve.at, shown)
+        rows.append([name, *(f"{rate:.1%}" for rate in rates)])
+    if len(result.per_class) > 1:
+        rows.append(["mean", f"{result.miss_rate:.1%}"])
+    heading = "Miss rate, as a log-average and at so many false positives a picture:"
+    return [heading, *aligned(rows)]

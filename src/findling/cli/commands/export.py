@@ -1,0 +1,40 @@
+"""`findling export`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from findling.cli.loading import load_model
+from findling.cli.options import Assignments, Config, Overwrite, Threads, Threshold, limit_threads
+from findling.cli.progress import tell
+from findling.core.outputs import check_not_inputs
+
+
+def export(
+    model: Path,
+    /,
+    *,
+    output: Annotated[Path, Parameter(name=["--output", "-o"])],
+    only: Annotated[str | None, Parameter(name="--class", metavar="NAME")] = None,
+    threshold: Annotated[Threshold, Parameter(help="A score to store as the threshold.")] = None,
+    config: Config = None,
+    assignments: Assignments = (),
+    threads: Threads = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Write a model in a form that runs without Findling.
+
+    Args:
+        model: A model file of any kind that detect takes, or person.
+        output: A .onnx file for a network. For dpm, OpenCV's .xml or voc-release5's .mat.
+        only: The class to write, since .xml and .mat hold just one.
+    """
+    limit_threads(threads)
+    from findling.workflow.export import api as exporting
+
+    check_not_inputs([output], filter(None, [model, config]))
+    loaded = load_model(model, config, assignments)
+    exporting.export(loaded, output, only=only, threshold=threshold, overwrite=overwrite)
+    checked = ", and checked it against the model" if output.suffix.lower() == ".onnx" else ""
+    tell(f"Wrote {output}{checked}.")

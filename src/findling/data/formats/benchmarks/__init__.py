@@ -1,0 +1,1 @@
+"""The label formats of public benchmarks, which are read but not written."""

@@ -1,0 +1,63 @@
+"""Open Images: a CSV with a row for each object, whose edges are fractions of the picture."""
+
+import csv
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+
+from findling.data.parsing.json_xml import parsing
+from findling.data.parsing.named_rows import Header, Row, find_header, read_named_rows
+from findling.data.parsing.text import read_text
+from findling.data.parsing.values import fractions
+from findling.data.reading.background import with_background
+from findling.data.reading.entries import Stated, listed_entries, one_set_each
+from findling.data.reading.locate_images import Layout
+from findling.data.reading.records import Labels, LabelSet, Mark, class_name
+
+NAME = "Open Images"
+SUFFIXES = (".csv",)
+
+_EDGES = ("xmin", "ymin", "xmax", "ymax")
+
+
+def _header(text: str) -> Header | None:
+    return find_header(text, lambda names: {"imageid", "labelname", *_EDGES} <= {*names})
+
+
+def recognises(path: Path, start: bytes) -> bool:
+    return _header(start.decode(errors="replace")) is not None
+
+
+def discover(files: Sequence[Path], layout: Layout) -> list[LabelSet]:
+    return one_set_each(_read, files, layout)
+
+
+def _read(path: Path, layout: Layout) -> Labels:
+    example = "ImageID, LabelName, XMin, XMax, YMin, YMax"
+    _, rows = read_named_rows(path, _header, example, layout.notes)
+    names = _descriptions(path)
+    marks = defaultdict(list)
+
+    def add(row: Row) -> None:
+        x1, y1, x2, y2 = fractions([row[edge] for edge in _EDGES])
+        label = class_name(names.get(row["labelname"], row["labelname"]))
+        crowd = row.get("isgroupof", "").lower() in ("1", "1.0", "true")  # -1 is "not known".
+        marks[row["imageid"]].append(Mark((x1, y1, x2, y2), label, crowd=crowd))
+
+    layout.notes.parse_numbered(add, rows, path)
+    stated = (Stated(name, own, fractions=True) for name, own in marks.items())
+    return with_background(listed_entries(stated, path, layout), path, layout.notes)
+
+
+def _descriptions(path: Path) -> dict[str, str]:
+    """From ids such as /m/01yrx to names, by the table that comes with the data set."""
+    folders = path.parent, path.parent.parent / "metadata", path.parent.parent
+    patterns = "*class-descriptions*.csv", "classes.csv"
+    for file in (
+        file for at in folders for pattern in patterns for file in sorted(at.glob(pattern))
+    ):
+        if not file.name.startswith("."):
+            with parsing(file, "CSV", csv.Error):
+                rows = csv.reader(read_text(file).splitlines())
+                return {row[0]: row[1] for row in rows if len(row) > 1 and row[0].startswith("/")}
+    return {}

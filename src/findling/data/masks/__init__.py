@@ -1,0 +1,1 @@
+"""Masks as label files store them: `mask.Mask`, polygons and run-length coding."""

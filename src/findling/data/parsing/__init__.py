@@ -1,0 +1,1 @@
+"""Text, JSON, XML, tables and numbers, whatever they describe."""

@@ -1,0 +1,113 @@
+"""JSON and XML files, read so that nothing in them runs or expands."""
+
+import codecs
+import json
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, TextIO
+from xml.etree import ElementTree
+from xml.etree.ElementTree import Element, SubElement
+
+from findling.data.parsing.text import read_bytes, wrong_encoding
+from findling.errors import FindlingError
+
+_ROOT_TAG = re.compile(rb"<!--.*?(?:-->|\Z)|<(?:\w+:)?(\w+)", re.DOTALL)
+# .NET declares UTF-16 in text that is then saved as UTF-8. Real UTF-16 would not match here.
+_DECLARED_ENCODING = re.compile(rb"""<\?xml[^>]*encoding\s*=\s*["'](?!(?i:utf-16))([\w.-]+)""")
+
+
+@contextmanager
+def parsing(path: Path, language: str, *errors: type[Exception]) -> Iterator[None]:
+    expected: tuple[type[Exception], ...] = (ValueError, RecursionError, *errors)
+    try:
+        yield
+    except expected as error:
+        if any(isinstance(cause, UnicodeDecodeError) for cause in (error, error.__context__)):
+            raise wrong_encoding(path) from error
+        too_deep = isinstance(error, RecursionError)
+        cause = "it is nested hundreds of levels deep" if too_deep else " ".join(str(error).split())
+        raise FindlingError(
+            f"{path} is not valid {language}: {cause}. Correct it, or export it again."
+        ) from error
+
+
+def parse_json(content: bytes, path: Path) -> Any:
+    with parsing(path, "JSON"):
+        return json.loads(content)
+
+
+def read_json(path: Path) -> Any:
+    return parse_json(read_bytes(path), path)
+
+
+def has_key(start: bytes, *keys: str) -> bool:
+    """Whether the start of a JSON file has any of these keys."""
+    return bool(re.search(rf'"(?:{"|".join(keys)})"\s*:'.encode(), start))
+
+
+def write_json_list(file: TextIO, records: Iterable[object]) -> None:
+    """A record a line, each as soon as it comes."""
+    file.write("[")
+    for at, record in enumerate(records):
+        file.write((",\n" if at else "\n") + json.dumps(record))
+    file.write("\n]")
+
+
+def root_tag(start: bytes) -> bytes:
+    """Of an XML file that starts so, in lower case."""
+    return next((match[1].lower() for match in _ROOT_TAG.finditer(start) if match[1]), b"")
+
+
+def parse_xml(content: bytes, path: Path, encoding: str | None = None) -> Element:
+    """The tree, with its tags in lower case and free of namespaces."""
+    if not content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, b"<\0", b"\0<")):
+        content, encoding = _as_utf8(content.lstrip(), path, encoding), "utf-8"
+    if b"<!ENTITY" in content.replace(b"\0", b""):
+        raise FindlingError(
+            f"{path} is not valid XML for labels: it defines entities. Remove its <!DOCTYPE>."
+        )
+    with parsing(path, "XML", ElementTree.ParseError, LookupError):
+        root = ElementTree.fromstring(content.lstrip(), ElementTree.XMLParser(encoding=encoding))
+    tags = "".join({node.tag for node in root.iter()})
+    for node in root.iter() if "}" in tags or not tags.islower() else ():
+        node.tag = node.tag.rpartition("}")[2].lower()
+    return root
+
+
+def _as_utf8(content: bytes, path: Path, encoding: str | None) -> bytes:
+    """XML in the encoding that it declares. The parser itself knows none with multi-byte codes."""
+    declared = _DECLARED_ENCODING.match(content)
+    encoding = encoding or (declared[1].decode() if declared else "UTF-8")
+    try:
+        return content.decode(encoding).encode()
+    except (LookupError, UnicodeError) as error:
+        raise wrong_encoding(path, encoding) from error
+
+
+def text_of(parent: Element, path: str) -> str:
+    return parent.findtext(path, "").strip()
+
+
+def element(tag: str, **attributes: object) -> Element:
+    """Attributes that are None are left out."""
+    return Element(tag, {key: str(value) for key, value in attributes.items() if value is not None})
+
+
+def add_child(parent: Element, tag: str, **attributes: object) -> Element:
+    parent.append(child := element(tag, **attributes))
+    return child
+
+
+def add_texts(parent: Element, **children: object) -> Element:
+    """Children that are None are left out."""
+    for tag, value in children.items():
+        if value is not None:
+            SubElement(parent, tag).text = str(value)
+    return parent
+
+
+def xml_text(root: Element) -> str:
+    ElementTree.indent(root)
+    return ElementTree.tostring(root, "unicode") + "\n"

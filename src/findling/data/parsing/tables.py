@@ -1,0 +1,144 @@
+"""Tables of numbers in text, as programs and spreadsheets write them."""
+
+import csv
+import io
+import re
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from findling.arrays import Doubles, Flags
+from findling.data.parsing.text import read_text
+from findling.data.parsing.values import check_thousands, flag, number
+from findling.errors import FindlingError
+
+_STARTS_WITH_NUMBER = re.compile(r"""\s*"?\s*([-+]?[.,]?\d|nan\b)""", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Table:
+    """Rows of cells, all of one length.
+
+    Attributes:
+        header: the names of the columns in lower case, or none if the file gives none.
+        lines: for each row, its line in the file.
+    """
+
+    path: Path
+    header: list[str]
+    rows: list[list[str]]
+    lines: list[int]
+
+    @property
+    def width(self) -> int:
+        return len(self.rows[0] if self.rows else self.header)
+
+    def find(self, names: Sequence[str]) -> int | None:
+        """The column that goes by any of these names."""
+        return next((self.header.index(name) for name in names if name in self.header), None)
+
+    def need(self, names: Sequence[str]) -> int:
+        column = self.find(names)
+        if column is None:
+            raise FindlingError(
+                f"{self.path} has the columns {', '.join(self.header)}, and none is named "
+                f"{' or '.join(names)}. Name that column."
+            )
+        return column
+
+    def texts(self, column: int) -> list[str]:
+        return [row[column] for row in self.rows]
+
+    def numbers(self, column: int, blank: float | None = None) -> Doubles:
+        """Finite numbers. `blank` stands in for empty and NaN cells, which are otherwise errors."""
+
+        def read(text: str) -> float:
+            return blank if blank is not None and text.lower() in ("", "nan") else number(text)
+
+        return np.array(self._read(column, read), np.float64)
+
+    def flags(self, column: int) -> Flags:
+        return np.array(self._read(column, flag), np.bool_)
+
+    def refuse(self, faulty: Flags, problem: str) -> None:
+        """Raise an error for the first faulty row, if there is one."""
+        if faulty.any():
+            raise self.error(int(faulty.argmax()), problem)
+
+    def error(self, row: int, problem: str) -> FindlingError:
+        return FindlingError(f"{self.path}, line {self.lines[row]}: {problem}.")
+
+    def _read(self, column: int, read: Callable[[str], float]) -> list[float]:
+        values: list[float] = []
+        try:
+            values.extend(map(read, self.texts(column)))
+        except ValueError as error:
+            raise self.error(len(values), f"in column {column + 1}, {error}. Correct it") from error
+        return values
+
+
+def read_table(path: Path) -> Table:
+    """Read cells that are parted by commas, semicolons, tabs or spaces.
+
+    Empty rows, `#` comments and titles above the table are passed over.
+    """
+    try:
+        cells = list(_split(list(io.StringIO(read_text(path), newline=None))))
+    except csv.Error as error:
+        raise FindlingError(f"{path} is not a table: {error}. Save it as CSV.") from error
+
+    first = next((n for n, (_, row) in enumerate(cells) if _holds_data(row)), len(cells))
+    above = [row for _, row in cells[:first] if sum(map(_is_word, row)) >= 4]
+    header = [name.lower().strip("<>#% ") for name in above[-1]] if above else []
+    if cells and not header and first == len(cells):
+        raise FindlingError(f"{path} holds no rows of numbers. Check that it is the right file.")
+    table = Table(path, header, [row for _, row in cells[first:]], [n for n, _ in cells[first:]])
+    _square(table)
+    if any("," in "".join(row) for row in table.rows):
+        check_thousands(path, ((line, cell) for line, row in cells[first:] for cell in row))
+    return table
+
+
+def _split(lines: list[str]) -> Iterator[tuple[int, list[str]]]:
+    """Each row that is neither empty nor a comment, with its line number."""
+    sample = next((line for line in lines if _holds_data(re.split(r"[\s,;]+", line))), None)
+    if sample is None:
+        sample = max(lines, key=len, default="")
+    # Commas come last, because between the other marks they may be decimal commas.
+    mark = next((mark for mark in ";\t," if sample.count(mark) >= 3), " ")
+    if mark == " ":
+        lines = [" ".join(line.split()) for line in lines]
+    reader = csv.reader(lines, delimiter=mark, skipinitialspace=True)
+    for row in reader:
+        cells = [cell.strip() for cell in row]
+        is_comment = cells and cells[0].startswith("#") and not _holds_data(cells[1:])
+        if any(cells) and not is_comment:
+            yield reader.line_num, cells
+
+
+def _holds_data(cells: list[str]) -> bool:
+    """A row that describes a box is mostly numbers, and has three at least if one is faulty."""
+    numbers = sum(bool(_STARTS_WITH_NUMBER.match(cell)) for cell in cells)
+    return numbers >= 3 and 2 * numbers >= sum(map(bool, cells))
+
+
+def _is_word(cell: str) -> bool:
+    return any(map(str.isalpha, cell))
+
+
+def _square(table: Table) -> None:
+    """Drop the empty columns that spreadsheets leave on the right, and check each row's length."""
+    rows = [table.header, *table.rows] if table.header else table.rows
+    filled = [max(n for n, cell in enumerate(row, 1) if cell) for row in rows]
+    width = max(filled, default=0)
+    for row in rows:
+        del row[width:]
+    for position, row in enumerate(table.rows):
+        if len(row) != len(rows[0]):
+            raise table.error(
+                position,
+                f"there are {len(row)} values where the first row has {len(rows[0])}. "
+                "Give every row the same columns",
+            )

@@ -1,0 +1,78 @@
+"""Reading label files and other small inputs: whole, by their start, or as rows of fields."""
+
+import os
+import re
+from itertools import islice
+from pathlib import Path
+
+from findling.errors import FindlingError
+
+OPENING_ROWS = 20
+
+_MOST_BYTES = 2**31
+_OPENING_BYTES = 2**16
+_PUNCTUATION = re.compile(r'[#;",|]')
+
+
+def read_bytes(path: Path, most: int = -1, limit: int = _MOST_BYTES) -> bytes:
+    """The first `most` bytes, or else all of a file that is no larger than `limit`."""
+    try:
+        with path.open("rb", buffering=0) as file:
+            if most < 0 and os.fstat(file.fileno()).st_size > limit:
+                raise FindlingError(
+                    f"{path} is over the limit of {limit >> 20:,} MiB for such a file. Split it."
+                )
+            return file.read(most)
+    except OSError as error:
+        raise FindlingError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
+
+
+def read_text(path: Path) -> str:
+    try:
+        return read_bytes(path).decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise wrong_encoding(path) from error
+
+
+def wrong_encoding(path: Path, encoding: str = "UTF-8") -> FindlingError:
+    return FindlingError(f"{path} is not {encoding} text. Save it again as UTF-8.")
+
+
+def read_lines(path: Path) -> list[str]:
+    """Those that are not blank, without the spaces around them."""
+    return [*filter(None, map(str.strip, read_text(path).splitlines()))]
+
+
+def opening(path: Path) -> bytes:
+    """Enough of a file to recognise its format by, whatever its encoding and line ends."""
+    start = read_bytes(path, _OPENING_BYTES).lstrip(b"\xef\xbb\xbf\xff\xfe")
+    return start.replace(b"\0", b"").replace(b"\r", b"\n")
+
+
+def opening_or_nothing(path: Path) -> bytes:
+    """A file that cannot be read matters only if a format turns out to need it."""
+    try:
+        return opening(path)
+    except FindlingError:
+        return b""
+
+
+def opening_rows(start: bytes) -> list[list[str]]:
+    """The fields of the first lines of a file's opening."""
+    rows = map(_fields, start.decode(errors="replace").splitlines())
+    return list(islice(filter(None, rows), OPENING_ROWS))
+
+
+def read_rows(path: Path) -> list[tuple[int, list[str]]]:
+    """The fields of each line that is neither blank nor a `#` comment, after the line's number."""
+    text = read_text(path)
+    split = _fields if _PUNCTUATION.search(text) else str.split
+    return [row for row in enumerate(map(split, text.splitlines()), 1) if row[1]]
+
+
+def _fields(line: str) -> list[str]:
+    """Commas part the fields only where nothing else does. Otherwise they are decimal commas."""
+    fields = re.sub(r'[;"|]', " ", line.partition("#")[0]).split()
+    if len(fields) < 5:
+        fields = " ".join(fields).replace(",", " ").split()
+    return [trimmed for field in fields if (trimmed := field.rstrip(","))]

@@ -1,0 +1,1 @@
+"""From label files to a data set: `api.read_dataset`."""

@@ -1,0 +1,164 @@
+"""Reading a data set, whatever its format."""
+
+import gc
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
+
+from findling.data.dataset import Dataset
+from findling.data.masks.mask import Bitmap
+from findling.data.reading.detect_format import find_labels
+from findling.data.reading.diagnostics import MISSING, UNLABELLED, Notes
+from findling.data.reading.locate_images import Layout
+from findling.data.reading.passed_over import no_labels
+from findling.data.reading.records import Entry, Labels
+from findling.data.reading.repair import build_dataset
+from findling.data.reading.split_checks import drop_repeated_val, unsplit_classes
+from findling.data.splits import bare_name, picture_suffix, split_named, splits_meant
+from findling.errors import FindlingError
+from findling.media.addresses import public_name
+from findling.media.sources import natural_key, walk
+
+
+class Reading(NamedTuple):
+    """A data set, and where it came from."""
+
+    dataset: Dataset
+    formats: list[str]
+    label_files: list[Path]
+    layout: Layout
+
+    def files_used(self) -> list[Path]:
+        masks = (mask for sample in self.dataset for mask in sample.masks)
+        painted = {mask.origin for mask in masks if isinstance(mask, Bitmap)}
+        return [self.layout.path, *self.label_files, *painted, *(s.path for s in self.dataset)]
+
+    def inputs(self) -> list[Path]:
+        """Unless the labels are one file, everything around them is taken to belong to them."""
+        alone = self.label_files == [self.layout.path]
+        return [*self.files_used(), *(() if alone else walk(self.layout.top))]
+
+
+def read_dataset(
+    path: str | os.PathLike[str],
+    *,
+    split: str | None = None,
+    images: str | os.PathLike[str] | None = None,
+) -> Dataset:
+    """Read a label file, or a folder of labels and pictures, in whichever format it is.
+
+    Repairs, and whatever is left out, are counted and logged as warnings.
+
+    Args:
+        split: the only split to read. By default all are, and each sample says which it is in.
+        images: the folder of the pictures, where they are not beside the labels.
+    """
+    notes = Notes()
+    reading = read_labels(Path(path), split, None if images is None else Path(images), notes)
+    notes.report()
+    return reading.dataset
+
+
+def read_labels(path: Path, split: str | None, images: Path | None, notes: Notes) -> Reading:
+    """As `read_dataset`, but what was repaired or refused is left in `notes`."""
+    if not path.exists():
+        raise FindlingError(f"There is no label file or folder at {public_name(path)}. Check it.")
+    if images is not None and not images.is_dir():
+        raise FindlingError(f"There is no folder of pictures at {images}. Check the path.")
+    try:
+        with _collector_paused():
+            return _read(Layout(path, images, notes), splits_meant(split) if split else None)
+    except MemoryError:
+        raise FindlingError(f"{path} is too large for the memory. Split it.") from None
+
+
+def _read(layout: Layout, wanted: set[str] | None) -> Reading:
+    found, parts = find_labels(layout, wanted), []
+    for item in found:
+        with layout.notes.going_on():
+            parts.append(item.labels.read())
+    entries, classes = Labels.join(parts)
+    label_files = list(dict.fromkeys(entry.origin for entry in entries))
+    _check_pictures(entries, layout)
+    unsplit_classes(entries, layout)
+    if not wanted:
+        entries = drop_repeated_val(entries, layout)
+    if entries and wanted:
+        if not found[0].labels.alternative:
+            entries = _only(wanted, entries, layout.path)
+    elif entries and _labels_whole_folders(entries, layout):
+        _count_unlabelled(entries, layout.notes)
+    formats = list(dict.fromkeys(item.format for item in found))
+    return Reading(build_dataset(entries, classes, layout.notes), formats, label_files, layout)
+
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Labels are many small objects with no cycles, which Python would search again and again."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
+
+
+def _check_pictures(entries: Sequence[Entry], layout: Layout) -> None:
+    notes = layout.notes
+    if not entries and not notes.faults:
+        if MISSING not in notes.cases:
+            raise no_labels(
+                layout, f"{layout.path} labels no pictures.", "Export the labels again."
+            )
+        remedy = (
+            "Check their names and folder" if layout.images else "Name their folder with --images"
+        )
+        raise FindlingError(
+            f"None of the labelled pictures is in {layout.images or layout.top}; the first is "
+            f"{notes.first(MISSING)}. {remedy}."
+        )
+    seen: dict[tuple[str, str | None], Entry] = {}
+    for entry in entries:
+        if (other := seen.setdefault((str(entry.picture), entry.split), entry)) is not entry:
+            origins = " and ".join(map(str, dict.fromkeys([other.origin, entry.origin])))
+            notes.refuse(
+                FindlingError(
+                    f"{entry.picture} is labelled twice, in {origins}. Name one set of labels, "
+                    "or remove one of the two."
+                )
+            )
+
+
+def _labels_whole_folders(entries: Sequence[Entry], layout: Layout) -> bool:
+    """The file of one split, or of one picture, says nothing of the pictures around its own."""
+    stem = layout.path.stem
+    is_part = not layout.is_folder and (split_named(stem) or stem == entries[0].picture.stem)
+    return not is_part and UNLABELLED not in layout.notes.cases
+
+
+def _count_unlabelled(entries: Sequence[Entry], notes: Notes) -> None:
+    labelled: dict[str, set[str]] = {}
+    for entry in entries:
+        folder, _, name = str(entry.picture).rpartition(os.sep)
+        labelled.setdefault(folder + os.sep, set()).add(name)
+    for folder, names in sorted(labelled.items()):
+        for name in sorted(set(os.listdir(folder)) - names, key=natural_key):  # noqa: PTH208
+            if picture_suffix(name) and not name.startswith("."):
+                notes.add(UNLABELLED, folder + name, bare_name(name) not in notes.set_aside)
+
+
+def _only(wanted: set[str], entries: Sequence[Entry], path: Path) -> list[Entry]:
+    if chosen := [entry for entry in entries if entry.split in wanted]:
+        if len(wanted) == 1:
+            return chosen
+        # Splits that were asked for together are one, which nothing narrows again.
+        tested = {entry.picture for entry in entries if entry.split == "test"}
+        once = {entry.picture: entry for entry in chosen if entry.picture not in tested}
+        return [replace(entry, split=None) for entry in once.values()]
+    present = sorted({entry.split for entry in entries if entry.split})
+    remedy = f"Choose from: {', '.join(present)}." if present else "It has none: leave out --split."
+    raise FindlingError(f"{path} has no split named {' or '.join(sorted(wanted))}. {remedy}")

@@ -1,0 +1,122 @@
+"""Telling which format a label file is in, and which labels a folder holds."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple, Protocol
+
+from findling.data.formats import coco, columns, cvat, dlib, labelme, labelstudio, voc, yolo
+from findling.data.formats.benchmarks import bbgt, motchallenge, open_images, pascal_text, uiuc
+from findling.data.parsing.text import opening_or_nothing
+from findling.data.reading import foreign_formats, passed_over
+from findling.data.reading.diagnostics import abridged
+from findling.data.reading.locate_images import Layout
+from findling.data.reading.records import LabelSet
+from findling.errors import FindlingError, unknown_name
+
+
+class Format(Protocol):
+    """What a module of `formats` has for reading."""
+
+    @property
+    def NAME(self) -> str: ...  # noqa: N802
+
+    @property
+    def SUFFIXES(self) -> Sequence[str]: ...  # noqa: N802
+
+    def recognises(self, path: Path, start: bytes) -> bool:
+        """Whether a file that begins so is in this format."""
+
+    def discover(self, files: Sequence[Path], layout: Layout) -> list[LabelSet]:
+        """The sets of labels among the files that it recognised, which may be none."""
+
+
+# Of those that share an extension, the least easily mistaken come first.
+_FORMATS: tuple[Format, ...] = (
+    *(labelme, labelstudio, coco),
+    *(voc, cvat, dlib),
+    *(open_images, columns),
+    *(pascal_text, bbgt, motchallenge, uiuc, yolo),
+)
+# For a file that the user named and nothing recognises, these say what is wrong with it.
+_LIKELIEST: dict[str, Format] = {
+    ".json": coco,
+    ".xml": voc,
+    **dict.fromkeys((".csv", ".tsv"), columns),
+    **dict.fromkeys((".yaml", ".yml"), yolo),
+}
+
+
+class Found(NamedTuple):
+    format: str
+    labels: LabelSet
+
+
+def find_labels(layout: Layout, wanted: set[str] | None) -> list[Found]:
+    """One set of labels, or one for each split."""
+    files = _sort_files(layout)
+    found = [Found(f.NAME, labels) for f in _FORMATS for labels in f.discover(files[f], layout)]
+    # A table beside other labels is nearly always a digest of them, or a model's results.
+    if others := [item for item in found if item.format != columns.NAME]:
+        for table in files[columns]:
+            layout.notes.add("Tables of boxes passed over for the other labels beside them", table)
+        found = others
+    if not found:
+        names = ", ".join(sorted((module.NAME for module in _FORMATS), key=str.lower))
+        raise passed_over.no_labels(
+            layout,
+            f"Found no labels in {layout.path} that Findling can read.",
+            "Name a label file or a folder of them, and give pictures that lie elsewhere as "
+            f"--images. The formats are: {names}.",
+        )
+    if layout.is_folder:
+        passed_over.note_foreign_labels(layout)
+    named = [item for item in found if item.labels.split in (wanted or ())]
+    if wanted and not named and any(item.labels.alternative for item in found):
+        raise unknown_name("split", min(wanted), [str(item.labels.split) for item in found])
+    found = named or [item for item in found if not item.labels.alternative]
+    if len(found) > max(len({item.labels.split for item in found} - {None}), 1):
+        listing = "".join(f"\n  {line}" for line in _rivals(found, files))
+        raise FindlingError(
+            f"{layout.path} holds several sets of labels that are not the splits of one data set. "
+            f"Name one of them or, where they share a folder, move the others out:{listing}"
+        )
+    return found
+
+
+def _rivals(found: Sequence[Found], files: dict[Format, list[Path]]) -> Iterator[str]:
+    """Each set's file or, where it has a file for each picture, all of its folders."""
+    for module in _FORMATS:
+        places = [labels.place for name, labels in found if name == module.NAME]
+        if len(places) == 1 and places[0].is_dir():
+            places = list(dict.fromkeys(file.parent for file in files[module]))
+        yield from (f"{place} ({module.NAME})" for place in abridged([*map(str, places)]))
+
+
+def _sort_files(layout: Layout) -> dict[Format, list[Path]]:
+    """Each file is opened once, and goes to the first format that knows it."""
+    by_suffix = defaultdict(list)
+    for module in _FORMATS:
+        for suffix in module.SUFFIXES:
+            by_suffix[suffix].append(module)
+    files: dict[Format, list[Path]] = defaultdict(list)
+    for file in layout.files if layout.is_folder else [layout.path]:
+        if modules := by_suffix.get(file.suffix.lower()):
+            if owner := _owner(file, modules, layout):
+                files[owner].append(file)
+                layout.recognised.add(file)
+            else:
+                layout.unrecognised.append(file)
+    return files
+
+
+def _owner(file: Path, modules: Sequence[Format], layout: Layout) -> Format | None:
+    start = opening_or_nothing(file)
+    owner = next((module for module in modules if module.recognises(file, start)), None)
+    if owner in (coco, labelstudio) and foreign_formats.is_lookalike(start):
+        return None
+    if owner or layout.is_folder:
+        return owner
+    if columns.recognises(file, start):
+        return columns
+    return None if foreign_formats.identify(file, start) else _LIKELIEST.get(file.suffix.lower())

@@ -1,0 +1,78 @@
+"""What to say of the files around the labels that were not read."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from itertools import filterfalse
+from pathlib import Path
+
+from findling.data.formats import columns, yolo_config
+from findling.data.parsing.text import opening_or_nothing
+from findling.data.reading import foreign_formats
+from findling.data.reading.diagnostics import abridged
+from findling.data.reading.foreign_formats import Unreadable
+from findling.data.reading.locate_images import Layout
+from findling.errors import FindlingError
+from findling.media.sources import is_picture
+
+_NO_HEADER = Unreadable(
+    "a table with no header that names a picture and a box",
+    "Make its first line name the columns in their order, such as source,x1,y1,x2,y2,label.",
+    is_labels=False,
+)
+_TEXT_TABLE = Unreadable(
+    "a table in a .txt file within a folder", "Name the file itself, or end its name in .csv."
+)
+
+
+def no_labels(layout: Layout, lead: str, remedy: str) -> FindlingError:
+    """The error for a place with no labels to read, which names what is there instead.
+
+    `remedy` is given where no file is known to be what the user meant.
+    """
+    whole = layout.is_folder or yolo_config.describes_folder(layout.path)
+    files = layout.files if whole else [layout.path]
+    by_kind = _by_kind(files, layout)
+    others = [file for file in by_kind.pop(None, []) if not is_picture(file)]
+    # Labels of a known format come before the archives and tables that may lie beside them.
+    kinds = sorted(filter(None, by_kind), key=lambda kind: not kind.is_labels)
+    lines = [
+        lead
+        if any(kind.is_labels for kind in kinds) or (kinds and not whole)
+        else f"{lead} {remedy}"
+    ]
+    lines += [f"{_listing(by_kind[kind], layout)}: {kind}" for kind in kinds]
+    if others and whole:
+        lines.append(f"Passed over: {_listing(others, layout)}.")
+    return FindlingError("\n  ".join(lines))
+
+
+def note_foreign_labels(layout: Layout) -> None:
+    """Count the label files that lie among those which are read, but are in a foreign format."""
+    for file in filterfalse(is_picture, filterfalse(layout.recognised.__contains__, layout.files)):
+        if (kind := identify(file, layout)) and kind.is_labels:
+            layout.notes.add(f"Files passed over because they are {kind.what}", file)
+
+
+def identify(file: Path, layout: Layout) -> Unreadable | None:
+    """What a file is that no reader took, if that can be told."""
+    suffix = file.suffix.lower()
+    if is_picture(file):
+        folders = file.relative_to(layout.root).parts[:-1] or [layout.root.name]
+        return foreign_formats.identify_masks([*folders, file.stem])
+    is_text = suffix in (".txt", ".tsv", *foreign_formats.SIGNED_SUFFIXES)
+    start = opening_or_nothing(file) if is_text else b""
+    if suffix == ".txt" and start and columns.recognises(file, start):
+        return _TEXT_TABLE
+    kind = foreign_formats.identify(file, start)
+    return kind or (_NO_HEADER if suffix in columns.SUFFIXES and layout.is_folder else None)
+
+
+def _by_kind(files: Iterable[Path], layout: Layout) -> dict[Unreadable | None, list[Path]]:
+    by_kind = defaultdict(list)
+    for file in files:
+        by_kind[None if file in layout.recognised else identify(file, layout)].append(file)
+    return by_kind
+
+
+def _listing(files: Sequence[Path], layout: Layout) -> str:
+    return ", ".join(abridged([str(file.relative_to(layout.root)) for file in files]))

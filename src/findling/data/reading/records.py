@@ -1,0 +1,96 @@
+"""What a format's module hands over: labels as its files state them, not yet checked."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple, TypeAlias
+
+from findling.data.masks.mask import Corners, Mask
+from findling.data.parsing.values import number
+
+Size: TypeAlias = tuple[float, float]
+
+NAMELESS = "object"
+"""The class of boxes in a file that names none."""
+
+
+class Part(NamedTuple):
+    box: Corners
+    visibility: float | None
+
+
+class Mark(NamedTuple):
+    """One labelled object. Only what a model found has a score and parts.
+
+    Attributes:
+        visible: the share of the object that nothing hides.
+    """
+
+    box: Corners
+    label: str
+    difficult: bool = False
+    crowd: bool = False
+    mask: Mask | None = None
+    score: float | None = None
+    parts: tuple[Part, ...] = ()
+    visible: float = 1.0
+
+    def flags(self) -> list[str]:
+        return ["difficult"] * self.difficult + ["crowd"] * self.crowd
+
+
+@dataclass(slots=True)
+class Entry:
+    """One labelled picture.
+
+    Attributes:
+        origin: the label file.
+        size: the width and height that the boxes refer to, where the file states them.
+        fractions: whether the boxes are shares of the upright picture rather than pixels.
+    """
+
+    picture: Path
+    origin: Path
+    marks: list[Mark]
+    size: Size | None = None
+    fractions: bool = False
+    split: str | None = None
+    tracked: bool = False
+
+
+class Labels(NamedTuple):
+    """Entries, and the classes that the files declare, used or not."""
+
+    entries: list[Entry]
+    classes: Sequence[str] = ()
+
+    @staticmethod
+    def join(parts: Sequence["Labels"]) -> "Labels":
+        entries = [entry for part in parts for entry in part.entries]
+        return Labels(entries, [name for part in parts for name in part.classes])
+
+
+class LabelSet(NamedTuple):
+    """Labels that a format has recognised in a file or folder, and will read when asked.
+
+    Attributes:
+        alternative: whether it is read only when its split is named. Its entries then stand in
+            for the split that they say they are in.
+    """
+
+    place: Path
+    read: Callable[[], Labels]
+    split: str | None = None
+    alternative: bool = False
+
+
+def stated_size(width: object, height: object) -> Size | None:
+    """None where a tool did not know the size, and wrote zeros or nothing."""
+    size = number(width or 0), number(height or 0)
+    return size if min(size) > 0 else None
+
+
+def class_name(value: object) -> str:
+    if not isinstance(value, str | int) or not str(value).strip():
+        raise ValueError("the object has no class name")
+    return str(value)

@@ -1,0 +1,69 @@
+"""Corrections to the splits that names gave, made once all the labels are read."""
+
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+
+from findling.data.reading.locate_images import Layout
+from findling.data.reading.records import Entry
+from findling.data.splits import plain_split, split_named
+
+_NO_SPLIT = "Folders not taken for a split (to make one a split, name it just train, val or test)"
+_REPEATED_VAL = "Pictures read once, since the val split only repeats another"
+
+
+def unsplit_classes(entries: Sequence[Entry], layout: Layout) -> None:
+    """Take away a split that came of a folder or file named after a class, such as `test_tube`.
+
+    Where a folder has a split's word but is neither a split nor a class, that is noted.
+    """
+    by_names = defaultdict(list)
+    for entry in entries:
+        names = layout.folders_of(entry.origin)
+        labels_many = entry.origin.stem not in (entry.picture.stem, entry.picture.name)
+        by_names[(*names, entry.origin.stem if labels_many else "")].append(entry)
+    classes = _classes_like_splits(entries)
+    undecided: dict[str, None] = {}
+    for names, own in by_names.items():
+        others = [classes.sub("", name) for name in names] if classes else list(names)
+        by_name, by_others = split_named(*names), plain_split(*others) or split_named(*others)
+        for entry in own if others != list(names) else ():
+            if entry.split == by_name:
+                entry.split = by_others
+        if not any(entry.split for entry in own):
+            undecided |= dict.fromkeys(filter(split_named, others[:-1]))
+    for name in undecided:
+        layout.notes.add(_NO_SPLIT, name)
+
+
+def _classes_like_splits(entries: Sequence[Entry]) -> re.Pattern[str] | None:
+    """A pattern for the names of the classes that could be taken for a split's.
+
+    A class named just `test` counts only if it fills the one split there is, and is nowhere else.
+    """
+    classes_of: dict[str | None, set[str]] = defaultdict(set)
+    for entry in entries:
+        classes_of[entry.split].update(mark.label for mark in entry.marks)
+    names = set().union(*classes_of.values())
+    alike = {name for name in names if split_named(name) and not plain_split(name)}
+    if len(classes_of) == 2 and None in classes_of:
+        unsplit = classes_of.pop(None)
+        ((split, own),) = classes_of.items()
+        alike |= {name for name in own - unsplit if len(own) == 1 and plain_split(name) == split}
+    patterns = (r"[\W_]*".join(re.findall(r"[^\W_]+", name)) for name in alike)
+    return re.compile("|".join(sorted(patterns, reverse=True)), re.IGNORECASE) if alike else None
+
+
+def drop_repeated_val(entries: list[Entry], layout: Layout) -> list[Entry]:
+    """Trainers insist on a val split, so a data set that has none names another split twice."""
+    pictures = defaultdict(set)
+    for entry in entries:
+        pictures[entry.split].add(entry.picture)
+    if not (val := pictures.pop("val", None)) or val not in pictures.values():
+        return entries
+    layout.notes.add(_REPEATED_VAL, layout.path, len(val))
+    kept = [entry for entry in entries if entry.split != "val"]
+    if pictures.keys() == {"train"} and not any(map(layout.split_of, val)):
+        return [replace(entry, split=None) for entry in kept]
+    return kept

@@ -1,0 +1,1 @@
+"""Boxes over time: `record.Tracks`, and their files."""

@@ -1,0 +1,141 @@
+"""Choosing the format of an output, and knowing its files before any is written."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from importlib import import_module
+from pathlib import Path
+from types import ModuleType
+
+from findling.core.outputs import may_write
+from findling.data.reading.diagnostics import Notes
+from findling.data.writing import spreadsheet
+from findling.data.writing.records import Page, Result
+from findling.errors import FindlingError, unknown_name
+from findling.media.sources import Source
+
+# The extension of each format's one file, or None where it has a file for each picture.
+FORMATS = {
+    "coco": ".json",
+    "voc": None,
+    "yolo": None,
+    "labelme": None,
+    "cvat": ".xml",
+    "labelstudio": ".json",
+    "dlib": ".xml",
+    "csv": ".csv",
+}
+_IMPLIED = {".json": "coco", ".csv": "csv"}
+_UNMARKED = "Pictures no longer marked as model-labelled, because only coco holds that"
+
+
+@dataclass(frozen=True)
+class LabelOutput:
+    """A file, a folder with a file for each picture, or standard output where `path` is None.
+
+    A format's module has `write(pages, classes, path, notes)`. One that writes a folder also has
+    `targets(sources, folder)`, and `ARRANGEMENT` for a whole data set.
+
+    Attributes:
+        labelled: how many pictures have a file in the folder already, which stays as it is.
+        numbering: the classes in the order of those files, where that matters.
+    """
+
+    path: Path | None
+    format: str
+    labelled: int = field(default=0, repr=False)
+    numbering: tuple[str, ...] | None = field(default=None, repr=False)
+
+    @staticmethod
+    def choose(path: Path | None, name: str | None) -> "LabelOutput":
+        """In the format named, or else in the one that the extension implies."""
+        suffix = path.suffix.lower() if path else ".csv"
+        chosen = name.lower() if name else _IMPLIED.get(suffix)
+        if chosen is None:
+            raise FindlingError(
+                f"{path} does not say which format to write. End it in "
+                f"{' or '.join(_IMPLIED)}, or add --to with one of: {', '.join(FORMATS)}."
+            )
+        if chosen not in FORMATS:
+            raise unknown_name("format", chosen, FORMATS)
+        output = LabelOutput(path, chosen)
+        if output.is_folder and suffix in (*FORMATS.values(), ".txt"):
+            raise FindlingError(f"{chosen} has a file for each picture. Name a folder to write.")
+        if path and suffix in FORMATS.values() and suffix != FORMATS[chosen]:
+            raise FindlingError(
+                f"{path} ends in {suffix}, but {chosen} files end in {FORMATS[chosen]}. Change one."
+            )
+        return output
+
+    @property
+    def is_folder(self) -> bool:
+        return FORMATS[self.format] is None
+
+    @property
+    def module(self) -> ModuleType:
+        name = "columns" if self.format == "csv" else self.format
+        return import_module(f"findling.data.formats.{name}")
+
+    def targets(self, sources: Iterable[Source]) -> Iterator[Path]:
+        """Every file that `write` may make."""
+        if self.is_folder:
+            yield from self.module.targets([], self.path)
+            yield from map(self.file_of, sources)
+        elif self.path:
+            yield self.path
+
+    def file_of(self, source: Source) -> Path:
+        """A picture's own file, in a format that has one for each."""
+        return Path(self.module.targets([source], self.path)[-1])
+
+    def write(self, results: Iterable[Result], classes: Sequence[str], live: bool = False) -> None:
+        """What a model found, with its scores. `live` results come from a camera."""
+        if self.format == "csv":
+            spreadsheet.write(results, self.path, live)
+        elif self.is_folder:
+            self._write_unlabelled(results, self.numbering or classes)
+        else:
+            self.write_pages(map(Page.of, results), classes)
+
+    def _write_unlabelled(self, results: Iterable[Result], classes: Sequence[str]) -> None:
+        skipped = 0
+
+        def pages() -> Iterator[Page]:
+            nonlocal skipped
+            for result in results:
+                if may_write(self.file_of(result.source)):
+                    yield Page.of(result)
+                else:
+                    skipped += 1
+
+        self.write_pages(pages(), classes)
+        if skipped > self.labelled:
+            raise FindlingError(
+                f"Something else labelled {skipped - self.labelled} of the pictures in {self.path} "
+                "during this run. Those labels stay as they are, and the rest are this run's."
+            )
+
+    def write_pages(self, pages: Iterable[Page], classes: Sequence[str]) -> None:
+        """Whatever the format cannot hold is counted and logged."""
+        notes = _Totals()
+        if self.format != "coco":
+            pages = _noting_what_only_coco_holds(pages, notes)
+        self.module.write(pages, classes, self.path, notes)
+        notes.report()
+
+
+class _Totals(Notes):
+    """Of each kind it keeps only what is reported, so that a long run's notes do not grow."""
+
+    def add(self, kind: str, where: object, count: int = 1) -> None:
+        if kind in self.cases:
+            self.cases[kind] = [(self.first(kind), self.count(kind) + count)]
+        else:
+            super().add(kind, where, count)
+
+
+def _noting_what_only_coco_holds(pages: Iterable[Page], notes: Notes) -> Iterator[Page]:
+    for page in pages:
+        hidden = sum(mark.visible < 1 for mark in page.marks)
+        notes.add("Visible shares left out because only coco holds them", page.source.path, hidden)
+        notes.add(_UNMARKED, page.source.path, int(page.tracked))
+        yield page

@@ -1,0 +1,1 @@
+"""Initialisation: root shapes, first examples, the left-right split and parts."""

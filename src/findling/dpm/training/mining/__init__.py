@@ -1,0 +1,1 @@
+"""Mining latent positives and hard negatives: `miner.Miner`."""

@@ -1,0 +1,1 @@
+"""The lists of training steps: `default`, and that of the `paper`."""

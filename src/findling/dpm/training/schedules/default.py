@@ -1,0 +1,225 @@
+"""The default schedule, made for few pictures and little time.
+
+Where the original relabels and mines in separate passes over the same pictures, each sweep here
+does both at once, for all classes, on views that the model has not seen before.
+"""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from findling.data.allowed_overlaps import AllowedOverlaps
+from findling.data.dataset import Dataset
+from findling.dpm.detector import PartDetector
+from findling.dpm.settings import DpmSettings
+from findling.dpm.training.data_warnings import warn_of_gaps
+from findling.dpm.training.finalise import make_kind
+from findling.dpm.training.images import FOLDS, Album
+from findling.dpm.training.init import root_shapes
+from findling.dpm.training.init.left_right import split_by_facing
+from findling.dpm.training.init.warped_examples import first_lesson
+from findling.dpm.training.margin_calibration import Scale, calibrate, cross_validate
+from findling.dpm.training.mining.class_miner import Quest
+from findling.dpm.training.mining.miner import Miner
+from findling.dpm.training.runner import Classroom, State, Step, collect, extend
+from findling.dpm.training.sampler import Rota
+from findling.dpm.training.state import Pupil, enrol
+from findling.dpm.training.svm import pruning
+from findling.dpm.training.svm.solver import Objective
+from findling.features.pyramid import Pyramid
+from findling.runtime.allocator import release_freed_memory
+from findling.runtime.job import Job
+from findling.runtime.parallel.threads import parallel_map
+
+_SWEEP = (30, 200)  # The fewest and the most labelled views between two fits.
+_ROOT_SWEEPS, _ROOT_PASSES = 4, 0.5
+_PART_SWEEPS, _PART_PASSES = 6, 2.0
+_ROOT_SHARE = 0.35  # Of a budget.
+_SEED_EFFORT, _PART_EFFORT = 0.3, 3.0  # Of a view, against one searched with roots.
+_SEARCH_EFFORT = 2.0  # Of a picture in the exam, against a view.
+_CONTEXT_EFFORT = 0.25  # Of an answer of the exam, likewise.
+_SWEEPS_AFTER_EXAM = 2
+_MAX_SEED_BOXES = 20_000
+_FINDS_MB = 500  # A sweep ends once its finds take this, or cache_mb if that is more.
+_ROOTS = "Learning roots"
+_MINING_INTERVAL, _DETECTION_INTERVAL = 3, 6
+_RANDOM_NEGATIVES = 10  # Of a view.
+_QUEST = Quest(positives=True, negatives=40, more=10, distinct=True, iou_reward=2)
+_EASY = -1.2
+_OBJECTIVE = Objective(
+    c=0.02, positive_weight=10, rounding=0.5, sharpness=0, tolerance=1e-4, most_steps=200
+)
+
+
+class _Sweep(NamedTuple):
+    """`late` ones come after the exam, and so see the held-out pictures too."""
+
+    size: int
+    first: bool
+    late: bool
+
+
+class DefaultSchedule:
+    def __init__(self, data: Dataset, settings: DpmSettings, job: Job) -> None:
+        self._data, self._settings, self._job = data, settings, job
+        sizes = root_shapes.box_sizes(data)
+        groups = [
+            root_shapes.aspect_groups(own, settings.components or root_shapes.component_count(own))
+            for own in sizes
+        ]
+        mixtures, self._zoom = root_shapes.fitted_mixtures(sizes, groups, settings.smallest)
+        warn_of_gaps(data, mixtures, self._zoom, _QUEST.least_iou)
+        self.start = State(tuple(map(partial(enrol, data), data.classes, mixtures, groups)))
+        self._overlaps = AllowedOverlaps.of(data)
+        album = Album(data.samples, self._zoom, job.seed, job.read, reframed=True)
+        self.room = Classroom(album, job)
+        self._rota = Rota(data.samples, job.seed)
+        pictures = min(len(self._rota.labelled), _SWEEP[1])
+        self._seed_size = max(pictures, 2 * _SWEEP[0], len(data.classes))
+        self._pyramid = Pyramid(interval=_MINING_INTERVAL, zoom=self.room.album.zoom)
+        self._objective = replace(_OBJECTIVE, c=settings.c or _OBJECTIVE.c)
+
+    def steps(self) -> Iterator[Step]:
+        each = 1 + self._rota.background_share
+        yield Step("Starting", self._seed_size * each, _SEED_EFFORT, self._seed)
+        roots = list(self._sweep_sizes(_ROOT_SWEEPS, _ROOT_PASSES))
+        parts = list(self._sweep_sizes(_PART_SWEEPS, _PART_PASSES)) if self._settings.parts else []
+        for number, size in enumerate(roots + parts):
+            sweep = _Sweep(size, number == 0, number >= len(roots + parts) - _SWEEPS_AFTER_EXAM)
+            if number < len(roots):
+                yield Step(_ROOTS, size * each, 1, partial(self._roots, sweep))
+            else:
+                yield Step("Learning parts", size * each, _PART_EFFORT, partial(self._parts, sweep))
+
+    def finish(self, state: State) -> PartDetector:
+        lines, threshold = state.scale or self._scale(state)
+        interval, (within, rival_iou) = (
+            self._settings.interval or _DETECTION_INTERVAL,
+            self._overlaps,
+        )
+        kinds = tuple(
+            make_kind(pupil, line, interval, within[pupil.name])
+            for pupil, line in zip(state.pupils, lines, strict=True)
+        )
+        pyramid = Pyramid(interval=interval, zoom=self._zoom)
+        return PartDetector(kinds, pyramid, threshold, peaks_only=True, rival_iou=rival_iou)
+
+    def _scale(self, state: State) -> Scale:
+        trial = partial(cross_validate, objective=self._objective, must_stop=self._job.must_stop)
+        return calibrate(list(parallel_map(trial, state.pupils)))
+
+    def _sweep_sizes(self, sweeps: int, passes: float) -> Iterator[int]:
+        """They grow as the model settles, because a fit costs as much as many views."""
+        pictures = max(len(self._rota.labelled), len(self._rota.background) // 2)
+        seen = 0
+        while seen < max(sweeps * _SWEEP[0], passes * pictures):
+            yield (size := int(np.clip(min(seen, pictures / 2), *_SWEEP)))
+            seen += size
+
+    def _seed(self, state: State) -> State:
+        """Held-out boxes help to tell whether a class faces one way, but are not fitted."""
+        views = self._rota.views(0, self._seed_size, mirror=False)
+        boxes = np.cumsum([len(self._data.samples[index].boxes) for index, _ in views])
+        fitting = int(np.searchsorted(boxes, _MAX_SEED_BOXES))
+        del views[max(fitting, _SWEEP[0], 2 * len(state.pupils)) :]
+        held_out = self._job.exam.held_out
+        pupils: Sequence[Pupil] = state.pupils
+        for hidden, negatives in ((False, _RANDOM_NEGATIVES), (True, 0)):
+            own = [view for view in views if (view[0] in held_out) == hidden]
+            pupils = first_lesson(self.room, pupils, own, self._pyramid, negatives)
+        random, mirror = np.random.default_rng(self._job.seed), self._settings.mirror
+        pupils = [split_by_facing(pupil, mirror, random, self._job.must_stop) for pupil in pupils]
+        keys = [key for index in held_out for key in self.room.album.box_keys(index)]
+        pupils = [pupil.keeping(~(pupil.positive & np.isin(pupil.keys, keys))) for pupil in pupils]
+        return State(self.room.fit(pupils, self._objective))
+
+    def _roots(self, sweep: _Sweep, state: State) -> State:
+        for_parts = (1 - _ROOT_SHARE) * self._job.budget if self._job.is_limited else 0
+        if not sweep.first and self._can_afford_parts(state) and self._job.must_stop(for_parts):
+            return replace(state, settled=_ROOTS)
+        pupils = [p.keeping(~p.positive) for p in state.pupils] if sweep.first else state.pupils
+        return self._sweep(state, pupils, sweep)
+
+    def _parts(self, sweep: _Sweep, state: State) -> State:
+        pupils = list(state.pupils)
+        bare = [index for index, pupil in enumerate(pupils) if not pupil.mixture.has_parts]
+        if bare and not sweep.late and self._can_afford_parts(state):
+            random = np.random.default_rng(self._job.seed)
+            for index in bare:
+                pupils[index] = pupils[index].given_parts(self._settings.parts, None, random)
+        return self._sweep(state, pupils, sweep)
+
+    def _can_afford_parts(self, state: State) -> bool:
+        """Parts start with an empty cache, and take two sweeps to catch up with the roots."""
+        sweep = _SWEEP[0] * self.room.view_seconds + self.room.fit_seconds
+        seconds = _PART_EFFORT * (2 * sweep + self._reserve(state))
+        return self._settings.parts > 0 and not state.scale and not self._job.must_stop(seconds)
+
+    def _reserve(self, state: State) -> float:
+        """Seconds for one more fit and the context, and for the scale and the exam if still due."""
+        exam, fits, views = self._job.exam, 1.3, 1.0
+        if len(state.pupils) > 1:
+            views += _CONTEXT_EFFORT * len(exam.asked)
+        if not state.scale:
+            fits += 0.8 * FOLDS
+        if self._awaits_exam(state):
+            fits += 1
+            views += _SEARCH_EFFORT * exam.pictures + len(exam.held_out)
+        return fits * self.room.fit_seconds + views * self.room.view_seconds
+
+    def _awaits_exam(self, state: State) -> bool:
+        return bool(self._job.exam.held_out and state.cursor and not state.scale)
+
+    def _sweep(self, state: State, pupils: Sequence[Pupil], sweep: _Sweep) -> State:
+        """Sit the exam if its time has come, and choose the views."""
+        job, mirror = self._job, any(pupil.mixture.mirrored for pupil in pupils)
+        views = self._rota.views(state.cursor, sweep.size, mirror)
+        due = self._awaits_exam(state) and (sweep.late or job.must_stop(self._reserve(state)))
+        if due and not job.interrupted:
+            state = replace(state, scale=self._scale(state))
+            job.exam.sit(self.finish(state))
+            views = self._rota.catch_up(job.exam.held_out, state.cursor, mirror) + views
+        elif not state.scale:
+            views = [view for view in views if view[0] not in job.exam.held_out]
+        if job.must_stop(self._reserve(state)) or not views:
+            return state
+        return self._teach(state, pupils, views, sweep)
+
+    def _teach(
+        self, state: State, pupils: Sequence[Pupil], views: list[tuple[int, int]], sweep: _Sweep
+    ) -> State:
+        """A class that finds nothing to learn from stays as it is in `state`."""
+        merged = not sweep.first
+        miner = Miner(pupils, self._pyramid, replace(_QUEST, merged=merged))
+        max_bytes = 1e6 * max(self._settings.cache_mb, _FINDS_MB)
+        finds = collect(self.room.show(miner, views, self._reserve(state)), max_bytes)
+        cursor = state.cursor + math.ceil(sweep.size * len(finds) / len(views))
+        taught = extend(pupils, finds)
+        del finds
+        release_freed_memory()
+        for index, before in enumerate(pupils):  # In place, so that each copy frees the last.
+            taught[index] = pruning.without_unlabelled(
+                taught[index], taught[index].rows_after(before)
+            )
+            taught[index] = self._bounded(taught[index], -np.inf)
+        fitted = self.room.fit(taught, self._objective)
+        if self._job.must_stop():
+            return state
+        if merged:
+            # A fit answers only the hardest negatives, and may open the door to others. Half a
+            # step keeps a weak class from swinging between the two.
+            fitted = tuple(new.halfway_from(old) for old, new in zip(pupils, fitted, strict=True))
+        kept = (
+            self._bounded(new, _EASY) if new.has_both_signs else old
+            for old, new in zip(state.pupils, fitted, strict=True)
+        )
+        return replace(state, pupils=tuple(kept), cursor=cursor)
+
+    def _bounded(self, pupil: Pupil, floor: float) -> Pupil:
+        capacity = pupil.capacity(self._settings.cache_mb / len(self._data.classes))
+        pupil = pruning.newest_positives(pupil, capacity // 2)
+        return pruning.hardest(pupil, capacity - pupil.positive.sum(), floor)

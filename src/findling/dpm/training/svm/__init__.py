@@ -1,0 +1,1 @@
+"""The latent SVM: its `cache` of examples, and its `solver`."""

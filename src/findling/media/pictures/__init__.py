@@ -1,0 +1,1 @@
+"""Still pictures: `loading.as_pixels`, `reader.PictureReader`, `writing.save_picture`."""

@@ -1,0 +1,99 @@
+"""The pictures that Pillow reads: all kinds but most TIFFs."""
+
+import threading
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image, ImageFile
+
+from findling.errors import FindlingError
+from findling.media.pictures.jpeg import decode_jpeg
+from findling.media.pictures.orientation import EXIF_TAG, Orientation
+from findling.media.pictures.raster import Header, Raster, bands, check_size
+
+# Commonest first, because Pillow loads all its plug-ins on reaching one that is not built in.
+_FORMATS = ("JPEG", "PNG", "BMP", "PPM", "GIF", "TIFF", "WEBP", "AVIF", "JPEG2000")
+_opening = threading.Lock()
+
+
+@contextmanager
+def opened(path: Path) -> Iterator[ImageFile.ImageFile]:
+    # From a stream: given a name, Pillow maps raw TIFFs into memory, and scrambles turned ones.
+    with path.open("rb") as file:
+        # We have a limit of our own. The filters are global, so threads must take turns.
+        with _opening, warnings.catch_warnings():
+            warnings.simplefilter("ignore", Image.DecompressionBombWarning)
+            image = Image.open(file, formats=_FORMATS)
+        with image:
+            yield image
+
+
+def header_of(image: Image.Image, path: Path) -> Header:
+    check_size(path, *image.size)
+    # The further frames of a phone's JPEG are previews and depth maps.
+    if image.format != "MPO" and (frames := getattr(image, "n_frames", 1)) > 1:
+        raise FindlingError(
+            f"{path} is an animation of {frames} frames, not one picture. "
+            "Save it as a video, or save its frames as separate files."
+        )
+    orientation = _orientation(image)
+    return Header(*orientation.turn_size(*image.size), orientation)
+
+
+def is_deep(image: ImageFile.ImageFile) -> bool:
+    """Whether a picture that is not yet loaded has more than 8 bits."""
+    return image.mode[0] in "IF" or _loses_bits(image)
+
+
+def decode(path: Path) -> Raster:
+    with opened(path) as image:
+        orientation = header_of(image, path).orientation
+        if image.format in ("JPEG", "MPO"):
+            pixels = decode_jpeg(path.read_bytes())
+            if pixels is not None:
+                return Raster(orientation.turn_pixels(pixels), str(path))
+        if image.format == "PNG":
+            with opened(path) as copy:
+                copy.verify()  # Decoding passes over the checksums.
+        if not _loses_bits(image):
+            return raster_of(image, str(path))
+    from imagecodecs import png_decode
+
+    values = orientation.turn_pixels(png_decode(path.read_bytes()))
+    return Raster(values, str(path), alpha=values.shape[2] != 3)
+
+
+def raster_of(image: Image.Image, name: str) -> Raster:
+    check_size(name, *image.size)
+    # Pillow turns a TIFF itself as it loads.
+    orientation = Orientation() if image.format == "TIFF" else _orientation(image)
+    image.load()
+    return Raster.of(orientation.turn_pixels(_values(image)), name)
+
+
+def _values(image: Image.Image) -> NDArray[Any]:
+    if image.mode[0] in "IF":  # `convert` would clip deep grey to white.
+        return np.array(image)
+    mode = "RGBA" if image.has_transparency_data else "RGB"
+    values = np.empty((image.height, image.width, len(mode)), np.uint8)
+    for rows in bands(*image.size):
+        band = image
+        if rows != slice(0, image.height):
+            band = image.crop((0, rows.start, image.width, rows.stop))
+        values[rows] = np.asarray(band if band.mode == mode else band.convert(mode))
+    return values
+
+
+def _loses_bits(image: ImageFile.ImageFile) -> bool:
+    """Of a 16-bit PNG with colour or alpha, Pillow keeps only the upper bytes."""
+    return image.format == "PNG" and image.mode[0] != "I" and ";16" in str(image.tile[0].args)
+
+
+def _orientation(image: Image.Image) -> Orientation:
+    # The base method, because a PNG's own decodes the whole picture in search of late EXIF.
+    return Orientation.from_exif(Image.Image.getexif(image).get(EXIF_TAG))

@@ -1,0 +1,99 @@
+"""A picture's values as they were stored, and the limits on their number."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from numpy.typing import NDArray
+from PIL import Image, UnidentifiedImageError
+
+from findling.errors import FindlingError
+from findling.media.pictures.orientation import Orientation
+
+MAX_PIXELS = 175_000_000
+MAX_BYTES = 4 * 2**30
+
+_BAND_PIXELS = 2**21
+
+
+class Header(NamedTuple):
+    """The upright size of a picture file, and how its stored pixels were turned to get there."""
+
+    width: int
+    height: int
+    orientation: Orientation
+
+
+@dataclass(frozen=True, eq=False)
+class Raster:
+    """One upright picture, at any depth.
+
+    Attributes:
+        values: (height, width, channels). Pixels with no data are NaN, or masked.
+        name: what messages call it.
+        alpha: whether the last channel is opacity.
+        separate: whether the channels are measurements of their own, rather than colours.
+    """
+
+    values: NDArray[Any]
+    name: str
+    alpha: bool = False
+    separate: bool = False
+
+    @staticmethod
+    def of(values: NDArray[Any], name: str) -> "Raster":
+        """An array of 1, 3 or 4 channels is grey, RGB or RGBA."""
+        shaped = values[..., None] if values.ndim == 2 else values
+        sound = shaped.ndim == 3 and values.dtype.kind in "buif"
+        if not sound or not 0 < shaped.shape[2] <= max(4, len(shaped)):
+            raise FindlingError(
+                f"{name} has shape {values.shape} and type {values.dtype}. A picture is numbers "
+                "in the shape (height, width) or (height, width, channels)."
+            )
+        height, width, channels = shaped.shape
+        check_size(name, width, height, channels * values.itemsize)
+        return Raster(shaped, name, channels == 4, channels not in (1, 3, 4))
+
+
+def bands(width: int, height: int) -> Iterator[slice]:
+    """Runs of rows, so that work on a vast picture needs no copy of all of it."""
+    rows = max(_BAND_PIXELS // width, 1)
+    return (slice(top, min(top + rows, height)) for top in range(0, height, rows))
+
+
+def check_size(name: object, width: int, height: int, pixel_bytes: int = 1) -> None:
+    if not width * height:
+        raise FindlingError(f"{name} is {width} x {height} pixels. Give a picture with some area.")
+    if width * height > MAX_PIXELS:
+        raise _too_large(name)
+    if width * height * pixel_bytes > MAX_BYTES:
+        raise _too_large(name, f"{MAX_BYTES >> 30} GiB of values")
+
+
+def _too_large(name: object, limit: str = f"{MAX_PIXELS:,} pixels") -> FindlingError:
+    return FindlingError(
+        f"{name} has more than the limit of {limit}. Shrink it or cut it into tiles."
+    )
+
+
+@contextmanager
+def reporting_read_errors(name: object) -> Iterator[None]:
+    try:
+        yield
+    except FindlingError:
+        raise
+    except MemoryError as error:
+        raise FindlingError(f"{name} is too large for the memory. Shrink it.") from error
+    except Image.DecompressionBombError as error:
+        raise _too_large(name) from error
+    except UnidentifiedImageError as error:
+        raise FindlingError(
+            f"{name} is not a picture of a kind that Findling reads. Save it as JPEG, PNG or TIFF."
+        ) from error
+    except Exception as error:  # Decoders meet damage with exceptions of every type.
+        if isinstance(error, OSError) and error.strerror:
+            raise FindlingError(f"Cannot read {name}: {error.strerror}. Check the path.") from error
+        raise FindlingError(
+            f"{name} is damaged or cut short ({error}). Copy or save it again."
+        ) from error

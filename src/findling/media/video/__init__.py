@@ -1,0 +1,1 @@
+"""Video, cameras, stacks and frame folders: `footage.Footage`, `writing.writing_video`."""

@@ -1,0 +1,134 @@
+"""From PyAV's frames to upright pixels: what files and cameras share."""
+
+import logging
+from collections.abc import Callable, Iterator
+from fractions import Fraction
+from typing import Any, TypeVar, cast
+
+import av
+import numpy as np
+from av.container import InputContainer
+from av.filter import Graph
+from av.video.reformatter import VideoReformatter
+
+from findling.errors import FindlingError
+from findling.media.pictures.depth import to_rgb
+from findling.media.pictures.raster import Raster
+from findling.media.video.frames import DEFAULT_FPS, Frame
+from findling.media.video.hdr import tone_mapper
+
+log = logging.getLogger(__name__)
+
+_DEEP_GREY = ("gray10", "gray12", "gray14", "gray16")
+
+Decoded = TypeVar("Decoded")
+
+# PyAV 18 fails on metadata that is not UTF-8 unless told otherwise. PyAV 19 has no such option.
+_LENIENCE = {"metadata_errors": "replace"} if av.__version__.startswith("18.") else {}
+
+
+def open_input(url: str, **options: Any) -> InputContainer:
+    """A file or camera, open for reading. Put `file:` before a path, which may hold a colon."""
+    options |= _LENIENCE
+    container: InputContainer = av.open(url, "r", **options)
+    return container
+
+
+def video_stream(container: InputContainer, name: str) -> av.VideoStream:
+    stream = container.streams.best("video")
+    if not isinstance(stream, av.VideoStream) or stream.codec_context is None:
+        raise FindlingError(f"{name} holds no video that can be decoded. Name a video.")
+    return stream
+
+
+def frame_rate(stream: av.VideoStream) -> float:
+    # A stream without timestamps gets a made-up average; its own header knows better.
+    timed = av.format.Flags.no_timestamps not in av.format.Flags(stream.container.format.flags)
+    return float((timed and stream.average_rate) or stream.guessed_rate or DEFAULT_FPS)
+
+
+def with_times(
+    frames: Iterator[tuple[int, float | None, Decoded]], interval: float, origin: float | None
+) -> Iterator[tuple[int, float, Decoded]]:
+    """Turn timestamps into rising seconds since `origin`, or else since the first frame.
+
+    Where a stamp is missing or jumps back, as in joined recordings, each frame takes `interval`.
+    """
+    latest, previous = None, 0
+    for index, stamp, frame in frames:
+        time = (latest or 0) + (index - previous) * interval
+        if stamp is not None:
+            if origin is None or (latest is not None and stamp - origin <= latest):
+                origin = stamp - time
+            else:
+                time = stamp - origin
+        latest, previous = time, index
+        yield index, time, frame
+
+
+class Display:
+    """Shows frames as a player would: upright, in SDR, with square pixels, at the first's size.
+
+    Attributes:
+        stretch: the factors along x and y of the upright frame that make its pixels square.
+    """
+
+    def __init__(
+        self,
+        first: av.VideoFrame,
+        pixel_shape: Fraction | None,
+        name: str,
+        warn: Callable[..., None] = log.warning,
+    ) -> None:
+        self._name, self._warn = name, warn
+        self._stored_size = first.width, first.height
+        self._size = round(first.width * (pixel_shape or 1)), first.height
+        # Thermal and scientific cameras use a sliver of their range, which 8 bits would flatten.
+        self._format = first.format.name if first.format.name.startswith(_DEEP_GREY) else "rgb24"
+        self._turns = _turns(first)
+        factor = self._size[0] / first.width
+        self.stretch = (1.0, factor) if "transpose" in self._turns else (factor, 1.0)
+        self._reformatter = VideoReformatter()
+        self._turner: Graph | None = None
+
+    def show(self, index: int, time: float, frame: av.VideoFrame, damaged: bool = False) -> Frame:
+        if (frame.width, frame.height) != self._stored_size:
+            self._stored_size = frame.width, frame.height
+            self._warn(
+                "%s changes size to %d x %d. Boxes stay in the pixels of its first frame.",
+                self._name,
+                *self._stored_size,
+            )
+        to_sdr = tone_mapper(frame.color_trc, frame.color_primaries)
+        frame = self._reformatter.reformat(frame, *self._size, self._format, threads=1)
+        if self._turns:
+            frame = self._turn(frame)
+        if self._format != "rgb24":
+            raster = Raster.of(frame.to_ndarray(), self._name)
+            return Frame(index, time, to_rgb(raster), raster, damaged)
+        pixels = np.ascontiguousarray(frame.to_ndarray(), np.uint8)
+        return Frame(index, time, to_sdr(pixels) if to_sdr else pixels, None, damaged)
+
+    def _turn(self, frame: av.VideoFrame) -> av.VideoFrame:
+        if self._turner is None:
+            graph = self._turner = Graph()
+            graph.threads = 1
+            width, height = self._size
+            kind = f"video_size={width}x{height}:pix_fmt={self._format}:time_base=1"
+            inlet = graph.add("buffer", kind)
+            filters = [graph.add(name) for name in (*self._turns, "buffersink")]
+            graph.link_nodes(inlet, *filters).configure()
+        self._turner.push(frame)
+        return cast(av.VideoFrame, self._turner.pull())
+
+
+def _turns(frame: av.VideoFrame) -> list[str]:
+    """The filters that apply a frame's display matrix, which may mirror as well as rotate."""
+    matrix = frame.side_data.get("DISPLAYMATRIX")
+    if matrix is None:
+        return []
+    (xx, xy, _), (yx, yy, _), _ = np.frombuffer(matrix, np.int32).reshape(3, 3).tolist()
+    sideways = abs(xy) > abs(xx)
+    across, down = (yx, xy) if sideways else (xx, yy)
+    needed = {"transpose": sideways, "hflip": across < 0, "vflip": down < 0}
+    return [name for name in needed if needed[name]]

@@ -1,0 +1,97 @@
+"""Writing video that ordinary players and browsers open: H.264 with 4:2:0 colour."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from fractions import Fraction
+from pathlib import Path
+
+import av
+import numpy as np
+from av.video.reformatter import ColorPrimaries, ColorRange, Colorspace, ColorTrc, VideoReformatter
+
+from findling.arrays import Pixels
+from findling.core.outputs import Kind, replacing
+from findling.errors import FindlingError
+from findling.runtime.parallel.threads import thread_count
+
+_CONTAINERS = {".mp4": "mp4", ".m4v": "mp4", ".mov": "mov", ".mkv": "matroska"}
+_TICK = Fraction(1, 90_000)
+_BT709 = 1
+_TIME_LAPSE_FPS = 10.0
+"""Footage of under one frame a second would look frozen, so it plays at this rate."""
+_SIGNATURE = "Drawn by Findling"
+
+
+def check_video_name(path: Path) -> None:
+    if path.suffix.lower() not in _CONTAINERS:
+        raise FindlingError(f"Cannot write a video to {path}. End it in {', '.join(_CONTAINERS)}.")
+
+
+def is_our_video(path: Path) -> bool:
+    try:
+        with av.open(f"file:{path}") as container:
+            return _SIGNATURE in container.metadata.values()
+    except (av.FFmpegError, UnicodeError):  # Our own metadata is plain text.
+        return False
+
+
+VIDEO = Kind("a video", is_our_video)
+
+
+@contextmanager
+def writing_video(path: Path, fps: float) -> Iterator[Callable[[Pixels, float], None]]:
+    """Gives `write(pixels, seconds)`, for frames of one size. The video starts at the first."""
+    check_video_name(path)
+    with replacing(path) as draft:
+        encoder = _Encoder(draft, fps)
+        with encoder.container:
+            try:
+                yield encoder.write
+                encoder.flush()
+            except av.FFmpegError as error:
+                raise FindlingError(f"Cannot write {path}: {error.strerror}.") from error
+
+
+class _Encoder:
+    def __init__(self, path: Path, fps: float) -> None:
+        kind = _CONTAINERS[path.suffix.lower()]
+        self._haste = _TIME_LAPSE_FPS / fps if fps < 1 else 1
+        # With its index at the front, a file plays while it downloads.
+        options = {} if kind == "matroska" else {"movflags": "faststart"}
+        self.container = av.open(f"file:{path}", "w", kind, container_options=options)
+        self.container.metadata["comment"] = _SIGNATURE
+        # B-frames would save little, and make the length of an uneven video come out wrong.
+        self._stream = self.container.add_stream(
+            "libx264",
+            Fraction(fps * self._haste).limit_denominator(1001),
+            {"preset": "veryfast", "crf": "20", "bf": "0"},
+            time_base=_TICK,
+        )
+        self._codec = codec = self._stream.codec_context
+        codec.thread_count = thread_count()
+        codec.colorspace, codec.color_range = _BT709, ColorRange.MPEG
+        codec.color_primaries, codec.color_trc = ColorPrimaries.BT709, ColorTrc.BT709
+        self._reformatter = VideoReformatter()
+        self._origin: float | None = None
+        self._tick = -1
+
+    def write(self, pixels: Pixels, time: float) -> None:
+        height, width, _ = pixels.shape
+        if height % 2 or width % 2:  # 4:2:0 needs even sides.
+            pixels = np.pad(pixels, ((0, height % 2), (0, width % 2), (0, 0)), "edge")
+        if self._origin is None:
+            self._origin = time
+            self._codec.height, self._codec.width, _ = pixels.shape
+        frame = self._reformatter.reformat(
+            av.VideoFrame.from_ndarray(pixels, "rgb24"),
+            format="yuv420p",
+            dst_colorspace=Colorspace.ITU709,
+            dst_color_range=ColorRange.MPEG,
+            threads=1,
+        )
+        self._tick = max(self._tick + 1, round((time - self._origin) / self._haste / _TICK))
+        frame.pts, frame.time_base = self._tick, _TICK
+        self.container.mux(self._stream.encode(frame))
+
+    def flush(self) -> None:
+        self.container.mux(self._stream.encode())

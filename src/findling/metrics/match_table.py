@@ -1,0 +1,157 @@
+"""Right and wrong detections of all classes together: precision, recall, F1 and count error."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from findling.arrays import Doubles, Flags, Floats, Ints, Reals
+from findling.core.detections import Detections
+from findling.data.dataset import Sample
+from findling.metrics.matching import UNMATCHED
+from findling.metrics.precision import Protocol, Truth, pair_off
+
+_RULES = Protocol("IoU 0.50", second_choice=True)
+
+
+def objects_taken(found: Detections, sample: Sample) -> Ints:
+    """For each detection, given best first, the true box of its class that it finds, if any."""
+    taken = np.full(len(found), UNMATCHED)
+    for name in np.unique(sample.labels):
+        own, true = np.flatnonzero(found.labels == name), np.flatnonzero(sample.labels == name)
+        truth = Truth(sample.boxes[true], sample.difficult[true], sample.crowd[true])
+        contenders, [matches] = pair_off(found.boxes[own], truth, _RULES)
+        matched = matches != UNMATCHED
+        taken[own[contenders[matched]]] = true[matches[matched]]
+    return taken
+
+
+class Outcome(NamedTuple):
+    """What one threshold gives, picture by picture.
+
+    Attributes:
+        miscounts: the gaps between the found and the true number of each class, added up.
+    """
+
+    hits: Ints
+    found: Ints
+    objects: Ints
+    miscounts: Ints
+
+    @property
+    def precision(self) -> float | None:
+        return float(self.hits.sum() / self.found.sum()) if self.found.any() else None
+
+    @property
+    def recall(self) -> float:
+        return float(self.hits.sum() / self.objects.sum())
+
+    @property
+    def f1(self) -> float:
+        return float(2 * self.hits.sum() / (self.found.sum() + self.objects.sum()))
+
+    @property
+    def count_error(self) -> float:
+        return float(self.miscounts.sum() / self.objects.sum())
+
+
+class Peak(NamedTuple):
+    """The highest F1 of any threshold, and the highest threshold that gives it."""
+
+    f1: float
+    threshold: float
+
+
+@dataclass(frozen=True, eq=False)
+class Tally:
+    """Detections, column by column, without those that difficult objects and crowds excuse.
+
+    Attributes:
+        kinds, pictures: each detection's class and picture, by number.
+        objects: (pictures, classes) how many there were to find.
+    """
+
+    scores: Floats
+    right: Flags
+    kinds: Ints
+    pictures: Ints
+    objects: Ints
+
+    @classmethod
+    def of(cls, found: Detections, sample: Sample, classes: Sequence[str]) -> Self:
+        """Of one picture. Detections of other classes are left out."""
+        return cls.of_matches(found, objects_taken(found, sample), sample, classes)
+
+    @classmethod
+    def of_matches(
+        cls, found: Detections, taken: Ints, sample: Sample, classes: Sequence[str]
+    ) -> Self:
+        """`taken` is the true box that each detection finds, by whatever rule."""
+        kinds = np.full(len(found), -1, np.int32)
+        for kind, name in enumerate(classes):
+            kinds[found.labels == name] = kind
+        kept = (kinds >= 0) & np.append(sample.clear, True)[taken]
+        objects = np.array([[(sample.labels[sample.clear] == name).sum() for name in classes]])
+        first = np.zeros(kept.sum(), np.int32)
+        return cls(found.scores[kept], taken[kept] != UNMATCHED, kinds[kept], first, objects)
+
+    @classmethod
+    def join(cls, pictures: Sequence[Self]) -> Self:
+        """Each is the tally of one picture."""
+        return cls(
+            np.concatenate([picture.scores for picture in pictures]),
+            np.concatenate([picture.right for picture in pictures]),
+            np.concatenate([picture.kinds for picture in pictures]),
+            np.concatenate([picture.pictures + number for number, picture in enumerate(pictures)]),
+            np.concatenate([picture.objects for picture in pictures]),
+        )
+
+    def rescored(self, scores: Reals) -> Self:
+        return replace(self, scores=scores.astype(np.float32))
+
+    def of_kind(self, kind: int) -> Self:
+        own = self.kinds == kind
+        columns = self.scores[own], self.right[own], 0 * self.kinds[own], self.pictures[own]
+        return type(self)(*columns, self.objects[:, [kind]])
+
+    def at(self, threshold: float) -> Outcome:
+        passed = self.scores >= np.float32(threshold)
+        found = np.zeros_like(self.objects)
+        np.add.at(found, (self.pictures[passed], self.kinds[passed]), 1)
+        hits = np.bincount(self.pictures[passed & self.right], minlength=len(found))
+        miscounts = np.abs(found - self.objects).sum(axis=1)
+        return Outcome(hits, found.sum(axis=1), self.objects.sum(axis=1), miscounts)
+
+    def running(self) -> tuple[Floats, Ints, Ints]:
+        """Each distinct score, falling, with the detections that reach it and the right ones."""
+        order = np.argsort(-self.scores, kind="stable")
+        scores, hits = self.scores[order], self.right[order].cumsum()
+        last = np.flatnonzero(np.diff(scores, append=-1))
+        return scores[last], last + 1, hits[last]
+
+    def curve(self) -> tuple[Floats, Doubles, Doubles]:
+        """Each distinct score, falling, with the precision and recall of it as a threshold."""
+        scores, found, hits = self.running()
+        return scores, hits / found, hits / self.objects.sum()
+
+    def equal_error(self) -> float:
+        """The recall that equals the precision: that of as many detections as there are objects.
+
+        Tied detections count in proportion. If there are too few, it is the recall of them all.
+        """
+        (_, found, hits), objects = self.running(), self.objects.sum()
+        return float(np.interp(objects, np.append(0, found), np.append(0, hits)) / objects)
+
+    @cached_property
+    def peak(self) -> Peak:
+        if not self.right.any():
+            return Peak(0.0, 1.0)
+        scores, precision, recall = self.curve()
+        f1 = f1_of(precision, recall)
+        return Peak(float(f1.max()), float(scores[f1.argmax()]))
+
+
+def f1_of(precision: Doubles, recall: Doubles) -> Doubles:
+    return 2 * precision * recall / np.maximum(precision + recall, np.finfo(float).tiny)

@@ -1,0 +1,1 @@
+"""Augmented crops of the training pictures: `augmenter.Augmenter`."""

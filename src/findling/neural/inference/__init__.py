@@ -1,0 +1,1 @@
+"""Detection through ONNX Runtime, without PyTorch: `detector.NetworkDetector`."""

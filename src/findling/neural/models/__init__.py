@@ -1,0 +1,1 @@
+"""The PyTorch networks. Each method has a function `recipe`."""

@@ -1,0 +1,197 @@
+"""The one backbone loader: timm's networks, as layers to train or frozen into an ONNX graph."""
+
+import hashlib
+import json
+import logging
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self, TypeVar
+
+import numpy as np
+import onnx
+import torch
+from platformdirs import user_cache_path
+from torch import Tensor, nn
+
+from findling.core import modelfile
+from findling.errors import FindlingError
+from findling.media.pictures.loading import fingerprint
+from findling.neural.inference.session import INPUT, Runner
+from findling.neural.settings import BackboneSettings
+from findling.neural.training.to_onnx import trace
+from findling.runtime.job import Job
+
+log = logging.getLogger(__name__)
+
+Other = TypeVar("Other")
+
+SMALL_BACKBONE = "mobilenetv3_large_100.ra_in1k"
+STRIDES = (8, 16, 32)
+MAPS = tuple(f"stride{stride}" for stride in STRIDES)
+_FILES = ("config.json", "model.safetensors")
+_GRAPH_VERSION = "1"  # Of the graphs in the cache.
+
+
+@dataclass(frozen=True)
+class Backbone:
+    """From pixels to maps of so many `channels`: `layers` that learn, or a `frozen` graph."""
+
+    channels: Sequence[int]
+    layers: nn.Module | None = None
+    frozen: Runner | None = None
+    pretrained: bool = False
+
+
+class DownloadError(FindlingError):
+    """The backbones that are named in `args` are missing, and the hub cannot be reached."""
+
+    def __str__(self) -> str:
+        places = "".join(f"\n  timm/{name} into {_home_of(name)}" for name in self.args)
+        return (
+            f"Cannot download {' and '.join(self.args)}. On another machine, fetch "
+            f"{' and '.join(_FILES)} from the Hugging Face hub, and copy those of{places}"
+        )
+
+
+class Standardised(nn.Module):
+    """Gives `layers` the statistics of the pictures that they were trained on."""
+
+    def __init__(
+        self,
+        layers: nn.Module,
+        mean: Sequence[float] = (0, 0, 0),
+        spread: Sequence[float] = (1, 1, 1),
+    ) -> None:
+        super().__init__()
+        self.layers = layers
+        self.mean = nn.Buffer(255 * torch.tensor(mean).float().view(3, 1, 1))
+        self.gain = nn.Buffer(1 / (255 * torch.tensor(spread).view(3, 1, 1)))
+
+    @classmethod
+    def for_timm(cls, layers: nn.Module, model: Any) -> Self:
+        return cls(layers, model.pretrained_cfg["mean"], model.pretrained_cfg["std"])
+
+    def forward(self, pixels: Tensor) -> Any:
+        return self.layers((pixels - self.mean) * self.gain)
+
+
+def load_backbone(settings: BackboneSettings, job: Job) -> Backbone:
+    """One that gives maps at `STRIDES`."""
+    name = settings.backbone or SMALL_BACKBONE
+    if not settings.is_frozen:
+        with job.aside():
+            layers = _pyramid(name)
+        channels = _channels(layers, torch.zeros(1, 3, 64, 64))
+        return Backbone(channels, layers, pretrained=name != "none")
+    return freeze(name, _pyramid_graph, job)
+
+
+def load_backbone_and(
+    load_other: Callable[[], Other], settings: BackboneSettings, job: Job
+) -> tuple[Backbone, Other]:
+    """The backbone, and what `load_other` gives. One error names all that cannot be downloaded."""
+    try:
+        backbone = load_backbone(settings, job)
+    except DownloadError as first:
+        try:
+            load_other()
+        except DownloadError as second:
+            raise DownloadError(*first.args, *second.args) from second
+        raise
+    return backbone, load_other()
+
+
+def freeze(name: str, build: Callable[[str], onnx.ModelProto], job: Job) -> Backbone:
+    """The graph is kept on disk, which spares later runs the import of timm and the tracing."""
+    folder = _folder_of(name)
+    key = [
+        _GRAPH_VERSION,
+        build.__name__,
+        name,
+        *(fingerprint(folder / f) for f in _FILES if folder),
+    ]
+    digest = hashlib.sha256(json.dumps(key).encode()).hexdigest()[:24]
+    path = user_cache_path("findling") / "graphs" / digest
+    try:
+        stored = modelfile.read(path, "checkpoint")
+    except FindlingError:
+        with job.aside():
+            log.info("Preparing the backbone %s. This happens once.", name)
+            stored = _stored(build(name))
+            with suppress(FindlingError):  # Without a cache, it only happens again.
+                modelfile.write(path, "checkpoint", stored, overwrite=True)
+    return Backbone(stored.header["channels"], frozen=Runner(stored.arrays["graph"].tobytes()))
+
+
+def timm_model(name: str, untrained: str, **options: Any) -> Any:
+    """By its name on the model hub or from a folder. `none` is `untrained`, with random weights."""
+    import timm
+
+    logging.getLogger("timm").setLevel(logging.ERROR)  # It lists the classifier's unused weights.
+    if name == "none":
+        return timm.create_model(untrained, **options)
+    folder = _folder_of(name)
+    if not folder and not timm.is_model(name := name.removeprefix("timm/")):
+        raise FindlingError(
+            f"The backbone {name} is neither a folder nor a model of timm. Give a name such as "
+            f"{untrained}, or a folder that holds {' and '.join(_FILES)}."
+        )
+    try:
+        source = f"local-dir:{folder}" if folder else name
+        return timm.create_model(source, pretrained=True, **options)
+    except Exception as error:  # The hub's client, the file readers and timm each have their own.
+        cause = str(error).partition("\n")[0].rstrip(".")
+        if folder or not isinstance(error, OSError):
+            raise FindlingError(f"Cannot use the backbone {name}: {cause}.") from error
+        raise DownloadError(name) from error
+
+
+def _home_of(name: str) -> Path:
+    return user_cache_path("findling") / "backbones" / name.removeprefix("timm/")
+
+
+def _folder_of(name: str) -> Path | None:
+    folder = next(filter(Path.is_dir, (Path(name).expanduser(), _home_of(name))), None)
+    if folder and (missing := [file for file in _FILES if not (folder / file).is_file()]):
+        raise FindlingError(
+            f"The backbone's folder {folder} lacks {' and '.join(missing)}. Copy the model's "
+            "files there from its page on the Hugging Face hub."
+        )
+    return folder
+
+
+def _pyramid(name: str) -> nn.Module:
+    model = timm_model(name, SMALL_BACKBONE, features_only=True, out_indices=(-3, -2, -1))
+    if tuple(strides := model.feature_info.reduction()) != STRIDES:
+        raise FindlingError(
+            f"The backbone {name} gives maps at strides of {strides}, and not of {list(STRIDES)}. "
+            f"Name a convolutional one, such as {SMALL_BACKBONE}."
+        )
+    return Standardised.for_timm(model, model)
+
+
+def _pyramid_graph(name: str) -> onnx.ModelProto:
+    return to_graph(_pyramid(name), INPUT, MAPS, 64)
+
+
+def to_graph(layers: nn.Module, source: str, maps: Sequence[str], side: int) -> onnx.ModelProto:
+    """Of layers whose pixels are named `source`, tried at one `side`, with their channels."""
+    pixels = torch.zeros(1, 3, side, side)
+    channels = _channels(layers, pixels)
+    graph = trace(layers, {source: pixels}, maps)
+    for output, count in zip(graph.graph.output, channels, strict=True):
+        output.type.tensor_type.shape.dim[1].dim_value = count
+    return graph
+
+
+@torch.no_grad()
+def _channels(layers: nn.Module, pixels: Tensor) -> list[int]:
+    return [len(each[0]) for each in layers.eval()(pixels)]
+
+
+def _stored(graph: onnx.ModelProto) -> modelfile.Contents:
+    channels = [output.type.tensor_type.shape.dim[1].dim_value for output in graph.graph.output]
+    serialised = np.frombuffer(graph.SerializeToString(), np.uint8)
+    return modelfile.Contents({"channels": channels}, {"graph": serialised})

@@ -1,0 +1,1 @@
+"""The default method, an anchor-free detector with RoI heads."""

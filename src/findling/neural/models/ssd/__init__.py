@@ -1,0 +1,1 @@
+"""SSD: `network.recipe`, and its `multibox` loss."""

@@ -1,1 +1,0 @@
-"""One module a method: its layers, targets, loss and decoding, and the recipe that trains it."""

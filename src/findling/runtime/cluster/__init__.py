@@ -1,0 +1,1 @@
+"""Work on a Dask cluster. `pool.connect` opens one."""

@@ -1,0 +1,1 @@
+"""Numba kernels: the `jit.kernel` decorator, its disk `cache`, and `simd` vectors."""

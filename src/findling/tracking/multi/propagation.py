@@ -1,0 +1,41 @@
+"""Carrying targets from one round of detection to the next, each on a correlation tracker."""
+
+from collections.abc import Iterator, Mapping
+
+import numpy as np
+
+from findling.arrays import Doubles, Pixels, Reals
+from findling.tracking.coordinates import are_fractions
+from findling.tracking.multi.motion import to_shapes
+from findling.tracking.multi.target import Target
+from findling.tracking.single.tracker import Tracker
+
+
+class Carriers:
+    def __init__(self, method: str, fps: float) -> None:
+        self._method, self._fps = method, fps
+        self._pixels: Pixels | None = None
+        self._boxes: dict[Target, Reals] = {}
+        self._trackers: dict[Target, Tracker] = {}
+
+    def load(self, pixels: Pixels, boxes: Mapping[Target, Reals]) -> None:
+        """Start again from these boxes. Trackers are made only if they come to be needed."""
+        self._pixels, self._boxes, self._trackers = pixels.copy(), dict(boxes), {}
+
+    @property
+    def under_way(self) -> bool:
+        return bool(self._trackers)
+
+    def carry(self, pixels: Pixels) -> Iterator[tuple[Target, Doubles]]:
+        """The shape in this frame of each target that its tracker still holds."""
+        if self._pixels is not None:
+            for target, box in self._boxes.items():
+                if not are_fractions(box):  # A tracker would refuse a speck in the top left corner.
+                    self._trackers[target] = Tracker(self._pixels, box, self._method, self._fps)
+            self._pixels = None
+        for target, tracker in list(self._trackers.items()):
+            state = tracker.update(pixels)
+            if state.lost:
+                del self._trackers[target]
+            else:
+                yield target, to_shapes(np.asarray(state.box))

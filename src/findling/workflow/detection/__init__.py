@@ -1,0 +1,1 @@
+"""Detection over many pictures: `detect_each`, and `run.DetectionRun`."""

@@ -1,0 +1,167 @@
+"""Where a run over many sources writes."""
+
+import logging
+import os
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from itertools import chain
+from pathlib import Path
+
+from findling.core.outputs import reporting_write_errors
+from findling.data.writing.api import LabelOutput
+from findling.errors import FindlingError
+from findling.media.pictures.writing import is_our_picture
+from findling.media.sources import (
+    PICTURE_SUFFIXES,
+    VIDEO_SUFFIXES,
+    Source,
+    Sources,
+    absolute,
+    expand_sources,
+    is_picture,
+)
+from findling.media.video.footage import holds_frames, is_footage, is_video
+from findling.workflow.output_checks import check_outputs
+
+log = logging.getLogger(__name__)
+
+_DRAWING_SUFFIXES = (".png", ".jpg", ".jpeg")
+_LONGEST_STEM = 230  # In bytes. A name may have 255, with the journal's ending.
+
+
+@dataclass(frozen=True)
+class Destinations:
+    """The outputs of `detect`.
+
+    Attributes:
+        drawings: a folder, or a picture or video file where there is one source.
+        counts: a CSV file.
+        crops: a folder.
+        heat: whether drawings show the model's heat maps too.
+    """
+
+    labels: LabelOutput
+    drawings: Path | None = None
+    counts: Path | None = None
+    crops: Path | None = None
+    heat: bool = False
+
+    @property
+    def journal(self) -> Path | None:
+        """Where the results wait until the run is finished, unless they go to a stream."""
+        path = self.labels.path
+        if path and self.labels.is_folder:
+            return path / ".unfinished"
+        if path and (file := _file_behind(path)):
+            stem = os.fsencode(file.name)[:_LONGEST_STEM].decode(errors="ignore")
+            return file.with_name(f"{stem}.unfinished")
+        return None
+
+    @property
+    def tables(self) -> list[Path]:
+        """The outputs that hold the results of all sources in one file."""
+        return [*filter(None, [None if self.labels.is_folder else self.labels.path, self.counts])]
+
+    def find_sources(self, paths: Sequence[Path], timed: bool) -> Sequence[Source]:
+        """A folder is a video's frames if it is `timed`, or if it is to be drawn as one video."""
+        as_frames = timed or (self.drawings is not None and is_video(self.drawings))
+        videos = VIDEO_SUFFIXES if self.labels.format == "csv" else frozenset()
+        found = expand_sources(
+            paths, PICTURE_SUFFIXES | videos, lambda folder: as_frames and holds_frames(folder)
+        )
+        return without_our_outputs(found, paths, self.drawings, self.crops)
+
+    def check(
+        self,
+        sources: Sequence[Source],
+        inputs: Sequence[Path],
+        overwrite: bool,
+        settled: Callable[[Path], bool],
+    ) -> None:
+        """Fail now if a file could not be written, or if writing it would lose something.
+
+        `inputs` are all the files and folders that the user named for reading. `settled` is as
+        for `check_outputs`.
+        """
+        if self.heat and not self.drawings:
+            raise FindlingError("Heat is shown in the drawings. Add --draw.")
+        videos = (source for source in sources if is_footage(source.path))
+        if self.labels.format != "csv" and (video := next(videos, None)):
+            raise FindlingError(
+                f"{video.name} is a video or a stack, and {self.labels.format} labels only "
+                "pictures. Write the results to a .csv file."
+            )
+        labels = chain(self.labels.targets(sources), filter(None, [self.counts]))
+        read = chain(inputs, (source.path for source in sources))
+        check_outputs(labels, drawing_paths(self.drawings, sources), read, overwrite, settled)
+
+
+def without_our_outputs(
+    sources: Sequence[Source], named: Iterable[Path], *folders: Path | None
+) -> Sequence[Source]:
+    """The sources but for earlier drawings and crops, unless those are `named`.
+
+    Where there are no others, they are what the user means, apart from those in the run's own
+    output `folders`.
+    """
+    wanted = set(named)
+    others = Sources(one for one in sources if one.path in wanted or not _is_our_output(one.path))
+    if not others:
+        own = [absolute(folder) for folder in folders if folder]
+        others = Sources(s for s in sources if not any(map(absolute(s.path).is_relative_to, own)))
+    if others and (passed := len(sources) - len(others)):
+        log.info("Drawings and crops of earlier runs, which are passed over: %d.", passed)
+    return others or sources
+
+
+def _is_our_output(path: Path) -> bool:
+    if not is_video(path):
+        return is_our_picture(path)
+    from findling.media.video.writing import is_our_video
+
+    return is_our_video(path)
+
+
+def _file_behind(output: Path) -> Path | None:
+    """The file that is written, also through a link such as /dev/stdout. None for a stream."""
+    with reporting_write_errors(output):
+        if output.exists() and not output.is_file():
+            return None
+        return output.resolve() if output.is_symlink() else output
+
+
+def drawing_path(drawings: Path, source: Source, played: bool = False) -> Path:
+    """`drawings` itself if it names a file, or else the source's place in that folder.
+
+    A `played` source is footage whatever its extension.
+    """
+    if _names_one_drawing(drawings):
+        return drawings
+    kept = (".mp4",) if played or is_footage(source.path) else _DRAWING_SUFFIXES
+    # Added, not swapped, so that the drawings of a.tif and a.png stay apart.
+    return drawings / f"{source.name}{'' if source.name.suffix.lower() in kept else kept[0]}"
+
+
+def drawing_paths(
+    drawings: Path | None, sources: Sequence[Source], played: bool = False
+) -> Iterable[Path]:
+    """The drawing of each source, once it is sure that `drawings` can hold them."""
+    if drawings is None:
+        return []
+    if _names_one_drawing(drawings):
+        if len(sources) > 1:
+            raise FindlingError(
+                f"{drawings} is one file, but there are {len(sources)} sources. "
+                "Give --draw a folder."
+            )
+        if played or is_footage(sources[0].path):
+            from findling.media.video.writing import check_video_name
+
+            check_video_name(drawings)
+        elif not is_picture(drawings):
+            raise FindlingError(f"{sources[0].path} is one picture. End --draw in .png or .jpg.")
+    return (drawing_path(drawings, source, played) for source in sources)
+
+
+def _names_one_drawing(path: Path) -> bool:
+    return (is_picture(path) or is_video(path)) and not path.is_dir()

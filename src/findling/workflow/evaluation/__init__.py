@@ -1,0 +1,1 @@
+"""Scoring a model: `evaluate.evaluate` and `pascal.pascal`."""

@@ -1,0 +1,170 @@
+"""Scoring a model against labelled pictures."""
+
+import logging
+import os
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from statistics import fmean
+
+from findling.core.detections import Detections
+from findling.data.dataset import Dataset, Sample
+from findling.data.reading.api import read_dataset
+from findling.data.selection import for_evaluation
+from findling.errors import FindlingError
+from findling.media.pictures.loading import fingerprint
+from findling.metrics.catalogue import find_metric, objects_to_find
+from findling.metrics.match_table import Tally
+from findling.metrics.miss_rate import MissCurve
+from findling.metrics.precision import Protocol, Rulings, average_precisions
+from findling.metrics.uiuc import WindowRule
+from findling.runtime.parallel.pool import open_pool
+from findling.runtime.validation import Exam
+from findling.workflow.detection.worker import detect_in_order
+from findling.workflow.evaluation.image_result import Sheet
+from findling.workflow.evaluation.results import ClassScore, Evaluation, Review
+from findling.workflow.model.model import Model, ModelOrPath, as_model
+
+log = logging.getLogger(__name__)
+
+
+def evaluate(
+    model: ModelOrPath,
+    data: Dataset | str | os.PathLike[str],
+    metric: str = "coco",
+    *,
+    cluster: str | None = None,
+) -> Evaluation:
+    """The figures of the test split, else of val, else of all the data.
+
+    `metric` is the protocol of the AP: `coco`, `voc` (all recall points) or `voc07` (11 points).
+    `miss-rate` adds the log-average miss rate, `caltech` does so for that set's reasonable subset,
+    and `uiuc` adds the equal-error point by that set's match rule.
+    `cluster` is the address of a Dask scheduler, whose workers then search the pictures.
+    """
+    return review(as_model(model), data, metric, cluster).evaluation
+
+
+def review(
+    model: Model,
+    data: Dataset | str | os.PathLike[str],
+    metric: str = "coco",
+    cluster: str | None = None,
+) -> Review:
+    find_metric(metric)
+    data = for_evaluation(data if isinstance(data, Dataset) else read_dataset(data))
+    trained_on = _count_trained_on(model, data)
+    with open_pool(cluster) as pool:
+        search = partial(detect_in_order, model, threshold=0, pool=pool)
+        return _review(model, data, search, metric, trained_on)
+
+
+def review_exam(model: Model, data: Dataset, exam: Exam) -> Review | None:
+    """Of what training found in the held-out pictures, if the model was calibrated on that."""
+    if (calibration := model.calibration) is None:
+        return None
+    answers = {data.samples[i]: found for i, found in exam.answers.items() if i in exam.asked}
+    asked = replace(data, samples=tuple(answers))
+    by_path = {sample.path: found for sample, found in answers.items()}
+
+    def recall(paths: Sequence[Path]) -> Iterator[Detections]:
+        return (calibration.apply(by_path[path]) for path in paths)
+
+    return _review(model, asked, recall, "coco", 0)
+
+
+def _review(
+    model: Model,
+    data: Dataset,
+    search: Callable[[Sequence[Path]], Iterator[Detections]],
+    metric: str,
+    trained_on: int,
+) -> Review:
+    rules, data = find_metric(metric), objects_to_find(data, metric.lower())
+    protocol, present = rules.protocol, data.boxed_classes()
+    windows = WindowRule.of(data) if rules.figure == "equal error" else None
+    classes = tuple(dict.fromkeys([*data.classes, *sorted(present)]))
+    names = [name for name in classes if name in present]
+    own_names = _match_classes(model.classes, data.classes, names)
+    most = max(int(sample.clear.sum()) for sample in data)
+    cap_lifted = protocol.cap is not None and most > protocol.cap
+    if cap_lifted:
+        log.warning("A picture has %d objects, so the cap of %d is lifted.", most, protocol.cap)
+        protocol = replace(protocol, cap=None)
+
+    def mark(sample: Sample, found: Detections) -> Sheet:
+        found = rules.detections(found)
+        if own_names[names[0]] != names[0]:
+            found = found.replace(labels=names * len(found))
+        return Sheet.mark(sample, found, classes, protocol, model.threshold, windows)
+
+    sheets = list(map(mark, data, search([sample.path for sample in data])))
+    per_class = {
+        name: _score([sheet.rulings[name] for sheet in sheets if name in sheet.rulings], protocol)
+        for name in names
+    }
+    tally = Tally.join([sheet.tally for sheet in sheets])
+    if rules.figure == "miss rate":
+        for name, score in per_class.items():
+            curve = MissCurve.of(tally.of_kind(classes.index(name)))
+            per_class[name] = replace(score, miss_rate=curve.log_average(), miss_curve=curve)
+    miss_rates = [score.miss_rate for score in per_class.values() if score.miss_rate is not None]
+    by_windows = [sheet.by_windows for sheet in sheets if sheet.by_windows]
+    outcome = tally.at(model.threshold)
+    evaluation = Evaluation(
+        metric=metric.lower(),
+        protocol=protocol.title,
+        ap=fmean(score.ap for score in per_class.values()),
+        ap50=fmean(score.ap50 for score in per_class.values()),
+        per_class=per_class,
+        unknown_classes=tuple(name for name in names if own_names[name] not in model.classes),
+        pictures=len(data),
+        trained_on=trained_on,
+        cap_lifted=cap_lifted,
+        threshold=model.threshold,
+        precision=outcome.precision,
+        recall=outcome.recall,
+        f1=outcome.f1,
+        count_error=outcome.count_error,
+        best_f1=tally.peak.f1,
+        best_threshold=tally.peak.threshold,
+        miss_rate=fmean(miss_rates) if miss_rates else None,
+        equal_error=Tally.join(by_windows).equal_error() if by_windows else None,
+    )
+    return Review(evaluation, model, classes, sheets, tally)
+
+
+def _match_classes(
+    known: Sequence[str], declared: Sequence[str], present: Sequence[str]
+) -> dict[str, str]:
+    """The model's name for each class that has true objects."""
+    if len(known) == len(present) == 1 and known[0] not in (*declared, *present):
+        log.info("Taking the model's %r to be the data's %r.", known[0], present[0])
+        return {present[0]: known[0]}
+    unknown = [name for name in present if name not in known]
+    if len(unknown) == len(present):
+        raise FindlingError(
+            f"The model finds {', '.join(known)}, but the data has boxes of {', '.join(present)}. "
+            "Classes match by name: rename them in the labels, or use another model."
+        )
+    if unknown:
+        log.warning("The model lacks these classes, which score 0: %s.", ", ".join(unknown))
+    return {name: name for name in present}
+
+
+def _count_trained_on(model: Model, data: Dataset) -> int:
+    seen = [s.path for s in data if model.trained_on and fingerprint(s.path) in model.trained_on]
+    if seen:
+        log.warning(
+            "The model was trained on %d of these %d pictures, such as %s, so the scores "
+            "flatter it.",
+            *(len(seen), len(data), seen[0]),
+        )
+    return len(seen)
+
+
+def _score(pictures: Sequence[Rulings], protocol: Protocol) -> ClassScore:
+    by_overlap = average_precisions(pictures, protocol)
+    objects = sum(picture.objects for picture in pictures)
+    return ClassScore(float(by_overlap.mean()), float(by_overlap[0]), objects)

@@ -1,0 +1,52 @@
+"""Marking what a model found in a picture against the picture's labels."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+from findling.core.detections import Detections
+from findling.data.dataset import Sample
+from findling.metrics.match_table import Tally
+from findling.metrics.precision import Protocol, Rulings, Truth, judge
+from findling.metrics.uiuc import WindowRule
+
+_NEAR_MISS = 0.2  # Of the threshold.
+
+
+@dataclass(frozen=True, eq=False)
+class Sheet:
+    """One marked picture.
+
+    Attributes:
+        found: the detections that pass the threshold or come near it, best first.
+        rulings: for the AP of each class that has an object or a detection here.
+        by_windows: the tally by the UIUC cars' rule, if that was asked for.
+    """
+
+    sample: Sample
+    found: Detections
+    rulings: dict[str, Rulings]
+    tally: Tally
+    by_windows: Tally | None = None
+
+    @classmethod
+    def mark(
+        cls,
+        sample: Sample,
+        found: Detections,
+        classes: Sequence[str],
+        protocol: Protocol,
+        threshold: float,
+        windows: WindowRule | None = None,
+    ) -> Self:
+        """`found` is the whole ranked list."""
+        found = found.best_first()
+        rulings = {}
+        for name in classes:
+            true, own = sample.labels == name, found.labels == name
+            if true.any() or own.any():
+                truth = Truth(sample.boxes[true], sample.difficult[true], sample.crowd[true])
+                rulings[name] = judge(found.boxes[own], found.scores[own], truth, protocol)
+        near = found.at_least(_NEAR_MISS * threshold)
+        by_windows = windows.tally(found, sample, classes) if windows else None
+        return cls(sample, near, rulings, Tally.of(found, sample, classes), by_windows)

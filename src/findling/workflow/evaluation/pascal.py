@@ -1,0 +1,149 @@
+"""Training and testing one class on a PASCAL VOCdevkit, as voc-release5's `pascal` does."""
+
+import logging
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import closing
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from findling.core import modelfile
+from findling.core.detections import Detections
+from findling.core.outputs import LABELS, check_output
+from findling.data.dataset import Dataset
+from findling.data.writing.records import text_output
+from findling.dpm.benchmark_path import BenchmarkDetector
+from findling.dpm.detector import PartDetector
+from findling.errors import FindlingError, unknown_name
+from findling.media.pictures.loading import fingerprint
+from findling.metrics.precision import PROTOCOLS, Truth, average_precisions, judge
+from findling.runtime.job import Job, Progress
+from findling.runtime.parallel.threads import parallel_map
+from findling.workflow.evaluation.voc_devkit import Devkit
+from findling.workflow.model.model import Model, ModelOrPath, as_model
+from findling.workflow.training.outputs import checkpoint_of, store_model
+from findling.workflow.training.train import TrainingInterrupted, run_training
+
+log = logging.getLogger(__name__)
+
+_SPLITS = ("test", "val")
+
+
+@dataclass(frozen=True)
+class PascalRun:
+    """What `pascal` made. `ap` is None if the split has no labels, or no object to find."""
+
+    model: Model
+    results: Path
+    protocol: str
+    ap: float | None
+
+
+def pascal(
+    devkit: str | os.PathLike[str],
+    name: str,
+    output: str | os.PathLike[str],
+    *,
+    year: int | None = None,
+    split: str = "test",
+    model: ModelOrPath | None = None,
+    seed: int = 0,
+    resume: bool = False,
+    overwrite: bool = False,
+    progress: Progress | None = None,
+    **settings: object,
+) -> PascalRun:
+    """Train a `dpm` model of the class `name`, and test it on a split.
+
+    Args:
+        output: the folder for `NAME.findling` and the result file `comp3_det_SPLIT_NAME.txt`.
+        year: by default 2007, or the devkit's only one.
+        split: `test`, or `val`, which is then not trained on.
+        model: one to test, instead of training one.
+        settings: those of `dpm`. Here `preset` defaults to `paper`.
+    """
+    if split not in _SPLITS:
+        raise unknown_name("split", split, _SPLITS)
+    model = None if model is None else as_model(model)
+    if model and settings:
+        raise FindlingError(f"{min(settings)} is for training. Give it no model, or leave it out.")
+    kit = Devkit.find(Path(devkit), year)
+    pictures, truth = kit.pictures(split), kit.truth(split, name)
+    results = Path(output) / f"comp3_det_{split}_{name}.txt"
+    check_output(results, LABELS, overwrite)
+    if model is None:
+        job = Job(seed, progress=progress, resume=resume)
+        data, path = kit.training_set(split, name), Path(output) / f"{name}.findling"
+        if path.is_file() and not overwrite:
+            raise FindlingError(
+                f"{path} exists. Test it with --model, add --overwrite to train another in its "
+                "place, or write elsewhere."
+            )
+        check_output(path, modelfile.output_kind("model"), overwrite)
+        job.checkpoint = checkpoint_of(path)
+        job.claim_checkpoint(overwrite)
+        model = _train(data, path, settings, job)
+    label = _label(model, name, kit.data.classes if truth else ())
+    if model.trained_on and model.trained_on & set(map(fingerprint, pictures.values())):
+        log.warning("The model was trained on some of these pictures, so the AP flatters it.")
+
+    protocol, rulings = PROTOCOLS[kit.metric], []
+    with text_output(results) as file:
+        for picture, found in _search(model, label, pictures, Job(progress=progress)):
+            file.writelines(_rows(picture, found))
+            if sample := truth.get(picture):
+                objects = Truth(sample.boxes, sample.difficult, sample.crowd)
+                rulings.append(judge(found.boxes, found.scores, objects, protocol))
+    has_objects = any(ruling.objects for ruling in rulings)
+    ap = float(average_precisions(rulings, protocol)[0]) if has_objects else None
+    return PascalRun(model, results, protocol.title, ap)
+
+
+def _train(data: Dataset, path: Path, settings: Mapping[str, object], job: Job) -> Model:
+    positives = sum(len(sample.boxes) > 0 for sample in data)
+    log.info("Pictures with the class: %d. Without: %d.", positives, len(data) - positives)
+    try:
+        model = run_training(data, "dpm", None, {"preset": "paper", **settings}, job)
+    except TrainingInterrupted:
+        log.warning("Stopped. Carry on with --resume.")
+        raise
+    store_model(model, path, job)
+    log.info("Wrote %s after %.0f s.", path, job.elapsed())
+    if job.interrupted:
+        raise KeyboardInterrupt
+    return model
+
+
+def _label(model: Model, name: str, classes: tuple[str, ...]) -> str:
+    """What the model calls the class. A lone one may have any name but that of another class."""
+    if name in model.classes:
+        return name
+    if len(model.classes) == 1 and classes and model.classes[0] not in classes:
+        log.info("Taking the model's %r to be the data's %r.", model.classes[0], name)
+        return model.classes[0]
+    raise FindlingError(
+        f"The model finds {', '.join(model.classes)}, and not {name}. Name another class or model."
+    )
+
+
+def _search(
+    model: Model, label: str, pictures: Mapping[str, Path], job: Job
+) -> Iterator[tuple[str, Detections]]:
+    """A model in the original's manner takes its path. Any other gives its whole ranked list."""
+    floor = 0.0
+    if isinstance(model.detector, PartDetector) and not model.detector.peaks_only:
+        detector = BenchmarkDetector.of(model.detector)
+        model, floor = replace(model, detector=detector, framing=None), detector.floor
+        if detector.cascade and not detector.prunes_at(floor):
+            log.warning("The benchmark's threshold is too low for the cascade, so it is not used.")
+    searches = parallel_map(lambda path: model.detect(path, floor), pictures.values())
+    with closing(searches):
+        for done, (picture, found) in enumerate(zip(pictures, searches, strict=True), 1):
+            job.report("Testing", done / len(pictures))
+            yield picture, found[found.labels == label]
+
+
+def _rows(picture: str, found: Detections) -> Iterator[str]:
+    """The devkit names a box's first and last pixel, counted from 1."""
+    for score, (x1, y1, x2, y2) in zip(found.scores, found.boxes.tolist(), strict=True):
+        yield f"{picture} {score!s} {x1 + 1:.3f} {y1 + 1:.3f} {x2:.3f} {y2:.3f}\n"

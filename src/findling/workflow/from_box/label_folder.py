@@ -1,0 +1,110 @@
+"""The folder that keeps the labels made of a clip: a COCO file beside the frames."""
+
+import json
+import re
+import shutil
+import zlib
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from findling.core.outputs import LABELS, check_output, may_write, reporting_write_errors
+from findling.data.formats import coco
+from findling.data.parsing.json_xml import read_json
+from findling.data.reading.diagnostics import Notes
+from findling.errors import FindlingError
+from findling.workflow.from_box.labelling import BoxedClip, Labelled
+
+_OUR_FILES = re.compile(r"labels\.json|frame_\d{6,}\.(jpg|tif)")
+_FAR_LONGER = 1.5
+_DESCRIPTION = (
+    "Model-labelled: Findling's tracker made these boxes from those given in one frame. "
+    "Boxes with iscrowd 1 are look-alikes or in doubt, and are neither learned nor background."
+)
+
+
+@dataclass(frozen=True)
+class LabelFolder:
+    path: Path
+
+    @property
+    def file(self) -> Path:
+        return self.path / "labels.json"
+
+    def holds_labels_of(self, clip: BoxedClip) -> bool:
+        return self._info().get("made_from") == clip.request()
+
+    def can_be_bettered(self, seconds: float) -> bool:
+        """Whether far less time than this cut the labels short, and nobody has corrected them."""
+        cut = self._info().get("cut_short")
+        if not isinstance(cut, dict) or cut.get("checksum") != _checksum(self.file):
+            return False
+        return bool(_FAR_LONGER * max(cut["seconds"], 0) < seconds)
+
+    def check(self, inputs: Iterable[Path], overwrite: bool) -> None:
+        """Fail now if saving could not be done, or would lose something."""
+        elsewhere = "Name another folder with --save-labels."
+        own = self.path.resolve()
+        for path in inputs:
+            if own.is_relative_to(path.resolve()) or path.resolve().is_relative_to(own):
+                raise FindlingError(
+                    f"The labels would go to {self.path}, which overlaps the input {path}. "
+                    + elsewhere
+                )
+        ours = self._own_files()
+        if foreign := sorted({*self.path.glob("[!.]*")} - ours):
+            raise FindlingError(f"{self.path} holds other files, such as {foreign[0]}. {elsewhere}")
+        if ours and not overwrite:
+            raise FindlingError(
+                f"{self.path} holds labels of another clip, box or span, which may have been "
+                f"corrected. Add --overwrite to replace them, or train on {self.file} without "
+                "--box, or write elsewhere."
+            )
+        is_new = not self.path.exists()
+        check_output(self.file, LABELS, overwrite)
+        if is_new:  # A mistake that shows later leaves nothing behind.
+            self.path.rmdir()
+
+    def save(self, labelled: Labelled, clip: BoxedClip) -> None:
+        """Nothing moves in until all is written, so a stop or a full disk leaves what was there."""
+        pages, cut_short_at = labelled
+        info = {"description": _DESCRIPTION, "made_from": clip.request()}
+        names, stale = [page.source.name.name for page in pages], self._own_files()
+        names.append(self.file.name)
+        with reporting_write_errors(self.path):
+            self.path.mkdir(parents=True, exist_ok=True)
+            with TemporaryDirectory(prefix=".draft-", dir=self.path) as draft:
+                for page in pages:
+                    shutil.copyfile(page.source.path, Path(draft, page.source.name))
+                file = Path(draft, self.file.name)
+                coco.write(pages, clip.classes, file, Notes(), info)
+                if cut_short_at is not None:
+                    info["cut_short"] = {"seconds": cut_short_at, "checksum": _checksum(file)}
+                    file.unlink()
+                    coco.write(pages, clip.classes, file, Notes(), info)
+                if not may_write(self.file):
+                    raise FindlingError(
+                        f"Something else wrote {self.file} during this run, and it stays as it is. "
+                        "Name another folder with --save-labels."
+                    )
+                stale -= {Path(draft, name).replace(self.path / name) for name in names}
+            for file in stale:
+                file.unlink()
+
+    def _info(self) -> dict[str, Any]:
+        document = read_json(self.file) if self.file.is_file() else None
+        info = document.get("info") if isinstance(document, dict) else None
+        return info if isinstance(info, dict) else {}
+
+    def _own_files(self) -> set[Path]:
+        """Names prove nothing by themselves: a user's frames are called just the same."""
+        if "made_from" not in self._info():
+            return set()
+        return {file for file in self.path.iterdir() if _OUR_FILES.fullmatch(file.name)}
+
+
+def _checksum(file: Path) -> int:
+    """Of all but the info, which holds it."""
+    return zlib.crc32(json.dumps({**json.loads(file.read_bytes()), "info": None}).encode())

@@ -1,0 +1,36 @@
+"""The frames of a boxed clip with their saved labels, which are made unless they are there."""
+
+import logging
+from collections.abc import Iterable
+from dataclasses import replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from findling.data.dataset import Dataset
+from findling.data.reading.api import read_dataset
+from findling.runtime.job import Job
+from findling.workflow.from_box.label_folder import LabelFolder
+from findling.workflow.from_box.labelling import BoxedClip
+
+log = logging.getLogger(__name__)
+
+
+def clip_frames(
+    clip: BoxedClip, folder: Path, job: Job, seconds: float, inputs: Iterable[Path], overwrite: bool
+) -> Dataset:
+    """Labelling takes about so many `seconds` at most. A resumed run keeps to its labels.
+
+    `inputs` are the run's other files and folders.
+    """
+    saved = LabelFolder(folder)
+    is_labelled = saved.holds_labels_of(clip)
+    overwrite = overwrite or (is_labelled and saved.can_be_bettered(seconds))
+    if is_labelled and (job.resume or not overwrite):
+        log.info("Using the labels in %s as they are. --overwrite makes them anew.", saved.file)
+    else:
+        saved.check([clip.source, *inputs], overwrite)
+        with TemporaryDirectory() as scratch:
+            saved.save(clip.label(Path(scratch), job, seconds), clip)
+    frames = read_dataset(saved.file)
+    # The folder's name comes from the model's, and says nothing of a split.
+    return replace(frames, samples=tuple(replace(sample, split=None) for sample in frames))

@@ -1,0 +1,1 @@
+"""A stored or imported model: `model.Model`, and `load`."""

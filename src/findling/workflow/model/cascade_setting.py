@@ -1,0 +1,41 @@
+"""Applying the setting `cascade` to a model that is being opened."""
+
+import logging
+from pathlib import Path
+
+from findling.core.detector import Detector
+from findling.core.logistic import logistic
+from findling.dpm.detector import PartDetector
+from findling.errors import FindlingError
+from findling.workflow.model.calibration import Calibration
+
+log = logging.getLogger(__name__)
+
+
+def with_cascade(
+    detector: Detector, calibration: Calibration | None, path: Path, on: bool
+) -> PartDetector:
+    """It warns if the cascade will do nothing at the model's own threshold."""
+    if not isinstance(detector, PartDetector):
+        raise FindlingError(
+            f"{path} is another kind of model, and only dpm has a cascade. Leave out the setting."
+        )
+    try:
+        detector = detector.with_cascade(on)
+    except FindlingError as error:
+        raise FindlingError(f"{path}: {error}") from error
+    if on and (reason := _why_idle(detector, calibration)):
+        log.warning("%s: %s", path, reason)
+    return detector
+
+
+def _why_idle(detector: PartDetector, calibration: Calibration | None) -> str | None:
+    if detector.cascade is None:
+        return "A class has no parts to prune, so the cascade is not used."
+    own = (calibration or detector).threshold
+    if detector.prunes_at(calibration.raw_floor(own) if calibration else own):
+        return None
+    enough = f"a threshold such as {logistic(detector.cascade.highest):.2f}"
+    if calibration or detector.context:  # Their scores are not those of the cascade's range.
+        enough = "a higher threshold"
+    return f"The cascade saves time at {enough}, but none at the model's own {own:.2f}."

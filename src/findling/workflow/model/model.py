@@ -1,0 +1,292 @@
+"""A trained or imported model: any detector, with what it takes to store and use it."""
+
+import json
+import os
+from dataclasses import dataclass, field, replace
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+from findling.arrays import Floats, Pixels
+from findling.core import modelfile
+from findling.core.detections import Detections, check_threshold
+from findling.core.detector import Detector, HeatDetector
+from findling.errors import FindlingError, unknown_name
+from findling.media.addresses import public_name
+from findling.media.pictures.loading import Picture
+from findling.media.pictures.reader import PictureReader
+from findling.media.sources import PICTURE_SUFFIXES, VIDEO_SUFFIXES
+from findling.workflow.methods import find_method
+from findling.workflow.model.notebook import Origin, PicturedDetections, as_png, remember
+from findling.workflow.scaling.evidence import ScaleEvidence, ScaleProbe, tell_choice
+from findling.workflow.scaling.tiling import Piece, Tiling, merge
+from findling.workflow.scaling.training_sizes import Framing, Range, Rescale, object_sizes
+
+if TYPE_CHECKING:
+    from findling.workflow.model.calibration import Calibration
+    from findling.workflow.model.verdict import Verdict
+
+_DARKNET_SUFFIXES = (".cfg", ".weights")
+_PACKAGED = {"person": Path(__file__).parents[2] / "models" / "person.findling"}
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    """What `train` and `load` return.
+
+    Attributes:
+        settings: those that the model was trained with.
+        trained_on: fingerprints of its training pictures, so that `evaluate` can spot them.
+        calibration: turns the detector's scores into chances, and holds the threshold.
+        verdict: how far training found that the model can be trusted.
+        read: gives the pixels that the detector sees of a picture.
+        framing: the sizes that it was trained on. Without them, every picture is searched whole.
+        object_size: the least and the greatest size of the objects to find.
+        rescale: whether to bring pictures to the size of the training pictures. By default that
+            is measured, for pictures of another size.
+    """
+
+    method: str
+    detector: Detector = field(repr=False)
+    settings: dict[str, Any] = field(default_factory=dict)
+    trained_on: frozenset[str] = field(default=frozenset(), repr=False)
+    calibration: "Calibration | None" = field(default=None, repr=False)
+    verdict: "Verdict | None" = field(default=None, repr=False)
+    read: PictureReader = field(default_factory=PictureReader, repr=False)
+    framing: Framing | None = field(default=None, repr=False)
+    object_size: Range | None = field(default=None, repr=False)
+    rescale: Rescale | None = field(default=None, repr=False)
+    _told: set[Rescale] = field(default_factory=set, init=False, repr=False)
+
+    @property
+    def classes(self) -> tuple[str, ...]:
+        return self.detector.classes
+
+    @property
+    def threshold(self) -> float:
+        return (self.calibration or self.detector).threshold
+
+    def detect(self, picture: Picture, threshold: float | None = None) -> Detections:
+        """The objects in a path, a Pillow image or an array, best first.
+
+        `threshold` defaults to the model's own; 0 gives the whole ranked list.
+        """
+        if isinstance(picture, list) and any(isinstance(one, str | os.PathLike) for one in picture):
+            raise FindlingError("detect takes one picture. For a list, use findling.detect_each.")
+        pixels = self.read(picture)
+        origin = Origin(remember(picture), self.read, pixels.shape, self.classes)
+        return PicturedDetections.of(self.search(pixels, threshold), origin)
+
+    def search(self, pixels: Pixels, threshold: float | None = None) -> Detections:
+        """Like `detect`, for the pixels that `read` has already made of a picture."""
+        check_threshold(threshold)
+        if threshold is None:
+            threshold = self.threshold
+        floor = self._raw_floor(threshold)
+        if self.framing is None:
+            found = self.detector.detect(pixels, floor)
+        else:
+            searches = [one.search(self.detector, pixels, floor) for one in self._tilings(pixels)]
+            found = merge(searches) if len(searches) > 1 else searches[0]
+        return self._finished(found, threshold)
+
+    def heat(self, picture: Picture) -> Floats:
+        """(classes, rows, cols) from 0 to 1: where each class is, on a grid over the picture."""
+        detector, pixels = self.heat_detector(), self.read(picture)
+        if self.framing is None:
+            return detector.heat(pixels)
+        return max(self._tilings(pixels), key=lambda tiling: tiling.zoom).heat(detector, pixels)
+
+    def scale_evidence(self, pixels: Pixels) -> ScaleEvidence:
+        """What a picture of an unfamiliar size tells of `rescale`, at the model's threshold."""
+        framing, floor = self.framing, self._raw_floor(self.threshold)
+        assert framing
+
+        def search(tiling: Tiling, piece: Piece) -> Detections:
+            found, _ = tiling.claims(self.detector, pixels, floor, piece)
+            return self._finished(found, self.threshold)
+
+        tilings = framing.tilings(self.detector, pixels, self.object_size)
+        probes = [framing.for_probes(tiling, self.detector, pixels) for tiling in tilings]
+        return ScaleProbe(pixels, framing, search, self.threshold).evidence(probes)
+
+    def _tilings(self, pixels: Pixels) -> list[Tiling]:
+        assert self.framing
+        tilings = partial(self.framing.tilings, self.detector, pixels, self.object_size)
+        if len(candidates := tilings(self.rescale)) > 1 and self.rescale is None:
+            choice = self.scale_evidence(pixels).choice
+            tell_choice(pixels.shape[1::-1], choice, self._told)
+            return tilings(choice)
+        return candidates
+
+    def _raw_floor(self, threshold: float) -> float:
+        return self.calibration.raw_floor(threshold) if self.calibration else threshold
+
+    def _finished(self, found: Detections, threshold: float) -> Detections:
+        """The detector's own detections, limited to the wanted sizes and calibrated."""
+        if self.object_size:
+            sizes, (least, most) = object_sizes(found.boxes), self.object_size
+            found = found[(least <= sizes) & (sizes <= most)]
+        return self.calibration.apply(found).at_least(threshold) if self.calibration else found
+
+    def heat_detector(self) -> HeatDetector:
+        if not isinstance(self.detector, HeatDetector):
+            raise FindlingError(
+                f"A {self.method} model has no heat maps. Train one with --method heatmap or ism."
+            )
+        return self.detector
+
+    def save(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
+        """Write one file. It replaces an earlier model, and with `overwrite` any other file."""
+        modelfile.write(Path(path), "model", self.contents(), overwrite)
+
+    def contents(self) -> modelfile.Contents:
+        """All that its file holds."""
+        contents = self.detector.contents()
+        extras = {
+            name: getattr(self, name) for name in ("calibration", "verdict", "read", "framing")
+        }
+        header = {
+            "method": self.method,
+            "classes": self.classes,
+            "threshold": self.threshold,
+            "settings": self.settings,
+            "trained_on": sorted(self.trained_on),
+            "object_size": self.object_size,
+            "rescale": self.rescale,
+            "detector": contents.header,
+            **{name: extra.header() for name, extra in extras.items() if extra is not None},
+        }
+        return modelfile.Contents(json.loads(json.dumps(header)), contents.arrays)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Another process gets what a file would give it, without any locks or caches."""
+        return _restore, (self.contents(),)
+
+    def __repr__(self) -> str:
+        return f"<Model: {self.method} of {list(self.classes)}, threshold {self.threshold:.3g}>"
+
+    def _repr_png_(self) -> bytes:
+        return as_png(self.detector.portrait())
+
+
+ModelOrPath: TypeAlias = Model | str | os.PathLike[str]
+
+
+def as_model(model: ModelOrPath) -> Model:
+    return load(model) if isinstance(model, str | os.PathLike) else model
+
+
+def load(path: str | os.PathLike[str], /, **settings: object) -> Model:
+    """Open a Findling model, a DPM of voc-release5 or OpenCV, or a Darknet `.cfg` or `.weights`.
+
+    `"person"` is the model that comes with Findling, unless there is a file of that name.
+    Every model takes the settings `channels`, `object_size` and `rescale`, and a DPM `cascade`.
+    """
+    path = model_file(Path(path))
+    if not settings:
+        return _open(path, {})  # There is no need to wait for pydantic.
+    from findling.workflow.model.settings import SearchSettings
+
+    ours, others = SearchSettings.split(settings)
+    if others and path.suffix.lower() not in _DARKNET_SUFFIXES:
+        raise unknown_name("detection setting", next(iter(others)), SearchSettings.model_fields)
+    model = _open(path, others)
+    if ours.cascade is not None:
+        from findling.workflow.model.cascade_setting import with_cascade
+
+        detector = with_cascade(model.detector, model.calibration, path, ours.cascade)
+        model = replace(model, detector=detector)
+    if ours.rescale is not None:
+        if model.framing is None:
+            raise FindlingError(
+                f"{path} does not hold the size of its training pictures, so it searches every "
+                "picture whole. Leave out rescale."
+            )
+        model = replace(model, rescale=ours.rescale)
+    read = replace(model.read, channels=ours.channels or model.read.channels)
+    return replace(model, read=read, object_size=_range(ours.object_size or model.object_size))
+
+
+def setting_names(path: Path) -> list[str]:
+    """The names of the settings that `load` takes for this file."""
+    from findling.workflow.model.settings import SearchSettings
+
+    if path.suffix.lower() not in _DARKNET_SUFFIXES:
+        return [*SearchSettings.model_fields]
+    from findling.neural.darknet.loading import DarknetSettings
+
+    return [*SearchSettings.model_fields, *DarknetSettings.model_fields]
+
+
+def model_file(path: Path) -> Path:
+    """The file that `load` opens."""
+    return path if path.is_file() else _PACKAGED.get(str(path).lower(), path)
+
+
+def _open(path: Path, darknet_settings: dict[str, object]) -> Model:
+    misplaced = FindlingError(f"{path} is no model file. Name the model first, then the pictures.")
+    if path.is_dir():
+        raise misplaced
+    if not path.is_file():
+        raise FindlingError(
+            f"There is no model file at {public_name(path)}. "
+            "Check the path, train one, or name 'person'."
+        )
+    if path.suffix.lower() in _DARKNET_SUFFIXES:
+        from findling.neural.darknet.loading import load_darknet
+
+        return Model("darknet", load_darknet(path, darknet_settings))
+    if path.suffix.lower() == ".xml":
+        from findling.dpm.exchange.opencv import read_opencv_model
+
+        return Model("dpm", read_opencv_model(path))
+    try:
+        with path.open("rb") as file:
+            is_matlab = file.read(6) == b"MATLAB"
+    except OSError as error:
+        raise FindlingError(f"Cannot read the model {path}: {error.strerror}.") from error
+    if is_matlab:
+        from findling.dpm.exchange.matlab import read_matlab_model
+
+        return Model("dpm", read_matlab_model(path))
+    try:
+        stored = modelfile.read(path, "model")
+    except FindlingError:
+        if path.suffix.lower() in PICTURE_SUFFIXES | VIDEO_SUFFIXES:
+            raise misplaced from None
+        from findling.workflow.model.foreign_files import foreign_model_error
+
+        if foreign := foreign_model_error(path):
+            raise foreign from None
+        raise
+    with modelfile.reporting_damage(path, "model"):
+        return _restore(stored)
+
+
+def _restore(stored: modelfile.Contents) -> Model:
+    header = stored.header
+    extras: dict[str, Any] = {
+        "object_size": _range(header.get("object_size")),
+        "rescale": header.get("rescale"),
+    }
+    if "calibration" in header:
+        from findling.workflow.model.calibration import Calibration
+
+        extras["calibration"] = Calibration.restore(header["calibration"])
+    if "verdict" in header:
+        from findling.workflow.model.verdict import Verdict
+
+        extras["verdict"] = Verdict.restore(header["verdict"])
+    if "read" in header:
+        extras["read"] = PictureReader.restore(header["read"])
+    if "framing" in header:
+        extras["framing"] = Framing.restore(header["framing"])
+    contents = modelfile.Contents(header["detector"], stored.arrays)
+    detector = find_method(header["method"]).restore(contents)
+    trained_on = frozenset(header["trained_on"])
+    return Model(header["method"], detector, header["settings"], trained_on, **extras)
+
+
+def _range(sizes: Any) -> Range | None:
+    return (sizes[0], sizes[1]) if sizes else None

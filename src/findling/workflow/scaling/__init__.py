@@ -1,0 +1,1 @@
+"""Pictures of other sizes: `selection.ScaleSelector` and `tiling.Tiling`."""

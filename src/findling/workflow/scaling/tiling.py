@@ -1,0 +1,184 @@
+"""Searching a picture piece by piece, with no object lost or doubled at the seams."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from itertools import pairwise, product
+from typing import NamedTuple
+
+import numpy as np
+from PIL import Image
+
+from findling.arrays import Doubles, Flags, Floats, Pixels
+from findling.core import boxes as geometry
+from findling.core.detections import Detections
+from findling.core.detector import Detector, HeatDetector
+from findling.core.nms import survivors
+from findling.features.resample import shrink
+from findling.runtime.parallel.threads import parallel_map
+
+Window = tuple[int, int, int, int]
+
+_STRETCH = 1.15  # A piece grows by this much rather than leave a sliver to another.
+_DOUBT = 0.25  # How far two pieces may disagree on an object's centre, in its own size.
+_EDGE = 0.03  # A box this near an edge, in its own size, may be cut by it.
+_SAME_OBJECT, _SAME_BUT_FOR_LABEL, _FRAGMENT = 0.5, 0.7, 0.6
+_MOST_HEAT_CELLS = 2**22
+
+
+class Piece(NamedTuple):
+    """What the detector is shown, and the part that it answers for. Cores fill the picture."""
+
+    window: Window
+    core: Window
+
+
+@dataclass(frozen=True)
+class Tiling:
+    """How a detector is shown one picture. Sizes are in pixels of the picture.
+
+    Attributes:
+        zoom: brings the objects to the size that the detector knows.
+        size: the width and height of a piece.
+        overlap: of neighbours. An object up to this long is whole in some piece.
+        exact: whether pieces must have just that size, as the detector rescales them.
+        splits: whether objects may be too long for that, so that pieces report different parts.
+    """
+
+    zoom: float
+    size: tuple[float, float]
+    overlap: float = 0.0
+    exact: bool = False
+    splits: bool = False
+
+    @staticmethod
+    def whole(picture: Pixels, zoom: float = 1.0) -> "Tiling":
+        return Tiling(zoom, (picture.shape[1], picture.shape[0]))
+
+    def pieces(self, picture: Pixels) -> list[Piece]:
+        cols, rows = map(self._spans, picture.shape[1::-1], self.size)
+        return [
+            Piece((x[0], y[0], x[1], y[1]), (x[2], y[2], x[3], y[3]))
+            for y, x in product(rows, cols)
+        ]
+
+    def search(self, detector: Detector, picture: Pixels, threshold: float) -> Detections:
+        pieces = self.pieces(picture)
+        if len(pieces) == 1:
+            return self.look(detector, picture, pieces[0].window, threshold)
+
+        groups, cuts = zip(
+            *parallel_map(partial(self.claims, detector, picture, threshold), pieces), strict=True
+        )
+        return merge(groups, None if self.splits else np.concatenate(cuts))
+
+    def claims(
+        self, detector: Detector, picture: Pixels, threshold: float, piece: Piece
+    ) -> tuple[Detections, Flags]:
+        """The objects that a piece answers for, and which of them a seam may have cut."""
+        found = self.look(detector, picture, piece.window, threshold)
+        own, cut = self._claims(found.boxes, piece)
+        return found[own], cut[own]
+
+    def look(
+        self, detector: Detector, picture: Pixels, window: Window, threshold: float
+    ) -> Detections:
+        """The objects in one window, in pixels of the picture."""
+        view, scale = self._view(picture, window)
+        found = detector.detect(view, threshold)
+        if view is picture:
+            return found
+        steps, corner = np.tile(1 / scale, 2), np.tile(window[:2], 2)
+        found = found.replace(
+            boxes=found.boxes * steps + corner, parts=found.parts * steps + corner
+        )
+        found = found.reframed(np.clip(found.boxes, corner, np.tile(window[2:], 2)))
+        return found[geometry.areas(found.boxes) > 0]
+
+    def heat(self, detector: HeatDetector, picture: Pixels) -> Floats:
+        """The pieces' maps, each in its core, on one grid over the picture."""
+        pieces, extent = self.pieces(picture), np.array(picture.shape[1::-1])
+        if self == Tiling.whole(picture):
+            return detector.heat(picture)
+
+        def heat_of(piece: Piece) -> tuple[Floats, Doubles]:
+            view, scale = self._view(picture, piece.window)
+            maps = detector.heat(view)
+            return maps, np.divide(view.shape[1::-1], maps.shape[:0:-1]) / scale
+
+        whole = None
+        for (window, core), (maps, cell) in zip(pieces, parallel_map(heat_of, pieces), strict=True):
+            if whole is None:
+                step = max(cell.min(), math.sqrt(extent.prod() / _MOST_HEAT_CELLS))
+                counts = np.ceil(extent / step).astype(int)
+                xs, ys = ((np.arange(n) + 0.5) * e / n for n, e in zip(counts, extent, strict=True))
+                whole = np.zeros((len(maps), len(ys), len(xs)), np.float32)
+            cols, rows = (
+                slice(*np.searchsorted(xs, core[::2])),
+                slice(*np.searchsorted(ys, core[1::2])),
+            )
+            across = ((xs[cols] - window[0]) / cell[0]).astype(int)
+            down = ((ys[rows] - window[1]) / cell[1]).astype(int)
+            whole[:, rows, cols] = maps.take(down, 1, mode="clip").take(across, 2, mode="clip")
+        assert whole is not None
+        return whole
+
+    def _spans(self, extent: int, side: float) -> list[Window]:
+        """Along one axis: where each piece starts and ends, and where its core does."""
+        if extent <= _STRETCH * side:
+            return [(0, extent, 0, extent)]
+        count = math.ceil((extent - self.overlap) / (side - self.overlap))
+        length = math.ceil(side if self.exact else self.overlap + (extent - self.overlap) / count)
+        starts = np.linspace(0, extent - length, count).round().astype(int).tolist()
+        seams = [0, *((a + length + b) // 2 for a, b in pairwise(starts)), extent]
+        return [(at, at + length, *core) for at, core in zip(starts, pairwise(seams), strict=True)]
+
+    def _view(self, picture: Pixels, window: Window) -> tuple[Pixels, Doubles]:
+        """What the detector is given, and its pixels to a pixel of the picture, across and down."""
+        left, top, right, bottom = window
+        extent = np.array([right - left, bottom - top])
+        view = (
+            picture if (extent == picture.shape[1::-1]).all() else picture[top:bottom, left:right]
+        )
+        size = np.rint(extent * self.zoom).clip(min=1).astype(int)
+        if (size < extent).any():
+            view = shrink(np.ascontiguousarray(picture), window, *size[::-1].tolist())
+        elif (size > extent).any():
+            view = np.array(Image.fromarray(view).resize(size.tolist(), Image.Resampling.BICUBIC))
+        wanted = np.rint(np.multiply(self.size, self.zoom)).astype(int)
+        if self.exact and (short := size * _STRETCH < wanted).any():
+            cols, rows = np.where(short, wanted, size)
+            canvas = np.full((rows, cols, 3), np.median(view[::4, ::4], axis=(0, 1)), np.uint8)
+            canvas[: size[1], : size[0]] = view
+            view = canvas
+        return np.ascontiguousarray(view), size / extent
+
+    def _claims(self, boxes: Floats, piece: Piece) -> tuple[Flags, Flags]:
+        """Which boxes a piece answers for, and which of all may be cut by a seam."""
+        window, core = np.array(piece)
+        sizes = np.tile(geometry.sizes(boxes), 2)
+        inward, seams = np.array([1, 1, -1, -1]), window != core
+        cut = seams & ((boxes - window) * inward <= _EDGE * sizes)
+        seen_whole_next_door = cut & (sizes < self.overlap)
+        strayed = seams & ((np.tile(geometry.centres(boxes), 2) - core) * inward < -_DOUBT * sizes)
+        return ~(seen_whole_next_door | strayed).any(axis=1), cut.any(axis=1)
+
+
+def merge(searches: Sequence[Detections], cut: Flags | None = None) -> Detections:
+    """One box for each object that several searches found, of several pieces or at two scales.
+
+    The better box stays, so a threshold still only filters. Of two nested boxes, either may be a
+    part of the other's object, unless it is known which are `cut`.
+    """
+    found = Detections.join(searches)
+    origins = np.repeat(np.arange(len(searches)), list(map(len, searches)))
+    order = np.argsort(-found.scores, kind="stable")
+    order = order[survivors(found.boxes[order], _SAME_BUT_FOR_LABEL, allies=origins[order])]
+    kept = np.zeros(len(found), bool)
+    for label in np.unique(found.labels):
+        rows = order[found.labels[order] == label]
+        rows = rows[survivors(found.boxes[rows], _SAME_OBJECT, allies=origins[rows])]
+        apart = survivors(found.boxes[rows], 1, _FRAGMENT, origins[rows], of_smaller=cut is None)
+        kept[rows] = apart if cut is None else apart | ~cut[rows]
+    return found[order[kept[order]]]

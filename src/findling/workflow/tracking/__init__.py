@@ -1,0 +1,1 @@
+"""Tracking through footage: `api.track`, and `run.TrackRun` for the command."""

@@ -1,0 +1,79 @@
+"""Where `track` writes."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from findling.data.tracks.writing import SUFFIXES
+from findling.errors import FindlingError, unknown_name
+from findling.media.pictures.loading import is_stack
+from findling.media.sources import VIDEO_SUFFIXES, Source, expand_sources, is_picture
+from findling.media.video.footage import holds_frames
+from findling.workflow.detection.outputs import drawing_paths, without_our_outputs
+from findling.workflow.output_checks import check_outputs
+
+
+@dataclass(frozen=True)
+class TrackDestinations:
+    """The outputs of `track`.
+
+    Attributes:
+        rows: a file, a folder with a file for each source, or else standard output.
+        drawings: a video file, or a folder with one for each source.
+        summary: a JSON file of counts and scores.
+    """
+
+    rows: Path | None = None
+    format: str = "csv"
+    drawings: Path | None = None
+    summary: Path | None = None
+
+    @staticmethod
+    def choose(
+        rows: Path | None, name: str | None, drawings: Path | None, summary: Path | None
+    ) -> "TrackDestinations":
+        """In the format named, or else in the one that the extension implies."""
+        suffix = rows.suffix.lower() if rows and not rows.is_dir() else ""
+        implied = next((kind for kind in SUFFIXES if SUFFIXES[kind] == suffix), None)
+        chosen = name.lower() if name else implied or "csv"
+        if chosen not in SUFFIXES:
+            raise unknown_name("format", chosen, SUFFIXES)
+        if suffix and implied != chosen:
+            raise FindlingError(
+                f"Cannot write {chosen} rows to {rows}. End it in .csv, or in .txt for "
+                "MOTChallenge rows. An overlay video goes to --draw."
+            )
+        return TrackDestinations(rows, chosen, drawings, summary)
+
+    @property
+    def is_folder(self) -> bool:
+        rows = self.rows
+        return rows is not None and (rows.is_dir() or not (rows.suffix or rows.exists()))
+
+    def rows_of(self, source: Source) -> Path | None:
+        if self.rows and self.is_folder:
+            return self.rows / f"{source.name}{SUFFIXES[self.format]}"
+        return self.rows
+
+    def find_sources(self, paths: Sequence[Path]) -> list[Source]:
+        """Videos, stacks, cameras, folders of frames, and the videos in other folders."""
+        for path in paths:
+            may_move = path.suffix.lower() == ".gif" or is_stack(path)
+            if is_picture(path) and path.is_file() and not may_move:
+                raise FindlingError(
+                    f"{path} is one picture. Name a video, or the folder that holds the frames."
+                )
+        found = expand_sources(paths, VIDEO_SUFFIXES, holds_frames)
+        return list(without_our_outputs(found, paths, self.drawings))
+
+    def check(self, sources: Sequence[Source], inputs: Sequence[Path], overwrite: bool) -> None:
+        """`inputs` are all the files and folders that the user named for reading."""
+        if len(sources) > 1 and self.format == "mot" and not self.is_folder:
+            raise FindlingError(
+                f"MOTChallenge rows are of one video, and there are {len(sources)}. "
+                "Give -o a folder, and add --to mot."
+            )
+        files = [*dict.fromkeys(map(self.rows_of, sources)), self.summary]
+        inputs = [*inputs, *(source.path for source in sources)]
+        drawings = drawing_paths(self.drawings, sources, played=True)
+        check_outputs(list(filter(None, files)), drawings, inputs, overwrite)

@@ -1,0 +1,155 @@
+"""Where the detections that feed a tracker come from: a model, or a file."""
+
+import logging
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from pathlib import Path, PureWindowsPath
+from typing import Protocol
+
+import numpy as np
+
+from findling.arrays import Doubles
+from findling.core.boxes import areas
+from findling.core.detections import Detections
+from findling.data.parsing.tables import Table, read_table
+from findling.data.tracks.reading import has_corners, table_tracks
+from findling.data.tracks.record import Tracks
+from findling.data.writing.spreadsheet import from_text
+from findling.errors import FindlingError
+from findling.media.sources import absolute, is_picture, shared_length
+from findling.media.video.footage import Footage
+from findling.media.video.frames import Frame
+from findling.tracking.multi.clutter import above_clutter, clutter_ceiling
+from findling.tracking.multi.confidence import weakest_score
+from findling.tracking.multi.persistence import by_persistence
+from findling.workflow.model.model import Model
+from findling.workflow.scaling.selection import ScaleSelector
+from findling.workflow.tracking.file_checks import fit_to_footage
+
+log = logging.getLogger(__name__)
+
+_IMPORTED_THRESHOLD = 0.38
+"""A margin of -0.5, half way from an SVM's boundary to where it puts the background."""
+
+
+class Finder(Protocol):
+    @property
+    def threshold(self) -> float | None:
+        """The score that suits the detections, unless their scores are probabilities."""
+
+    def find(self, frame: Frame) -> Detections | None:
+        """None if the detector did not look at this frame."""
+
+
+class ModelFinder:
+    """For the frames of one footage."""
+
+    def __init__(self, model: Model, threshold: float) -> None:
+        self.threshold = threshold
+        self._model, self._scales = model, ScaleSelector(model)
+
+    @staticmethod
+    def of(model: Model, threshold: float | None) -> "ModelFinder":
+        if threshold is None:
+            threshold = model.threshold
+            if model.method == "dpm" and not model.trained_on:
+                # A voc-release5 model stores the threshold for full recall, deep in its clutter.
+                threshold = max(threshold, _IMPORTED_THRESHOLD)
+        return ModelFinder(model, threshold)
+
+    def find(self, frame: Frame) -> Detections:
+        model = replace(self._model, rescale=self._scales.select(frame.picture))
+        return model.detect(frame.picture, weakest_score(self.threshold))
+
+
+class FileFinder:
+    """A MOTChallenge or Findling file. `lowest` is a score on the file's own scale."""
+
+    threshold = None
+
+    def __init__(self, path: Path, footage: Footage, lowest: float | None) -> None:
+        table = read_table(path)
+        found = _of_footage(table, table_tracks(table), footage)
+        found = found[~found.lost & (areas(found.boxes) > 0)]
+        self._fit: Callable[[int, int], Doubles] | None
+        self._fit = partial(fit_to_footage, path, found, has_corners(table), footage)
+        self._first, self._stride = found.frame_grid()
+        if lowest is not None:
+            found = found[found.scores >= lowest]
+        if not len(found):
+            log.warning("%s has no detections to follow.", path)
+        if lowest is None and (ceiling := clutter_ceiling(found)) is not None:
+            log.info(
+                "Most of %s is clutter, so tracks start only at scores from %.3g. "
+                "--threshold overrides this.",
+                *(path, ceiling),
+            )
+            found = above_clutter(found, ceiling)
+        else:
+            found.scores = by_persistence(found)
+        self._found, self._rows = found, found.rows_by_frame()
+
+    def find(self, frame: Frame) -> Detections | None:
+        if self._fit:
+            height, width, _ = frame.pixels.shape
+            self._found.boxes *= self._fit(width, height)
+            self._fit = None
+        # A file with rows for only every Nth frame comes from a detector that skipped the rest.
+        if (frame.index - self._first) % self._stride:
+            return None
+        found = self._found[self._rows.get(frame.index, [])]
+        return Detections(found.boxes, found.scores, found.labels)
+
+
+def _of_footage(table: Table, found: Tracks, footage: Footage) -> Tracks:
+    """`detect` may have searched several videos, or a folder's frames as separate pictures."""
+    if (column := table.find(["source"])) is None or not len(found):
+        return found
+    names, which = np.unique(table.texts(column), return_inverse=True)
+    sources = [PureWindowsPath(from_text(name)) for name in names]  # Takes either slash.
+    if footage.files and is_picture(Path(sources[0].name)):
+        places = {file.name: index for index, file in enumerate(footage.files)}
+        named = [n for n, source in enumerate(sources) if source.name in places]
+        chosen = _nearest([sources[n].parent for n in named], footage.files[0].parent, table)
+        mine = [named[n] for n in chosen]
+        _check_source(sources[mine[0]].parent, footage.files[0].parent, table)
+        found.frames = np.array([places.get(source.name, 0) for source in sources])[which]
+    else:
+        mine = _nearest(sources, Path(footage.name), table)
+        _check_source(sources[mine[0]], Path(footage.name), table)
+    return found[np.isin(which, mine)]
+
+
+def _check_source(stated: PureWindowsPath, tracked: Path, table: Table) -> None:
+    """Refuse the detections of other footage. One that is gone may have been renamed to this."""
+    searched, place = absolute(Path(stated.as_posix())), absolute(tracked)
+    if not stated.name or searched.stem == place.stem:
+        return
+    if not searched.exists():
+        log.warning("%s is of %s, and is being used for %s.", table.path, stated.name, tracked)
+    elif not searched.samefile(place):
+        raise FindlingError(
+            f"{table.path} holds the detections of {stated.as_posix()}, not of {tracked}. "
+            "Track that, or remove the column `source` if the two have the same frames."
+        )
+
+
+def _nearest(paths: list[PureWindowsPath], wanted: Path, table: Table) -> list[int]:
+    """Where the one path stands that ends most like `wanted`. Folders get moved and renamed."""
+    place = absolute(wanted)
+    likeness = [
+        (
+            absolute(Path(path.as_posix())) == place,
+            shared_length(path.parts[::-1], place.parts[::-1]),
+        )
+        for path in paths
+    ]
+    most = max(likeness, default=None)
+    best = [n for n, shared in enumerate(likeness) if shared == most]
+    if len({paths[n] for n in best}) != 1:
+        raise FindlingError(
+            f"It is not clear which rows of {table.path} are of {wanted}. "
+            "Give a file with the detections of that video alone."
+        )
+    return best

@@ -1,0 +1,1 @@
+"""Training, validation and calibration: `train.train` and `compare.compare`."""

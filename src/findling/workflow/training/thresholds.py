@@ -1,0 +1,88 @@
+"""What a threshold is for, and finding it from a few calibrated pictures."""
+
+from dataclasses import dataclass
+from decimal import ROUND_DOWN, Context
+from typing import Self
+
+import numpy as np
+
+from findling.arrays import Doubles
+from findling.core.logistic import logistic, logit
+from findling.errors import FindlingError
+from findling.metrics.match_table import Tally
+
+_THRESHOLDS = np.unique(logistic(np.linspace(-4.5, 4.5, 181)).round(3))
+_BLUR = 0.3  # In logits. Each detection passes a threshold by degrees, which smooths every curve.
+_COUNT_LEEWAY = 2.0  # In logits: how far the threshold for counting may be from that for F1.
+_NEARLY_ALL = 0.98
+_LEAST_F1 = 0.1
+_MISPLACED = 0.3  # Of the best F1.
+_TWO_DIGITS = Context(2, ROUND_DOWN)  # Rounding up would lose the detection that set a threshold.
+
+
+@dataclass(frozen=True)
+class Goal:
+    """`kind` is `f1`, `count`, `recall` or `precision`. The last two have a `target`."""
+
+    kind: str = "f1"
+    target: float = 0.0
+
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        kind, equals, number = (part.strip() for part in text.lower().partition("="))
+        if kind in ("f1", "count") and not equals:
+            return cls(kind)
+        try:
+            target = float(number.removesuffix("%")) / (100 if number.endswith("%") else 1)
+        except ValueError:
+            target = 0
+        if kind in ("recall", "precision") and 0 < target <= 1:
+            return cls(kind, target)
+        raise FindlingError(
+            f"The goal is {text!r}. Give f1, count, or a share above 0 and up to 1, as in "
+            "recall=0.9 or precision=0.95."
+        )
+
+    def __str__(self) -> str:
+        plain = {"f1": "the best balance of precision and recall", "count": "an unbiased count"}
+        return plain.get(self.kind, f"a {self.kind} of {100 * self.target:g}%")
+
+    def threshold(self, tally: Tally) -> tuple[float, bool]:
+        """For scores that are chances. Also says whether the goal is within reach."""
+        balanced = balanced_threshold(tally)
+        if self.kind == "f1":
+            chosen = unless_misplaced(round(balanced, 2), tally)
+            return float(_TWO_DIGITS.create_decimal(str(chosen))), True
+        passing = logistic((logit(tally.scores) - logit(_THRESHOLDS)[:, None]) / _BLUR)
+        found, objects = passing.sum(axis=1), tally.objects.sum()
+        if self.kind == "count":
+            return _for_counting(found, tally, balanced), True
+        if self.kind == "recall":
+            recall = passing @ tally.right / objects
+            reachable = tally.right.sum() / objects
+            enough = recall >= min(self.target, _NEARLY_ALL * recall[0])
+            return float(_THRESHOLDS[enough][-1]), bool(reachable >= self.target)
+        # The chances steady the few detections at the top, and the outcomes correct the chances.
+        precision = passing @ (tally.right + tally.scores) / 2 / found.clip(1e-9)
+        precision[found < min(1, found[0])] = 0
+        enough = precision >= min(self.target, precision.max())
+        return float(_THRESHOLDS[enough][0]), bool(precision.max() >= self.target)
+
+
+def balanced_threshold(tally: Tally) -> float:
+    """Of true chances, half the best F1 is the threshold that gives it (Lipton et al., 2014)."""
+    return max(tally.peak.f1, _LEAST_F1) / 2
+
+
+def unless_misplaced(threshold: float, tally: Tally) -> float:
+    """One that gives far less than the best F1, as it may in a weak model, yields to the best."""
+    misplaced = tally.at(threshold).f1 < _MISPLACED * tally.peak.f1
+    return tally.peak.threshold if misplaced else threshold
+
+
+def _for_counting(found: Doubles, tally: Tally, balanced: float) -> float:
+    """As many found as there are, to within the luck of so few pictures."""
+    outcome = tally.at(balanced)
+    luck = 1 + outcome.found.sum() + outcome.objects.sum() - 2 * outcome.hits.sum()
+    strayed = (logit(_THRESHOLDS) - logit(balanced)) / _COUNT_LEEWAY
+    return float(_THRESHOLDS[np.argmin((found - outcome.objects.sum()) ** 2 / luck + strayed**2)])

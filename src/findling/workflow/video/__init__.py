@@ -1,0 +1,1 @@
+"""Parts of a video: `span.play` and `still.gridded_frame`."""
