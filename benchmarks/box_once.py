@@ -22,7 +22,7 @@ import findling
 from findling.arrays import Doubles
 from findling.data.parsing.tables import read_table
 from findling.data.tracks.otb import otb_boxes
-from findling.metrics.precision import PROTOCOLS, Truth, average_precisions, judge
+from findling.metrics.precision import PROTOCOLS, GroundTruth, average_precisions, match_detections
 from findling.runtime.parallel.threads import parallel_map
 
 COLUMNS = ["AP50", "precision", "recall", "AUC alone", "AUC with model", "train, s"]
@@ -35,7 +35,10 @@ def detection(model: findling.Model, video: Path, truth: Doubles, tested: range)
     wanted, no, protocol = set(labelled[:: tested.step]), np.zeros(1, bool), PROTOCOLS["coco"]
     frames = (frame for frame in findling.Footage(video).frames() if frame.index in wanted)
     answers = parallel_map(lambda frame: (model.detect(frame.pixels, 0), frame.index), frames)
-    rulings = [judge(f.boxes, f.scores, Truth(truth[[i]], no, no), protocol) for f, i in answers]
+    rulings = [
+        match_detections(f.boxes, f.scores, GroundTruth(truth[[i]], no, no), protocol)
+        for f, i in answers
+    ]
     found = sum((one.scores >= model.threshold).sum() for one in rulings)
     hits = sum(
         (one.scores[one.contenders[one.right[0]]] >= model.threshold).sum() for one in rulings

@@ -12,7 +12,7 @@ from measuring import print_table, run
 from PIL import Image
 
 from findling.core.detections import Detections
-from findling.core.modelfile import Contents
+from findling.core.modelfile import StateDict
 from findling.data.writing.api import FORMATS
 
 
@@ -24,8 +24,8 @@ class Trivial:
     def detect(self, picture, threshold):
         return Detections([[n, n, n + 4, n + 4] for n in range(5)], [0.9] * 5, ["dot"] * 5)
 
-    def contents(self):
-        return Contents({}, {})
+    def to_state_dict(self):
+        return StateDict({}, {})
 
 
 def detect_trivially() -> None:

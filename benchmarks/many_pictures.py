@@ -43,7 +43,7 @@ def make_set(sources: list[str], count: int, labels: Path) -> None:
             {"id": number, "file_name": name, "width": sample.width, "height": sample.height}
         )
         boxes = (sample.boxes - np.tile(corner, 2)) / share
-        kept = sample.clear & (geometry.shares_inside(boxes, *size) > 0.5)
+        kept = sample.usable & (geometry.fractions_inside(boxes, *size) > 0.5)
         for box, label in zip(geometry.clip(boxes[kept], *size), sample.labels[kept], strict=True):
             bbox, category = [*box[:2], *geometry.sizes(box)], data.classes.index(label)
             annotations.append(

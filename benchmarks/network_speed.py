@@ -72,7 +72,9 @@ def heatmap(models: Path) -> list[str]:
     # The network gets all 320 x 240 pixels, where this model would shrink them.
     unshrunk = replace(model.detector, fitting=replace(model.detector.fitting, zoom=1.0))
     frames = [np.array(Image.open(sample.path).resize((320, 240))) for sample in test]
-    rate = 1000 / milliseconds(replace(model, detector=unshrunk, framing=None).detect, frames * 5)
+    rate = 1000 / milliseconds(
+        replace(model, detector=unshrunk, training_sizes=None).detect, frames * 5
+    )
     size = (models / "heatmap-blood.findling").stat().st_size / 1e6
     return [f"{ceiling.ap50:.3f}", f"{ceiling.ap:.3f}", f"{rate:.0f}", f"{size:.2f}"]
 

@@ -28,7 +28,7 @@ import findling
 from findling.arrays import Doubles
 from findling.core import boxes as geometry
 from findling.core.logistic import logistic
-from findling.core.nms import survivors
+from findling.core.nms import nms
 from findling.data.dataset import Sample
 from findling.dpm.detector import PartDetector
 
@@ -51,7 +51,7 @@ def trimmed(windows: Doubles, width: float, height: float, covered: float) -> fi
     corners, sides, margins = windows[:, :2], windows[:, 2:4], windows[:, 4]
     boxes = geometry.from_centres(corners + sides / 2, sides * (width, height))
     found = findling.Detections(boxes, logistic(margins), ["person"] * len(boxes))
-    return found[survivors(boxes, most_covered=covered)]
+    return found[nms(boxes, nms_ioa=covered)]
 
 
 def hog_precisions(

@@ -26,7 +26,7 @@ from findling.data.parsing.tables import read_table
 from findling.data.tracks.reading import table_tracks
 from findling.metrics.multi_target import MultiTargetScore
 from findling.tracking.multi.smoothing import FILLED_SCORE
-from findling.workflow.tracking.ground_truth import Truth
+from findling.workflow.tracking.ground_truth import TrackGroundTruth
 
 SCALES = {"det.txt": (50, 100), "det_frcnn.txt": (1,)}
 
@@ -98,9 +98,9 @@ def contenders(file: str) -> dict[str, list[Run]]:
 
 
 def pooled(run: Run, clips: list[Clip]) -> MultiTargetScore:
-    truths = (Truth(clip.folder / "gt" / "gt.txt") for clip in clips)
+    truths = (TrackGroundTruth(clip.folder / "gt" / "gt.txt") for clip in clips)
     found = (dict(enumerate(run(clip))) for clip in clips)
-    return reduce(add, map(Truth.score_many, truths, found))
+    return reduce(add, map(TrackGroundTruth.score_many, truths, found))
 
 
 def clips_of(data: Path, file: str) -> Iterator[Clip]:

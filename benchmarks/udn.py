@@ -22,11 +22,11 @@ from threadpoolctl import threadpool_limits
 import findling
 from findling.arrays import Pixels
 from findling.core.detections import Detections
-from findling.core.nms import survivors
+from findling.core.nms import nms
 from findling.data.dataset import Dataset, Sample
 from findling.data.statistics import class_overlaps
 from findling.media.pictures.loading import as_pixels
-from findling.metrics.match_table import Tally
+from findling.metrics.match_table import MatchTable
 from findling.metrics.miss_rate import (
     MissCurve,
     reasonable,
@@ -55,13 +55,13 @@ def trained(options: argparse.Namespace, name: str = "udn", *settings: str) -> f
 def miss_rates(search: Callable[[int], Sequence[Detections]], data: Dataset) -> list[list[str]]:
     """For each of the ranked lists that `search` gives for the picture of an index."""
 
-    def tally(index: int) -> list[Tally]:
+    def tally(index: int) -> list[MatchTable]:
         truth = with_ignore_regions(data.samples[index])
         named = (found.replace(labels=data.classes * len(found)) for found in search(index))
-        return [Tally.of(found, truth, data.classes) for found in named]
+        return [MatchTable.of(found, truth, data.classes) for found in named]
 
     tallies = zip(*parallel_map(tally, range(len(data))), strict=True)
-    curves = [MissCurve.of(Tally.join(own)) for own in tallies]
+    curves = [MissCurve.of(MatchTable.join(own)) for own in tallies]
     return [[f"{curve.log_average():.1%}", f"{curve.at(0.1):.1%}"] for curve in curves]
 
 
@@ -79,7 +79,7 @@ def inria(options: argparse.Namespace) -> None:
     def search(index: int) -> list[Detections]:
         pixels = as_pixels(test.samples[index].path)
         proposals = model.detector.propose(pixels)
-        alone = proposals[survivors(proposals.boxes, *overlaps)]
+        alone = proposals[nms(proposals.boxes, *overlaps)]
         return [model.search(pixels, 0), alone, released.search(pixels, RELEASED_FLOOR)]
 
     names = ["udn", "its proposals", "inriaperson_final.mat"]

@@ -70,7 +70,7 @@ def candidates(detector, picture):
 
 
 def ask_darknet(process, cfg, detector, picture):
-    habits = detector.fitting.mode == "letterbox", detector.threshold, detector.most_iou
+    habits = detector.fitting.mode == "letterbox", detector.threshold, detector.nms_iou
     files = cfg, cfg.with_suffix(".weights")
     return process.submit(
         darknet_oracle.detect, *files, picture, len(detector.classes), *habits

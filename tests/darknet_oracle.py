@@ -70,7 +70,7 @@ def _open():
         getattr(darknet, name).restype, getattr(darknet, name).argtypes = result, arguments
 
 
-def detect(cfg, weights, picture, classes, letterbox, threshold, most_iou):
+def detect(cfg, weights, picture, classes, letterbox, threshold, nms_iou):
     net = darknet.load_network(bytes(cfg), bytes(weights), 0)
     darknet.set_batch_network(net, 1)
     size = darknet.network_width(net), darknet.network_height(net)
@@ -82,7 +82,7 @@ def detect(cfg, weights, picture, classes, letterbox, threshold, most_iou):
     fit = darknet.letterbox_image if letterbox else darknet.resize_image
     darknet.network_predict(net, fit(image, *size).data)
     found, count = _boxes(net, (width, height) if letterbox else size, threshold)
-    darknet.do_nms_sort(found, count, classes, most_iou)
+    darknet.do_nms_sort(found, count, classes, nms_iou)
     seconds = time.perf_counter() - began
 
     final = _read(found, count, classes)

@@ -7,7 +7,7 @@ from PIL import Image
 from scipy import ndimage
 
 from findling.core.detections import Detections
-from findling.core.modelfile import Contents
+from findling.core.modelfile import StateDict
 from findling.workflow.model.model import Model
 
 
@@ -32,8 +32,8 @@ class PatchDetector:
         found = Detections(boxes, scores, labels, parts).best_first()
         return found[found.scores >= threshold]
 
-    def contents(self):
-        return Contents(vars(self), {})
+    def to_state_dict(self):
+        return StateDict(vars(self), {})
 
 
 def patch_model(*classes, **fields):

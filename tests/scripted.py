@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from patches import PatchDetector, save_picture
 
-from findling.core.modelfile import Contents
+from findling.core.modelfile import StateDict
 from findling.core.settings import Settings
 from findling.workflow import methods
 
@@ -29,8 +29,8 @@ class StorableDetector(PatchDetector):
             found if self.blind_to is None else found[found.labels != self.classes[self.blind_to]]
         )
 
-    def contents(self):
-        return Contents(vars(self), {"weights": np.zeros(1000, np.float32)})
+    def to_state_dict(self):
+        return StateDict(vars(self), {"weights": np.zeros(1000, np.float32)})
 
 
 class Scripted:
@@ -50,7 +50,7 @@ class Scripted:
             self.before(job)
         if not job.exam.is_sat and not job.must_stop():
             job.exam.sit(detector)
-            job.save(lambda: Contents({}, {}))
+            job.save(lambda: StateDict({}, {}))
         if self.after:
             self.after(job)
         return detector

@@ -16,9 +16,11 @@ LONGEST = 1600.0  # Pixels. With room for people so tall, a photo of 24 megapixe
 
 def for_any_picture(model: findling.Model) -> findling.Model:
     """People come in all sizes, so no picture is taken for a finer copy of a training picture."""
-    assert model.framing is not None
-    framing = replace(model.framing, pictures=(1.0, math.sqrt(MAX_PIXELS)), longest=LONGEST)
-    return replace(model, framing=framing)
+    assert model.training_sizes is not None
+    training_sizes = replace(
+        model.training_sizes, pictures=(1.0, math.sqrt(MAX_PIXELS)), longest=LONGEST
+    )
+    return replace(model, training_sizes=training_sizes)
 
 
 def main() -> None:

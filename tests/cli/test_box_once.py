@@ -51,12 +51,12 @@ def test_one_box_gives_saved_labels_in_which_no_cell_is_background(run, method):
         assert data.classes == ("cell",)
         for sample, true in zip(data, BOXES, strict=True):
             assert sample.tracked
-            assert iou(sample.boxes[sample.clear], true[:1]).item() > 0.8
+            assert iou(sample.boxes[sample.usable], true[:1]).item() > 0.8
             assert coverage(true[1:], sample.boxes[sample.crowd]).max(axis=1).min() > 0.5
 
 
 def test_the_verdict_excuses_look_alikes_and_owns_up_to_its_labels(run, monkeypatch):
-    monkeypatch.setattr("findling.workflow.training.near_duplicates._LEAST_CORRELATIONS", (2, 2))
+    monkeypatch.setattr("findling.workflow.training.near_duplicates._MIN_CORRELATIONS", (2, 2))
     verdict = findling.train("clip.mp4", "quick", box=BOXES[0, 0]).verdict
     assert verdict.precision.value == verdict.recall.value == 1
     assert "model-made labels" in str(verdict)
@@ -113,7 +113,7 @@ def test_several_boxes_and_more_data_beside_a_folder_of_frames(run, method):
     assert [sample.tracked for sample in method.data] == [True] * 4 + [False] * 2
     last = method.data.samples[3]
     assert last.path.name == "frame_000009.jpg"
-    assert last.boxes[last.clear] == pytest.approx(BOXES[9, :2], abs=2)
+    assert last.boxes[last.usable] == pytest.approx(BOXES[9, :2], abs=2)
     run("train test-labels --method quick -o test.findling")
     assert len(method.data) == 4
 

@@ -9,9 +9,9 @@ from PIL import Image
 
 from findling import FindlingError
 from findling.data.reading.api import read_labels
-from findling.data.reading.diagnostics import Notes
+from findling.data.reading.diagnostics import Diagnostics
 from findling.drawing.overlay import colour_of
-from findling.workflow.labels.check import examine
+from findling.workflow.labels.check import check_labels
 
 
 @pytest.fixture(autouse=True)
@@ -120,8 +120,8 @@ def test_repeats_of_one_problem_are_counted():
         photograph(f"in/{name}.png", seed)
         rows = "".join(f"0 {YOLO_ROW}\n0 0.5 {key}.5 0.1 0.1\n" for key in range(2, 102))
         write(Path(f"in/{name}.txt"), rows + "0 0.3 0.5 0.4\n" * (name == "e"))
-    reading = read_labels(Path("in"), None, None, Notes(thorough=True))
-    _, checkup = examine([reading], lambda *_: None)
+    reading = read_labels(Path("in"), None, None, Diagnostics(thorough=True))
+    _, checkup = check_labels([reading], lambda *_: None)
     *first, more, other = checkup.problem_lines()
     assert (len(checkup.problems), first) == (301, checkup.problems[:5])
     assert more.startswith("and 295 more like these")

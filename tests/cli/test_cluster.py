@@ -95,7 +95,7 @@ def test_mining_and_comparing_give_the_same_model(farm, monkeypatch):
     settings = " ".join(f"--set {key}={value}" for key, value in QUICK.items())
     command(f"train {labels} -o mined --method dpm {settings} --cluster {farm.address}")
     for model in (there.winner, findling.load("mined")):
-        ours, theirs = here.winner.contents(), model.contents()
+        ours, theirs = here.winner.to_state_dict(), model.to_state_dict()
         assert theirs.header["detector"] == ours.header["detector"]
         np.testing.assert_equal(theirs.arrays, ours.arrays)
 
@@ -125,7 +125,7 @@ def test_a_worker_that_lacks_the_file(farm, run):
 
 
 def test_what_a_killed_run_left_on_the_cluster_is_dropped(farm, run):
-    farm.client.register_plugin(cluster.errands.parcel(b""), "findling/Client-gone/1")
+    farm.client.register_plugin(cluster.worker.parcel(b""), "findling/Client-gone/1")
     run(f"detect model in/0.png --cluster {farm.address}")
     assert not farm.parcels()
 
@@ -166,7 +166,7 @@ def test_a_worker_of_another_version_at_the_start_or_later(shared_farm, run, tmp
 
 
 def test_another_python_is_refused_before_it_gets_any_bytecode(farm, run, monkeypatch):
-    monkeypatch.setitem(cluster.errands.VERSIONS, "Python", "3.0")
+    monkeypatch.setitem(cluster.worker.VERSIONS, "Python", "3.0")
     monkeypatch.setattr(cluster.Cluster, "_drop_orphans", None)
     with pytest.raises(FindlingError, match=r"at tcp.* has Python 3\.\d+, and this is 3\.0\."):
         run(f"detect model in --cluster {farm.address}")

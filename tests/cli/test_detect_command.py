@@ -15,8 +15,8 @@ from findling import FindlingError, read_dataset
 from findling.data.writing.api import LabelOutput
 from findling.drawing.overlay import colour_of
 from findling.media.sources import Source
-from findling.workflow.detection.inputs import Shot
-from findling.workflow.detection.outputs import Destinations
+from findling.workflow.detection.inputs import InputFrame
+from findling.workflow.detection.outputs import DetectOutputs
 from findling.workflow.detection.pipeline import detect_all
 
 GREEN_BOX = [60, 5, 90, 15]
@@ -215,9 +215,9 @@ def test_the_stream_is_never_read_far_ahead(monkeypatch, capsys):
         for frame in range(40):
             written.extend(rows(capsys.readouterr().out))
             assert frame - len(written) < 8
-            yield Shot(Source(Path("clip"), Path("clip")), frame, red)
+            yield InputFrame(Source(Path("clip"), Path("clip")), frame, red)
 
-    detect_all(patch_model(), shots(), None, Destinations(LabelOutput(None, "csv")))
+    detect_all(patch_model(), shots(), None, DetectOutputs(LabelOutput(None, "csv")))
     written.extend(rows(capsys.readouterr().out))
     assert [int(row[1]) for row in written[1:]] == list(range(40))
 

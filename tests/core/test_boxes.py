@@ -1,6 +1,6 @@
 import numpy as np
 
-from findling.core.boxes import resized, shares_inside
+from findling.core.boxes import fractions_inside, resized
 
 
 def test_boxes_follow_each_side_of_their_picture():
@@ -9,4 +9,4 @@ def test_boxes_follow_each_side_of_their_picture():
 
 def test_the_share_of_a_box_in_the_picture():
     boxes = np.array([[1.0, 1, 5, 5], [-2, 16, 2, 24], [11, 0, 15, 5], [3, 3, 3, 3]])
-    assert shares_inside(boxes, 10, 20).tolist() == [1, 0.25, 0, 0]
+    assert fractions_inside(boxes, 10, 20).tolist() == [1, 0.25, 0, 0]

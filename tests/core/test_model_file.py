@@ -3,14 +3,14 @@ import pytest
 
 from findling import FindlingError, load
 from findling.core import modelfile
-from findling.core.modelfile import Contents
+from findling.core.modelfile import StateDict
 
 
 @pytest.fixture
 def stored(tmp_path):
     path = tmp_path / "a.findling"
     modelfile.write(
-        path, "model", Contents({"name": "zoë"}, {"w": np.arange(600.0).reshape(2, -1).T})
+        path, "model", StateDict({"name": "zoë"}, {"w": np.arange(600.0).reshape(2, -1).T})
     )
     return path
 
@@ -44,14 +44,14 @@ def test_a_newer_format_asks_for_an_upgrade(stored, monkeypatch):
 
 
 def test_a_checkpoint_is_no_model(stored):
-    modelfile.write(stored, "checkpoint", Contents({}, {}), overwrite=True)
+    modelfile.write(stored, "checkpoint", StateDict({}, {}), overwrite=True)
     with pytest.raises(FindlingError, match="is a checkpoint"):
         load(stored)
 
 
 @pytest.mark.parametrize("header", [{}, [], {"method": "dpm", "detector": {"kinds": [3]}}])
 def test_a_header_that_lacks_its_fields_is_damage(stored, header):
-    modelfile.write(stored, "model", Contents(header, {}))
+    modelfile.write(stored, "model", StateDict(header, {}))
     with pytest.raises(FindlingError, match=r"a\.findling is damaged"):
         load(stored)
 
@@ -65,7 +65,7 @@ def test_a_model_replaces_only_a_model(stored):
     model, renamed = load("person"), stored.rename(stored.with_suffix(".bin"))
     model.save(renamed)
     stored.write_text('{"images": []}')
-    modelfile.write(checkpoint := stored.with_name("state"), "checkpoint", Contents({}, {}))
+    modelfile.write(checkpoint := stored.with_name("state"), "checkpoint", StateDict({}, {}))
     for path in (stored, checkpoint):
         before = path.read_bytes()
         with pytest.raises(FindlingError, match="is not a model"):

@@ -11,7 +11,7 @@ from pycocotools import mask as coco_mask
 
 from findling import read_dataset
 from findling.data.masks.mask import Polygons
-from findling.data.masks.rle import Runs, coco_counts, count_runs
+from findling.data.masks.rle import Rle, coco_counts, count_runs
 from findling.media.pictures.loading import as_pixels
 
 bitmaps = arrays(bool, st.tuples(st.integers(1, 40), st.integers(1, 40)))
@@ -26,7 +26,7 @@ def encoded(pixels):
 def test_runs_agree_with_pycocotools(pixels):
     counts = coco_counts(encoded(pixels)["counts"])
     assert counts == count_runs(pixels.T)
-    columns = Runs(np.array(counts), *pixels.shape)
+    columns = Rle(np.array(counts), *pixels.shape)
     assert np.array_equal(columns.pixels().T, pixels)
     top, left, bottom, right = columns.bounds()
     assert [left, top, right - left, bottom - top] == coco_mask.toBbox(encoded(pixels)).tolist()

@@ -10,9 +10,9 @@ from PIL import Image
 from findling import FindlingError, read_dataset
 from findling.data.formats import yolo
 from findling.data.formats.yolo_geometry import long_row_meaning
-from findling.data.reading.diagnostics import Notes
-from findling.data.reading.records import Mark
-from findling.data.writing.records import Page
+from findling.data.reading.diagnostics import Diagnostics
+from findling.data.reading.records import Annotation
+from findling.data.writing.records import ImageAnnotations
 from findling.media.sources import Source
 from findling.workflow.labels.convert import write_dataset
 
@@ -337,15 +337,23 @@ def test_data_yaml_always_has_train_and_val(tmp_path, caplog, splits, train, val
 
 
 def test_crowds_do_not_become_background_unsaid(tmp_path):
-    source, notes = Source(tmp_path / "a.png", Path("a.png")), Notes()
-    yolo.write([Page(source, 100, 80, [Mark(BOX, "cat", crowd=True)])], ["cat"], tmp_path, notes)
+    source, notes = Source(tmp_path / "a.png", Path("a.png")), Diagnostics()
+    yolo.write(
+        [ImageAnnotations(source, 100, 80, [Annotation(BOX, "cat", crowd=True)])],
+        ["cat"],
+        tmp_path,
+        notes,
+    )
     assert any("become background" in kind for kind in notes.cases)
 
 
 def test_what_a_model_left_empty_is_no_background(tmp_path, caplog):
     files = pictures(tmp_path, "a.png", "b é.png", "c.png")
-    pages = [Page(Source(file, Path(file.name)), 100, 80, [], predicted=True) for file in files]
-    yolo.write(pages, ["cat"], tmp_path, Notes())
+    pages = [
+        ImageAnnotations(Source(file, Path(file.name)), 100, 80, [], predicted=True)
+        for file in files
+    ]
+    yolo.write(pages, ["cat"], tmp_path, Diagnostics())
     write(tmp_path / "a.txt", f"0 {YOLO_ROW}")
     pictures(tmp_path, "d.png")
     write(tmp_path / "d.txt", "")

@@ -8,7 +8,7 @@ import pytest
 
 from findling.workflow.methods import installed_methods
 
-MOST_LINES_A_METHOD = 50
+MAX_LINES_A_METHOD = 50
 _FIGURE = re.compile(r"\b\d+(?:\.\d+)?\b")
 
 
@@ -44,7 +44,7 @@ def test_each_method_has_a_short_page_of_the_same_shape(method):
     assert titles == ["How it works", "Limits"]
     assert manual.blocks(page)
     assert {"docs/reference/settings.md", "docs/benchmarks.md"} <= dict(destinations(page)).keys()
-    assert len((manual.ROOT / page).read_text(encoding="utf-8").splitlines()) <= MOST_LINES_A_METHOD
+    assert len((manual.ROOT / page).read_text(encoding="utf-8").splitlines()) <= MAX_LINES_A_METHOD
 
 
 def test_the_headline_figures_are_those_of_the_benchmarks():

@@ -21,7 +21,7 @@ _INHERITED = {
 }
 # A class of settings, its section, and its column of defaults.
 _OTHER_SETTINGS = [
-    ("workflow.model_settings:SearchSettings", "Every model", "default"),
+    ("workflow.model.settings:SearchSettings", "Every model", "default"),
     ("neural.darknet.loading:DarknetSettings", "Darknet", "default"),
     ("tracking.single.auto:AutoSettings", "One target", "auto"),
     ("tracking.single.classic:CskSettings", "One target", "csk"),
@@ -30,12 +30,12 @@ _OTHER_SETTINGS = [
 ]
 # Classes that users are handed, but need not import.
 _RESULTS = {
-    "Comparison": "workflow.comparison",
-    "Frame": "media.frames",
-    "PascalRun": "workflow.pascal",
+    "Comparison": "workflow.training.compare",
+    "Frame": "media.video.frames",
+    "PascalRun": "workflow.evaluation.pascal",
     "Sample": "data.dataset",
-    "Step": "workflow.following",
-    "Verdict": "workflow.verdict",
+    "Step": "workflow.tracking.loop",
+    "Verdict": "workflow.model.verdict",
 }
 
 

@@ -17,7 +17,7 @@ from findling.dpm.cascade.derivation import dead_leaves
 from findling.dpm.cascade.learning import learn_cascade
 from findling.dpm.cascade.lens import fit_lens, roughen
 from findling.dpm.cascade.tracing import Tracer
-from findling.dpm.detector import Kind, PartDetector, search_floor
+from findling.dpm.detector import ClassModel, PartDetector, search_floor
 from findling.dpm.grammar import Anchor, Deformation, Grammar, Structure
 from findling.dpm.parsing import find_places
 from findling.dpm.scoring import Scorer
@@ -93,7 +93,7 @@ def test_a_lens_loses_nothing_of_filters_that_look_in_seven_directions():
 def test_open_gates_give_the_exact_search(peaks_only, never_gives_up, monkeypatch):
     monkeypatch.setattr("findling.dpm.cascade.derivation.CAUTION", 1e3)
     random = np.random.default_rng(1)
-    kinds = tuple(Kind(name, random_stars(random)) for name in "ab")
+    kinds = tuple(ClassModel(name, random_stars(random)) for name in "ab")
     exact = PartDetector(kinds, Pyramid(interval=2), 0.5, peaks_only)
     cascade = replace(exact.with_cascade(True).cascade, lowest=-9, highest=-9)
     picture = np.ascontiguousarray(dead_leaves(random)[:90, :100])
@@ -168,7 +168,7 @@ def test_a_grammar_model_is_refused(golden):
 
 
 def test_roots_alone_have_nothing_to_prune():
-    roots = Kind("a", random_stars(np.random.default_rng(0), parts=0))
+    roots = ClassModel("a", random_stars(np.random.default_rng(0), parts=0))
     detector = PartDetector((roots,), Pyramid(), 0.5)
     assert detector.with_cascade(True) is detector
     assert learn_cascade(detector, [], as_pixels, lambda: False) is detector

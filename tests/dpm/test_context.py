@@ -11,8 +11,8 @@ from findling.core.logistic import logistic, logit
 from findling.data.dataset import Dataset, Sample
 from findling.dpm.context import Context
 from findling.dpm.context_learning import with_context
-from findling.dpm.detector import Kind, PartDetector
-from findling.runtime.validation import Exam
+from findling.dpm.detector import ClassModel, PartDetector
+from findling.runtime.validation import Validation
 
 STORED = Path(__file__).parents[1] / "stored"
 CLASSES = ("fish", "bird", "reef")
@@ -33,11 +33,11 @@ def sit(telling, pictures=24, seed=0):
         answers[index] = Detections(BOXES, logistic(margins), labels).best_first()
         no = np.zeros(true.sum(), bool)
         samples.append(Sample(Path(f"{index}.png"), 100, 10, BOXES[true], labels[true], no, no))
-    return Dataset(tuple(samples), CLASSES), Exam(asked=frozenset(answers), answers=answers)
+    return Dataset(tuple(samples), CLASSES), Validation(asked=frozenset(answers), answers=answers)
 
 
 def blank_detector(classes=CLASSES):
-    return PartDetector(tuple(Kind(name, None) for name in classes), None, 0.5)
+    return PartDetector(tuple(ClassModel(name, None) for name in classes), None, 0.5)
 
 
 def margin_gap(answers):

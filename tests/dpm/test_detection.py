@@ -100,7 +100,7 @@ def test_a_picture_past_the_limit_is_refused(car):
 @pytest.mark.parametrize("name", ["car", "person_grammar"])
 def test_a_portrait_shows_strokes(real_data, name):
     model = findling.load(real_data / f"voc-release5/models/{name}_final.mat")
-    shades = np.asarray(model.detector.portrait())
+    shades = np.asarray(model.detector.visualise())
     assert shades.min() == 0
     assert len(np.unique(shades)) > 100
 

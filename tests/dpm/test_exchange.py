@@ -13,7 +13,7 @@ from scipy.io import loadmat, savemat
 import findling
 from findling.core.boxes import iou
 from findling.core.logistic import logit
-from findling.dpm.detector import Kind, PartDetector
+from findling.dpm.detector import ClassModel, PartDetector
 from findling.dpm.exchange.stars import Component, Part, as_grammar, as_stars
 from findling.errors import FindlingError
 from findling.features.pyramid import Pyramid
@@ -57,7 +57,7 @@ def small_model(names=("thing",), parts=2, zoom=1.0, finest=3, **fields):
     def kind(name):
         own = tuple(Part(weights(3, 3), 2 * n, n, (0.1, 0.02, 0.2, -0.03)) for n in range(parts))
         star = Component(weights(4, 5), own, (-np.inf,) * finest + (-1.0,))
-        return Kind(name, as_grammar([star], (4, 5)))
+        return ClassModel(name, as_grammar([star], (4, 5)))
 
     detector = PartDetector(tuple(map(kind, names)), Pyramid(interval=3, zoom=zoom), 0.3)
     return findling.Model("dpm", detector, **fields)
@@ -147,7 +147,7 @@ def test_opencv_scores_as_we_do(opencv, tmp_path, parts):
     """Only at full size, since OpenCV shrinks pictures in another way."""
     model = small_model(parts=parts)
     star = as_stars(model.detector.kinds[0].grammar)[0]._replace(bias=(-np.inf, -1.0, -np.inf))
-    kinds = (Kind("thing", as_grammar([star], (4, 5))),)
+    kinds = (ClassModel("thing", as_grammar([star], (4, 5))),)
     model = replace(model, detector=PartDetector(kinds, Pyramid(interval=1), 0.3))
     findling.export(model, tmp_path / "x.xml", threshold=0.1)
     boxes, margins = opencv(tmp_path / "x.xml", pixels := picture()[:128, :192])
@@ -189,7 +189,7 @@ def test_calibration_is_folded_into_the_threshold_of_each_class(tmp_path, caplog
             findling.export(model, path := tmp_path / f"{name}.mat", only=name)
         back = findling.load(path)
         assert back.classes == (name,)
-        chance = calibration.chances(np.array([back.threshold]), np.array([name]))
+        chance = calibration.probabilities(np.array([back.threshold]), np.array([name]))
         assert chance == pytest.approx(0.6, abs=1e-3)
     assert all(word in caplog.text for word in ("raw margins", "channels", "other classes"))
 

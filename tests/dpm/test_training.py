@@ -13,7 +13,9 @@ from findling.runtime import job
 
 
 def weights(model):
-    return np.concatenate([array.ravel() for array in model.detector.contents().arrays.values()])
+    return np.concatenate(
+        [array.ravel() for array in model.detector.to_state_dict().arrays.values()]
+    )
 
 
 def counted_right(model, labels):
@@ -136,7 +138,7 @@ def test_any_size_and_shape_is_learned(tmp_path, shape):
 
 
 def test_large_pictures_are_learned_in_pieces(roofs, unseen_roofs, monkeypatch):
-    monkeypatch.setattr("findling.dpm.training.images._MOST_PIXELS", 15000)
+    monkeypatch.setattr("findling.dpm.training.images._MAX_PIXELS", 15000)
     assert findling.evaluate(findling.train(roofs, "dpm", parts=0), unseen_roofs).ap50 == 1
 
 

@@ -129,8 +129,8 @@ def test_crops_teach_objects_of_other_sizes(tmp_path):
 
 def test_threads_change_nothing(roofs, model, monkeypatch):
     monkeypatch.setenv("FINDLING_THREADS", "3")
-    again = findling.train(roofs, "ism", entries=200).detector.contents()
-    for name, array in model.detector.contents().arrays.items():
+    again = findling.train(roofs, "ism", entries=200).detector.to_state_dict()
+    for name, array in model.detector.to_state_dict().arrays.items():
         assert np.array_equal(array, again.arrays[name])
 
 
@@ -198,7 +198,7 @@ def test_one_class_without_keypoints_is_only_warned_of(tmp_path, caplog, preset)
     model = findling.train(data, "ism", entries=100, preset=preset)
     assert "left have too few keypoints" in caplog.text
     assert set(model.detect(picture_of(["roof"])[0], 0).labels) == {"roof"}
-    assert model.detector.portrait().height > 100
+    assert model.detector.visualise().height > 100
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,7 @@ from pycocotools.cocoeval import COCOeval
 
 from findling.core.boxes import iou
 from findling.metrics import precision
-from findling.metrics.precision import PROTOCOLS, Truth, average_precisions, judge
+from findling.metrics.precision import PROTOCOLS, GroundTruth, average_precisions, match_detections
 
 
 def scenes(seed, clutter=20):
@@ -28,11 +28,13 @@ def scenes(seed, clutter=20):
             [near + rng.integers(-1, 2, near.shape) * 2, boxes(rng.integers(clutter))]
         )
         scores = (rng.integers(1, 30, len(found)) / 32).astype(np.float32)
-        yield found, scores, Truth(true, kind == 1, kind == 2)
+        yield found, scores, GroundTruth(true, kind == 1, kind == 2)
 
 
 def ours(pictures, protocol):
-    return average_precisions([judge(*picture, protocol) for picture in pictures], protocol)
+    return average_precisions(
+        [match_detections(*picture, protocol) for picture in pictures], protocol
+    )
 
 
 def by_pycocotools(pictures, cap):
@@ -106,7 +108,9 @@ def test_voc_agrees_with_its_plain_statement(seed, metric):
 
 @pytest.mark.parametrize("metric", PROTOCOLS)
 def test_a_crowd_excuses_what_is_inside_it_but_hides_no_object(metric):
-    truth = Truth(np.array([[0.0, 0, 99, 99], [10, 10, 20, 20]]), *np.array([[0, 0], [1, 0]], bool))
+    truth = GroundTruth(
+        np.array([[0.0, 0, 99, 99], [10, 10, 20, 20]]), *np.array([[0, 0], [1, 0]], bool)
+    )
     boxes = np.array([[50.0, 50, 60, 60], [70, 70, 80, 80], [10, 10, 20, 21]])
     assert ours([(boxes, np.float32([0.9, 0.8, 0.7]), truth)], PROTOCOLS[metric])[0] == 1
 

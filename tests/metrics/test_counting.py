@@ -3,7 +3,7 @@ import pytest
 
 from findling import Tracks
 from findling.metrics.counting import Counts
-from findling.workflow.tracking.ground_truth import Truth
+from findling.workflow.tracking.ground_truth import TrackGroundTruth
 
 LINE = (100, 0, 100, 100)
 
@@ -77,7 +77,10 @@ def test_a_target_that_moves_more_than_its_size_in_a_frame_crosses(rest):
 
 @pytest.mark.parametrize("name", ["multi/PETS09-S2L1", "multi/TUD-Campus", "animals/zebrafish"])
 def test_no_true_track_jumps(real_data, name):
-    tracks, counts = Truth(real_data / "tracking" / name / "gt" / "gt.txt").tracks, Counts()
+    tracks, counts = (
+        TrackGroundTruth(real_data / "tracking" / name / "gt" / "gt.txt").tracks,
+        Counts(),
+    )
     tracks.lost |= np.isin(tracks.frames % 40, range(30, 35))  # Short occlusions.
     for rows in tracks.rows_by_frame().values():
         counts.add(tracks[rows])

@@ -10,7 +10,7 @@ from patches import patch_model, save_picture
 from findling import Detections, FindlingError, evaluate, read_dataset
 from findling.cli.commands import evaluate as command
 from findling.data.selection import for_training
-from findling.metrics.match_table import Tally
+from findling.metrics.match_table import MatchTable
 from findling.metrics.uiuc import WindowRule
 
 
@@ -45,7 +45,7 @@ def test_windows_are_judged_as_the_evaluators_judge_them(real_data, split, suffi
         windows, boxes = windows[one_cut], boxes[one_cut]
         found = Detections(boxes, np.linspace(1, 0, len(boxes)), ["car"] * len(boxes))
         verdicts += (expected := list(slow_verdicts(windows.tolist(), cars)))
-        assert rule.tally(found, sample, ["car"]).right.tolist() == expected
+        assert rule.match_table(found, sample, ["car"]).right.tolist() == expected
     assert 0.2 < np.mean(verdicts) < 0.4
 
 
@@ -69,8 +69,10 @@ def test_the_test_sets_are_chosen_by_name_and_never_trained_on(real_data):
 )
 def test_the_equal_error_point_of_four_objects(scores, right, expected):
     zeros = np.zeros(len(scores), int)
-    tally = Tally(np.float32(scores) / 10, np.array(right, bool), zeros, zeros, np.array([[4]]))
-    assert tally.equal_error() == expected
+    match_table = MatchTable(
+        np.float32(scores) / 10, np.array(right, bool), zeros, zeros, np.array([[4]])
+    )
+    assert match_table.equal_error() == expected
 
 
 def test_a_box_of_another_size_finds_a_car_by_the_rule_but_not_by_iou(

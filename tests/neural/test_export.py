@@ -98,7 +98,9 @@ def test_thresholds_of_a_calibrated_model_are_raw_scores(tmp_path):
     record = record_of(path)
     assert record["calibration"] == calibration.header()
     assert record["threshold"] == pytest.approx(min(record["class_thresholds"]))
-    chances = calibration.chances(np.array(record["class_thresholds"]), np.array(record["classes"]))
+    chances = calibration.probabilities(
+        np.array(record["class_thresholds"]), np.array(record["classes"])
+    )
     np.testing.assert_allclose(chances, 0.6, atol=1e-3)
 
 
@@ -178,9 +180,9 @@ def test_show_takes_the_setting_that_its_refusal_suggests(tmp_path):
 
 
 def test_portraits_show_the_first_filters(tmp_path):
-    colours = {colour for _, colour in heatmap_model().detector.portrait().getcolors()}
+    colours = {colour for _, colour in heatmap_model().detector.visualise().getcolors()}
     assert {(255, 128, 128), (128, 128, 255)} < colours
     narrow, wide = (
-        findling.load(write_network(tmp_path, text)).detector.portrait() for text in (SMALL, WIDE)
+        findling.load(write_network(tmp_path, text)).detector.visualise() for text in (SMALL, WIDE)
     )
     assert wide.height > narrow.height

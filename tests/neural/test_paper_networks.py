@@ -23,7 +23,7 @@ def paper(module, shapes, **settings):
     """For twenty classes, as in PASCAL VOC."""
     data = findling.read_dataset(shapes)
     data = Dataset(data.samples, (*data.classes, *map(str, range(18))))
-    name = module.__name__.rpartition(".")[2]
+    name = {v1: "yolo1", v2: "yolo2", ssd: "ssd"}[module]
     return module.recipe(data, SETTINGS[name].parse({"preset": "paper", **settings}), Job())
 
 

@@ -13,7 +13,7 @@ import findling
 from findling import FindlingError
 from findling.core import boxes as geometry
 from findling.core.detections import Detections
-from findling.core.modelfile import Contents
+from findling.core.modelfile import StateDict
 from findling.dpm import method as dpm
 from findling.media.pictures.loading import as_pixels
 from findling.neural.udn import training
@@ -110,7 +110,7 @@ def test_one_file_holds_both_stages_and_the_threshold_only_filters(run, unseen, 
             assert np.array_equal(getattr(found, column), getattr(expected, column))
     for side in 1, 9, 100:
         assert len(model.detect(np.zeros((side, side, 3), np.uint8), 0.9)) == 0
-    assert model.detector.portrait().height > model.detector.proposer.detector.portrait().height
+    assert model.detector.visualise().height > model.detector.proposer.detector.visualise().height
 
 
 @pytest.mark.parametrize("run", ["default"], indirect=True)
@@ -206,7 +206,7 @@ def test_refusals(shapes, options, message):
 def test_crowds_and_difficult_objects_are_neither_objects_nor_background(unseen):
     sample = replace(unseen.samples[0], difficult=np.array([True, False]))
     boxes = np.vstack([sample.boxes, [0, 0, 5, 5]])
-    mined = Contents({}, {"boxes": boxes, "scores": np.ones(3), "pictures": np.zeros(3, int)})
+    mined = StateDict({}, {"boxes": boxes, "scores": np.ones(3), "pictures": np.zeros(3, int)})
     objects, background = pools(replace(unseen, samples=(sample,)), mined, 0)
     assert geometry.iou(objects.boxes, boxes[1:2]).min() > 0.3
     assert geometry.coverage(background.boxes, boxes[:1]).max() < 0.5

@@ -14,7 +14,7 @@ from scripted import BlindSettings, Scripted, install, patch_set
 from findling import FindlingError
 from findling.cli.main import app
 from findling.report.mistakes import Mistakes
-from findling.workflow.evaluation.evaluate import review
+from findling.workflow.evaluation.evaluate import evaluate_in_detail
 
 AWKWARD = ("<script>alert(1)</script>", '$\\frac$ "細胞" & {{ 7*7 }}')
 PREFIX = "<img src=x onerror=alert(1)>'"
@@ -133,7 +133,7 @@ def test_every_mistake_gets_its_cause(tmp_path):
     ]
     categories = [{"id": 0, "name": "red"}, {"id": 1, "name": "green"}]
     data = coco_file(tmp_path / "labels.json", annotations=marks, categories=categories)
-    mistakes = Mistakes(review(patch_model(), data))
+    mistakes = Mistakes(evaluate_in_detail(patch_model(), data))
 
     def causes(listed):
         return [(int(m.box.edges[0] // 10 + m.box.edges[1] // 2), m.cause) for m in listed]

@@ -55,7 +55,7 @@ def test_a_checkpoint_of_format_1(unseen, tmp_path):
 def test_a_model_of_format_2(unseen, method, box, score):
     model = findling.load(HERE / f"{method}-2.findling")
     assert model.calibration
-    assert model.framing
+    assert model.training_sizes
     assert model.verdict.recall.value == 1
     found = model.detect(unseen.parent / "0.png")
     assert found.boxes[0] == pytest.approx(box, abs=0.1)

@@ -6,7 +6,7 @@ from sklearn.linear_model import LogisticRegression
 
 from findling import Detections
 from findling.core.logistic import logistic
-from findling.metrics.match_table import Tally
+from findling.metrics.match_table import MatchTable
 from findling.workflow.model.calibration import Calibration
 from findling.workflow.training.calibration_fit import _regress, fit_calibration
 from findling.workflow.training.thresholds import Goal
@@ -36,7 +36,7 @@ def test_the_raw_floor_loses_nothing_and_adds_little(calibration, threshold):
     found = Detections(np.zeros((4000, 4)), scores, ["a", "b"] * 2000)
     above = calibration.apply(found.at_least(floor := calibration.raw_floor(threshold)))
     assert len(above.at_least(threshold)) == len(calibration.apply(found).at_least(threshold))
-    highest = calibration.chances(np.full(2, floor), np.array(["a", "b"])).max()
+    highest = calibration.probabilities(np.full(2, floor), np.array(["a", "b"])).max()
     assert highest == pytest.approx(threshold, abs=1e-3)
 
 
@@ -51,32 +51,42 @@ def test_the_regression_is_scikit_learns():
 def distorted(pictures):
     """A tally whose raw logits are half the true ones, and too high by 0.5 for the second class."""
     random, count = np.random.default_rng(0), 4 * pictures
-    true, kinds = random.normal(0, 2, count), np.arange(count) % 2
+    true, class_ids = random.normal(0, 2, count), np.arange(count) % 2
     right, owners = random.random(count) < logistic(true), np.arange(count) // 4
     objects = np.zeros((pictures, 2), int)
-    np.add.at(objects, (owners[right], kinds[right]), 1)
-    return Tally(logistic(true / 2 + kinds / 2), right, kinds, owners, objects), logistic(true)
+    np.add.at(objects, (owners[right], class_ids[right]), 1)
+    return MatchTable(
+        logistic(true / 2 + class_ids / 2), right, class_ids, owners, objects
+    ), logistic(true)
 
 
 def test_a_model_that_is_far_too_modest_still_gets_a_useful_threshold():
-    tally, _ = distorted(8)
-    tally = tally.rescored(tally.scores * 1e-5)
-    calibration = fit_calibration(tally, ["a", "b"], 0.2)
-    chances = calibration.chances(tally.scores, np.array(["a", "b"])[tally.kinds])
-    assert tally.rescored(chances).at(calibration.threshold).f1 > tally.peak.f1 - 0.1
+    match_table, _ = distorted(8)
+    match_table = match_table.rescored(match_table.scores * 1e-5)
+    calibration = fit_calibration(match_table, ["a", "b"], 0.2)
+    chances = calibration.probabilities(
+        match_table.scores, np.array(["a", "b"])[match_table.class_ids]
+    )
+    assert match_table.rescored(chances).at(calibration.threshold).f1 > match_table.peak.f1 - 0.1
 
 
 def test_many_pictures_give_the_true_chances():
-    tally, chances = distorted(2000)
-    calibration = fit_calibration(tally, "ab", 0.5)
-    fitted = calibration.chances(tally.scores, np.array(["a", "b"])[tally.kinds])
+    match_table, chances = distorted(2000)
+    calibration = fit_calibration(match_table, "ab", 0.5)
+    fitted = calibration.probabilities(
+        match_table.scores, np.array(["a", "b"])[match_table.class_ids]
+    )
     assert np.abs(fitted - chances).max() < 0.04
 
 
 def test_without_evidence_the_threshold_is_the_detectors_own():
-    tally = distorted(6)[0]
-    faint = Tally(
-        tally.scores / 1000, tally.right & False, tally.kinds, tally.pictures, tally.objects
+    match_table = distorted(6)[0]
+    faint = MatchTable(
+        match_table.scores / 1000,
+        match_table.right & False,
+        match_table.class_ids,
+        match_table.pictures,
+        match_table.objects,
     )
     calibration = fit_calibration(faint, "ab", 0.3)
     assert calibration.raw_floor(calibration.threshold) == pytest.approx(0.3, abs=1e-3)
@@ -84,12 +94,12 @@ def test_without_evidence_the_threshold_is_the_detectors_own():
 
 def test_a_timid_model_that_got_nothing_right_still_finds_something():
     scores, none = np.linspace(0.07, 0.01, 7, dtype=np.float32), np.zeros(7, int)
-    tally = Tally(scores, none.astype(bool), none, none, np.array([[3]]))
-    calibration = fit_calibration(tally, ["a"], own_threshold=0.3)
+    match_table = MatchTable(scores, none.astype(bool), none, none, np.array([[3]]))
+    calibration = fit_calibration(match_table, ["a"], own_threshold=0.3)
     assert 1 <= np.count_nonzero(scores >= calibration.raw_floor(calibration.threshold)) <= 3
 
 
 def test_a_threshold_that_is_given_up_passes_the_detection_that_replaces_it():
     scores, none = np.array([0.0347, 0.01], np.float32), np.zeros(2, int)
-    tally = Tally(scores, np.array([True, False]), none, none, np.array([[1]]))
-    assert Goal().threshold(tally) == (0.034, True)
+    match_table = MatchTable(scores, np.array([True, False]), none, none, np.array([[1]]))
+    assert Goal().threshold(match_table) == (0.034, True)

@@ -10,7 +10,7 @@ from pycocotools.cocoeval import COCOeval
 
 from findling import Detections, FindlingError, Model, evaluate
 from findling.media.pictures.loading import fingerprint
-from findling.workflow.evaluation.evaluate import review
+from findling.workflow.evaluation.evaluate import evaluate_in_detail
 
 
 @pytest.fixture
@@ -92,6 +92,6 @@ def test_real_labels_score_as_in_pycocotools(monkeypatch, real_data):
     classes = [category["name"] for category in truth.cats.values()]
     model = Model("replay", SimpleNamespace(classes=classes, threshold=0.5))
     monkeypatch.setattr(Model, "detect", lambda self, at, threshold: found[at])
-    result = review(model, path).evaluation
+    result = evaluate_in_detail(model, path).evaluation
     assert 0.1 < result.ap < 0.9
     assert [result.ap, result.ap50] == pytest.approx(run.stats[:2], abs=1e-6)

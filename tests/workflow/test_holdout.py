@@ -8,8 +8,8 @@ from scripted import patch_set
 
 from findling import Dataset, read_dataset
 from findling.media.pictures.reader import PictureReader
-from findling.workflow.training.near_duplicates import Twins
-from findling.workflow.training.split import hold_out
+from findling.workflow.training.near_duplicates import NearDuplicates
+from findling.workflow.training.split import split_for_validation
 
 
 @pytest.fixture(scope="module")
@@ -19,7 +19,7 @@ def samples(tmp_path_factory):
 
 def split(samples, seed=0, budget=math.inf):
     classes = tuple(sorted({name for sample in samples for name in sample.labels.tolist()}))
-    return hold_out(Dataset(tuple(samples), classes), PictureReader(), seed, budget)
+    return split_for_validation(Dataset(tuple(samples), classes), PictureReader(), seed, budget)
 
 
 @pytest.mark.parametrize(
@@ -95,7 +95,7 @@ def test_one_scene_cannot_be_split_but_other_objects_before_one_camera_can(sampl
 @pytest.mark.parametrize("name", ["raccoon", "blood", "cards"])
 def test_few_real_pictures_are_taken_for_copies(real_data, name):
     data = read_dataset(real_data / "few-shot" / name / "train30.json")
-    twins = Twins(data, PictureReader())
+    twins = NearDuplicates(data, PictureReader())
     assert np.mean([len(twins.of(index)) for index in range(len(data))]) < 1.1
 
 
@@ -105,14 +105,14 @@ def counting_reader(paths):
 
 def test_a_short_budget_decodes_few_of_many_pictures_and_still_finds_their_copies(samples):
     paths, data = [], Dataset(samples * 2, tuple(set(samples[0].labels.tolist())))
-    holdout = hold_out(data, counting_reader(paths), 0, budget=0.01)
+    holdout = split_for_validation(data, counting_reader(paths), 0, budget=0.01)
     assert len(paths) < len(data) / 4
     assert len(holdout.asked) == 6
-    assert holdout == hold_out(data, PictureReader(), 0, budget=18)
+    assert holdout == split_for_validation(data, PictureReader(), 0, budget=18)
 
 
 def test_pictures_that_there_is_no_time_to_compare_count_as_twins_if_their_boxes_do(samples):
     paths, data = [], Dataset((samples[0],) * 100 + samples[1:3], ("patch",))
-    twins = Twins(data, counting_reader(paths), max_decoded=20)
+    twins = NearDuplicates(data, counting_reader(paths), max_decoded=20)
     assert twins.of(0).tolist() == twins.of(70).tolist() == list(range(100))
     assert len(paths) < 30

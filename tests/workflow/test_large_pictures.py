@@ -11,7 +11,7 @@ from findling import Dataset, Detections, FindlingError, Footage, detect_each, e
 from findling.core import boxes as geometry
 from findling.data.dataset import Sample
 from findling.runtime.job import Job
-from findling.workflow.scaling.evidence import Fit, ScaleEvidence
+from findling.workflow.scaling.evidence import ScaleEvidence, ScaleFit
 from findling.workflow.scaling.tiling import Tiling, merge
 from findling.workflow.training.assembly import assemble
 
@@ -167,13 +167,13 @@ def test_a_sparse_field_with_one_false_object_at_the_other_scale(model):
 @pytest.mark.parametrize(
     ("same_scale", "rescaled", "choice"),
     [
-        (Fit(60, 100), Fit(20, 50), False),
-        (Fit(12, 60), Fit(5, 10), True),
-        (Fit(300, 500), Fit(0.8, 1), "both"),
-        (Fit(45, 100), Fit(25, 50), "both"),
-        (Fit(), Fit(), "both"),
-        (Fit(), Fit(0.3, 1), "both"),
-        (Fit(), Fit(0.9, 1), True),
+        (ScaleFit(60, 100), ScaleFit(20, 50), False),
+        (ScaleFit(12, 60), ScaleFit(5, 10), True),
+        (ScaleFit(300, 500), ScaleFit(0.8, 1), "both"),
+        (ScaleFit(45, 100), ScaleFit(25, 50), "both"),
+        (ScaleFit(), ScaleFit(), "both"),
+        (ScaleFit(), ScaleFit(0.3, 1), "both"),
+        (ScaleFit(), ScaleFit(0.9, 1), True),
     ],
 )
 def test_the_scale_of_the_clearly_better_mean_fit_wins(same_scale, rescaled, choice):

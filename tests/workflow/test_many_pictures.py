@@ -11,7 +11,7 @@ import findling
 from findling.data import allowed_overlaps
 from findling.data.allowed_overlaps import AllowedOverlaps
 from findling.data.dataset import Dataset
-from findling.data.image_cache import shelve
+from findling.data.image_cache import cached_loader
 from findling.dpm.training.runner import extend
 from findling.dpm.training.schedules import default
 
@@ -32,7 +32,7 @@ def test_the_picture_cache_counts_bytes_and_not_pictures(data):
         reads.append(index := int(path.name))
         return np.zeros((sides[index], sides[index], 3), np.uint8)
 
-    picture = shelve(samples, [1.0] * len(samples), read, most_bytes=70_000)
+    picture = cached_loader(samples, [1.0] * len(samples), read, most_bytes=70_000)
     for index in 0, 1, 0, 2, 0, 1:
         picture(index)
     assert reads == [0, 1, 2, 1]

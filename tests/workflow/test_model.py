@@ -34,8 +34,8 @@ def test_the_rule_and_the_sizes_come_from_training_and_are_stored(folder):
     [(black, white, _)] = model.read.exposures
     assert (model.read.channels, model.read.depths) == ((2,), ("uint16",))
     assert 20000 <= black < white < 20256
-    assert model.framing.usual == (144, 144)
-    assert 44 < model.framing.objects[0] < model.framing.objects[1] < 56
+    assert model.training_sizes.usual == (144, 144)
+    assert 44 < model.training_sizes.objects[0] < model.training_sizes.objects[1] < 56
     assert findling.evaluate(model, folder / "labels.json").ap50 == 1
 
 

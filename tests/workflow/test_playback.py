@@ -4,7 +4,7 @@ from clips import number_on, numbered_clip
 
 from findling import FindlingError, Footage
 from findling.runtime.job import Job
-from findling.workflow.video.span import Span, Turn, play
+from findling.workflow.video.span import SourcePosition, Span, play
 from findling.workflow.video.still import gridded_frame
 
 
@@ -25,7 +25,9 @@ def test_other_text_is_no_time(text):
 def test_progress_is_a_share_of_the_span_and_of_the_sources(tmp_path):
     shares = []
     job = Job(progress=lambda doing, done, left: shares.append(done))
-    list(play(Footage(numbered_clip(tmp_path / "clip.mp4")), Span(1, 1.2), job, Turn(1, 2)))
+    list(
+        play(Footage(numbered_clip(tmp_path / "clip.mp4")), Span(1, 1.2), job, SourcePosition(1, 2))
+    )
     assert shares == pytest.approx([0.5, 0.6, 0.7, 0.8, 0.9])
 
 

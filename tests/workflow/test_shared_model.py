@@ -13,7 +13,7 @@ import pytest
 from scenes import scene
 
 import findling
-from findling.workflow.detection.worker import Order, Searcher
+from findling.workflow.detection.worker import DetectTask, DetectWorker
 
 STORED = sorted((Path(__file__).parents[1] / "stored").glob("*.findling"))
 THREADS = 4
@@ -62,5 +62,5 @@ def test_objects_do_not_depend_on_the_best_score_so_far(best):
         def search(self, pixels, threshold):
             return findling.Detections([[0, 0, 1, 1]], [0.6], ["a"])[: threshold < 0.5]
 
-    searcher = Searcher(Pruning(), 0.5, draws=False, heat=False, crops=False)
-    assert not len(searcher(Order(np.zeros((2, 2, 3)), "picture", best)).found)
+    searcher = DetectWorker(Pruning(), 0.5, draws=False, heat=False, crops=False)
+    assert not len(searcher(DetectTask(np.zeros((2, 2, 3)), "picture", best)).found)

@@ -17,9 +17,9 @@ from findling import FindlingError, MultiTracker, Tracks
 from findling.media.video import camera
 from findling.media.video.frames import Frame
 from findling.workflow.tracking.api import open_model
-from findling.workflow.tracking.ground_truth import Truth
+from findling.workflow.tracking.ground_truth import TrackGroundTruth
 from findling.workflow.tracking.loop import follow_detections
-from findling.workflow.tracking.sources import ModelFinder
+from findling.workflow.tracking.sources import ModelDetections
 
 
 @pytest.fixture
@@ -60,8 +60,8 @@ def test_a_whole_ranked_list_gives_only_the_objects(clip):
 
 def test_an_imported_model_is_not_believed_down_to_its_threshold_for_recall(real_data):
     model = findling.load(real_data / "voc-release5" / "models" / "person_final.mat")
-    assert model.threshold < 0.2 < 0.35 < ModelFinder.of(model, None).threshold
-    assert ModelFinder.of(model, 0.1).threshold == 0.1
+    assert model.threshold < 0.2 < 0.35 < ModelDetections.of(model, None).threshold
+    assert ModelDetections.of(model, 0.1).threshold == 0.1
 
 
 @pytest.mark.parametrize("fps", [0.001, 1])
@@ -113,7 +113,7 @@ def test_other_programs_boxes_are_stretched_with_the_pixels(tmp_path):
         assert follow_file(clip, stated).boxes == pytest.approx(shown.boxes, abs=0.5)
     leaving = Tracks([155, 10, 175, 50], 39, 2)  # Its centre is past the edge.
     (tmp_path / "gt.txt").write_text(motchallenge(Tracks.join([red, leaving])))
-    truth = Truth(tmp_path / "gt.txt")
+    truth = TrackGroundTruth(tmp_path / "gt.txt")
     truth.fit_to(findling.Footage(clip), 320, 120)
     assert truth.boxes_in(0).tolist() == [[20, 10, 60, 50]]
 
@@ -161,7 +161,7 @@ def test_memory_is_flat_as_targets_come_and_go():
             yield Frame(index, index / 5, pixels)
 
     held = {}
-    steps = follow_detections(frames(), MultiTracker(5), ModelFinder(patch_model(), 0.5), 1)
+    steps = follow_detections(frames(), MultiTracker(5), ModelDetections(patch_model(), 0.5), 1)
     for step in steps:
         if step.frame == 50:
             tracemalloc.start()
@@ -176,7 +176,9 @@ def test_memory_is_flat_as_targets_come_and_go():
 def test_the_mot15_sequences_are_followed_well(real_data):
     def score(folder):
         steps = findling.track(folder / "video.mp4", detections=folder / "det" / "det.txt")
-        return Truth(folder / "gt" / "gt.txt").score_many({s.frame: s.tracks for s in steps})
+        return TrackGroundTruth(folder / "gt" / "gt.txt").score_many(
+            {s.frame: s.tracks for s in steps}
+        )
 
     pooled = reduce(add, map(score, (real_data / "tracking" / "multi").iterdir()))
     assert pooled.mota > 0.78

@@ -130,7 +130,7 @@ def test_a_checkpoint_without_an_exam_holds_nothing_out(seen, method, tmp_path):
     findling.train(seen, "plain", checkpoint=(path := tmp_path / "state"))
     header = modelfile.read(path, "checkpoint").header
     del header["exam"]
-    modelfile.write(path, "checkpoint", modelfile.Contents(header, {}))
+    modelfile.write(path, "checkpoint", modelfile.StateDict(header, {}))
     model = findling.train(seen, "plain", checkpoint=path, resume=True)
     assert (model.calibration, method.jobs[1].exam.held_out) == (None, frozenset())
 

@@ -37,9 +37,9 @@ def check_outputs(
 def read_data(path: Path, split: str | None, images: Path | None, output: Path | None) -> "Dataset":
     """A data set, of which `output` is no part."""
     from findling.data.reading.api import read_labels
-    from findling.data.reading.diagnostics import Notes
+    from findling.data.reading.diagnostics import Diagnostics
 
-    reading = read_labels(path, split, images, notes := Notes())
+    reading = read_labels(path, split, images, notes := Diagnostics())
     notes.report()
     if output and output.exists():
         check_not_inputs([output], reading.files_used())

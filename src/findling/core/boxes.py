@@ -63,7 +63,7 @@ def coverage(first: Reals, second: Reals) -> Reals:
     return _ratio(intersections(first, second), areas(first)[:, None])
 
 
-def shares_inside(boxes: Reals, width: float, height: float) -> Reals:
+def fractions_inside(boxes: Reals, width: float, height: float) -> Reals:
     """How much of each box lies in the picture."""
     return _ratio(areas(clip(boxes, width, height)), areas(boxes))
 

@@ -2,20 +2,20 @@
 
 from collections.abc import Mapping
 
-from findling.core.modelfile import Contents
+from findling.core.modelfile import StateDict
 
 
-def bundle(members: Mapping[str, Contents]) -> Contents:
+def bundle(members: Mapping[str, StateDict]) -> StateDict:
     arrays = {
         f"{name}/{key}": array
         for name, member in members.items()
         for key, array in member.arrays.items()
     }
-    return Contents({name: member.header for name, member in members.items()}, arrays)
+    return StateDict({name: member.header for name, member in members.items()}, arrays)
 
 
-def unbundle(contents: Contents) -> dict[str, Contents]:
-    members = {name: Contents(header, {}) for name, header in contents.header.items()}
+def unbundle(contents: StateDict) -> dict[str, StateDict]:
+    members = {name: StateDict(header, {}) for name, header in contents.header.items()}
     for path, array in contents.arrays.items():
         name, _, key = path.partition("/")
         members[name].arrays[key] = array

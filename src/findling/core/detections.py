@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from findling.arrays import Bytes, Flags, Floats, Ints, Names
 from findling.core import interchange
-from findling.core.masks import Patch, recut
+from findling.core.masks import MaskPatch, recut
 from findling.errors import FindlingError
 
 if TYPE_CHECKING:
@@ -98,11 +98,11 @@ class Detections:
         """(height, width): the pixels of one object, in a picture of that size."""
         return self.patch(index, width, height).pasted(width, height)
 
-    def patch(self, index: int, width: int, height: int) -> Patch:
+    def patch(self, index: int, width: int, height: int) -> MaskPatch:
         """Like `mask`, but only within the object's box."""
         if not self.has_masks:
             raise FindlingError("These detections have no masks. An ism model gives them.")
-        return Patch.of(self.masks[index], self.boxes[index], width, height)
+        return MaskPatch.of(self.masks[index], self.boxes[index], width, height)
 
     def to_table(self) -> dict[str, Floats | Names]:
         """The columns `label, score, x1, y1, x2, y2`, for a pandas or polars `DataFrame`."""

@@ -8,7 +8,7 @@ from findling.core.detections import Detections
 if TYPE_CHECKING:
     from PIL.Image import Image
 
-    from findling.core.modelfile import Contents
+    from findling.core.modelfile import StateDict
 
 
 class Detector(Protocol):
@@ -34,10 +34,10 @@ class Detector(Protocol):
         The threshold only filters: it changes no box and no score. Threads may call this at once.
         """
 
-    def contents(self) -> "Contents":
+    def to_state_dict(self) -> "StateDict":
         """All that the method's `restore` needs to rebuild this detector."""
 
-    def portrait(self) -> "Image":
+    def visualise(self) -> "Image":
         """A picture of what the detector has learned."""
 
 

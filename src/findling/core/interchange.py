@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 Classes: TypeAlias = Sequence[str] | Mapping[int, str]
 
 _NAMES, _EXTRAS = "class_name", ("parts", "visibility")
-_MOST_SIDE = 256
+_MAX_SIDE = 256
 
 
 def to_supervision(
@@ -94,7 +94,7 @@ def _stencils(theirs: "supervision.Detections") -> Bytes:
     """With two cells to a pixel, a mask comes back as it was."""
     assert theirs.mask is not None
     boxes = theirs.xyxy.astype(np.float64)
-    side = int(np.clip(np.ceil(2 * sizes(boxes).max()), 1, _MOST_SIDE))
+    side = int(np.clip(np.ceil(2 * sizes(boxes).max()), 1, _MAX_SIDE))
     stencils = np.empty((len(boxes), side, side), np.uint8)
     for row, box in enumerate(boxes):
         left, top = np.floor(box[:2]).clip(0).astype(int)

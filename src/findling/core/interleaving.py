@@ -7,7 +7,7 @@ from typing import TypeVar
 Item = TypeVar("Item")
 
 
-def taking_turns(
+def interleave(
     items: Iterable[Item], groups_of: Callable[[Item], Collection[Hashable]]
 ) -> list[Item]:
     """The first item of each group, then the second of each, and so on. Ties keep their order.

@@ -13,7 +13,7 @@ from findling.arrays import Bytes, Doubles, Flags, Ints, Reals
 _HALFWAY = 127.5
 
 
-class Patch(NamedTuple):
+class MaskPatch(NamedTuple):
     """Which pixels are figure, in a picture's rows and columns that a box covers."""
 
     rows: slice
@@ -21,10 +21,10 @@ class Patch(NamedTuple):
     figure: Flags
 
     @staticmethod
-    def of(stencil: Bytes, box: Reals, width: int, height: int) -> "Patch":
+    def of(stencil: Bytes, box: Reals, width: int, height: int) -> "MaskPatch":
         cols, rows = slice(*first_centre(box[::2], width)), slice(*first_centre(box[1::2], height))
         xs, ys = (np.arange(span.start, span.stop) + 0.5 for span in (cols, rows))
-        return Patch(rows, cols, _levels(stencil, box, xs, ys) > _HALFWAY)
+        return MaskPatch(rows, cols, _levels(stencil, box, xs, ys) > _HALFWAY)
 
     def pasted(self, width: int, height: int) -> Flags:
         whole = np.zeros((height, width), np.bool_)

@@ -18,31 +18,31 @@ from findling.core import outputs
 from findling.errors import FindlingError
 
 FORMAT_VERSION = 4
-Kind = Literal["model", "checkpoint"]
+FileKind = Literal["model", "checkpoint"]
 
 _DAMAGE = (SafetensorError, AttributeError, LookupError, RecursionError, TypeError, ValueError)
-_LEAST_ROOM = 2**20
+_MIN_ROOM = 2**20
 # As they stand in the file. Being of one length, they can be swapped in place.
 _UNFINISHED, _FINISHED = rb"\"training\": \"going\"", rb"\"training\": \"ended\""
 
 
 @dataclass(frozen=True)
-class Contents:
+class StateDict:
     header: dict[str, Any]
     arrays: dict[str, NDArray[Any]]
 
 
-def output_kind(kind: Kind) -> outputs.Kind:
-    return outputs.Kind(f"a {kind}", partial(_is_finished, kind), _LEAST_ROOM)
+def output_kind(kind: FileKind) -> outputs.OutputKind:
+    return outputs.OutputKind(f"a {kind}", partial(_is_finished, kind), _MIN_ROOM)
 
 
-def write(path: Path, kind: Kind, contents: Contents, overwrite: bool = False) -> None:
+def write(path: Path, kind: FileKind, contents: StateDict, overwrite: bool = False) -> None:
     """Claim `path`, and `store` the contents there."""
     outputs.claim(path, output_kind(kind), overwrite)
     store(path, kind, contents)
 
 
-def store(path: Path, kind: Kind, contents: Contents) -> None:
+def store(path: Path, kind: FileKind, contents: StateDict) -> None:
     """Write to a path that was claimed before the work."""
     # safetensors scrambles arrays that are not contiguous.
     arrays = {name: np.asarray(array, order="C") for name, array in contents.arrays.items()}
@@ -50,14 +50,14 @@ def store(path: Path, kind: Kind, contents: Contents) -> None:
         "format_version": FORMAT_VERSION,
         "kind": kind,
         **({"training": "going"} if kind == "checkpoint" else {}),
-        "checksum": _checksum(Contents(contents.header, arrays)),
+        "checksum": _checksum(StateDict(contents.header, arrays)),
         "header": contents.header,
     }
     with outputs.replacing(path) as draft:
         draft.write_bytes(save(arrays, {"findling": json.dumps(envelope)}))
 
 
-def read(path: Path, kind: Kind) -> Contents:
+def read(path: Path, kind: FileKind) -> StateDict:
     with reporting_damage(path, kind):
         with safe_open(path, "numpy") as file:
             envelope = json.loads(file.metadata()["findling"])
@@ -69,14 +69,16 @@ def read(path: Path, kind: Kind) -> Contents:
             if envelope["kind"] != kind:
                 raise FindlingError(f"{path} is a {envelope['kind']}. Name a {kind} file.")
             names = file.keys()
-            contents = Contents(envelope["header"], {name: file.get_tensor(name) for name in names})
+            contents = StateDict(
+                envelope["header"], {name: file.get_tensor(name) for name in names}
+            )
         if _checksum(contents) != envelope["checksum"]:
             raise ValueError("its checksum is wrong")
     return contents
 
 
 @contextmanager
-def reporting_damage(path: Path, kind: Kind) -> Iterator[None]:
+def reporting_damage(path: Path, kind: FileKind) -> Iterator[None]:
     try:
         yield
     except OSError as error:
@@ -100,7 +102,7 @@ def mark_finished(checkpoint: Path) -> None:
             file.write(_FINISHED)
 
 
-def _is_finished(kind: Kind, path: Path) -> bool:
+def _is_finished(kind: FileKind, path: Path) -> bool:
     envelope = _envelope(path)
     return envelope.get("kind") == kind and (kind == "model" or envelope.get("training") == "ended")
 
@@ -111,7 +113,7 @@ def _envelope(path: Path) -> dict[str, Any]:
     return {}
 
 
-def _checksum(contents: Contents) -> int:
+def _checksum(contents: StateDict) -> int:
     checksum = zlib.crc32(json.dumps(contents.header).encode())
     for name, array in sorted(contents.arrays.items()):
         checksum = zlib.crc32(f"{name} {array.dtype} {array.shape}".encode(), checksum)

@@ -12,17 +12,17 @@ _FEW = 100  # Comparing all pairs of so many is quicker than laying a grid.
 _ONE_SQUARE = np.array([0, 0, 1, 1], np.int32)
 
 
-def survivors(
+def nms(
     boxes: Reals,
-    most_iou: float = 1.0,
-    most_covered: float = 1.0,
-    allies: Ints | None = None,
+    nms_iou: float = 1.0,
+    nms_ioa: float = 1.0,
+    groups: Ints | None = None,
     of_smaller: bool = False,
 ) -> Flags:
     """Which of `boxes`, given best first, no earlier survivor suppresses.
 
-    A box is suppressed when its IoU with a survivor exceeds `most_iou`, or when the share of its
-    own area inside one exceeds `most_covered`. Boxes with equal `allies` spare each other.
+    A box is suppressed when its IoU with a survivor exceeds `nms_iou`, or when the share of its
+    own area inside one exceeds `nms_ioa`. Boxes with equal `groups` spare each other.
     With `of_smaller`, that share is of the smaller of the two boxes.
     """
     if len(boxes) < 2:
@@ -33,9 +33,9 @@ def survivors(
     heads = np.full((rows, cols), _END, np.int64)
     entries = np.empty(((squares[:, 2:] - squares[:, :2]).prod(axis=1).sum(), 2), np.int64)
     kept = np.zeros(len(boxes), bool)
-    allies = np.arange(len(boxes)) if allies is None else allies
-    limits = float(most_iou), float(most_covered)
-    _sweep(boxes, allies, squares, heads, entries, *limits, of_smaller, kept)
+    groups = np.arange(len(boxes)) if groups is None else groups
+    limits = float(nms_iou), float(nms_ioa)
+    _sweep(boxes, groups, squares, heads, entries, *limits, of_smaller, kept)
     return kept
 
 
@@ -47,47 +47,47 @@ def _squares(boxes: Floats) -> Ints:
     return squares
 
 
-def class_survivors(boxes: Reals, classes: Ints, most_iou: float, most_covered: float) -> Flags:
+def batched_nms(boxes: Reals, classes: Ints, nms_iou: float, nms_ioa: float) -> Flags:
     """The `survivors` of each class among its own boxes."""
     kept = np.zeros(len(boxes), bool)
     for kind in np.unique(classes):
         own = classes == kind
-        kept[own] = survivors(boxes[own], most_iou, most_covered)
+        kept[own] = nms(boxes[own], nms_iou, nms_ioa)
     return kept
 
 
-def demote_rivals(found: Detections, most_iou: float, threshold: float) -> Detections:
+def cross_class_nms(found: Detections, nms_iou: float, threshold: float) -> Detections:
     """An object's other labels fall below the threshold, but stay in the ranked list."""
     _, classes = np.unique(found.labels, return_inverse=True)
-    demoted = ~survivors(found.boxes, most_iou, allies=classes)
+    demoted = ~nms(found.boxes, nms_iou, groups=classes)
     found.scores[demoted] *= threshold * (1 - 1e-6)
     return found.best_first()
 
 
-def clashes(boxes: Reals, others: Reals, most_iou: float = 1.0, most_covered: float = 1.0) -> Flags:
+def overlaps_any(boxes: Reals, others: Reals, nms_iou: float = 1.0, nms_ioa: float = 1.0) -> Flags:
     """Which of `boxes` one of the `others` would suppress."""
     joined = np.concatenate([others, boxes], dtype=np.float32)
-    return _clashes(joined, len(others), float(most_iou), float(most_covered))
+    return _overlaps_any(joined, len(others), float(nms_iou), float(nms_ioa))
 
 
 @kernel
-def _clashes(boxes: Floats, others: int, most_iou: float, most_covered: float) -> Flags:
+def _overlaps_any(boxes: Floats, others: int, nms_iou: float, nms_ioa: float) -> Flags:
     found = np.zeros(len(boxes) - others, np.bool_)
     for box in range(len(found)):
         for other in range(others):
-            found[box] |= _suppresses(boxes, other, others + box, most_iou, most_covered)
+            found[box] |= _suppresses(boxes, other, others + box, nms_iou, nms_ioa)
     return found
 
 
 @kernel
 def _sweep(
     boxes: Floats,
-    allies: Ints,
+    groups: Ints,
     squares: Ints,
     heads: Ints,
     entries: Ints,
-    most_iou: float,
-    most_covered: float,
+    nms_iou: float,
+    nms_ioa: float,
     of_smaller: bool,
     kept: Flags,
 ) -> None:
@@ -100,10 +100,10 @@ def _sweep(
             entry = heads[top + square // (right - left), left + square % (right - left)]
             while alive and entry != _END:
                 other, entry = entries[entry, 0], entries[entry, 1]
-                if allies[other] != allies[box]:
-                    alive = not _suppresses(boxes, other, box, most_iou, most_covered)
+                if groups[other] != groups[box]:
+                    alive = not _suppresses(boxes, other, box, nms_iou, nms_ioa)
                     if alive and of_smaller:
-                        alive = not _suppresses(boxes, box, other, most_iou, most_covered)
+                        alive = not _suppresses(boxes, box, other, nms_iou, nms_ioa)
             if not alive:
                 break
         kept[box] = alive
@@ -115,7 +115,7 @@ def _sweep(
 
 
 @inline
-def _suppresses(boxes: Floats, a: int, b: int, most_iou: float, most_covered: float) -> bool:
+def _suppresses(boxes: Floats, a: int, b: int, nms_iou: float, nms_ioa: float) -> bool:
     width = min(boxes[a, 2], boxes[b, 2]) - max(boxes[a, 0], boxes[b, 0])
     height = min(boxes[a, 3], boxes[b, 3]) - max(boxes[a, 1], boxes[b, 1])
     if width <= 0 or height <= 0:
@@ -123,4 +123,4 @@ def _suppresses(boxes: Floats, a: int, b: int, most_iou: float, most_covered: fl
     area_a = (boxes[a, 2] - boxes[a, 0]) * (boxes[a, 3] - boxes[a, 1])
     area_b = (boxes[b, 2] - boxes[b, 0]) * (boxes[b, 3] - boxes[b, 1])
     shared = width * height
-    return bool(shared > min(most_covered * area_b, most_iou * (area_a + area_b - shared)))
+    return bool(shared > min(nms_ioa * area_b, nms_iou * (area_a + area_b - shared)))

@@ -1,7 +1,7 @@
 """The one rule for replacing a file, and the only code that does it.
 
 Before its work, a run `claim`s each output. Without `overwrite`, that fails for any file but one
-of the same `Kind` that Findling wrote. `replacing` then replaces only the very version that was
+of the same kind that Findling wrote. `replacing` then replaces only the very version that was
 claimed, so a writer needs no flag, and cannot destroy a file that appeared or changed meanwhile.
 """
 
@@ -24,7 +24,7 @@ MARK_PREFIX = "Written by Findling:"
 _MARKED_BYTES = 8192  # Metadata lies this near to the start or the end of a file.
 
 
-class Kind(NamedTuple):
+class OutputKind(NamedTuple):
     """A kind of output.
 
     Attributes:
@@ -38,7 +38,7 @@ class Kind(NamedTuple):
     room: int = 1
 
 
-LABELS = Kind("labels")
+LABELS = OutputKind("labels")
 """Labels and tables of results, which someone may have corrected since we wrote them."""
 
 
@@ -74,14 +74,16 @@ def has_mark(path: Path, mark: str) -> bool:
         return mark.encode() in start or mark.encode() in file.read()
 
 
-def check_output(path: Path, kind: Kind, overwrite: bool, inputs: Iterable[Path] = ()) -> None:
+def check_output(
+    path: Path, kind: OutputKind, overwrite: bool, inputs: Iterable[Path] = ()
+) -> None:
     """Fail before the work starts if writing `path` would fail or lose something, and claim it."""
     check_not_inputs([path], inputs)
     claim(path, kind, overwrite)
     check_writable(path, kind.room)
 
 
-def claim(path: Path, kind: Kind, overwrite: bool) -> None:
+def claim(path: Path, kind: OutputKind, overwrite: bool) -> None:
     """Allow the file at `path`, as it is now, to be replaced, or else raise."""
     with reporting_write_errors(path):
         if not path.is_file():

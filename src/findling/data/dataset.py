@@ -36,7 +36,7 @@ class Sample:
     tracked: bool = False
 
     @property
-    def clear(self) -> Flags:
+    def usable(self) -> Flags:
         """The boxes that are neither difficult nor crowds."""
         return ~(self.difficult | self.crowd)
 
@@ -64,8 +64,8 @@ class Dataset:
     @property
     def is_tracked(self) -> bool:
         """Whether most of the pictures with objects are frames that a tracker labelled."""
-        return sum(1 if s.tracked else -1 for s in self if s.clear.any()) > 0
+        return sum(1 if s.tracked else -1 for s in self if s.usable.any()) > 0
 
     def boxed_classes(self) -> set[str]:
         """Those that have a clear box."""
-        return {name for sample in self for name in sample.labels[sample.clear].tolist()}
+        return {name for sample in self for name in sample.labels[sample.usable].tolist()}

@@ -15,10 +15,10 @@ from findling.errors import FindlingError
 
 log = logging.getLogger(__name__)
 
-LEAST_SIDE = 2
+MIN_SIDE = 2
 
 
-def shelve(
+def cached_loader(
     samples: Sequence[Sample],
     shrinks: Sequence[float],
     read: Callable[[Path], Pixels],
@@ -59,7 +59,7 @@ def shelve(
 
 
 def _shrunken(pixels: Pixels, shrink: float) -> Pixels:
-    width, height = (max(LEAST_SIDE, round(side * shrink)) for side in pixels.shape[1::-1])
+    width, height = (max(MIN_SIDE, round(side * shrink)) for side in pixels.shape[1::-1])
     if (height, width) == pixels.shape[:2]:
         return pixels
     return np.array(Image.fromarray(pixels).resize((width, height), Image.Resampling.BOX))

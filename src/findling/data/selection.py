@@ -8,8 +8,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from findling.data.dataset import Dataset, Sample
-from findling.data.reading.diagnostics import Notes
-from findling.data.reading.records import Entry
+from findling.data.reading.diagnostics import Diagnostics
+from findling.data.reading.records import ImageRecord
 from findling.data.reading.repair import build_dataset
 from findling.errors import FindlingError
 from findling.media.sources import absolute, expand_sources
@@ -63,7 +63,9 @@ def merge(datasets: Iterable[Dataset]) -> Dataset:
 def read_negatives(folder: str | os.PathLike[str]) -> Dataset:
     """The pictures in a folder, as background."""
     pictures = [absolute(source.path) for source in expand_sources([Path(folder)])]
-    return build_dataset([Entry(picture, Path(folder), []) for picture in pictures], (), Notes())
+    return build_dataset(
+        [ImageRecord(picture, Path(folder), []) for picture in pictures], (), Diagnostics()
+    )
 
 
 def _objects(sample: Sample) -> list[tuple[str, list[float]]]:

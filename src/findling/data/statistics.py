@@ -8,9 +8,9 @@ from findling.arrays import Doubles
 from findling.core import boxes as geometry
 from findling.data.dataset import Sample
 
-_MOST_COMPARED = 2000
-_LEAST_IOU, _MOST_IOU = 0.3, 0.7
-_LEAST_COVERED = 0.6
+_MAX_COMPARED = 2000
+_MIN_IOU, _MAX_IOU = 0.3, 0.7
+_MIN_COVERED = 0.6
 _SLACK = 0.05
 _CUT_OUT_SHARE = 0.75
 _RARE = 0.01
@@ -20,18 +20,18 @@ def class_overlaps(samples: Sequence[Sample], name: str) -> tuple[float, float]:
     """The IoU and the covered share that suppression must allow to keep nearly all true boxes."""
     ious, shares = [], []
     for sample in samples:
-        boxes = sample.boxes[(sample.labels == name) & ~sample.crowd][:_MOST_COMPARED]
+        boxes = sample.boxes[(sample.labels == name) & ~sample.crowd][:_MAX_COMPARED]
         others = ~np.eye(len(boxes), dtype=bool)
         ious.append(geometry.iou(boxes, boxes).max(axis=1, initial=0, where=others))
         shares.append(geometry.coverage(boxes, boxes).max(axis=1, initial=0, where=others))
-    return _allowance(ious, _LEAST_IOU, _MOST_IOU), _allowance(shares, _LEAST_COVERED, 1.0)
+    return _allowance(ious, _MIN_IOU, _MAX_IOU), _allowance(shares, _MIN_COVERED, 1.0)
 
 
 def rival_overlap(samples: Sequence[Sample]) -> float:
     """The IoU beyond which boxes of two classes are, going by the labels, one object."""
     ious = []
     for sample in samples:
-        boxes, labels = sample.boxes[:_MOST_COMPARED], sample.labels[:_MOST_COMPARED]
+        boxes, labels = sample.boxes[:_MAX_COMPARED], sample.labels[:_MAX_COMPARED]
         others = labels[:, None] != labels
         ious.append(geometry.iou(boxes, boxes).max(axis=1, initial=0, where=others))
     return _allowance(ious, 0.45, 1.0)

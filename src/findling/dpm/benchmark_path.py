@@ -7,7 +7,7 @@ import numpy as np
 from findling.arrays import Pixels
 from findling.core import boxes as geometry
 from findling.core.logistic import logistic
-from findling.core.nms import survivors
+from findling.core.nms import nms
 from findling.dpm.detector import PartDetector
 from findling.dpm.searching import Ranking
 
@@ -34,6 +34,6 @@ class BenchmarkDetector(PartDetector):
         ):
             windows = geometry.clip(scorer.boxes(parses.places), width, height)
             rows = np.flatnonzero(geometry.areas(windows) > 0)
-            rows = rows[survivors(windows[rows], kind.most_iou, kind.most_covered)]
+            rows = rows[nms(windows[rows], kind.nms_iou, kind.nms_ioa)]
             rankings.append(Ranking(scorer, nodes, parses[rows]))
         return rankings

@@ -13,7 +13,7 @@ from findling.core.logistic import logistic, logit
 _DOUBT = 1.5
 """A class goes from absent to present as its best margin passes this near the threshold."""
 
-_MOST_GAIN = 1.5  # The search must go this far below the threshold, which takes time.
+_MAX_GAIN = 1.5  # The search must go this far below the threshold, which takes time.
 
 
 def presence(found: Detections, classes: Sequence[str], pivot: float) -> Doubles:
@@ -32,11 +32,11 @@ class Context:
 
     def floor(self, threshold: float) -> float:
         """No lower score can be raised to `threshold`, or has a say in the others'."""
-        return float(logistic(np.minimum(logit(threshold) - _MOST_GAIN, self.pivot - _DOUBT)))
+        return float(logistic(np.minimum(logit(threshold) - _MAX_GAIN, self.pivot - _DOUBT)))
 
     def rescore(self, found: Detections) -> Detections:
         shifts = self.weights @ presence(found, self.classes, self.pivot)
-        margins = logit(found.scores) + shifts.clip(max=_MOST_GAIN)[self._kinds(found)]
+        margins = logit(found.scores) + shifts.clip(max=_MAX_GAIN)[self._kinds(found)]
         return found.replace(scores=logistic(margins)).best_first()
 
     def header(self) -> dict[str, Any]:

@@ -17,31 +17,31 @@ from findling.core.logistic import logistic, logit
 from findling.data.dataset import Dataset
 from findling.dpm.context import Context, presence
 from findling.dpm.detector import PartDetector
-from findling.metrics.match_table import Tally
-from findling.metrics.precision import PROTOCOLS, Rulings, average_precisions
-from findling.runtime.validation import Exam
+from findling.metrics.match_table import MatchTable
+from findling.metrics.precision import PROTOCOLS, Matches, average_precisions
+from findling.runtime.validation import Validation
 
 _FOLDS = 6
-_LEAST_GAIN = 0.01  # In mean AP.
+_MIN_GAIN = 0.01  # In mean AP.
 _REACH = 3.0  # Of margins from the threshold. The many hopeless detections would decide the fit.
 _SHARED_LEEWAY = 2.0  # The prior's deviation for what all classes share. For the rest it is 1.
 _WEIGHT = 0.5  # Of a detection, since those of one picture are not independent.
-_LEAST_SLOPE = 0.4
+_MIN_SLOPE = 0.4
 
 
 class _Answer(NamedTuple):
     found: Detections
-    tally: Tally
+    tally: MatchTable
 
 
-def with_context(detector: PartDetector, data: Dataset, exam: Exam) -> PartDetector:
+def with_context(detector: PartDetector, data: Dataset, exam: Validation) -> PartDetector:
     """If context is kept, the exam's answers are rescored, each by a fit that has not seen it."""
     asked, classes = sorted(exam.asked & exam.answers.keys()), detector.classes
     if len(classes) < 2 or len(asked) < _FOLDS:
         return detector
 
     def marked(found: Detections, index: int) -> _Answer:
-        return _Answer(found, Tally.of(found, data.samples[index], classes))
+        return _Answer(found, MatchTable.of(found, data.samples[index], classes))
 
     answers = {index: marked(exam.answers[index], index) for index in asked}
     pivot = float(logit(detector.threshold))
@@ -50,7 +50,7 @@ def with_context(detector: PartDetector, data: Dataset, exam: Exam) -> PartDetec
         context = _fit([answers[i] for i in asked if i not in fold], classes, pivot)
         rescored |= {i: context.rescore(answers[i].found) for i in fold}
     tried = [marked(rescored[index], index) for index in asked]
-    if _mean_ap(tried) < _mean_ap([*answers.values()]) + _LEAST_GAIN:
+    if _mean_ap(tried) < _mean_ap([*answers.values()]) + _MIN_GAIN:
         return detector
     context = _fit([*answers.values()], classes, pivot)
     exam.answers = {i: context.rescore(found) for i, found in exam.answers.items()} | rescored
@@ -62,7 +62,7 @@ def _fit(answers: Sequence[_Answer], classes: tuple[str, ...], pivot: float) -> 
     margins = logit(tally.scores) - pivot
     near = margins > -_REACH
     margins, right = margins[near].clip(max=_REACH), tally.right[near]
-    pictures, kinds = tally.pictures[near], tally.kinds[near]
+    pictures, kinds = tally.pictures[near], tally.class_ids[near]
     present = np.array([presence(answer.found, classes, pivot) for answer in answers])
     # The weight of a class's own presence, that of the others', and the constant.
     own, constant = np.eye(count, count + 1), np.tile(np.eye(count + 1)[-1], (count, 1))
@@ -81,7 +81,7 @@ def _fit(answers: Sequence[_Answer], classes: tuple[str, ...], pivot: float) -> 
         return _WEIGHT * loss + values @ values / 2, _WEIGHT * slopes + values
 
     values = minimize(cost, np.zeros(4 + own.size), method="L-BFGS-B", jac=True).x
-    weights = table(values) / max(1 + values[0], _LEAST_SLOPE)
+    weights = table(values) / max(1 + values[0], _MIN_SLOPE)
     # On average a class's margins stay where they were: the rest is for the calibration.
     shifts = (present @ weights.T)[pictures, kinds] - weights[kinds, -1]
     seen = np.bincount(kinds, minlength=count).clip(min=1)
@@ -89,15 +89,15 @@ def _fit(answers: Sequence[_Answer], classes: tuple[str, ...], pivot: float) -> 
     return Context(classes, pivot, weights)
 
 
-def _tally(answers: Sequence[_Answer]) -> Tally:
-    return Tally.join([answer.tally for answer in answers])
+def _tally(answers: Sequence[_Answer]) -> MatchTable:
+    return MatchTable.join([answer.tally for answer in answers])
 
 
 def _mean_ap(answers: Sequence[_Answer]) -> float:
     tally, precisions = _tally(answers), []
     for kind in np.flatnonzero(tally.objects.any(axis=0)).tolist():
-        own = tally.of_kind(kind)
+        own = tally.of_class(kind)
         right, every = own.right[None], np.arange(len(own.scores))
-        rulings = Rulings(own.scores, every, right, np.zeros_like(right), int(own.objects.sum()))
+        rulings = Matches(own.scores, every, right, np.zeros_like(right), int(own.objects.sum()))
         precisions.append(average_precisions([rulings], PROTOCOLS["voc"])[0])
     return float(np.mean(precisions or [0]))

@@ -11,8 +11,8 @@ from findling.arrays import Floats, Pixels
 from findling.core import boxes as geometry
 from findling.core.detections import Detections
 from findling.core.logistic import logistic
-from findling.core.modelfile import Contents
-from findling.core.nms import demote_rivals, survivors
+from findling.core.modelfile import StateDict
+from findling.core.nms import cross_class_nms, nms
 from findling.dpm.box_prediction import predict_boxes
 from findling.dpm.cascade.gates import Cascade, are_stars, have_parts
 from findling.dpm.context import Context
@@ -29,13 +29,13 @@ if TYPE_CHECKING:
 
 # Margins beyond this have no float32 score of their own. Models use them to forbid placements.
 EXTREME_MARGIN = 80.0
-_MOST_CELLS = 12.5e6  # Of the finest level. Each takes about 600 bytes.
+_MAX_CELLS = 12.5e6  # Of the finest level. Each takes about 600 bytes.
 _TILE_CELLS = 400
 _BOXES_AT_ONCE = 2**14
 
 
 @dataclass(frozen=True, eq=False)
-class Kind:
+class ClassModel:
     """The model of one class.
 
     Attributes:
@@ -46,8 +46,8 @@ class Kind:
     name: str
     grammar: Grammar
     box_weights: tuple[Floats, ...] = ()
-    most_iou: float = 1.0
-    most_covered: float = 0.5
+    nms_iou: float = 1.0
+    nms_ioa: float = 0.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,11 +62,11 @@ class PartDetector:
         context: rescores each class by the others in the picture.
     """
 
-    kinds: tuple[Kind, ...]
+    kinds: tuple[ClassModel, ...]
     pyramid: Pyramid
     threshold: float
     peaks_only: bool = False
-    rival_iou: float = 1.0
+    cross_class_iou: float = 1.0
     cascade: Cascade | None = None
     context: Context | None = None
 
@@ -88,7 +88,7 @@ class PartDetector:
 
     def detect(self, picture: Pixels, threshold: float) -> Detections:
         height, width, _ = picture.shape
-        most_pixels = _MOST_CELLS * self.pyramid.finest_cell**2
+        most_pixels = _MAX_CELLS * self.pyramid.finest_cell**2
         if width * height > most_pixels:
             raise FindlingError(
                 f"The picture has {width} x {height} pixels, and this model searches at most "
@@ -102,7 +102,7 @@ class PartDetector:
             ]
         ).best_first()
         if len(self.kinds) > 1:
-            found = demote_rivals(found, self.rival_iou, self.threshold)
+            found = cross_class_nms(found, self.cross_class_iou, self.threshold)
         return (self.context.rescore(found) if self.context else found).at_least(threshold)
 
     def search(self, picture: Pixels, floor: float) -> list[Ranking]:
@@ -128,12 +128,12 @@ class PartDetector:
             return self
         return replace(self, cascade=derive_cascade(self.grammars))
 
-    def contents(self) -> Contents:
+    def to_state_dict(self) -> StateDict:
         from findling.dpm.storage import pack
 
         return pack(self)
 
-    def portrait(self) -> "Image":
+    def visualise(self) -> "Image":
         from findling.dpm.visualise import draw_model
 
         return draw_model({kind.name: kind.grammar for kind in self.kinds})
@@ -152,7 +152,7 @@ def search_floor(threshold: float) -> float:
     return max(math.log(score / (1 - score)), -EXTREME_MARGIN) if score > 0 else -EXTREME_MARGIN
 
 
-def _finish(kind: Kind, ranking: Ranking, width: int, height: int) -> Detections:
+def _finish(kind: ClassModel, ranking: Ranking, width: int, height: int) -> Detections:
     """Clip, predict, clip and suppress, as the original's `process` does."""
     scorer, nodes, parses = ranking
     boxes = geometry.clip(scorer.boxes(parses.places), width, height)
@@ -163,6 +163,6 @@ def _finish(kind: Kind, ranking: Ranking, width: int, height: int) -> Detections
             filters = scorer.boxes(parses.leaves[rows, : len(weights) // 2])
             boxes[rows] = geometry.clip(predict_boxes(boxes[rows], filters, weights), width, height)
     rows = np.flatnonzero(visible & (geometry.sizes(boxes) > 0).all(axis=1))
-    rows = rows[survivors(boxes[rows], kind.most_iou, kind.most_covered)]
+    rows = rows[nms(boxes[rows], kind.nms_iou, kind.nms_ioa)]
     scores, parts = logistic(parses.scores[rows]), scorer.boxes(parses.leaves[rows])
     return Detections(boxes[rows], scores, np.full(len(rows), kind.name), parts)

@@ -3,16 +3,16 @@
 from dataclasses import asdict
 from typing import Any
 
-from findling.core.modelfile import Contents
+from findling.core.modelfile import StateDict
 from findling.dpm.cascade.gates import Cascade, Gate
 from findling.dpm.cascade.lens import Lens
 from findling.dpm.context import Context
-from findling.dpm.detector import Kind, PartDetector
+from findling.dpm.detector import ClassModel, PartDetector
 from findling.dpm.grammar import Anchor, Deformation, Grammar, Rule, Structure
 from findling.features.pyramid import Pyramid
 
 
-def pack(detector: PartDetector) -> Contents:
+def pack(detector: PartDetector) -> StateDict:
     arrays: dict[str, Any] = {}
     kinds = []
     for index, kind in enumerate(detector.kinds):
@@ -22,8 +22,8 @@ def pack(detector: PartDetector) -> Contents:
         kinds.append(
             {
                 "name": kind.name,
-                "most_iou": kind.most_iou,
-                "most_covered": kind.most_covered,
+                "most_iou": kind.nms_iou,
+                "most_covered": kind.nms_ioa,
                 "filters": len(grammar.filters),
                 "box_weights": len(kind.box_weights),
                 "rules": [[asdict(rule) for rule in rules] for rules in grammar.rules],
@@ -36,7 +36,7 @@ def pack(detector: PartDetector) -> Contents:
         "pyramid": asdict(detector.pyramid),
         "threshold": detector.threshold,
         "peaks_only": detector.peaks_only,
-        "rival_iou": detector.rival_iou,
+        "rival_iou": detector.cross_class_iou,
     }
     if detector.context:
         header["context"] = detector.context.header()
@@ -46,10 +46,10 @@ def pack(detector: PartDetector) -> Contents:
         for index, gates in enumerate(cascade.gates):
             for n, gate in enumerate(gates):
                 arrays |= _named(f"{index}.gate.{n}", gate)
-    return Contents(header, arrays)
+    return StateDict(header, arrays)
 
 
-def unpack(contents: Contents) -> PartDetector:
+def unpack(contents: StateDict) -> PartDetector:
     header, arrays = contents.header, contents.arrays
     kinds = []
     for index, kind in enumerate(header["kinds"]):
@@ -61,7 +61,7 @@ def unpack(contents: Contents) -> PartDetector:
         )
         box_weights = tuple(arrays[f"{index}.box.{n}"] for n in range(kind["box_weights"]))
         kinds.append(
-            Kind(kind["name"], grammar, box_weights, kind["most_iou"], kind["most_covered"])
+            ClassModel(kind["name"], grammar, box_weights, kind["most_iou"], kind["most_covered"])
         )
     pyramid = Pyramid(**header["pyramid"])
     return PartDetector(
@@ -79,7 +79,7 @@ def _named(prefix: str, arrays: Lens | Gate) -> dict[str, Any]:
     return {f"{prefix}.{name}": array for name, array in arrays._asdict().items()}
 
 
-def _cascade(contents: Contents, kinds: list[Kind]) -> Cascade:
+def _cascade(contents: StateDict, kinds: list[ClassModel]) -> Cascade:
     def arrays(prefix: str, names: tuple[str, ...]) -> list[Any]:
         return [contents.arrays[f"{prefix}.{name}"] for name in names]
 

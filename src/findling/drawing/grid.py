@@ -7,7 +7,7 @@ from PIL import Image, ImageDraw
 from findling.arrays import Pixels
 from findling.drawing.overlay import font
 
-_MOST_LINES = 16
+_MAX_LINES = 16
 _TICKS = 5
 
 
@@ -17,7 +17,7 @@ def draw_grid(pixels: Pixels) -> Image.Image:
     pen = ImageDraw.Draw(image, "RGBA")
     side = max(image.size)
     size, stroke = max(10, round(side / 70)), max(1, round(side / 1400))
-    step = _round_step(max(side / _MOST_LINES, 3 * size))
+    step = _round_step(max(side / _MAX_LINES, 3 * size))
 
     for upright, (length, breadth) in ((True, image.size), (False, image.size[::-1])):
         for place in range(0, length, step // _TICKS):

@@ -13,7 +13,7 @@ from PIL import Image, ImageDraw, ImageFont
 from findling.arrays import Flags, Floats, Pixels, Reals
 from findling.core.boxes import areas
 from findling.core.detections import Detections
-from findling.core.masks import Patch, first_centre
+from findling.core.masks import MaskPatch, first_centre
 
 Colour = tuple[int, int, int]
 
@@ -51,7 +51,7 @@ def draw_detections(
     return canvas.image
 
 
-def _hidden_area(parts: Floats, hidden: Flags, width: int, height: int) -> Patch:
+def _hidden_area(parts: Floats, hidden: Flags, width: int, height: int) -> MaskPatch:
     """Parts overlap, so the smallest one that covers a pixel speaks for it."""
     present = np.flatnonzero(np.isfinite(parts).all(axis=1))
     order = present[np.argsort(-areas(parts[present]))]
@@ -61,7 +61,7 @@ def _hidden_area(parts: Floats, hidden: Flags, width: int, height: int) -> Patch
     area = np.zeros((bottom - top, right - left), np.bool_)
     for cols, rows, is_hidden in zip(xs - left, ys - top, hidden[order], strict=True):
         area[slice(*rows), slice(*cols)] = is_hidden
-    return Patch(slice(top, bottom), slice(left, right), area)
+    return MaskPatch(slice(top, bottom), slice(left, right), area)
 
 
 def tint(pixels: Pixels, heat: Floats) -> Pixels:
@@ -99,7 +99,7 @@ class Canvas:
             corners = left, top, max(left, right - 1), max(top, bottom - 1)
             self._pen.rectangle(corners, outline=colour, width=self._stroke // (2 if thin else 1))
 
-    def figure(self, patch: Patch, colour: Colour) -> None:
+    def figure(self, patch: MaskPatch, colour: Colour) -> None:
         """Tint a mask, and outline it from within."""
         reach, inner = self._stroke // 2, patch.figure
         for _ in range(reach):
@@ -108,7 +108,7 @@ class Canvas:
         self._paint(patch, inner, colour, _MASK_OPACITY)
         self._paint(patch, patch.figure & ~inner, colour)
 
-    def hatch(self, patch: Patch) -> None:
+    def hatch(self, patch: MaskPatch) -> None:
         """Darken an area, and rule it with slanting lines."""
         ys, xs = np.ogrid[patch.rows, patch.cols]
         self._paint(patch, patch.figure, _VEIL, _VEIL_OPACITY)
@@ -126,7 +126,7 @@ class Canvas:
         top = max(0, min(round(float(box[1])), self.image.height) - tab.height)
         self.image.paste(tab, (left, top))
 
-    def _paint(self, patch: Patch, where: Flags, colour: Colour, opacity: float = 1) -> None:
+    def _paint(self, patch: MaskPatch, where: Flags, colour: Colour, opacity: float = 1) -> None:
         if where.any():
             cover = Image.fromarray(where * np.uint8(255 * opacity))
             self.image.paste(colour, (int(patch.cols.start), int(patch.rows.start)), cover)

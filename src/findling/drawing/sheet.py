@@ -12,10 +12,10 @@ from findling.errors import FindlingError
 from findling.media.pictures.loading import as_pixels
 from findling.runtime.parallel.threads import parallel_map
 
-MOST_PICTURES = 48
+MAX_PICTURES = 48
 
 _SIDE, _GAP, _CAPTION = 320, 8, 18
-_MOST_CAPTIONS = 20
+_MAX_CAPTIONS = 20
 _LONGEST_NAME = 44
 _PAPER, _INK = (32, 32, 32), (230, 230, 230)
 
@@ -39,9 +39,9 @@ def contact_sheet(data: Dataset) -> Image.Image:
 def _chosen(samples: Sequence[Sample]) -> list[Sample]:
     """One for each class, and the rest spread evenly through the data set."""
     by_class = {name: at for at, sample in enumerate(samples) for name in sample.labels.tolist()}
-    chosen = set(list(dict.fromkeys(by_class.values()))[:MOST_PICTURES])
+    chosen = set(list(dict.fromkeys(by_class.values()))[:MAX_PICTURES])
     others = [at for at in range(len(samples)) if at not in chosen]
-    count = min(MOST_PICTURES - len(chosen), len(others))
+    count = min(MAX_PICTURES - len(chosen), len(others))
     chosen |= {others[step * len(others) // count] for step in range(count)}
     return [samples[at] for at in sorted(chosen)]
 
@@ -60,9 +60,9 @@ def _tile(sample: Sample, classes: Sequence[str]) -> Image.Image:
     except FindlingError:  # It is among the problems, and its boxes are still worth seeing.
         image = Image.new("RGB", size, "grey")
     canvas, boxes = Canvas(np.asarray(image)), sample.boxes * scale
-    for box, colour, clear in zip(boxes, colours, sample.clear, strict=True):
+    for box, colour, clear in zip(boxes, colours, sample.usable, strict=True):
         canvas.box(box, colour, thin=not clear)
-    if len(boxes) <= _MOST_CAPTIONS:
+    if len(boxes) <= _MAX_CAPTIONS:
         for box, colour, name in zip(boxes, colours, sample.labels.tolist(), strict=True):
             canvas.caption(box, name, colour)
     return canvas.image

@@ -10,7 +10,7 @@ from findling.data.tracks.record import Tracks
 from findling.drawing.overlay import Canvas, colour_of
 from findling.metrics.counting import Counts
 
-_TRAIL_SECONDS, _LEAST_TRAIL_FRAMES = 2.0, 12
+_TRAIL_SECONDS, _MIN_TRAIL_FRAMES = 2.0, 12
 _LOST_COLOUR, _LINE_COLOUR = (160, 160, 160), (255, 255, 255)
 
 
@@ -23,7 +23,7 @@ class TrailPainter:
     def draw(self, pixels: Pixels, tracks: Tracks, time: float, counts: Counts) -> Pixels:
         seen = tracks[~tracks.lost]
         self._past.append((time, dict(zip(seen.ids.tolist(), centres(seen.boxes), strict=True))))
-        while len(self._past) > _LEAST_TRAIL_FRAMES and self._past[0][0] < time - _TRAIL_SECONDS:
+        while len(self._past) > _MIN_TRAIL_FRAMES and self._past[0][0] < time - _TRAIL_SECONDS:
             self._past.popleft()
 
         canvas = Canvas(pixels)

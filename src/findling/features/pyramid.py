@@ -14,7 +14,7 @@ from findling.arrays import Doubles, Floats
 from findling.features.hog import cell_features, gradients
 from findling.features.resample import resize
 
-_FEWEST_CELLS = 5
+_MIN_CELLS = 5
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,7 @@ class Pyramid:
 
     def chain(self, planes: Floats, first: int) -> list[Floats]:
         """The unpadded features of the levels `first`, `first + interval` and so on."""
-        room = min(planes.shape[1:]) * self.zoom / (_FEWEST_CELLS * self.cell)
+        room = min(planes.shape[1:]) * self.zoom / (_MIN_CELLS * self.cell)
         scale_count = 1 + math.floor(math.log2(room) * self.interval)
         planes = resize(planes, self.zoom / 2 ** (first / self.interval))
         edges = gradients(planes)

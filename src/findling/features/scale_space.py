@@ -15,7 +15,7 @@ LEVELS = STEPS + 2
 """Of each octave: a peak over scale needs a level on either side."""
 
 _OWN_BLUR = 0.5  # What any picture is taken to have.
-_LEAST_SIDE = 8  # Of an octave after the first.
+_MIN_SIDE = 8  # Of an octave after the first.
 _REACH = 3.0  # Of a Gaussian, in standard deviations.
 
 
@@ -32,7 +32,7 @@ class ScaleSpace(NamedTuple):
 
 def scale_space(picture: Pixels) -> ScaleSpace:
     grey = _luma(np.ascontiguousarray(picture))
-    octaves = 1 + max(math.floor(math.log2(min(grey.shape) / _LEAST_SIDE)), 0)
+    octaves = 1 + max(math.floor(math.log2(min(grey.shape) / _MIN_SIDE)), 0)
     shapes = -(-np.array(grey.shape) // 2 ** np.arange(octaves).repeat(LEVELS)[:, None])
     ends = shapes.prod(axis=1).cumsum() + grey.size
     layout = np.column_stack([ends - shapes.prod(axis=1), shapes]).reshape(octaves, LEVELS, 3)

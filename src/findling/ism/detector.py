@@ -12,7 +12,7 @@ from findling.arrays import Floats, Pixels, Reals
 from findling.core import boxes as geometry
 from findling.core.detections import Detections
 from findling.core.logistic import logistic
-from findling.core.nms import demote_rivals, survivors
+from findling.core.nms import cross_class_nms, nms
 from findling.ism import mdl
 from findling.ism.codebook import Codebook, Matches
 from findling.ism.hypotheses import Hypotheses
@@ -24,10 +24,10 @@ from findling.runtime.parallel.blas import one_blas_thread
 from findling.runtime.parallel.threads import parallel_map
 
 if TYPE_CHECKING:
-    from findling.core.modelfile import Contents
+    from findling.core.modelfile import StateDict
 
 _TILE = 900  # Pixels a side, once zoomed.
-_FEWEST_LOOKS = 8
+_MIN_LOOKS = 8
 _MARGIN_SLOPE, _MARGIN_LEVEL = 5.0, 1.5  # From the verifier's margin to a logit.
 _HOPELESS = -1.4  # A margin.
 _SAVINGS_SLOPE, _FAIR_SAVINGS = 4.0, 0.6  # A logit is 0 at this share of the usual strength.
@@ -51,7 +51,7 @@ class Kind:
     sizes: tuple[float, float]
     bandwidth: Bandwidth
     room: float
-    most_iou: float
+    nms_iou: float
     verifier: Verifier | None
     strength: float = 1.0
     weakest: float = 0.0
@@ -60,7 +60,7 @@ class Kind:
         return cast_votes(parts, self.seen, self.sizes, shape, self.bandwidth)
 
     def propose(self, parts: Matches, shape: tuple[int, ...]) -> Hypotheses:
-        count = _FEWEST_LOOKS + round(shape[0] * shape[1] / self.room)
+        count = _MIN_LOOKS + round(shape[0] * shape[1] / self.room)
         return Hypotheses.strongest(parts, self.seen, self.votes(parts, shape), count, self.weakest)
 
     def detect(self, parts: Matches, picture: Pixels, radius: float) -> Detections:
@@ -71,7 +71,7 @@ class Kind:
             boxes = self.verifier.refine(copies, boxes)
             margins = self.verifier.margins(self.verifier.inputs(copies, boxes, found.evidence))
             rows = np.argsort(-margins, kind="stable")[: np.count_nonzero(margins > _HOPELESS)]
-        rows = rows[survivors(boxes[rows], self.most_iou)]
+        rows = rows[nms(boxes[rows], self.nms_iou)]
         segments = segment(found, rows, boxes[rows], radius)
         masks = segments.masks(self.usual_outline)
         saved = mdl.savings(segments.figure, masks, self.strength)
@@ -105,12 +105,12 @@ class Kind:
 
 @dataclass(frozen=True, eq=False)
 class ShapeDetector:
-    """It sees pictures at a `zoom`. Boxes of two classes beyond `rival_iou` are one object."""
+    """It sees pictures at a `zoom`. Two classes' boxes beyond `cross_class_iou` are one object."""
 
     codebook: Codebook
     kinds: tuple[Kind, ...]
     zoom: float
-    rival_iou: float
+    cross_class_iou: float
     threshold: float = 0.4
 
     @property
@@ -132,7 +132,7 @@ class ShapeDetector:
         groups = parallel_map(lambda kind: kind.detect(parts, view, radius), self.kinds)
         found = Detections.join(list(groups)).best_first()
         if len(self.kinds) > 1:
-            found = demote_rivals(found, self.rival_iou, self.threshold)
+            found = cross_class_nms(found, self.cross_class_iou, self.threshold)
         found, (height, width, _) = found.at_least(threshold), picture.shape
         boxes = geometry.resized(found.boxes, view.shape[1::-1], (width, height))
         found = found.replace(boxes=boxes)
@@ -147,12 +147,12 @@ class ShapeDetector:
         parts = self.codebook.parts_of(view)
         return np.array([kind.heat(parts, view.shape) for kind in self.kinds])
 
-    def contents(self) -> "Contents":
+    def to_state_dict(self) -> "StateDict":
         from findling.ism.storage import pack
 
         return pack(self)
 
-    def portrait(self) -> Image.Image:
+    def visualise(self) -> Image.Image:
         from findling.ism.visualise import draw_model
 
         return draw_model(self)

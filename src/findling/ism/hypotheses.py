@@ -9,7 +9,7 @@ import numpy as np
 
 from findling.arrays import Floats, Ints, Reals
 from findling.core import boxes as geometry
-from findling.core.nms import survivors
+from findling.core.nms import nms
 from findling.ism.codebook import Matches
 from findling.ism.modes import Support, mean_shift, peaks, support
 from findling.ism.voting import Occurrences, Votes
@@ -37,7 +37,7 @@ class Hypotheses:
         best_first = np.argsort(-strengths, kind="stable")
         places = places[best_first[strengths[best_first] > weakest]]
         squares = geometry.from_centres(places[:, :2], np.exp2(places[:, 2:]))
-        return cls(parts, seen, votes, places[survivors(squares, _SAME_MODE)][:count])
+        return cls(parts, seen, votes, places[nms(squares, _SAME_MODE)][:count])
 
     @classmethod
     def near(cls, parts: Matches, seen: Occurrences, votes: Votes, boxes: Reals) -> Self:

@@ -11,7 +11,7 @@ from findling.ism.segmentation import SIDE
 from findling.runtime.kernels.jit import kernel
 
 _AREA_SHARE = 0.05  # Of the savings. The rest goes by the votes.
-_LEAST_LEFT = 0.2
+_MIN_LEFT = 0.2
 _FIGURE = 127
 
 
@@ -65,7 +65,7 @@ def _select(boxes: Floats, masks: Bytes, saved: Floats, logits: Doubles, slope: 
                     if cells[0, x] >= 0 and masks[best, cells[1, y], cells[0, x]] > _FIGURE:
                         left[other] -= saved[other, y, x]
                         saved[other, y, x] = 0
-            if left[other] <= _LEAST_LEFT * whole[other]:
+            if left[other] <= _MIN_LEFT * whole[other]:
                 logits[other], waiting[other] = -np.inf, False
             else:
                 logits[other] += slope * np.log(left[other] / before)

@@ -8,7 +8,7 @@ from findling.arrays import Floats, Ints
 from findling.ism.voting import Votes
 from findling.runtime.kernels.jit import kernel, subroutine
 
-_MOST_SHIFTS = 6
+_MAX_SHIFTS = 6
 _SETTLED = 0.1  # A shift this small, in radii of the kernel, is the last.
 
 
@@ -80,7 +80,7 @@ def mean_shift(votes: Votes, seeds: Floats) -> tuple[Floats, Floats]:
     radius, depth = votes.bandwidth
     for seed in range(len(seeds)):
         place = places[seed]
-        for _ in range(_MOST_SHIFTS):
+        for _ in range(_MAX_SHIFTS):
             x = y = z = total = 0.0
             for vote in near[: _gather(votes, place, near)]:
                 weight = np.float64(ballots[vote, 3])

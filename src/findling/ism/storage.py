@@ -3,14 +3,14 @@
 from dataclasses import asdict
 from typing import Any
 
-from findling.core.modelfile import Contents
+from findling.core.modelfile import StateDict
 from findling.ism.codebook import Codebook, Describer
 from findling.ism.detector import Kind, ShapeDetector
 from findling.ism.verifier import Verifier, Window
 from findling.ism.voting import Bandwidth, Occurrences
 
 
-def pack(detector: ShapeDetector) -> Contents:
+def pack(detector: ShapeDetector) -> StateDict:
     book = detector.codebook
     arrays: dict[str, Any] = {"axes": book.axes, "centres": book.centres, "looks": book.looks}
     kinds = []
@@ -27,7 +27,7 @@ def pack(detector: ShapeDetector) -> Contents:
                 "room": kind.room,
                 "strength": kind.strength,
                 "weakest": kind.weakest,
-                "most_iou": kind.most_iou,
+                "most_iou": kind.nms_iou,
                 "window": kind.verifier and asdict(kind.verifier.window),
             }
         )
@@ -37,13 +37,13 @@ def pack(detector: ShapeDetector) -> Contents:
         "most_matches": book.most_matches,
         "kinds": kinds,
         "zoom": detector.zoom,
-        "rival_iou": detector.rival_iou,
+        "rival_iou": detector.cross_class_iou,
         "threshold": detector.threshold,
     }
-    return Contents(header, arrays)
+    return StateDict(header, arrays)
 
 
-def unpack(contents: Contents) -> ShapeDetector:
+def unpack(contents: StateDict) -> ShapeDetector:
     header, arrays = contents.header, contents.arrays
     codebook = Codebook(
         Describer(**header["describer"]),
@@ -57,7 +57,7 @@ def unpack(contents: Contents) -> ShapeDetector:
     return ShapeDetector(codebook, kinds, header["zoom"], header["rival_iou"], header["threshold"])
 
 
-def _kind(stored: dict[str, Any], contents: Contents, index: int) -> Kind:
+def _kind(stored: dict[str, Any], contents: StateDict, index: int) -> Kind:
     def array(name: str) -> Any:
         return contents.arrays[f"{index}.{name}"]
 

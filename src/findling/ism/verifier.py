@@ -13,9 +13,9 @@ from findling.features.resample import sample_windows
 _CELL = 4  # Samples along a side.
 _COLOURS = 3
 _COLOUR_GAIN, _SHADE_GAIN, _FAINT = 1 / 100, 0.15, 8.0
-_MOST_STEP = 1.5  # Between samples, in pixels. A box that needs more is cut from a smaller copy.
+_MAX_STEP = 1.5  # Between samples, in pixels. A box that needs more is cut from a smaller copy.
 _BATCH = 32
-_PASSES, _MOST_MOVE = 2, 0.4
+_PASSES, _MAX_MOVE = 2, 0.4
 
 
 class Copies:
@@ -49,7 +49,7 @@ class Window:
         cosines, sines = np.cos(turns), np.sin(turns)
         steps = cells[:, :, None] * np.transpose([[cosines, -sines], [sines, cosines]])
         steps = np.concatenate([geometry.centres(boxes)[:, None], steps], axis=1)
-        halvings = np.ceil(np.log2(cells.prod(axis=1) / (_CELL * _MOST_STEP) ** 2) / 2).clip(min=0)
+        halvings = np.ceil(np.log2(cells.prod(axis=1) / (_CELL * _MAX_STEP) ** 2) / 2).clip(min=0)
         result = np.empty((len(boxes), self.rows, self.cols, CHANNELS + _COLOURS), np.float32)
         for times in map(int, np.unique(halvings)):
             own = np.flatnonzero(halvings == times)
@@ -97,7 +97,7 @@ class Verifier:
     def refine(self, picture: Copies, boxes: Reals) -> Reals:
         for _ in range(_PASSES if self.moves.any() else 0):
             moves = self.window.features(picture, boxes) @ self.moves[:-1] + self.moves[-1]
-            boxes = moved(boxes, moves.clip(-_MOST_MOVE, _MOST_MOVE))
+            boxes = moved(boxes, moves.clip(-_MAX_MOVE, _MAX_MOVE))
         return boxes
 
     def inputs(self, picture: Copies, boxes: Reals, evidence: Floats) -> Floats:

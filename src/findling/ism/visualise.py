@@ -9,14 +9,14 @@ from findling.ism.codebook import Codebook
 from findling.ism.detector import Kind, ShapeDetector
 
 _TILE, _GAP, _CAPTION = 64, 10, 26
-_ACROSS, _MOST_ROWS, _ROWS_IN_ALL = 8, 6, 12
+_ACROSS, _MAX_ROWS, _ROWS_IN_ALL = 8, 6, 12
 _PAPER, _INK, _FRAME = (255, 255, 255), (0, 0, 0), (170, 170, 170)
 _FILL = 0.85  # Of a tile, by the longer side of the object's box.
 _DOT = 4.0  # The radius for an entry's weightiest place.
 
 
 def draw_model(detector: ShapeDetector) -> Image.Image:
-    rows = min(max(_ROWS_IN_ALL // len(detector.kinds), 1), _MOST_ROWS)
+    rows = min(max(_ROWS_IN_ALL // len(detector.kinds), 1), _MAX_ROWS)
     across, down = 2 * _TILE + _GAP, _TILE + _GAP
     card = _CAPTION + rows * down
     size = _GAP + down + _ACROSS * across, _GAP + card * len(detector.kinds)

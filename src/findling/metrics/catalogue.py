@@ -9,7 +9,7 @@ from findling.core.detections import Detections
 from findling.data.dataset import Dataset, Sample
 from findling.errors import FindlingError, unknown_name
 from findling.metrics.miss_rate import reasonable, reasonable_detections, with_ignore_regions
-from findling.metrics.precision import PROTOCOLS, Protocol
+from findling.metrics.precision import PROTOCOLS, ApProtocol
 
 log = logging.getLogger(__name__)
 
@@ -24,7 +24,7 @@ class Metric:
         objects, detections: what becomes of a picture's labels and results before any matching.
     """
 
-    protocol: Protocol
+    protocol: ApProtocol
     figure: Literal["AP", "miss rate", "equal error"] = "AP"
     objects: Callable[[Sample], Sample] = lambda sample: sample
     detections: Callable[[Detections], Detections] = lambda found: found
@@ -33,18 +33,18 @@ class Metric:
 METRICS = {
     **{name: Metric(protocol) for name, protocol in PROTOCOLS.items()},
     "miss-rate": Metric(
-        Protocol("Log-average miss rate (IoU 0.50, all objects)", second_choice=True),
+        ApProtocol("Log-average miss rate (IoU 0.50, all objects)", second_choice=True),
         "miss rate",
         with_ignore_regions,
     ),
     "caltech": Metric(
-        Protocol("Caltech's reasonable subset (50 pixels tall, 65% visible)", second_choice=True),
+        ApProtocol("Caltech's reasonable subset (50 pixels tall, 65% visible)", second_choice=True),
         "miss rate",
         reasonable,
         reasonable_detections,
     ),
     "uiuc": Metric(
-        Protocol("UIUC cars (equal error by its own rule, AP at IoU 0.50)"), "equal error"
+        ApProtocol("UIUC cars (equal error by its own rule, AP at IoU 0.50)"), "equal error"
     ),
 }
 

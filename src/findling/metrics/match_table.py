@@ -11,9 +11,9 @@ from findling.arrays import Doubles, Flags, Floats, Ints, Reals
 from findling.core.detections import Detections
 from findling.data.dataset import Sample
 from findling.metrics.matching import UNMATCHED
-from findling.metrics.precision import Protocol, Truth, pair_off
+from findling.metrics.precision import ApProtocol, GroundTruth, pair_off
 
-_RULES = Protocol("IoU 0.50", second_choice=True)
+_RULES = ApProtocol("IoU 0.50", second_choice=True)
 
 
 def objects_taken(found: Detections, sample: Sample) -> Ints:
@@ -21,14 +21,14 @@ def objects_taken(found: Detections, sample: Sample) -> Ints:
     taken = np.full(len(found), UNMATCHED)
     for name in np.unique(sample.labels):
         own, true = np.flatnonzero(found.labels == name), np.flatnonzero(sample.labels == name)
-        truth = Truth(sample.boxes[true], sample.difficult[true], sample.crowd[true])
+        truth = GroundTruth(sample.boxes[true], sample.difficult[true], sample.crowd[true])
         contenders, [matches] = pair_off(found.boxes[own], truth, _RULES)
         matched = matches != UNMATCHED
         taken[own[contenders[matched]]] = true[matches[matched]]
     return taken
 
 
-class Outcome(NamedTuple):
+class OperatingPoint(NamedTuple):
     """What one threshold gives, picture by picture.
 
     Attributes:
@@ -65,7 +65,7 @@ class Peak(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Tally:
+class MatchTable:
     """Detections, column by column, without those that difficult objects and crowds excuse.
 
     Attributes:
@@ -75,7 +75,7 @@ class Tally:
 
     scores: Floats
     right: Flags
-    kinds: Ints
+    class_ids: Ints
     pictures: Ints
     objects: Ints
 
@@ -89,13 +89,13 @@ class Tally:
         cls, found: Detections, taken: Ints, sample: Sample, classes: Sequence[str]
     ) -> Self:
         """`taken` is the true box that each detection finds, by whatever rule."""
-        kinds = np.full(len(found), -1, np.int32)
+        class_ids = np.full(len(found), -1, np.int32)
         for kind, name in enumerate(classes):
-            kinds[found.labels == name] = kind
-        kept = (kinds >= 0) & np.append(sample.clear, True)[taken]
-        objects = np.array([[(sample.labels[sample.clear] == name).sum() for name in classes]])
+            class_ids[found.labels == name] = kind
+        kept = (class_ids >= 0) & np.append(sample.usable, True)[taken]
+        objects = np.array([[(sample.labels[sample.usable] == name).sum() for name in classes]])
         first = np.zeros(kept.sum(), np.int32)
-        return cls(found.scores[kept], taken[kept] != UNMATCHED, kinds[kept], first, objects)
+        return cls(found.scores[kept], taken[kept] != UNMATCHED, class_ids[kept], first, objects)
 
     @classmethod
     def join(cls, pictures: Sequence[Self]) -> Self:
@@ -103,7 +103,7 @@ class Tally:
         return cls(
             np.concatenate([picture.scores for picture in pictures]),
             np.concatenate([picture.right for picture in pictures]),
-            np.concatenate([picture.kinds for picture in pictures]),
+            np.concatenate([picture.class_ids for picture in pictures]),
             np.concatenate([picture.pictures + number for number, picture in enumerate(pictures)]),
             np.concatenate([picture.objects for picture in pictures]),
         )
@@ -111,18 +111,18 @@ class Tally:
     def rescored(self, scores: Reals) -> Self:
         return replace(self, scores=scores.astype(np.float32))
 
-    def of_kind(self, kind: int) -> Self:
-        own = self.kinds == kind
-        columns = self.scores[own], self.right[own], 0 * self.kinds[own], self.pictures[own]
+    def of_class(self, kind: int) -> Self:
+        own = self.class_ids == kind
+        columns = self.scores[own], self.right[own], 0 * self.class_ids[own], self.pictures[own]
         return type(self)(*columns, self.objects[:, [kind]])
 
-    def at(self, threshold: float) -> Outcome:
+    def at(self, threshold: float) -> OperatingPoint:
         passed = self.scores >= np.float32(threshold)
         found = np.zeros_like(self.objects)
-        np.add.at(found, (self.pictures[passed], self.kinds[passed]), 1)
+        np.add.at(found, (self.pictures[passed], self.class_ids[passed]), 1)
         hits = np.bincount(self.pictures[passed & self.right], minlength=len(found))
         miscounts = np.abs(found - self.objects).sum(axis=1)
-        return Outcome(hits, found.sum(axis=1), self.objects.sum(axis=1), miscounts)
+        return OperatingPoint(hits, found.sum(axis=1), self.objects.sum(axis=1), miscounts)
 
     def running(self) -> tuple[Floats, Ints, Ints]:
         """Each distinct score, falling, with the detections that reach it and the right ones."""

@@ -13,13 +13,13 @@ from findling.arrays import Reals
 from findling.core.boxes import centres, sizes
 from findling.core.detections import Detections
 from findling.data.dataset import Sample
-from findling.metrics.match_table import Tally
+from findling.metrics.match_table import MatchTable
 
 REFERENCES = tuple(10 ** (step / 4) for step in range(-8, 1))
 """The nine rates of false positives, from 0.01 to 1, over which the miss rate is averaged."""
 
-_LEAST_MISS_RATE = 1e-10  # The toolbox's stand-in for 0, which has no logarithm.
-_LEAST_HEIGHT, _LEAST_VISIBLE, _ASPECT = 50, 0.65, 0.41
+_MIN_MISS_RATE = 1e-10  # The toolbox's stand-in for 0, which has no logarithm.
+_MIN_HEIGHT, _MIN_VISIBLE, _ASPECT = 50, 0.65, 0.41
 _HEIGHT_SLACK = 1.25  # A short detection may still find a person who is just tall enough.
 _BORDER = np.array([4, 4, -6, -6])  # Columns 5 to 635 of 640, and rows 5 to 475, counted from 1.
 
@@ -37,10 +37,14 @@ class MissCurve:
     miss_rates: tuple[float, ...]
 
     @classmethod
-    def of(cls, tally: Tally) -> Self:
-        scores, found, hits = tally.running()
+    def of(cls, match_table: MatchTable) -> Self:
+        scores, found, hits = match_table.running()
         corners = np.diff(hits, prepend=0) > 0
-        columns = scores, (found - hits) / len(tally.objects), 1 - hits / tally.objects.sum()
+        columns = (
+            scores,
+            (found - hits) / len(match_table.objects),
+            1 - hits / match_table.objects.sum(),
+        )
         return cls(*(tuple(column[corners].tolist()) for column in columns))
 
     def at(self, false_positives: float) -> float:
@@ -49,27 +53,27 @@ class MissCurve:
         return self.miss_rates[corners - 1] if corners else 1.0
 
     def log_average(self) -> float:
-        return geometric_mean(max(self.at(rate), _LEAST_MISS_RATE) for rate in REFERENCES)
+        return geometric_mean(max(self.at(rate), _MIN_MISS_RATE) for rate in REFERENCES)
 
 
 def with_ignore_regions(sample: Sample) -> Sample:
     """Like a crowd, a difficult object then excuses any detection that is half inside it."""
-    return replace(sample, crowd=~sample.clear)
+    return replace(sample, crowd=~sample.usable)
 
 
 def reasonable(sample: Sample) -> Sample:
     """Caltech's usual subset. The other people become ignore regions."""
     boxes, frame = sample.boxes, _BORDER + np.array([0, 0, sample.width, sample.height])
     inside = (boxes[:, :2] >= frame[:2]).all(axis=1) & (boxes[:, 2:] <= frame[2:]).all(axis=1)
-    wanted = sample.clear & inside & (sizes(boxes)[:, 1] >= _LEAST_HEIGHT)
+    wanted = sample.usable & inside & (sizes(boxes)[:, 1] >= _MIN_HEIGHT)
     if sample.visible is not None:
-        wanted &= sample.visible >= _LEAST_VISIBLE
+        wanted &= sample.visible >= _MIN_VISIBLE
     boxes = np.where(wanted[:, None], _standard_width(boxes), boxes)
     return replace(sample, boxes=boxes, crowd=~wanted)
 
 
 def reasonable_detections(found: Detections) -> Detections:
-    tall = found[sizes(found.boxes)[:, 1] >= _LEAST_HEIGHT / _HEIGHT_SLACK]
+    tall = found[sizes(found.boxes)[:, 1] >= _MIN_HEIGHT / _HEIGHT_SLACK]
     return tall.reframed(_standard_width(tall.boxes))
 
 

@@ -14,7 +14,7 @@ _BLOCK_ELEMENTS = 2**18
 
 
 @dataclass(frozen=True)
-class Protocol:
+class ApProtocol:
     """The rules of an AP.
 
     Attributes:
@@ -33,21 +33,21 @@ class Protocol:
 
 PROTOCOLS = {
     # `linspace` as in pycocotools: its rounding decides on which side a recall of 0.7 falls.
-    "coco": Protocol(
+    "coco": ApProtocol(
         "COCO (IoU 0.50 to 0.95, 101 recall points)",
         overlaps=tuple(np.linspace(0.5, 0.95, 10)),
         recalls=tuple(np.linspace(0, 1, 101)),
         second_choice=True,
         cap=100,
     ),
-    "voc": Protocol("PASCAL VOC (IoU 0.50, all recall points)"),
-    "voc07": Protocol(
+    "voc": ApProtocol("PASCAL VOC (IoU 0.50, all recall points)"),
+    "voc07": ApProtocol(
         "PASCAL VOC2007 (IoU 0.50, 11 recall points)", recalls=tuple(np.arange(11) / 10)
     ),
 }
 
 
-class Truth(NamedTuple):
+class GroundTruth(NamedTuple):
     """The true objects of one class in one picture."""
 
     boxes: Doubles
@@ -55,7 +55,7 @@ class Truth(NamedTuple):
     crowd: Flags
 
 
-class Rulings(NamedTuple):
+class Matches(NamedTuple):
     """How one class's detections in one picture fared. All the others are false.
 
     Attributes:
@@ -71,16 +71,18 @@ class Rulings(NamedTuple):
     objects: int
 
 
-def judge(boxes: Reals, scores: Floats, truth: Truth, protocol: Protocol) -> Rulings:
+def match_detections(
+    boxes: Reals, scores: Floats, truth: GroundTruth, protocol: ApProtocol
+) -> Matches:
     ranked = np.argsort(-scores, kind="stable")[: protocol.cap]
     contenders, matches = pair_off(boxes[ranked], truth, protocol)
     ignored = truth.difficult | truth.crowd
     found = matches != UNMATCHED
     excused = found & ignored[matches]
-    return Rulings(scores[ranked], contenders, found & ~excused, excused, int((~ignored).sum()))
+    return Matches(scores[ranked], contenders, found & ~excused, excused, int((~ignored).sum()))
 
 
-def pair_off(boxes: Reals, truth: Truth, protocol: Protocol) -> tuple[Ints, Ints]:
+def pair_off(boxes: Reals, truth: GroundTruth, protocol: ApProtocol) -> tuple[Ints, Ints]:
     """The contenders among `boxes`, given best first, and the object each takes at each overlap."""
     pairs = _overlapping(boxes.astype(np.float64), truth, protocol)
     contenders, renumbered = np.unique(pairs.detections, return_inverse=True)
@@ -97,7 +99,7 @@ def pair_off(boxes: Reals, truth: Truth, protocol: Protocol) -> tuple[Ints, Ints
     return contenders, matches
 
 
-def average_precisions(pictures: Sequence[Rulings], protocol: Protocol) -> Doubles:
+def average_precisions(pictures: Sequence[Matches], protocol: ApProtocol) -> Doubles:
     """One class's AP at each of the protocol's overlaps. There must be an object to find."""
     objects = sum(picture.objects for picture in pictures)
     scores = np.concatenate([picture.scores for picture in pictures])
@@ -116,7 +118,7 @@ def average_precisions(pictures: Sequence[Rulings], protocol: Protocol) -> Doubl
     )
 
 
-def _area(right: Ints, excused: Ints, objects: int, protocol: Protocol) -> float:
+def _area(right: Ints, excused: Ints, objects: int, protocol: ApProtocol) -> float:
     """AP from the ranks of the right and the excused detections: precision peaks at the right."""
     found = np.arange(1, len(right) + 1)
     counted = right + 1 - np.searchsorted(excused, right)
@@ -127,7 +129,7 @@ def _area(right: Ints, excused: Ints, objects: int, protocol: Protocol) -> float
     return float(np.append(envelope, 0)[reached].mean())
 
 
-def _overlapping(boxes: Doubles, truth: Truth, protocol: Protocol) -> Pairs:
+def _overlapping(boxes: Doubles, truth: GroundTruth, protocol: ApProtocol) -> Pairs:
     """In blocks, since thousands of detections may meet thousands of objects."""
     step = max(1, _BLOCK_ELEMENTS // max(1, len(truth.boxes)))
     blocks = [
@@ -139,7 +141,7 @@ def _overlapping(boxes: Doubles, truth: Truth, protocol: Protocol) -> Pairs:
     return Pairs(*map(np.concatenate, zip(*blocks, strict=True)))
 
 
-def _quality(boxes: Doubles, truth: Truth, protocol: Protocol) -> Doubles:
+def _quality(boxes: Doubles, truth: GroundTruth, protocol: ApProtocol) -> Doubles:
     """IoU with an object, and for a crowd the share of the detection that lies inside it."""
     quality = np.asarray(iou(boxes, truth.boxes), np.float64)
     quality[:, truth.crowd] = 0

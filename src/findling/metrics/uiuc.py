@@ -14,12 +14,12 @@ from findling.core.boxes import centres, sizes
 from findling.core.detections import Detections
 from findling.data.dataset import Dataset, Sample
 from findling.errors import FindlingError
-from findling.metrics.match_table import Tally
+from findling.metrics.match_table import MatchTable
 from findling.metrics.matching import Pairs, match
 
 _WIDTH, _SHAPE = 100, np.array([1, 0.4])
 _REACH = 0.25  # Of the true window's size.
-_MOST_MISSHAPEN = 0.05
+_MAX_MISSHAPEN = 0.05
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,7 @@ class WindowRule:
         widths = []
         for sample in data:
             width, height = sizes(_uncut(sample.boxes, sample)).T
-            if (abs(height - _SHAPE[1] * width) > _MOST_MISSHAPEN * height).any():
+            if (abs(height - _SHAPE[1] * width) > _MAX_MISSHAPEN * height).any():
                 raise FindlingError(
                     f"{sample.path} has a box that is not shaped 100 by 40, as the UIUC cars are. "
                     "Choose another metric."
@@ -41,13 +41,13 @@ class WindowRule:
             widths += np.rint(width).tolist()
         return cls(set(widths) == {_WIDTH})
 
-    def tally(self, found: Detections, sample: Sample, classes: Sequence[str]) -> Tally:
+    def match_table(self, found: Detections, sample: Sample, classes: Sequence[str]) -> MatchTable:
         """Each detection, given best first, takes the first free car in reach."""
         near = _within_reach(self.windows(found.boxes, sample), self.windows(sample.boxes, sample))
         near &= found.labels[:, None] == sample.labels
         pairs = Pairs.from_matrix(near / np.arange(1, len(sample.boxes) + 1), np.finfo(float).tiny)
-        return Tally.of_matches(
-            found, match(pairs, len(found), ~sample.clear, sample.crowd), sample, classes
+        return MatchTable.of_matches(
+            found, match(pairs, len(found), ~sample.usable, sample.crowd), sample, classes
         )
 
     def windows(self, boxes: Reals, sample: Sample) -> Doubles:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from findling.core.modelfile import Contents
+from findling.core.modelfile import StateDict
 from findling.neural.extra import require_deep_extra
 from findling.neural.inference.detector import NetworkDetector
 from findling.neural.inference.heatmap import HeatmapDetector
@@ -36,7 +36,7 @@ class NetworkMethod:
         recipe = import_module(f"findling.neural.models.{self.module}").recipe
         return train(recipe, self.detector, data, settings, job)
 
-    def restore(self, contents: Contents) -> NetworkDetector:
+    def restore(self, contents: StateDict) -> NetworkDetector:
         return self.detector.restore(contents)
 
 

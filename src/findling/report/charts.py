@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.colors import to_hex
 from matplotlib.figure import Figure
 
-from findling.metrics.match_table import Tally, f1_of
+from findling.metrics.match_table import MatchTable, f1_of
 from findling.metrics.miss_rate import REFERENCES, MissCurve
 from findling.report.gallery import data_uri
 
@@ -21,7 +21,7 @@ _MISS_TICKS = 0.01, 0.02, 0.05, 0.1, 0.2, 0.3, 0.5, 0.7, 1.0
 
 
 class Curve(NamedTuple):
-    tally: Tally
+    match_table: MatchTable
     threshold: float
     colour: str
 
@@ -34,21 +34,21 @@ def colour(rank: int) -> str:
 def precision_against_recall(curves: Sequence[Curve]) -> str:
     """Earlier curves lie on top. A dot marks each threshold."""
     figure, axes = _chart("recall", "precision")
-    for tally, threshold, shade in curves[::-1]:
-        _, precision, recall = tally.curve()
+    for match_table, threshold, shade in curves[::-1]:
+        _, precision, recall = match_table.curve()
         envelope = np.append(np.maximum.accumulate(precision[::-1])[::-1], 0)
         reached = np.append(_STEPS[recall.max(initial=0) > _STEPS], recall[-1:])
         heights = envelope[np.searchsorted(recall, reached)]
         reached, heights = np.append(reached, recall[-1:]), np.append(heights, precision[-1:])
         axes.plot(reached, heights, color=shade, linewidth=2.4 if shade == INK else 1.4)
-        if (outcome := tally.at(threshold)).precision is not None:
+        if (outcome := match_table.at(threshold)).precision is not None:
             axes.plot(outcome.recall, outcome.precision, "o", color=shade, markeredgecolor="white")
     return _svg(figure)
 
 
-def figures_against_threshold(tally: Tally, threshold: float) -> str:
+def figures_against_threshold(match_table: MatchTable, threshold: float) -> str:
     figure, axes = _chart("threshold", "")
-    scores, precision, recall = tally.curve()
+    scores, precision, recall = match_table.curve()
     last = np.searchsorted(-scores, -_STEPS, side="right") - 1
     steps, precision, recall = (
         _STEPS[last >= 0],

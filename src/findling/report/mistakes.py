@@ -14,7 +14,7 @@ from findling.core.detections import Detections
 from findling.data.dataset import Sample
 from findling.metrics.match_table import objects_taken
 from findling.metrics.matching import UNMATCHED
-from findling.workflow.evaluation.results import Review
+from findling.workflow.evaluation.results import EvaluationDetails
 
 Cause = Literal["class", "fit", "score", "nothing"]
 """Another class there; a box that fits badly; a score under the threshold; none of these."""
@@ -51,21 +51,24 @@ class Mistakes:
         suspects: likely label mistakes. They are in neither of the other lists.
     """
 
-    def __init__(self, review: Review) -> None:
+    def __init__(self, review: EvaluationDetails) -> None:
         self.confusion: Counter[tuple[str | None, str | None]] = Counter()
         self._threshold = review.evaluation.threshold
         self._hits: dict[str, list[float]] = {name: [] for name in review.classes}
         mistakes = [
             mistake
-            for sheet in review.sheets
+            for image_result in review.image_results
             for mistake in self._sort_out(
-                sheet.sample, sheet.found[np.isin(sheet.found.labels, review.classes)]
+                image_result.sample,
+                image_result.found[np.isin(image_result.found.labels, review.classes)],
             )
         ]
         misses = sorted((m for m in mistakes if m.box.score is None), key=_obviousness)
         alarms = [m for m in mistakes if m.box.score is not None]
         alarms.sort(key=lambda mistake: -(mistake.box.score or 0))
-        objects = dict(zip(review.classes, review.tally.objects.sum(axis=0).clip(1), strict=True))
+        objects = dict(
+            zip(review.classes, review.match_table.objects.sum(axis=0).clip(1), strict=True)
+        )
         self._recall = {name: len(hits) / objects[name] for name, hits in self._hits.items()}
         self._sure = {
             name: min(float(np.median(hits)), _SURE) for name, hits in self._hits.items() if hits
@@ -76,8 +79,8 @@ class Mistakes:
 
     def _sort_out(self, sample: Sample, found: Detections) -> Iterator[Mistake]:
         taken, passed = objects_taken(found, sample), found.scores >= np.float32(self._threshold)
-        missed = sample.clear.copy()
-        for row in np.flatnonzero(passed & np.append(sample.clear, False)[taken]).tolist():
+        missed = sample.usable.copy()
+        for row in np.flatnonzero(passed & np.append(sample.usable, False)[taken]).tolist():
             name, missed[taken[row]] = str(found.labels[row]), False
             self.confusion[name, name] += 1
             self._hits[name].append(float(found.scores[row]))

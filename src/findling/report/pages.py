@@ -12,22 +12,22 @@ from findling.report import charts, tables
 from findling.report.charts import Curve
 from findling.report.gallery import galleries
 from findling.report.mistakes import Mistakes
-from findling.workflow.evaluation.results import Review
+from findling.workflow.evaluation.results import EvaluationDetails
 from findling.workflow.model.model import Model
 from findling.workflow.model.verdict import CONFIDENCE, counted
 from findling.workflow.training.compare import Comparison
 
 log = logging.getLogger(__name__)
 
-_MOST_CONFUSED = 20
+_MAX_CONFUSED = 20
 
 
-def report_training(path: Path, name: str, model: Model, review: Review | None) -> None:
+def report_training(path: Path, name: str, model: Model, review: EvaluationDetails | None) -> None:
     """`review` is that of the exam, if there was one."""
     _write(path, "training.html", name=name, verdict=model.verdict, review=_details(review))
 
 
-def report_evaluation(path: Path, name: str, review: Review) -> None:
+def report_evaluation(path: Path, name: str, review: EvaluationDetails) -> None:
     _write(path, "evaluation.html", name=name, review=_details(review))
 
 
@@ -35,7 +35,7 @@ def report_comparison(path: Path, comparison: Comparison) -> None:
     reviews, winner = comparison.reviews, comparison.winner
     ranked = [entry.method for entry in comparison.entries if entry.method in reviews]
     colours = {method: charts.colour(rank) for rank, method in enumerate(ranked)}
-    curves = [Curve(reviews[m].tally, reviews[m].model.threshold, colours[m]) for m in ranked]
+    curves = [Curve(reviews[m].match_table, reviews[m].model.threshold, colours[m]) for m in ranked]
     _write(
         path,
         "comparison.html",
@@ -49,17 +49,17 @@ def report_comparison(path: Path, comparison: Comparison) -> None:
     )
 
 
-def _details(review: Review | None) -> dict[str, Any] | None:
+def _details(review: EvaluationDetails | None) -> dict[str, Any] | None:
     if review is None:
         return None
     result, mistakes = review.evaluation, Mistakes(review)
     names = sorted(result.per_class, key=lambda name: -result.per_class[name].objects)
     curves = {
-        name: Curve(review.tally.of_kind(kind), result.threshold, charts.colour(rank))
+        name: Curve(review.match_table.of_class(kind), result.threshold, charts.colour(rank))
         for rank, name in enumerate(names)
         for kind in [review.classes.index(name)]
     }
-    pooled = [Curve(review.tally, result.threshold, charts.INK)] * (len(names) > 1)
+    pooled = [Curve(review.match_table, result.threshold, charts.INK)] * (len(names) > 1)
     misses = [
         (missed, curve.colour)
         for name, curve in curves.items()
@@ -68,13 +68,13 @@ def _details(review: Review | None) -> dict[str, Any] | None:
     lists = mistakes.misses, mistakes.false_alarms, mistakes.suspects
     return {
         "result": result,
-        "objects": int(review.tally.objects.sum()),
+        "objects": int(review.match_table.objects.sum()),
         "classes": [
-            (name, curve.colour, result.per_class[name], curve.tally.at(curve.threshold))
+            (name, curve.colour, result.per_class[name], curve.match_table.at(curve.threshold))
             for name, curve in curves.items()
         ],
         "precision_recall": charts.precision_against_recall([*pooled, *curves.values()]),
-        "by_threshold": charts.figures_against_threshold(review.tally, result.threshold),
+        "by_threshold": charts.figures_against_threshold(review.match_table, result.threshold),
         "miss_rate": charts.miss_rate_against_false_positives(misses) if misses else None,
         "confusion": mistakes.confusion,
         "confused": _most_confused(mistakes, review),
@@ -82,11 +82,11 @@ def _details(review: Review | None) -> dict[str, Any] | None:
     }
 
 
-def _most_confused(mistakes: Mistakes, review: Review) -> list[str]:
+def _most_confused(mistakes: Mistakes, review: EvaluationDetails) -> list[str]:
     errors: Counter[str | None] = Counter()
     for (true, found), count in mistakes.confusion.items():
         errors.update({true: count, found: count} if true != found else {true: 0})
-    worst = [name for name, _ in errors.most_common() if name is not None][:_MOST_CONFUSED]
+    worst = [name for name, _ in errors.most_common() if name is not None][:_MAX_CONFUSED]
     return [name for name in review.classes if name in worst]
 
 
@@ -99,7 +99,7 @@ def _write(path: Path, template: str, **values: Any) -> None:
         lstrip_blocks=True,
     )
     environment.filters |= {"figure": tables.figure, "counted": counted}
-    environment.globals |= {"confidence": CONFIDENCE, "most_confused": _MOST_CONFUSED}
+    environment.globals |= {"confidence": CONFIDENCE, "most_confused": _MAX_CONFUSED}
     page = environment.get_template(template).render(values)
     with replacing(path) as draft:
         draft.write_text(page, encoding="utf-8", errors="backslashreplace")

@@ -4,10 +4,10 @@ from collections.abc import Iterable
 from functools import partial
 from pathlib import Path
 
-from findling.core.outputs import Kind, check_output, has_mark
+from findling.core.outputs import OutputKind, check_output, has_mark
 from findling.errors import FindlingError
 
-_REPORT = Kind("a report", partial(has_mark, mark='<p class="brand">Findling</p>'))
+_REPORT = OutputKind("a report", partial(has_mark, mark='<p class="brand">Findling</p>'))
 
 
 def check_report(path: Path, overwrite: bool, inputs: Iterable[Path] = ()) -> None:

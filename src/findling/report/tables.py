@@ -1,6 +1,6 @@
 """Figures as text, the same on a terminal and on a page."""
 
-from findling.workflow.training.trial import Entry
+from findling.workflow.training.trial import ComparisonEntry
 
 COMPARISON_COLUMNS = (
     *("method", "AP50", "AP50:95", "F1", "count error"),
@@ -8,7 +8,7 @@ COMPARISON_COLUMNS = (
 )
 
 
-def comparison_cells(entry: Entry) -> tuple[str, ...]:
+def comparison_cells(entry: ComparisonEntry) -> tuple[str, ...]:
     return (
         entry.method,
         *(figure(value, ".3f") for value in (entry.ap50, entry.ap, entry.f1)),

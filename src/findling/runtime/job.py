@@ -9,13 +9,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from findling.core import modelfile, outputs
-from findling.core.modelfile import Contents
+from findling.core.modelfile import StateDict
 from findling.errors import FindlingError
 from findling.media.pictures.reader import PictureReader
 from findling.runtime.kernels.jit import compile_seconds
 from findling.runtime.parallel.pool import LOCAL, Pool
 from findling.runtime.stopping import catching_stop
-from findling.runtime.validation import Exam
+from findling.runtime.validation import Validation
 
 log = logging.getLogger(__name__)
 
@@ -49,7 +49,7 @@ class Job:
     interrupted: bool = False
     cut_short: bool = False
     device: str = "auto"
-    exam: Exam = field(default_factory=Exam)
+    exam: Validation = field(default_factory=Validation)
     read: PictureReader = field(default_factory=PictureReader)
     pool: Pool = LOCAL
 
@@ -137,11 +137,11 @@ class Job:
         if (path := self.checkpoint) and path.is_file() and outputs.may_write(path):
             modelfile.mark_finished(path)
 
-    def save(self, state: Callable[[], Contents], force: bool = False) -> None:
+    def save(self, state: Callable[[], StateDict], force: bool = False) -> None:
         """Write a checkpoint, but not so often that it slows the work."""
         before = self.elapsed()
         if self.checkpoint is not None and self._saves and (force or before >= self._next_save):
-            contents, exam = state(), self.exam.contents()
+            contents, exam = state(), self.exam.to_state_dict()
             arrays = contents.arrays | {_EXAM + name: a for name, a in exam.arrays.items()}
             header = {
                 "identity": self.identity,
@@ -151,7 +151,7 @@ class Job:
                 "exam": exam.header,
             }
             try:
-                modelfile.store(self.checkpoint, "checkpoint", Contents(header, arrays))
+                modelfile.store(self.checkpoint, "checkpoint", StateDict(header, arrays))
                 self.claim_checkpoint(overwrite=True)
             except FindlingError as error:  # The model is far smaller, and may still fit.
                 cause = str(error)
@@ -162,7 +162,7 @@ class Job:
                 self._saves = False
             self._next_save = self.elapsed() + _WORK_BETWEEN_SAVES * (self.elapsed() - before)
 
-    def saved(self) -> Contents | None:
+    def saved(self) -> StateDict | None:
         """The state to resume from, if any. The exam goes back to how it stood then."""
         if not self.resume or self.checkpoint is None:
             return None
@@ -183,8 +183,8 @@ class Job:
         answers = {
             n.removeprefix(_EXAM): arrays.pop(n) for n in stored.arrays if n.startswith(_EXAM)
         }
-        self.exam.restore(Contents(stored.header.get("exam", {}), answers))
-        return Contents(stored.header["state"], arrays)
+        self.exam.restore(StateDict(stored.header.get("exam", {}), answers))
+        return StateDict(stored.header["state"], arrays)
 
     def catching_interrupt(self) -> AbstractContextManager[None]:
         """Ctrl-C or SIGTERM only sets `interrupted`. A further Ctrl-C stops the program."""

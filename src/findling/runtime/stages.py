@@ -6,7 +6,7 @@ from contextlib import AbstractContextManager
 from functools import partial
 
 from findling.core.bundles import bundle, unbundle
-from findling.core.modelfile import Contents
+from findling.core.modelfile import StateDict
 from findling.errors import FindlingError
 from findling.runtime.job import Job
 
@@ -20,7 +20,7 @@ class Stages:
         self._resumed = self._results.pop("current", None)
         self._done = 0.0
 
-    def run(self, name: str, until: float, work: Callable[[Job], Contents]) -> Contents:
+    def run(self, name: str, until: float, work: Callable[[Job], StateDict]) -> StateDict:
         """The result of a stage that ends at a share of the job. It is worked out only once."""
         if name not in self._results:
             result = work(self._begin(until))
@@ -46,8 +46,8 @@ class _Stage(Job):
         self,
         whole: Job,
         span: tuple[float, float],
-        results: dict[str, Contents],
-        resumed: Contents | None,
+        results: dict[str, StateDict],
+        resumed: StateDict | None,
     ) -> None:
         self._whole, self._span, self._results, self._resumed = whole, span, results, resumed
         share = (span[1] - span[0]) / (1 - span[0])
@@ -90,8 +90,8 @@ class _Stage(Job):
         start, end = self._span
         self._whole.report(doing, start + done * (end - start))
 
-    def save(self, state: Callable[[], Contents], force: bool = False) -> None:
+    def save(self, state: Callable[[], StateDict], force: bool = False) -> None:
         self._whole.save(lambda: bundle(self._results | {"current": state()}), force)
 
-    def saved(self) -> Contents | None:
+    def saved(self) -> StateDict | None:
         return self._resumed

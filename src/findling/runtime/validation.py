@@ -5,14 +5,14 @@ from dataclasses import dataclass, field
 
 from findling.core.detections import Detections
 from findling.core.detector import Detector
-from findling.core.modelfile import Contents
+from findling.core.modelfile import StateDict
 
 Search = Callable[[Detector, Sequence[int]], Mapping[int, Detections]]
 """Runs a detector on some of the training pictures, or on as many as there is time for."""
 
 
 @dataclass
-class Exam:
+class Validation:
     """A method trains without `held_out`, calls `sit` once, and then finishes on all pictures.
 
     Pictures are indices into the training data. Read them after `Job.saved`, which restores them.
@@ -41,7 +41,7 @@ class Exam:
         self.answers = dict(self.search(detector, [*sorted(self.asked), *sorted(self.fitted)]))
         self.is_sat = True
 
-    def contents(self) -> Contents:
+    def to_state_dict(self) -> StateDict:
         header = {
             "held_out": sorted(self.held_out),
             "asked": sorted(self.asked),
@@ -51,9 +51,9 @@ class Exam:
         }
         boxes = {f"{index}.boxes": found.boxes for index, found in self.answers.items()}
         scores = {f"{index}.scores": found.scores for index, found in self.answers.items()}
-        return Contents(header, boxes | scores)
+        return StateDict(header, boxes | scores)
 
-    def restore(self, contents: Contents) -> None:
+    def restore(self, contents: StateDict) -> None:
         """With an empty header, the run had no exam, and has fitted every picture."""
         header, arrays = contents.header, contents.arrays
         self.held_out = frozenset(header.get("held_out", ()))

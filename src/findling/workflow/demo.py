@@ -54,8 +54,8 @@ def run_demo(folder: Path, progress: Progress | None = None, overwrite: bool = F
         write_dataset(data, folder / "labels.json", "coco", inputs=())
 
     model = train(data, "dpm", progress=progress)
-    modelfile.store(model_path, "model", model.contents())
-    save_picture(model.detector.portrait(), folder / "model.png")
+    modelfile.store(model_path, "model", model.to_state_dict())
+    save_picture(model.detector.visualise(), folder / "model.png")
     found = model.detect(unseen)
     without_parts = found.replace(parts=None, visibility=None)  # They would hide the coins.
     save_picture(draw_detections(unseen, without_parts), folder / "found.png")

@@ -9,7 +9,7 @@ from findling.neural.extra import HOW_TO_INSTALL, has_deep_extra
 
 if TYPE_CHECKING:
     from findling.core.detector import Detector
-    from findling.core.modelfile import Contents
+    from findling.core.modelfile import StateDict
     from findling.core.settings import Settings
     from findling.data.dataset import Dataset
     from findling.runtime.job import Job
@@ -29,7 +29,7 @@ class Method(Protocol):
 
     def train(self, data: "Dataset", settings: Any, job: "Job") -> "Detector": ...
 
-    def restore(self, contents: "Contents") -> "Detector": ...
+    def restore(self, contents: "StateDict") -> "Detector": ...
 
 
 class Choice(NamedTuple):

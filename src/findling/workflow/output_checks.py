@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator
 from itertools import chain, filterfalse
 from pathlib import Path
 
-from findling.core.outputs import LABELS, Kind, check_not_inputs, check_writable, claim
+from findling.core.outputs import LABELS, OutputKind, check_not_inputs, check_writable, claim
 from findling.errors import FindlingError
 from findling.media.pictures.writing import DRAWING
 from findling.media.video.footage import is_video
@@ -41,7 +41,7 @@ def _check_distinct(targets: Iterable[Path]) -> None:
         seen.add(place)
 
 
-def _kind_of_drawing(path: Path) -> Kind:
+def _kind_of_drawing(path: Path) -> OutputKind:
     if not is_video(path):
         return DRAWING
     from findling.media.video.writing import VIDEO

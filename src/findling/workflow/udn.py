@@ -10,17 +10,17 @@ from typing import TYPE_CHECKING
 from findling.arrays import Pixels
 from findling.core.detections import Detections
 from findling.core.detector import Detector
-from findling.core.modelfile import Contents
+from findling.core.modelfile import StateDict
 from findling.dpm import method as dpm
 from findling.dpm.detector import PartDetector
 from findling.errors import FindlingError
 from findling.media.pictures.loading import fingerprint
 from findling.neural.extra import require_deep_extra
 from findling.neural.udn.detector import Proposer, Rescorer
-from findling.runtime.validation import Exam
+from findling.runtime.validation import Validation
 from findling.workflow.methods import find_method
 from findling.workflow.model.model import load
-from findling.workflow.scaling.training_sizes import Framing
+from findling.workflow.scaling.training_sizes import TrainingSizes
 
 if TYPE_CHECKING:
     from findling.data.dataset import Dataset
@@ -32,7 +32,7 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 _PROPOSER_UNTIL = 0.3  # Of a budget.
-_MOST_IOU = 0.5
+_MAX_IOU = 0.5
 
 
 def parse_settings(values: Mapping[str, object]) -> "UdnSettings":
@@ -48,13 +48,13 @@ def train(data: "Dataset", settings: "UdnSettings", job: "Job") -> Rescorer:
     return training.train(data, settings, job, partial(_proposer, data, settings))
 
 
-def restore(contents: Contents) -> Rescorer:
+def restore(contents: StateDict) -> Rescorer:
     return Rescorer.restore(contents, _restore_proposer)
 
 
-def _restore_proposer(contents: Contents) -> Proposer:
+def _restore_proposer(contents: StateDict) -> Proposer:
     method, header = contents.header["method"], contents.header["detector"]
-    return Proposer(method, find_method(method).restore(Contents(header, contents.arrays)))
+    return Proposer(method, find_method(method).restore(StateDict(header, contents.arrays)))
 
 
 def _proposer(
@@ -66,24 +66,24 @@ def _proposer(
         stored = stages.run("proposer", _PROPOSER_UNTIL, partial(_learned, data, settings.mirror))
     proposer = _restore_proposer(stored)
     detector = proposer.detector
-    framing = Framing.of(data, detector)
+    training_sizes = TrainingSizes.of(data, detector)
 
     def propose(picture: Pixels) -> Detections:
-        return framing.tilings(detector, picture)[0].search(detector, picture, 0)
+        return training_sizes.tilings(detector, picture)[0].search(detector, picture, 0)
 
     return proposer, propose
 
 
-def _learned(data: "Dataset", mirror: bool | None, job: "Job") -> Contents:
+def _learned(data: "Dataset", mirror: bool | None, job: "Job") -> StateDict:
     """A DPM of root filters. It never fits the held-out pictures, and so sits no exam itself."""
-    held_out, job.exam = job.exam.held_out, Exam()
+    held_out, job.exam = job.exam.held_out, Validation()
     others = tuple(sample for index, sample in enumerate(data) if index not in held_out)
     settings = dpm.parse_settings({"parts": 0, "mirror": mirror})
     detector = dpm.train(replace(data, samples=others), settings, job)
-    return Proposer("dpm", _lenient(detector)).contents()
+    return Proposer("dpm", _lenient(detector)).to_state_dict()
 
 
-def _borrowed(path: Path, data: "Dataset", job: "Job") -> Contents:
+def _borrowed(path: Path, data: "Dataset", job: "Job") -> StateDict:
     """That of a model file. The pictures that it has fitted are of no use to the exam."""
     model, exam = load(path.expanduser()), job.exam
     if model.trained_on and model.read != job.read:
@@ -93,15 +93,15 @@ def _borrowed(path: Path, data: "Dataset", job: "Job") -> Contents:
         )
     if any(fingerprint(data.samples[index].path) in model.trained_on for index in exam.held_out):
         log.info("%s was trained on these pictures, so none can be held out from it.", path)
-        exam.restore(Contents({}, {}))
+        exam.restore(StateDict({}, {}))
     if isinstance(model.detector, Rescorer):
-        return model.detector.proposer.contents()
-    return Proposer(model.method, _lenient(model.detector)).contents()
+        return model.detector.proposer.to_state_dict()
+    return Proposer(model.method, _lenient(model.detector)).to_state_dict()
 
 
 def _lenient(detector: Detector) -> Detector:
     """Of boxes that overlap, the network chooses better than a DPM does."""
     if not isinstance(detector, PartDetector):
         return detector
-    kinds = (replace(k, most_iou=_MOST_IOU, most_covered=1) for k in detector.kinds)
+    kinds = (replace(k, nms_iou=_MAX_IOU, nms_ioa=1) for k in detector.kinds)
     return replace(detector, kinds=tuple(kinds))

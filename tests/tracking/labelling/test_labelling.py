@@ -9,14 +9,14 @@ from findling.core.boxes import centres, coverage
 from findling.media.pictures.loading import as_pixels, as_raster
 from findling.media.pictures.raster import Raster
 from findling.media.video.frames import Frame
-from findling.tracking.labelling.distractors import Example, Kind
-from findling.tracking.labelling.frame_selection import best_shots
-from findling.tracking.labelling.reservoir import Album
+from findling.tracking.labelling.distractors import BoxedFrame, DistractorFinder
+from findling.tracking.labelling.frame_selection import select_frames
+from findling.tracking.labelling.reservoir import FrameReservoir
 from findling.tracking.labelling.template import _correlate
 
 
 def album_of(folder, frames, boxes, lost=()):
-    album = Album(folder)
+    album = FrameReservoir(folder)
     for index, (pixels, box) in enumerate(zip(frames, boxes, strict=True)):
         tracks = Tracks(box, scores=float(index not in lost), lost=index in lost)
         album.offer(Frame(index, index / 25, pixels), tracks)
@@ -40,7 +40,9 @@ def test_templates_are_correlated_as_scipy_does():
 @pytest.mark.parametrize(("size", "turned"), [((26, 26), False), ((40, 16), True)])
 def test_all_fifty_cells_are_look_alikes_of_one(size, turned):
     frames, boxes = culture(3, 10, 5, size, turned)
-    kind = Kind([Example(pixels, own[0]) for pixels, own in zip(frames, boxes, strict=True)])
+    kind = DistractorFinder(
+        [BoxedFrame(pixels, own[0]) for pixels, own in zip(frames, boxes, strict=True)]
+    )
     others = kind.others(frames[1], boxes[1, 0], boxes[1, :1])
     covered = coverage(boxes[1], others)
     assert covered[1:].max(axis=1).min() > 0.5
@@ -50,7 +52,9 @@ def test_all_fifty_cells_are_look_alikes_of_one(size, turned):
 
 def test_a_lone_object_has_hardly_any_look_alikes():
     frames, boxes = zip(*(scene([cell()], [(x, 60)], ground()) for x in (50, 90, 130)), strict=True)
-    kind = Kind([Example(pixels, own[0]) for pixels, own in zip(frames, boxes, strict=True)])
+    kind = DistractorFinder(
+        [BoxedFrame(pixels, own[0]) for pixels, own in zip(frames, boxes, strict=True)]
+    )
     assert len(kind.others(frames[1], boxes[1][0], boxes[1])) <= 2
 
 
@@ -63,7 +67,7 @@ def test_an_album_of_a_long_clip_stays_small_and_even(tmp_path):
 @pytest.mark.parametrize(("channels", "separate"), [(1, False), (3, False), (2, True), (3, True)])
 def test_deep_frames_keep_their_values(tmp_path, channels, separate):
     values = np.random.default_rng(0).integers(0, 4000, (20, 24, channels), np.uint16)
-    album = Album(tmp_path)
+    album = FrameReservoir(tmp_path)
     album.offer(Frame.of(0, 0, Raster(values, "", separate=separate)), Tracks([2, 2, 9, 9]))
     kept = as_raster(album.shots[0].path)
     assert np.array_equal(kept.values, values)
@@ -75,7 +79,9 @@ def test_a_sure_box_that_has_drifted_onto_the_scenery_is_no_label(tmp_path):
         *(scene([cell()], [(40 + 9 * n, 60)], ground()) for n in range(10)), strict=True
     )
     boxes = [*boxes[:6], *[[200, 150, 226, 176]] * 4]
-    assert sorted(numbers(best_shots(album_of(tmp_path, frames, boxes).shots, 40))) == [*range(6)]
+    assert sorted(numbers(select_frames(album_of(tmp_path, frames, boxes).shots, 40))) == [
+        *range(6)
+    ]
 
 
 def test_after_a_loss_only_the_same_look_is_a_label(tmp_path):
@@ -84,13 +90,13 @@ def test_after_a_loss_only_the_same_look_is_a_label(tmp_path):
     frames = [scene([one], [(40 + 9 * n, 60)], ground())[0] for n, one in enumerate(sprites)]
     boxes = [[27 + 9 * n, 47, 53 + 9 * n, 73] for n in range(10)]
     album = album_of(tmp_path, frames, boxes, lost=range(2, 7))
-    assert sorted(numbers(best_shots(album.shots, 40))) == [0, 1, 9]
+    assert sorted(numbers(select_frames(album.shots, 40))) == [0, 1, 9]
 
 
 def test_frames_that_differ_come_before_repeats(tmp_path):
     places = [(50, 60)] * 8 + [(150, 90), (150, 90), (250, 180)]
     frames, boxes = zip(*(scene([cell()], [place], ground()) for place in places), strict=True)
-    chosen = best_shots(album_of(tmp_path, frames, boxes).shots, 3)
+    chosen = select_frames(album_of(tmp_path, frames, boxes).shots, 3)
     assert {tuple(centres(shot.boxes[0])) for shot in chosen} == set(places)
 
 
@@ -99,6 +105,8 @@ def test_most_real_cells_are_look_alikes_of_one_that_never_changes(real_data):
     spared = []
     for sample in data.samples[:6]:
         pixels, cells = as_pixels(sample.path), sample.boxes[sample.labels == "RBC"].astype(float)
-        others = Kind([Example(pixels, cells[0])]).others(pixels, cells[0], cells[:1])
+        others = DistractorFinder([BoxedFrame(pixels, cells[0])]).others(
+            pixels, cells[0], cells[:1]
+        )
         spared += (coverage(cells[1:], others).max(axis=1, initial=0) > 0.4).tolist()
     assert np.mean(spared) > 0.8, np.mean(spared)

@@ -6,7 +6,7 @@ from walkers import COLOURS, FPS, detect, ground, in_frame, paint, walk
 
 from findling import Detections, FindlingError, MultiTracker, Tracks
 from findling.metrics.multi_target import score_multi_target
-from findling.tracking.multi.smoothing import FILLED_SCORE, Hindsight
+from findling.tracking.multi.smoothing import FILLED_SCORE, OfflineSmoother
 
 GROUND = ground()
 
@@ -14,7 +14,7 @@ GROUND = ground()
 def follow(seen, length, colours=COLOURS, every=1, flaws=None, **settings):
     """What the tracker says frame by frame, and what it says with hindsight."""
     tracker, rng = MultiTracker(FPS, method="csk", **settings), np.random.default_rng(0)
-    hindsight, online, final = Hindsight(tracker), [], []
+    hindsight, online, final = OfflineSmoother(tracker), [], []
     for frame in range(length):
         now = in_frame(seen, frame)
         found = None if frame % every else detect(now, rng, **flaws or {})

@@ -9,7 +9,7 @@ from walkers import ground, in_frame, paint, walk
 import findling
 from findling import Detections, Tracker, Tracks
 from findling.media.video.frames import Frame
-from findling.tracking.single.redetection import Lookout
+from findling.tracking.single.redetection import Redetector
 
 RED = (250, 0, 0)
 BEFORE = walk(1, range(15), (20, 20), (1, 0))
@@ -61,7 +61,7 @@ def watched(frames, find, box=BEFORE.boxes[0]):
         boxes = np.reshape(find(frame.index), (-1, 4))
         return Detections(boxes, np.full(len(boxes), 0.9), ["red"] * len(boxes))
 
-    lookout = Lookout([deepcopy(alone)], frames[0], detect, 0.5, 1)
+    lookout = Redetector([deepcopy(alone)], frames[0], detect, 0.5, 1)
     helped = [alone.state]
     for frame in frames[1:]:
         lookout.update(frame)

@@ -14,9 +14,9 @@ from findling.cli.tables import aligned
 from findling.errors import FindlingError
 
 if TYPE_CHECKING:
-    from findling.workflow.labels.check import Checkup
+    from findling.workflow.labels.check import LabelReport
 
-_MOST_PLACES = 10
+_MAX_PLACES = 10
 _SPLIT_COLUMNS = "split", "pictures", "background", "boxes"
 _CLASS_COLUMNS = "class", "boxes", "pictures", "difficult", "crowds", "masks", "width", "height"
 
@@ -42,17 +42,17 @@ def check(
     options.limit_threads(threads)
     from findling.core.outputs import check_output
     from findling.data.reading.api import read_labels
-    from findling.data.reading.diagnostics import Notes
+    from findling.data.reading.diagnostics import Diagnostics
     from findling.drawing.sheet import contact_sheet
     from findling.media.pictures.writing import DRAWING, save_picture
-    from findling.workflow.labels.check import examine
+    from findling.workflow.labels.check import check_labels
 
-    readings = [read_labels(path, split, images, Notes(thorough=True)) for path in data]
+    readings = [read_labels(path, split, images, Diagnostics(thorough=True)) for path in data]
     if output:
         files = (file for reading in readings for file in reading.files_used())
         check_output(output, DRAWING, overwrite, files)
     with showing_progress() as progress:
-        dataset, checkup = examine(readings, progress)
+        dataset, checkup = check_labels(readings, progress)
     print(dumps(asdict(checkup), indent=2) if json else "\n".join(_lines(checkup)))
     if output and dataset.samples:
         save_picture(contact_sheet(dataset), output)
@@ -61,7 +61,7 @@ def check(
         raise FindlingError(f"Problems in {where}: {len(checkup.problems)}, as listed above.")
 
 
-def _lines(checkup: "Checkup") -> Iterator[str]:
+def _lines(checkup: "LabelReport") -> Iterator[str]:
     splits = [(name, *astuple(split)) for name, split in checkup.splits.items()]
     classes = [
         (name, *astuple(kind)[:-2], _spread(kind.widths), _spread(kind.heights))
@@ -74,8 +74,8 @@ def _lines(checkup: "Checkup") -> Iterator[str]:
     yield "Widths and heights are the least / the median / the most, in pixels."
     for remark in checkup.remarks:
         yield f"\n{remark.kind}: {remark.count}"
-        yield from (f"  {place}" for place in remark.places[:_MOST_PLACES])
-        if (more := len(remark.places) - _MOST_PLACES) > 0:
+        yield from (f"  {place}" for place in remark.places[:_MAX_PLACES])
+        if (more := len(remark.places) - _MAX_PLACES) > 0:
             yield f"  and {more} more, which --json lists"
     yield f"\nProblems: {len(checkup.problems) or 'none'}"
     yield from (f"  {problem}" for problem in checkup.problem_lines())

@@ -33,13 +33,13 @@ def convert(
     """
     from findling.data.formats import coco, columns
     from findling.data.reading.api import read_labels
-    from findling.data.reading.diagnostics import Notes
+    from findling.data.reading.diagnostics import Diagnostics
     from findling.data.reading.extracted_images import is_cached
     from findling.data.writing.api import LabelOutput
     from findling.media.sources import absolute
     from findling.workflow.labels.convert import without_look_alikes, write_dataset
 
-    to, notes = LabelOutput.choose(out, to).format, Notes()
+    to, notes = LabelOutput.choose(out, to).format, Diagnostics()
     reading = read_labels(data, split, images, notes)
     notes.report()
     dataset = without_look_alikes(reading.dataset) if to == "yolo" else reading.dataset
@@ -76,10 +76,10 @@ def _warn_if_shadowed(
 ) -> None:
     """After writing into the folder `data`, whose labels were in `formats`."""
     from findling.data.reading.api import read_labels
-    from findling.data.reading.diagnostics import Notes
+    from findling.data.reading.diagnostics import Diagnostics
 
     try:
-        if read_labels(data, split, images, Notes()).formats != formats:
+        if read_labels(data, split, images, Diagnostics()).formats != formats:
             log.warning("Reading %s again gives the new labels, and passes over its table.", data)
     except FindlingError:
         log.warning("%s now holds two sets of labels. Move one out before you read it again.", data)

@@ -51,13 +51,13 @@ def detect(
     from findling.cli.running import running
     from findling.data.writing.api import LabelOutput
     from findling.media.video.footage import is_footage
-    from findling.workflow.detection.outputs import Destinations
+    from findling.workflow.detection.outputs import DetectOutputs
     from findling.workflow.detection.run import DetectionRun
     from findling.workflow.model.model import model_file
     from findling.workflow.video.span import Span
 
     span = Span.of(start, end, fps)
-    destinations = Destinations(LabelOutput.choose(output, to), draw, counts, crops, heat)
+    destinations = DetectOutputs(LabelOutput.choose(output, to), draw, counts, crops, heat)
     files = destinations.find_sources(sources, timed=span != Span())
     loaded = load_model(model, config, assignments)
     if heat:

@@ -47,7 +47,7 @@ def evaluate(
         check_report(report, overwrite, [model, data])
     loaded = load_model(model, config, assignments)
     pictures = read_dataset(data, split=split, images=images)
-    review = evaluation.review(loaded, pictures, metric, cluster)
+    review = evaluation.evaluate_in_detail(loaded, pictures, metric, cluster)
     print(dumps(asdict(review.evaluation), indent=2) if json else _table(review.evaluation))
     if report:
         from findling.report.pages import report_evaluation

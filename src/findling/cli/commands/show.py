@@ -45,5 +45,5 @@ def show(
 
         picture = draw_grid(as_pixels(source))
     else:
-        picture = load_model(source, config, assignments).detector.portrait()
+        picture = load_model(source, config, assignments).detector.visualise()
     save_picture(picture, output)

@@ -59,22 +59,22 @@ def track(
     from findling.cli.running import running
     from findling.core.settings import gather
     from findling.workflow.model.model import model_file
-    from findling.workflow.tracking.api import Quarry, open_model
-    from findling.workflow.tracking.ground_truth import Truth
-    from findling.workflow.tracking.outputs import TrackDestinations
+    from findling.workflow.tracking.api import TrackRequest, open_model
+    from findling.workflow.tracking.ground_truth import TrackGroundTruth
+    from findling.workflow.tracking.outputs import TrackOutputs
     from findling.workflow.tracking.run import TrackRun
     from findling.workflow.video.span import Span
 
     span, lines = Span.of(start, end, fps), read_points("--line", line)
-    destinations = TrackDestinations.choose(output, to, draw, summary)
+    destinations = TrackOutputs.choose(output, to, draw, summary)
     clips = destinations.find_sources(sources)
     model = model and model_file(model)
     loaded, settings = open_model(model, method, gather(config, assignments))
-    quarry = Quarry(
+    quarry = TrackRequest(
         read_points("--box", box),
         loaded,
         detections,
-        Truth(truth) if truth else None,
+        TrackGroundTruth(truth) if truth else None,
         method,
         detect_every,
         threshold,

@@ -112,6 +112,6 @@ def train(
         log.info("Next, correct the labels in %s, and train on that folder.", folder)
     if report:
         from findling.report.pages import report_training
-        from findling.workflow.evaluation.evaluate import review_exam
+        from findling.workflow.evaluation.evaluate import validation_details
 
-        report_training(report, output.name, model, review_exam(model, pictures, job.exam))
+        report_training(report, output.name, model, validation_details(model, pictures, job.exam))

@@ -1,1 +1,1 @@
-"""One module for each label format. `data.reading.detect_format` and `data.writing.api` say what each has."""
+"""One module for each label format, with `recognises`, `discover` and perhaps `write`."""

@@ -14,12 +14,12 @@ from findling.data.masks.mask import Corners
 from findling.data.parsing.json_xml import has_key, read_json, write_json_list
 from findling.data.parsing.values import CROWD, DIFFICULT, flag, number, numbers
 from findling.data.reading.background import UNREVIEWED, is_usable, with_background
-from findling.data.reading.diagnostics import MALFORMED, UNNAMED, Notes, within
-from findling.data.reading.entries import Stated, listed_entries, one_set_each, split_of_file
-from findling.data.reading.locate_images import Layout
-from findling.data.reading.records import Labels, LabelSet, Mark, Size, stated_size
+from findling.data.reading.diagnostics import MALFORMED, UNNAMED, Diagnostics, within
+from findling.data.reading.entries import RawRecord, listed_entries, one_set_each, split_of_file
+from findling.data.reading.locate_images import ImageLocator
+from findling.data.reading.records import Annotation, Labels, LabelSet, Size, stated_size
 from findling.data.splits import split_named
-from findling.data.writing.records import Page, text_output, tidy
+from findling.data.writing.records import ImageAnnotations, text_output, tidy
 from findling.errors import FindlingError
 
 NAME = "COCO"
@@ -45,11 +45,11 @@ def recognises(path: Path, start: bytes) -> bool:
     return has_key(start, *sections) and (has_key(start, *fields) or is_picture_list)
 
 
-def discover(files: Sequence[Path], layout: Layout) -> list[LabelSet]:
+def discover(files: Sequence[Path], layout: ImageLocator) -> list[LabelSet]:
     return one_set_each(_read, files, layout)
 
 
-def _read(path: Path, layout: Layout) -> Labels:
+def _read(path: Path, layout: ImageLocator) -> Labels:
     document, notes = read_json(path), layout.notes
     records = coco_keys.sections(document, path)
 
@@ -98,12 +98,12 @@ def _read(path: Path, layout: Layout) -> Labels:
     return with_background(listed_entries(usable, path, layout), path, notes, classes)
 
 
-def _image(record: Record) -> tuple[Key, tuple[Stated, bool]]:
+def _image(record: Record) -> tuple[Key, tuple[RawRecord, bool]]:
     """The picture's id, the picture, and whether it is marked as unreviewed."""
     size = stated_size(record.get("width"), record.get("height"))
     split = split_named(str(record["split"])) if "split" in record else None
     tracked = record.get("model_labelled") == _TRACKED
-    picture = Stated(str(record["file_name"]), [], size, False, split, tracked)
+    picture = RawRecord(str(record["file_name"]), [], size, False, split, tracked)
     return _key(record["id"]), (picture, flag(record.get(UNREVIEWED)))
 
 
@@ -113,8 +113,13 @@ def _category(record: Record) -> tuple[Key, tuple[str, str]]:
 
 
 def _mark(
-    record: Record, name: str, box_layout: BoxLayout, only_masks: bool, path: Path, notes: Notes
-) -> Mark:
+    record: Record,
+    name: str,
+    box_layout: BoxLayout,
+    only_masks: bool,
+    path: Path,
+    notes: Diagnostics,
+) -> Annotation:
     is_plain = record.keys() <= _PLAIN_FIELDS
     difficult, crowd, degrees, visible = _PLAIN if is_plain else _extras(record)
     if record.get("iscrowd") and flag(record["iscrowd"]) and not crowd:
@@ -125,7 +130,7 @@ def _mark(
     if outline:
         if not bbox:
             box, mask = coco_masks.bounds(outline), coco_masks.read(outline, path)
-            return Mark(box, name, difficult, crowd, mask, visible=visible)
+            return Annotation(box, name, difficult, crowd, mask, visible=visible)
         try:
             mask = coco_masks.read(outline, path)
         except MALFORMED:
@@ -137,7 +142,7 @@ def _mark(
     )
     if degrees and not _is_painted(record):  # The bbox of a turned ellipse is that of its mask.
         box = shapes.rotated(box, degrees)
-    return Mark(box, name, difficult, crowd, mask, None, (), visible)
+    return Annotation(box, name, difficult, crowd, mask, None, (), visible)
 
 
 def _extras(record: Record) -> tuple[bool, bool, float, float]:
@@ -201,7 +206,7 @@ class Ids(NamedTuple):
     images: set[tuple[Path, Key]]
 
 
-def read_ids(files: Iterable[Path], layout: Layout) -> Ids:
+def read_ids(files: Iterable[Path], layout: ImageLocator) -> Ids:
     """Of files that have been read without a fault."""
     ids = Ids(set(), set())
     for path in files:
@@ -217,10 +222,10 @@ def read_ids(files: Iterable[Path], layout: Layout) -> Ids:
 
 
 def write(
-    pages: Iterable[Page],
+    pages: Iterable[ImageAnnotations],
     classes: Sequence[str],
     path: Path | None,
-    notes: Notes,
+    notes: Diagnostics,
     info: Record | None = None,
     category_ids: Mapping[str, Key] | None = None,
 ) -> None:
@@ -264,7 +269,7 @@ def write(
         file.write("}\n")
 
 
-def _fields(mark: Mark, page: Page) -> Record:
+def _fields(mark: Annotation, page: ImageAnnotations) -> Record:
     x1, y1, x2, y2 = mark.box
     fields: Record = {
         "bbox": _bbox(mark.box),

@@ -12,7 +12,7 @@ from findling.data.formats import box_layouts, coco_masks
 from findling.data.formats.box_layouts import MEANINGS, BoxLayout
 from findling.data.masks.mask import Corners
 from findling.data.parsing.values import number, numbers
-from findling.data.reading.diagnostics import MALFORMED, Notes
+from findling.data.reading.diagnostics import MALFORMED, Diagnostics
 from findling.data.reading.records import Size
 from findling.errors import FindlingError
 
@@ -52,7 +52,10 @@ def stated_layout(record: Record) -> BoxLayout | None:
 
 
 def inferred_layout(
-    records: Sequence[Record], size_of: Callable[[Record], Size | None], path: Path, notes: Notes
+    records: Sequence[Record],
+    size_of: Callable[[Record], Size | None],
+    path: Path,
+    notes: Diagnostics,
 ) -> BoxLayout:
     """The layout that the masks show, or else the areas. The pictures' sizes only raise doubt."""
     sample = []
@@ -75,7 +78,7 @@ def _evidence(record: Record, picture: Size | None) -> _Evidence:
     return _Evidence(numbers(record["bbox"]), picture, number(record.get("area") or 0), bounds)
 
 
-def _by_masks(sample: Sequence[_Evidence], path: Path, notes: Notes) -> BoxLayout | None:
+def _by_masks(sample: Sequence[_Evidence], path: Path, notes: Diagnostics) -> BoxLayout | None:
     if not (masked := [one for one in sample if one.mask_bounds]):
         return None
     bounds = np.array([one.mask_bounds for one in masked], np.float64)
@@ -103,7 +106,7 @@ def _areas_agree(sample: Sequence[_Evidence], layout: BoxLayout) -> bool:
     return bool(2 * np.count_nonzero(agree & (sizes > 0).all(axis=1)) > len(sample))
 
 
-def _check_fit(sample: Sequence[_Evidence], path: Path, notes: Notes) -> None:
+def _check_fit(sample: Sequence[_Evidence], path: Path, notes: Diagnostics) -> None:
     rows = [one.bbox for one in sample]
     sizes = np.array([one.picture or (np.inf, np.inf) for one in sample]).reshape(-1, 2)
     overshoots = not box_layouts.fit(rows, sizes, "xywh").all()

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from findling.arrays import Flags
-from findling.core.masks import Patch
+from findling.core.masks import MaskPatch
 from findling.data.masks import shapes
 from findling.data.masks.mask import Bitmap, Corners, Mask, Polygons
-from findling.data.masks.rle import Runs, coco_counts, count_runs
+from findling.data.masks.rle import Rle, coco_counts, count_runs
 from findling.data.parsing.values import numbers
 
 
@@ -26,11 +26,11 @@ def _polygons(outline: list[Any]) -> Polygons:
     return shapes.polygons(map(numbers, filter(None, rings)))
 
 
-def _columns(outline: dict[str, Any]) -> Runs:
+def _columns(outline: dict[str, Any]) -> Rle:
     """COCO's runs go down the columns, so these are of the transposed picture."""
     counts, (height, width) = outline["counts"], map(int, outline["size"])
     counts = coco_counts(counts) if isinstance(counts, str) else counts
-    return Runs(np.fromiter(counts, np.int64), height, width)
+    return Rle(np.fromiter(counts, np.int64), height, width)
 
 
 def _pixels(outline: dict[str, Any]) -> Flags:
@@ -49,7 +49,7 @@ def fields(mask: Mask, width: int, height: int, as_runs: bool) -> dict[str, Any]
     if isinstance(mask, Bitmap):
         patch = mask.patch(width, height)
     else:
-        patch = Patch(slice(0, height), slice(0, width), mask.pixels(width, height))
+        patch = MaskPatch(slice(0, height), slice(0, width), mask.pixels(width, height))
     outline: object
     if isinstance(mask, Polygons) and not as_runs:
         outline = [ring.round(6).ravel().tolist() for ring in mask.rings]
@@ -58,7 +58,7 @@ def fields(mask: Mask, width: int, height: int, as_runs: bool) -> dict[str, Any]
     return {"segmentation": outline, "area": int(np.count_nonzero(patch.figure))}
 
 
-def _counts(patch: Patch, width: int, height: int) -> list[int]:
+def _counts(patch: MaskPatch, width: int, height: int) -> list[int]:
     """The columns to either side of the patch are only counted, since a picture may be vast."""
     columns = np.zeros((patch.figure.shape[1], height), np.bool_)
     columns[:, patch.rows] = patch.figure.T

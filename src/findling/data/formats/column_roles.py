@@ -7,7 +7,7 @@ from findling.data.masks import shapes
 from findling.data.masks.mask import Corners
 from findling.data.parsing.named_rows import Header, Row, find_header, first_rows
 from findling.data.parsing.values import CROWD, DIFFICULT, flag, numbers
-from findling.data.reading.records import NAMELESS, Mark, class_name
+from findling.data.reading.records import NAMELESS, Annotation, class_name
 from findling.data.splits import picture_suffix
 from findling.data.writing.spreadsheet import from_text
 
@@ -88,7 +88,7 @@ class Columns:
             return None
         return name if re.match(r"\w:[\\/]", name) else name.partition(":")[0]
 
-    def mark(self, row: Row) -> Mark | None:
+    def mark(self, row: Row) -> Annotation | None:
         """None for a row that only names a picture, which is background."""
         label = from_text(row[self.label[0]]) if self.label else NAMELESS
         if all(row[name] in _NOTHING for name in (*self.box, *self.label)):
@@ -97,7 +97,7 @@ class Columns:
             label = NAMELESS
         difficult = any(flag(row.get(name)) for name in DIFFICULT)
         crowd = any(flag(row.get(name)) for name in CROWD)
-        return Mark(self._box(row), class_name(label), difficult, crowd)
+        return Annotation(self._box(row), class_name(label), difficult, crowd)
 
     def _box(self, row: Row) -> Corners:
         if len(values := numbers([row[name] for name in self.box])) > 4:

@@ -15,13 +15,13 @@ from findling.data.parsing.named_rows import Row, read_named_rows
 from findling.data.parsing.text import opening_or_nothing
 from findling.data.parsing.values import check_thousands, refuse_thousands
 from findling.data.reading.background import with_background
-from findling.data.reading.diagnostics import MASKS_LOST, Notes
-from findling.data.reading.entries import Stated, listed_entries, one_set_each, split_of_file
+from findling.data.reading.diagnostics import MASKS_LOST, Diagnostics
+from findling.data.reading.entries import RawRecord, listed_entries, one_set_each, split_of_file
 from findling.data.reading.image_size import quick_header
-from findling.data.reading.locate_images import Layout
-from findling.data.reading.records import NAMELESS, Entry, Labels, LabelSet, stated_size
+from findling.data.reading.locate_images import ImageLocator
+from findling.data.reading.records import NAMELESS, ImageRecord, Labels, LabelSet, stated_size
 from findling.data.splits import picture_suffix, split_named
-from findling.data.writing.records import Page, text_output, tidy
+from findling.data.writing.records import ImageAnnotations, text_output, tidy
 from findling.data.writing.spreadsheet import as_text
 from findling.errors import FindlingError
 
@@ -35,7 +35,7 @@ def recognises(path: Path, start: bytes) -> bool:
     return header_of(start.decode(errors="replace")) is not None
 
 
-def discover(files: Sequence[Path], layout: Layout) -> list[LabelSet]:
+def discover(files: Sequence[Path], layout: ImageLocator) -> list[LabelSet]:
     """A table that `convert` wrote gives way to another of the same split, its likely source."""
     converted = set(filter(is_converted, files))
     sources = {split_of_file(file, layout) for file in files if file not in converted}
@@ -50,7 +50,7 @@ def is_converted(path: Path) -> bool:
     return opening_or_nothing(path).startswith(f"{_WRITTEN}\n".encode())
 
 
-def _read(path: Path, layout: Layout) -> Labels:
+def _read(path: Path, layout: ImageLocator) -> Labels:
     wanted = "source, label, x1, y1, x2, y2, with the corners in pixels"
     header, rows = read_named_rows(path, header_of, wanted, layout.notes)
     columns = Columns(header.names)
@@ -60,7 +60,7 @@ def _read(path: Path, layout: Layout) -> Labels:
     if columns.others and not columns.label:
         _check_classless(path, columns, rows, layout.notes)
     splits = _splits(path, columns, rows, layout.notes)
-    pictures: dict[tuple[str, str | None], Stated] = {}
+    pictures: dict[tuple[str, str | None], RawRecord] = {}
 
     def add(row: Row) -> None:
         if not (name := columns.picture_name(row)):
@@ -70,7 +70,7 @@ def _read(path: Path, layout: Layout) -> Labels:
         size = stated_size(*(row[side] for side in columns.size)) if columns.size else None
         if mark and size and _is_extent(size, mark.box):
             size = None
-        picture = pictures.setdefault((name, split), Stated(name, [], size, split=split))
+        picture = pictures.setdefault((name, split), RawRecord(name, [], size, split=split))
         picture.marks.extend([mark] if mark else [])
 
     layout.notes.parse_numbered(add, rows, path)
@@ -94,7 +94,7 @@ def _check_frames(path: Path, columns: Columns, rows: Sequence[tuple[int, Row]])
             )
 
 
-def _check_corners(path: Path, entries: Sequence[Entry], notes: Notes) -> None:
+def _check_corners(path: Path, entries: Sequence[ImageRecord], notes: Diagnostics) -> None:
     """With no header to say so, only the order of the numbers shows that they are corners."""
     boxes = (mark.box for entry in entries for mark in entry.marks)
     if any(x2 < x1 or y2 < y1 for x1, y1, x2, y2 in boxes):
@@ -105,7 +105,7 @@ def _check_corners(path: Path, entries: Sequence[Entry], notes: Notes) -> None:
     notes.add("Tables with no header, read as picture, x1, y1, x2, y2, class", path)
 
 
-def _check_anchor(path: Path, entries: Sequence[Entry]) -> None:
+def _check_anchor(path: Path, entries: Sequence[ImageRecord]) -> None:
     """Columns named just x and y are the top left corner in most tables, but not in all."""
     rows, sizes = [], []
     for entry in entries:
@@ -121,7 +121,7 @@ def _check_anchor(path: Path, entries: Sequence[Entry]) -> None:
 
 
 def _check_classless(
-    path: Path, columns: Columns, rows: Sequence[tuple[int, Row]], notes: Notes
+    path: Path, columns: Columns, rows: Sequence[tuple[int, Row]], notes: Diagnostics
 ) -> None:
     """Words that differ between the boxes of one picture may be classes under an unknown name."""
     first: dict[tuple[str | None, str], str] = {}
@@ -140,7 +140,7 @@ def _split(row: Row, columns: Columns) -> str | None:
 
 
 def _splits(
-    path: Path, columns: Columns, rows: Sequence[tuple[int, Row]], notes: Notes
+    path: Path, columns: Columns, rows: Sequence[tuple[int, Row]], notes: Diagnostics
 ) -> dict[str, str]:
     """By picture, since people give it on one row only. An unknown split would be trained on."""
     known: dict[str, str] = {}
@@ -175,7 +175,9 @@ def _check_commas(path: Path, cells: Sequence[tuple[int, str]]) -> None:
             refuse_thousands(path, with_commas)
 
 
-def write(pages: Iterable[Page], classes: Sequence[str], path: Path | None, notes: Notes) -> None:
+def write(
+    pages: Iterable[ImageAnnotations], classes: Sequence[str], path: Path | None, notes: Diagnostics
+) -> None:
     with text_output(path) as file:
         table = csv.writer(file, lineterminator="\n")
         table.writerow(_WRITTEN.split(","))
@@ -185,7 +187,7 @@ def write(pages: Iterable[Page], classes: Sequence[str], path: Path | None, note
             table.writerows((*picture, *cells, page.split) for cells in _objects(page))
 
 
-def _objects(page: Page) -> Iterator[Sequence[object]]:
+def _objects(page: ImageAnnotations) -> Iterator[Sequence[object]]:
     for mark in page.marks:
         yield as_text(mark.label), *map(tidy, mark.box), int(mark.difficult), int(mark.crowd)
     if not page.marks:

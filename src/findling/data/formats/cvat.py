@@ -14,7 +14,7 @@ import numpy as np
 
 from findling.data.masks import shapes
 from findling.data.masks.mask import Bitmap, Corners, Mask
-from findling.data.masks.rle import Runs, count_runs
+from findling.data.masks.rle import Rle, count_runs
 from findling.data.parsing.json_xml import (
     add_child,
     add_texts,
@@ -27,19 +27,26 @@ from findling.data.parsing.json_xml import (
 from findling.data.parsing.text import read_bytes
 from findling.data.parsing.values import CROWD, DIFFICULT, flag, number, numbers
 from findling.data.reading.background import UNREVIEWED, is_usable, with_background
-from findling.data.reading.diagnostics import WITHOUT_AREA, Notes, within
-from findling.data.reading.entries import Stated, listed_entries, one_set_each, split_of_file
-from findling.data.reading.locate_images import Layout
-from findling.data.reading.records import Entry, Labels, LabelSet, Mark, class_name, stated_size
+from findling.data.reading.diagnostics import WITHOUT_AREA, Diagnostics, within
+from findling.data.reading.entries import RawRecord, listed_entries, one_set_each, split_of_file
+from findling.data.reading.locate_images import ImageLocator
+from findling.data.reading.records import (
+    Annotation,
+    ImageRecord,
+    Labels,
+    LabelSet,
+    class_name,
+    stated_size,
+)
 from findling.data.reading.video_frames import frame_entries
 from findling.data.splits import split_named
-from findling.data.writing.records import FLAGS_UNHEEDED, Page, text_output, tidy
+from findling.data.writing.records import FLAGS_UNHEEDED, ImageAnnotations, text_output, tidy
 from findling.errors import FindlingError
 
 NAME = "CVAT"
 SUFFIXES = (".xml",)
 
-Grouped = tuple[str | None, Mark]
+Grouped = tuple[str | None, Annotation]
 
 _EDGES = ("xtl", "ytl", "xbr", "ybr")
 _FRAME_NAME = re.compile(r"frame_[0-9]{6}")
@@ -51,11 +58,11 @@ def recognises(path: Path, start: bytes) -> bool:
     return telling and root_tag(start) == b"annotations"
 
 
-def discover(files: Sequence[Path], layout: Layout) -> list[LabelSet]:
+def discover(files: Sequence[Path], layout: ImageLocator) -> list[LabelSet]:
     return one_set_each(_read, files, layout)
 
 
-def _read(path: Path, layout: Layout) -> Labels:
+def _read(path: Path, layout: ImageLocator) -> Labels:
     root, notes = parse_xml(read_bytes(path), path), layout.notes
     images = notes.parse_each(partial(_image, path, notes), root.findall("image"), path, "image {}")
     frames = _tracked(root, path, notes)
@@ -70,23 +77,23 @@ def _read(path: Path, layout: Layout) -> Labels:
     return with_background(entries, path, notes, [text_of(label, "name") for label in boxable])
 
 
-def _image(path: Path, notes: Notes, image: Element) -> Stated | None:
+def _image(path: Path, notes: Diagnostics, image: Element) -> RawRecord | None:
     name, size = image.attrib["name"], stated_size(image.get("width"), image.get("height"))
     marks = notes.parse_each(partial(_mark, path, notes, {}), image, path, f"shape {{}} of {name}")
     objects, unreviewed = shapes.join_groups(marks), flag(image.get(UNREVIEWED))
     drawn = sum(shape.tag != "tag" for shape in image)
     if not is_usable(objects, path, notes, name, shapes=drawn, unreviewed=unreviewed):
         return None
-    return Stated(name, objects, size, split=split_named(image.get("subset", "")))
+    return RawRecord(name, objects, size, split=split_named(image.get("subset", "")))
 
 
-def _are_frames(images: Sequence[Stated]) -> bool:
+def _are_frames(images: Sequence[RawRecord]) -> bool:
     """A task on a video can be exported as if it were on pictures."""
     names = [image.name for image in images]
     return len(set(names)) == len(names) > 0 and all(map(_FRAME_NAME.fullmatch, names))
 
 
-def _tracked(root: Element, path: Path, notes: Notes) -> dict[int, list[Mark]]:
+def _tracked(root: Element, path: Path, notes: Diagnostics) -> dict[int, list[Annotation]]:
     """By frame. CVAT writes a track's shape for every frame, so there is nothing to interpolate."""
     tracks = root.findall("track")
     if len({track.get("task_id") for track in tracks}) > 1:
@@ -104,17 +111,19 @@ def _tracked(root: Element, path: Path, notes: Notes) -> dict[int, list[Mark]]:
 
 
 def _video_entries(
-    frames: dict[int, list[Mark]], root: Element, path: Path, layout: Layout
-) -> list[Entry]:
+    frames: dict[int, list[Annotation]], root: Element, path: Path, layout: ImageLocator
+) -> list[ImageRecord]:
     with within(path, "<original_size>"):
         sides = (text_of(root, f"meta//original_size/{side}") for side in ("width", "height"))
         size = stated_size(*sides)
     split = split_of_file(path, layout) or split_named(text_of(root, "meta//subset"))
-    stated = Stated(text_of(root, "meta//source"), [], size, split=split)
+    stated = RawRecord(text_of(root, "meta//source"), [], size, split=split)
     return frame_entries(frames, stated, path, layout.around(path), layout.notes, first=0)
 
 
-def _mark(path: Path, notes: Notes, inherited: dict[str, str], shape: Element) -> Grouped | None:
+def _mark(
+    path: Path, notes: Diagnostics, inherited: dict[str, str], shape: Element
+) -> Grouped | None:
     fields = inherited | shape.attrib
     if shape.tag not in _WITH_AREA:
         notes.add(
@@ -126,7 +135,7 @@ def _mark(path: Path, notes: Notes, inherited: dict[str, str], shape: Element) -
     crowd = any(flag(attributes.get(name)) for name in CROWD)
     box, mask = _figure(shape.tag, fields, path)
     group = fields.get("group_id", "").lstrip("0") or None
-    return group, Mark(box, class_name(fields["label"]), difficult, crowd, mask)
+    return group, Annotation(box, class_name(fields["label"]), difficult, crowd, mask)
 
 
 def _figure(kind: str, fields: dict[str, str], path: Path) -> tuple[Corners, Mask | None]:
@@ -144,12 +153,14 @@ def _figure(kind: str, fields: dict[str, str], path: Path) -> tuple[Corners, Mas
         x, y, across, down = values("cx", "cy", "rx", "ry")
         return shapes.ellipse(x, y, across, down, math.radians(degrees))
     left, top, width, height = values("left", "top", "width", "height")
-    runs = Runs(np.array(numbers(fields["rle"].split(",")), np.int64), int(width), int(height))
+    runs = Rle(np.array(numbers(fields["rle"].split(",")), np.int64), int(width), int(height))
     region = shapes.rectangle(left, top, width, height)
     return region, Bitmap(runs.pixels, region, path)
 
 
-def write(pages: Iterable[Page], classes: Sequence[str], path: Path | None, notes: Notes) -> None:
+def write(
+    pages: Iterable[ImageAnnotations], classes: Sequence[str], path: Path | None, notes: Diagnostics
+) -> None:
     """An image's `id` is its frame in CVAT, which puts the names in lexicographic order."""
     head = add_texts(Element("annotations"), version="1.1")
     labels = add_child(add_child(add_child(head, "meta"), "task"), "labels")
@@ -170,7 +181,7 @@ def write(pages: Iterable[Page], classes: Sequence[str], path: Path | None, note
         file.write("</annotations>\n")
 
 
-def _written_image(page: Page) -> Element:
+def _written_image(page: ImageAnnotations) -> Element:
     fields = {
         "width": page.width,
         "height": page.height,
@@ -182,7 +193,7 @@ def _written_image(page: Page) -> Element:
     return image
 
 
-def _add_shapes(image: Element, mark: Mark, group: int, page: Page) -> None:
+def _add_shapes(image: Element, mark: Annotation, group: int, page: ImageAnnotations) -> None:
     drawn = shapes.Drawn.of(mark, page.width, page.height)
     attributes = dict.fromkeys(mark.flags(), "true")
     if mark.score is not None:

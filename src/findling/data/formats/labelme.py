@@ -19,12 +19,12 @@ from findling.data.masks.mask import Bitmap, Corners, Mask, png_pixels
 from findling.data.parsing.json_xml import has_key, parse_json
 from findling.data.parsing.values import CROWD, DIFFICULT, flag, numbers
 from findling.data.reading.background import UNREVIEWED, is_usable, with_background
-from findling.data.reading.diagnostics import WITHOUT_AREA, Notes, within
-from findling.data.reading.entries import Stated, has_partner, one_set_of_all, paired_entries
+from findling.data.reading.diagnostics import WITHOUT_AREA, Diagnostics, within
+from findling.data.reading.entries import RawRecord, has_partner, one_set_of_all, paired_entries
 from findling.data.reading.extracted_images import cache_folder
-from findling.data.reading.locate_images import Layout
-from findling.data.reading.records import Labels, LabelSet, Mark, class_name, stated_size
-from findling.data.writing.records import FLAGS_UNHEEDED, Arrangement, Page, text_output
+from findling.data.reading.locate_images import ImageLocator
+from findling.data.reading.records import Annotation, Labels, LabelSet, class_name, stated_size
+from findling.data.writing.records import FLAGS_UNHEEDED, Arrangement, ImageAnnotations, text_output
 from findling.media.sources import Source
 
 NAME = "LabelMe"
@@ -43,15 +43,15 @@ def recognises(path: Path, start: bytes) -> bool:
     return has_key(start, "shapes") and has_key(start, "imagePath", "shape_type")
 
 
-def discover(files: Sequence[Path], layout: Layout) -> list[LabelSet]:
+def discover(files: Sequence[Path], layout: ImageLocator) -> list[LabelSet]:
     return one_set_of_all(_read, files, layout)
 
 
-def _read(files: Sequence[Path], layout: Layout) -> Labels:
+def _read(files: Sequence[Path], layout: ImageLocator) -> Labels:
     return with_background(paired_entries(_parse, files, layout), layout.path, layout.notes)
 
 
-def _parse(content: bytes, path: Path, layout: Layout) -> Stated | None:
+def _parse(content: bytes, path: Path, layout: ImageLocator) -> RawRecord | None:
     document = parse_json(content, path)
     if not isinstance(document, dict) or not {"shapes", "imagePath"} & document.keys():
         layout.notes.add("JSON files passed over because they are not LabelMe's", path)
@@ -71,7 +71,7 @@ def _parse(content: bytes, path: Path, layout: Layout) -> Stated | None:
     if document.get("imageData") and not has_partner(path, name, layout):
         layout.notes.add("Pictures not found, and taken from within their label file", path)
         name = str(_unpacked(document["imageData"], path))
-    return Stated(name, marks, size)
+    return RawRecord(name, marks, size)
 
 
 def _unpacked(text: str, path: Path) -> Path:
@@ -85,7 +85,9 @@ def _unpacked(text: str, path: Path) -> Path:
     return picture
 
 
-def _mark(path: Path, notes: Notes, shape: dict[str, Any]) -> tuple[str | None, Mark] | None:
+def _mark(
+    path: Path, notes: Diagnostics, shape: dict[str, Any]
+) -> tuple[str | None, Annotation] | None:
     if (kind := shape.get("shape_type") or "polygon") in _WITHOUT_AREA:
         notes.add(WITHOUT_AREA, f"{kind} of {shape.get('label')} in {path}")
         return None
@@ -95,7 +97,7 @@ def _mark(path: Path, notes: Notes, shape: dict[str, Any]) -> tuple[str | None, 
     crowd = any(map(flag, map(flags.get, CROWD)))
     box, mask = _figure(kind, shape, path)
     group = None if shape.get("group_id") is None else str(shape["group_id"])
-    return group, Mark(box, label, difficult, crowd, mask)
+    return group, Annotation(box, label, difficult, crowd, mask)
 
 
 def _figure(kind: str, shape: dict[str, Any], path: Path) -> tuple[Corners, Mask | None]:
@@ -121,7 +123,9 @@ def targets(sources: Iterable[Source], folder: Path) -> list[Path]:
     return [folder / source.name.with_suffix(".json") for source in sources]
 
 
-def write(pages: Iterable[Page], classes: Sequence[str], folder: Path, notes: Notes) -> None:
+def write(
+    pages: Iterable[ImageAnnotations], classes: Sequence[str], folder: Path, notes: Diagnostics
+) -> None:
     for page in pages:
         (path,) = targets([page.source], folder)
         notes.add(FLAGS_UNHEEDED, page.source.path, page.flagged)
@@ -138,7 +142,7 @@ def write(pages: Iterable[Page], classes: Sequence[str], folder: Path, notes: No
             print(json.dumps(document, indent=2), file=file)
 
 
-def _shapes(page: Page) -> Iterator[dict[str, Any]]:
+def _shapes(page: ImageAnnotations) -> Iterator[dict[str, Any]]:
     for group, mark in enumerate(page.marks):
         drawn = shapes.Drawn.of(mark, page.width, page.height)
         shared = {

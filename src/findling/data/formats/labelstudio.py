@@ -13,12 +13,12 @@ from findling.data.formats import labelstudio_regions as regions
 from findling.data.masks import shapes
 from findling.data.parsing.json_xml import has_key, read_json, write_json_list
 from findling.data.reading.background import is_usable, with_background
-from findling.data.reading.diagnostics import MASKS_LOST, UNLABELLED, Notes, within
-from findling.data.reading.entries import Stated, listed_entries, one_set_each
-from findling.data.reading.locate_images import Layout
+from findling.data.reading.diagnostics import MASKS_LOST, UNLABELLED, Diagnostics, within
+from findling.data.reading.entries import RawRecord, listed_entries, one_set_each
+from findling.data.reading.locate_images import ImageLocator
 from findling.data.reading.records import Labels, LabelSet
 from findling.data.splits import picture_suffix, split_named
-from findling.data.writing.records import FLAGS_UNHEEDED, Page, text_output
+from findling.data.writing.records import FLAGS_UNHEEDED, ImageAnnotations, text_output
 from findling.media.sources import absolute
 
 log = logging.getLogger(__name__)
@@ -41,11 +41,11 @@ def recognises(path: Path, start: bytes) -> bool:
     )
 
 
-def discover(files: Sequence[Path], layout: Layout) -> list[LabelSet]:
+def discover(files: Sequence[Path], layout: ImageLocator) -> list[LabelSet]:
     return one_set_each(_read, files, layout)
 
 
-def _read(path: Path, layout: Layout) -> Labels:
+def _read(path: Path, layout: ImageLocator) -> Labels:
     document, notes = read_json(path), layout.notes
     tasks = document if isinstance(document, list) else [document]
     with within(path, "the list of tasks"):
@@ -69,7 +69,7 @@ def _annotations(task: Record) -> list[Record]:
     return [one for one in given if not one.get("was_cancelled")]
 
 
-def _task(path: Path, layout: Layout, reviewed: bool, task: Record) -> list[Stated]:
+def _task(path: Path, layout: ImageLocator, reviewed: bool, task: Record) -> list[RawRecord]:
     """One for each picture that the task labels."""
     pictures, notes = _pictures(task["data"], path, layout), layout.notes
     first = next(iter(pictures.values()))
@@ -88,7 +88,7 @@ def _task(path: Path, layout: Layout, reviewed: bool, task: Record) -> list[Stat
         read = partial(regions.mark, path, notes, size)
         marks = notes.parse_each(read, own, path, f"region {{}} of {name}")
         if is_usable(marks, path, notes, name, shapes=len(own), unreviewed=not reviewed):
-            stated.append(Stated(name, marks, size, size is None, split))
+            stated.append(RawRecord(name, marks, size, size is None, split))
     return stated
 
 
@@ -110,7 +110,7 @@ def _by_picture(
     return by_picture
 
 
-def _pictures(data: Record, path: Path, layout: Layout) -> dict[str, list[str]]:
+def _pictures(data: Record, path: Path, layout: ImageLocator) -> dict[str, list[str]]:
     """The names in each field that holds a picture or a list of them, with `image` first."""
     own = data.get(_FROM_FILE)
     if isinstance(own, str) and (path.parent / own).is_file() and not layout.images:
@@ -127,7 +127,7 @@ def _pictures(data: Record, path: Path, layout: Layout) -> dict[str, list[str]]:
 
 
 def _picture_name(address: str) -> str:
-    """From a local file or any other address. `Layout.locate` sees through an upload's name."""
+    """From a local file or any other address. The locator sees through an upload's name."""
     if _LOCAL_FILES in address:
         name = unquote(address.partition(_LOCAL_FILES)[2].lstrip("/"))
         return f"/{name}" if os.path.isfile(f"/{name}") else name  # noqa: PTH113
@@ -135,7 +135,9 @@ def _picture_name(address: str) -> str:
     return name if picture_suffix(name) else ""
 
 
-def write(pages: Iterable[Page], classes: Sequence[str], path: Path | None, notes: Notes) -> None:
+def write(
+    pages: Iterable[ImageAnnotations], classes: Sequence[str], path: Path | None, notes: Diagnostics
+) -> None:
     """What a model found is written as predictions, which Label Studio offers for review.
 
     Label Studio serves a storage's files by their path from its document root, and refuses a
@@ -171,7 +173,9 @@ def _advise(folder: Path) -> None:
         )
 
 
-def _written_task(page: Page, from_root: Path, path: Path | None, notes: Notes) -> Record:
+def _written_task(
+    page: ImageAnnotations, from_root: Path, path: Path | None, notes: Diagnostics
+) -> Record:
     address = _LOCAL_FILES + quote(from_root.as_posix(), errors="replace")
     data = {"image": address, _FROM_FILE: page.seen_from(path)}
     results = list(_results(page, notes))
@@ -182,7 +186,7 @@ def _written_task(page: Page, from_root: Path, path: Path | None, notes: Notes) 
     return {"data": data | split, "annotations": [{"result": results}]}
 
 
-def _results(page: Page, notes: Notes) -> Iterator[Record]:
+def _results(page: ImageAnnotations, notes: Diagnostics) -> Iterator[Record]:
     across, down = 100 / page.width, 100 / page.height
     for key, mark in enumerate(page.marks):
         value: Record

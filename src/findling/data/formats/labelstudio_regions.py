@@ -12,8 +12,8 @@ from findling.data.masks import shapes
 from findling.data.masks.mask import Bitmap, Corners, Mask, png_pixels
 from findling.data.masks.rle import brush_runs
 from findling.data.parsing.values import CROWD, DIFFICULT, number, numbers
-from findling.data.reading.diagnostics import WITHOUT_AREA, Notes
-from findling.data.reading.records import NAMELESS, Mark, Size, class_name, stated_size
+from findling.data.reading.diagnostics import WITHOUT_AREA, Diagnostics
+from findling.data.reading.records import NAMELESS, Annotation, Size, class_name, stated_size
 
 Record = dict[str, Any]
 
@@ -73,7 +73,7 @@ def _control(key: str) -> str:
     return "labels" if key.endswith("labels") else key
 
 
-def mark(path: Path, notes: Notes, size: Size | None, region: Region) -> Mark | None:
+def mark(path: Path, notes: Diagnostics, size: Size | None, region: Region) -> Annotation | None:
     """In pixels of `size`, or in fractions without one. None for a region that has no area."""
     value, answers = region.results[0]["value"], [*_answers(region)]
     names = [answer for answer in answers if answer.lower() not in (*DIFFICULT, *CROWD)]
@@ -90,7 +90,9 @@ def mark(path: Path, notes: Notes, size: Size | None, region: Region) -> Mark | 
         where = f"{label}, not {others[0]}, in {path}"
         notes.add("Shapes with several classes, whose first was taken", where)
     box, mask = _figure(value, path, *(size or (1, 1)))
-    return Mark(box, label, not remarks.isdisjoint(DIFFICULT), not remarks.isdisjoint(CROWD), mask)
+    return Annotation(
+        box, label, not remarks.isdisjoint(DIFFICULT), not remarks.isdisjoint(CROWD), mask
+    )
 
 
 def _answers(region: Region) -> Iterator[str]:

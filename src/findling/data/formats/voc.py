@@ -13,12 +13,12 @@ from findling.data.masks.mask import Corners, Polygons
 from findling.data.parsing.json_xml import add_texts, parse_xml, root_tag, text_of, xml_text
 from findling.data.parsing.values import CROWD, DIFFICULT, flag, number, numbers
 from findling.data.reading.background import UNREVIEWED, is_usable, with_background
-from findling.data.reading.diagnostics import MASKS_LOST, WITHOUT_AREA, Notes, within
-from findling.data.reading.entries import Stated, paired_entries
-from findling.data.reading.locate_images import Layout
-from findling.data.reading.records import Labels, LabelSet, Mark, stated_size
+from findling.data.reading.diagnostics import MASKS_LOST, WITHOUT_AREA, Diagnostics, within
+from findling.data.reading.entries import RawRecord, paired_entries
+from findling.data.reading.locate_images import ImageLocator
+from findling.data.reading.records import Annotation, Labels, LabelSet, stated_size
 from findling.data.reading.split_lists import assign_splits
-from findling.data.writing.records import Arrangement, Page, text_output
+from findling.data.writing.records import Arrangement, ImageAnnotations, text_output
 from findling.media.sources import Source
 
 NAME = "PASCAL VOC"
@@ -32,17 +32,17 @@ def recognises(path: Path, start: bytes) -> bool:
     return root_tag(start) == b"annotation"
 
 
-def discover(files: Sequence[Path], layout: Layout) -> list[LabelSet]:
+def discover(files: Sequence[Path], layout: ImageLocator) -> list[LabelSet]:
     return [LabelSet(files[0].parent, partial(_read, files, layout))] if files else []
 
 
-def _read(files: Sequence[Path], layout: Layout) -> Labels:
+def _read(files: Sequence[Path], layout: ImageLocator) -> Labels:
     entries = paired_entries(_parse, layout.with_strays(files, layout.strays(".xml")), layout)
     lists = _split_lists(layout) if layout.is_folder else []
     return with_background(assign_splits(entries, lists, layout.notes), layout.path, layout.notes)
 
 
-def _split_lists(layout: Layout) -> list[Path]:
+def _split_lists(layout: ImageLocator) -> list[Path]:
     """Those for detection, which are in `ImageSets/Main`, or directly in `ImageSets` or on top."""
     files = (
         layout.strays(".txt")
@@ -56,7 +56,7 @@ def _split_lists(layout: Layout) -> list[Path]:
     return []
 
 
-def _parse(content: bytes, path: Path, layout: Layout) -> Stated | None:
+def _parse(content: bytes, path: Path, layout: ImageLocator) -> RawRecord | None:
     if (root := parse_xml(content, path)).tag != "annotation":
         layout.notes.add("XML files passed over because they are not VOC labels", path)
         return None
@@ -72,10 +72,10 @@ def _parse(content: bytes, path: Path, layout: Layout) -> Stated | None:
     name = text_of(root, "filename")
     if splits.bare_name(name) == path.stem:  # Its folders are those of another machine.
         name = path.stem + splits.picture_suffix(name)
-    return Stated(name, marks, size)
+    return RawRecord(name, marks, size)
 
 
-def _marks(path: Path, notes: Notes, element: Element) -> list[Mark]:
+def _marks(path: Path, notes: Diagnostics, element: Element) -> list[Annotation]:
     """One for each of the object's own boxes, and none for those of its `<part>`s."""
     if not (name := text_of(element, "name")):
         raise KeyError("name")
@@ -97,7 +97,9 @@ def _marks(path: Path, notes: Notes, element: Element) -> list[Mark]:
         if not fields.keys() & _WITHOUT_AREA:
             raise KeyError("bndbox")
         notes.add(WITHOUT_AREA, f"{name} in {path}")
-    return [Mark(box, name, difficult, crowd, mask if len(boxes) == 1 else None) for box in boxes]
+    return [
+        Annotation(box, name, difficult, crowd, mask if len(boxes) == 1 else None) for box in boxes
+    ]
 
 
 def _box(element: Element) -> Corners:
@@ -131,7 +133,9 @@ def targets(sources: Iterable[Source], folder: Path) -> list[Path]:
     return [folder / source.name.with_suffix(".xml") for source in sources]
 
 
-def write(pages: Iterable[Page], classes: Sequence[str], folder: Path, notes: Notes) -> None:
+def write(
+    pages: Iterable[ImageAnnotations], classes: Sequence[str], folder: Path, notes: Diagnostics
+) -> None:
     """Boxes are rounded to whole pixels, which is all that many VOC tools read."""
     for page in pages:
         root = add_texts(Element("annotation"), filename=page.source.path.name)
@@ -144,7 +148,7 @@ def write(pages: Iterable[Page], classes: Sequence[str], folder: Path, notes: No
             file.write(xml_text(root))
 
 
-def _add_object(root: Element, mark: Mark, page: Page) -> None:
+def _add_object(root: Element, mark: Annotation, page: ImageAnnotations) -> None:
     """Detectron2 needs `pose` and `truncated`. Other tools spare a crowd only if difficult."""
     # With one pixel a side, both edges would be the same number.
     x1, y1, x2, y2 = shapes.whole_pixels(mark.box, page.width, page.height, least=2)
@@ -160,7 +164,7 @@ def _add_object(root: Element, mark: Mark, page: Page) -> None:
     add_texts(SubElement(element, "bndbox"), xmin=x1 + 1, ymin=y1 + 1, xmax=x2, ymax=y2)
 
 
-def _image_sets(pages: Sequence[Page], classes: Sequence[str]) -> dict[str, str]:
+def _image_sets(pages: Sequence[ImageAnnotations], classes: Sequence[str]) -> dict[str, str]:
     lists = defaultdict(list)
     for page in filter(lambda page: page.split, pages):
         lists[page.split].append(f"{page.source.name.with_suffix('').as_posix()}\n")

@@ -19,11 +19,11 @@ from findling.data.masks import shapes
 from findling.data.parsing.text import opening, opening_or_nothing, read_lines
 from findling.data.reading import foreign_formats
 from findling.data.reading.background import is_usable, with_background
-from findling.data.reading.diagnostics import MASKS_LOST, MISSING, UNNAMED, Notes
-from findling.data.reading.locate_images import Layout
-from findling.data.reading.records import Entry, Labels, LabelSet, Mark
+from findling.data.reading.diagnostics import MASKS_LOST, MISSING, UNNAMED, Diagnostics
+from findling.data.reading.locate_images import ImageLocator
+from findling.data.reading.records import Annotation, ImageRecord, Labels, LabelSet
 from findling.data.reading.split_lists import assign_splits
-from findling.data.writing.records import Arrangement, Page, text_output
+from findling.data.writing.records import Arrangement, ImageAnnotations, text_output
 from findling.errors import FindlingError
 from findling.media.sources import Source
 
@@ -56,7 +56,7 @@ def recognises(path: Path, start: bytes) -> bool:
     return yolo_rows.has_rows(start) if _is_text(path) else yolo_config.is_config(path, start)
 
 
-def discover(files: Sequence[Path], layout: Layout) -> list[LabelSet]:
+def discover(files: Sequence[Path], layout: ImageLocator) -> list[LabelSet]:
     if configs := [file for file in files if not _is_text(file)]:
         return [LabelSet(file, partial(_read_config, file, files, layout)) for file in configs]
     whole = layout.is_folder or yolo_config.describes_folder(layout.path)
@@ -76,7 +76,7 @@ def _has_rows(path: Path) -> bool:
     return yolo_rows.has_rows(opening_or_nothing(path))
 
 
-def _read_config(path: Path, recognised: Sequence[Path], layout: Layout) -> Labels:
+def _read_config(path: Path, recognised: Sequence[Path], layout: ImageLocator) -> Labels:
     config, notes = yolo_config.read_config(path), layout.notes
     pairing = Pairing(config, notes)
     pairs = [] if layout.images else pairing.pairs()
@@ -94,7 +94,7 @@ def _read_config(path: Path, recognised: Sequence[Path], layout: Layout) -> Labe
     return _finished([_named(entries, config.names, layout)], layout)
 
 
-def _read_loose(files: Sequence[Path], layout: Layout) -> Labels:
+def _read_loose(files: Sequence[Path], layout: ImageLocator) -> Labels:
     """Each label file takes its names from the nearest list, since folders may differ in theirs."""
     names_file = cache(lambda folder: yolo_config.names_file(folder, layout))
     says_keypoints = cache(lambda folder: yolo_config.says_keypoints(names_file(folder)))
@@ -109,14 +109,14 @@ def _read_loose(files: Sequence[Path], layout: Layout) -> Labels:
     return _finished([_named(own, dict(names), layout) for names, own in groups.items()], layout)
 
 
-def _finished(parts: Sequence[Labels], layout: Layout) -> Labels:
+def _finished(parts: Sequence[Labels], layout: ImageLocator) -> Labels:
     entries, classes = Labels.join(parts)
     return with_background(entries, layout.path, layout.notes, classes)
 
 
 def _loose_entries(
-    files: Sequence[Path], layout: Layout, says_keypoints: SaysKeypoints
-) -> list[Entry]:
+    files: Sequence[Path], layout: ImageLocator, says_keypoints: SaysKeypoints
+) -> list[ImageRecord]:
     """From label files to their pictures, where no configuration says where the pictures are."""
     pairs, lists = [], []
     foreign = _foreign_folders(layout)
@@ -134,14 +134,16 @@ def _loose_entries(
     return assign_splits(_entries(pairs, says_keypoints, layout.notes), lists, layout.notes)
 
 
-def _foreign_folders(layout: Layout) -> set[Path]:
+def _foreign_folders(layout: ImageLocator) -> set[Path]:
     """Those with another format's rows and none of YOLO's, as the originals of converted labels."""
     strays = layout.strays(".txt")
     folders = {at.parent for at in strays if foreign_formats.identify(at, opening_or_nothing(at))}
     return folders and folders - {at.parent for at in layout.recognised if _is_text(at)}
 
 
-def _entries(pairs: Sequence[Pair], says_keypoints: SaysKeypoints, notes: Notes) -> list[Entry]:
+def _entries(
+    pairs: Sequence[Pair], says_keypoints: SaysKeypoints, notes: Diagnostics
+) -> list[ImageRecord]:
     stated = [says_keypoints(pair.label_file.parent) for pair in pairs]
     unstated = (pair.label_file for pair, says in zip(pairs, stated, strict=True) if says is None)
     inferred, entries = yolo_rows.keypoint_folders(unstated, notes), []
@@ -152,12 +154,12 @@ def _entries(pairs: Sequence[Pair], says_keypoints: SaysKeypoints, notes: Notes)
             marks = yolo_rows.read_marks(path, keypoints, notes)
             unreviewed = not marks and _quoted(path) in unreviewed_in(path.parent)
             if is_usable(marks, path, notes, unreviewed=unreviewed):
-                entries.append(Entry(picture, path, marks, fractions=True, split=split))
+                entries.append(ImageRecord(picture, path, marks, fractions=True, split=split))
     _check_box_layout(entries, notes)
     return entries
 
 
-def _check_box_layout(entries: Sequence[Entry], notes: Notes) -> None:
+def _check_box_layout(entries: Sequence[ImageRecord], notes: Diagnostics) -> None:
     """Scripts that write YOLO files sometimes put corners where centre and size belong."""
     marks = [mark for entry in entries for mark in entry.marks if mark.mask is None]
     first, second = np.hsplit(np.reshape([mark.box for mark in marks], (-1, 4)), 2)
@@ -174,7 +176,7 @@ def _check_box_layout(entries: Sequence[Entry], notes: Notes) -> None:
         )
 
 
-def _named(entries: list[Entry], names: dict[int, str], layout: Layout) -> Labels:
+def _named(entries: list[ImageRecord], names: dict[int, str], layout: ImageLocator) -> Labels:
     """Put names in place of class numbers."""
     keys = {mark.label for entry in entries for mark in entry.marks}
     used = {int(key) for key in keys if key.isdecimal()}
@@ -184,13 +186,13 @@ def _named(entries: list[Entry], names: dict[int, str], layout: Layout) -> Label
         if unnamed:
             layout.notes.add(UNNAMED, entry.origin, sum(m.label in unnamed for m in entry.marks))
         entry.marks = [
-            Mark(box, by_key.get(key, key), False, False, mask)
+            Annotation(box, by_key.get(key, key), False, False, mask)
             for box, key, _, _, mask, *_ in entry.marks
         ]
     return Labels(entries, list(by_key.values()))
 
 
-def _numbering(names: dict[int, str], used: set[int], layout: Layout) -> dict[int, str]:
+def _numbering(names: dict[int, str], used: set[int], layout: ImageLocator) -> dict[int, str]:
     """Tools differ on whether a blank line holds a number. The first number is always 0."""
     known = {key: name for key, name in names.items() if name}
     if len(known) < len(names):
@@ -211,7 +213,9 @@ def targets(sources: Iterable[Source], folder: Path) -> list[Path]:
     return [folder / _NAMES_FILE, *(folder / source.name.with_suffix(".txt") for source in sources)]
 
 
-def write(pages: Iterable[Page], classes: Sequence[str], folder: Path, notes: Notes) -> None:
+def write(
+    pages: Iterable[ImageAnnotations], classes: Sequence[str], folder: Path, notes: Diagnostics
+) -> None:
     """Scores are left out, because YOLO's trainers refuse a sixth column."""
     with text_output(folder / _NAMES_FILE) as file:
         file.writelines(f"{name}\n" for name in classes)
@@ -245,7 +249,7 @@ def _quoted(label_file: Path) -> str:
     return quote(os.fsencode(label_file.name))
 
 
-def _rows(page: Page, notes: Notes) -> Iterator[tuple[str, Sequence[float]]]:
+def _rows(page: ImageAnnotations, notes: Diagnostics) -> Iterator[tuple[str, Sequence[float]]]:
     """All polygons or all boxes, since trainers misread a file that has both."""
     picture, size = page.source.path, (page.width, page.height)
     marks = [mark for mark in page.marks if not mark.crowd]
@@ -261,7 +265,7 @@ def _rows(page: Page, notes: Notes) -> Iterator[tuple[str, Sequence[float]]]:
             yield mark.label, ((x1 + x2) / 2, (y1 + y2) / 2, x2 - x1, y2 - y1)
 
 
-def _data_yaml(pages: Sequence[Page], classes: Sequence[str]) -> dict[str, str]:
+def _data_yaml(pages: Sequence[ImageAnnotations], classes: Sequence[str]) -> dict[str, str]:
     """Ultralytics refuses a file without both `train` and `val`."""
     own = {page.split or "train": f"images/{page.split or ''}".rstrip("/") for page in pages}
     places = {"train": None, "val": own.get("train") or own.get("test")} | own

@@ -11,7 +11,7 @@ import yaml
 from findling.data.parsing.json_xml import parsing
 from findling.data.parsing.text import opening, read_bytes, read_text
 from findling.data.reading.diagnostics import MALFORMED, malformed
-from findling.data.reading.locate_images import Layout
+from findling.data.reading.locate_images import ImageLocator
 from findling.data.splits import split_named
 from findling.errors import FindlingError
 
@@ -102,7 +102,7 @@ def _is_names_file(path: Path) -> bool:
     return bool(_NAMING_FILE.fullmatch(path.name)) and not _is_yaml(path)
 
 
-def names_file(start: Path, layout: Layout) -> Path | None:
+def names_file(start: Path, layout: ImageLocator) -> Path | None:
     """The nearest list of class names in a folder, or above it within the data set."""
     if _is_names_file(layout.path):
         return layout.path

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from findling.data.formats.yolo_config import Config
 from findling.data.parsing.text import read_lines
-from findling.data.reading.diagnostics import MISSING, UNLABELLED, Notes
+from findling.data.reading.diagnostics import MISSING, UNLABELLED, Diagnostics
 from findling.data.reading.locate_images import folded
 from findling.data.splits import picture_suffix, split_named
 from findling.errors import FindlingError
@@ -35,7 +35,7 @@ class Pairing:
         reached: the label files that `pairs` found a picture for.
     """
 
-    def __init__(self, config: Config, notes: Notes) -> None:
+    def __init__(self, config: Config, notes: Diagnostics) -> None:
         self.config, self.notes = config, notes
         self._listing = cache(_listing)
         self._label_folders = cache(self._find_label_folders)

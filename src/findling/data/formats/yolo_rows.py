@@ -15,8 +15,8 @@ from findling.data.masks import shapes
 from findling.data.parsing.text import opening_rows, read_rows
 from findling.data.parsing.values import fractions, number, numbers
 from findling.data.reading import foreign_formats
-from findling.data.reading.diagnostics import Notes
-from findling.data.reading.records import Mark
+from findling.data.reading.diagnostics import Diagnostics
+from findling.data.reading.records import Annotation
 from findling.errors import FindlingError
 
 _ROW = re.compile(
@@ -50,7 +50,7 @@ def has_rows(start: bytes) -> bool:
     return bool(_ROW.search(start)) and not foreign_formats.identify_rows(opening_rows(start))
 
 
-def keypoint_folders(files: Iterable[Path], notes: Notes) -> set[Path]:
+def keypoint_folders(files: Iterable[Path], notes: Diagnostics) -> set[Path]:
     """The folders of these files whose long rows are boxes with keypoints, by their numbers.
 
     Such rows all have one length. Folders that agree in that length are judged together.
@@ -87,7 +87,7 @@ def _rows(path: Path) -> Rows:
     return _below_titles(rows) if rows and _is_title(rows[0][1]) else rows
 
 
-def read_marks(path: Path, has_keypoints: bool, notes: Notes) -> list[Mark]:
+def read_marks(path: Path, has_keypoints: bool, notes: Diagnostics) -> list[Annotation]:
     """Each label is still the class's number, unless a tool wrote its name."""
     if not (rows := _rows(path)):
         return []
@@ -137,7 +137,7 @@ def _below_titles(rows: Rows) -> Rows:
     ]
 
 
-def _mark(fields: Sequence[str]) -> Mark:
+def _mark(fields: Sequence[str]) -> Annotation:
     """A box, a box with a score after it, or the corners of a polygon or a rotated rectangle."""
     if len(fields) in (5, 6):
         values = fractions(fields[1:])
@@ -146,12 +146,14 @@ def _mark(fields: Sequence[str]) -> Mark:
     if len(fields) < 7 or len(fields) % 2 == 0:
         raise ValueError(f"{len(fields)} values are neither `class x y width height` nor a polygon")
     box, mask = shapes.polygon(fractions(fields[1:]))
-    return Mark(box, _class_key(fields[0]), mask=mask)
+    return Annotation(box, _class_key(fields[0]), mask=mask)
 
 
-def _boxes(classes: Sequence[str], values: Sequence[float]) -> list[Mark]:
+def _boxes(classes: Sequence[str], values: Sequence[float]) -> list[Annotation]:
     rows = zip(map(_class_key, classes), *(values[at::4] for at in range(4)), strict=True)
-    return [Mark((x - w / 2, y - h / 2, x + w / 2, y + h / 2), key) for key, x, y, w, h in rows]
+    return [
+        Annotation((x - w / 2, y - h / 2, x + w / 2, y + h / 2), key) for key, x, y, w, h in rows
+    ]
 
 
 @lru_cache(maxsize=4096)

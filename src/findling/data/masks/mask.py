@@ -11,7 +11,7 @@ import numpy as np
 from PIL import Image
 
 from findling.arrays import Doubles, Flags, Ints
-from findling.core.masks import Patch, first_centre
+from findling.core.masks import MaskPatch, first_centre
 from findling.data.reading.diagnostics import MALFORMED, malformed
 from findling.media.pictures.orientation import Orientation
 from findling.media.pictures.raster import MAX_PIXELS
@@ -75,7 +75,7 @@ class Bitmap:
     def pixels(self, width: int, height: int) -> Flags:
         return self.patch(width, height).pasted(width, height)
 
-    def patch(self, width: int, height: int) -> Patch:
+    def patch(self, width: int, height: int) -> MaskPatch:
         try:
             painted = self.orientation.turn_pixels(self.decode())
         except MALFORMED as error:
@@ -83,7 +83,7 @@ class Bitmap:
         x1, y1, x2, y2 = self.region
         rows, from_rows = _nearest(y1, y2, painted.shape[0], height)
         columns, from_columns = _nearest(x1, x2, painted.shape[1], width)
-        return Patch(rows, columns, painted[from_rows][:, from_columns])
+        return MaskPatch(rows, columns, painted[from_rows][:, from_columns])
 
 
 Mask: TypeAlias = Polygons | Bitmap

@@ -11,7 +11,7 @@ from findling.media.pictures.raster import MAX_PIXELS
 
 
 @dataclass(frozen=True, eq=False)
-class Runs:
+class Rle:
     """Counts of pixels that are outside and inside by turns, row after row."""
 
     counts: Ints
@@ -61,12 +61,12 @@ def coco_counts(text: str) -> list[int]:
     return counts
 
 
-def brush_runs(packed: Sequence[int], width: int, height: int) -> Runs:
+def brush_runs(packed: Sequence[int], width: int, height: int) -> Rle:
     """Label Studio packs the bytes of an RGBA picture, whose alpha is the mask."""
     lengths, values = np.array(list(_brush_bytes(packed)), np.int64).reshape(-1, 2).T
     ends = np.cumsum(lengths)
     edges = np.column_stack([ends - lengths, ends])[values > 0].ravel() // 4
-    return Runs(np.diff(edges, prepend=0, append=lengths.sum() // 4), width, height)
+    return Rle(np.diff(edges, prepend=0, append=lengths.sum() // 4), width, height)
 
 
 def _brush_bytes(packed: Sequence[int]) -> Iterator[tuple[int, int]]:

@@ -8,7 +8,7 @@ import numpy as np
 
 from findling.arrays import Doubles, Flags
 from findling.data.masks.mask import Corners, Mask, Polygons
-from findling.data.reading.records import Mark
+from findling.data.reading.records import Annotation
 
 _ELLIPSE_CORNERS = 48
 _SAME_EDGE = 0.05
@@ -70,15 +70,15 @@ def whole_pixels(box: Corners, width: int, height: int, least: int) -> tuple[int
     return x1, y1, max(round(box[2]), x1 + least), max(round(box[3]), y1 + least)
 
 
-def join_groups(grouped: Iterable[tuple[Hashable | None, Mark]]) -> list[Mark]:
+def join_groups(grouped: Iterable[tuple[Hashable | None, Annotation]]) -> list[Annotation]:
     """Shapes of one class and group are one object: its pieces, and perhaps a box around them."""
-    groups: dict[Hashable, list[Mark]] = {}
+    groups: dict[Hashable, list[Annotation]] = {}
     for at, (group, mark) in enumerate(grouped):
         groups.setdefault(at if group is None else (group, mark.label), []).append(mark)
     return [mark for marks in groups.values() for mark in _joined(marks)]
 
 
-def _joined(marks: list[Mark]) -> list[Mark]:
+def _joined(marks: list[Annotation]) -> list[Annotation]:
     boxed = [mark for mark in marks if mark.mask is None]
     masks = [mark.mask for mark in marks if mark.mask is not None]
     if len(marks) == 1 or len(boxed) > 1:
@@ -112,7 +112,7 @@ class Drawn(NamedTuple):
     cutout: Cutout | None = None
 
     @staticmethod
-    def of(mark: Mark, width: int, height: int) -> "Drawn":
+    def of(mark: Annotation, width: int, height: int) -> "Drawn":
         """There is no box where the mask implies it."""
         if isinstance(mark.mask, Polygons):
             drawn, implied = Drawn(None, mark.mask.rings), mark.mask.bounds()

@@ -9,13 +9,13 @@ from pathlib import Path
 from typing import NamedTuple, TypeAlias
 
 from findling.data.parsing.text import read_text
-from findling.data.reading.diagnostics import Notes
+from findling.data.reading.diagnostics import Diagnostics
 from findling.errors import FindlingError
 
 Row: TypeAlias = dict[str, str]
 IsHeader: TypeAlias = Callable[[Sequence[str]], bool]
 
-_MOST_LINES_ABOVE = 50
+_MAX_LINES_ABOVE = 50
 _LONGEST_HEADER = 10_000
 # A unit other than pixels stays in the name, so that its column is not taken for pixels.
 _NOT_NAME = re.compile(
@@ -41,13 +41,13 @@ def find_header(text: str, is_header: IsHeader) -> Header | None:
 
 def first_rows(text: str) -> Iterator[tuple[int, str, list[str]]]:
     """The number of each line near the top, and its cells under each possible separator."""
-    for number, line in enumerate(islice(io.StringIO(text, newline=None), _MOST_LINES_ABOVE), 1):
+    for number, line in enumerate(islice(io.StringIO(text, newline=None), _MAX_LINES_ABOVE), 1):
         for separator in ",;\t| ":
             yield number, separator, next(_cells([line[:_LONGEST_HEADER]], separator))[1]
 
 
 def read_named_rows(
-    path: Path, header_of: Callable[[str], Header | None], example: str, notes: Notes
+    path: Path, header_of: Callable[[str], Header | None], example: str, notes: Diagnostics
 ) -> tuple[Header, list[tuple[int, Row]]]:
     """The header that `header_of` finds in the text, and each row after its line number.
 

@@ -9,12 +9,12 @@ from findling.errors import FindlingError
 
 OPENING_ROWS = 20
 
-_MOST_BYTES = 2**31
+_MAX_BYTES = 2**31
 _OPENING_BYTES = 2**16
 _PUNCTUATION = re.compile(r'[#;",|]')
 
 
-def read_bytes(path: Path, most: int = -1, limit: int = _MOST_BYTES) -> bytes:
+def read_bytes(path: Path, most: int = -1, limit: int = _MAX_BYTES) -> bytes:
     """The first `most` bytes, or else all of a file that is no larger than `limit`."""
     try:
         with path.open("rb", buffering=0) as file:

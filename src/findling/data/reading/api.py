@@ -11,10 +11,10 @@ from typing import NamedTuple
 from findling.data.dataset import Dataset
 from findling.data.masks.mask import Bitmap
 from findling.data.reading.detect_format import find_labels
-from findling.data.reading.diagnostics import MISSING, UNLABELLED, Notes
-from findling.data.reading.locate_images import Layout
+from findling.data.reading.diagnostics import MISSING, UNLABELLED, Diagnostics
+from findling.data.reading.locate_images import ImageLocator
 from findling.data.reading.passed_over import no_labels
-from findling.data.reading.records import Entry, Labels
+from findling.data.reading.records import ImageRecord, Labels
 from findling.data.reading.repair import build_dataset
 from findling.data.reading.split_checks import drop_repeated_val, unsplit_classes
 from findling.data.splits import bare_name, picture_suffix, split_named, splits_meant
@@ -29,7 +29,7 @@ class Reading(NamedTuple):
     dataset: Dataset
     formats: list[str]
     label_files: list[Path]
-    layout: Layout
+    layout: ImageLocator
 
     def files_used(self) -> list[Path]:
         masks = (mask for sample in self.dataset for mask in sample.masks)
@@ -56,13 +56,13 @@ def read_dataset(
         split: the only split to read. By default all are, and each sample says which it is in.
         images: the folder of the pictures, where they are not beside the labels.
     """
-    notes = Notes()
+    notes = Diagnostics()
     reading = read_labels(Path(path), split, None if images is None else Path(images), notes)
     notes.report()
     return reading.dataset
 
 
-def read_labels(path: Path, split: str | None, images: Path | None, notes: Notes) -> Reading:
+def read_labels(path: Path, split: str | None, images: Path | None, notes: Diagnostics) -> Reading:
     """As `read_dataset`, but what was repaired or refused is left in `notes`."""
     if not path.exists():
         raise FindlingError(f"There is no label file or folder at {public_name(path)}. Check it.")
@@ -70,12 +70,12 @@ def read_labels(path: Path, split: str | None, images: Path | None, notes: Notes
         raise FindlingError(f"There is no folder of pictures at {images}. Check the path.")
     try:
         with _collector_paused():
-            return _read(Layout(path, images, notes), splits_meant(split) if split else None)
+            return _read(ImageLocator(path, images, notes), splits_meant(split) if split else None)
     except MemoryError:
         raise FindlingError(f"{path} is too large for the memory. Split it.") from None
 
 
-def _read(layout: Layout, wanted: set[str] | None) -> Reading:
+def _read(layout: ImageLocator, wanted: set[str] | None) -> Reading:
     found, parts = find_labels(layout, wanted), []
     for item in found:
         with layout.notes.going_on():
@@ -107,7 +107,7 @@ def _collector_paused() -> Iterator[None]:
             gc.enable()
 
 
-def _check_pictures(entries: Sequence[Entry], layout: Layout) -> None:
+def _check_pictures(entries: Sequence[ImageRecord], layout: ImageLocator) -> None:
     notes = layout.notes
     if not entries and not notes.faults:
         if MISSING not in notes.cases:
@@ -121,7 +121,7 @@ def _check_pictures(entries: Sequence[Entry], layout: Layout) -> None:
             f"None of the labelled pictures is in {layout.images or layout.top}; the first is "
             f"{notes.first(MISSING)}. {remedy}."
         )
-    seen: dict[tuple[str, str | None], Entry] = {}
+    seen: dict[tuple[str, str | None], ImageRecord] = {}
     for entry in entries:
         if (other := seen.setdefault((str(entry.picture), entry.split), entry)) is not entry:
             origins = " and ".join(map(str, dict.fromkeys([other.origin, entry.origin])))
@@ -133,14 +133,14 @@ def _check_pictures(entries: Sequence[Entry], layout: Layout) -> None:
             )
 
 
-def _labels_whole_folders(entries: Sequence[Entry], layout: Layout) -> bool:
+def _labels_whole_folders(entries: Sequence[ImageRecord], layout: ImageLocator) -> bool:
     """The file of one split, or of one picture, says nothing of the pictures around its own."""
     stem = layout.path.stem
     is_part = not layout.is_folder and (split_named(stem) or stem == entries[0].picture.stem)
     return not is_part and UNLABELLED not in layout.notes.cases
 
 
-def _count_unlabelled(entries: Sequence[Entry], notes: Notes) -> None:
+def _count_unlabelled(entries: Sequence[ImageRecord], notes: Diagnostics) -> None:
     labelled: dict[str, set[str]] = {}
     for entry in entries:
         folder, _, name = str(entry.picture).rpartition(os.sep)
@@ -151,7 +151,7 @@ def _count_unlabelled(entries: Sequence[Entry], notes: Notes) -> None:
                 notes.add(UNLABELLED, folder + name, bare_name(name) not in notes.set_aside)
 
 
-def _only(wanted: set[str], entries: Sequence[Entry], path: Path) -> list[Entry]:
+def _only(wanted: set[str], entries: Sequence[ImageRecord], path: Path) -> list[ImageRecord]:
     if chosen := [entry for entry in entries if entry.split in wanted]:
         if len(wanted) == 1:
             return chosen

@@ -7,8 +7,8 @@ picture that nobody has reviewed, for one whose objects gave no boxes, and in a 
 from collections.abc import Sequence
 from pathlib import Path
 
-from findling.data.reading.diagnostics import MISSING, Notes
-from findling.data.reading.records import Entry, Labels, Mark
+from findling.data.reading.diagnostics import MISSING, Diagnostics
+from findling.data.reading.records import Annotation, ImageRecord, Labels
 from findling.data.splits import bare_name
 from findling.errors import FindlingError
 
@@ -28,9 +28,9 @@ _IGNORE_LABELS = {"ignore", "dontcare", "ignoreregion", "ignoredregion"}
 
 
 def is_usable(
-    marks: Sequence[Mark],
+    marks: Sequence[Annotation],
     path: Path,
-    notes: Notes,
+    notes: Diagnostics,
     name: str = "",
     *,
     shapes: int = 0,
@@ -50,7 +50,7 @@ def is_usable(
 
 
 def with_background(
-    entries: list[Entry], path: Path, notes: Notes, classes: Sequence[str] = ()
+    entries: list[ImageRecord], path: Path, notes: Diagnostics, classes: Sequence[str] = ()
 ) -> Labels:
     """The labels of these entries, with the background counted and regions to ignore marked."""
     if not entries and not notes.faults and MISSING not in notes.cases:
@@ -73,7 +73,9 @@ def _means_ignore(label: str) -> bool:
     return "".join(filter(str.isalnum, label)).lower().removesuffix("s") in _IGNORE_LABELS
 
 
-def _mark_ignored(entry: Entry, ignored: set[str], classes: Sequence[str], notes: Notes) -> None:
+def _mark_ignored(
+    entry: ImageRecord, ignored: set[str], classes: Sequence[str], notes: Diagnostics
+) -> None:
     """A region to ignore becomes a difficult crowd of every class, since matching goes by class."""
     regions = [mark for mark in entry.marks if mark.label in ignored]
     entry.marks = [mark for mark in entry.marks if mark.label not in ignored]

@@ -10,7 +10,7 @@ from findling.data.formats.benchmarks import bbgt, motchallenge, open_images, pa
 from findling.data.parsing.text import opening_or_nothing
 from findling.data.reading import foreign_formats, passed_over
 from findling.data.reading.diagnostics import abridged
-from findling.data.reading.locate_images import Layout
+from findling.data.reading.locate_images import ImageLocator
 from findling.data.reading.records import LabelSet
 from findling.errors import FindlingError, unknown_name
 
@@ -27,7 +27,7 @@ class Format(Protocol):
     def recognises(self, path: Path, start: bytes) -> bool:
         """Whether a file that begins so is in this format."""
 
-    def discover(self, files: Sequence[Path], layout: Layout) -> list[LabelSet]:
+    def discover(self, files: Sequence[Path], layout: ImageLocator) -> list[LabelSet]:
         """The sets of labels among the files that it recognised, which may be none."""
 
 
@@ -52,7 +52,7 @@ class Found(NamedTuple):
     labels: LabelSet
 
 
-def find_labels(layout: Layout, wanted: set[str] | None) -> list[Found]:
+def find_labels(layout: ImageLocator, wanted: set[str] | None) -> list[Found]:
     """One set of labels, or one for each split."""
     files = _sort_files(layout)
     found = [Found(f.NAME, labels) for f in _FORMATS for labels in f.discover(files[f], layout)]
@@ -93,7 +93,7 @@ def _rivals(found: Sequence[Found], files: dict[Format, list[Path]]) -> Iterator
         yield from (f"{place} ({module.NAME})" for place in abridged([*map(str, places)]))
 
 
-def _sort_files(layout: Layout) -> dict[Format, list[Path]]:
+def _sort_files(layout: ImageLocator) -> dict[Format, list[Path]]:
     """Each file is opened once, and goes to the first format that knows it."""
     by_suffix = defaultdict(list)
     for module in _FORMATS:
@@ -110,7 +110,7 @@ def _sort_files(layout: Layout) -> dict[Format, list[Path]]:
     return files
 
 
-def _owner(file: Path, modules: Sequence[Format], layout: Layout) -> Format | None:
+def _owner(file: Path, modules: Sequence[Format], layout: ImageLocator) -> Format | None:
     start = opening_or_nothing(file)
     owner = next((module for module in modules if module.recognises(file, start)), None)
     if owner in (coco, labelstudio) and foreign_formats.is_lookalike(start):

@@ -31,7 +31,7 @@ _UP_TO_LAST_FILE = re.compile(r".*\.[A-Za-z]\w*", re.DOTALL)
 
 
 @dataclass
-class Notes:
+class Diagnostics:
     """Repairs and omissions, kept so that each kind is reported once.
 
     Attributes:
@@ -45,7 +45,7 @@ class Notes:
     faults: list[str] = field(default_factory=list)
     set_aside: set[str] = field(default_factory=set)
 
-    def absorb(self, other: "Notes") -> None:
+    def absorb(self, other: "Diagnostics") -> None:
         self.faults += other.faults
         for kind, cases in other.cases.items():
             self.cases.setdefault(kind, []).extend(cases)

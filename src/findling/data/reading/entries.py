@@ -7,16 +7,16 @@ from typing import NamedTuple
 
 from findling.data.parsing.text import read_bytes
 from findling.data.reading.diagnostics import MISSING
-from findling.data.reading.locate_images import Layout
-from findling.data.reading.records import Entry, Labels, LabelSet, Mark, Size
+from findling.data.reading.locate_images import ImageLocator
+from findling.data.reading.records import Annotation, ImageRecord, Labels, LabelSet, Size
 from findling.data.splits import bare_name, picture_suffix, split_named, without_split
 
 
-class Stated(NamedTuple):
-    """What a file says of one picture, which has yet to be found. See `Entry`."""
+class RawRecord(NamedTuple):
+    """What a file says of one picture, which has yet to be found. See `ImageRecord`."""
 
     name: str
-    marks: list[Mark]
+    marks: list[Annotation]
     size: Size | None = None
     fractions: bool = False
     split: str | None = None
@@ -24,7 +24,7 @@ class Stated(NamedTuple):
 
 
 def one_set_each(
-    read: Callable[[Path, Layout], Labels], files: Sequence[Path], layout: Layout
+    read: Callable[[Path, ImageLocator], Labels], files: Sequence[Path], layout: ImageLocator
 ) -> list[LabelSet]:
     """For formats of one file. A split whose file is too damaged to recognise is not forgotten."""
     patterns = {without_split(file.name) for file in files}
@@ -40,14 +40,16 @@ def one_set_each(
     ]
 
 
-def listed_entries(pictures: Iterable[Stated], path: Path, layout: Layout) -> list[Entry]:
+def listed_entries(
+    pictures: Iterable[RawRecord], path: Path, layout: ImageLocator
+) -> list[ImageRecord]:
     """The entries of a file that lists many pictures."""
     entries, of_file = [], split_of_file(path, layout)
     for name, marks, size, fractions, own, tracked in pictures:
         split = of_file if of_file == "test" else own or of_file
         with layout.notes.going_on():
             if picture := layout.locate(name, path, split):
-                entries.append(Entry(picture, path, marks, size, fractions, split, tracked))
+                entries.append(ImageRecord(picture, path, marks, size, fractions, split, tracked))
             else:
                 layout.notes.add(MISSING, f"{name} in {path}")
     if not any(entry.split for entry in entries):
@@ -55,7 +57,7 @@ def listed_entries(pictures: Iterable[Stated], path: Path, layout: Layout) -> li
     return entries
 
 
-def _split_by_folder(entries: Sequence[Entry], layout: Layout) -> None:
+def _split_by_folder(entries: Sequence[ImageRecord], layout: ImageLocator) -> None:
     """One folder with `test` in its name may be chance. Folders of several splits are not."""
     splits = [layout.split_of(entry.picture) for entry in entries]
     if len(set(splits) - {None}) > 1:
@@ -64,7 +66,9 @@ def _split_by_folder(entries: Sequence[Entry], layout: Layout) -> None:
 
 
 def one_set_of_all(
-    read: Callable[[Sequence[Path], Layout], Labels], files: Sequence[Path], layout: Layout
+    read: Callable[[Sequence[Path], ImageLocator], Labels],
+    files: Sequence[Path],
+    layout: ImageLocator,
 ) -> list[LabelSet]:
     """For formats with a file a picture. One that is empty or damaged is known by its name."""
 
@@ -77,8 +81,10 @@ def one_set_of_all(
 
 
 def paired_entries(
-    parse: Callable[[bytes, Path, Layout], Stated | None], files: Iterable[Path], layout: Layout
-) -> list[Entry]:
+    parse: Callable[[bytes, Path, ImageLocator], RawRecord | None],
+    files: Iterable[Path],
+    layout: ImageLocator,
+) -> list[ImageRecord]:
     """The entries of files that label a picture each. `parse` gives None for another's file."""
     entries = []
     for path in files:
@@ -86,23 +92,23 @@ def paired_entries(
             if (content := read_bytes(path)).strip(b"\xef\xbb\xbf \t\r\n"):
                 stated = parse(content, path, layout)
             else:
-                stated = Stated("", [])
+                stated = RawRecord("", [])
             if stated is None:
                 continue
             split = layout.split_of(path)
             if picture := _partner(path, stated.name, layout, split):
-                entries.append(Entry(picture, path, stated.marks, stated.size, split=split))
+                entries.append(ImageRecord(picture, path, stated.marks, stated.size, split=split))
             else:
                 layout.notes.add(MISSING, path)
     return entries
 
 
-def has_partner(path: Path, name: str, layout: Layout) -> bool:
+def has_partner(path: Path, name: str, layout: ImageLocator) -> bool:
     """Whether there is a picture for a label file that calls its picture `name`."""
     return any(layout.locate(one, path, layout.split_of(path)) for one in (name, path.stem))
 
 
-def _partner(path: Path, name: str, layout: Layout, split: str | None) -> Path | None:
+def _partner(path: Path, name: str, layout: ImageLocator, split: str | None) -> Path | None:
     """The label file's own name counts first: the one inside goes stale when a pair is renamed."""
     if bare_name(name) == (stem := path.stem):
         return layout.locate(name, path, split) or layout.locate(stem, path, split)
@@ -114,5 +120,5 @@ def _partner(path: Path, name: str, layout: Layout, split: str | None) -> Path |
     return namesake
 
 
-def split_of_file(path: Path, layout: Layout) -> str | None:
+def split_of_file(path: Path, layout: ImageLocator) -> str | None:
     return split_named(path.stem) or layout.split_of(path)

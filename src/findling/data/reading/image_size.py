@@ -17,7 +17,7 @@ _PNG_START = b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR"
 _PNG_HARMLESS = {b"PLTE", b"tRNS", b"gAMA", b"cHRM", b"sRGB", b"iCCP", b"pHYs", b"bKGD", b"tIME"}
 _JPEG_FRAMES = (0xFFC0, 0xFFC1, 0xFFC2)
 _JPEG_METADATA, _JPEG_SCAN = 0xFFE1, 0xFFDA
-_MOST_SEGMENTS = 64
+_MAX_SEGMENTS = 64
 _ONE_SHORT_OF_ONE = (3, 1, 1)  # The type, count and value that mean upright.
 
 
@@ -35,7 +35,7 @@ def quick_header(path: Path) -> Header:
 def _png(file: BinaryIO) -> Header | None:
     file.seek(0)
     start, width, height = struct.unpack(">16sII9x", file.read(33))
-    for _ in range(_MOST_SEGMENTS if start == _PNG_START else 0):
+    for _ in range(_MAX_SEGMENTS if start == _PNG_START else 0):
         length, kind = struct.unpack(">I4s", file.read(8))
         if kind not in _PNG_HARMLESS:
             return Header(width, height, _UPRIGHT) if kind == b"IDAT" else None
@@ -45,7 +45,7 @@ def _png(file: BinaryIO) -> Header | None:
 
 def _jpeg(file: BinaryIO) -> Header | None:
     size = None
-    for _ in range(_MOST_SEGMENTS):
+    for _ in range(_MAX_SEGMENTS):
         marker, length = struct.unpack(">HH", file.read(4))
         if marker == _JPEG_SCAN and size:
             return Header(*size, _UPRIGHT)

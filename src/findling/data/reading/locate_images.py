@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import unquote
 
-from findling.data.reading.diagnostics import Notes
+from findling.data.reading.diagnostics import Diagnostics
 from findling.data.splits import bare_name, folder_split, picture_suffix, plain_split, split_named
 from findling.errors import FindlingError
 from findling.media.sources import absolute, shared_length, walk
@@ -48,7 +48,7 @@ class _Folder(NamedTuple):
     far: tuple[str, ...]
 
 
-class Layout:
+class ImageLocator:
     """The surroundings of the file or folder that the user named.
 
     Attributes:
@@ -58,7 +58,7 @@ class Layout:
         unrecognised: files with the extension of a label file, in which no format saw its own.
     """
 
-    def __init__(self, path: Path, images: Path | None, notes: Notes) -> None:
+    def __init__(self, path: Path, images: Path | None, notes: Diagnostics) -> None:
         self.path = absolute(path)
         self.images = images and absolute(images)
         self.is_folder = path.is_dir()

@@ -10,7 +10,7 @@ from findling.data.parsing.text import opening_or_nothing
 from findling.data.reading import foreign_formats
 from findling.data.reading.diagnostics import abridged
 from findling.data.reading.foreign_formats import Unreadable
-from findling.data.reading.locate_images import Layout
+from findling.data.reading.locate_images import ImageLocator
 from findling.errors import FindlingError
 from findling.media.sources import is_picture
 
@@ -24,7 +24,7 @@ _TEXT_TABLE = Unreadable(
 )
 
 
-def no_labels(layout: Layout, lead: str, remedy: str) -> FindlingError:
+def no_labels(layout: ImageLocator, lead: str, remedy: str) -> FindlingError:
     """The error for a place with no labels to read, which names what is there instead.
 
     `remedy` is given where no file is known to be what the user meant.
@@ -46,14 +46,14 @@ def no_labels(layout: Layout, lead: str, remedy: str) -> FindlingError:
     return FindlingError("\n  ".join(lines))
 
 
-def note_foreign_labels(layout: Layout) -> None:
+def note_foreign_labels(layout: ImageLocator) -> None:
     """Count the label files that lie among those which are read, but are in a foreign format."""
     for file in filterfalse(is_picture, filterfalse(layout.recognised.__contains__, layout.files)):
         if (kind := identify(file, layout)) and kind.is_labels:
             layout.notes.add(f"Files passed over because they are {kind.what}", file)
 
 
-def identify(file: Path, layout: Layout) -> Unreadable | None:
+def identify(file: Path, layout: ImageLocator) -> Unreadable | None:
     """What a file is that no reader took, if that can be told."""
     suffix = file.suffix.lower()
     if is_picture(file):
@@ -67,12 +67,12 @@ def identify(file: Path, layout: Layout) -> Unreadable | None:
     return kind or (_NO_HEADER if suffix in columns.SUFFIXES and layout.is_folder else None)
 
 
-def _by_kind(files: Iterable[Path], layout: Layout) -> dict[Unreadable | None, list[Path]]:
+def _by_kind(files: Iterable[Path], layout: ImageLocator) -> dict[Unreadable | None, list[Path]]:
     by_kind = defaultdict(list)
     for file in files:
         by_kind[None if file in layout.recognised else identify(file, layout)].append(file)
     return by_kind
 
 
-def _listing(files: Sequence[Path], layout: Layout) -> str:
+def _listing(files: Sequence[Path], layout: ImageLocator) -> str:
     return ", ".join(abridged([str(file.relative_to(layout.root)) for file in files]))

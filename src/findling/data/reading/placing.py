@@ -1,9 +1,9 @@
 """Which pixels a label file's numbers refer to: upright, rescaled or unturned ones."""
 
 from findling.data.masks.mask import Placement
-from findling.data.reading.diagnostics import Notes
+from findling.data.reading.diagnostics import Diagnostics
 from findling.data.reading.image_size import quick_header
-from findling.data.reading.records import Entry, Size
+from findling.data.reading.records import ImageRecord, Size
 from findling.errors import FindlingError
 from findling.media.pictures.orientation import Orientation
 
@@ -13,7 +13,7 @@ _UPRIGHT_ASSUMED = (
 )
 
 
-def place(entry: Entry, notes: Notes) -> Placement:
+def place(entry: ImageRecord, notes: Diagnostics) -> Placement:
     """Boxes refer to the upright picture, unless their stated size shows otherwise."""
     width, height, orientation = quick_header(entry.picture)[:3]
     turn_shows = entry.size and orientation.turn_size(width, height) != (width, height)

@@ -19,7 +19,7 @@ class Part(NamedTuple):
     visibility: float | None
 
 
-class Mark(NamedTuple):
+class Annotation(NamedTuple):
     """One labelled object. Only what a model found has a score and parts.
 
     Attributes:
@@ -40,7 +40,7 @@ class Mark(NamedTuple):
 
 
 @dataclass(slots=True)
-class Entry:
+class ImageRecord:
     """One labelled picture.
 
     Attributes:
@@ -51,7 +51,7 @@ class Entry:
 
     picture: Path
     origin: Path
-    marks: list[Mark]
+    marks: list[Annotation]
     size: Size | None = None
     fractions: bool = False
     split: str | None = None
@@ -61,7 +61,7 @@ class Entry:
 class Labels(NamedTuple):
     """Entries, and the classes that the files declare, used or not."""
 
-    entries: list[Entry]
+    entries: list[ImageRecord]
     classes: Sequence[str] = ()
 
     @staticmethod

@@ -14,27 +14,29 @@ from findling.arrays import Doubles, Flags, Ints, Names
 from findling.core.boxes import areas
 from findling.data.dataset import Dataset, Sample
 from findling.data.masks.mask import Mask, Placement
-from findling.data.reading.diagnostics import Notes
+from findling.data.reading.diagnostics import Diagnostics
 from findling.data.reading.placing import place
-from findling.data.reading.records import Entry, Mark
+from findling.data.reading.records import Annotation, ImageRecord
 from findling.errors import FindlingError
 
 MAX_NAME_LENGTH = 256
 
 # Rounding, and tools that count pixels from 0 where VOC counts from 1, are not worth a message.
 _SLACK = 1.001
-_MOST_STRAYS = 0.2
+_MAX_STRAYS = 0.2
 _MOSTLY_OUTSIDE = "Boxes that lie mostly outside their picture"
 _GAPS = re.compile(r"[\s\x00-\x1f\ufeff\ufffe\uffff\ud800-\udfff]+")
 
 
-def build_dataset(entries: Sequence[Entry], declared: Iterable[str], notes: Notes) -> Dataset:
+def build_dataset(
+    entries: Sequence[ImageRecord], declared: Iterable[str], notes: Diagnostics
+) -> Dataset:
     """Check the entries against their pictures, and repair what has only one reading."""
     placed = list(_placed(entries, notes))
     entries, placements = [entry for entry, _ in placed], [placement for _, placement in placed]
     marks = [mark for entry in entries for mark in entry.marks]
     owners = np.repeat(np.arange(len(entries)), [len(entry.marks) for entry in entries])
-    fields = zip(*marks, strict=True) if marks else [()] * len(Mark._fields)
+    fields = zip(*marks, strict=True) if marks else [()] * len(Annotation._fields)
     corners, spellings, *flags, masks, _, _, shares = fields
     difficult, crowd = (np.array(column, np.bool_) for column in flags)
     stated = np.fromiter(chain.from_iterable(corners), np.float64).reshape(-1, 4)
@@ -73,7 +75,7 @@ def tidy_name(name: str) -> str:
 class _Ledger:
     """Says which picture and label file each box is from."""
 
-    def __init__(self, entries: Sequence[Entry], owners: Ints, notes: Notes) -> None:
+    def __init__(self, entries: Sequence[ImageRecord], owners: Ints, notes: Diagnostics) -> None:
         self.entries, self.owners, self.notes = entries, owners, notes
 
     def count(self, kind: str, which: Flags) -> None:
@@ -82,7 +84,9 @@ class _Ledger:
             self.notes.add(kind, f"{entry.picture.name} in {entry.origin}", int(count))
 
 
-def _placed(entries: Iterable[Entry], notes: Notes) -> Iterator[tuple[Entry, Placement]]:
+def _placed(
+    entries: Iterable[ImageRecord], notes: Diagnostics
+) -> Iterator[tuple[ImageRecord, Placement]]:
     for entry in entries:
         try:
             yield entry, place(entry, notes)
@@ -91,7 +95,7 @@ def _placed(entries: Iterable[Entry], notes: Notes) -> Iterator[tuple[Entry, Pla
 
 
 def _class_codes(
-    spellings: Sequence[str], entries: Sequence[Entry], owners: Ints
+    spellings: Sequence[str], entries: Sequence[ImageRecord], owners: Ints
 ) -> tuple[Names, Ints]:
     """The names of the classes, and each box's place among them."""
     names: dict[str, int] = {}
@@ -137,7 +141,7 @@ def _repaired(
     ledger.count(_MOSTLY_OUTSIDE, strays := areas(boxes) < areas(whole) / 2)
     ledger.count("Boxes clipped to their picture", keep & (abs(boxes - whole) > _SLACK).any(axis=1))
     ledger.count("Boxes left out because they cover none of their picture", ~keep)
-    if strays.sum() > max(2, _MOST_STRAYS * len(boxes)):
+    if strays.sum() > max(2, _MAX_STRAYS * len(boxes)):
         ledger.notes.refuse(
             FindlingError(
                 f"{strays.sum()} of {len(boxes)} boxes lie mostly outside their picture, the "
@@ -174,7 +178,7 @@ def _placed_masks(masks: tuple[Mask | None, ...], placement: Placement) -> tuple
     return tuple(mask and mask.placed(placement) for mask in masks)
 
 
-def _note_cases(names: Iterable[str], notes: Notes) -> None:
+def _note_cases(names: Iterable[str], notes: Diagnostics) -> None:
     spellings: dict[str, str] = {}
     for name in names:
         if (other := spellings.setdefault(name.casefold(), name)) != name:

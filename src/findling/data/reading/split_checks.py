@@ -5,15 +5,15 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 
-from findling.data.reading.locate_images import Layout
-from findling.data.reading.records import Entry
+from findling.data.reading.locate_images import ImageLocator
+from findling.data.reading.records import ImageRecord
 from findling.data.splits import plain_split, split_named
 
 _NO_SPLIT = "Folders not taken for a split (to make one a split, name it just train, val or test)"
 _REPEATED_VAL = "Pictures read once, since the val split only repeats another"
 
 
-def unsplit_classes(entries: Sequence[Entry], layout: Layout) -> None:
+def unsplit_classes(entries: Sequence[ImageRecord], layout: ImageLocator) -> None:
     """Take away a split that came of a folder or file named after a class, such as `test_tube`.
 
     Where a folder has a split's word but is neither a split nor a class, that is noted.
@@ -37,7 +37,7 @@ def unsplit_classes(entries: Sequence[Entry], layout: Layout) -> None:
         layout.notes.add(_NO_SPLIT, name)
 
 
-def _classes_like_splits(entries: Sequence[Entry]) -> re.Pattern[str] | None:
+def _classes_like_splits(entries: Sequence[ImageRecord]) -> re.Pattern[str] | None:
     """A pattern for the names of the classes that could be taken for a split's.
 
     A class named just `test` counts only if it fills the one split there is, and is nowhere else.
@@ -55,7 +55,7 @@ def _classes_like_splits(entries: Sequence[Entry]) -> re.Pattern[str] | None:
     return re.compile("|".join(sorted(patterns, reverse=True)), re.IGNORECASE) if alike else None
 
 
-def drop_repeated_val(entries: list[Entry], layout: Layout) -> list[Entry]:
+def drop_repeated_val(entries: list[ImageRecord], layout: ImageLocator) -> list[ImageRecord]:
     """Trainers insist on a val split, so a data set that has none names another split twice."""
     pictures = defaultdict(set)
     for entry in entries:

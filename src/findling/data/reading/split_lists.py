@@ -7,13 +7,15 @@ from dataclasses import replace
 from pathlib import Path
 
 from findling.data.parsing.text import read_lines
-from findling.data.reading.diagnostics import Notes
+from findling.data.reading.diagnostics import Diagnostics
 from findling.data.reading.locate_images import folded
-from findling.data.reading.records import Entry
+from findling.data.reading.records import ImageRecord
 from findling.data.splits import bare_name, split_named
 
 
-def assign_splits(entries: Sequence[Entry], lists: Sequence[Path], notes: Notes) -> list[Entry]:
+def assign_splits(
+    entries: Sequence[ImageRecord], lists: Sequence[Path], notes: Diagnostics
+) -> list[ImageRecord]:
     """Give the entries that have no split yet that of each list which names them."""
     members = _members(entries, lists, notes) if lists else {}
     assigned = []
@@ -28,7 +30,7 @@ def assign_splits(entries: Sequence[Entry], lists: Sequence[Path], notes: Notes)
 
 
 def _members(
-    entries: Sequence[Entry], lists: Sequence[Path], notes: Notes
+    entries: Sequence[ImageRecord], lists: Sequence[Path], notes: Diagnostics
 ) -> dict[str | None, set[int]]:
     """Folders often reuse names, so a line means the entries whose paths end most like it."""
     by_ending = defaultdict(set)

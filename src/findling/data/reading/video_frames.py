@@ -11,10 +11,10 @@ from PIL import Image
 
 from findling.core.outputs import replacing
 from findling.data.masks.mask import Placement
-from findling.data.reading.diagnostics import MISSING, UNLABELLED, Notes
-from findling.data.reading.entries import Stated
+from findling.data.reading.diagnostics import MISSING, UNLABELLED, Diagnostics
+from findling.data.reading.entries import RawRecord
 from findling.data.reading.extracted_images import cache_folder
-from findling.data.reading.records import Entry, Mark
+from findling.data.reading.records import Annotation, ImageRecord
 from findling.errors import FindlingError
 from findling.media.pictures.loading import fingerprint, picture_size
 from findling.media.sources import is_picture, walk
@@ -29,13 +29,13 @@ _DECODING_VERSION = 2  # Raise it when a video's frames come out differently, or
 
 
 def frame_entries(
-    frames: Mapping[int, list[Mark]],
-    stated: Stated,
+    frames: Mapping[int, list[Annotation]],
+    stated: RawRecord,
     origin: Path,
     folder: Path,
-    notes: Notes,
+    notes: Diagnostics,
     first: int,
-) -> list[Entry]:
+) -> list[ImageRecord]:
     """A frame with no labels is left out, like a picture with no label file.
 
     Args:
@@ -67,11 +67,13 @@ def frame_entries(
         elif frame not in frames:
             notes.add(UNLABELLED, f"frame {frame + first} in {origin}")
         else:
-            entries.append(Entry(pictures[frame], origin, frames[frame], size, split=stated.split))
+            entries.append(
+                ImageRecord(pictures[frame], origin, frames[frame], size, split=stated.split)
+            )
     return entries
 
 
-def _placed(mark: Mark, placement: Placement) -> Mark:
+def _placed(mark: Annotation, placement: Placement) -> Annotation:
     box = placement.move(np.array([mark.box], np.float64))[0].tolist()
     return mark._replace(box=tuple(box), mask=mark.mask and mark.mask.placed(placement))
 

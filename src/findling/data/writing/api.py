@@ -7,9 +7,9 @@ from pathlib import Path
 from types import ModuleType
 
 from findling.core.outputs import may_write
-from findling.data.reading.diagnostics import Notes
+from findling.data.reading.diagnostics import Diagnostics
 from findling.data.writing import spreadsheet
-from findling.data.writing.records import Page, Result
+from findling.data.writing.records import ImageAnnotations, Result
 from findling.errors import FindlingError, unknown_name
 from findling.media.sources import Source
 
@@ -94,16 +94,16 @@ class LabelOutput:
         elif self.is_folder:
             self._write_unlabelled(results, self.numbering or classes)
         else:
-            self.write_pages(map(Page.of, results), classes)
+            self.write_pages(map(ImageAnnotations.of, results), classes)
 
     def _write_unlabelled(self, results: Iterable[Result], classes: Sequence[str]) -> None:
         skipped = 0
 
-        def pages() -> Iterator[Page]:
+        def pages() -> Iterator[ImageAnnotations]:
             nonlocal skipped
             for result in results:
                 if may_write(self.file_of(result.source)):
-                    yield Page.of(result)
+                    yield ImageAnnotations.of(result)
                 else:
                     skipped += 1
 
@@ -114,7 +114,7 @@ class LabelOutput:
                 "during this run. Those labels stay as they are, and the rest are this run's."
             )
 
-    def write_pages(self, pages: Iterable[Page], classes: Sequence[str]) -> None:
+    def write_pages(self, pages: Iterable[ImageAnnotations], classes: Sequence[str]) -> None:
         """Whatever the format cannot hold is counted and logged."""
         notes = _Totals()
         if self.format != "coco":
@@ -123,7 +123,7 @@ class LabelOutput:
         notes.report()
 
 
-class _Totals(Notes):
+class _Totals(Diagnostics):
     """Of each kind it keeps only what is reported, so that a long run's notes do not grow."""
 
     def add(self, kind: str, where: object, count: int = 1) -> None:
@@ -133,7 +133,9 @@ class _Totals(Notes):
             super().add(kind, where, count)
 
 
-def _noting_what_only_coco_holds(pages: Iterable[Page], notes: Notes) -> Iterator[Page]:
+def _noting_what_only_coco_holds(
+    pages: Iterable[ImageAnnotations], notes: Diagnostics
+) -> Iterator[ImageAnnotations]:
     for page in pages:
         hidden = sum(mark.visible < 1 for mark in page.marks)
         notes.add("Visible shares left out because only coco holds them", page.source.path, hidden)

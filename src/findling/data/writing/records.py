@@ -13,7 +13,7 @@ from findling.core.detections import Detections
 from findling.core.masks import first_centre
 from findling.core.outputs import replacing
 from findling.data.masks.mask import Bitmap
-from findling.data.reading.records import Mark, Part
+from findling.data.reading.records import Annotation, Part
 from findling.media.sources import Source
 
 FLAGS_UNHEEDED = "Crowds and difficult objects whose mark other tools will not heed"
@@ -29,7 +29,7 @@ class Result(NamedTuple):
     found: Detections
 
 
-class Page(NamedTuple):
+class ImageAnnotations(NamedTuple):
     """The labels of one picture, on their way to a file.
 
     Attributes:
@@ -39,7 +39,7 @@ class Page(NamedTuple):
     source: Source
     width: int
     height: int
-    marks: list[Mark]
+    marks: list[Annotation]
     split: str | None = None
     predicted: bool = False
     tracked: bool = False
@@ -56,15 +56,15 @@ class Page(NamedTuple):
         return sum(mark.crowd or mark.difficult for mark in self.marks)
 
     @staticmethod
-    def of(result: Result) -> "Page":
+    def of(result: Result) -> "ImageAnnotations":
         found = result.found
         rows = zip(
             shortest(found.boxes), found.labels.tolist(), shortest(found.scores), strict=True
         )
-        marks = [Mark(tuple(box), label, score=score) for box, label, score in rows]
+        marks = [Annotation(tuple(box), label, score=score) for box, label, score in rows]
         if found.has_masks or found.parts.size:
             marks = [_in_full(mark, result, row) for row, mark in enumerate(marks)]
-        return Page(result.source, result.width, result.height, marks, predicted=True)
+        return ImageAnnotations(result.source, result.width, result.height, marks, predicted=True)
 
     def seen_from(self, label_file: Path | None) -> str:
         """The picture's path from the folder of a label file, or from here."""
@@ -74,7 +74,7 @@ class Page(NamedTuple):
         return (Path(os.path.relpath(picture, folder)) if same_drive else picture).as_posix()
 
 
-def _in_full(mark: Mark, result: Result, row: int) -> Mark:
+def _in_full(mark: Annotation, result: Result, row: int) -> Annotation:
     """With its parts and its mask."""
     found = result.found
     parts = tuple(
@@ -131,4 +131,4 @@ class Arrangement(NamedTuple):
     labels: str
     pictures: str
     split_folders: bool
-    describe: Callable[[Sequence[Page], Sequence[str]], dict[str, str]]
+    describe: Callable[[Sequence[ImageAnnotations], Sequence[str]], dict[str, str]]

@@ -18,7 +18,7 @@ CAUTION = 2.0
 
 # Shares of places that pass their sketches. With more, pruning seldom pays; with fewer,
 # harder pruning would save nothing.
-_MOST_PASSING, _FEWEST_PASSING = 0.05, 0.005
+_MAX_PASSING, _MIN_PASSING = 0.05, 0.005
 _SIDE, _LEAVES, _RADII, _NOISE = 400, 3000, (4, 100), 2.0
 _SCALES, _PLACES = 3, 600
 
@@ -56,7 +56,7 @@ def derive_cascade(grammars: Sequence[Grammar]) -> Cascade:
         for grammar, fits, seen in zip(grammars, draft.forecasts, draft.evidence, strict=True)
         for rule, forecast, evidence in zip(grammar.components, fits, seen, strict=True)
     ]
-    shares = 1 - _MOST_PASSING, 1 - _FEWEST_PASSING
+    shares = 1 - _MAX_PASSING, 1 - _MIN_PASSING
     lowest, highest = np.quantile(np.concatenate(first_hopes), shares).tolist()
     return Cascade(draft.lens, draft.gates([CAUTION] * len(grammars)), lowest, highest)
 

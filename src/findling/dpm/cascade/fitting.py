@@ -19,7 +19,7 @@ from findling.features.hog import CHANNELS, OUTSIDE
 
 # Standard errors that a hope allows, for each deviation of the margin above its average.
 _SURPRISE = 0.8
-_LEAST_SLOPE = 0.25
+_MIN_SLOPE = 0.25
 _TINY = 1e-6
 
 
@@ -123,7 +123,7 @@ class Forecast:
         stages, errors = map(np.array, zip(*fits, strict=True))
         # Objects are not lucky background: the higher one scores, the more of that was unforeseen.
         # So hopes are stretched about the average margin.
-        slopes = np.maximum(1 - _SURPRISE * errors / max(margins.std(), _TINY), _LEAST_SLOPE)
+        slopes = np.maximum(1 - _SURPRISE * errors / max(margins.std(), _TINY), _MIN_SLOPE)
         stages /= slopes[:, None]
         stages[:, 2] += margins.mean() * (1 - 1 / slopes)
         gain = stages[0, 0]

@@ -10,7 +10,7 @@ import numpy as np
 
 from findling.arrays import Ints, Pixels
 from findling.core.boxes import centres, sizes
-from findling.core.nms import survivors
+from findling.core.nms import nms
 from findling.data.dataset import Sample
 from findling.dpm.cascade.derivation import CAUTION, Draft
 from findling.dpm.cascade.gates import Cascade, are_stars, have_parts
@@ -21,7 +21,7 @@ from findling.features.resample import to_planes
 
 _PICTURES, _SIDE_CELLS = 8, 140  # How many are searched, and their most cells of the finest level.
 _LEEWAY = 2.0  # Logits about the detector's threshold. Calibration and context move the one in use.
-_MOST_EFFORT = 0.4
+_MAX_EFFORT = 0.4
 
 
 def learn_cascade(
@@ -52,7 +52,7 @@ def learn_cascade(
         if must_stop():
             return detector
         efforts.append(pruned.searcher.effort(to_planes(picture), usual))
-    return pruned if efforts and np.mean(efforts) <= _MOST_EFFORT else detector
+    return pruned if efforts and np.mean(efforts) <= _MAX_EFFORT else detector
 
 
 def _pieces(
@@ -83,7 +83,7 @@ def _needed_cautions(
     for kind, witness, (scorer, nodes, parses) in zip(
         detector.kinds, draft.witnesses, searches, strict=True
     ):
-        kept = survivors(scorer.boxes(parses.places), kind.most_iou, kind.most_covered)
+        kept = nms(scorer.boxes(parses.places), kind.nms_iou, kind.nms_ioa)
         places, witness_nodes = parses.places[kept], np.array(list(witness.ingredients))
         places[:, NODE] = witness_nodes[np.searchsorted(nodes, places[:, NODE])]
         found.append(places)

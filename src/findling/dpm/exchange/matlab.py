@@ -7,7 +7,7 @@ import numpy as np
 
 from findling.arrays import Doubles, Floats
 from findling.core.logistic import logistic
-from findling.dpm.detector import Kind, PartDetector
+from findling.dpm.detector import ClassModel, PartDetector
 from findling.dpm.exchange.mat_file import read_variable
 from findling.dpm.exchange.octaves import from_octaves
 from findling.dpm.grammar import Anchor, Deformation, Grammar, Rule, Structure
@@ -15,13 +15,13 @@ from findling.errors import FindlingError
 from findling.features.hog import CHANNELS, mirror
 from findling.features.pyramid import Pyramid
 
-_MOST_SETTING = 100
+_MAX_SETTING = 100
 
 
 def read_matlab_model(path: Path) -> PartDetector:
     try:
         model = read_variable(path, "model")
-        if not (4 <= model.sbin <= _MOST_SETTING and 1 <= model.interval <= _MOST_SETTING):
+        if not (4 <= model.sbin <= _MAX_SETTING and 1 <= model.interval <= _MAX_SETTING):
             raise ValueError("its sbin or interval is out of range")
         if model.sbin % (4 if model.features.extra_octave else 2):
             raise ValueError(f"its sbin of {model.sbin:g} cannot be halved for its finer octaves")
@@ -30,7 +30,7 @@ def read_matlab_model(path: Path) -> PartDetector:
             np.column_stack([fit.x1, fit.y1, fit.x2, fit.y2]).astype(np.float32)
             for fit in np.atleast_1d(getattr(model, "bboxpred", []))
         )
-        kind = Kind(str(getattr(model, "class")), _Reader(model).grammar(), box_weights)
+        kind = ClassModel(str(getattr(model, "class")), _Reader(model).grammar(), box_weights)
         return PartDetector((kind,), pyramid, float(logistic(model.thresh)))
     except Exception as error:  # SciPy's reader fails in many ways, and so do missing fields.
         raise FindlingError(

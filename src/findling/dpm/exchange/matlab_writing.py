@@ -10,7 +10,7 @@ from scipy.io import savemat
 
 from findling.arrays import Doubles, Floats
 from findling.core.outputs import mark_of, replacing
-from findling.dpm.detector import Kind
+from findling.dpm.detector import ClassModel
 from findling.dpm.exchange.octaves import to_octaves
 from findling.dpm.exchange.stars import PINNED, as_grammar, as_stars
 from findling.dpm.grammar import Deformation, Rule, Structure
@@ -18,7 +18,7 @@ from findling.features.hog import CHANNELS, mirror
 from findling.features.pyramid import Pyramid
 
 _BIAS_FEATURE = 10
-_LEAST_COSTS = (0.001, -np.inf, 0.001, -np.inf)
+_MIN_COSTS = (0.001, -np.inf, 0.001, -np.inf)
 _TIMES = ("slave_problem_time", "data_mining_time", "pos_latent_time")
 _START = 1
 _NOTHING = np.zeros((0, 0))
@@ -29,7 +29,7 @@ _DESCRIPTION = f"MATLAB 5.0 MAT-file. {mark_of('export')}".encode().ljust(116)
 Fields = Mapping[str, Any]
 
 
-def write_matlab_model(path: Path, kind: Kind, pyramid: Pyramid, margin: float) -> None:
+def write_matlab_model(path: Path, kind: ClassModel, pyramid: Pyramid, margin: float) -> None:
     """`margin` is the threshold."""
     stars = as_stars(kind.grammar)
     grammar = as_grammar(stars, kind.grammar.padding) if stars else kind.grammar
@@ -125,7 +125,7 @@ class _Tables:
         self, weights: ArrayLike, kind: str = "O", learn: float = 0, reg_mult: float = 0
     ) -> int:
         array = np.atleast_2d(weights)
-        least = np.array(_LEAST_COSTS) if kind == "D" else np.full(array.size, -np.inf)
+        least = np.array(_MIN_COSTS) if kind == "D" else np.full(array.size, -np.inf)
         self.blocks.append(
             {
                 "w": array.reshape(-1, 1, order="F"),

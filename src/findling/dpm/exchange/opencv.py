@@ -11,7 +11,7 @@ from findling.arrays import Doubles, Floats
 from findling.core.logistic import logistic
 from findling.data.parsing.json_xml import parse_xml
 from findling.data.parsing.text import read_bytes
-from findling.dpm.detector import Kind, PartDetector
+from findling.dpm.detector import ClassModel, PartDetector
 from findling.dpm.exchange.octaves import from_octaves
 from findling.dpm.exchange.stars import Component, Part, as_grammar
 from findling.errors import FindlingError
@@ -37,7 +37,7 @@ def read_opencv_model(path: Path) -> PartDetector:
         if pyramid.cell % 2:
             raise ValueError(f"<SBin> has {pyramid.cell}, which cannot be halved for the parts")
         padding = _whole(root, "MaxSizeY"), _whole(root, "MaxSizeX")
-        kind = Kind(path.stem, as_grammar(list(_components(root, pyramid.interval)), padding))
+        kind = ClassModel(path.stem, as_grammar(list(_components(root, pyramid.interval)), padding))
         threshold = _numbers(_child(root, "ScoreThreshold"), "ScoreThreshold", 1)[0]
     except ValueError as error:
         raise FindlingError(f"{path} is damaged: {error}. Copy it or export it again.") from error

@@ -3,14 +3,14 @@
 from dataclasses import fields, replace
 from typing import Any
 
-from findling.core.modelfile import Contents
+from findling.core.modelfile import StateDict
 from findling.dpm.training.margin_calibration import Scale
 from findling.dpm.training.mixture import Star
 from findling.dpm.training.runner import Classroom, State
 from findling.dpm.training.svm.cache import Examples
 
 
-def pack(steps_done: int, state: State, room: Classroom) -> Contents:
+def pack(steps_done: int, state: State, room: Classroom) -> StateDict:
     arrays: dict[str, Any] = {}
     pupils = []
     for index, pupil in enumerate(state.pupils):
@@ -22,10 +22,10 @@ def pack(steps_done: int, state: State, room: Classroom) -> Contents:
         pupils.append({"mirrored": pupil.mixture.mirrored, "stars": shapes})
     header = {"steps": steps_done, "cursor": state.cursor, "settled": state.settled}
     pace = [room.view_seconds, room.fit_seconds]
-    return Contents(header | {"scale": state.scale, "pupils": pupils, "pace": pace}, arrays)
+    return StateDict(header | {"scale": state.scale, "pupils": pupils, "pace": pace}, arrays)
 
 
-def unpack(contents: Contents, start: State, room: Classroom) -> tuple[int, State]:
+def unpack(contents: StateDict, start: State, room: Classroom) -> tuple[int, State]:
     """The steps done, and the state after them. What follows from the data comes from `start`."""
     header, arrays = contents.header, contents.arrays
     room.view_seconds, room.fit_seconds = header["pace"]

@@ -7,7 +7,7 @@ import numpy as np
 from findling.arrays import Floats
 from findling.core import boxes as geometry
 from findling.dpm.box_prediction import fit_box_weights
-from findling.dpm.detector import Kind
+from findling.dpm.detector import ClassModel
 from findling.dpm.training.state import Pupil
 
 _RIDGE = 0.1
@@ -15,13 +15,13 @@ _RIDGE = 0.1
 
 def make_kind(
     pupil: Pupil, line: Sequence[float], interval: int, overlaps: tuple[float, float] = (1.0, 0.5)
-) -> Kind:
+) -> ClassModel:
     """`line` is the slope and intercept that turn the mixture's margins into logits."""
     weights = [star.weights * line[0] for star in pupil.mixture.stars]
     for star_weights in weights:
         star_weights[-1] += line[1]
     grammar = pupil.mixture.with_weights(weights).grammar(interval)
-    return Kind(pupil.name, grammar, tuple(_box_weights(pupil)), *overlaps)
+    return ClassModel(pupil.name, grammar, tuple(_box_weights(pupil)), *overlaps)
 
 
 def _box_weights(pupil: Pupil) -> Iterator[Floats]:

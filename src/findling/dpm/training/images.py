@@ -10,18 +10,18 @@ import numpy as np
 from findling.arrays import Doubles, Flags, Floats, Ints, Names, Pixels, Reals
 from findling.core import boxes as geometry
 from findling.data.dataset import Sample
-from findling.data.image_cache import LEAST_SIDE, shelve
+from findling.data.image_cache import MIN_SIDE, cached_loader
 from findling.data.statistics import are_cut_out
 from findling.features.resample import sample_windows, to_planes
 
 FOLDS = 3
 _KEPT_BYTES = 300e6
-_MOST_PIXELS = 2.5e6  # Of a zoomed view, where pictures may be seen a piece at a time.
+_MAX_PIXELS = 2.5e6  # Of a zoomed view, where pictures may be seen a piece at a time.
 _ROOM_FOR_A_BOX = 1.5
 _MARGIN_SHARE = 0.8
-_MOST_TURN = 12.0
-_MOST_STRETCH = 0.1
-_LEAST_VISIBLE = 0.8
+_MAX_TURN = 12.0
+_MAX_STRETCH = 0.1
+_MIN_VISIBLE = 0.8
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,7 +38,7 @@ class View:
     planes: Floats
     boxes: Reals
     labels: Names
-    clear: Flags
+    usable: Flags
     box_keys: Ints
     mirrored: bool
     fold: int | None
@@ -53,9 +53,9 @@ class View:
 
     def cropped(self) -> Self:
         """The clear boxes, with half of the largest as a margin."""
-        if not self.clear.any():
+        if not self.usable.any():
             return self
-        own = self.boxes[self.clear]
+        own = self.boxes[self.usable]
         margin = geometry.sizes(own).max(axis=0) / 2
         left, top = np.floor(own[:, :2].min(axis=0) - margin).clip(min=0).astype(int)
         right, bottom = np.ceil(own[:, 2:].max(axis=0) + margin).astype(int)
@@ -83,7 +83,7 @@ class Album:
     ) -> None:
         self.samples, self._seed = samples, seed
         self._making = samples, zoom, seed, read, reframed
-        self._most_pixels = _MOST_PIXELS if reframed else np.inf
+        self._most_pixels = _MAX_PIXELS if reframed else np.inf
         self._cut_out = reframed and are_cut_out(samples)
         self._shrink = min(1.0, 2 * zoom)
         self.zoom = zoom / self._shrink
@@ -91,7 +91,7 @@ class Album:
         labelled = np.diff(self._first_keys) > 0
         ranks = np.where(labelled, labelled.cumsum(), (~labelled).cumsum())
         self._folds = (ranks % FOLDS).tolist() if labelled.sum() >= FOLDS else [None] * len(ranks)
-        self._picture = shelve(samples, [self._shrink] * len(samples), read, _KEPT_BYTES)
+        self._picture = cached_loader(samples, [self._shrink] * len(samples), read, _KEPT_BYTES)
 
     def __reduce__(self) -> tuple[type[Self], tuple[object, ...]]:
         """A cluster's worker decodes the pictures for itself."""
@@ -101,7 +101,7 @@ class Album:
         """Variation 0 is the picture itself. Odd ones are mirrored."""
         sample, picture = self.samples[index], self._picture(index)
         if picture is None:
-            picture = np.zeros((LEAST_SIDE, LEAST_SIDE, 3), np.uint8)
+            picture = np.zeros((MIN_SIDE, MIN_SIDE, 3), np.uint8)
             sample = replace(sample, crowd=np.ones_like(sample.crowd))
         whole_size = np.array(picture.shape[1::-1])
         random = np.random.default_rng([self._seed, index, variation])
@@ -113,7 +113,7 @@ class Album:
         excess = size.prod() * self.zoom**2 / self._most_pixels
         if excess > 1:
             centre, size = _piece(
-                whole_size, excess, boxes[sample.clear], sample.labels[sample.clear], random
+                whole_size, excess, boxes[sample.usable], sample.labels[sample.usable], random
             )
         elif self._cut_out and random.random() < _MARGIN_SHARE:
             size *= _ROOM_FOR_A_BOX
@@ -128,13 +128,13 @@ class Album:
         # An object is taken to fill the ellipse inside its box.
         extents = np.sqrt(geometry.sizes(boxes) ** 2 @ warp.T**2)
         boxes = geometry.from_centres(geometry.centres(boxes) @ warp.T + shift, extents)
-        whole = geometry.shares_inside(boxes, width, height) >= _LEAST_VISIBLE
+        whole = geometry.fractions_inside(boxes, width, height) >= _MIN_VISIBLE
         return View(
             key=variation * len(self.samples) + index,
             planes=planes,
             boxes=geometry.clip(boxes, width, height),
             labels=sample.labels,
-            clear=sample.clear & whole,
+            usable=sample.usable & whole,
             box_keys=self.box_keys(index),
             mirrored=mirrored,
             fold=self._folds[index],
@@ -166,8 +166,8 @@ def _piece(
 
 
 def _random_warp(random: np.random.Generator, mirrored: bool) -> Doubles:
-    angle = np.radians(random.uniform(-_MOST_TURN, _MOST_TURN))
+    angle = np.radians(random.uniform(-_MAX_TURN, _MAX_TURN))
     turn = np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]])
-    stretch = np.exp2(random.uniform(-_MOST_STRETCH, _MOST_STRETCH, 2))
+    stretch = np.exp2(random.uniform(-_MAX_STRETCH, _MAX_STRETCH, 2))
     warp: Doubles = np.diag(stretch * (-1 if mirrored else 1, 1)) @ turn
     return warp

@@ -5,7 +5,7 @@ from functools import cache
 
 import numpy as np
 
-from findling.core.interleaving import taking_turns
+from findling.core.interleaving import interleave
 from findling.data.dataset import Sample
 
 _MISSED_VIEWS = 4  # Of a picture.
@@ -46,4 +46,4 @@ class Rota:
     def _make_order(self, lap: int) -> list[int]:
         samples = self._samples
         shuffled = np.random.default_rng([self._seed, lap]).permutation(self.labelled).tolist()
-        return taking_turns(shuffled, lambda index: samples[index].labels[samples[index].clear])
+        return interleave(shuffled, lambda index: samples[index].labels[samples[index].usable])

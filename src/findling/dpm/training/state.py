@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from findling.arrays import Doubles, Flags, Floats, Ints, Names
-from findling.core.nms import clashes
+from findling.core.nms import overlaps_any
 from findling.data.dataset import Dataset
 from findling.dpm.training.images import View
 from findling.dpm.training.init.parts import with_parts
@@ -16,7 +16,7 @@ from findling.dpm.training.svm.cache import Examples
 
 _MISS_IOU = 0.35
 _HALF = 0.5
-_FEWEST_EXAMPLES = 600
+_MIN_EXAMPLES = 600
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,7 +54,9 @@ class Pupil:
 
     def lessons(self, view: View) -> Ints:
         """The boxes of a view to learn from."""
-        return np.flatnonzero(view.clear & (view.labels == self.name) & self.accepts(view.mirrored))
+        return np.flatnonzero(
+            view.usable & (view.labels == self.name) & self.accepts(view.mirrored)
+        )
 
     def mines(self, labels: Names) -> bool:
         """Whether a picture with these objects gives negatives."""
@@ -63,8 +65,8 @@ class Pupil:
     def misses(self, view: View, windows: Floats) -> Flags:
         """The windows that are surely not a good box of this class."""
         own = view.labels == self.name
-        near = clashes(windows, view.boxes[own], most_iou=_MISS_IOU)
-        return ~(near | clashes(windows, view.boxes[own & ~view.clear], most_covered=_HALF))
+        near = overlaps_any(windows, view.boxes[own], nms_iou=_MISS_IOU)
+        return ~(near | overlaps_any(windows, view.boxes[own & ~view.usable], nms_ioa=_HALF))
 
     def scores(self) -> Doubles:
         """Of the cache's rows, star after star."""
@@ -93,7 +95,7 @@ class Pupil:
 
     def capacity(self, megabytes: float) -> int:
         """The number of examples that fit in so much memory, but enough to learn from."""
-        return max(int(megabytes * 1e6 / max(map(len, self.weights))), _FEWEST_EXAMPLES)
+        return max(int(megabytes * 1e6 / max(map(len, self.weights))), _MIN_EXAMPLES)
 
     def rows_after(self, earlier: Self) -> Flags:
         """The rows that were added to the cache of `earlier`."""
@@ -112,7 +114,7 @@ class Pupil:
 
 def enrol(data: Dataset, name: str, mixture: Mixture, groups: Ints) -> Pupil:
     """`groups` has the aspect group of each clear box of the class."""
-    own = np.concatenate([sample.clear & (sample.labels == name) for sample in data])
+    own = np.concatenate([sample.usable & (sample.labels == name) for sample in data])
     all_groups = np.full(len(own), -1)
     all_groups[own] = groups
     return Pupil(name, mixture, all_groups, tuple(map(Examples.none, mixture.stars)))

@@ -8,7 +8,7 @@ import numpy as np
 
 from findling.arrays import Bytes, Flags, Floats, Reals
 from findling.core import boxes as geometry
-from findling.core.interleaving import taking_turns
+from findling.core.interleaving import interleave
 from findling.features.descriptors import patches
 from findling.ism.codebook import Describer
 from findling.ism.segmentation import SIDE
@@ -17,11 +17,11 @@ from findling.ism.verifier import Copies, Window
 
 FOLDS = 3
 
-_MOST_SIZE = 90.0  # A larger object is shrunk, so that all have parts of the same fineness.
+_MAX_SIZE = 90.0  # A larger object is shrunk, so that all have parts of the same fineness.
 _COARSEST = 0.25  # The largest scale of a part, in sizes of its object.
 _ON_FIGURE = 0.15  # The least share of a part's middle that lies on its object's mask.
 _LOOK_GAIN = 600.0
-_FEWEST_FOR_ONE_WAY, _ONE_WAY_SHARE, _MOST_COMPARED = 6, 0.9, 100
+_MIN_FOR_ONE_WAY, _ONE_WAY_SHARE, _MAX_COMPARED = 6, 0.9, 100
 _FACE = Window(6, 6, 0)
 
 
@@ -66,7 +66,7 @@ class Exemplar:
 
 
 def folds_of(album: Album, pictures: Sequence[int]) -> dict[int, int]:
-    labelled = [index for index in pictures if album.samples[index].clear.any()]
+    labelled = [index for index in pictures if album.samples[index].usable.any()]
     return {
         index: turn % FOLDS for group in (pictures, labelled) for turn, index in enumerate(group)
     }
@@ -78,24 +78,24 @@ def addresses(album: Album, pictures: Sequence[int], most: int) -> list[Address]
     every = [
         Address(index, int(row), folds[index])
         for index in pictures
-        for row in np.random.default_rng(index).permutation(np.flatnonzero(samples[index].clear))
+        for row in np.random.default_rng(index).permutation(np.flatnonzero(samples[index].usable))
     ]
-    by_picture = taking_turns(every, lambda at: [at.picture])
-    chosen = taking_turns(by_picture, lambda at: [samples[at.picture].labels[at.row]])[:most]
+    by_picture = interleave(every, lambda at: [at.picture])
+    chosen = interleave(by_picture, lambda at: [samples[at.picture].labels[at.row]])[:most]
     order = {index: turn for turn, index in enumerate(pictures)}
     return sorted(chosen, key=lambda address: order[address.picture])
 
 
 def exemplar_at(album: Album, address: Address, describer: Describer) -> Exemplar | None:
-    view = album.close_up(address.picture, address.row, _MOST_SIZE)
+    view = album.close_up(address.picture, address.row, _MAX_SIZE)
     outline = album.outline(address.picture, address.row, SIDE)
     return Exemplar.of(view, address.fold, outline, describer) if view else None
 
 
 def face_one_way(exemplars: Sequence[Exemplar]) -> bool:
     """Whether nearly every object is lopsided in the same way as the rest."""
-    views = [exemplar.view for exemplar in exemplars[:_MOST_COMPARED]]
-    if len(views) < _FEWEST_FOR_ONE_WAY:
+    views = [exemplar.view for exemplar in exemplars[:_MAX_COMPARED]]
+    if len(views) < _MIN_FOR_ONE_WAY:
         return False
     plain, mirrored = (
         np.vstack([_FACE.features(Copies(view.pixels), view.boxes) for view in group])

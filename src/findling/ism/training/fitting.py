@@ -14,12 +14,12 @@ from findling.ism.training.exemplars import Exemplar
 from findling.ism.verifier import Copies, Window, moved
 from findling.runtime.parallel.threads import parallel_map
 
-_TRIES_AN_OBJECT, _MOST_TRIES = 24, 3000
+_TRIES_AN_OBJECT, _MAX_TRIES = 24, 3000
 _SHIFT, _GROWTH, _STRETCH, _TURN = 0.09, 0.13, 0.07, 0.06  # Standard deviations of a try.
 _RIDGE = 30.0
 _C = 0.03
 _EVIDENCE_GAIN = 3.0  # The votes are few numbers beside the window's, and are held back less.
-_MOST_STEPS = 60
+_MAX_STEPS = 60
 
 
 def jolted(boxes: Reals, force: float, random: np.random.Generator) -> tuple[Reals, Reals]:
@@ -31,7 +31,7 @@ def jolted(boxes: Reals, force: float, random: np.random.Generator) -> tuple[Rea
 
 def fit_moves(exemplars: Sequence[Exemplar], window: Window, seed: int) -> Floats:
     """From the features of a box that is off, to the move that puts it right."""
-    tries = min(_TRIES_AN_OBJECT, math.ceil(_MOST_TRIES / len(exemplars)))
+    tries = min(_TRIES_AN_OBJECT, math.ceil(_MAX_TRIES / len(exemplars)))
 
     def attempt(index: int) -> tuple[Floats, Reals]:
         view = exemplars[index].view
@@ -75,6 +75,6 @@ def fit_margins(inputs: Floats, positive: Flags, counts: Doubles, start: Floats)
 
     first = np.append(start[:-1] / gains, start[-1] + mean @ start[:-1])
     best = minimize(
-        cost, first, jac=True, method="L-BFGS-B", options={"maxiter": _MOST_STEPS, "ftol": 1e-4}
+        cost, first, jac=True, method="L-BFGS-B", options={"maxiter": _MAX_STEPS, "ftol": 1e-4}
     )
     return unfolded(best.x)

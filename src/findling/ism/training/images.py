@@ -9,29 +9,29 @@ from PIL import Image
 
 from findling.arrays import Bytes, Flags, Names, Pixels, Reals
 from findling.core import boxes as geometry
-from findling.core.interleaving import taking_turns
+from findling.core.interleaving import interleave
 from findling.data.dataset import Sample
-from findling.data.image_cache import shelve
+from findling.data.image_cache import cached_loader
 from findling.ism.detector import zoomed
 from findling.ism.training.plan import Plan
 from findling.runtime.job import Job
 
 _KEPT_BYTES = 300e6
-_MOST_SIDE = 1000  # Of a view, unless its object needs more.
+_MAX_SIDE = 1000  # Of a view, unless its object needs more.
 _CROP_MARGIN = 0.25  # In sizes of the crop.
 _SURROUND = 0.4  # In sides of the object.
-_MOST_RESCALE = 0.3  # In octaves.
-_LEAST_VISIBLE = 0.8
+_MAX_RESCALE = 0.3  # In octaves.
+_MIN_VISIBLE = 0.8
 
 
 @dataclass(frozen=True, eq=False)
 class View:
-    """One look at a picture. Boxes that are not `clear` are only not background."""
+    """One look at a picture. Boxes that are not `usable` are only not background."""
 
     pixels: Pixels
     boxes: Reals
     labels: Names
-    clear: Flags
+    usable: Flags
 
     def mirrored(self) -> "View":
         boxes = geometry.mirrored(self.boxes) + np.tile([self.pixels.shape[1], 0], 2)
@@ -48,9 +48,9 @@ class View:
         width, height = size = np.minimum(np.ceil(size).astype(int), extent)
         left, top = corner = np.rint(centre - size / 2).astype(int).clip(0, extent - size)
         boxes = self.boxes - np.tile(corner, 2)
-        whole = geometry.shares_inside(boxes, width, height) >= _LEAST_VISIBLE
+        whole = geometry.fractions_inside(boxes, width, height) >= _MIN_VISIBLE
         pixels = np.ascontiguousarray(self.pixels[top : top + height, left : left + width])
-        return View(pixels, boxes, self.labels, self.clear & whole)
+        return View(pixels, boxes, self.labels, self.usable & whole)
 
 
 class Album:
@@ -60,31 +60,31 @@ class Album:
         self.samples, self._plan, self._seed = samples, plan, job.seed
         shrink = min(plan.zoom, 1.0)
         self._growth = plan.zoom / shrink
-        self._picture = shelve(samples, [shrink] * len(samples), job.read, _KEPT_BYTES)
+        self._picture = cached_loader(samples, [shrink] * len(samples), job.read, _KEPT_BYTES)
 
     def in_turn(self, left_out: Collection[int]) -> list[int]:
         """The pictures, shuffled so that every class and the background come early."""
         samples = self.samples
         shuffled = np.random.default_rng(self._seed).permutation(len(samples)).tolist()
         kept = (index for index in shuffled if index not in left_out)
-        return taking_turns(kept, lambda index: samples[index].labels[samples[index].clear])
+        return interleave(kept, lambda index: samples[index].labels[samples[index].usable])
 
     def area(self, index: int) -> float:
         """About that of a view."""
         sample = self.samples[index]
         sides = np.multiply((sample.width, sample.height), self._plan.zoom)
-        return float(sides.clip(max=_MOST_SIDE).prod())
+        return float(sides.clip(max=_MAX_SIDE).prod())
 
     def view(self, index: int, variation: int) -> View | None:
         """Variation 0 is at the model's zoom, and others near it. None if the file is damaged."""
         if (view := self._stored(index)) is None:
             return None
         random = np.random.default_rng([self._seed, index, variation])
-        zoom = self._growth * 2 ** (random.uniform(-1, 1) * _MOST_RESCALE * (variation > 0))
+        zoom = self._growth * 2 ** (random.uniform(-1, 1) * _MAX_RESCALE * (variation > 0))
         centre: Reals = random.uniform(0, view.pixels.shape[1::-1])
-        size = np.full(2, _MOST_SIDE / zoom)
-        if view.clear.any():
-            box = random.choice(view.boxes[view.clear])
+        size = np.full(2, _MAX_SIDE / zoom)
+        if view.usable.any():
+            box = random.choice(view.boxes[view.usable])
             centre, size = geometry.centres(box), np.maximum(size, 1.5 * geometry.sizes(box))
         return view.cut(centre, size).zoomed(zoom)
 
@@ -93,7 +93,7 @@ class Album:
         if (view := self._stored(index)) is None:
             return None
         box = view.boxes[row]
-        view = View(view.pixels, box[None], view.labels[[row]], view.clear[[row]])
+        view = View(view.pixels, box[None], view.labels[[row]], view.usable[[row]])
         view = view.cut(geometry.centres(box), geometry.sizes(box) * (1 + 2 * _SURROUND))
         return view.zoomed(min(self._growth, most_size / math.sqrt(geometry.areas(box))))
 
@@ -112,8 +112,8 @@ class Album:
             return None
         height, width, _ = pixels.shape
         boxes = geometry.resized(sample.boxes, (sample.width, sample.height), (width, height))
-        if self._plan.cut_out and (len(boxes) or max(width, height) < _MOST_SIDE):
+        if self._plan.cut_out and (len(boxes) or max(width, height) < _MAX_SIDE):
             margin = round(_CROP_MARGIN * math.sqrt(width * height))
             pixels = np.pad(pixels, ((margin, margin), (margin, margin), (0, 0)), "reflect")
             boxes = boxes + margin
-        return View(pixels, boxes, sample.labels, sample.clear)
+        return View(pixels, boxes, sample.labels, sample.usable)

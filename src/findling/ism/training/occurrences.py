@@ -12,7 +12,7 @@ from findling.ism.codebook import Codebook
 from findling.ism.training.exemplars import Exemplar
 from findling.ism.voting import Bandwidth, Occurrences
 
-_MOST_AN_ENTRY, _MOST_EVEN = 24, 64
+_MAX_AN_ENTRY, _MAX_EVEN = 24, 64
 _BACKGROUND = 8.0  # Its weight against the objects', in an entry's chance of lying on one.
 _DOUBT = 1.0  # So many sightings of every entry are taken to be on the background.
 
@@ -61,7 +61,7 @@ class Sightings:
 
         A sample of them stands for those of a very common entry.
         """
-        rows = rows[_best_of_each(self.entries[rows], np.ones(len(rows)), _MOST_EVEN)]
+        rows = rows[_best_of_each(self.entries[rows], np.ones(len(rows)), _MAX_EVEN)]
         entries = self.entries[rows]
         return self._table(entries, self.offsets[rows], 1 / np.bincount(entries)[entries], rows)
 
@@ -81,7 +81,7 @@ class Sightings:
         means = np.column_stack([np.bincount(groups, shares * o) / counts for o in offsets.T])
         on_objects = np.bincount(entries, shares, self.entry_count)
         anywhere = on_objects + _BACKGROUND * shares.sum() * background + _DOUBT
-        kept = _best_of_each(entries[firsts], counts, _MOST_AN_ENTRY)
+        kept = _best_of_each(entries[firsts], counts, _MAX_AN_ENTRY)
         entries = entries[firsts[kept]]
         weights = counts[kept] / anywhere[entries]
         return self._table(entries, means[kept], weights, rows[firsts[kept]])

@@ -20,8 +20,8 @@ from findling.ism.voting import Bandwidth
 _RADIUS = 3.0
 _SMALL, _USUAL = 56.0, 84.0  # The least that zooming makes of the smaller and typical objects.
 _TINY = 24.0  # Pictures are enlarged further only to bring the typical object to this.
-_FREE_ZOOM, _MOST_ZOOM, _SLACK = 1.5, 6.0, 1.25
-_LEAST_SIZE = 12.0  # That votes are counted for, once zoomed.
+_FREE_ZOOM, _MAX_ZOOM, _SLACK = 1.5, 6.0, 1.25
+_MIN_SIZE = 12.0  # That votes are counted for, once zoomed.
 _BEYOND = (0.75, 1.5)  # How far the sizes to find lie outside those of the true boxes.
 _BEYOND_CROPS = (0.75, 3.0)  # Crops do not show how large their objects are in a scene.
 _LOOKS_AN_OBJECT = 6  # In as much picture as one of the smaller objects covers.
@@ -40,7 +40,7 @@ class ClassPlan:
     sizes: tuple[float, float]
     bandwidth: Bandwidth
     room: float
-    most_iou: float
+    nms_iou: float
     window: Window | None
 
 
@@ -55,7 +55,7 @@ class Plan:
     mirror: bool | None
     zoom: float
     cut_out: bool
-    rival_iou: float
+    cross_class_iou: float
     classes: tuple[ClassPlan, ...]
 
     @classmethod
@@ -63,8 +63,8 @@ class Plan:
         paper = settings.preset == "paper"
         verify = not paper if settings.verify is None else settings.verify
         own_similarity = _PAPER_SIMILARITY if paper and settings.descriptor == "patch" else None
-        every_box = np.concatenate([sample.boxes[sample.clear] for sample in data])
-        labels = np.concatenate([sample.labels[sample.clear] for sample in data])
+        every_box = np.concatenate([sample.boxes[sample.usable] for sample in data])
+        labels = np.concatenate([sample.labels[sample.usable] for sample in data])
         boxes = {name: every_box[labels == name] for name in data.classes}
         zoom = _zoom(np.sqrt(geometry.areas(np.vstack(list(boxes.values())))), settings.smallest)
         cut_out, overlaps = are_cut_out(data.samples), AllowedOverlaps.of(data)
@@ -99,7 +99,7 @@ def _zoom(sizes: Reals, smallest: float | None) -> float:
     small, usual = np.quantile(sizes, [0.1, 0.5]).tolist()
     if smallest:
         small, usual = min(small, smallest / _BEYOND[0]), min(usual, smallest)
-    zoom = min(max(_SMALL / small, _USUAL / usual), max(_FREE_ZOOM, _TINY / usual), _MOST_ZOOM)
+    zoom = min(max(_SMALL / small, _USUAL / usual), max(_FREE_ZOOM, _TINY / usual), _MAX_ZOOM)
     return 1.0 if 1 / _SLACK < zoom < _SLACK else zoom
 
 
@@ -114,7 +114,7 @@ def _sizes(
             f"The sizes of {name} to find would run from {least / zoom:.0f} down to "
             f"{most / zoom:.0f} pixels. Lower the setting smallest, or raise largest."
         )
-    return max(least, _LEAST_SIZE), max(most, _LEAST_SIZE)
+    return max(least, _MIN_SIZE), max(most, _MIN_SIZE)
 
 
 def _window(boxes: Reals, rim: int) -> Window:

@@ -74,7 +74,7 @@ class Pupil:
                 moves = fit_moves(exemplars, plan.window, seed)
             verifier = Verifier(plan.window, moves, np.zeros(len(moves) + EVIDENCE, np.float32))
         self._kind = Kind(
-            plan.name, seen, plan.sizes, plan.bandwidth, plan.room, plan.most_iou, verifier
+            plan.name, seen, plan.sizes, plan.bandwidth, plan.room, plan.nms_iou, verifier
         )
         self._jolts = int(np.clip(_JOLTED_A_VIEW // len(exemplars), *_JOLTS))
         self._strengths: list[Reals] = [np.zeros(0)]
@@ -85,7 +85,7 @@ class Pupil:
         kind = replace(self._kind, seen=self._seen_outside[fold])
         found = kind.propose(parts, view.pixels.shape)
         own = view.labels == kind.name
-        truth = view.boxes[own & view.clear]
+        truth = view.boxes[own & view.usable]
         true = Hypotheses.near(parts, kind.seen, found.votes, truth)
         if not (verifier := kind.verifier):
             return Lesson(true.strengths, None)
@@ -94,8 +94,8 @@ class Pupil:
         boxes = verifier.refine(picture, found.boxes)
         shown = geometry.clip(boxes, *view.pixels.shape[1::-1])
         fits = geometry.iou(shown, view.boxes[own])
-        unsure = geometry.coverage(shown, view.boxes[own & ~view.clear]).max(axis=1, initial=0)
-        right = fits[:, view.clear[own]].max(axis=1, initial=0) >= _RIGHT
+        unsure = geometry.coverage(shown, view.boxes[own & ~view.usable]).max(axis=1, initial=0)
+        right = fits[:, view.usable[own]].max(axis=1, initial=0) >= _RIGHT
         wrong = (fits.max(axis=1, initial=0) < _WRONG) & (unsure < _IN_CROWD)
         proposed = verifier.inputs(picture, boxes[right | wrong], found.evidence[right | wrong])
         right = right[right | wrong]

@@ -4,7 +4,7 @@ from functools import partial
 
 from threadpoolctl import threadpool_limits
 
-from findling.core.modelfile import Contents
+from findling.core.modelfile import StateDict
 from findling.data.crop_warning import warn_of_no_background
 from findling.data.dataset import Dataset
 from findling.ism.detector import ShapeDetector
@@ -50,7 +50,7 @@ def train(data: Dataset, settings: IsmSettings, job: Job) -> ShapeDetector:
     return final
 
 
-def _checkpoint(examined: ShapeDetector, seconds: float) -> Contents:
+def _checkpoint(examined: ShapeDetector, seconds: float) -> StateDict:
     """With the time that it took, so that a hurried resumption does not replace it by a worse."""
-    contents = examined.contents()
-    return Contents(contents.header | {"seconds": seconds}, contents.arrays)
+    contents = examined.to_state_dict()
+    return StateDict(contents.header | {"seconds": seconds}, contents.arrays)

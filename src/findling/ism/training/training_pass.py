@@ -32,11 +32,11 @@ log = logging.getLogger(__name__)
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-_MOST_OBJECTS, _PAPER_OBJECTS = 600, 50  # The latter for each class.
-_FEWEST_PARTS = 3  # Of the typical object.
+_MAX_OBJECTS, _PAPER_OBJECTS = 600, 50  # The latter for each class.
+_MIN_PARTS = 3  # Of the typical object.
 _BACKGROUND_PIXELS, _STUDIED_PIXELS, _UNVERIFIED_PIXELS = 1.5e6, 20e6, 1e6
 _VIEW_PIXELS = 10_000  # What a view costs besides its own.
-_MOST_VARIATIONS = 4
+_MAX_VARIATIONS = 4
 _REVISIONS = (1 / 8, 1 / 4, 1 / 2)  # After these shares of the views.
 _CACHE_BYTES = 200e6
 # How far through its work, and through its time at the most, the course is after each stage.
@@ -75,13 +75,13 @@ class Course:
             self._report("Placing the parts", _BACKGROUND, _PUPILS, len(pupils) / len(exemplars))
         self._study(pictures, codebook, pupils, mirror)
         kinds = tuple(pupil.graduate() for pupil in pupils)
-        return ShapeDetector(codebook, kinds, plan.zoom, plan.rival_iou)
+        return ShapeDetector(codebook, kinds, plan.zoom, plan.cross_class_iou)
 
     def _exemplars(self, pictures: Sequence[int]) -> tuple[dict[str, list[Exemplar]], bool]:
         """Those of each class, and whether all classes are mirrored."""
         plan, album = self._plan, self._album
         exemplars: dict[str, list[Exemplar]] = {kind.name: [] for kind in plan.classes}
-        most = _PAPER_OBJECTS * len(exemplars) if plan.is_paper else _MOST_OBJECTS
+        most = _PAPER_OBJECTS * len(exemplars) if plan.is_paper else _MAX_OBJECTS
         for exemplar in self._stage(
             "Finding the parts",
             (0, _OBJECTS / 2),
@@ -135,7 +135,7 @@ class Course:
             list(parallel_map(lambda pupil: pupil.revise(_CACHE_BYTES / 2 / len(pupils)), pupils))
 
         if any(kind.window for kind in self._plan.classes):
-            turns = self._turns(pictures, _STUDIED_PIXELS, _MOST_VARIATIONS)
+            turns = self._turns(pictures, _STUDIED_PIXELS, _MAX_VARIATIONS)
         else:
             turns = self._turns(pictures, _UNVERIFIED_PIXELS, variations=1)
         # Threads see one verifier throughout a round, so their number changes nothing.
@@ -194,10 +194,10 @@ def _check_parts(exemplars: dict[str, list[Exemplar]], warn: bool) -> None:
             "`findling check`."
         )
     parts = {name: np.median([len(e.points) for e in own]) for name, own in exemplars.items()}
-    bare = [name for name, count in parts.items() if count < _FEWEST_PARTS]
+    bare = [name for name, count in parts.items() if count < _MIN_PARTS]
     message = (
         f"The objects of {', '.join(bare)} have too few keypoints for an Implicit Shape Model: "
-        f"most have under {_FEWEST_PARTS}. --method dpm suits smooth objects, and --method finder "
+        f"most have under {_MIN_PARTS}. --method dpm suits smooth objects, and --method finder "
         "tiny ones. For faint ones, lower the setting contrast."
     )
     if len(bare) == len(parts):

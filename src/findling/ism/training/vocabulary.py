@@ -12,7 +12,7 @@ from findling.ism.codebook import Codebook
 from findling.ism.training.exemplars import Exemplar
 from findling.ism.training.plan import Plan
 
-_MOST_CLUSTERED = 16_000
+_MAX_CLUSTERED = 16_000
 _AXES = 32
 _MEMBERS = 4  # Of the average cluster, at the least, where the data sets the threshold.
 _CLUSTERS_AN_ENTRY = 1.3
@@ -24,7 +24,7 @@ def learn_codebook(exemplars: Sequence[Exemplar], plan: Plan, seed: int) -> Code
     """It has no entries if no part was seen twice."""
     descriptors = np.vstack([exemplar.descriptors for exemplar in exemplars])
     looks = np.vstack([exemplar.looks for exemplar in exemplars])
-    chosen = np.random.default_rng(seed).permutation(len(descriptors))[:_MOST_CLUSTERED]
+    chosen = np.random.default_rng(seed).permutation(len(descriptors))[:_MAX_CLUSTERED]
     descriptors, looks = descriptors[chosen], looks[chosen]
     axes = _principal_axes(descriptors, descriptors.shape[1] if plan.is_paper else _AXES)
     points = descriptors @ axes

@@ -12,8 +12,8 @@ from findling.media.pictures.raster import Raster, bands
 
 # A sensor's few hot or dead pixels must not set the scale of the whole picture.
 _OUTLIER_SHARE = 1e-4
-_LEAST_SPAN = 0.25
-_MOST_SAMPLES = 2**24
+_MIN_SPAN = 0.25
+_MAX_SAMPLES = 2**24
 _QUICK_SAMPLES = 2**17
 
 
@@ -31,7 +31,7 @@ class Scale(NamedTuple):
         do, are stretched from darkest to brightest instead.
         """
         full = _full_scale(high, floats)
-        if low == high or (low >= 0 and high - low >= _LEAST_SPAN * full):
+        if low == high or (low >= 0 and high - low >= _MIN_SPAN * full):
             return Scale(0.0, full)
         return Scale(low, high)
 
@@ -86,7 +86,7 @@ def shades(raster: Raster) -> list[NDArray[Any]]:
 def own_scale(values: NDArray[Any]) -> Scale:
     if is_plain(values):
         return Scale(0.0, 255.0 if values.dtype == np.uint8 else 1.0)
-    low, high, _ = Levels.of(values, _MOST_SAMPLES)
+    low, high, _ = Levels.of(values, _MAX_SAMPLES)
     return Scale.spanning(low, high, values.dtype.kind == "f")
 
 

@@ -21,7 +21,7 @@ from findling.runtime.parallel.threads import parallel_map
 log = logging.getLogger(__name__)
 
 _PLAIN = "uint8"
-_MOST_LOOKS = 32  # Training pictures to decode for their levels.
+_MAX_LOOKS = 32  # Training pictures to decode for their levels.
 _OTHER_DEPTH = 4.0  # Exposures seldom differ by this factor, and depths never by less.
 
 
@@ -93,7 +93,7 @@ class PictureReader:
         """
         kinds = dict(zip(paths, parallel_map(is_deep, paths), strict=True))
         plain, deep = ([path for path in kinds if kinds[path] == kind] for kind in (False, True))
-        looks = [*plain[:1], *deep[:: math.ceil(len(deep) / _MOST_LOOKS) or 1]]
+        looks = [*plain[:1], *deep[:: math.ceil(len(deep) / _MAX_LOOKS) or 1]]
         seen = [look for found in parallel_map(self._look, looks) for look in found]
         depths = tuple(sorted({depth for depth, _ in seen} | ({_PLAIN} if plain else set())))
         shapes = Counter((depth, len(levels)) for depth, levels in seen if depth != _PLAIN)

@@ -7,7 +7,7 @@ from pathlib import Path
 from PIL import Image
 from PIL.PngImagePlugin import PngInfo
 
-from findling.core.outputs import MARK_PREFIX, Kind, has_mark, mark_of, replacing
+from findling.core.outputs import MARK_PREFIX, OutputKind, has_mark, mark_of, replacing
 from findling.errors import FindlingError
 
 _JPEG_QUALITY = 92
@@ -15,7 +15,7 @@ _DRAWING_MARK = mark_of("drawing")
 _WITHOUT_METADATA = (".bmp", ".pbm", ".pgm", ".ppm", ".pnm")
 _XMP = '<x:xmpmeta xmlns:x="adobe:ns:meta/" x:xmptk="{}"/>'
 
-DRAWING = Kind("a drawing", partial(has_mark, mark=_DRAWING_MARK))
+DRAWING = OutputKind("a drawing", partial(has_mark, mark=_DRAWING_MARK))
 
 
 def is_our_picture(path: Path) -> bool:

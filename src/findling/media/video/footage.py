@@ -15,7 +15,7 @@ from findling.media.video.frame_folder import FrameFolder
 from findling.media.video.frames import (
     DamagedFootageError,
     Frames,
-    Source,
+    FrameSource,
     check_frame_rate,
     just_before,
 )
@@ -66,7 +66,7 @@ class Footage:
             check_frame_rate(fps)
         path = as_source(source)
         self.is_live = is_camera(path)
-        self._source: Source
+        self._source: FrameSource
         if self.is_live:
             if fps is not None:
                 raise FindlingError("A camera times its own frames. Leave out the frame rate.")

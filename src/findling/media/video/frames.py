@@ -53,7 +53,7 @@ def just_before(time: float, fps: float) -> float:
     return time - min(1e-3, 0.1 / fps)
 
 
-class Source(Protocol):
+class FrameSource(Protocol):
     name: str
     fps: float
     """Frames a second, on average."""

@@ -10,7 +10,7 @@ import numpy as np
 from av.video.reformatter import ColorPrimaries, ColorRange, Colorspace, ColorTrc, VideoReformatter
 
 from findling.arrays import Pixels
-from findling.core.outputs import Kind, replacing
+from findling.core.outputs import OutputKind, replacing
 from findling.errors import FindlingError
 from findling.runtime.parallel.threads import thread_count
 
@@ -35,7 +35,7 @@ def is_our_video(path: Path) -> bool:
         return False
 
 
-VIDEO = Kind("a video", is_our_video)
+VIDEO = OutputKind("a video", is_our_video)
 
 
 @contextmanager

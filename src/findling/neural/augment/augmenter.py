@@ -14,11 +14,11 @@ from findling.neural.inference.preprocess import GREY, cut_window
 from findling.neural.training.input_scale import clear_boxes
 
 _FAVOUR = 3
-_LEAST_VISIBLE = 0.45
+_MIN_VISIBLE = 0.45
 _NEGLIGIBLE = 0.15
 _PLACES_TRIED = 12
 _LEANING_SHARE = 0.5
-_MOST_HIDDEN = 0.25
+_MAX_HIDDEN = 0.25
 _FEATHER = 4
 
 
@@ -97,15 +97,15 @@ class Augmenter:
         shares = geometry.areas(boxes) / extents.prod(axis=1).clip(min=1e-9)
         if self._variety.by_centre:
             counted = (np.abs(centres - middle) < middle).all(axis=1)
-            ignored = ~sample.clear & (shares > 0)
+            ignored = ~sample.usable & (shares > 0)
         else:
-            counted = shares >= _LEAST_VISIBLE
-            ignored = np.where(sample.clear, ~counted & (shares > _NEGLIGIBLE), shares > 0)
+            counted = shares >= _MIN_VISIBLE
+            ignored = np.where(sample.usable, ~counted & (shares > _NEGLIGIBLE), shares > 0)
         counted &= (geometry.sizes(boxes) >= 1).all(axis=1)
-        kinds = self._kinds[index][counted[sample.clear]]
+        kinds = self._kinds[index][counted[sample.usable]]
         return View(
             planes,
-            boxes[counted & sample.clear],
+            boxes[counted & sample.usable],
             kinds,
             np.full(len(kinds), index),
             boxes[ignored],
@@ -127,9 +127,9 @@ class Augmenter:
         corners = random.integers(0, room + 1, (_PLACES_TRIED, 2))
         places = np.hstack([corners, corners + extent])
         hiding = geometry.coverage(view.boxes, places.astype(float)).max(axis=0, initial=0)
-        if hiding.min() > _MOST_HIDDEN:
+        if hiding.min() > _MAX_HIDDEN:
             return view
-        left, top, right, bottom = place = places[np.argmax(hiding <= _MOST_HIDDEN)]
+        left, top, right, bottom = place = places[np.argmax(hiding <= _MAX_HIDDEN)]
         patch = self._look(index, region, extent[0], extent[1], turn, random)
         under = view.planes[:, top:bottom, left:right]
         under += (patch.planes - under) * np.outer(_fading(extent[1]), _fading(extent[0]))

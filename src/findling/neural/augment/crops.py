@@ -10,7 +10,7 @@ from findling.arrays import Reals
 from findling.core import boxes as geometry
 
 _OVERHANG = 0.1
-_LEAST_IOUS = (0.1, 0.3, 0.5, 0.7, 0.9, 0.0)
+_MIN_IOUS = (0.1, 0.3, 0.5, 0.7, 0.9, 0.0)
 _CROP_TRIES = 50
 
 
@@ -74,7 +74,7 @@ def sample_crop(
 ) -> Reals:
     """SSD's sampler: the region itself, or a crop that has a certain IoU with some box."""
     choices = [region]
-    for least_iou in _LEAST_IOUS:
+    for least_iou in _MIN_IOUS:
         sides = random.uniform(least_side, 1, _CROP_TRIES)
         aspects = random.uniform(1 / most_aspect, most_aspect, _CROP_TRIES).clip(
             sides**2, sides**-2

@@ -18,10 +18,10 @@ from findling.features.hog import hog
 from findling.neural.inference.preprocess import cut_window
 
 _SIDE, _CELL = 48, 6
-_MOST_PICTURES, _MOST_A_CLASS = 40, 40
+_MAX_PICTURES, _MAX_A_CLASS = 40, 40
 # Shares of the likeness that must be kept. Few classes are harmed by a mirror, and many by a turn.
 _SHARE_FOR_MIRROR, _SHARE_FOR_TURNS, _LOST = 0.7, 0.88, 0.3
-_FEWEST_TO_TELL = 4
+_MIN_TO_TELL = 4
 _QUARTER_TURN = np.array([[0.0, -1.0], [1.0, 0.0]])
 
 
@@ -60,7 +60,7 @@ def find_symmetry(
     alike = (kinds[:, None] == kinds) & (sources[:, None] != sources)
     likeness = (looks[:5] @ looks[0].T).max(axis=2, initial=0, where=alike)
     plain, quarter, half, _, mirrored = likeness @ np.eye(kinds.max() + 1)[kinds]
-    told = np.bincount(kinds) >= _FEWEST_TO_TELL
+    told = np.bincount(kinds) >= _MIN_TO_TELL
 
     def holds(changed: Doubles, share: float) -> bool:
         lost = (changed < _LOST * plain) & told
@@ -76,15 +76,15 @@ def find_symmetry(
 def _crops(data: Dataset, picture: Callable[[int], Pixels | None]) -> tuple[Floats, Ints, Ints]:
     """Square crops of a sample of the objects, with their classes and pictures."""
     crops, kinds, owners = [], [], []
-    labelled = [index for index, sample in enumerate(data) if sample.clear.any()]
-    chosen = labelled[:: math.ceil(len(labelled) / _MOST_PICTURES)]
-    most_a_picture = math.ceil(2 * _MOST_A_CLASS / len(chosen))
+    labelled = [index for index, sample in enumerate(data) if sample.usable.any()]
+    chosen = labelled[:: math.ceil(len(labelled) / _MAX_PICTURES)]
+    most_a_picture = math.ceil(2 * _MAX_A_CLASS / len(chosen))
     for index in chosen:
         sample, pixels = data.samples[index], picture(index)
         if pixels is None:
             continue
         for kind, name in enumerate(data.classes):
-            boxes = sample.boxes[sample.clear & (sample.labels == name)]
+            boxes = sample.boxes[sample.usable & (sample.labels == name)]
             for box in boxes[:most_a_picture] * pixels.shape[1] / sample.width:
                 side = 1.2 * geometry.sizes(box).max()
                 grid = np.array([geometry.centres(box) - side / 2, *np.eye(2) * side / _SIDE])

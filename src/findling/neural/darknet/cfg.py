@@ -8,8 +8,8 @@ from pathlib import Path
 from findling.data.parsing.text import read_bytes
 from findling.errors import FindlingError
 
-_MOST_BYTES = 2**20
-_MOST_SECTIONS = 2000
+_MAX_BYTES = 2**20
+_MAX_SECTIONS = 2000
 _LARGEST_NUMBER = 1e6
 _ALIASES = {"network": "net", "conv": "convolutional", "conn": "connected", "max": "maxpool"}
 
@@ -105,8 +105,8 @@ class Section:
 
 
 def read_cfg(path: Path) -> str:
-    raw = read_bytes(path, _MOST_BYTES + 1)
-    if len(raw) > _MOST_BYTES:
+    raw = read_bytes(path, _MAX_BYTES + 1)
+    if len(raw) > _MAX_BYTES:
         raise FindlingError(f"{path} is over the limit of 1 MiB for a cfg file. Check the path.")
     return raw.decode("utf-8-sig", "replace")  # Comments come in any encoding.
 
@@ -129,8 +129,8 @@ def parse_cfg(text: str, source: str) -> list[Section]:
             )
     if not sections or sections[0].kind != "net":
         raise FindlingError(f"{source} is not a Darknet cfg file, which starts with [net].")
-    if len(sections) > _MOST_SECTIONS:
-        raise FindlingError(f"{source} is over the limit of {_MOST_SECTIONS} layers.")
+    if len(sections) > _MAX_SECTIONS:
+        raise FindlingError(f"{source} is over the limit of {_MAX_SECTIONS} layers.")
     return sections
 
 

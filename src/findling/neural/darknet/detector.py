@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Self
 
-from findling.core.modelfile import Contents
+from findling.core.modelfile import StateDict
 from findling.neural.darknet.cfg import format_cfg, parse_cfg
 from findling.neural.darknet.network import build
 from findling.neural.darknet.runner import DarknetRunner
@@ -16,13 +16,13 @@ class DarknetDetector(NetworkDetector):
 
     runner: DarknetRunner
 
-    def contents(self) -> Contents:
+    def to_state_dict(self) -> StateDict:
         runner = self.runner
         recipe = {"cfg": format_cfg(runner.network.sections), "winograd": runner.winograd}
-        return Contents(self.header() | recipe, dict(runner.arrays))
+        return StateDict(self.header() | recipe, dict(runner.arrays))
 
     @classmethod
-    def restore(cls, contents: Contents) -> Self:
+    def restore(cls, contents: StateDict) -> Self:
         header = dict(contents.header)
         sections = parse_cfg(header.pop("cfg"), "The model's cfg")
         network = build(sections, tuple(header["fitting"]["size"]))

@@ -8,12 +8,12 @@ import numpy as np
 
 from findling.arrays import Reals
 from findling.neural.darknet.cfg import Section
-from findling.neural.darknet.layers import MOST_CHANNELS
+from findling.neural.darknet.layers import MAX_CHANNELS
 from findling.neural.darknet.onnx_builder import Value
 from findling.neural.inference.yolo_decode import decode_grid, decode_regions
 
-_MOST_BOXES = 2**22
-_MOST_PREDICTORS = 1000
+_MAX_BOXES = 2**22
+_MAX_PREDICTORS = 1000
 
 
 class Candidates(NamedTuple):
@@ -26,9 +26,9 @@ class Candidates(NamedTuple):
 def detection(section: Section, x: Value, size: tuple[int, int]) -> Candidates:
     """YOLO v1 gives three blocks: all class scores, all confidences and all boxes."""
     section.whole("coords", 4, 4, 1)
-    side = section.whole("side", 1, MOST_CHANNELS, 7)
-    count = section.whole("num", 1, _MOST_PREDICTORS, 1)
-    classes = section.whole("classes", 1, MOST_CHANNELS, 1)
+    side = section.whole("side", 1, MAX_CHANNELS, 7)
+    count = section.whole("num", 1, _MAX_PREDICTORS, 1)
+    classes = section.whole("classes", 1, MAX_CHANNELS, 1)
     places = side * side
     if (given := math.prod(x.shape)) != (due := places * (classes + 5 * count)):
         raise section.error(
@@ -81,12 +81,12 @@ HEADS: dict[str, Callable[[Section, Value, tuple[int, int]], Candidates]] = {
 
 
 def check_box_count(section: Section, count: int) -> None:
-    if count > _MOST_BOXES:
-        raise section.error(f"it is over the limit of {_MOST_BOXES:,} boxes. Use a smaller input.")
+    if count > _MAX_BOXES:
+        raise section.error(f"it is over the limit of {_MAX_BOXES:,} boxes. Use a smaller input.")
 
 
 def _anchors(section: Section) -> Reals:
-    count, sides = section.whole("num", 1, _MOST_PREDICTORS, 1), section.numbers("anchors")
+    count, sides = section.whole("num", 1, _MAX_PREDICTORS, 1), section.numbers("anchors")
     if len(sides) != 2 * count or min(sides) < 0:
         raise section.error(
             f"num={count} needs {2 * count} positive numbers in `anchors`, which has {len(sides)}. "
@@ -98,7 +98,7 @@ def _anchors(section: Section) -> Reals:
 def _predictors(section: Section, x: Value, count: int) -> tuple[Value, Reals]:
     """The maps as (cell, anchor, 5 + classes), and the cells."""
     _, channels, rows, cols = x.shape
-    classes = section.whole("classes", 1, MOST_CHANNELS, 20)
+    classes = section.whole("classes", 1, MAX_CHANNELS, 20)
     if channels != (due := count * (5 + classes)):
         raise section.error(
             f"{count} anchors and {classes} classes need filters={due} in the layer before, which "

@@ -11,8 +11,8 @@ from findling.neural.darknet.cfg import Section
 from findling.neural.darknet.onnx_builder import Graph, Value
 from findling.neural.darknet.weights import Block
 
-MOST_CHANNELS = 10**6
-_MOST_REACH = 64  # For kernels, strides and padding.
+MAX_CHANNELS = 10**6
+_MAX_REACH = 64  # For kernels, strides and padding.
 _RESIZE = "Most networks need an input whose sides are multiples of 32."
 
 _ACTIVATIONS: dict[str, Callable[[Value], Value]] = {
@@ -60,10 +60,10 @@ class Trunk:
 
 
 def convolutional(section: Section, x: Value, trunk: Trunk) -> Value:
-    filters = section.whole("filters", 1, MOST_CHANNELS, 1)
-    groups = section.whole("groups", 1, MOST_CHANNELS, 1)
+    filters = section.whole("filters", 1, MAX_CHANNELS, 1)
+    groups = section.whole("groups", 1, MAX_CHANNELS, 1)
     size, stride = _reach(section, "size"), _reach(section, "stride")
-    padding = section.whole("padding", 0, _MOST_REACH, 0)
+    padding = section.whole("padding", 0, _MAX_REACH, 0)
     padding = size // 2 if section.flag("pad") else padding
     channels = x.shape[1]
     if channels % groups or filters % groups:
@@ -90,7 +90,7 @@ def convolutional(section: Section, x: Value, trunk: Trunk) -> Value:
 
 def local(section: Section, x: Value, trunk: Trunk) -> Value:
     """A convolution with other weights at each place."""
-    filters = section.whole("filters", 1, MOST_CHANNELS, 1)
+    filters = section.whole("filters", 1, MAX_CHANNELS, 1)
     size, stride = _reach(section, "size"), _reach(section, "stride")
     padding = section.whole("pad", 0, int(size == 3), 0)  # Darknet misreads any other.
     rows, cols = _slide(section, x, size, stride, 2 * padding)
@@ -105,7 +105,7 @@ def local(section: Section, x: Value, trunk: Trunk) -> Value:
 
 
 def connected(section: Section, x: Value, trunk: Trunk) -> Value:
-    count = section.whole("output", 1, MOST_CHANNELS, 1)
+    count = section.whole("output", 1, MAX_CHANNELS, 1)
     shape, normalised = (count, math.prod(x.shape)), section.flag("batch_normalize")
     weights, bias = trunk.learned(Block(len(trunk.outputs), "connected", shape, count, normalised))
     y = (weights @ x.reshape(-1, 1)).reshape(-1) + bias
@@ -156,7 +156,7 @@ def shortcut(section: Section, x: Value, trunk: Trunk) -> Value:
 
 
 def route(section: Section, trunk: Trunk) -> Value:
-    groups = section.whole("groups", 1, MOST_CHANNELS, 1)
+    groups = section.whole("groups", 1, MAX_CHANNELS, 1)
     group = section.whole("group_id", 0, groups - 1, 0)
     pieces = []
     for source in (sources := trunk.named(section, "layers")):
@@ -179,7 +179,7 @@ def _describe(maps: Value) -> str:
 
 
 def _reach(section: Section, key: str, default: int = 1) -> int:
-    return section.whole(key, 1, _MOST_REACH, default)
+    return section.whole(key, 1, _MAX_REACH, default)
 
 
 def _slide(section: Section, x: Value, size: int, stride: int, padding: int) -> list[int]:

@@ -41,7 +41,7 @@ class DarknetSettings(Settings):
 class _Habits(NamedTuple):
     fit: Fit
     threshold: float
-    most_iou: float
+    nms_iou: float
 
 
 def load_darknet(path: Path, settings: Mapping[str, object]) -> DarknetDetector:
@@ -56,7 +56,7 @@ def load_darknet(path: Path, settings: Mapping[str, object]) -> DarknetDetector:
     classes = class_names(chosen.names, network.class_count, cfg, weights)
     runner = DarknetRunner(network, read_weights(weights, network.blocks, cfg), chosen.winograd)
     fitting = Fitting(chosen.fit or habits.fit, network.size, darknet=True)
-    return DarknetDetector(classes, runner, fitting, habits.threshold, habits.most_iou)
+    return DarknetDetector(classes, runner, fitting, habits.threshold, habits.nms_iou)
 
 
 def _size(sections: Sequence[Section], wanted: tuple[int, int] | None) -> tuple[int, int]:

@@ -14,7 +14,7 @@ from findling.neural.darknet.weights import Block
 from findling.neural.inference.session import INPUT
 
 LONGEST_SIDE = 8192
-_MOST_WEIGHTS = 500_000_000  # An ONNX file ends at 2 GiB.
+_MAX_WEIGHTS = 500_000_000  # An ONNX file ends at 2 GiB.
 _LARGEST_MAPS = 2**28
 _ALL_MAPS = 2**31
 _SPARE_FLOATS = 2**28
@@ -85,8 +85,8 @@ def _check_heads(section: Section, heads: Sequence[Candidates]) -> None:
 
 
 def _check_memory(section: Section, trunk: Trunk) -> None:
-    if sum(block.floats for block in trunk.blocks) > _MOST_WEIGHTS:
-        raise section.error(f"the network is over the limit of {_MOST_WEIGHTS:,} weights.")
+    if sum(block.floats for block in trunk.blocks) > _MAX_WEIGHTS:
+        raise section.error(f"the network is over the limit of {_MAX_WEIGHTS:,} weights.")
     maps = sum(math.prod(output.shape) for output in trunk.outputs if output)
     if trunk.graph.largest > _LARGEST_MAPS or maps > _ALL_MAPS:
         raise section.error(

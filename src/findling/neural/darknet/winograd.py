@@ -19,14 +19,14 @@ from findling.neural.darknet.onnx_builder import Shape, Value
 _FINITE_POINTS = (1, 0, -1, 0.5, -2)  # The last point is always infinity.
 TILES = (3, 4)  # Larger ones save no more time, need more memory, and lose digits.
 
-_FEWEST_CHANNELS = 64  # With fewer, the transforms cost more than the products save.
-_MOST_PIXELS = 2**15  # On larger maps the products leave the cache, and the gain is lost.
+_MIN_CHANNELS = 64  # With fewer, the transforms cost more than the products save.
+_MAX_PIXELS = 2**15  # On larger maps the products leave the cache, and the gain is lost.
 _FETCH = 10  # Fetching the filters from memory takes as long as using them on so many tiles.
 _DIRECT = 6  # The time of a pixel's nine products, in a kernel that wastes less than ours.
 
 # Large maps go in bands, whose products stay in the cache. Each has its own copy of the filters.
 _BAND = 128  # Tiles.
-_MOST_BANDS = 12
+_MAX_BANDS = 12
 _LARGEST_BANDED = 64 * 128  # Channels times filters.
 
 
@@ -43,7 +43,7 @@ def best_tile(shape: Shape, filters: int) -> int | None:
         ((tile + 2) ** 2 * (math.ceil(rows / tile) * math.ceil(cols / tile) + _FETCH), tile)
         for tile in TILES
     )
-    suited = min(channels, filters) >= _FEWEST_CHANNELS and rows * cols <= _MOST_PIXELS
+    suited = min(channels, filters) >= _MIN_CHANNELS and rows * cols <= _MAX_PIXELS
     return tile if suited and cost < _DIRECT * rows * cols else None
 
 
@@ -81,7 +81,7 @@ def convolve(x: Value, matrices: Sequence[Value], bias: Value, tile: int) -> Val
 def _bands(shape: Shape, filters: int, tile: int) -> int:
     _, channels, rows, cols = shape
     wanted = math.ceil(rows * cols / tile**2 / _BAND)
-    return min(wanted, _MOST_BANDS) if channels * filters <= _LARGEST_BANDED else 1
+    return min(wanted, _MAX_BANDS) if channels * filters <= _LARGEST_BANDED else 1
 
 
 def _convolve_windows(

@@ -8,8 +8,8 @@ import numpy as np
 from findling.arrays import Floats, Pixels
 from findling.core import boxes as geometry
 from findling.core.detections import Detections
-from findling.core.modelfile import Contents
-from findling.core.nms import class_survivors, demote_rivals
+from findling.core.modelfile import StateDict
+from findling.core.nms import batched_nms, cross_class_nms
 from findling.neural.inference.preprocess import Fitting
 from findling.neural.inference.session import Runner
 
@@ -19,6 +19,8 @@ if TYPE_CHECKING:
 LOWEST_SCORE = 0.001
 """A network scores every box for every class. Below this they are not candidates."""
 
+# The keys that model files and ONNX exports have for these fields.
+STORED_NMS_KEYS = {"nms_iou": "most_iou", "nms_ioa": "most_covered", "cross_class_iou": "rival_iou"}
 _TILE_INPUT = 1000  # Pixels of the input a side, where a network takes any size.
 
 
@@ -35,9 +37,9 @@ class NetworkDetector:
     runner: Runner
     fitting: Fitting
     threshold: float
-    most_iou: float = 0.45
-    most_covered: float = 1.0
-    rival_iou: float = 1.0
+    nms_iou: float = 0.45
+    nms_ioa: float = 1.0
+    cross_class_iou: float = 1.0
 
     @property
     def tile(self) -> int:
@@ -53,8 +55,8 @@ class NetworkDetector:
         found = self.interpret(self.runner(self.fitting.prepare(picture)), threshold)
         boxes = self.fitting.to_picture(found.boxes, width, height)
         found = Detections(geometry.clip(boxes, width, height), found.scores, found.labels)
-        if self.rival_iou < 1 and len(self.classes) > 1:
-            found = demote_rivals(found, self.rival_iou, self.threshold)
+        if self.cross_class_iou < 1 and len(self.classes) > 1:
+            found = cross_class_nms(found, self.cross_class_iou, self.threshold)
         visible = np.flatnonzero((geometry.sizes(found.boxes) > 0).all(axis=1))
         return found[visible].at_least(threshold)
 
@@ -66,7 +68,7 @@ class NetworkDetector:
         sound = np.isfinite(boxes[rows]).all(axis=1)
         order = np.flatnonzero(sound)[np.argsort(-scores[rows, kinds][sound], kind="stable")]
         rows, kinds = rows[order], kinds[order]
-        kept = class_survivors(boxes[rows], kinds, self.most_iou, self.most_covered)
+        kept = batched_nms(boxes[rows], kinds, self.nms_iou, self.nms_ioa)
         rows, kinds = rows[kept], kinds[kept]
         labels = np.array(self.classes)[kinds]
         return Detections(boxes[rows], scores[rows, kinds].clip(max=1), labels)
@@ -74,25 +76,36 @@ class NetworkDetector:
     def header(self) -> dict[str, Any]:
         """All but the runner, as plain values."""
         header = {name: value for name, value in vars(self).items() if name != "runner"}
-        return header | {"fitting": asdict(self.fitting)}
+        return with_stored_keys(header) | {"fitting": asdict(self.fitting)}
 
     @classmethod
     def around(cls, runner: Runner, header: dict[str, Any]) -> Self:
-        header = _with_tuples(header)
+        header = with_field_names(_with_tuples(header))
         header["fitting"] = Fitting(**_with_tuples(header["fitting"]))
         return cls(runner=runner, **header)
 
-    def contents(self) -> Contents:
-        return Contents(self.header(), {"graph": np.frombuffer(self.runner.graph, np.uint8)})
+    def to_state_dict(self) -> StateDict:
+        return StateDict(self.header(), {"graph": np.frombuffer(self.runner.graph, np.uint8)})
 
     @classmethod
-    def restore(cls, contents: Contents) -> Self:
+    def restore(cls, contents: StateDict) -> Self:
         return cls.around(Runner(contents.arrays["graph"].tobytes()), contents.header)
 
-    def portrait(self) -> "Image":
+    def visualise(self) -> "Image":
         from findling.neural.inference.visualise import draw_network
 
         return draw_network(self)
+
+
+def with_stored_keys(fields: dict[str, Any]) -> dict[str, Any]:
+    """A detector's fields under the keys that its file has for them."""
+    return {STORED_NMS_KEYS.get(name, name): value for name, value in fields.items()}
+
+
+def with_field_names(header: dict[str, Any]) -> dict[str, Any]:
+    """The inverse of `with_stored_keys`."""
+    names = {key: name for name, key in STORED_NMS_KEYS.items()}
+    return {names.get(key, key): value for key, value in header.items()}
 
 
 def _with_tuples(stored: dict[str, Any]) -> dict[str, Any]:

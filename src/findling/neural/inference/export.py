@@ -11,7 +11,7 @@ import onnx
 from findling.arrays import Floats, Pixels
 from findling.core.outputs import replacing
 from findling.errors import FindlingError
-from findling.neural.inference.detector import NetworkDetector
+from findling.neural.inference.detector import STORED_NMS_KEYS, NetworkDetector
 from findling.neural.inference.preprocess import GREY
 from findling.neural.inference.session import INPUT, Runner
 
@@ -25,7 +25,6 @@ _OUTPUTS = {
     "scores": "(N, classes): the raw score of each box for each class",
     "heat": "(classes, rows, cols): from 0 to 1, on a grid over the input",
 }
-_SUPPRESSION = ("most_iou", "most_covered", "rival_iou")
 
 
 def write_onnx(detector: NetworkDetector, path: Path, notes: Mapping[str, object]) -> None:
@@ -49,7 +48,7 @@ def _serialise(detector: NetworkDetector, notes: Mapping[str, object]) -> bytes:
         "input": _INPUT,
         "preprocessing": header.pop("fitting"),
         "outputs": {output.name: _OUTPUTS[output.name] for output in model.graph.output},
-        "suppression": {name: header.pop(name) for name in _SUPPRESSION},
+        "suppression": {name: header.pop(name) for name in STORED_NMS_KEYS.values()},
         "threshold": header.pop("threshold"),
         "decoding": header,
         **notes,

@@ -16,18 +16,18 @@ from findling.neural.inference.session import Runner
 _ACROSS = 8
 _SWATCH = 84
 _GAP = 12
-_MOST_FILTERS = 64
+_MAX_FILTERS = 64
 _LINE_CHARACTERS = 92
-_MOST_LINES = 12
+_MAX_LINES = 12
 
 
 def draw_network(detector: NetworkDetector) -> Image.Image:
     filters = _first_filters(detector.runner)
-    shown = filters[:_MOST_FILTERS]
+    shown = filters[:_MAX_FILTERS]
     classes = f"Classes ({len(detector.classes)}): {', '.join(detector.classes)}"
     lines = [
         f"Input: {_describe(detector.fitting)}",
-        *textwrap.wrap(classes, _LINE_CHARACTERS, max_lines=_MOST_LINES, placeholder=" ..."),
+        *textwrap.wrap(classes, _LINE_CHARACTERS, max_lines=_MAX_LINES, placeholder=" ..."),
         f"Filters of the first layer: {len(shown)} of {len(filters)}, each at its own contrast",
     ]
     caption, letters, pitch = "\n".join(lines), font(15), _SWATCH + _GAP

@@ -191,7 +191,7 @@ def _channels(layers: nn.Module, pixels: Tensor) -> list[int]:
     return [len(each[0]) for each in layers.eval()(pixels)]
 
 
-def _stored(graph: onnx.ModelProto) -> modelfile.Contents:
+def _stored(graph: onnx.ModelProto) -> modelfile.StateDict:
     channels = [output.type.tensor_type.shape.dim[1].dim_value for output in graph.graph.output]
     serialised = np.frombuffer(graph.SerializeToString(), np.uint8)
-    return modelfile.Contents({"channels": channels}, {"graph": serialised})
+    return modelfile.StateDict({"channels": channels}, {"graph": serialised})

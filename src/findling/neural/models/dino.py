@@ -38,9 +38,9 @@ _STEADY_SPREAD = 0.18
 _DROPPED = 0.3
 _PATCHES_A_SECOND = 1750  # On one core of an ordinary processor.
 _PATCHES_A_SMALL_OBJECT = 2  # Across it.
-_FEWEST_PATCHES, _USUAL_PATCHES, _MOST_PATCHES = 140, 256, 850
-_MOST_KEPT_PATCHES, _KEPT = 1e6, torch.float16
-_MOST_SPAN, _MOST_ACROSS = 48, 56  # Attention costs the fourth power of the patches across.
+_MIN_PATCHES, _USUAL_PATCHES, _MAX_PATCHES = 140, 256, 850
+_MAX_KEPT_PATCHES, _KEPT = 1e6, torch.float16
+_MAX_SPAN, _MAX_ACROSS = 48, 56  # Attention costs the fourth power of the patches across.
 _SHARE_OF_BUDGET, _SECONDS_TO_START = 0.26, 6
 _SECONDS_BEFORE_POSES = 60  # These are better spent on steps.
 
@@ -104,7 +104,7 @@ def choose_context(
 def _affordable_patches(budget: float) -> float:
     """On two cores, over all pictures and poses."""
     seconds = _SHARE_OF_BUDGET * (budget - _SECONDS_TO_START)
-    return min(2 * _PATCHES_A_SECOND * seconds, _MOST_KEPT_PATCHES)
+    return min(2 * _PATCHES_A_SECOND * seconds, _MAX_KEPT_PATCHES)
 
 
 def _affordable_span(scale: Scale, budget: float) -> int | None:
@@ -112,11 +112,11 @@ def _affordable_span(scale: Scale, budget: float) -> int | None:
     side = scale.fitting.size[0]
     wanted = (side * _PATCHES_A_SMALL_OBJECT / scale.extent(20)) ** 2
     affordable = _affordable_patches(budget) / len(scale.zooms)
-    patches = min(max(wanted, _USUAL_PATCHES), _MOST_PATCHES, affordable)
-    if patches < _FEWEST_PATCHES:
+    patches = min(max(wanted, _USUAL_PATCHES), _MAX_PATCHES, affordable)
+    if patches < _MIN_PATCHES:
         return None
     span = max(round(side / math.sqrt(patches)), _PATCH)
-    return span if span <= _MOST_SPAN and scale.largest_picture / span <= _MOST_ACROSS else None
+    return span if span <= _MAX_SPAN and scale.largest_picture / span <= _MAX_ACROSS else None
 
 
 class Context:

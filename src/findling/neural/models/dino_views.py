@@ -12,7 +12,7 @@ from findling.arrays import Doubles
 COST = 4
 """Of reading a picture in all poses, against reading it once."""
 
-_MOST_HALVINGS = 4
+_MAX_HALVINGS = 4
 
 
 class Pose(NamedTuple):
@@ -25,7 +25,7 @@ class Pose(NamedTuple):
     def nearest(cls, steps: Doubles) -> Self:
         """`steps` are a view's, across and down, as x and y in pixels of the plain input."""
         area = float(np.linalg.det(steps))
-        return cls(min(max(round(math.log2(abs(area))), 0), _MOST_HALVINGS), area < 0)
+        return cls(min(max(round(math.log2(abs(area))), 0), _MAX_HALVINGS), area < 0)
 
     def strike(self, pixels: Tensor, least_side: int) -> Tensor:
         """(1, 3, rows, cols) in this pose."""

@@ -11,7 +11,7 @@ from findling.data.dataset import Dataset
 from findling.data.statistics import are_cut_out
 from findling.neural.inference.preprocess import Fitting
 
-_MOST_ZOOM = 4.0
+_MAX_ZOOM = 4.0
 _SMALLEST_SEEN = 14.0  # Small objects keep this size, however large the picture then is.
 _LARGEST_SEEN = 400.0
 _CHEAP_SIDE = 350.0  # Detail beyond what the small objects need is taken only up to this size.
@@ -81,12 +81,12 @@ def choose_scale(
     sides = _sides(sizes) * relative[owners]
     medians = [np.median(sides[kinds == kind]) for kind in np.unique(kinds)]
     smaller = min(np.percentile(sides, 20), *medians)
-    least = zoom or float(min(_SMALLEST_SEEN / smaller, _MOST_ZOOM))
+    least = zoom or float(min(_SMALLEST_SEEN / smaller, _MAX_ZOOM))
     margin, spread = (_TRACKED_MARGIN, _TRACKED_SPREAD) if data.is_tracked else (1.0, 0.0)
     if zoom is None:
         zoom = max(margin * small / smaller, min(typical / np.median(sides), _CHEAP_SIDE / usual))
         zoom = min(zoom, math.sqrt(most_pixels) / usual, _LARGEST_SEEN / np.percentile(sides, 90))
-        zoom = float(np.clip(zoom, least, _MOST_ZOOM))
+        zoom = float(np.clip(zoom, least, _MAX_ZOOM))
     side = max(round(usual * zoom), multiple)
     if by_area:
         fitting = Fitting("area", (side, side), side / int(longest_sides(data).max()), multiple)
@@ -99,9 +99,9 @@ def choose_scale(
 
 def clear_boxes(data: Dataset) -> tuple[Doubles, Ints, Ints]:
     """Every box to learn from, with its class and its picture."""
-    boxes = np.concatenate([sample.boxes[sample.clear] for sample in data])
-    kinds = [data.classes.index(name) for s in data for name in s.labels[s.clear].tolist()]
-    return boxes, np.array(kinds), np.repeat(np.arange(len(data)), [s.clear.sum() for s in data])
+    boxes = np.concatenate([sample.boxes[sample.usable] for sample in data])
+    kinds = [data.classes.index(name) for s in data for name in s.labels[s.usable].tolist()]
+    return boxes, np.array(kinds), np.repeat(np.arange(len(data)), [s.usable.sum() for s in data])
 
 
 def longest_sides(data: Dataset) -> Ints:

@@ -8,7 +8,7 @@ import onnx
 import torch
 from torch import Tensor, nn
 
-from findling.core.modelfile import Contents
+from findling.core.modelfile import StateDict
 from findling.errors import FindlingError
 from findling.neural.inference.session import INPUT
 from findling.neural.models.backbones import MAPS
@@ -99,7 +99,7 @@ class Learner:
     def arrays(self) -> dict[str, Any]:
         return {name: tensor.cpu().numpy() for name, tensor in self._tensors().items()}
 
-    def restore(self, saved: Contents) -> None:
+    def restore(self, saved: StateDict) -> None:
         tensors = self._tensors()
         shapes = {name: tuple(tensor.shape) for name, tensor in tensors.items()}
         if shapes != {name: array.shape for name, array in saved.arrays.items()}:

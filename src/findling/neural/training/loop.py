@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from findling.core.detector import Detector
-from findling.core.modelfile import Contents
+from findling.core.modelfile import StateDict
 from findling.data.dataset import Dataset
 from findling.errors import FindlingError
 from findling.neural.training.batches import Batches, ViewMaker
@@ -45,7 +45,7 @@ class Run:
         recipe: Recipe,
         augmenters: tuple[ViewMaker, ViewMaker],
         job: Job,
-        saved: Contents | None,
+        saved: StateDict | None,
     ) -> None:
         self._recipe, self._augmenters, self._job = recipe, augmenters, job
         self.position = Position(**saved.header) if saved else Position()
@@ -132,5 +132,5 @@ class Run:
         open_from = self.position.open_from
         return self._augmenters[open_from is not None and batch >= open_from]
 
-    def _state(self) -> Contents:
-        return Contents(asdict(self.position), self._learner.arrays())
+    def _state(self) -> StateDict:
+        return StateDict(asdict(self.position), self._learner.arrays())

@@ -14,7 +14,7 @@ _MOMENTUM, _SQUARES_MOMENTUM = 0.9, 0.99
 _DECAY = 0.05
 _PUBLISHED_DECAY = 5e-4
 _BACKBONE_SHARE = 0.1
-_LEAST_MATRIX, _MOST_ENTRIES = 24, 100_000
+_MIN_MATRIX, _MAX_ENTRIES = 24, 100_000
 _QUINTIC = (3.4445, -4.7750, 2.0315)  # Takes singular values towards 1 (Jordan et al., 2024).
 
 
@@ -102,8 +102,8 @@ def _is_hidden_matrix(name: str, weight: Tensor) -> bool:
     return (
         weight.ndim > 1
         and weight.shape[1] > 1
-        and min(len(weight), weight[0].numel()) >= _LEAST_MATRIX
-        and weight.numel() <= _MOST_ENTRIES
+        and min(len(weight), weight[0].numel()) >= _MIN_MATRIX
+        and weight.numel() <= _MAX_ENTRIES
         and ".predict" not in name
     )
 

@@ -8,7 +8,7 @@ from findling.arrays import Doubles, Pixels
 from findling.data.allowed_overlaps import AllowedOverlaps
 from findling.data.crop_warning import warn_of_no_background
 from findling.data.dataset import Dataset
-from findling.data.image_cache import shelve
+from findling.data.image_cache import cached_loader
 from findling.neural.augment.augmenter import Augmenter
 from findling.neural.augment.symmetry import Symmetry, find_symmetry
 from findling.neural.inference.detector import NetworkDetector
@@ -22,7 +22,7 @@ from findling.runtime.job import Job
 RecipeMaker: TypeAlias = Callable[[Dataset, Any, Job], Recipe]
 
 _CACHE_BYTES = 1e9  # For the decoded pictures and the context's maps of them.
-_LEAST_IOU, _LEAST_COVERED, _LEAST_RIVAL_IOU = 0.45, 0.8, 0.6
+_MIN_IOU, _MIN_COVERED, _MIN_RIVAL_IOU = 0.45, 0.8, 0.6
 
 
 def train(
@@ -69,7 +69,9 @@ def shelve_pictures(
     data: Dataset, zooms: Doubles, job: Job, bytes_taken: float = 0
 ) -> Callable[[int], Pixels | None]:
     """The training pictures by index, at no more pixels than the greatest `zooms` need."""
-    return shelve(data.samples, zooms.clip(max=1).tolist(), job.read, _CACHE_BYTES - bytes_taken)
+    return cached_loader(
+        data.samples, zooms.clip(max=1).tolist(), job.read, _CACHE_BYTES - bytes_taken
+    )
 
 
 def allowed_overlaps(data: Dataset) -> dict[str, Any]:
@@ -77,7 +79,7 @@ def allowed_overlaps(data: Dataset) -> dict[str, Any]:
     within, between = AllowedOverlaps.of(data)
     ious, shares = zip(*within.values(), strict=True)
     return {
-        "most_iou": max(*ious, _LEAST_IOU),
-        "most_covered": max(*shares, _LEAST_COVERED),
-        "rival_iou": max(between, _LEAST_RIVAL_IOU),
+        "nms_iou": max(*ious, _MIN_IOU),
+        "nms_ioa": max(*shares, _MIN_COVERED),
+        "cross_class_iou": max(between, _MIN_RIVAL_IOU),
     }

@@ -8,7 +8,7 @@ from torch.nn import functional
 from findling.neural.udn.layout import Layout
 
 _FIRST_COST = (0.05, 0.0, 0.05, 0.0)
-_LEAST_CURVATURE = 0.01
+_MIN_CURVATURE = 0.01
 
 
 def best_places(responses: Tensor, moves: Tensor, costs: Tensor) -> tuple[Tensor, Tensor]:
@@ -55,7 +55,7 @@ class Parts(nn.Module):
         return best_places(responses.masked_fill(~allowed, -torch.inf), self.moves, self.costs)
 
     def constrain(self) -> None:
-        self.costs[:, ::2].clamp_(min=_LEAST_CURVATURE)
+        self.costs[:, ::2].clamp_(min=_MIN_CURVATURE)
 
     def _correlate(self, features: Tensor, filters: Tensor) -> Tensor:
         if not self.training:  # The Fourier transform is far faster, but cannot be traced.

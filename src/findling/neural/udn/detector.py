@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import asdict, dataclass
-from typing import TYPE_CHECKING, Any, NamedTuple, Self
+from typing import TYPE_CHECKING, NamedTuple, Self
 
 import numpy as np
 
@@ -12,8 +12,9 @@ from findling.core.bundles import bundle, unbundle
 from findling.core.detections import Detections
 from findling.core.detector import Detector
 from findling.core.logistic import logistic, logit
-from findling.core.modelfile import Contents
-from findling.core.nms import class_survivors, demote_rivals, survivors
+from findling.core.modelfile import StateDict
+from findling.core.nms import batched_nms, cross_class_nms, nms
+from findling.neural.inference.detector import with_field_names, with_stored_keys
 from findling.neural.inference.session import Runner
 from findling.neural.udn.layout import Layout
 from findling.neural.udn.window import Window
@@ -36,9 +37,9 @@ class Proposer(NamedTuple):
     method: str
     detector: Detector
 
-    def contents(self) -> Contents:
-        inner = self.detector.contents()
-        return Contents({"method": self.method, "detector": inner.header}, inner.arrays)
+    def to_state_dict(self) -> StateDict:
+        inner = self.detector.to_state_dict()
+        return StateDict({"method": self.method, "detector": inner.header}, inner.arrays)
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,9 +63,9 @@ class Rescorer:
     refines: bool
     moves_parts: bool
     reasons: bool
-    most_iou: float
-    most_covered: float
-    rival_iou: float
+    nms_iou: float
+    nms_ioa: float
+    cross_class_iou: float
     threshold: float = 0.5
 
     @property
@@ -88,7 +89,7 @@ class Rescorer:
         if self.refines:
             promising = (found.scores >= _PROMISING) & _have_area(found)
             again = np.flatnonzero(promising)[np.argsort(-found.scores[promising], kind="stable")]
-            again = again[survivors(found.boxes[again], _ALIKE)]
+            again = again[nms(found.boxes[again], _ALIKE)]
             closer = self.look(picture, found.boxes[again], priors[again])
             found = Detections.join([closer, found[~promising]])
         return self.suppress(found[_have_area(found)])
@@ -117,26 +118,28 @@ class Rescorer:
         """One box an object, best first."""
         found = found.best_first()
         _, classes = np.unique(found.labels, return_inverse=True)
-        kept = class_survivors(found.boxes, classes, self.most_iou, self.most_covered)
-        return demote_rivals(found[kept], self.rival_iou, self.threshold)
+        kept = batched_nms(found.boxes, classes, self.nms_iou, self.nms_ioa)
+        return cross_class_nms(found[kept], self.cross_class_iou, self.threshold)
 
-    def contents(self) -> Contents:
+    def to_state_dict(self) -> StateDict:
         header = {k: v for k, v in vars(self).items() if k not in ("proposer", "runner", "layout")}
         graph = np.frombuffer(self.runner.graph, np.uint8)
         layout = asdict(self.layout.window) | {"cell": self.layout.cell}
         members = {
-            "proposer": self.proposer.contents(),
-            "network": Contents(header, {"graph": graph}),
-            "layout": Contents(layout, {"masks": self.layout.masks}),
+            "proposer": self.proposer.to_state_dict(),
+            "network": StateDict(with_stored_keys(header), {"graph": graph}),
+            "layout": StateDict(layout, {"masks": self.layout.masks}),
         }
         return bundle(members)
 
     @classmethod
-    def restore(cls, contents: Contents, restore_proposer: Callable[[Contents], Proposer]) -> Self:
+    def restore(
+        cls, contents: StateDict, restore_proposer: Callable[[StateDict], Proposer]
+    ) -> Self:
         members = unbundle(contents)
         network, layout = members["network"], members["layout"]
         window = Window(tuple(layout.header["size"]), tuple(layout.header["margin"]))
-        fields: dict[str, Any] = network.header | {"classes": tuple(network.header["classes"])}
+        fields = with_field_names(network.header) | {"classes": tuple(network.header["classes"])}
         return cls(
             restore_proposer(members["proposer"]),
             Runner(network.arrays["graph"].tobytes()),
@@ -144,7 +147,7 @@ class Rescorer:
             **fields,
         )
 
-    def portrait(self) -> "Image":
+    def visualise(self) -> "Image":
         from findling.neural.udn.visualise import draw_rescorer
 
         return draw_rescorer(self)

@@ -8,8 +8,8 @@ import numpy as np
 
 from findling.arrays import Pixels
 from findling.core.detections import Detections
-from findling.core.interleaving import taking_turns
-from findling.core.modelfile import Contents
+from findling.core.interleaving import interleave
+from findling.core.modelfile import StateDict
 from findling.data.dataset import Dataset, Sample
 from findling.errors import FindlingError
 from findling.runtime.job import Job
@@ -23,7 +23,7 @@ _TO_LEARN = 1.5  # The network learns from more mistakes than it will be asked a
 _SPARE = 3  # A busy picture may give this many times its share.
 
 
-def mine(data: Dataset, propose: Propose, others: int, job: Job) -> Contents:
+def mine(data: Dataset, propose: Propose, others: int, job: Job) -> StateDict:
     """The `boxes`, `scores` and `pictures` of the proposals, from as many as there is time for.
 
     The header has the `floor`: the score that gives a labelled picture, on average, some proposals
@@ -58,7 +58,7 @@ def mine(data: Dataset, propose: Propose, others: int, job: Job) -> Contents:
         "scores": np.concatenate([found.scores for found in kept]),
         "pictures": np.repeat(list(finds), list(map(len, kept))),
     }
-    return Contents({"floor": floor(others)}, arrays)
+    return StateDict({"floor": floor(others)}, arrays)
 
 
 def _share(sample: Sample, others: float) -> int:
@@ -69,4 +69,4 @@ def _in_turn(data: Dataset, random: np.random.Generator) -> list[int]:
     """A labelled picture, then one of background, and so on: any start is a fair sample."""
     labelled = np.array([len(sample.boxes) > 0 for sample in data])
     shuffled = [random.permutation(np.flatnonzero(own)) for own in (labelled, ~labelled)]
-    return taking_turns(np.concatenate(shuffled).tolist(), lambda index: [labelled[index]])
+    return interleave(np.concatenate(shuffled).tolist(), lambda index: [labelled[index]])

@@ -8,7 +8,7 @@ from numpy.random import Generator
 
 from findling.arrays import Doubles, Floats, Ints, Pixels, Reals
 from findling.core import boxes as geometry
-from findling.core.modelfile import Contents
+from findling.core.modelfile import StateDict
 from findling.data.dataset import Dataset
 from findling.neural.augment.augmenter import draw_index, picture_shares
 from findling.neural.augment.crops import Subject
@@ -37,7 +37,7 @@ class Pool(NamedTuple):
     spread: Doubles
 
 
-def pools(data: Dataset, mined: Contents, seed: int) -> tuple[Pool, Pool]:
+def pools(data: Dataset, mined: StateDict, seed: int) -> tuple[Pool, Pool]:
     """That of the objects, and that of the background."""
     truth, kinds, owners = clear_boxes(data)
     random, proposed = np.random.default_rng(seed), len(mined.arrays["boxes"])
@@ -55,8 +55,8 @@ def pools(data: Dataset, mined: Contents, seed: int) -> tuple[Pool, Pool]:
     order = np.argsort(pictures, kind="stable")
     groups = np.split(order, np.searchsorted(pictures[order], np.arange(1, len(data))))
     for sample, own in zip(data, groups, strict=True):
-        ious[own] = geometry.iou(boxes[own], sample.boxes[sample.clear]).max(axis=1, initial=0)
-        doubts[own] = geometry.coverage(boxes[own], sample.boxes[~sample.clear]).sum(axis=1)
+        ious[own] = geometry.iou(boxes[own], sample.boxes[sample.usable]).max(axis=1, initial=0)
+        doubts[own] = geometry.coverage(boxes[own], sample.boxes[~sample.usable]).sum(axis=1)
 
     hits = np.flatnonzero(ious >= _NEAR)
     rarity = np.bincount(kinds)[kinds] ** -0.5
@@ -110,8 +110,8 @@ class Sampler:
         if random.random() < self._occlusion:
             hidden = self._cover(planes, random)[None]
         planes = self._variety.colours.vary(planes, random)
-        boxes = self._window.from_picture(sample.boxes[sample.clear], box)
-        kinds = np.array([self._kinds[name] for name in sample.labels[sample.clear].tolist()], int)
+        boxes = self._window.from_picture(sample.boxes[sample.usable], box)
+        kinds = np.array([self._kinds[name] for name in sample.labels[sample.usable].tolist()], int)
         layer = Layer(index, np.array([0, 0, *self._window.size]), np.zeros((3, 2)))
         return View(planes, boxes, kinds, np.full(len(kinds), index), hidden, (layer,))
 

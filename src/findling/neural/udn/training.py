@@ -9,7 +9,7 @@ import numpy as np
 
 from findling.arrays import Doubles
 from findling.core import boxes as geometry
-from findling.core.modelfile import Contents
+from findling.core.modelfile import StateDict
 from findling.data.dataset import Dataset
 from findling.neural.augment.colour import Colours
 from findling.neural.augment.sample import Variety
@@ -87,7 +87,7 @@ def _recipe(data: Dataset, settings: UdnSettings, layout: Layout, job: Job) -> R
         head = DefaultHead(backbone.channels, classes, layout, settings)
         variety, batch, rate = Variety(stray, focused=0.45), 48, 0.004
     batch = settings.batch or batch
-    labelled = sum(bool(sample.clear.any()) for sample in data)
+    labelled = sum(bool(sample.usable.any()) for sample in data)
     return Recipe(
         backbone,
         head,
@@ -115,7 +115,7 @@ def _zooms(data: Dataset, layout: Layout) -> Doubles:
 
 
 def _samplers(
-    data: Dataset, settings: UdnSettings, recipe: Recipe, layout: Layout, mined: Contents, job: Job
+    data: Dataset, settings: UdnSettings, recipe: Recipe, layout: Layout, mined: StateDict, job: Job
 ) -> tuple[Sampler, Sampler]:
     """That for before the exam, and that for after it."""
     picture = shelve_pictures(data, recipe.zooms, job)

@@ -6,7 +6,7 @@ from torch import Tensor, nn
 from findling.neural.udn.layout import CHILDREN, LEVELS, PARTS
 
 _FREE = 7
-_LEAST_WEIGHT, _MOST_BIAS = 0.01, -0.1
+_MIN_WEIGHT, _MAX_BIAS = 0.01, -0.1
 
 
 class Level(nn.Module):
@@ -37,9 +37,9 @@ class Level(nn.Module):
         return torch.cat([parts + self.gain * scores, free], dim=1)
 
     def constrain(self) -> None:
-        self.links.copy_(self.links.where(~self.family, self.links.clamp(min=_LEAST_WEIGHT)))
-        self.gain.clamp_(min=_LEAST_WEIGHT)
-        self.bias.clamp_(max=_MOST_BIAS)
+        self.links.copy_(self.links.where(~self.family, self.links.clamp(min=_MIN_WEIGHT)))
+        self.gain.clamp_(min=_MIN_WEIGHT)
+        self.bias.clamp_(max=_MAX_BIAS)
 
 
 class Reasoning(nn.Module):
@@ -67,7 +67,7 @@ class Reasoning(nn.Module):
     def constrain(self) -> None:
         self.second.constrain()
         self.third.constrain()
-        self.votes[:-_FREE].clamp_(min=_LEAST_WEIGHT)
+        self.votes[:-_FREE].clamp_(min=_MIN_WEIGHT)
 
 
 class Summing(nn.Module):
@@ -82,4 +82,4 @@ class Summing(nn.Module):
         return scores @ self.votes + self.bias, scores
 
     def constrain(self) -> None:
-        self.votes.clamp_(min=_LEAST_WEIGHT)
+        self.votes.clamp_(min=_MIN_WEIGHT)

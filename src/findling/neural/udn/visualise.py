@@ -23,7 +23,7 @@ def draw_rescorer(model: Rescorer) -> Image.Image:
     cards = [
         _card(layout, part, costs[part] if moving[part] else None) for part in range(len(costs))
     ]
-    proposer = model.proposer.detector.portrait()
+    proposer = model.proposer.detector.visualise()
     across, down = max(cards[0].width, _WIDE) + _GAP, cards[0].height + 2 * _LINE + _GAP
     top = 2 * _LINE + 2 * _GAP
     bottom = top + len(LEVELS) * down

@@ -25,7 +25,7 @@ log = logging.getLogger(__name__)
 _SCHEDULER_SECONDS, _WORKER_SECONDS = 10.0, 30.0  # To wait for one.
 _ROLL_CALL_SECONDS = 2.0
 _TASKS_A_THREAD = 3
-_MOST_BYTES_UNDER_WAY = 256e6
+_MAX_BYTES_UNDER_WAY = 256e6
 _DELIVERIES = 3
 _PARCEL = re.compile(r"findling/(?P<client>.+)/\w+")
 _CUT_OFF = (OSError, CancelledError, ClosedClientError)
@@ -89,7 +89,7 @@ class Cluster(Pool):
             with self._in_touch():
                 errand = worker.run, worker.VERSIONS, work, task, alone
                 pending.append((item, self._client.submit(*errand, pure=False)))
-            room = min(_TASKS_A_THREAD * self._threads, _MOST_BYTES_UNDER_WAY / len(task))
+            room = min(_TASKS_A_THREAD * self._threads, _MAX_BYTES_UNDER_WAY / len(task))
             while len(pending) > room:
                 yield self._answer(*pending.popleft())
         while pending:

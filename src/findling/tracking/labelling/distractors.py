@@ -12,12 +12,12 @@ import numpy as np
 
 from findling.arrays import Doubles, Flags, Floats, Pixels, Reals
 from findling.core import boxes as geometry
-from findling.core.nms import clashes, survivors
+from findling.core.nms import nms, overlaps_any
 from findling.tracking.labelling.template import ANGLES, Lens
 from findling.tracking.single.windows import Pose
 
 _ZOOMS = 1.25 ** np.arange(-2, 3)
-_LEAST_ZOOM = 0.7
+_MIN_ZOOM = 0.7
 # A look-alike has a share of the object's own match. A turned one needs a greater share, since
 # there are many ways to turn. From the last share up, it counts even if chance would give as much.
 # The shares are low because the search is on a grid, and its own match is taken at the very place.
@@ -25,19 +25,19 @@ _SHARE, _TURNED_SHARE, _CERTAIN_SHARE = 0.35, 0.4, 0.6
 _TURNED_LEAD = 3.0  # Over chance, in standard deviations. Any long edge fits some turn fairly well.
 _RIGID = 0.6  # The length of the mean of unit looks that hardly differ.
 _FELLOWS, _FELLOWS_WEIGHT = 6, 1.5
-_CROWD, _MOST_FAINT, _FAINT_SHARE = 3, 30, 0.7
-_MOST_IOU, _MOST_COVERED = 0.3, 0.55
+_CROWD, _MAX_FAINT, _FAINT_SHARE = 3, 30, 0.7
+_MAX_IOU, _MAX_COVERED = 0.3, 0.55
 
 
-class Example(NamedTuple):
+class BoxedFrame(NamedTuple):
     picture: Pixels
     box: Doubles
 
 
-class Kind:
+class DistractorFinder:
     """The mean look of some examples and of their mirror images, at every angle."""
 
-    def __init__(self, examples: Sequence[Example]) -> None:
+    def __init__(self, examples: Sequence[BoxedFrame]) -> None:
         size = np.median([geometry.sizes(box) for _, box in examples], axis=0)
         self._lens = Lens(examples[0].picture, size)
         self._looks = self._mean_looks(examples)
@@ -48,7 +48,7 @@ class Kind:
             fellows = self._search(picture, box, box[None], 0, math.inf)[:_FELLOWS]
             if len(fellows):
                 weight = _FELLOWS_WEIGHT * len(fellows) / _FELLOWS
-                self._looks += weight * self._mean_looks([Example(picture, b) for b in fellows])
+                self._looks += weight * self._mean_looks([BoxedFrame(picture, b) for b in fellows])
         fits = [self._lens.fit(self._looks[0], self._lens.look(*example)) for example in examples]
         self._own = float(np.median(fits))
         # Even so it fits itself far better than any fellow can. Where several are plainly alike,
@@ -61,11 +61,11 @@ class Kind:
     def others(self, picture: Pixels, like: Doubles, known: Reals) -> Reals:
         """The boxes of look-alikes, about as large as the box `like`, that are not `known`."""
         height, width, _ = picture.shape
-        own, faint = self._own, _MOST_FAINT if self._is_in_crowd else 0
+        own, faint = self._own, _MAX_FAINT if self._is_in_crowd else 0
         boxes = self._search(picture, like, known, _SHARE * own, _TURNED_SHARE * own, own, faint)
         return geometry.clip(boxes, width, height)
 
-    def _mean_looks(self, examples: Sequence[Example]) -> Floats:
+    def _mean_looks(self, examples: Sequence[BoxedFrame]) -> Floats:
         sides = [
             self._lens.turned_looks(*each, flip) for each in examples for flip in (False, True)
         ]
@@ -92,8 +92,8 @@ class Kind:
         lowest = least * (_FAINT_SHARE if faint else 1)
         alike = np.flatnonzero(matches >= np.where(upright, lowest, least_turned))
         alike = alike[np.argsort(-matches[alike])]
-        alike = alike[~clashes(boxes[alike], known, _MOST_IOU, _MOST_COVERED)]
-        alike = alike[survivors(boxes[alike], _MOST_IOU, _MOST_COVERED)]
+        alike = alike[~overlaps_any(boxes[alike], known, _MAX_IOU, _MAX_COVERED)]
+        alike = alike[nms(boxes[alike], _MAX_IOU, _MAX_COVERED)]
         return boxes[alike[: np.count_nonzero(matches[alike] >= least) + faint]]
 
     def _matches(self, picture: Pixels, like: Doubles) -> tuple[Doubles, Floats, Flags, float]:
@@ -101,7 +101,7 @@ class Kind:
         lens, boxes, matches, turns, spreads = self._lens, [], [], [], []
         width, height = lens.size
         sizes = geometry.sizes(np.array([Pose(0, 0, width, height, a).box() for a in ANGLES]))
-        for zoom in _ZOOMS * max(math.sqrt(geometry.areas(like) / lens.size.prod()), _LEAST_ZOOM):
+        for zoom in _ZOOMS * max(math.sqrt(geometry.areas(like) / lens.size.prod()), _MIN_ZOOM):
             found, centres = lens.compare(picture, zoom, self._looks, ANGLES)
             spreads.append(found[..., 0].std())
             rows, cols, turn = np.nonzero(found > 2 * spreads[-1])

@@ -12,22 +12,22 @@ import numpy as np
 from findling.arrays import Doubles, Flags, Floats, Pixels
 from findling.core import boxes as geometry
 from findling.runtime.parallel.threads import parallel_map
-from findling.tracking.labelling.reservoir import Shot
+from findling.tracking.labelling.reservoir import TrackedFrame
 from findling.tracking.labelling.template import Lens, unit
 
-_LEAST_SCENERY = 0.15  # A true target's look matches the scenery less well than this.
-_LEAST_ON_RETURN = 0.22
+_MIN_SCENERY = 0.15  # A true target's look matches the scenery less well than this.
+_MIN_ON_RETURN = 0.22
 _BLINK = 3  # Frames. A target that is lost for no longer has not been away.
 _ZOOM_STEP = 1.25
 _PLACE_WEIGHT, _SIZE_WEIGHT = 0.2, 1.0  # Beside 1 for a wholly new look.
 
 
-def best_shots(shots: Sequence[Shot], most: int) -> list[Shot]:
+def select_frames(shots: Sequence[TrackedFrame], most: int) -> list[TrackedFrame]:
     """Those with a box to believe. After the first, each differs most from all before it."""
     first = shots[0].pixels()
     lenses = [Lens(first, size) for size in geometry.sizes(shots[0].boxes)]
 
-    def looks_in(shot: Shot) -> list[Floats]:
+    def looks_in(shot: TrackedFrame) -> list[Floats]:
         pixels = shot.pixels()
         return [lens.look(pixels, box) for lens, box in zip(lenses, shot.boxes, strict=True)]
 
@@ -58,7 +58,7 @@ def _on_scenery(lens: Lens, first: Pixels, looks: Floats, boxes: Doubles) -> Fla
         matches, centres = lens.compare(first, _ZOOM_STEP**step, looks[steps == step], [0])
         away = (abs(centres - geometry.centres(boxes[0])) > lens.size / 2).any(axis=2)
         scenery[steps == step] = matches[away].max(axis=0, initial=0)
-    drifted: Flags = scenery > target.clip(min=_LEAST_SCENERY)
+    drifted: Flags = scenery > target.clip(min=_MIN_SCENERY)
     return drifted
 
 
@@ -67,7 +67,7 @@ def _unbroken(held: Flags, absences: Sequence[int], cosines: Floats) -> Flags:
     believed = [0]
     for index in np.flatnonzero(held)[1:].tolist():
         was_lost = absences[index] > absences[believed[-1]] + _BLINK
-        if not was_lost or cosines[index, believed].max() >= _LEAST_ON_RETURN:
+        if not was_lost or cosines[index, believed].max() >= _MIN_ON_RETURN:
             believed.append(index)
     return np.isin(np.arange(len(held)), believed)
 

@@ -14,13 +14,13 @@ from findling.media.pictures.depth import is_plain
 from findling.media.pictures.loading import as_pixels
 from findling.media.video.frames import Frame
 
-_MOST_SHOTS = 96
+_MAX_SHOTS = 96
 _SURE = 0.8
-_LEAST_IN_SIGHT = 0.7
+_MIN_IN_SIGHT = 0.7
 
 
 @dataclass(frozen=True, eq=False)
-class Shot:
+class TrackedFrame:
     """A frame on disk, with a row for each target.
 
     Attributes:
@@ -37,11 +37,11 @@ class Shot:
         return as_pixels(self.path)
 
 
-class Album:
+class FrameReservoir:
     """When it is full, every second shot goes, and it takes them half as often from then on."""
 
     def __init__(self, folder: Path) -> None:
-        self.shots: list[Shot] = []
+        self.shots: list[TrackedFrame] = []
         self._folder = folder
         self._gap, self._wait = 1, 0
         self._absences: Ints = np.zeros(1, np.int64)
@@ -52,12 +52,12 @@ class Album:
         self._wait -= 1
         height, width, _ = frame.pixels.shape
         boxes = tracks.boxes.astype(np.float64)
-        in_sight = geometry.shares_inside(boxes, width, height)
-        sure = (tracks.scores >= _SURE) & (in_sight >= _LEAST_IN_SIGHT) | (not self.shots)
+        in_sight = geometry.fractions_inside(boxes, width, height)
+        sure = (tracks.scores >= _SURE) & (in_sight >= _MIN_IN_SIGHT) | (not self.shots)
         if self._wait > 0 or not sure.any():
             return
-        self.shots.append(Shot(_save(frame, self._folder), boxes, sure, self._absences))
-        if len(self.shots) > _MOST_SHOTS:
+        self.shots.append(TrackedFrame(_save(frame, self._folder), boxes, sure, self._absences))
+        if len(self.shots) > _MAX_SHOTS:
             for shot in self.shots[1::2]:
                 shot.path.unlink()
             self.shots, self._gap = self.shots[::2], 2 * self._gap

@@ -18,8 +18,8 @@ from findling.tracking.single.windows import Pose
 ANGLES = np.radians(np.arange(0, 360, 30)).tolist()
 
 _CELL = 4
-_CELLS_ACROSS, _MOST_CELLS_ALONG, _FEWEST_CELLS_ACROSS = 6.0, 12, 3.0
-_MOST_CELLS = 40_000  # Of a frame. A speck in a large one is described more coarsely.
+_CELLS_ACROSS, _MAX_CELLS_ALONG, _MIN_CELLS_ACROSS = 6.0, 12, 3.0
+_MAX_CELLS = 40_000  # Of a frame. A speck in a large one is described more coarsely.
 _CHANNELS = 28
 _COLOUR_GAIN = 1 / 255
 _RIDGE = 0.5
@@ -35,11 +35,11 @@ class Lens:
     def __init__(self, picture: Pixels, size: Reals) -> None:
         self.size = size
         side = math.sqrt(size.prod())
-        coarsest = math.sqrt(math.prod(picture.shape[:2]) / _MOST_CELLS)
+        coarsest = math.sqrt(math.prod(picture.shape[:2]) / _MAX_CELLS)
         self.cell = max(
             side / _CELLS_ACROSS,
-            size.max() / _MOST_CELLS_ALONG,
-            min(coarsest, side / _FEWEST_CELLS_ACROSS),
+            size.max() / _MAX_CELLS_ALONG,
+            min(coarsest, side / _MIN_CELLS_ACROSS),
             2.0,
         )
         self.span = math.ceil(size.max() / self.cell + _MARGIN)

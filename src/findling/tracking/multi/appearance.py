@@ -16,7 +16,7 @@ _LEVELS = 7
 _BINS = _LEVELS**3
 _CORE_WIDTH = 0.22
 """Samples count by a Gaussian of this share of the width, as a box's sides are background."""
-_MOST_AGAINST, _MOST_FOR = 6.0, 4.0
+_MAX_AGAINST, _MAX_FOR = 6.0, 4.0
 """In log odds. Light and pose change, so looks alone never settle a match."""
 
 
@@ -117,5 +117,5 @@ class Likeness:
         means, squares = (self._moments[:, 1:] / self._moments[:, :1]).T
         variance = (squares - means**2).mean() + 0.02
         slope = max(means[1] - means[0], 0) / variance
-        odds: Doubles = np.clip(slope * (means.mean() - distances), -_MOST_AGAINST, _MOST_FOR)
+        odds: Doubles = np.clip(slope * (means.mean() - distances), -_MAX_AGAINST, _MAX_FOR)
         return odds

@@ -6,11 +6,11 @@ import scipy  # Its submodules load on first use, and one target needs none.
 from findling.arrays import Doubles, Flags, Ints
 from findling.core.logistic import logistic
 from findling.data.tracks.record import Tracks
-from findling.tracking.multi.persistence import LEAST_IN_BIN, by_persistence, links, reach
+from findling.tracking.multi.persistence import MIN_IN_BIN, by_persistence, links, reach
 
-_LEAST_CLUTTER = 0.6
+_MIN_CLUTTER = 0.6
 """The share of the rows that a low mass of scores needs to be taken for clutter."""
-_MOST_CLIMBERS = 0.4
+_MAX_CLIMBERS = 0.4
 """The share of that mass which may be objects that score high in other frames."""
 _FLICKERING, _FAINT = 0.45, 0.15
 """Clutter scores under this share of what objects do: if it flickers, and if it is steady."""
@@ -27,12 +27,12 @@ def clutter_ceiling(detections: Tracks) -> float | None:
     nearer to the tail, reach it now and then, and do not flicker.
     """
     scores = detections.scores.astype(np.float64)
-    if len(scores) < 2 * LEAST_IN_BIN or not np.ptp(scores):
+    if len(scores) < 2 * MIN_IN_BIN or not np.ptp(scores):
         return None
     if np.median(scores) < 0:  # Margins or logits, whose low mass is too wide to stand out.
         scores = logistic(scores)
     low = scores <= _otsu(scores)
-    if not _LEAST_CLUTTER <= low.mean() < 1:
+    if not _MIN_CLUTTER <= low.mean() < 1:
         return None
     contrast = np.median(scores[low]) / np.median(scores[~low])
     ceiling = float(detections.scores[~low].min())
@@ -46,7 +46,7 @@ def clutter_ceiling(detections: Tracks) -> float | None:
     if contrast > _FAINT and persists[low].mean() > 0.9 * persists[~low].mean():
         return None
     chains = _chains(successors, persists)
-    return ceiling if np.isin(chains[low], chains[~low]).mean() <= _MOST_CLIMBERS else None
+    return ceiling if np.isin(chains[low], chains[~low]).mean() <= _MAX_CLIMBERS else None
 
 
 def above_clutter(detections: Tracks, ceiling: float) -> Tracks:

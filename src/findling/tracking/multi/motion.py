@@ -30,7 +30,7 @@ _MANNER_SECONDS = 2.0
 _GROWTH_SECONDS = 3.0
 _TAILS = 2.0
 """Degrees of freedom of the Student's t of detection errors: boxes merge, split and jump."""
-_LEAST_NOISE, _LEAST_PACE = 0.015**2, 0.5**2
+_MIN_NOISE, _MIN_PACE = 0.015**2, 0.5**2
 
 _PLACE, _SPEED, _PLACE_VARIANCE, _COVARIANCE, _SPEED_VARIANCE = range(5)
 
@@ -61,12 +61,12 @@ class Habits:
     def learn(self, motions: Sequence["Motion"], errors: Sequence[Doubles]) -> None:
         """One step of online expectation-maximisation, from one frame's corrections."""
         self._lessons = min(self._lessons + 1, 100)
-        self.noise += (np.mean(errors, axis=0).clip(min=_LEAST_NOISE) - self.noise) / self._lessons
+        self.noise += (np.mean(errors, axis=0).clip(min=_MIN_NOISE) - self.noise) / self._lessons
         favoured = np.mean([motion.weights for motion in motions], axis=0)
         manners = 0.97 * favoured + 0.03 * _USUAL_MANNERS
         self.manners += (manners - self.manners) / self._lessons
         pace = np.mean([motion.speed**2 for motion in motions], axis=0)
-        self.pace += (pace + _LEAST_PACE - self.pace) / self._lessons
+        self.pace += (pace + _MIN_PACE - self.pace) / self._lessons
 
 
 class Motion:

@@ -10,9 +10,9 @@ from findling.data.tracks.record import Tracks
 from findling.metrics.assignment import best_pairs
 from findling.tracking.multi.motion import to_shapes
 
-_LEAST_REACH = 0.55
+_MIN_REACH = 0.55
 """In box sizes. A box that has moved no farther overlaps its old self by an IoU of 0.3."""
-_MOST_BINS, LEAST_IN_BIN = 20, 30
+_MAX_BINS, MIN_IN_BIN = 20, 30
 
 
 def by_persistence(detections: Tracks) -> Doubles:
@@ -21,7 +21,7 @@ def by_persistence(detections: Tracks) -> Doubles:
     Real objects are detected again in the frames before and after, and false alarms flicker. So
     the share of detections that persist, taken score by score, tells how far to trust a score.
     """
-    bins = min(len(detections) // LEAST_IN_BIN, _MOST_BINS)
+    bins = min(len(detections) // MIN_IN_BIN, _MAX_BINS)
     if len(np.unique(detections.frames)) < 3 or bins < 2:
         return np.ones(len(detections))
     ranks, (moves, _) = _ranks(detections.scores), links(detections)
@@ -42,7 +42,7 @@ def links(detections: Tracks) -> tuple[Doubles, Ints]:
     successors = np.arange(len(detections))
     for now, then in pairwise(frames):
         moves = _moves(shapes[now], shapes[then])
-        rows, cols = best_pairs(1 / (_LEAST_REACH**2 + moves**2))
+        rows, cols = best_pairs(1 / (_MIN_REACH**2 + moves**2))
         ahead[now[rows]] = behind[then[cols]] = moves[rows, cols]
         successors[now[rows]] = then[cols]
     ahead[frames[-1]], behind[frames[0]] = behind[frames[-1]], ahead[frames[0]]
@@ -51,7 +51,7 @@ def links(detections: Tracks) -> tuple[Doubles, Ints]:
 
 def reach(best_moves: Doubles) -> float:
     """The best detections show how far real objects move, be they fast or the camera unsteady."""
-    return max(_LEAST_REACH, float(np.quantile(best_moves, 0.75, method="lower")))
+    return max(_MIN_REACH, float(np.quantile(best_moves, 0.75, method="lower")))
 
 
 def _moves(first: Doubles, second: Doubles) -> Doubles:

@@ -33,7 +33,7 @@ class _Trail:
     sightings: list[Sighting] = field(default_factory=list)
 
 
-class Hindsight:
+class OfflineSmoother:
     """Call `review` after each of the tracker's updates, and `finish` at the end.
 
     Each returns the final rows of some further frames, one `Tracks` a frame, in order. Ids are

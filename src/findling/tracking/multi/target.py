@@ -19,7 +19,7 @@ _DOUBTFUL_NOISE = 5.0
 """How much more variance a worthless detection has than a sure one."""
 _SURE = 0.7
 _LOOK_SECONDS = 2.0
-_MOST_EVIDENCE = 10.0
+_MAX_EVIDENCE = 10.0
 _PERSISTENCE_BONUS = 0.75
 """Log odds that a detection earns by turning up where a target was expected."""
 
@@ -118,7 +118,7 @@ class Target:
         self.detected, self.score = time, float(found.scores[n])
         self._sight(found.shapes[n], noise * distrust, found.confidences[n], frame, time)
         gain = _log_odds(found.confidences[n]) + _PERSISTENCE_BONUS
-        self.evidence = min(self.evidence + gain, _MOST_EVIDENCE)
+        self.evidence = min(self.evidence + gain, _MAX_EVIDENCE)
         self._votes[str(found.labels[n])] += 1
         # A plain mean at first, and later a moving one.
         weight = _look_weight(found, n)

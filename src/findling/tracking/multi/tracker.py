@@ -6,7 +6,7 @@ from itertools import compress
 import numpy as np
 
 from findling.arrays import Doubles, Flags, Pixels, Reals
-from findling.core.boxes import shares_inside, sizes
+from findling.core.boxes import fractions_inside, sizes
 from findling.core.detections import Detections, check_threshold
 from findling.data.tracks.record import Tracks
 from findling.errors import FindlingError
@@ -23,7 +23,7 @@ from findling.tracking.multi.settings import MultiSettings
 from findling.tracking.multi.target import Candidates, Sighting, Target
 from findling.tracking.single.tracker import check_method
 
-MOST_DETECTIONS = 5000
+MAX_DETECTIONS = 5000
 """In one frame. Matching compares every target with every detection."""
 
 _BIRTH_CONFIDENCE = 0.3
@@ -114,9 +114,9 @@ class MultiTracker:
         return {t.id: t.detour for t in self._targets if t.id and t.detour}
 
     def _usable(self, found: Detections) -> Detections:
-        if len(found) > MOST_DETECTIONS:
+        if len(found) > MAX_DETECTIONS:
             raise FindlingError(
-                f"A frame has {len(found):,} detections, and the limit is {MOST_DETECTIONS:,}. "
+                f"A frame has {len(found):,} detections, and the limit is {MAX_DETECTIONS:,}. "
                 "Raise the threshold."
             )
         in_range = (found.scores >= 0) & (found.scores <= 1)
@@ -185,7 +185,7 @@ class MultiTracker:
         shapes = [(target.carried or target.motion).shape for target in self._targets]
         boxes = to_boxes(np.array(shapes).reshape(-1, 4))
         height, width, _ = pixels.shape
-        return boxes, shares_inside(boxes, width, height) >= 0.5
+        return boxes, fractions_inside(boxes, width, height) >= 0.5
 
     def _report(self, boxes: Reals, in_view: Flags) -> Tracks:
         rows = sorted((t.id, n) for n, t in enumerate(self._targets) if t.id)

@@ -26,7 +26,7 @@ _ON_ANOTHER = 0.4  # The IoU with a known other object from which a lead is take
 
 # The first frame fits the model that was made from it better than any other will.
 _FIRST_EVIDENCE_SHARE = 0.5
-_LEAST_EVIDENCE = 0.1
+_MIN_EVIDENCE = 0.1
 # Colours and shape are learnt so many times faster than the filter.
 _COLOUR_HASTE, _SHAPE_HASTE = 2.0, 1.5
 _YOUNG_FRAMES = 20
@@ -103,7 +103,7 @@ class Auto:
         return Lead(found, look, found.evidence + likeness)
 
     def _match(self, lead: Lead) -> float:
-        return max(lead.evidence, 0.0) / max(self.usual_evidence, _LEAST_EVIDENCE)
+        return max(lead.evidence, 0.0) / max(self.usual_evidence, _MIN_EVIDENCE)
 
     def _seek(self, picture: Bytes, local: Lead, others: Doubles) -> Lead | None:
         """A clearly better lead than `local`, from at most four more windows."""

@@ -4,7 +4,7 @@ import numpy as np
 
 from findling.tracking.single.windows import Pose
 
-_SHORTEST_SIDE, _MOST_ELONGATED = 8.0, 6.0
+_SHORTEST_SIDE, _MAX_ELONGATED = 8.0, 6.0
 
 
 class Grip:
@@ -14,7 +14,7 @@ class Grip:
         centre, reach = np.array([pose.x, pose.y]), np.array([pose.width, pose.height]) / 2
         corners = np.clip([centre - reach, centre + reach], 0, [frame_width, frame_height])
         x, y, width, height, _ = Pose.of(corners.ravel())
-        least = max(_SHORTEST_SIDE, max(width, height) / _MOST_ELONGATED)
+        least = max(_SHORTEST_SIDE, max(width, height) / _MAX_ELONGATED)
         width, height = max(width, least), max(height, least)
         self.first = Pose(x, y, width, height)
         """What the method is given to follow."""

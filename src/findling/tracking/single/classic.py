@@ -21,7 +21,7 @@ from findling.tracking.single.state import Sighting
 from findling.tracking.single.windows import Pose, brightness, cut_out, grey_crop, halved
 
 _FULL_RESOLUTION_BELOW = 100
-_FEWEST_PIXELS, _MOST_PIXELS = 24, 512
+_MIN_PIXELS, _MAX_PIXELS = 24, 512
 
 
 class CskSettings(Settings):
@@ -58,10 +58,10 @@ class Csk:
         self.lost_below = settings.lost_below
         width, height = pose.width * (1 + settings.padding), pose.height * (1 + settings.padding)
         # The papers halve a large target once. Going on from there bounds the work.
-        shrink = 1 + max(pose.side // _FULL_RESOLUTION_BELOW, max(width, height) // _MOST_PIXELS)
+        shrink = 1 + max(pose.side // _FULL_RESOLUTION_BELOW, max(width, height) // _MAX_PIXELS)
         stride = shrink * self.cell
         self.across = self.down = stride
-        fewest = _FEWEST_PIXELS / self.cell
+        fewest = _MIN_PIXELS / self.cell
         rows, cols = (nearest_side(max(x / stride, fewest)) for x in (height, width))
         self.taper = hann(rows, cols)
         sigma = settings.label_width * max(pose.side / stride, 1)

@@ -14,7 +14,7 @@ from findling.tracking.multi.appearance import describe, unlikeness
 _MEMORY = 1.0  # Seconds for which one that the detector misses is still expected.
 _REACH, _REACH_A_SECOND = 0.6, 2.0  # In multiples of its side.
 _CLEARLY_LIKER = math.log(1.5)
-_MOST_MISSES = 2  # Searches in a row.
+_MAX_MISSES = 2  # Searches in a row.
 
 
 @dataclass(eq=False)
@@ -56,7 +56,7 @@ class Bystanders:
                 found[col], looks[col], frame.time, self._all[row].is_certain
             )
         for one in self._all:
-            one.is_certain &= one.misses <= _MOST_MISSES
+            one.is_certain &= one.misses <= _MAX_MISSES
         self._all = [one for one in self._all if frame.time - one.seen <= _MEMORY]
         return np.isin(np.arange(len(found)), cols)
 

@@ -10,13 +10,13 @@ from findling.core.detections import Detections
 from findling.media.video.frames import Frame
 from findling.runtime.parallel.threads import parallel_map
 from findling.tracking.single.distractors import Bystanders
-from findling.tracking.single.target import Target, are_on
+from findling.tracking.single.target import BoxedTarget, are_on
 from findling.tracking.single.tracker import Tracker
 
 _SURE = 0.75
 
 
-class Lookout:
+class Redetector:
     """`find` may give faint detections too. Only those from `threshold` up can be a target."""
 
     def __init__(
@@ -29,14 +29,18 @@ class Lookout:
     ) -> None:
         self._find, self._threshold, self._every = find, threshold, every
         found = find(first)
-        self.targets = [Target(tracker, first.pixels, found) for tracker in trackers]
+        self.targets = [BoxedTarget(tracker, first.pixels, found) for tracker in trackers]
         self._calm = first, self._boxes(self.targets)
         self._bystanders: Bystanders | None = None
         self._wait = 0
 
     def update(self, frame: Frame) -> None:
         others = self._bystanders.certain if self._bystanders else np.empty((0, 4))
-        list(parallel_map(partial(Target.update, pixels=frame.pixels, others=others), self.targets))
+        list(
+            parallel_map(
+                partial(BoxedTarget.update, pixels=frame.pixels, others=others), self.targets
+            )
+        )
         if all(one.is_settled and one.state.score >= _SURE for one in self.targets):
             self._calm = frame, self._boxes(self.targets)
             self._bystanders, self._wait = None, 0
@@ -75,5 +79,5 @@ class Lookout:
                 target.consider(frame, own, self._threshold)
 
     @staticmethod
-    def _boxes(targets: Sequence[Target]) -> Doubles:
+    def _boxes(targets: Sequence[BoxedTarget]) -> Doubles:
         return np.array([target.state.box for target in targets], np.float64).reshape(-1, 4)

@@ -13,7 +13,7 @@ import numpy as np
 from findling.arrays import Doubles, Flags, Pixels, Reals
 from findling.core import boxes as geometry
 from findling.core.detections import Detections
-from findling.core.nms import clashes
+from findling.core.nms import overlaps_any
 from findling.media.video.frames import Frame
 from findling.tracking.multi.appearance import describe
 from findling.tracking.single.state import TrackState
@@ -21,12 +21,12 @@ from findling.tracking.single.tracker import Tracker
 
 _SAME_IOU, _SAME_COVERED = 0.3, 0.6
 _GOOD_IOU, _GOOD_COVERED = 0.5, 0.7
-_LEAST_LIKENESS = 0.5  # Of the colours.
+_MIN_LIKENESS = 0.5  # Of the colours.
 _SIGHTING_REACH = 1.5  # In multiples of the side, from one search to the next.
 _PROBATION = 2.0  # Seconds.
 
 
-class Target:
+class BoxedTarget:
     """Its `label` is None until the detector has seen it. Till then no detection can be it."""
 
     def __init__(self, tracker: Tracker, pixels: Pixels, found: Detections) -> None:
@@ -92,7 +92,7 @@ class Target:
             return
         alike = (describe(frame.pixels, np.vstack([self.box, boxes])) @ self.looks.T).max(axis=1)
         # The tracker may have taken up a piece of background. Only a better likeness overrules it.
-        possible = alike[1:] >= max(_LEAST_LIKENESS, alike[0] * is_held)
+        possible = alike[1:] >= max(_MIN_LIKENESS, alike[0] * is_held)
         if self._stand_in and are_on(boxes[possible], _box(self._stand_in)[None]).any():
             self._sighting = _box(self._stand_in)
             if frame.time - self._standing_since >= _PROBATION:
@@ -105,7 +105,7 @@ class Target:
 
     def _fit_guess(self, boxes: Reals) -> Flags:
         """Which are much the same as its own tracker's box, or the part of it that is in sight."""
-        return clashes(boxes, self.box[None], _GOOD_IOU, _GOOD_COVERED)
+        return overlaps_any(boxes, self.box[None], _GOOD_IOU, _GOOD_COVERED)
 
     def _settle(self, tracker: Tracker) -> None:
         self.tracker, self._stand_in, self._sighting, self._was_lost = tracker, None, None, False
@@ -128,7 +128,7 @@ class Target:
 
 def are_on(boxes: Reals, targets: Reals) -> Flags:
     """Which of `boxes` are one of the `targets`, or a part of one."""
-    return clashes(boxes, targets, _SAME_IOU, _SAME_COVERED)
+    return overlaps_any(boxes, targets, _SAME_IOU, _SAME_COVERED)
 
 
 def _box(tracker: Tracker) -> Doubles:

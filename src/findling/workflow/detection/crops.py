@@ -12,7 +12,7 @@ from PIL import Image
 from findling.arrays import Pixels
 from findling.core.outputs import (
     LABELS,
-    Kind,
+    OutputKind,
     check_not_inputs,
     check_writable,
     claim,
@@ -100,4 +100,4 @@ def _is_crop(path: Path) -> bool:
     return has_mark(path, _mark(path))
 
 
-_CROP = Kind("a crop", _is_crop)
+_CROP = OutputKind("a crop", _is_crop)

@@ -14,12 +14,12 @@ from findling.runtime.job import Job
 from findling.workflow.model.model import Model
 from findling.workflow.scaling.selection import ScaleSelector, size_of, thinned
 from findling.workflow.scaling.training_sizes import Rescale
-from findling.workflow.video.span import Span, Turn, play
+from findling.workflow.video.span import SourcePosition, Span, play
 
 _VAST_PIXELS = 30e6
 
 
-class Shot(NamedTuple):
+class InputFrame(NamedTuple):
     """One picture to search. If it is given as a path, a worker thread decodes it."""
 
     source: Source
@@ -37,9 +37,9 @@ class Failure(NamedTuple):
     message: str
 
 
-def shots_of(
+def input_frames(
     model: Model, sources: Sequence[Source], span: Span, job: Job, first: int = 0
-) -> Generator[Shot | Failure, None, None]:
+) -> Generator[InputFrame | Failure, None, None]:
     """Each picture and frame from the `first` source on, until the job is interrupted.
 
     A failure takes its turn with them.
@@ -50,19 +50,19 @@ def shots_of(
             return
         if not is_footage((source := sources[number]).path):
             job.report("Detecting", number / len(sources))
-            yield _with_scale(Shot(source, 0, source.path), scales)
+            yield _with_scale(InputFrame(source, 0, source.path), scales)
             continue
         try:
             footage, own_scales = Footage(source.path, span.fps), ScaleSelector(model)
-            for frame in play(footage, span, job, Turn(number, len(sources))):
-                shot = Shot(source, frame.index, frame.picture, footage, frame.time)
+            for frame in play(footage, span, job, SourcePosition(number, len(sources))):
+                shot = InputFrame(source, frame.index, frame.picture, footage, frame.time)
                 yield _with_scale(shot, own_scales)
         except FindlingError as error:
             index = error.index if isinstance(error, BrokenFootageError) else 0
             yield Failure(source, index, str(error))
 
 
-def _with_scale(shot: Shot, scales: ScaleSelector) -> Shot:
+def _with_scale(shot: InputFrame, scales: ScaleSelector) -> InputFrame:
     size = size_of(shot.picture)
     is_vast = size is not None and math.prod(size) > _VAST_PIXELS
     return shot._replace(rescale=scales.select(shot.picture, size), is_vast=is_vast)

@@ -30,7 +30,7 @@ _LONGEST_STEM = 230  # In bytes. A name may have 255, with the journal's ending.
 
 
 @dataclass(frozen=True)
-class Destinations:
+class DetectOutputs:
     """The outputs of `detect`.
 
     Attributes:

@@ -19,10 +19,10 @@ from findling.media.sources import Source
 from findling.media.video.footage import Footage
 from findling.runtime.parallel.pool import LOCAL, Pool
 from findling.workflow.detection.crops import crop_path, save_crop
-from findling.workflow.detection.inputs import Failure, Shot
+from findling.workflow.detection.inputs import Failure, InputFrame
 from findling.workflow.detection.journal import Finding, Outcome
-from findling.workflow.detection.outputs import Destinations, drawing_path
-from findling.workflow.detection.worker import Order, Searcher, Sighting
+from findling.workflow.detection.outputs import DetectOutputs, drawing_path
+from findling.workflow.detection.worker import DetectTask, DetectWorker, Sighting
 from findling.workflow.model.model import Model
 
 log = logging.getLogger(__name__)
@@ -31,13 +31,13 @@ log = logging.getLogger(__name__)
 class _Searched(NamedTuple):
     """A frame's drawing comes along, since a video is written in order."""
 
-    shot: Shot | Failure
+    shot: InputFrame | Failure
     outcome: Outcome
     drawing: Pixels | None = None
 
 
 @dataclass
-class Tally:
+class RunStats:
     """What a run came to.
 
     Attributes:
@@ -67,14 +67,14 @@ class Tally:
 
 def detect_all(
     model: Model,
-    shots: Iterable[Shot | Failure],
+    shots: Iterable[InputFrame | Failure],
     threshold: float | None,
-    destinations: Destinations,
+    destinations: DetectOutputs,
     live: bool = False,
     pool: Pool = LOCAL,
-) -> Tally:
+) -> RunStats:
     """Search every shot, and write the results as they come."""
-    tally = Tally()
+    tally = RunStats()
     with closing(search_all(model, shots, threshold, destinations, tally, live, pool)) as outcomes:
         write_outcomes(outcomes, model.classes, destinations, tally, live)
     return tally
@@ -82,10 +82,10 @@ def detect_all(
 
 def search_all(
     model: Model,
-    shots: Iterable[Shot | Failure],
+    shots: Iterable[InputFrame | Failure],
     threshold: float | None,
-    destinations: Destinations,
-    tally: Tally,
+    destinations: DetectOutputs,
+    tally: RunStats,
     live: bool = False,
     pool: Pool = LOCAL,
 ) -> Generator[Outcome, None, None]:
@@ -96,13 +96,13 @@ def search_all(
     """
     threshold = model.threshold if threshold is None else threshold
     wanted = bool(destinations.drawings), destinations.heat, bool(destinations.crops)
-    pool.share(searcher := Searcher(model, threshold, *wanted))
+    pool.share(searcher := DetectWorker(model, threshold, *wanted))
     steps = partial(_order, tally), searcher, partial(_store, destinations)
 
     def search() -> Generator[_Searched, None, None]:
         # A vast picture has a machine to itself, for its tiles. Several would fill the memory.
         for alone, run in groupby(
-            shots, lambda shot: live or (isinstance(shot, Shot) and shot.is_vast)
+            shots, lambda shot: live or (isinstance(shot, InputFrame) and shot.is_vast)
         ):
             yield from pool.relay(run, *steps, alone)
 
@@ -111,7 +111,7 @@ def search_all(
             with ExitStack() as reel:
                 write = None
                 for shot, outcome, drawing in run:
-                    if isinstance(shot, Shot) and shot.footage and drawing is not None:
+                    if isinstance(shot, InputFrame) and shot.footage and drawing is not None:
                         write = write or reel.enter_context(
                             _video(destinations, source, shot.footage)
                         )
@@ -123,8 +123,8 @@ def search_all(
 def write_outcomes(
     outcomes: Iterable[Outcome],
     classes: tuple[str, ...],
-    destinations: Destinations,
-    tally: Tally,
+    destinations: DetectOutputs,
+    tally: RunStats,
     live: bool = False,
 ) -> None:
     """The labels and the counts. `tally` has all the outcomes by the time that they end."""
@@ -145,17 +145,19 @@ def write_outcomes(
         destinations.labels.write(results(), classes, live)
 
 
-def _order(tally: Tally, shot: Shot | Failure) -> Order | str:
+def _order(tally: RunStats, shot: InputFrame | Failure) -> DetectTask | str:
     if isinstance(shot, Failure):
         return shot.message
     best = tally.best if tally.pictures else None
-    return Order(shot.picture, str(shot.source.path), best, shot.rescale)
+    return DetectTask(shot.picture, str(shot.source.path), best, shot.rescale)
 
 
-def _store(destinations: Destinations, shot: Shot | Failure, seen: Sighting | str) -> _Searched:
+def _store(
+    destinations: DetectOutputs, shot: InputFrame | Failure, seen: Sighting | str
+) -> _Searched:
     if isinstance(seen, str):
         return _Searched(shot, Failure(shot.source, shot.frame, seen))
-    frame = shot.frame if isinstance(shot, Shot) and shot.footage else None
+    frame = shot.frame if isinstance(shot, InputFrame) and shot.footage else None
     drawing = None
     if destinations.drawings and seen.drawing is not None:
         if frame is None:
@@ -171,7 +173,7 @@ def _store(destinations: Destinations, shot: Shot | Failure, seen: Sighting | st
 
 
 def _video(
-    destinations: Destinations, source: Source, footage: Footage
+    destinations: DetectOutputs, source: Source, footage: Footage
 ) -> AbstractContextManager[Callable[[Pixels, float], None]]:
     from findling.media.video.writing import writing_video
 

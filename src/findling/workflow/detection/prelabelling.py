@@ -6,8 +6,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from findling.core.outputs import LABELS, claim, keep_earlier
-from findling.data.reading.diagnostics import Notes
-from findling.data.reading.locate_images import Layout
+from findling.data.reading.diagnostics import Diagnostics
+from findling.data.reading.locate_images import ImageLocator
 from findling.data.writing.api import LabelOutput
 from findling.errors import FindlingError
 from findling.media.sources import Source, absolute
@@ -44,7 +44,7 @@ def _yolo_classes(own_list: Path, classes: Sequence[str]) -> tuple[str, ...]:
 
     folder = absolute(own_list.parent)
     top = next((at.parent for at in (folder, folder.parent) if at.name.lower() == "labels"), folder)
-    file = yolo_config.names_file(folder, Layout(top, None, Notes()))
+    file = yolo_config.names_file(folder, ImageLocator(top, None, Diagnostics()))
     if file is None:
         raise FindlingError(
             f"Nothing says what the class numbers in {own_list.parent} mean. List their names in "

@@ -16,10 +16,10 @@ from findling.media.sources import Source, is_picture, walk
 from findling.media.video.footage import is_footage
 from findling.runtime.job import Job
 from findling.workflow.detection.crops import EarlierCrops
-from findling.workflow.detection.inputs import Failure, Shot, shots_of
+from findling.workflow.detection.inputs import Failure, InputFrame, input_frames
 from findling.workflow.detection.journal import Finding, Journal
-from findling.workflow.detection.outputs import Destinations, drawing_path
-from findling.workflow.detection.pipeline import Tally, detect_all, search_all, write_outcomes
+from findling.workflow.detection.outputs import DetectOutputs, drawing_path
+from findling.workflow.detection.pipeline import RunStats, detect_all, search_all, write_outcomes
 from findling.workflow.detection.prelabelling import sparing_labelled
 from findling.workflow.model.model import Model
 from findling.workflow.video.span import Span
@@ -37,7 +37,7 @@ class DetectionRun:
     sources: Sequence[Source]
     span: Span
     threshold: float | None
-    destinations: Destinations
+    destinations: DetectOutputs
 
     def __post_init__(self) -> None:
         self._live = is_camera(self.sources[-1].path)  # Cameras come last.
@@ -82,7 +82,7 @@ class DetectionRun:
             self._crops = EarlierCrops(out.crops, self.sources, classes)
             self._crops.claim(inputs, overwrite)
 
-    def carry_out(self, job: Job) -> Tally:
+    def carry_out(self, job: Job) -> RunStats:
         if self._live and job.pool.is_remote:
             raise FindlingError("A camera's frames cannot wait for a cluster. Leave out --cluster.")
         tally = self._journalled(self._journal, job) if self._journal else self._direct(job)
@@ -90,12 +90,12 @@ class DetectionRun:
             self._crops.remove_stale()
         return tally
 
-    def _direct(self, job: Job) -> Tally:
+    def _direct(self, job: Job) -> RunStats:
         with closing(self._shots(job)) as shots:
             what = self.model, shots, self.threshold, self.destinations
             return detect_all(*what, self._live, job.pool)
 
-    def _journalled(self, journal: Journal, job: Job) -> Tally:
+    def _journalled(self, journal: Journal, job: Job) -> RunStats:
         finished = False
         try:
             tally = self._through(journal, job)
@@ -107,8 +107,8 @@ class DetectionRun:
                 log.info("The work so far is in %s. Carry on with --resume.", journal.path)
         return tally
 
-    def _through(self, journal: Journal, job: Job) -> Tally:
-        tally, first = Tally(), self._first_source(journal)
+    def _through(self, journal: Journal, job: Job) -> RunStats:
+        tally, first = RunStats(), self._first_source(journal)
         with journal.kept(), closing(self._shots(job, first)) as all_shots:
             for outcome in journal.outcomes():
                 tally.add(outcome)
@@ -132,16 +132,16 @@ class DetectionRun:
                 raise
         return tally
 
-    def _shots(self, job: Job, first: int = 0) -> Generator[Shot | Failure, None, None]:
+    def _shots(self, job: Job, first: int = 0) -> Generator[InputFrame | Failure, None, None]:
         """If they are cut short, no earlier table or video gives way to a part."""
         shot, out = None, self.destinations
-        with closing(shots_of(self.model, self.sources, self.span, job, first)) as shots:
+        with closing(input_frames(self.model, self.sources, self.span, job, first)) as shots:
             for shot in shots:
                 yield shot
         if job.interrupted:
             if not self._parts:
                 keep_earlier(*out.tables)
-            if out.drawings and isinstance(shot, Shot) and shot.footage:
+            if out.drawings and isinstance(shot, InputFrame) and shot.footage:
                 keep_earlier(drawing_path(out.drawings, shot.source))
 
     def _first_source(self, journal: Journal) -> int:
@@ -155,7 +155,7 @@ class DetectionRun:
         return first
 
     def _identity(self) -> dict[str, str]:
-        contents = self.model.contents()
+        contents = self.model.to_state_dict()
         model = hashlib.sha256(json.dumps(contents.header, sort_keys=True).encode())
         for _, array in sorted(contents.arrays.items()):
             model.update(array.tobytes())

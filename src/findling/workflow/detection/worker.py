@@ -25,7 +25,7 @@ from findling.workflow.scaling.training_sizes import Rescale
 _FAINTEST = 0.02  # Lower scores are slow to list, and not worth telling as a run's best.
 
 
-class Order(NamedTuple):
+class DetectTask(NamedTuple):
     """`best` is the highest score of the run so far, if it has searched any picture."""
 
     picture: Picture
@@ -46,7 +46,7 @@ class Sighting(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Searcher:
+class DetectWorker:
     """It writes nothing, so a cluster's workers need only read the shared disk."""
 
     model: Model
@@ -55,7 +55,7 @@ class Searcher:
     heat: bool
     crops: bool
 
-    def __call__(self, order: Order | str) -> Sighting | str:
+    def __call__(self, order: DetectTask | str) -> Sighting | str:
         """Text says why there is nothing to see."""
         if isinstance(order, str):
             return order

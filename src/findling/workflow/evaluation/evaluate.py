@@ -15,15 +15,15 @@ from findling.data.selection import for_evaluation
 from findling.errors import FindlingError
 from findling.media.pictures.loading import fingerprint
 from findling.metrics.catalogue import find_metric, objects_to_find
-from findling.metrics.match_table import Tally
+from findling.metrics.match_table import MatchTable
 from findling.metrics.miss_rate import MissCurve
-from findling.metrics.precision import Protocol, Rulings, average_precisions
+from findling.metrics.precision import ApProtocol, Matches, average_precisions
 from findling.metrics.uiuc import WindowRule
 from findling.runtime.parallel.pool import open_pool
-from findling.runtime.validation import Exam
+from findling.runtime.validation import Validation
 from findling.workflow.detection.worker import detect_in_order
-from findling.workflow.evaluation.image_result import Sheet
-from findling.workflow.evaluation.results import ClassScore, Evaluation, Review
+from findling.workflow.evaluation.image_result import ImageResult
+from findling.workflow.evaluation.results import ClassScore, Evaluation, EvaluationDetails
 from findling.workflow.model.model import Model, ModelOrPath, as_model
 
 log = logging.getLogger(__name__)
@@ -43,24 +43,24 @@ def evaluate(
     and `uiuc` adds the equal-error point by that set's match rule.
     `cluster` is the address of a Dask scheduler, whose workers then search the pictures.
     """
-    return review(as_model(model), data, metric, cluster).evaluation
+    return evaluate_in_detail(as_model(model), data, metric, cluster).evaluation
 
 
-def review(
+def evaluate_in_detail(
     model: Model,
     data: Dataset | str | os.PathLike[str],
     metric: str = "coco",
     cluster: str | None = None,
-) -> Review:
+) -> EvaluationDetails:
     find_metric(metric)
     data = for_evaluation(data if isinstance(data, Dataset) else read_dataset(data))
     trained_on = _count_trained_on(model, data)
     with open_pool(cluster) as pool:
         search = partial(detect_in_order, model, threshold=0, pool=pool)
-        return _review(model, data, search, metric, trained_on)
+        return _details(model, data, search, metric, trained_on)
 
 
-def review_exam(model: Model, data: Dataset, exam: Exam) -> Review | None:
+def validation_details(model: Model, data: Dataset, exam: Validation) -> EvaluationDetails | None:
     """Of what training found in the held-out pictures, if the model was calibrated on that."""
     if (calibration := model.calibration) is None:
         return None
@@ -71,47 +71,56 @@ def review_exam(model: Model, data: Dataset, exam: Exam) -> Review | None:
     def recall(paths: Sequence[Path]) -> Iterator[Detections]:
         return (calibration.apply(by_path[path]) for path in paths)
 
-    return _review(model, asked, recall, "coco", 0)
+    return _details(model, asked, recall, "coco", 0)
 
 
-def _review(
+def _details(
     model: Model,
     data: Dataset,
     search: Callable[[Sequence[Path]], Iterator[Detections]],
     metric: str,
     trained_on: int,
-) -> Review:
+) -> EvaluationDetails:
     rules, data = find_metric(metric), objects_to_find(data, metric.lower())
     protocol, present = rules.protocol, data.boxed_classes()
     windows = WindowRule.of(data) if rules.figure == "equal error" else None
     classes = tuple(dict.fromkeys([*data.classes, *sorted(present)]))
     names = [name for name in classes if name in present]
     own_names = _match_classes(model.classes, data.classes, names)
-    most = max(int(sample.clear.sum()) for sample in data)
+    most = max(int(sample.usable.sum()) for sample in data)
     cap_lifted = protocol.cap is not None and most > protocol.cap
     if cap_lifted:
         log.warning("A picture has %d objects, so the cap of %d is lifted.", most, protocol.cap)
         protocol = replace(protocol, cap=None)
 
-    def mark(sample: Sample, found: Detections) -> Sheet:
+    def mark(sample: Sample, found: Detections) -> ImageResult:
         found = rules.detections(found)
         if own_names[names[0]] != names[0]:
             found = found.replace(labels=names * len(found))
-        return Sheet.mark(sample, found, classes, protocol, model.threshold, windows)
+        return ImageResult.mark(sample, found, classes, protocol, model.threshold, windows)
 
-    sheets = list(map(mark, data, search([sample.path for sample in data])))
+    image_results = list(map(mark, data, search([sample.path for sample in data])))
     per_class = {
-        name: _score([sheet.rulings[name] for sheet in sheets if name in sheet.rulings], protocol)
+        name: _score(
+            [
+                image_result.matches[name]
+                for image_result in image_results
+                if name in image_result.matches
+            ],
+            protocol,
+        )
         for name in names
     }
-    tally = Tally.join([sheet.tally for sheet in sheets])
+    match_table = MatchTable.join([image_result.match_table for image_result in image_results])
     if rules.figure == "miss rate":
         for name, score in per_class.items():
-            curve = MissCurve.of(tally.of_kind(classes.index(name)))
+            curve = MissCurve.of(match_table.of_class(classes.index(name)))
             per_class[name] = replace(score, miss_rate=curve.log_average(), miss_curve=curve)
     miss_rates = [score.miss_rate for score in per_class.values() if score.miss_rate is not None]
-    by_windows = [sheet.by_windows for sheet in sheets if sheet.by_windows]
-    outcome = tally.at(model.threshold)
+    by_windows = [
+        image_result.by_windows for image_result in image_results if image_result.by_windows
+    ]
+    outcome = match_table.at(model.threshold)
     evaluation = Evaluation(
         metric=metric.lower(),
         protocol=protocol.title,
@@ -127,12 +136,12 @@ def _review(
         recall=outcome.recall,
         f1=outcome.f1,
         count_error=outcome.count_error,
-        best_f1=tally.peak.f1,
-        best_threshold=tally.peak.threshold,
+        best_f1=match_table.peak.f1,
+        best_threshold=match_table.peak.threshold,
         miss_rate=fmean(miss_rates) if miss_rates else None,
-        equal_error=Tally.join(by_windows).equal_error() if by_windows else None,
+        equal_error=MatchTable.join(by_windows).equal_error() if by_windows else None,
     )
-    return Review(evaluation, model, classes, sheets, tally)
+    return EvaluationDetails(evaluation, model, classes, image_results, match_table)
 
 
 def _match_classes(
@@ -164,7 +173,7 @@ def _count_trained_on(model: Model, data: Dataset) -> int:
     return len(seen)
 
 
-def _score(pictures: Sequence[Rulings], protocol: Protocol) -> ClassScore:
+def _score(pictures: Sequence[Matches], protocol: ApProtocol) -> ClassScore:
     by_overlap = average_precisions(pictures, protocol)
     objects = sum(picture.objects for picture in pictures)
     return ClassScore(float(by_overlap.mean()), float(by_overlap[0]), objects)

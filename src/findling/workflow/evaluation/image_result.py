@@ -6,15 +6,15 @@ from typing import Self
 
 from findling.core.detections import Detections
 from findling.data.dataset import Sample
-from findling.metrics.match_table import Tally
-from findling.metrics.precision import Protocol, Rulings, Truth, judge
+from findling.metrics.match_table import MatchTable
+from findling.metrics.precision import ApProtocol, GroundTruth, Matches, match_detections
 from findling.metrics.uiuc import WindowRule
 
 _NEAR_MISS = 0.2  # Of the threshold.
 
 
 @dataclass(frozen=True, eq=False)
-class Sheet:
+class ImageResult:
     """One marked picture.
 
     Attributes:
@@ -25,9 +25,9 @@ class Sheet:
 
     sample: Sample
     found: Detections
-    rulings: dict[str, Rulings]
-    tally: Tally
-    by_windows: Tally | None = None
+    matches: dict[str, Matches]
+    match_table: MatchTable
+    by_windows: MatchTable | None = None
 
     @classmethod
     def mark(
@@ -35,18 +35,20 @@ class Sheet:
         sample: Sample,
         found: Detections,
         classes: Sequence[str],
-        protocol: Protocol,
+        protocol: ApProtocol,
         threshold: float,
         windows: WindowRule | None = None,
     ) -> Self:
         """`found` is the whole ranked list."""
         found = found.best_first()
-        rulings = {}
+        matches = {}
         for name in classes:
             true, own = sample.labels == name, found.labels == name
             if true.any() or own.any():
-                truth = Truth(sample.boxes[true], sample.difficult[true], sample.crowd[true])
-                rulings[name] = judge(found.boxes[own], found.scores[own], truth, protocol)
+                truth = GroundTruth(sample.boxes[true], sample.difficult[true], sample.crowd[true])
+                matches[name] = match_detections(
+                    found.boxes[own], found.scores[own], truth, protocol
+                )
         near = found.at_least(_NEAR_MISS * threshold)
-        by_windows = windows.tally(found, sample, classes) if windows else None
-        return cls(sample, near, rulings, Tally.of(found, sample, classes), by_windows)
+        by_windows = windows.match_table(found, sample, classes) if windows else None
+        return cls(sample, near, matches, MatchTable.of(found, sample, classes), by_windows)

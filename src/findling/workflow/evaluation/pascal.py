@@ -16,7 +16,7 @@ from findling.dpm.benchmark_path import BenchmarkDetector
 from findling.dpm.detector import PartDetector
 from findling.errors import FindlingError, unknown_name
 from findling.media.pictures.loading import fingerprint
-from findling.metrics.precision import PROTOCOLS, Truth, average_precisions, judge
+from findling.metrics.precision import PROTOCOLS, GroundTruth, average_precisions, match_detections
 from findling.runtime.job import Job, Progress
 from findling.runtime.parallel.threads import parallel_map
 from findling.workflow.evaluation.voc_devkit import Devkit
@@ -87,15 +87,15 @@ def pascal(
     if model.trained_on and model.trained_on & set(map(fingerprint, pictures.values())):
         log.warning("The model was trained on some of these pictures, so the AP flatters it.")
 
-    protocol, rulings = PROTOCOLS[kit.metric], []
+    protocol, matches = PROTOCOLS[kit.metric], []
     with text_output(results) as file:
         for picture, found in _search(model, label, pictures, Job(progress=progress)):
             file.writelines(_rows(picture, found))
             if sample := truth.get(picture):
-                objects = Truth(sample.boxes, sample.difficult, sample.crowd)
-                rulings.append(judge(found.boxes, found.scores, objects, protocol))
-    has_objects = any(ruling.objects for ruling in rulings)
-    ap = float(average_precisions(rulings, protocol)[0]) if has_objects else None
+                objects = GroundTruth(sample.boxes, sample.difficult, sample.crowd)
+                matches.append(match_detections(found.boxes, found.scores, objects, protocol))
+    has_objects = any(ruling.objects for ruling in matches)
+    ap = float(average_precisions(matches, protocol)[0]) if has_objects else None
     return PascalRun(model, results, protocol.title, ap)
 
 
@@ -133,7 +133,7 @@ def _search(
     floor = 0.0
     if isinstance(model.detector, PartDetector) and not model.detector.peaks_only:
         detector = BenchmarkDetector.of(model.detector)
-        model, floor = replace(model, detector=detector, framing=None), detector.floor
+        model, floor = replace(model, detector=detector, training_sizes=None), detector.floor
         if detector.cascade and not detector.prunes_at(floor):
             log.warning("The benchmark's threshold is too low for the cascade, so it is not used.")
     searches = parallel_map(lambda path: model.detect(path, floor), pictures.values())

@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass, field
 
-from findling.metrics.match_table import Tally
+from findling.metrics.match_table import MatchTable
 from findling.metrics.miss_rate import MissCurve
-from findling.workflow.evaluation.image_result import Sheet
+from findling.workflow.evaluation.image_result import ImageResult
 from findling.workflow.model.model import Model
 
 
@@ -61,11 +61,11 @@ class Evaluation:
 
 
 @dataclass(frozen=True, eq=False)
-class Review:
+class EvaluationDetails:
     """An evaluation with its workings. `classes` names the kinds of the tally."""
 
     evaluation: Evaluation
     model: Model
     classes: tuple[str, ...]
-    sheets: list[Sheet]
-    tally: Tally
+    image_results: list[ImageResult]
+    match_table: MatchTable

@@ -79,7 +79,7 @@ class Devkit:
         """Objects from train and val, and background from train. None is in the tested `split`."""
         tested, chosen = self.pictures(split), {}
         for sample in self._of_class(name):
-            is_positive = sample.split in ("train", "val") and sample.clear.any()
+            is_positive = sample.split in ("train", "val") and sample.usable.any()
             is_negative = sample.split == "train" and not len(sample.boxes)
             if (is_positive or is_negative) and sample.path.stem not in tested:
                 chosen[sample.path] = replace(sample, split=None)

@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from findling.core.detections import check_threshold
-from findling.core.outputs import Kind, check_output, has_mark, mark_of
+from findling.core.outputs import OutputKind, check_output, has_mark, mark_of
 from findling.errors import FindlingError, unknown_name
 from findling.workflow.model.model import Model, ModelOrPath, as_model, model_file
 
@@ -14,7 +14,7 @@ log = logging.getLogger(__name__)
 
 # An ONNX file's producer is its second field. Tools that rework a graph put their own name there.
 _MARKS = {".onnx": "\x12\x08findling", ".xml": mark_of("export"), ".mat": mark_of("export")}
-_EXPORT = Kind("a model", lambda path: has_mark(path, _MARKS[path.suffix.lower()]))
+_EXPORT = OutputKind("a model", lambda path: has_mark(path, _MARKS[path.suffix.lower()]))
 _NO_EXPORT = {
     "ism": "an ism model votes from a codebook, which no other program reads",
     "udn": "the network of a udn model only scores the boxes that its proposer finds",

@@ -8,7 +8,7 @@ import numpy as np
 
 from findling.core.logistic import logit
 from findling.dpm.cascade.gates import Gate
-from findling.dpm.detector import EXTREME_MARGIN, Kind, PartDetector
+from findling.dpm.detector import EXTREME_MARGIN, ClassModel, PartDetector
 from findling.dpm.exchange.matlab_writing import write_matlab_model
 from findling.dpm.exchange.octaves import finest_root_cell, rescaled, to_octaves
 from findling.dpm.exchange.opencv_writing import write_opencv_model
@@ -17,7 +17,7 @@ from findling.errors import FindlingError
 from findling.features.pyramid import Pyramid
 from findling.workflow.model.model import Model
 
-_LEAST_CELL = 4  # Parts take cells of half the size.
+_MIN_CELL = 4  # Parts take cells of half the size.
 _ALIKE = 1.15  # Sizes within this factor.
 
 
@@ -51,7 +51,7 @@ def export_dpm(
     return differences
 
 
-def _unzoomed(kind: Kind, pyramid: Pyramid, for_opencv: bool) -> Pyramid:
+def _unzoomed(kind: ClassModel, pyramid: Pyramid, for_opencv: bool) -> Pyramid:
     """Neither format enlarges pictures, so smaller cells stand in for that."""
     plain = Pyramid(pyramid.cell, pyramid.interval)
     if pyramid.zoom == 1:
@@ -60,7 +60,7 @@ def _unzoomed(kind: Kind, pyramid: Pyramid, for_opencv: bool) -> Pyramid:
     if needed * _ALIKE >= pyramid.cell:
         return plain
     if for_opencv:
-        return replace(plain, cell=max(2 * int(needed * _ALIKE / 2), _LEAST_CELL))
+        return replace(plain, cell=max(2 * int(needed * _ALIKE / 2), _MIN_CELL))
     return replace(plain, extra_octave=True)
 
 
@@ -73,10 +73,10 @@ def _gates(detector: PartDetector, index: int, margin: float) -> tuple[tuple[Gat
     return (cascade.gates[index], min(margin, cascade.highest)) if cascade else ((), margin)
 
 
-def _of_the_model(model: Model, detector: PartDetector, kind: Kind) -> Iterator[str]:
+def _of_the_model(model: Model, detector: PartDetector, kind: ClassModel) -> Iterator[str]:
     if model.calibration:
         yield "Its scores are raw margins, not calibrated chances. The threshold is converted."
-    if (kind.most_iou, kind.most_covered) != (1, 0.5):
+    if (kind.nms_iou, kind.nms_ioa) != (1, 0.5):
         yield "It drops a box that lies half inside a better one, and not by the learned overlaps."
     if len(detector.kinds) > 1:
         yield "The other classes no longer rival or rescore this one."
@@ -89,7 +89,9 @@ def _of_the_model(model: Model, detector: PartDetector, kind: Kind) -> Iterator[
         yield "It does not hold object_size. Filter its boxes by their size."
 
 
-def _of_scale(kind: Kind, own: Pyramid, fitted: Kind, pyramid: Pyramid) -> Iterator[str]:
+def _of_scale(
+    kind: ClassModel, own: Pyramid, fitted: ClassModel, pyramid: Pyramid
+) -> Iterator[str]:
     if own.zoom != 1:
         yield (
             f"It does not scale pictures by {own.zoom:.2f} first, so its margins differ. To see by "

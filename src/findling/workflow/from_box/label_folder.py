@@ -13,7 +13,7 @@ from typing import Any
 from findling.core.outputs import LABELS, check_output, may_write, reporting_write_errors
 from findling.data.formats import coco
 from findling.data.parsing.json_xml import read_json
-from findling.data.reading.diagnostics import Notes
+from findling.data.reading.diagnostics import Diagnostics
 from findling.errors import FindlingError
 from findling.workflow.from_box.labelling import BoxedClip, Labelled
 
@@ -79,11 +79,11 @@ class LabelFolder:
                 for page in pages:
                     shutil.copyfile(page.source.path, Path(draft, page.source.name))
                 file = Path(draft, self.file.name)
-                coco.write(pages, clip.classes, file, Notes(), info)
+                coco.write(pages, clip.classes, file, Diagnostics(), info)
                 if cut_short_at is not None:
                     info["cut_short"] = {"seconds": cut_short_at, "checksum": _checksum(file)}
                     file.unlink()
-                    coco.write(pages, clip.classes, file, Notes(), info)
+                    coco.write(pages, clip.classes, file, Diagnostics(), info)
                 if not may_write(self.file):
                     raise FindlingError(
                         f"Something else wrote {self.file} during this run, and it stays as it is. "

@@ -14,9 +14,9 @@ from numpy.typing import ArrayLike
 
 from findling.arrays import Doubles
 from findling.core import boxes as geometry
-from findling.data.reading.records import NAMELESS, Mark
+from findling.data.reading.records import NAMELESS, Annotation
 from findling.data.reading.repair import tidy_name
-from findling.data.writing.records import Page
+from findling.data.writing.records import ImageAnnotations
 from findling.errors import FindlingError
 from findling.media.addresses import as_source, is_camera
 from findling.media.sources import Source, absolute, walk
@@ -26,22 +26,22 @@ from findling.runtime.job import Job
 from findling.runtime.parallel.blas import one_blas_thread
 from findling.runtime.parallel.threads import parallel_map
 from findling.tracking.coordinates import check_typed_box
-from findling.tracking.labelling.distractors import Example, Kind
-from findling.tracking.labelling.frame_selection import best_shots
-from findling.tracking.labelling.reservoir import Album, Shot
+from findling.tracking.labelling.distractors import BoxedFrame, DistractorFinder
+from findling.tracking.labelling.frame_selection import select_frames
+from findling.tracking.labelling.reservoir import FrameReservoir, TrackedFrame
 from findling.tracking.single.tracker import Tracker
 from findling.workflow.tracking.loop import as_boxes, checked, hold_boxes
 from findling.workflow.video.span import Span
 
 log = logging.getLogger(__name__)
 
-_MOST_FRAMES, _FEW_FRAMES = 40, 8
+_MAX_FRAMES, _FEW_FRAMES = 40, 8
 _EXAMPLE_FRAMES = 10
 _TRACKING_SHARE = 0.6  # Of the time for labelling.
 
 
 class Labelled(NamedTuple):
-    pages: list[Page]
+    pages: list[ImageAnnotations]
     cut_short_at: float | None
     """The seconds that it was given, if those were too few."""
 
@@ -93,8 +93,10 @@ class BoxedClip:
     def label(self, scratch: Path, job: Job, seconds: float) -> Labelled:
         """The frames to learn from, as files in `scratch`, within about so many `seconds`."""
         began = job.elapsed()
-        shots, is_whole = self._track(Album(scratch), job, began + _TRACKING_SHARE * seconds)
-        shots = best_shots(shots, _MOST_FRAMES)
+        shots, is_whole = self._track(
+            FrameReservoir(scratch), job, began + _TRACKING_SHARE * seconds
+        )
+        shots = select_frames(shots, _MAX_FRAMES)
         kinds = self._kinds(shots[:_EXAMPLE_FRAMES])
         pages = []
         with closing(parallel_map(partial(self._page, kinds), shots)) as labelled:
@@ -112,7 +114,9 @@ class BoxedClip:
         pages.sort(key=lambda page: page.source.name)
         return Labelled(pages, None if is_whole and len(pages) == len(shots) else seconds)
 
-    def _track(self, album: Album, job: Job, deadline: float) -> tuple[list[Shot], bool]:
+    def _track(
+        self, album: FrameReservoir, job: Job, deadline: float
+    ) -> tuple[list[TrackedFrame], bool]:
         """Also whether the time sufficed."""
         footage = Footage(self.source, self.span.fps)
         frames = checked(footage.frames(self.span.start, self.span.end), self._check_boxes)
@@ -139,15 +143,15 @@ class BoxedClip:
         for box in self.boxes:
             check_typed_box(box, width, height)
 
-    def _kinds(self, shots: Sequence[Shot]) -> dict[str, Kind]:
-        examples: dict[str, list[Example]] = {name: [] for name in self.labels}
+    def _kinds(self, shots: Sequence[TrackedFrame]) -> dict[str, DistractorFinder]:
+        examples: dict[str, list[BoxedFrame]] = {name: [] for name in self.labels}
         for shot in shots:
             pixels = shot.pixels()
             for target in np.flatnonzero(shot.sure):
-                examples[self.labels[target]].append(Example(pixels, shot.boxes[target]))
-        return {name: Kind(own) for name, own in examples.items()}
+                examples[self.labels[target]].append(BoxedFrame(pixels, shot.boxes[target]))
+        return {name: DistractorFinder(own) for name, own in examples.items()}
 
-    def _page(self, kinds: dict[str, Kind], shot: Shot) -> Page:
+    def _page(self, kinds: dict[str, DistractorFinder], shot: TrackedFrame) -> ImageAnnotations:
         """A box in doubt, like a look-alike, is a crowd: neither an object nor background."""
         pixels = shot.pixels()
         height, width, _ = pixels.shape
@@ -157,12 +161,12 @@ class BoxedClip:
             like = shot.boxes[self.labels.index(name)]
             rows += [(box, name, True) for box in kind.others(pixels, like, boxes[shot.sure])]
         marks = [
-            Mark(tuple(box.round(1).tolist()), name, crowd=bool(crowd))
+            Annotation(tuple(box.round(1).tolist()), name, crowd=bool(crowd))
             for box, name, crowd in rows
             if geometry.sizes(box.round(1)).min() > 0
         ]
         source = Source(shot.path, Path(shot.path.name))
-        return Page(source, width, height, marks, tracked=True)
+        return ImageAnnotations(source, width, height, marks, tracked=True)
 
 
 def _report(job: Job, doing: str) -> None:

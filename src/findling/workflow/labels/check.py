@@ -10,9 +10,9 @@ import numpy as np
 from findling.arrays import Reals
 from findling.core.boxes import sizes
 from findling.data.dataset import Dataset, Sample
-from findling.data.duplicates import Likeness, copies, lookalikes
+from findling.data.duplicates import ImageSignature, copies, lookalikes
 from findling.data.reading.api import Reading
-from findling.data.reading.diagnostics import Notes, abridged, without_repeats
+from findling.data.reading.diagnostics import Diagnostics, abridged, without_repeats
 from findling.data.selection import merge
 from findling.errors import FindlingError
 from findling.runtime.job import Progress
@@ -51,7 +51,7 @@ class Remark:
 
 
 @dataclass(frozen=True)
-class Checkup:
+class LabelReport:
     """`problems` would stop a command or spoil a score. `remarks` would not."""
 
     formats: list[str]
@@ -65,7 +65,7 @@ class Checkup:
         return without_repeats(self.problems, "and {:,} more like these, which --json lists")
 
 
-def examine(readings: Sequence[Reading], progress: Progress) -> tuple[Dataset, Checkup]:
+def check_labels(readings: Sequence[Reading], progress: Progress) -> tuple[Dataset, LabelReport]:
     """Their data as one, and what is wrong with it. They must have thorough notes."""
     data, notes = readings[0].dataset, readings[0].layout.notes
     if others := readings[1:]:
@@ -79,10 +79,10 @@ def examine(readings: Sequence[Reading], progress: Progress) -> tuple[Dataset, C
         Remark(kind, notes.count(kind), list(dict.fromkeys(str(where) for where, _ in cases)))
         for kind, cases in notes.cases.items()
     ]
-    return data, Checkup(formats, _splits(data), _classes(data), remarks, notes.faults)
+    return data, LabelReport(formats, _splits(data), _classes(data), remarks, notes.faults)
 
 
-def _examine_pictures(samples: Sequence[Sample], notes: Notes, progress: Progress) -> None:
+def _examine_pictures(samples: Sequence[Sample], notes: Diagnostics, progress: Progress) -> None:
     sound, likenesses = [], []
     for at, (sample, outcome) in enumerate(zip(samples, parallel_map(_look, samples), strict=True)):
         progress("Checking pictures", at / len(samples), math.inf)
@@ -109,16 +109,16 @@ def _examine_pictures(samples: Sequence[Sample], notes: Notes, progress: Progres
         notes.add("Pictures that are nearly duplicates of one in another split", named(pair))
 
 
-def _look(sample: Sample) -> Likeness | FindlingError:
+def _look(sample: Sample) -> ImageSignature | FindlingError:
     try:
         for at in range(len(sample.masks)):
             sample.mask(at)
-        return Likeness.of(sample.path)
+        return ImageSignature.of(sample.path)
     except FindlingError as fault:
         return fault
 
 
-def _examine_boxes(data: Dataset, notes: Notes) -> None:
+def _examine_boxes(data: Dataset, notes: Diagnostics) -> None:
     for sample in data:
         tiny = int((sizes(sample.boxes).min(axis=1) < _TINY_SIDE).sum())
         notes.add(f"Boxes under {_TINY_SIDE} pixels a side", sample.path, tiny)

@@ -11,13 +11,13 @@ from findling.core.outputs import replacing
 from findling.data.dataset import Dataset, Sample
 from findling.data.formats import coco
 from findling.data.parsing.text import opening_or_nothing
-from findling.data.reading.diagnostics import Notes
+from findling.data.reading.diagnostics import Diagnostics
 from findling.data.reading.extracted_images import is_cached
-from findling.data.reading.records import Mark
+from findling.data.reading.records import Annotation
 from findling.data.reading.repair import tidy_name
 from findling.data.splits import split_named
 from findling.data.writing.api import LabelOutput
-from findling.data.writing.records import Arrangement, Page, text_output
+from findling.data.writing.records import Arrangement, ImageAnnotations, text_output
 from findling.errors import FindlingError
 from findling.media.sources import Source, absolute, shared_length, walk
 from findling.workflow.output_checks import check_outputs
@@ -73,7 +73,7 @@ def write_dataset(
         with replacing(copy) as draft:
             shutil.copyfile(original, draft)
     if category_ids:
-        coco.write(pages, data.classes, target, notes := Notes(), category_ids=category_ids)
+        coco.write(pages, data.classes, target, notes := Diagnostics(), category_ids=category_ids)
         notes.report()
     else:
         output.write_pages(pages, data.classes)
@@ -83,8 +83,8 @@ def write_dataset(
 
 
 def _with_ids(
-    pages: list[Page], classes: Sequence[str], ids: coco.Ids
-) -> tuple[list[Page], dict[str, coco.Key] | None]:
+    pages: list[ImageAnnotations], classes: Sequence[str], ids: coco.Ids
+) -> tuple[list[ImageAnnotations], dict[str, coco.Key] | None]:
     """The pages with their pictures' ids, and the classes' ids. Those that clash are not kept."""
     if image_ids := _own_ids([page.source.path for page in pages], ids.images, "pictures"):
         pages = [page._replace(id=image_ids[page.source.path]) for page in pages]
@@ -104,7 +104,7 @@ def _own_ids(
     return None
 
 
-def _pages_of_file(samples: Sequence[Sample], file: Path) -> list[Page]:
+def _pages_of_file(samples: Sequence[Sample], file: Path) -> list[ImageAnnotations]:
     """A split that the file's name gives is not repeated, so renaming the file changes it."""
     splits = {sample.split for sample in samples}
     if len(splits) > 1:
@@ -114,7 +114,7 @@ def _pages_of_file(samples: Sequence[Sample], file: Path) -> list[Page]:
     return [_page(sample, name, None if said else sample.split) for sample, name in named]
 
 
-def _pages_by_split(samples: Sequence[Sample], split_folders: bool) -> list[Page]:
+def _pages_by_split(samples: Sequence[Sample], split_folders: bool) -> list[ImageAnnotations]:
     """Where there are splits, a picture in none goes into train, which is how it is used."""
     default = "train" if any(sample.split for sample in samples) else None
     members: dict[str | None, list[Sample]] = {}
@@ -137,17 +137,17 @@ def _names(samples: Sequence[Sample]) -> list[Path]:
     return [Path(*sample.path.parts[depth:]) for sample in samples]
 
 
-def _page(sample: Sample, name: Path, split: str | None) -> Page:
+def _page(sample: Sample, name: Path, split: str | None) -> ImageAnnotations:
     columns = sample.boxes, sample.labels, sample.difficult, sample.crowd
     rows = zip(*(column.tolist() for column in columns), strict=True)
     marks = [
-        Mark(tuple(box), label, difficult, crowd, sample.masks[at] if sample.masks else None)
+        Annotation(tuple(box), label, difficult, crowd, sample.masks[at] if sample.masks else None)
         for at, (box, label, difficult, crowd) in enumerate(rows)
     ]
     if sample.visible is not None:
         shares = zip(marks, sample.visible.tolist(), strict=True)
         marks = [mark._replace(visible=share) for mark, share in shares]
-    return Page(
+    return ImageAnnotations(
         Source(sample.path, name), sample.width, sample.height, marks, split, tracked=sample.tracked
     )
 

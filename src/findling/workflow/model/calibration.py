@@ -32,7 +32,7 @@ class Calibration:
     slope: float = 1.0
     offsets: dict[str, float] = field(default_factory=dict)
 
-    def chances(self, scores: Reals, labels: Names) -> Doubles:
+    def probabilities(self, scores: Reals, labels: Names) -> Doubles:
         names, which = np.unique(labels, return_inverse=True)
         offsets = np.array([self.offsets.get(name, 0.0) for name in names.tolist()])[which]
         logits = _bend(logit(scores) - self.pivot, self.slope, REACH) + self.level + offsets
@@ -40,7 +40,7 @@ class Calibration:
 
     def apply(self, found: Detections) -> Detections:
         """Best first. Within a class the order stays."""
-        chances = self.chances(found.scores, found.labels)
+        chances = self.probabilities(found.scores, found.labels)
         return found.replace(scores=chances).best_first()
 
     def raw_floor(self, threshold: float) -> float:

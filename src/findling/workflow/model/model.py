@@ -19,8 +19,8 @@ from findling.media.sources import PICTURE_SUFFIXES, VIDEO_SUFFIXES
 from findling.workflow.methods import find_method
 from findling.workflow.model.notebook import Origin, PicturedDetections, as_png, remember
 from findling.workflow.scaling.evidence import ScaleEvidence, ScaleProbe, tell_choice
-from findling.workflow.scaling.tiling import Piece, Tiling, merge
-from findling.workflow.scaling.training_sizes import Framing, Range, Rescale, object_sizes
+from findling.workflow.scaling.tiling import Tile, Tiling, merge
+from findling.workflow.scaling.training_sizes import Range, Rescale, TrainingSizes, object_sizes
 
 if TYPE_CHECKING:
     from findling.workflow.model.calibration import Calibration
@@ -53,7 +53,7 @@ class Model:
     calibration: "Calibration | None" = field(default=None, repr=False)
     verdict: "Verdict | None" = field(default=None, repr=False)
     read: PictureReader = field(default_factory=PictureReader, repr=False)
-    framing: Framing | None = field(default=None, repr=False)
+    training_sizes: TrainingSizes | None = field(default=None, repr=False)
     object_size: Range | None = field(default=None, repr=False)
     rescale: Rescale | None = field(default=None, repr=False)
     _told: set[Rescale] = field(default_factory=set, init=False, repr=False)
@@ -83,7 +83,7 @@ class Model:
         if threshold is None:
             threshold = self.threshold
         floor = self._raw_floor(threshold)
-        if self.framing is None:
+        if self.training_sizes is None:
             found = self.detector.detect(pixels, floor)
         else:
             searches = [one.search(self.detector, pixels, floor) for one in self._tilings(pixels)]
@@ -93,26 +93,26 @@ class Model:
     def heat(self, picture: Picture) -> Floats:
         """(classes, rows, cols) from 0 to 1: where each class is, on a grid over the picture."""
         detector, pixels = self.heat_detector(), self.read(picture)
-        if self.framing is None:
+        if self.training_sizes is None:
             return detector.heat(pixels)
         return max(self._tilings(pixels), key=lambda tiling: tiling.zoom).heat(detector, pixels)
 
     def scale_evidence(self, pixels: Pixels) -> ScaleEvidence:
         """What a picture of an unfamiliar size tells of `rescale`, at the model's threshold."""
-        framing, floor = self.framing, self._raw_floor(self.threshold)
-        assert framing
+        training_sizes, floor = self.training_sizes, self._raw_floor(self.threshold)
+        assert training_sizes
 
-        def search(tiling: Tiling, piece: Piece) -> Detections:
-            found, _ = tiling.claims(self.detector, pixels, floor, piece)
+        def search(tiling: Tiling, tile: Tile) -> Detections:
+            found, _ = tiling.claims(self.detector, pixels, floor, tile)
             return self._finished(found, self.threshold)
 
-        tilings = framing.tilings(self.detector, pixels, self.object_size)
-        probes = [framing.for_probes(tiling, self.detector, pixels) for tiling in tilings]
-        return ScaleProbe(pixels, framing, search, self.threshold).evidence(probes)
+        tilings = training_sizes.tilings(self.detector, pixels, self.object_size)
+        probes = [training_sizes.for_probes(tiling, self.detector, pixels) for tiling in tilings]
+        return ScaleProbe(pixels, training_sizes, search, self.threshold).evidence(probes)
 
     def _tilings(self, pixels: Pixels) -> list[Tiling]:
-        assert self.framing
-        tilings = partial(self.framing.tilings, self.detector, pixels, self.object_size)
+        assert self.training_sizes
+        tilings = partial(self.training_sizes.tilings, self.detector, pixels, self.object_size)
         if len(candidates := tilings(self.rescale)) > 1 and self.rescale is None:
             choice = self.scale_evidence(pixels).choice
             tell_choice(pixels.shape[1::-1], choice, self._told)
@@ -138,13 +138,16 @@ class Model:
 
     def save(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
         """Write one file. It replaces an earlier model, and with `overwrite` any other file."""
-        modelfile.write(Path(path), "model", self.contents(), overwrite)
+        modelfile.write(Path(path), "model", self.to_state_dict(), overwrite)
 
-    def contents(self) -> modelfile.Contents:
+    def to_state_dict(self) -> modelfile.StateDict:
         """All that its file holds."""
-        contents = self.detector.contents()
+        contents = self.detector.to_state_dict()
         extras = {
-            name: getattr(self, name) for name in ("calibration", "verdict", "read", "framing")
+            "calibration": self.calibration,
+            "verdict": self.verdict,
+            "read": self.read,
+            "framing": self.training_sizes,
         }
         header = {
             "method": self.method,
@@ -157,17 +160,17 @@ class Model:
             "detector": contents.header,
             **{name: extra.header() for name, extra in extras.items() if extra is not None},
         }
-        return modelfile.Contents(json.loads(json.dumps(header)), contents.arrays)
+        return modelfile.StateDict(json.loads(json.dumps(header)), contents.arrays)
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Another process gets what a file would give it, without any locks or caches."""
-        return _restore, (self.contents(),)
+        return _restore, (self.to_state_dict(),)
 
     def __repr__(self) -> str:
         return f"<Model: {self.method} of {list(self.classes)}, threshold {self.threshold:.3g}>"
 
     def _repr_png_(self) -> bytes:
-        return as_png(self.detector.portrait())
+        return as_png(self.detector.visualise())
 
 
 ModelOrPath: TypeAlias = Model | str | os.PathLike[str]
@@ -198,7 +201,7 @@ def load(path: str | os.PathLike[str], /, **settings: object) -> Model:
         detector = with_cascade(model.detector, model.calibration, path, ours.cascade)
         model = replace(model, detector=detector)
     if ours.rescale is not None:
-        if model.framing is None:
+        if model.training_sizes is None:
             raise FindlingError(
                 f"{path} does not hold the size of its training pictures, so it searches every "
                 "picture whole. Leave out rescale."
@@ -264,7 +267,7 @@ def _open(path: Path, darknet_settings: dict[str, object]) -> Model:
         return _restore(stored)
 
 
-def _restore(stored: modelfile.Contents) -> Model:
+def _restore(stored: modelfile.StateDict) -> Model:
     header = stored.header
     extras: dict[str, Any] = {
         "object_size": _range(header.get("object_size")),
@@ -281,8 +284,8 @@ def _restore(stored: modelfile.Contents) -> Model:
     if "read" in header:
         extras["read"] = PictureReader.restore(header["read"])
     if "framing" in header:
-        extras["framing"] = Framing.restore(header["framing"])
-    contents = modelfile.Contents(header["detector"], stored.arrays)
+        extras["training_sizes"] = TrainingSizes.restore(header["framing"])
+    contents = modelfile.StateDict(header["detector"], stored.arrays)
     detector = find_method(header["method"]).restore(contents)
     trained_on = frozenset(header["trained_on"])
     return Model(header["method"], detector, header["settings"], trained_on, **extras)

@@ -5,7 +5,7 @@ from typing import Any, Self
 
 CONFIDENCE = 0.9
 
-_MOST_NAMED = 8
+_MAX_NAMED = 8
 
 
 @dataclass(frozen=True)
@@ -82,8 +82,8 @@ class Verdict:
     def notes(self) -> list[str]:
         """The lines that follow the figures."""
         named = [f"{name} ({boxes})" for name, boxes in self.scarce.items()]
-        if len(named) > _MOST_NAMED:
-            named[_MOST_NAMED:] = [f"and {len(named) - _MOST_NAMED} more"]
+        if len(named) > _MAX_NAMED:
+            named[_MAX_NAMED:] = [f"and {len(named) - _MAX_NAMED} more"]
         scarce = f"Classes with too few boxes: {', '.join(named)}." if named else ""
         return [line for line in (*self.remarks, scarce, self.advice) if line]
 

@@ -16,8 +16,8 @@ import numpy as np
 from findling.arrays import Pixels
 from findling.core.detections import Detections
 from findling.runtime.parallel.threads import parallel_map
-from findling.workflow.scaling.tiling import Piece, Tiling
-from findling.workflow.scaling.training_sizes import Framing, Rescale
+from findling.workflow.scaling.tiling import Tile, Tiling
+from findling.workflow.scaling.training_sizes import Rescale, TrainingSizes
 
 log = logging.getLogger(__name__)
 
@@ -38,7 +38,7 @@ _MESSAGES: dict[Rescale, str] = {
 }
 
 
-class Fit(NamedTuple):
+class ScaleFit(NamedTuple):
     """The sum of how well some detections fit, each from 0 to 1, and their number."""
 
     total: float = 0.0
@@ -48,19 +48,19 @@ class Fit(NamedTuple):
     def mean(self) -> float:
         return self.total / max(self.objects, 1)
 
-    def plus(self, other: "Fit") -> "Fit":
-        return Fit(self.total + other.total, self.objects + other.objects)
+    def plus(self, other: "ScaleFit") -> "ScaleFit":
+        return ScaleFit(self.total + other.total, self.objects + other.objects)
 
 
 class ScaleEvidence(NamedTuple):
     """The fit at the pictures' own scale and when rescaled, and how many pictures had objects."""
 
-    same_scale: Fit = Fit()
-    rescaled: Fit = Fit()
+    same_scale: ScaleFit = ScaleFit()
+    rescaled: ScaleFit = ScaleFit()
     pictures: int = 0
 
     @staticmethod
-    def of_picture(same_scale: Fit, rescaled: Fit) -> "ScaleEvidence":
+    def of_picture(same_scale: ScaleFit, rescaled: ScaleFit) -> "ScaleEvidence":
         return ScaleEvidence(same_scale, rescaled, int(same_scale.objects + rescaled.objects > 0))
 
     def plus(self, other: "ScaleEvidence") -> "ScaleEvidence":
@@ -84,8 +84,8 @@ class ScaleProbe:
     """
 
     picture: Pixels
-    framing: Framing
-    search: Callable[[Tiling, Piece], Detections]
+    training_sizes: TrainingSizes
+    search: Callable[[Tiling, Tile], Detections]
     threshold: float
 
     def evidence(self, tilings: Sequence[Tiling]) -> ScaleEvidence:
@@ -100,15 +100,15 @@ class ScaleProbe:
                     break
         return evidence
 
-    def _running_fits(self, tiling: Tiling) -> Generator[Fit, None, None]:
+    def _running_fits(self, tiling: Tiling) -> Generator[ScaleFit, None, None]:
         """The fit so far, after each of a fixed random sample of tiles."""
-        tiles, fit = tiling.pieces(self.picture), Fit()
+        tiles, fit = tiling.tiles(self.picture), ScaleFit()
         sample = [tiles[at] for at in np.random.default_rng(0).permutation(len(tiles))[:_MAX_TILES]]
         with closing(parallel_map(partial(self.search, tiling), sample)) as results:
             for found in results:
                 confidence = (found.scores - self.threshold) / max(1 - self.threshold, 1e-6)
-                total = confidence @ self.framing.typicality(found, tiling.zoom)
-                yield (fit := fit.plus(Fit(float(total), len(found))))
+                total = confidence @ self.training_sizes.typicality(found, tiling.zoom)
+                yield (fit := fit.plus(ScaleFit(float(total), len(found))))
 
 
 def tell_choice(size: tuple[int, ...], choice: Rescale, told: set[Rescale]) -> None:

@@ -51,7 +51,7 @@ class ScaleSelector:
 
     def select(self, picture: Picture, size: tuple[int, int] | None = None) -> Rescale | None:
         """The value for this picture, whose width and height the caller may know already."""
-        if self._model.framing is None or self._model.rescale is not None:
+        if self._model.training_sizes is None or self._model.rescale is not None:
             return self._model.rescale
         size = size or size_of(picture)
         if size is None or not self._has_choice(size):
@@ -69,8 +69,8 @@ class ScaleSelector:
         return group.evidence.choice
 
     def _has_choice(self, size: tuple[int, int]) -> bool:
-        assert self._model.framing
-        return len(self._model.framing.zooms(size, self._model.object_size)) > 1
+        assert self._model.training_sizes
+        return len(self._model.training_sizes.zooms(size, self._model.object_size)) > 1
 
     def _measure(self, picture: Picture, group: _SizeGroup) -> None:
         with suppress(FindlingError, MemoryError):  # The search meets it too, and reports it.

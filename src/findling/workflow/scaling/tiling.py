@@ -14,7 +14,7 @@ from findling.arrays import Doubles, Flags, Floats, Pixels
 from findling.core import boxes as geometry
 from findling.core.detections import Detections
 from findling.core.detector import Detector, HeatDetector
-from findling.core.nms import survivors
+from findling.core.nms import nms
 from findling.features.resample import shrink
 from findling.runtime.parallel.threads import parallel_map
 
@@ -24,10 +24,10 @@ _STRETCH = 1.15  # A piece grows by this much rather than leave a sliver to anot
 _DOUBT = 0.25  # How far two pieces may disagree on an object's centre, in its own size.
 _EDGE = 0.03  # A box this near an edge, in its own size, may be cut by it.
 _SAME_OBJECT, _SAME_BUT_FOR_LABEL, _FRAGMENT = 0.5, 0.7, 0.6
-_MOST_HEAT_CELLS = 2**22
+_MAX_HEAT_CELLS = 2**22
 
 
-class Piece(NamedTuple):
+class Tile(NamedTuple):
     """What the detector is shown, and the part that it answers for. Cores fill the picture."""
 
     window: Window
@@ -56,29 +56,28 @@ class Tiling:
     def whole(picture: Pixels, zoom: float = 1.0) -> "Tiling":
         return Tiling(zoom, (picture.shape[1], picture.shape[0]))
 
-    def pieces(self, picture: Pixels) -> list[Piece]:
+    def tiles(self, picture: Pixels) -> list[Tile]:
         cols, rows = map(self._spans, picture.shape[1::-1], self.size)
         return [
-            Piece((x[0], y[0], x[1], y[1]), (x[2], y[2], x[3], y[3]))
-            for y, x in product(rows, cols)
+            Tile((x[0], y[0], x[1], y[1]), (x[2], y[2], x[3], y[3])) for y, x in product(rows, cols)
         ]
 
     def search(self, detector: Detector, picture: Pixels, threshold: float) -> Detections:
-        pieces = self.pieces(picture)
-        if len(pieces) == 1:
-            return self.look(detector, picture, pieces[0].window, threshold)
+        tiles = self.tiles(picture)
+        if len(tiles) == 1:
+            return self.look(detector, picture, tiles[0].window, threshold)
 
         groups, cuts = zip(
-            *parallel_map(partial(self.claims, detector, picture, threshold), pieces), strict=True
+            *parallel_map(partial(self.claims, detector, picture, threshold), tiles), strict=True
         )
         return merge(groups, None if self.splits else np.concatenate(cuts))
 
     def claims(
-        self, detector: Detector, picture: Pixels, threshold: float, piece: Piece
+        self, detector: Detector, picture: Pixels, threshold: float, tile: Tile
     ) -> tuple[Detections, Flags]:
         """The objects that a piece answers for, and which of them a seam may have cut."""
-        found = self.look(detector, picture, piece.window, threshold)
-        own, cut = self._claims(found.boxes, piece)
+        found = self.look(detector, picture, tile.window, threshold)
+        own, cut = self._claims(found.boxes, tile)
         return found[own], cut[own]
 
     def look(
@@ -98,19 +97,19 @@ class Tiling:
 
     def heat(self, detector: HeatDetector, picture: Pixels) -> Floats:
         """The pieces' maps, each in its core, on one grid over the picture."""
-        pieces, extent = self.pieces(picture), np.array(picture.shape[1::-1])
+        tiles, extent = self.tiles(picture), np.array(picture.shape[1::-1])
         if self == Tiling.whole(picture):
             return detector.heat(picture)
 
-        def heat_of(piece: Piece) -> tuple[Floats, Doubles]:
-            view, scale = self._view(picture, piece.window)
+        def heat_of(tile: Tile) -> tuple[Floats, Doubles]:
+            view, scale = self._view(picture, tile.window)
             maps = detector.heat(view)
             return maps, np.divide(view.shape[1::-1], maps.shape[:0:-1]) / scale
 
         whole = None
-        for (window, core), (maps, cell) in zip(pieces, parallel_map(heat_of, pieces), strict=True):
+        for (window, core), (maps, cell) in zip(tiles, parallel_map(heat_of, tiles), strict=True):
             if whole is None:
-                step = max(cell.min(), math.sqrt(extent.prod() / _MOST_HEAT_CELLS))
+                step = max(cell.min(), math.sqrt(extent.prod() / _MAX_HEAT_CELLS))
                 counts = np.ceil(extent / step).astype(int)
                 xs, ys = ((np.arange(n) + 0.5) * e / n for n, e in zip(counts, extent, strict=True))
                 whole = np.zeros((len(maps), len(ys), len(xs)), np.float32)
@@ -154,9 +153,9 @@ class Tiling:
             view = canvas
         return np.ascontiguousarray(view), size / extent
 
-    def _claims(self, boxes: Floats, piece: Piece) -> tuple[Flags, Flags]:
+    def _claims(self, boxes: Floats, tile: Tile) -> tuple[Flags, Flags]:
         """Which boxes a piece answers for, and which of all may be cut by a seam."""
-        window, core = np.array(piece)
+        window, core = np.array(tile)
         sizes = np.tile(geometry.sizes(boxes), 2)
         inward, seams = np.array([1, 1, -1, -1]), window != core
         cut = seams & ((boxes - window) * inward <= _EDGE * sizes)
@@ -174,11 +173,11 @@ def merge(searches: Sequence[Detections], cut: Flags | None = None) -> Detection
     found = Detections.join(searches)
     origins = np.repeat(np.arange(len(searches)), list(map(len, searches)))
     order = np.argsort(-found.scores, kind="stable")
-    order = order[survivors(found.boxes[order], _SAME_BUT_FOR_LABEL, allies=origins[order])]
+    order = order[nms(found.boxes[order], _SAME_BUT_FOR_LABEL, groups=origins[order])]
     kept = np.zeros(len(found), bool)
     for label in np.unique(found.labels):
         rows = order[found.labels[order] == label]
-        rows = rows[survivors(found.boxes[rows], _SAME_OBJECT, allies=origins[rows])]
-        apart = survivors(found.boxes[rows], 1, _FRAGMENT, origins[rows], of_smaller=cut is None)
+        rows = rows[nms(found.boxes[rows], _SAME_OBJECT, groups=origins[rows])]
+        apart = nms(found.boxes[rows], 1, _FRAGMENT, origins[rows], of_smaller=cut is None)
         kept[rows] = apart if cut is None else apart | ~cut[rows]
     return found[order[kept[order]]]

@@ -27,11 +27,11 @@ _SLACK = 1.25  # A detector does not mind a zoom that is off by this factor.
 _CONTEXT = 1.25  # The room that an object needs, against its length.
 _TILES_IN_OVERLAPS = 2.5
 _BEYOND_CROPS = 4  # Crops come at one size, and the objects in scenes up to this much larger.
-_LEAST_SPREAD = 0.25
+_MIN_SPREAD = 0.25
 
 
 @dataclass(frozen=True)
-class Framing:
+class TrainingSizes:
     """The size of a picture or an object is the root of its area, in pixels.
 
     Attributes:
@@ -53,13 +53,13 @@ class Framing:
 
     @classmethod
     def of(cls, data: "Dataset", detector: Detector) -> Self:
-        labelled = [sample for sample in data if sample.clear.any()]
+        labelled = [sample for sample in data if sample.usable.any()]
         shapes = sorted(((sample.width, sample.height) for sample in labelled), key=math.prod)
         usual = shapes[len(shapes) // 2]
         whole = detector.rescales and _size(usual) <= _NEAR * detector.tile
         zooms = [_size(usual) / _size((s.width, s.height)) if whole else 1 for s in labelled]
-        boxes = np.vstack([s.boxes[s.clear] * z for s, z in zip(labelled, zooms, strict=True)])
-        labels = np.concatenate([sample.labels[sample.clear] for sample in labelled])
+        boxes = np.vstack([s.boxes[s.usable] * z for s, z in zip(labelled, zooms, strict=True)])
+        labels = np.concatenate([sample.labels[sample.usable] for sample in labelled])
         sizes = object_sizes(boxes)
         logs = {name: np.log(sizes[labels == name]) for name in sorted(set(labels.tolist()))}
         pictures = _size(shapes[0]), _size(shapes[-1])
@@ -132,7 +132,7 @@ class Framing:
         """From 0 to 1: how usual each object's size is for its class, at this zoom."""
         known = [self.classes.get(name, (1.0, math.inf)) for name in found.labels.tolist()]
         usual, spread = np.reshape(known, (-1, 2)).T
-        gaps = np.log(object_sizes(found.boxes) * zoom / usual) / spread.clip(min=_LEAST_SPREAD)
+        gaps = np.log(object_sizes(found.boxes) * zoom / usual) / spread.clip(min=_MIN_SPREAD)
         weights: Doubles = np.exp(-(gaps**2) / 2)
         return weights
 

@@ -17,12 +17,12 @@ from findling.runtime.job import Job
 from findling.tracking.coordinates import check_line, check_typed_box
 from findling.tracking.multi.settings import MultiSettings
 from findling.tracking.multi.tracker import MultiTracker
-from findling.tracking.single.redetection import Lookout
+from findling.tracking.single.redetection import Redetector
 from findling.tracking.single.tracker import METHODS, Tracker, check_method
 from findling.workflow.model import model as models
 from findling.workflow.model.model import Model, ModelOrPath
 from findling.workflow.model.settings import SearchSettings
-from findling.workflow.tracking.ground_truth import Truth
+from findling.workflow.tracking.ground_truth import TrackGroundTruth
 from findling.workflow.tracking.loop import (
     Steps,
     as_boxes,
@@ -31,14 +31,14 @@ from findling.workflow.tracking.loop import (
     follow_detections,
     hold_boxes,
 )
-from findling.workflow.tracking.sources import FileFinder, Finder, ModelFinder
-from findling.workflow.video.span import Span, Turn, play
+from findling.workflow.tracking.sources import DetectionSource, FileDetections, ModelDetections
+from findling.workflow.video.span import SourcePosition, Span, play
 
 _OPTIONS = {"box", "fps", "method", "threshold"}
 
 
 @dataclass(frozen=True, eq=False)
-class Quarry:
+class TrackRequest:
     """What to follow, and how. With no boxes, model or detections, the truth's first boxes.
 
     With both boxes and a model, the boxes are followed, and the model finds those that get lost.
@@ -48,7 +48,7 @@ class Quarry:
     boxes: Doubles = field(default_factory=lambda: np.empty((0, 4)))
     model: Model | None = None
     detections: Path | None = None
-    truth: Truth | None = None
+    truth: TrackGroundTruth | None = None
     method: str = "auto"
     detect_every: int = 1
     threshold: float | None = None
@@ -110,16 +110,16 @@ class Quarry:
             self.truth.boxes_in(frame.index) if self.truth and not self.boxes.size else self.boxes
         )
 
-    def _lookout(self, trackers: list[Tracker], first: Frame) -> Lookout:
+    def _lookout(self, trackers: list[Tracker], first: Frame) -> Redetector:
         assert self.model
-        finder = ModelFinder.of(self.model, self.threshold)
-        return Lookout(trackers, first, finder.find, finder.threshold, self.detect_every)
+        finder = ModelDetections.of(self.model, self.threshold)
+        return Redetector(trackers, first, finder.find, finder.threshold, self.detect_every)
 
-    def _finder(self, footage: Footage) -> Finder:
+    def _finder(self, footage: Footage) -> DetectionSource:
         if self.model is None:
             assert self.detections
-            return FileFinder(self.detections, footage, self.threshold)
-        return ModelFinder.of(self.model, self.threshold)
+            return FileDetections(self.detections, footage, self.threshold)
+        return ModelDetections.of(self.model, self.threshold)
 
 
 def open_model(
@@ -164,6 +164,6 @@ def track(
     """
     file = None if detections is None else Path(detections)
     model, left = open_model(model, method, settings)
-    quarry = Quarry(as_boxes(box), model, file, None, method, detect_every, threshold, left)
+    quarry = TrackRequest(as_boxes(box), model, file, None, method, detect_every, threshold, left)
     span, footage = Span.of(start, end, fps), Footage(source, fps)
-    return quarry.follow(footage, play(footage, span, Job(), Turn()))
+    return quarry.follow(footage, play(footage, span, Job(), SourcePosition()))

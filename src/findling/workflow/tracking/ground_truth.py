@@ -21,7 +21,7 @@ from findling.workflow.tracking.file_checks import fit_to_footage
 log = logging.getLogger(__name__)
 
 
-class Truth:
+class TrackGroundTruth:
     """A file of true boxes. Its frames count from the beginning of the footage."""
 
     def __init__(self, path: Path) -> None:

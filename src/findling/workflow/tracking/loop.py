@@ -16,12 +16,12 @@ from findling.data.tracks.record import Tracks
 from findling.errors import FindlingError
 from findling.media.video.frames import Frame, Frames
 from findling.runtime.parallel.threads import parallel_map
-from findling.tracking.multi.smoothing import Hindsight
+from findling.tracking.multi.smoothing import OfflineSmoother
 from findling.tracking.multi.tracker import MultiTracker
-from findling.tracking.single.redetection import Lookout
-from findling.tracking.single.target import Target
+from findling.tracking.single.redetection import Redetector
+from findling.tracking.single.target import BoxedTarget
 from findling.tracking.single.tracker import Tracker
-from findling.workflow.tracking.sources import Finder
+from findling.workflow.tracking.sources import DetectionSource
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,7 +64,7 @@ def hold_boxes(
     frames: Frames,
     boxes: Callable[[Frame], Doubles],
     start: Callable[[Pixels, Doubles], Tracker],
-    watch: Callable[[list[Tracker], Frame], Lookout] | None = None,
+    watch: Callable[[list[Tracker], Frame], Redetector] | None = None,
 ) -> Generator[tuple[Frame, Tracks], None, None]:
     """One tracker for each of the first frame's `boxes`. Ids follow their order."""
     with closing(frames):
@@ -72,7 +72,7 @@ def hold_boxes(
         trackers = [start(first.pixels, box) for box in boxes(first)]
         lookout = watch(trackers, first) if watch else None
         labels = [target.label or NAMELESS for target in lookout.targets] if lookout else NAMELESS
-        held: Sequence[Tracker | Target] = lookout.targets if lookout else trackers
+        held: Sequence[Tracker | BoxedTarget] = lookout.targets if lookout else trackers
         yield first, _tracks(first, held, labels)
         for frame in frames:
             if lookout:
@@ -88,14 +88,16 @@ def as_steps(held: Generator[tuple[Frame, Tracks], None, None]) -> Steps:
             yield Step(frame.index, frame.time, tracks, frame.pixels)
 
 
-def follow_detections(frames: Frames, tracker: MultiTracker, finder: Finder, every: int) -> Steps:
+def follow_detections(
+    frames: Frames, tracker: MultiTracker, finder: DetectionSource, every: int
+) -> Steps:
     """The finder is asked again once `every` frames have passed."""
     steps = _online(frames, tracker, finder, every)
     with closing(frames):
         yield from _with_hindsight(steps, tracker) if tracker.settings.hindsight else steps
 
 
-def _tracks(frame: Frame, held: Sequence[Tracker | Target], labels: ArrayLike) -> Tracks:
+def _tracks(frame: Frame, held: Sequence[Tracker | BoxedTarget], labels: ArrayLike) -> Tracks:
     states = [each.state for each in held]
     return Tracks(
         [state.box for state in states],
@@ -107,7 +109,9 @@ def _tracks(frame: Frame, held: Sequence[Tracker | Target], labels: ArrayLike) -
     )
 
 
-def _online(frames: Frames, tracker: MultiTracker, finder: Finder, every: int) -> Iterator[Step]:
+def _online(
+    frames: Frames, tracker: MultiTracker, finder: DetectionSource, every: int
+) -> Iterator[Step]:
     wait = 0
     for frame in frames:
         found = None if wait > 0 else finder.find(frame)
@@ -118,7 +122,7 @@ def _online(frames: Frames, tracker: MultiTracker, finder: Finder, every: int) -
 
 
 def _with_hindsight(steps: Iterable[Step], tracker: MultiTracker) -> Iterator[Step]:
-    hindsight = Hindsight(tracker)
+    hindsight = OfflineSmoother(tracker)
     waiting: deque[tuple[int, float]] = deque()
 
     def release(finals: list[Tracks]) -> Iterator[Step]:

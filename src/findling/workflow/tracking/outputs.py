@@ -14,7 +14,7 @@ from findling.workflow.output_checks import check_outputs
 
 
 @dataclass(frozen=True)
-class TrackDestinations:
+class TrackOutputs:
     """The outputs of `track`.
 
     Attributes:
@@ -31,7 +31,7 @@ class TrackDestinations:
     @staticmethod
     def choose(
         rows: Path | None, name: str | None, drawings: Path | None, summary: Path | None
-    ) -> "TrackDestinations":
+    ) -> "TrackOutputs":
         """In the format named, or else in the one that the extension implies."""
         suffix = rows.suffix.lower() if rows and not rows.is_dir() else ""
         implied = next((kind for kind in SUFFIXES if SUFFIXES[kind] == suffix), None)
@@ -43,7 +43,7 @@ class TrackDestinations:
                 f"Cannot write {chosen} rows to {rows}. End it in .csv, or in .txt for "
                 "MOTChallenge rows. An overlay video goes to --draw."
             )
-        return TrackDestinations(rows, chosen, drawings, summary)
+        return TrackOutputs(rows, chosen, drawings, summary)
 
     @property
     def is_folder(self) -> bool:

@@ -19,11 +19,11 @@ from findling.media.video.writing import writing_video
 from findling.metrics.counting import Counts
 from findling.runtime.job import Job
 from findling.workflow.detection.outputs import drawing_path
-from findling.workflow.tracking.api import Quarry
+from findling.workflow.tracking.api import TrackRequest
 from findling.workflow.tracking.loop import Step
-from findling.workflow.tracking.outputs import TrackDestinations
+from findling.workflow.tracking.outputs import TrackOutputs
 from findling.workflow.tracking.summary import Summarizer, Summary
-from findling.workflow.video.span import Span, Turn, play
+from findling.workflow.video.span import SourcePosition, Span, play
 
 log = logging.getLogger(__name__)
 
@@ -32,9 +32,9 @@ log = logging.getLogger(__name__)
 class TrackRun:
     """Each source is tracked by itself, and its ids start from 1."""
 
-    quarry: Quarry
+    quarry: TrackRequest
     span: Span
-    destinations: TrackDestinations
+    destinations: TrackOutputs
     job: Job
 
     def over(self, sources: Sequence[Source]) -> list[Summary]:
@@ -50,7 +50,9 @@ class TrackRun:
         with nullcontext() if out.is_folder else one_file as shared:
             for number, source in enumerate(sources):
                 try:
-                    summaries.append(self._track(source, Turn(number, len(sources)), shared))
+                    summaries.append(
+                        self._track(source, SourcePosition(number, len(sources)), shared)
+                    )
                 except FindlingError as error:
                     if len(sources) == 1:
                         raise
@@ -65,7 +67,7 @@ class TrackRun:
                 print(json.dumps([asdict(summary) for summary in summaries], indent=2), file=file)
         return summaries
 
-    def _track(self, source: Source, turn: Turn, write: WriteFrame | None) -> Summary:
+    def _track(self, source: Source, turn: SourcePosition, write: WriteFrame | None) -> Summary:
         out, footage = self.destinations, Footage(source.path, self.span.fps)
         summarizer = Summarizer(footage.name, self.quarry)
         counts = summarizer.counts

@@ -33,7 +33,7 @@ _IMPORTED_THRESHOLD = 0.38
 """A margin of -0.5, half way from an SVM's boundary to where it puts the background."""
 
 
-class Finder(Protocol):
+class DetectionSource(Protocol):
     @property
     def threshold(self) -> float | None:
         """The score that suits the detections, unless their scores are probabilities."""
@@ -42,7 +42,7 @@ class Finder(Protocol):
         """None if the detector did not look at this frame."""
 
 
-class ModelFinder:
+class ModelDetections:
     """For the frames of one footage."""
 
     def __init__(self, model: Model, threshold: float) -> None:
@@ -50,20 +50,20 @@ class ModelFinder:
         self._model, self._scales = model, ScaleSelector(model)
 
     @staticmethod
-    def of(model: Model, threshold: float | None) -> "ModelFinder":
+    def of(model: Model, threshold: float | None) -> "ModelDetections":
         if threshold is None:
             threshold = model.threshold
             if model.method == "dpm" and not model.trained_on:
                 # A voc-release5 model stores the threshold for full recall, deep in its clutter.
                 threshold = max(threshold, _IMPORTED_THRESHOLD)
-        return ModelFinder(model, threshold)
+        return ModelDetections(model, threshold)
 
     def find(self, frame: Frame) -> Detections:
         model = replace(self._model, rescale=self._scales.select(frame.picture))
         return model.detect(frame.picture, weakest_score(self.threshold))
 
 
-class FileFinder:
+class FileDetections:
     """A MOTChallenge or Findling file. `lowest` is a score on the file's own scale."""
 
     threshold = None

@@ -8,7 +8,7 @@ from findling.data.tracks.record import Tracks
 from findling.errors import FindlingError
 from findling.metrics.counting import Counts
 from findling.tracking.multi.smoothing import FILLED_SCORE
-from findling.workflow.tracking.api import Quarry
+from findling.workflow.tracking.api import TrackRequest
 from findling.workflow.tracking.loop import Step
 
 
@@ -54,7 +54,7 @@ class Summary:
 class Summarizer:
     """Builds the `Summary` of one source, a step at a time."""
 
-    def __init__(self, source: str, quarry: Quarry) -> None:
+    def __init__(self, source: str, quarry: TrackRequest) -> None:
         self.summary, self.counts = Summary(source), Counts(quarry.lines, quarry.follows_all)
         self._truth, self._is_boxed = quarry.truth, not quarry.follows_all
         self._boxed = Tracks()

@@ -9,7 +9,7 @@ from findling.media.pictures.reader import PictureReader
 from findling.runtime.job import Job
 from findling.workflow.model.model import Model
 from findling.workflow.model.settings import ReadingSettings
-from findling.workflow.scaling.training_sizes import Framing
+from findling.workflow.scaling.training_sizes import TrainingSizes
 
 
 def prepare(data: Dataset, settings: Mapping[str, object], job: Job) -> dict[str, object]:
@@ -26,5 +26,5 @@ def assemble(method: str, detector: Detector, data: Dataset, job: Job, **fields:
 
     `fields` are any others of `Model`.
     """
-    framing = Framing.of(data, detector)
-    return Model(method, detector, read=job.read, framing=framing, **fields)
+    training_sizes = TrainingSizes.of(data, detector)
+    return Model(method, detector, read=job.read, training_sizes=training_sizes, **fields)

@@ -11,7 +11,7 @@ import numpy as np
 from findling.arrays import Doubles, Flags
 from findling.core.logistic import logistic, logit
 from findling.metrics.intervals import clustering
-from findling.metrics.match_table import Tally
+from findling.metrics.match_table import MatchTable
 from findling.workflow.model.calibration import REACH, Calibration
 from findling.workflow.training.thresholds import balanced_threshold, unless_misplaced
 
@@ -22,17 +22,22 @@ _TIMID = 0.1  # Of the own threshold. Fainter scores are noise.
 _STEPS = 100
 
 
-def fit_calibration(tally: Tally, classes: Sequence[str], own_threshold: float) -> Calibration:
-    """`tally` has raw scores. The result's threshold is for the best F1."""
-    threshold, pivot = balanced_threshold(tally), logit(_prior_threshold(tally, own_threshold))
-    raw = logit(tally.scores) - pivot
+def fit_calibration(
+    match_table: MatchTable, classes: Sequence[str], own_threshold: float
+) -> Calibration:
+    """`match_table` has raw scores. The result's threshold is for the best F1."""
+    threshold, pivot = (
+        balanced_threshold(match_table),
+        logit(_prior_threshold(match_table, own_threshold)),
+    )
+    raw = logit(match_table.scores) - pivot
     near = raw > -REACH  # The many hopeless detections would otherwise decide the line.
     raw = raw[near].clip(max=2 * REACH)
-    kinds = tally.kinds[near, None] == np.arange(len(classes))
-    inputs = np.column_stack([raw.clip(max=REACH), np.ones(len(raw)), kinds])
+    class_ids = match_table.class_ids[near, None] == np.arange(len(classes))
+    inputs = np.column_stack([raw.clip(max=REACH), np.ones(len(raw)), class_ids])
     leeway = [_SLOPE_LEEWAY, _LEVEL_LEEWAY, *[_OFFSET_LEEWAY * (len(classes) > 1)] * len(classes)]
-    weight = 1 / clustering(tally.objects.sum(axis=1))
-    steps = _regress(inputs * leeway, raw + logit(threshold), tally.right[near], weight)
+    weight = 1 / clustering(match_table.objects.sum(axis=1))
+    steps = _regress(inputs * leeway, raw + logit(threshold), match_table.right[near], weight)
     steeper, higher, *offsets = (steps * leeway).tolist()
     return Calibration(
         threshold=threshold,
@@ -43,13 +48,13 @@ def fit_calibration(tally: Tally, classes: Sequence[str], own_threshold: float) 
     )
 
 
-def _prior_threshold(tally: Tally, own: float) -> float:
+def _prior_threshold(match_table: MatchTable, own: float) -> float:
     """The detector's own, unless these pictures show it to be useless."""
     own = float(np.clip(own, *_OWN_THRESHOLDS))
-    if tally.right.any() or not len(tally.scores):
-        return float(np.clip(unless_misplaced(own, tally), 1e-30, _OWN_THRESHOLDS[1]))
+    if match_table.right.any() or not len(match_table.scores):
+        return float(np.clip(unless_misplaced(own, match_table), 1e-30, _OWN_THRESHOLDS[1]))
     # Nothing was right, so only the count can guide.
-    as_many_as_objects = float(np.sort(tally.scores)[-tally.objects.sum() :][0])
+    as_many_as_objects = float(np.sort(match_table.scores)[-match_table.objects.sum() :][0])
     return as_many_as_objects if _TIMID * own <= as_many_as_objects < own else own
 
 

@@ -12,14 +12,14 @@ from findling.data.reading.api import read_dataset
 from findling.errors import FindlingError
 from findling.runtime.job import Job, Progress
 from findling.runtime.parallel.pool import open_pool
-from findling.workflow.evaluation.results import Review
+from findling.workflow.evaluation.results import EvaluationDetails
 from findling.workflow.methods import find_method, installed_methods
 from findling.workflow.model.model import Model
 from findling.workflow.training.assembly import prepare
-from findling.workflow.training.split import hold_out
+from findling.workflow.training.split import split_for_validation
 from findling.workflow.training.thresholds import Goal
 from findling.workflow.training.train import check_request, training_set, usual_budget
-from findling.workflow.training.trial import Entry, Trial, Turn
+from findling.workflow.training.trial import ComparisonEntry, Trial, TrialTask
 
 log = logging.getLogger(__name__)
 
@@ -28,10 +28,10 @@ log = logging.getLogger(__name__)
 class Comparison:
     """The methods, best first by AP50, and the held-out pictures and objects that ranked them."""
 
-    entries: tuple[Entry, ...]
+    entries: tuple[ComparisonEntry, ...]
     pictures: int
     objects: int
-    reviews: dict[str, Review] = field(repr=False)
+    reviews: dict[str, EvaluationDetails] = field(repr=False)
 
     @property
     def winner(self) -> Model:
@@ -91,20 +91,20 @@ def run_comparison(
     names = names or installed_methods()
     own_settings = _share_out(settings, prepare(data, settings, job), names)
     budget = budget or usual_budget(data) * len(names)
-    holdout = hold_out(data, job.read, job.seed, budget / len(names))
+    holdout = split_for_validation(data, job.read, job.seed, budget / len(names))
     if not holdout.asked:
         raise FindlingError(
             "No picture can be held out to compare the methods on. Label more pictures that "
             "differ from these: each class needs three or more."
         )
     log.info("Comparing %s. This takes up to %.0f s.", ", ".join(names), budget)
-    entries: list[Entry] = []
+    entries: list[ComparisonEntry] = []
     reviews, spent = {}, job.elapsed()
 
-    def turn(number: int) -> Turn:
+    def turn(number: int) -> TrialTask:
         name, sharers = names[number], len(names) - len(entries)
         tell = None if job.pool.is_remote else partial(_tell, job, names, number)
-        return Turn(name, budget - spent, sharers, own_settings[name], tell)
+        return TrialTask(name, budget - spent, sharers, own_settings[name], tell)
 
     trial = Trial(data, holdout, job.seed, job.device, goal)
     turns = job.pool.relay(range(len(names)), turn, trial, lambda _, score: score, alone=True)
@@ -143,7 +143,7 @@ def _tell(job: Job, names: Sequence[str], number: int, doing: str, done: float, 
     job.report(f"{names[number]}: {doing}", (number + done) / len(names))
 
 
-def _ranked(entries: list[Entry], reviews: dict[str, Review]) -> Comparison:
+def _ranked(entries: list[ComparisonEntry], reviews: dict[str, EvaluationDetails]) -> Comparison:
     entries.sort(key=lambda e: (e.ap50 is not None, e.ap50 or 0, e.ap or 0), reverse=True)
     best = reviews[entries[0].method]
     if verdict := best.model.verdict:
@@ -151,4 +151,6 @@ def _ranked(entries: list[Entry], reviews: dict[str, Review]) -> Comparison:
         reason = reason if len(reviews) > 1 else "no other method was measured."
         model = replace(best.model, verdict=replace(verdict, reason=reason))
         reviews[model.method] = replace(best, model=model)
-    return Comparison(tuple(entries), len(best.sheets), int(best.tally.objects.sum()), reviews)
+    return Comparison(
+        tuple(entries), len(best.image_results), int(best.match_table.objects.sum()), reviews
+    )

@@ -17,12 +17,12 @@ from findling.media.pictures.reader import PictureReader
 from findling.media.pictures.thumbnail import SIDE, thumbnail
 from findling.runtime.parallel.threads import parallel_map
 
-_LEAST_CORRELATIONS = (0.9, 0.6)  # Of the pixels, and of the boxes.
+_MIN_CORRELATIONS = (0.9, 0.6)  # Of the pixels, and of the boxes.
 _DRAFT_SIZE = (4 * SIDE, 4 * SIDE)
 _READ_AT_ONCE = 8
 
 
-class Twins:
+class NearDuplicates:
     """Keeps a small signature of each picture, and decodes about `max_decoded` pictures at most.
 
     Of more pictures than that, it decodes only the likeliest twins of those that it is asked about.
@@ -44,12 +44,12 @@ class Twins:
     def of(self, index: int) -> Ints:
         """The picture and those that are like it, turned or mirrored in any way."""
         fits = self._layouts @ _poses(self._layouts[index]).T
-        like_layouts = fits > _LEAST_CORRELATIONS[1]
+        like_layouts = fits > _MIN_CORRELATIONS[1]
         suspects = _likeliest_first(np.flatnonzero(like_layouts.any(axis=1)), fits, index)
 
         def twins_among(others: Ints) -> Ints:
             pixels = self._thumbnails[others] @ _poses(self._thumbnails[index]).T
-            return others[((pixels > _LEAST_CORRELATIONS[0]) & like_layouts[others]).any(axis=1)]
+            return others[((pixels > _MIN_CORRELATIONS[0]) & like_layouts[others]).any(axis=1)]
 
         unseen = suspects[~self._decoded[suspects]]
         while len(unseen) and self._decoded.sum() < self._max_decoded:

@@ -24,7 +24,7 @@ def store_model(model: Model, path: Path, job: Job) -> None:
     if is_partial := job.interrupted:
         keep_earlier(path)
     with job.catching_interrupt():
-        contents = model.contents()
+        contents = model.to_state_dict()
         try:
             modelfile.store(path, "model", contents)
         except ConflictError:
@@ -36,7 +36,7 @@ def store_model(model: Model, path: Path, job: Job) -> None:
             job.remove_checkpoint()
 
 
-def _rescue(contents: modelfile.Contents, name: str, job: Job) -> str:
+def _rescue(contents: modelfile.StateDict, name: str, job: Job) -> str:
     """Tries the temporary folder and the home folder, and says what has become of the work."""
     for place in (tempfile.gettempdir, Path.home):
         with suppress(OSError, RuntimeError):  # There may be no such folder.

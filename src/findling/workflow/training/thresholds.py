@@ -9,7 +9,7 @@ import numpy as np
 from findling.arrays import Doubles
 from findling.core.logistic import logistic, logit
 from findling.errors import FindlingError
-from findling.metrics.match_table import Tally
+from findling.metrics.match_table import MatchTable
 
 _THRESHOLDS = np.unique(logistic(np.linspace(-4.5, 4.5, 181)).round(3))
 _BLUR = 0.3  # In logits. Each detection passes a threshold by degrees, which smooths every curve.
@@ -47,42 +47,42 @@ class Goal:
         plain = {"f1": "the best balance of precision and recall", "count": "an unbiased count"}
         return plain.get(self.kind, f"a {self.kind} of {100 * self.target:g}%")
 
-    def threshold(self, tally: Tally) -> tuple[float, bool]:
+    def threshold(self, match_table: MatchTable) -> tuple[float, bool]:
         """For scores that are chances. Also says whether the goal is within reach."""
-        balanced = balanced_threshold(tally)
+        balanced = balanced_threshold(match_table)
         if self.kind == "f1":
-            chosen = unless_misplaced(round(balanced, 2), tally)
+            chosen = unless_misplaced(round(balanced, 2), match_table)
             return float(_TWO_DIGITS.create_decimal(str(chosen))), True
-        passing = logistic((logit(tally.scores) - logit(_THRESHOLDS)[:, None]) / _BLUR)
-        found, objects = passing.sum(axis=1), tally.objects.sum()
+        passing = logistic((logit(match_table.scores) - logit(_THRESHOLDS)[:, None]) / _BLUR)
+        found, objects = passing.sum(axis=1), match_table.objects.sum()
         if self.kind == "count":
-            return _for_counting(found, tally, balanced), True
+            return _for_counting(found, match_table, balanced), True
         if self.kind == "recall":
-            recall = passing @ tally.right / objects
-            reachable = tally.right.sum() / objects
+            recall = passing @ match_table.right / objects
+            reachable = match_table.right.sum() / objects
             enough = recall >= min(self.target, _NEARLY_ALL * recall[0])
             return float(_THRESHOLDS[enough][-1]), bool(reachable >= self.target)
         # The chances steady the few detections at the top, and the outcomes correct the chances.
-        precision = passing @ (tally.right + tally.scores) / 2 / found.clip(1e-9)
+        precision = passing @ (match_table.right + match_table.scores) / 2 / found.clip(1e-9)
         precision[found < min(1, found[0])] = 0
         enough = precision >= min(self.target, precision.max())
         return float(_THRESHOLDS[enough][0]), bool(precision.max() >= self.target)
 
 
-def balanced_threshold(tally: Tally) -> float:
+def balanced_threshold(match_table: MatchTable) -> float:
     """Of true chances, half the best F1 is the threshold that gives it (Lipton et al., 2014)."""
-    return max(tally.peak.f1, _LEAST_F1) / 2
+    return max(match_table.peak.f1, _LEAST_F1) / 2
 
 
-def unless_misplaced(threshold: float, tally: Tally) -> float:
+def unless_misplaced(threshold: float, match_table: MatchTable) -> float:
     """One that gives far less than the best F1, as it may in a weak model, yields to the best."""
-    misplaced = tally.at(threshold).f1 < _MISPLACED * tally.peak.f1
-    return tally.peak.threshold if misplaced else threshold
+    misplaced = match_table.at(threshold).f1 < _MISPLACED * match_table.peak.f1
+    return match_table.peak.threshold if misplaced else threshold
 
 
-def _for_counting(found: Doubles, tally: Tally, balanced: float) -> float:
+def _for_counting(found: Doubles, match_table: MatchTable, balanced: float) -> float:
     """As many found as there are, to within the luck of so few pictures."""
-    outcome = tally.at(balanced)
+    outcome = match_table.at(balanced)
     luck = 1 + outcome.found.sum() + outcome.objects.sum() - 2 * outcome.hits.sum()
     strayed = (logit(_THRESHOLDS) - logit(balanced)) / _COUNT_LEEWAY
     return float(_THRESHOLDS[np.argmin((found - outcome.objects.sum()) ** 2 / luck + strayed**2)])

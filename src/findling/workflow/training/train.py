@@ -29,9 +29,9 @@ from findling.workflow.methods import Choice, choose_method, find_method, needs_
 from findling.workflow.model.model import Model
 from findling.workflow.model.settings import ReadingSettings
 from findling.workflow.training.assembly import assemble, prepare
-from findling.workflow.training.split import Holdout, hold_out
+from findling.workflow.training.split import ValidationSplit, split_for_validation
 from findling.workflow.training.thresholds import Goal
-from findling.workflow.training.validator import Examiner
+from findling.workflow.training.validator import Validator
 
 if TYPE_CHECKING:
     from findling.workflow.from_box.labelling import BoxedClip
@@ -218,21 +218,21 @@ def run_training(
     job: Job,
     goal: str = "f1",
 ) -> Model:
-    model = examined_model(data, method, budget, settings, job, goal)
+    model = train_and_validate(data, method, budget, settings, job, goal)
     if job.cut_short:
         log.warning("The budget cut training short. This is the best model so far.")
     return model
 
 
 @reporting_out_of_memory(_LESS_MEMORY)
-def examined_model(
+def train_and_validate(
     data: Dataset,
     method: str,
     budget: float | None,
     settings: Mapping[str, object],
     job: Job,
     goal: str,
-    holdout: Holdout | None = None,
+    holdout: ValidationSplit | None = None,
 ) -> Model:
     """`holdout` is for runs that must share one."""
     check_request(budget, job.seed)
@@ -254,20 +254,20 @@ def examined_model(
         "seed": str(job.seed),
         "data": _digest(data, pictures),
     }
-    holdout = holdout or hold_out(data, job.read, job.seed, job.budget)
-    examiner = Examiner(data, choice, holdout, job)
+    holdout = holdout or split_for_validation(data, job.read, job.seed, job.budget)
+    examiner = Validator(data, choice, holdout, job)
     with job.catching_interrupt():
         detector = module.train(data, chosen, job)
     model = assemble(
         method, detector, data, job, settings=chosen.as_used(), trained_on=frozenset(pictures)
     )
-    model = _owning_up(examiner.grade(model, aim), data)
+    model = _note_pseudo_labels(examiner.grade(model, aim), data)
     if job.interrupted:
         raise TrainingInterrupted(model)
     return model
 
 
-def _owning_up(model: Model, data: Dataset) -> Model:
+def _note_pseudo_labels(model: Model, data: Dataset) -> Model:
     """A tracker's labels are no truth, and the frames of a clip are no fair test of each other."""
     verdict = model.verdict
     if not (verdict and verdict.pictures and any(sample.tracked for sample in data)):

@@ -12,17 +12,17 @@ from findling.core.detector import Detector
 from findling.data.dataset import Dataset
 from findling.errors import FindlingError
 from findling.metrics.intervals import rate_interval, share_interval
-from findling.metrics.match_table import Outcome, Tally
+from findling.metrics.match_table import MatchTable, OperatingPoint
 from findling.runtime.job import Job
 from findling.runtime.parallel.threads import parallel_map
-from findling.runtime.validation import Exam
+from findling.runtime.validation import Validation
 from findling.workflow.methods import Choice
 from findling.workflow.model.calibration import Calibration
 from findling.workflow.model.model import Model
 from findling.workflow.model.verdict import CONFIDENCE, Estimate, Verdict
 from findling.workflow.training.assembly import assemble
 from findling.workflow.training.calibration_fit import fit_calibration
-from findling.workflow.training.split import Holdout
+from findling.workflow.training.split import ValidationSplit
 from findling.workflow.training.thresholds import Goal
 
 _FLOOR = 0.02  # Of the detector's threshold. Lower scores matter only if there are few others.
@@ -32,12 +32,12 @@ _ERRORS_LEFT = 0.9  # Of the examined model's, at best, once it has fitted the h
 _HIGH_F1, _CLEAR_GAP = 0.92, 0.06
 
 
-class Examiner:
+class Validator:
     """Gives `job` its exam."""
 
-    def __init__(self, data: Dataset, choice: Choice, holdout: Holdout, job: Job) -> None:
+    def __init__(self, data: Dataset, choice: Choice, holdout: ValidationSplit, job: Job) -> None:
         self._data, self._choice, self._holdout, self._job = data, choice, holdout, job
-        job.exam = Exam(**holdout._asdict(), search=self._search)
+        job.exam = Validation(**holdout._asdict(), search=self._search)
 
     def grade(self, model: Model, goal: Goal) -> Model:
         """The model with its verdict and, if it was examined, its calibration."""
@@ -49,13 +49,13 @@ class Examiner:
                 remark += f" So the goal {goal} was not applied."
             return replace(model, verdict=replace(verdict, goal="", remarks=(remark,)))
         calibration = fit_calibration(raw, self._data.classes, model.detector.threshold)
-        tally = self._calibrated(raw, calibration)
-        threshold, reached = goal.threshold(tally)
+        match_table = self._calibrated(raw, calibration)
+        threshold, reached = goal.threshold(match_table)
         verdict = replace(
-            _with_figures(verdict, tally.at(threshold)),
+            _with_figures(verdict, match_table.at(threshold)),
             threshold=threshold,
             remarks=() if reached else (f"No threshold gives {goal}. This one comes nearest.",),
-            advice=self._advice(tally, calibration),
+            advice=self._advice(match_table, calibration),
         )
         calibration = replace(calibration, threshold=threshold)
         return replace(model, calibration=calibration, verdict=verdict)
@@ -84,18 +84,24 @@ class Examiner:
             answers = zip(pictures, results, strict=True)
             return {index: found for index, found in answers if found is not None}
 
-    def _tally(self, pictures: Collection[int]) -> Tally | None:
+    def _tally(self, pictures: Collection[int]) -> MatchTable | None:
         samples, classes = self._data.samples, self._data.classes
         answers = self._job.exam.answers.items()
-        tallies = [Tally.of(found, samples[i], classes) for i, found in answers if i in pictures]
-        return Tally.join(tallies) if any(tally.objects.any() for tally in tallies) else None
+        match_tables = [
+            MatchTable.of(found, samples[i], classes) for i, found in answers if i in pictures
+        ]
+        return (
+            MatchTable.join(match_tables)
+            if any(match_table.objects.any() for match_table in match_tables)
+            else None
+        )
 
-    def _calibrated(self, raw: Tally, calibration: Calibration) -> Tally:
-        labels = np.array(self._data.classes)[raw.kinds]
-        return raw.rescored(calibration.chances(raw.scores, labels))
+    def _calibrated(self, raw: MatchTable, calibration: Calibration) -> MatchTable:
+        labels = np.array(self._data.classes)[raw.class_ids]
+        return raw.rescored(calibration.probabilities(raw.scores, labels))
 
     def _scarce(self) -> dict[str, int]:
-        boxes = Counter(name for s in self._data for name in s.labels[s.clear].tolist())
+        boxes = Counter(name for s in self._data for name in s.labels[s.usable].tolist())
         return {name: count for name, count in boxes.most_common()[::-1] if count < _ENOUGH_BOXES}
 
     def _why(self) -> str:
@@ -107,7 +113,7 @@ class Examiner:
             return "none of the held-out pictures could be searched"
         return "this run fitted every picture from the start"
 
-    def _advice(self, asked: Tally, calibration: Calibration) -> str:
+    def _advice(self, asked: MatchTable, calibration: Calibration) -> str:
         """`asked` is calibrated."""
         if (fitted := self._tally(self._job.exam.fitted)) is None:
             return ""
@@ -127,7 +133,7 @@ class Examiner:
         )
 
 
-def _with_figures(verdict: Verdict, outcome: Outcome) -> Verdict:
+def _with_figures(verdict: Verdict, outcome: OperatingPoint) -> Verdict:
     def share(value: float, low: float, high: float) -> Estimate:
         return Estimate(value, low, 1 - _ERRORS_LEFT * (1 - high))
 

@@ -30,14 +30,14 @@ class Span:
         return Span(_seconds(start or 0), None if end is None else _seconds(end), fps)
 
 
-class Turn(NamedTuple):
+class SourcePosition(NamedTuple):
     """Which of a job's sources this is, counted from 0, and how many it has."""
 
     number: int = 0
     total: int = 1
 
 
-def play(footage: Footage, span: Span, job: Job, turn: Turn) -> Frames:
+def play(footage: Footage, span: Span, job: Job, turn: SourcePosition) -> Frames:
     """The span's frames. It ends early, and quietly, once the job is interrupted."""
     end = min(filter(None, [span.end, footage.duration]), default=0)
     name = footage.name if footage.is_live else Path(footage.name).name or footage.name

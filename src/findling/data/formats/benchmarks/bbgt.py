@@ -11,9 +11,9 @@ from findling.data.masks import shapes
 from findling.data.parsing.text import read_rows
 from findling.data.parsing.values import numbers
 from findling.data.reading.background import with_background
-from findling.data.reading.entries import Stated, one_set_of_all, paired_entries
-from findling.data.reading.locate_images import Layout
-from findling.data.reading.records import Labels, LabelSet, Mark
+from findling.data.reading.entries import RawRecord, one_set_of_all, paired_entries
+from findling.data.reading.locate_images import ImageLocator
+from findling.data.reading.records import Annotation, Labels, LabelSet
 from findling.errors import FindlingError
 
 NAME = "bbGt"
@@ -27,11 +27,11 @@ def recognises(path: Path, start: bytes) -> bool:
     return bool(_HEADING.search(start, 0, 256))
 
 
-def discover(files: Sequence[Path], layout: Layout) -> list[LabelSet]:
+def discover(files: Sequence[Path], layout: ImageLocator) -> list[LabelSet]:
     return one_set_of_all(_read, files, layout)
 
 
-def _read(files: Sequence[Path], layout: Layout) -> Labels:
+def _read(files: Sequence[Path], layout: ImageLocator) -> Labels:
     entries = paired_entries(_parse, files, layout)
     if any(mark.label == "person" for entry in entries for mark in entry.marks):
         for entry in entries:
@@ -39,16 +39,16 @@ def _read(files: Sequence[Path], layout: Layout) -> Labels:
     return with_background(entries, layout.path, layout.notes)
 
 
-def _parse(content: bytes, path: Path, layout: Layout) -> Stated:
+def _parse(content: bytes, path: Path, layout: ImageLocator) -> RawRecord:
     rows = read_rows(path)
     heading = next((at for at, (_, row) in enumerate(rows) if row[0].startswith("%")), None)
     if heading is None:
         raise FindlingError(f"{path} does not start with `% bbGt version=3`. Correct or remove it.")
     objects = [(line, row) for line, row in rows[heading:] if not row[0].startswith("%")]
-    return Stated("", layout.notes.parse_numbered(_mark, objects, path))
+    return RawRecord("", layout.notes.parse_numbered(_mark, objects, path))
 
 
-def _mark(fields: Sequence[str]) -> Mark:
+def _mark(fields: Sequence[str]) -> Annotation:
     if not 10 <= len(fields) <= 12:
         raise ValueError(f"there are {len(fields)} values, where bbGt has a class and 9 to 11 more")
     left, top, width, height, *rest = [*numbers(fields[1:]), 0, 0]
@@ -57,10 +57,10 @@ def _mark(fields: Sequence[str]) -> Mark:
     # Four zeros for the visible part mean that all is seen. So does the whole box, which the
     # format's toolbox takes for a hidden person: in Caltech's files that comes of rounding.
     visible = rest[3] * rest[4] / (width * height) if any(rest[1:5]) and width * height else 1
-    return Mark(box, fields[0], ignored != 0, visible=min(max(visible, 0), 1))
+    return Annotation(box, fields[0], ignored != 0, visible=min(max(visible, 0), 1))
 
 
-def _as_person(mark: Mark) -> Mark:
+def _as_person(mark: Annotation) -> Annotation:
     """Caltech's other classes only mark where finding a person is neither right nor wrong."""
     if mark.label == "people":
         return mark._replace(label="person", crowd=True)

@@ -10,9 +10,9 @@ import numpy as np
 from findling.data.parsing.tables import read_table
 from findling.data.parsing.text import read_lines
 from findling.data.reading.diagnostics import UNNAMED
-from findling.data.reading.entries import Stated
-from findling.data.reading.locate_images import Layout
-from findling.data.reading.records import Entry, Labels, LabelSet, Mark
+from findling.data.reading.entries import RawRecord
+from findling.data.reading.locate_images import ImageLocator
+from findling.data.reading.records import Annotation, ImageRecord, Labels, LabelSet
 from findling.data.reading.video_frames import frame_entries
 from findling.data.tracks.reading import DISTRACTOR_CLASSES, table_tracks
 
@@ -38,12 +38,12 @@ def recognises(path: Path, start: bytes) -> bool:
     return row is not None and max(map(float, re.findall(_NUMBER, row[0])[1:])) > 2
 
 
-def discover(files: Sequence[Path], layout: Layout) -> list[LabelSet]:
+def discover(files: Sequence[Path], layout: ImageLocator) -> list[LabelSet]:
     truths = [file for file in files if file.stem.lower() == "gt" or file == layout.path]
     return [LabelSet(truths[0], partial(_read, truths, layout))] if truths else []
 
 
-def _read(files: Sequence[Path], layout: Layout) -> Labels:
+def _read(files: Sequence[Path], layout: ImageLocator) -> Labels:
     entries = []
     for file in files:
         with layout.notes.going_on():
@@ -51,7 +51,7 @@ def _read(files: Sequence[Path], layout: Layout) -> Labels:
     return Labels(entries)
 
 
-def _sequence(path: Path, layout: Layout, alone: bool) -> list[Entry]:
+def _sequence(path: Path, layout: ImageLocator, alone: bool) -> list[ImageRecord]:
     table = read_table(path)
     tracks = table_tracks(table)
     # From MOT16 on there are nine columns. Before, the last three were a place in the world.
@@ -63,12 +63,12 @@ def _sequence(path: Path, layout: Layout, alone: bool) -> list[Entry]:
     ):
         key = 1 if key == -1 else key
         layout.notes.add(UNNAMED, path, key not in names)
-        marks.append(Mark(tuple(box), names.get(key, str(key)), bool(score == 0)))
+        marks.append(Annotation(tuple(box), names.get(key, str(key)), bool(score == 0)))
     frames = {frame: [marks[row] for row in rows] for frame, rows in tracks.rows_by_frame().items()}
     folder = path.parents[1] if path.parent.name.lower() in ("gt", "det") else path.parent
     if layout.images:
         folder = layout.images if alone else layout.images / folder.name
-    stated = Stated("", [], split=layout.split_of(path))
+    stated = RawRecord("", [], split=layout.split_of(path))
     return frame_entries(frames, stated, path, folder, layout.notes, first=1)
 
 

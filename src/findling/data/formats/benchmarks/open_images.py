@@ -10,9 +10,9 @@ from findling.data.parsing.named_rows import Header, Row, find_header, read_name
 from findling.data.parsing.text import read_text
 from findling.data.parsing.values import fractions
 from findling.data.reading.background import with_background
-from findling.data.reading.entries import Stated, listed_entries, one_set_each
-from findling.data.reading.locate_images import Layout
-from findling.data.reading.records import Labels, LabelSet, Mark, class_name
+from findling.data.reading.entries import RawRecord, listed_entries, one_set_each
+from findling.data.reading.locate_images import ImageLocator
+from findling.data.reading.records import Annotation, Labels, LabelSet, class_name
 
 NAME = "Open Images"
 SUFFIXES = (".csv",)
@@ -28,11 +28,11 @@ def recognises(path: Path, start: bytes) -> bool:
     return _header(start.decode(errors="replace")) is not None
 
 
-def discover(files: Sequence[Path], layout: Layout) -> list[LabelSet]:
+def discover(files: Sequence[Path], layout: ImageLocator) -> list[LabelSet]:
     return one_set_each(_read, files, layout)
 
 
-def _read(path: Path, layout: Layout) -> Labels:
+def _read(path: Path, layout: ImageLocator) -> Labels:
     example = "ImageID, LabelName, XMin, XMax, YMin, YMax"
     _, rows = read_named_rows(path, _header, example, layout.notes)
     names = _descriptions(path)
@@ -42,10 +42,10 @@ def _read(path: Path, layout: Layout) -> Labels:
         x1, y1, x2, y2 = fractions([row[edge] for edge in _EDGES])
         label = class_name(names.get(row["labelname"], row["labelname"]))
         crowd = row.get("isgroupof", "").lower() in ("1", "1.0", "true")  # -1 is "not known".
-        marks[row["imageid"]].append(Mark((x1, y1, x2, y2), label, crowd=crowd))
+        marks[row["imageid"]].append(Annotation((x1, y1, x2, y2), label, crowd=crowd))
 
     layout.notes.parse_numbered(add, rows, path)
-    stated = (Stated(name, own, fractions=True) for name, own in marks.items())
+    stated = (RawRecord(name, own, fractions=True) for name, own in marks.items())
     return with_background(listed_entries(stated, path, layout), path, layout.notes)
 
 

@@ -14,10 +14,10 @@ from findling.data.parsing.text import wrong_encoding
 from findling.data.parsing.values import numbers
 from findling.data.reading.background import with_background
 from findling.data.reading.diagnostics import within
-from findling.data.reading.entries import Stated, one_set_of_all, paired_entries
+from findling.data.reading.entries import RawRecord, one_set_of_all, paired_entries
 from findling.data.reading.image_size import quick_header
-from findling.data.reading.locate_images import Layout
-from findling.data.reading.records import Entry, Labels, LabelSet, Mark, stated_size
+from findling.data.reading.locate_images import ImageLocator
+from findling.data.reading.records import Annotation, ImageRecord, Labels, LabelSet, stated_size
 from findling.errors import FindlingError
 from findling.media.sources import is_picture, walk
 
@@ -25,7 +25,7 @@ NAME = "PASCAL 1.00"
 SUFFIXES = (".txt",)
 
 _START = re.compile(rb"^[ \t]*Image filename\s*:", re.MULTILINE | re.IGNORECASE)
-_MOST_TITLES = 2  # More, and it is a README that quotes a label file.
+_MAX_TITLES = 2  # More, and it is a README that quotes a label file.
 _FILENAME = re.compile(r'^[ \t]*Image filename\s*:\s*"(.*)"', re.MULTILINE | re.IGNORECASE)
 _SIZE = re.compile(r"Image size \(.{,20}:\s*(\d+)\s*x\s*(\d+)", re.IGNORECASE)
 _COUNT = re.compile(r"Objects with ground truth\s*:\s*(\d{1,9})", re.IGNORECASE)
@@ -39,14 +39,14 @@ def recognises(path: Path, start: bytes) -> bool:
     if not (found := _START.search(start)):
         return False
     above = start[: found.start()].splitlines()
-    return sum(line.strip()[:1] not in (b"", b"#") for line in above) <= _MOST_TITLES
+    return sum(line.strip()[:1] not in (b"", b"#") for line in above) <= _MAX_TITLES
 
 
-def discover(files: Sequence[Path], layout: Layout) -> list[LabelSet]:
+def discover(files: Sequence[Path], layout: ImageLocator) -> list[LabelSet]:
     return one_set_of_all(_read, files, layout)
 
 
-def _read(files: Sequence[Path], layout: Layout) -> Labels:
+def _read(files: Sequence[Path], layout: ImageLocator) -> Labels:
     entries = paired_entries(_parse, files, layout)
     labels = with_background(entries, layout.path, layout.notes)
     # INRIA keeps the pictures without people in `neg`, beside `annotations`.
@@ -55,18 +55,18 @@ def _read(files: Sequence[Path], layout: Layout) -> Labels:
         if folder.is_relative_to(layout.top) and folder.is_dir():
             pictures = filter(is_picture, walk(folder))
             split = layout.split_of(file)
-            labels.entries.extend(Entry(at, folder, [], split=split) for at in pictures)
+            labels.entries.extend(ImageRecord(at, folder, [], split=split) for at in pictures)
     return labels
 
 
-def _parse(content: bytes, path: Path, layout: Layout) -> Stated:
+def _parse(content: bytes, path: Path, layout: ImageLocator) -> RawRecord:
     # INRIA's files spell the name of their database, which is not used, in Latin-1.
     lines = content.decode("utf-8-sig", "replace").splitlines()
     if not (filename := _FILENAME.search(text := "\n".join(lines))):
         raise FindlingError(f"{path} has no `Image filename`. Correct or remove it.")
     first, masks = 0 if _FROM_ZERO.search(text) else 1, dict(_MASK.findall(text))
 
-    def mark(line: str) -> Mark:
+    def mark(line: str) -> Annotation:
         if not (found := _BOX.match(line)):
             raise ValueError('it does not go on `object 1 "class" : (x, y) - (x, y)`')
         key, name, corners = found.groups()
@@ -78,7 +78,7 @@ def _parse(content: bytes, path: Path, layout: Layout) -> Stated:
         box = x1 + (x1 > x2), y1 + (y1 > y2), x2 + (x1 < x2), y2 + (y1 < y2)
         kind = _CLASS.match(name)  # What follows it, as in PASpersonWalking, is a pose.
         mask = _mask(masks[key], int(key), path, layout) if key in masks else None
-        return Mark(box, kind[1] if kind else name, mask=mask)
+        return Annotation(box, kind[1] if kind else name, mask=mask)
 
     boxes = [row for row in enumerate(lines, 1) if row[1].lstrip().lower().startswith("bounding")]
     if (count := _COUNT.search(text)) and int(count[1]) > len(boxes):
@@ -87,10 +87,10 @@ def _parse(content: bytes, path: Path, layout: Layout) -> Stated:
         )
     with within(path, "`Image size`"):
         size = stated_size(*sides.groups()) if (sides := _SIZE.search(text)) else None
-    return Stated(filename[1], layout.notes.parse_numbered(mark, boxes, path), size)
+    return RawRecord(filename[1], layout.notes.parse_numbered(mark, boxes, path), size)
 
 
-def _mask(name: str, value: int, path: Path, layout: Layout) -> Mask | None:
+def _mask(name: str, value: int, path: Path, layout: ImageLocator) -> Mask | None:
     """One picture holds all the masks, with each object's number as its value."""
     if not (file := layout.locate(name, path, layout.split_of(path))):
         layout.notes.add("Masks left out because they were not found", f"{name} in {path}")

@@ -9,8 +9,8 @@ from findling.data.masks import shapes
 from findling.data.parsing.text import read_text
 from findling.data.parsing.values import numbers
 from findling.data.reading.diagnostics import MISSING
-from findling.data.reading.locate_images import Layout
-from findling.data.reading.records import Entry, Labels, LabelSet, Mark
+from findling.data.reading.locate_images import ImageLocator
+from findling.data.reading.records import Annotation, ImageRecord, Labels, LabelSet
 from findling.media.sources import is_picture, walk
 
 NAME = "UIUC cars"
@@ -27,7 +27,7 @@ def recognises(path: Path, start: bytes) -> bool:
     return path.stem.lower() in _PICTURE_FOLDERS
 
 
-def discover(files: Sequence[Path], layout: Layout) -> list[LabelSet]:
+def discover(files: Sequence[Path], layout: ImageLocator) -> list[LabelSet]:
     """Of the two test sets, the one at many scales is read only when it is asked for."""
     found = [LabelSet(file, partial(_read_test, file, layout), "test") for file in files[:1]]
     for file in files[1:]:
@@ -46,12 +46,12 @@ def _read_crops(folder: Path) -> Labels:
     entries = []
     for file in filter(is_picture, walk(folder)):
         if file.name.startswith(("pos-", "neg-")):
-            marks = [Mark((0, 0, 1, 1), "car")] if file.name.startswith("pos-") else []
-            entries.append(Entry(file, folder, marks, fractions=True, split="train"))
+            marks = [Annotation((0, 0, 1, 1), "car")] if file.name.startswith("pos-") else []
+            entries.append(ImageRecord(file, folder, marks, fractions=True, split="train"))
     return Labels(entries)
 
 
-def _read_test(path: Path, layout: Layout) -> Labels:
+def _read_test(path: Path, layout: ImageLocator) -> Labels:
     folder = layout.images or path.with_name(_PICTURE_FOLDERS[path.stem.lower()])
     pictures = {file.stem: file for file in walk(folder) if is_picture(file)}
     lines = enumerate(read_text(path).splitlines(), 1)
@@ -59,21 +59,21 @@ def _read_test(path: Path, layout: Layout) -> Labels:
     entries = []
     for name, marks in layout.notes.parse_numbered(_row, rows, path):
         if name in pictures:
-            entries.append(Entry(pictures[name], path, marks, split="test"))
+            entries.append(ImageRecord(pictures[name], path, marks, split="test"))
         else:
             layout.notes.add(MISSING, f"{name} in {path}")
     return Labels(entries)
 
 
-def _row(line: str) -> tuple[str, list[Mark]]:
+def _row(line: str) -> tuple[str, list[Annotation]]:
     if not (found := _ROW.fullmatch(line)):
         raise ValueError("it is not `number: (row,column) (row,column)...`")
     places = re.findall(r"\((.*?)\)", found[2])
     return f"test-{int(found[1])}", [_car(numbers(re.split("[,;]", place))) for place in places]
 
 
-def _car(place: Sequence[float]) -> Mark:
+def _car(place: Sequence[float]) -> Annotation:
     if len(place) not in (2, 3):
         raise ValueError("a car is neither (row,column) nor (row,column,width)")
     top, left, width = (*place, _WIDTH)[:3]
-    return Mark(shapes.rectangle(left, top, width, width * _HEIGHT / _WIDTH), "car")
+    return Annotation(shapes.rectangle(left, top, width, width * _HEIGHT / _WIDTH), "car")

@@ -13,7 +13,7 @@ from findling.features.hog import CHANNELS, mirror
 
 _RESTARTS = 25
 _PASSES = 10
-_FEWEST_FOR_ONE_WAY = 6  # So many face the same way by chance once in 32 times.
+_MIN_FOR_ONE_WAY = 6  # So many face the same way by chance once in 32 times.
 _ONE_WAY_SHARE = 0.95
 _ONE_WAY_LIKENESS = 0.15
 
@@ -52,7 +52,7 @@ def _all_face_one_way(stars: list[tuple[Examples, Star]]) -> bool:
             lopsided /= np.linalg.norm(lopsided, axis=1, keepdims=True).clip(min=1e-9)
             likenesses += ((lopsided @ lopsided.sum(axis=0) - 1) / (len(lopsided) - 1)).tolist()
     return bool(
-        len(likenesses) >= _FEWEST_FOR_ONE_WAY
+        len(likenesses) >= _MIN_FOR_ONE_WAY
         and np.mean(np.greater(likenesses, 0)) >= _ONE_WAY_SHARE
         and np.mean(likenesses) > _ONE_WAY_LIKENESS
     )

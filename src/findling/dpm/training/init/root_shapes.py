@@ -13,11 +13,11 @@ from findling.features.pyramid import Pyramid
 
 CELL = Pyramid().cell
 _SIDES = (5.0, 8.0)  # The square root of a root filter's cells, from small objects to large.
-_FEWEST_CELLS = 2
+_MIN_CELLS = 2
 _LONGEST = 24
-_MOST_ZOOM = 2.0
+_MAX_ZOOM = 2.0
 _FINEST_CELL = 1.0  # In pixels, where even the typical object is too small for that zoom.
-_MOST_COMPONENTS = 3
+_MAX_COMPONENTS = 3
 _BOXES_A_COMPONENT = 4
 _ASPECT_SPREAD = 0.2
 _SMALLER = 0.7
@@ -26,8 +26,8 @@ _PAPER_AREAS = (3000, 5000)
 
 def box_sizes(data: Dataset) -> list[Doubles]:
     """For each class, the width and height of its clear boxes."""
-    boxes = np.concatenate([sample.boxes[sample.clear] for sample in data])
-    labels = np.concatenate([sample.labels[sample.clear] for sample in data])
+    boxes = np.concatenate([sample.boxes[sample.usable] for sample in data])
+    labels = np.concatenate([sample.labels[sample.usable] for sample in data])
     return [geometry.sizes(boxes[labels == name]).astype(float) for name in data.classes]
 
 
@@ -40,7 +40,7 @@ def aspect_groups(sizes: Doubles, count: int) -> Ints:
 def component_count(sizes: Doubles) -> int:
     """The fewest components under which most boxes have nearly their component's shape."""
     aspects = np.log(sizes[:, 1] / sizes[:, 0])
-    most = int(np.clip(len(sizes) // _BOXES_A_COMPONENT, 1, _MOST_COMPONENTS))
+    most = int(np.clip(len(sizes) // _BOXES_A_COMPONENT, 1, _MAX_COMPONENTS))
     for count in range(1, most):
         groups = aspect_groups(sizes, count)
         usual = np.array([np.median(aspects[groups == group]) for group in range(count)])
@@ -102,10 +102,10 @@ def _scale(extents: Doubles, smallest: float | None) -> _Scale:
     if smallest:
         return _Scale(side, smallest / side, min(least, smallest), most)
     # Enlarging costs time, so it serves the small objects but not the very smallest.
-    cell = max(min(small / side, max(_SMALLER * least / side, CELL)), CELL / _MOST_ZOOM)
+    cell = max(min(small / side, max(_SMALLER * least / side, CELL)), CELL / _MAX_ZOOM)
     return _Scale(side, min(cell, max(middle / side, _FINEST_CELL)), least, most)
 
 
 def _star(side: float, aspect: float) -> Star:
-    shape = np.floor(side * np.sqrt([aspect, 1 / aspect]) + 0.5).clip(_FEWEST_CELLS, _LONGEST)
+    shape = np.floor(side * np.sqrt([aspect, 1 / aspect]) + 0.5).clip(_MIN_CELLS, _LONGEST)
     return Star.blank(int(shape[0]), int(shape[1]))

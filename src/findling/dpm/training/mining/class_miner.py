@@ -7,7 +7,7 @@ import numpy as np
 
 from findling.arrays import Bytes, Doubles, Flags, Floats, Ints
 from findling.core import boxes as geometry
-from findling.core.nms import clashes, survivors
+from findling.core.nms import nms, overlaps_any
 from findling.dpm.dynamic import Maps
 from findling.dpm.parsing import DX, DY, LEVEL, NODE, find_places, scores_at
 from findling.dpm.scoring import Parses, Scorer
@@ -108,7 +108,7 @@ class Hunt:
         rows = rows[: self._most]
         rows = rows[self._pupil.misses(self._view, windows[rows])]
         if self._quest.distinct:
-            rows = rows[survivors(windows[rows], _SAME_MISTAKE_IOU)]
+            rows = rows[nms(windows[rows], _SAME_MISTAKE_IOU)]
         return rows[: self._quota]
 
     def _describe(
@@ -142,7 +142,7 @@ class Hunt:
             cells=self._cells(star, chains, leaves, mirrored),
             extras=np.column_stack([moves, size_terms, np.ones(count)]).astype(np.float32),
             positive=positive,
-            doubtful=~clashes(windows, view.boxes, _ON_AN_OBJECT_IOU) & (len(view.boxes) > 0),
+            doubtful=~overlaps_any(windows, view.boxes, _ON_AN_OBJECT_IOU) & (len(view.boxes) > 0),
             keys=keys,
             folds=view.folds(windows),
             boxes=boxes,

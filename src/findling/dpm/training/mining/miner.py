@@ -55,5 +55,5 @@ class Miner:
             return 0
         cells = self._pyramid.cell_sizes(self._pyramid.chain_levels(chain, octaves)[1:-1])
         widest = scorer.network.windows[scorer.goals, 2:].prod(axis=1).max()
-        least = areas(view.boxes[view.clear]).min(initial=np.inf)
+        least = areas(view.boxes[view.usable]).min(initial=np.inf)
         return int((widest * cells**2 < self._quest.least_iou * least).sum())

@@ -97,7 +97,7 @@ class DefaultSchedule:
 
     def finish(self, state: State) -> PartDetector:
         lines, threshold = state.scale or self._scale(state)
-        interval, (within, rival_iou) = (
+        interval, (within, cross_class_iou) = (
             self._settings.interval or _DETECTION_INTERVAL,
             self._overlaps,
         )
@@ -106,7 +106,9 @@ class DefaultSchedule:
             for pupil, line in zip(state.pupils, lines, strict=True)
         )
         pyramid = Pyramid(interval=interval, zoom=self._zoom)
-        return PartDetector(kinds, pyramid, threshold, peaks_only=True, rival_iou=rival_iou)
+        return PartDetector(
+            kinds, pyramid, threshold, peaks_only=True, cross_class_iou=cross_class_iou
+        )
 
     def _scale(self, state: State) -> Scale:
         trial = partial(cross_validate, objective=self._objective, must_stop=self._job.must_stop)

@@ -40,7 +40,7 @@ _OBJECTIVE = Objective(
 _COMPONENTS = 3
 _PART_SIDE = 6
 _POSITIVE_INTERVAL, _NEGATIVE_INTERVAL, _DETECTION_INTERVAL = 5, 4, 10
-_LEAST_IOU = GOOD_IOU - 0.01  # The search may trade a hair of overlap for score.
+_MIN_IOU = GOOD_IOU - 0.01  # The search may trade a hair of overlap for score.
 _FEW_PICTURES = 200
 _NEGATIVES = 24000
 _NEGATIVES_A_PICTURE = 2000  # The original has no such cap. It bounds what the threads hold.
@@ -77,10 +77,10 @@ class PaperSchedule:
         self.start = State(tuple(pupils))
         self._rival_iou = AllowedOverlaps.of(data).between
         self._zoom = root_shapes.paper_zoom(settings.smallest)
-        warn_of_gaps(data, [pupil.mixture for pupil in pupils], self._zoom, _LEAST_IOU)
+        warn_of_gaps(data, [pupil.mixture for pupil in pupils], self._zoom, _MIN_IOU)
         album = Album(data.samples, self._zoom, job.seed, job.read)
         self.room = Classroom(album, job, fit_by_working_set)
-        self._labelled = [(index, 0) for index, sample in enumerate(data) if sample.clear.any()]
+        self._labelled = [(index, 0) for index, sample in enumerate(data) if sample.usable.any()]
         self._objective = replace(_OBJECTIVE, c=settings.c or _OBJECTIVE.c)
 
     def steps(self) -> Iterator[Step]:
@@ -100,7 +100,7 @@ class PaperSchedule:
             for pupil, bar in zip(state.pupils, bars, strict=True)
         )
         pyramid = Pyramid(interval=interval, zoom=self._zoom)
-        return PartDetector(kinds, pyramid, float(logistic(mean)), rival_iou=self._rival_iou)
+        return PartDetector(kinds, pyramid, float(logistic(mean)), cross_class_iou=self._rival_iou)
 
     def _seed(self, state: State) -> State:
         views = [(index, 0) for index in range(len(self._data))]
@@ -147,7 +147,7 @@ class PaperSchedule:
         return state
 
     def _relabel(self, pupils: Sequence[Pupil], merged: bool) -> list[Pupil]:
-        quest = Quest(positives=True, merged=merged, least_iou=_LEAST_IOU, cropped=True)
+        quest = Quest(positives=True, merged=merged, least_iou=_MIN_IOU, cropped=True)
         miner = Miner(pupils, self._pyramid(_POSITIVE_INTERVAL), quest)
         finds = list(self.room.show(miner, self._labelled))
         return extend([pupil.keeping(~pupil.positive) for pupil in pupils], finds)

@@ -6,8 +6,8 @@ from findling.arrays import Doubles, Flags
 from findling.dpm.training.state import Pupil
 
 _DOUBT_QUANTILE = 0.3
-_MOST_UNLABELLED = 3.0  # For each labelled object.
-_FEWEST_NEGATIVES = 100
+_MAX_UNLABELLED = 3.0  # For each labelled object.
+_MIN_NEGATIVES = 100
 
 
 def without_unlabelled(pupil: Pupil, fresh: Flags) -> Pupil:
@@ -22,7 +22,7 @@ def without_unlabelled(pupil: Pupil, fresh: Flags) -> Pupil:
     doubtful = np.concatenate([examples.doubtful for examples in pupil.cache])
     bar = np.quantile(scores[fresh & positive], _DOUBT_QUANTILE)
     suspects = fresh & doubtful & (scores > bar)
-    if suspects.sum() > _MOST_UNLABELLED * (fresh & positive).sum():
+    if suspects.sum() > _MAX_UNLABELLED * (fresh & positive).sum():
         return pupil
     return pupil.keeping(~suspects)
 
@@ -31,7 +31,7 @@ def hardest(pupil: Pupil, most: int, floor: float) -> Pupil:
     """The positives, and up to `most` of the negatives that score above `floor`."""
     scores, positive = pupil.scores(), pupil.positive
     # Where nothing is hard, a few easy ones still tell the SVM where to stop.
-    hard = max(int((scores[~positive] > floor).sum()), _FEWEST_NEGATIVES)
+    hard = max(int((scores[~positive] > floor).sum()), _MIN_NEGATIVES)
     return pupil.keeping(with_best(positive, scores, min(hard, most)))
 
 

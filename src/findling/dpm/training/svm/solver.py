@@ -12,7 +12,7 @@ from findling.dpm.training.mixture import SIZE_TERMS, Mixture, Star
 from findling.dpm.training.svm.cache import Examples
 
 _COST_STIFFNESS = 10
-_LEAST_SQUARE_COST = 0.001
+_MIN_SQUARE_COST = 0.001
 
 
 @dataclass(frozen=True)
@@ -125,7 +125,7 @@ class Problem:
 
     def _least(self, star: Star) -> Doubles:
         least = np.full(len(star.weights), -np.inf)
-        least[star.filter_length : -SIZE_TERMS - 1 : 2] = _LEAST_SQUARE_COST
+        least[star.filter_length : -SIZE_TERMS - 1 : 2] = _MIN_SQUARE_COST
         if self._mixture.usual is not None:
             least[-SIZE_TERMS - 1 : -1] = 0
         return least

@@ -158,7 +158,7 @@ def _paper_recipe(data: Dataset, settings: SsdSettings, job: Job) -> Recipe:
         rate=1e-3,
         batch=32,
         published=Published(((0, 1), (2 / 3, 0.1), (5 / 6, 0.01))),
-        detection={"threshold": 0.5, "most_iou": 0.45},
+        detection={"threshold": 0.5, "nms_iou": 0.45},
     )
 
 

@@ -169,5 +169,5 @@ def _paper_recipe(data: Dataset, settings: Yolo1Settings) -> Recipe:
         rate=5e-4,
         batch=64,
         published=Published(((0, 1), (0.005, 2.5), (0.01, 5), (0.015, 10), (0.5, 1), (0.75, 0.1))),
-        detection={"threshold": 0.2, "most_iou": 0.5},
+        detection={"threshold": 0.2, "nms_iou": 0.5},
     )

@@ -120,5 +120,5 @@ def _paper_recipe(data: Dataset, settings: Yolo2Settings) -> Recipe:
         batch=64,
         sides=partial(_changing_side, sides=range(320, 609, 32)),
         published=Published(((0, 1), (0.5, 0.1), (0.75, 0.01)), burn_in=1000 / 80_200),
-        detection={"threshold": 0.5, "most_iou": 0.45},
+        detection={"threshold": 0.5, "nms_iou": 0.45},
     )

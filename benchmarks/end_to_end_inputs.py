@@ -1,4 +1,4 @@
-"""What doors.py times Findling on. No setting was chosen on any of it."""
+"""What end_to_end.py times Findling on. No setting was chosen on any of it."""
 
 import json
 import shutil

@@ -2,7 +2,7 @@
 
     apt install forensics-samples-files g++ libopencv-contrib-dev
     python -m venv cv4 && cv4/bin/pip install opencv-contrib-python-headless==4.14.0.94
-    FINDLING_DATA=... python benchmarks/doors.py VOC2007 --opencv cv4/bin/python --work FOLDER
+    FINDLING_DATA=... python benchmarks/end_to_end.py VOC2007 --opencv cv4/bin/python --work FOLDER
 
 It rewrites the tables of docs/speed.md, which also gives the method. Single steps can be named
 with --steps; the later ones use the models that `train` has left in FOLDER.
@@ -23,7 +23,7 @@ from pathlib import Path
 from statistics import fmean, median
 from typing import NamedTuple
 
-from doors_inputs import DOG, LOOPS, PICTURES, Inputs
+from end_to_end_inputs import DOG, LOOPS, PICTURES, Inputs
 from measuring import FINDLING, build_cv_dpm, data_folder, print_table, run
 
 HERE = Path(__file__).parent
@@ -68,7 +68,7 @@ def cold_command(*words: object) -> float:
 def library(*words: object, cold: bool = False, **environment: str) -> list[float]:
     with tempfile.TemporaryDirectory() as empty:
         environment |= {"NUMBA_CACHE_DIR": empty} if cold else {}
-        done = run(sys.executable, HERE / "doors_library.py", *words, **environment)
+        done = run(sys.executable, HERE / "end_to_end_library.py", *words, **environment)
     return json.loads(done.output)
 
 
@@ -137,7 +137,7 @@ class Doors:
             cascade = data_folder() / "voc-release5/opencv-cascade/inriaperson.xml"
             return self.inputs["cv_dpm"], cascade, os.cpu_count()
         python = sys.executable if name == "rcnn" else self.opencv
-        return python, HERE / "doors_peers.py", self.darknet if name == "darknet" else name
+        return python, HERE / "end_to_end_peers.py", self.darknet if name == "darknet" else name
 
     def train(self) -> dict[str, Table]:
         def row(method: str) -> Row:
@@ -176,7 +176,7 @@ class Doors:
         clip, box = self.inputs["looped.mp4"], ",".join(map(str, DOG))
         count, rows = LOOPS * len(list(self.inputs["frames"].iterdir())), []
         for method, peer in (("auto", "csrt"), ("csk", "kcf"), ("kcf", "kcf")):
-            done = run(self.opencv, HERE / "doors_peers.py", peer, box, clip)
+            done = run(self.opencv, HERE / "end_to_end_peers.py", peer, box, clip)
             each = [float(line) / 1000 for line in done.output.split()]
             work = count * fmean(each)
             theirs = Times(done.seconds - sum(each) + work, work)
@@ -202,7 +202,7 @@ class Doors:
         at, model = self.inputs.__getitem__, self.model("ssd")
         voc, people, onnx, coco = map(at, ("voc", "people.json", "model.onnx", "voc.json"))
         load = f"findling.load({str(model)!r})"
-        converting = run(sys.executable, HERE / "doors_peers.py", "convert", voc, coco).seconds
+        converting = run(sys.executable, HERE / "end_to_end_peers.py", "convert", voc, coco).seconds
         jobs = {
             "--help": ([], None),
             "check": ([voc], f"findling.read_dataset({str(voc)!r})"),

@@ -1,8 +1,8 @@
-"""The Python side of doors.py. Each use is a new process, which prints seconds as a JSON list.
+"""The Python side of end_to_end.py. Each use is a new process, which prints seconds as a JSON list.
 
-python doors_library.py detect MODEL THUMBNAIL PHOTO FOLDER VIDEO
-python doors_library.py bare MODEL FOLDER
-python doors_library.py twice STATEMENT
+python end_to_end_library.py detect MODEL THUMBNAIL PHOTO FOLDER VIDEO
+python end_to_end_library.py bare MODEL FOLDER
+python end_to_end_library.py twice STATEMENT
 """
 
 import json

@@ -1,8 +1,8 @@
-"""The peers of doors.py, as a user's own short script would run them, on all cores.
+"""The peers of end_to_end.py, as a user's own short script would run them, on all cores.
 
-python doors_peers.py hog|rcnn|FILE.cfg PICTURE_OR_VIDEO...   milliseconds of each picture or frame
-python doors_peers.py csrt|kcf X1,Y1,X2,Y2 VIDEO              the same, for a tracker
-python doors_peers.py convert VOC COCO.json                   nothing
+python end_to_end_peers.py hog|rcnn|FILE.cfg PICTURE_OR_VIDEO...   milliseconds of each picture
+python end_to_end_peers.py csrt|kcf X1,Y1,X2,Y2 VIDEO              the same, for a tracker
+python end_to_end_peers.py convert VOC COCO.json                   nothing
 """
 
 import sys
@@ -13,7 +13,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-MOST_FRAMES = 8  # Of a video, for a detector. doors.py scales their time up.
+MAX_FRAMES = 8  # Of a video, for a detector. end_to_end.py scales their time up.
 
 
 def pictures(paths: Sequence[str], most_frames: float) -> Iterator[np.ndarray]:
@@ -63,7 +63,7 @@ def main(name: str, *arguments: str) -> None:
         stream = pictures(arguments[1:], 40)
         work = tracker(name, arguments[0], next(stream))
     else:
-        stream, work = pictures(arguments, MOST_FRAMES), detector(name)
+        stream, work = pictures(arguments, MAX_FRAMES), detector(name)
     began = time.perf_counter()
     for picture in stream:
         work(picture)

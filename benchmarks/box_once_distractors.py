@@ -1,6 +1,6 @@
 """What becomes of the other people, when `findling train --box` is given one, as a Markdown table.
 
-    FINDLING_DATA=... python benchmarks/box_once_fellows.py [--sequences NAME ...] [--budget S]
+    FINDLING_DATA=... python benchmarks/box_once_distractors.py [--sequences NAME ...] [--budget S]
 
 Of those who stand apart in the first frame, the largest who stays longest is boxed, and followed
 for the first half of the sequence. Another is spared if the middle of their box is in a saved box.

@@ -10,7 +10,7 @@ from findling import Detections
 from findling.core.boxes import iou
 from findling.data.dataset import Sample
 from findling.metrics.intervals import rate_interval, share_interval
-from findling.metrics.match_table import Tally
+from findling.metrics.match_table import MatchTable
 
 
 def pictures(seed):
@@ -47,12 +47,12 @@ def slow_figures(pictures, threshold):
 @given(st.integers(0, 999))
 def test_a_tally_agrees_with_counting_by_hand(seed):
     scenes = list(pictures(seed))
-    tally = Tally.join([Tally.of(found, sample, "ab") for found, sample in scenes])
+    match_table = MatchTable.join([MatchTable.of(found, sample, "ab") for found, sample in scenes])
     by_hand = {step / 8: slow_figures(scenes, step / 8) for step in range(1, 10)}
     for threshold, figures in by_hand.items():
-        at = tally.at(threshold)
+        at = match_table.at(threshold)
         assert (at.precision, at.recall, at.f1, at.count_error) == pytest.approx(figures)
-    best, threshold = tally.peak
+    best, threshold = match_table.peak
     assert best == pytest.approx(max(figures[2] for figures in by_hand.values()))
     assert best == pytest.approx(by_hand[threshold][2])
 
@@ -62,7 +62,7 @@ def test_excused_detections_and_undeclared_classes_count_for_nothing():
     marks = np.eye(3, dtype=bool)
     sample = Sample(Path(), 99, 99, boxes, np.full(3, "a"), marks[1], marks[2])
     found = Detections([*boxes[:2], [45, 5, 50, 9], *boxes[:2]], [0.9] * 5, list("aaabc"))
-    at = Tally.of(found, sample, "ab").at(0.5)
+    at = MatchTable.of(found, sample, "ab").at(0.5)
     assert (at.precision, at.recall, at.count_error) == (0.5, 1, 1)
 
 
