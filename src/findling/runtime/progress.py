@@ -1,0 +1,42 @@
+"""Reporting how far a long run is, and noting a request to stop it."""
+
+import math
+import time
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+
+from findling.runtime.stopping import catching_stop
+
+ProgressCallback = Callable[[str, float, float], None]
+"""Is given the activity, the fraction that is done, and the seconds left (infinite if unknown)."""
+
+
+class Progress:
+    """The progress of one run, which it passes to `callback` with an estimate of the time left.
+
+    Attributes:
+        interrupted: whether the run was asked to stop. It should then finish up.
+    """
+
+    def __init__(
+        self, callback: ProgressCallback | None = None, clock: Callable[[], float] = time.monotonic
+    ) -> None:
+        self.callback, self._clock = callback, clock
+        self.interrupted = False
+        self._first_report: tuple[float, float] | None = None
+
+    def report(self, activity: str, done: float) -> None:
+        """Tell the callback what is going on, and the fraction of the run that is done."""
+        if self.callback is not None:
+            now = self._clock()
+            since, done_then = self._first_report = self._first_report or (now, done)
+            pace = (now - since) / (done - done_then) if done > done_then else math.inf
+            self.callback(activity, min(done, 1), pace * (1 - done) if done < 1 else 0)
+
+    def interrupt(self) -> None:
+        """Ask the run to stop."""
+        self.interrupted = True
+
+    def catching_interrupt(self) -> AbstractContextManager[None]:
+        """A context in which Ctrl-C or SIGTERM only sets `interrupted`. A second Ctrl-C raises."""
+        return catching_stop(self.interrupt)
