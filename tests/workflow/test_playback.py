@@ -3,7 +3,7 @@ import pytest
 from clips import number_on, numbered_clip
 
 from findling import FindlingError, Footage
-from findling.runtime.job import Job
+from findling.runtime.progress import Progress
 from findling.workflow.video.span import SourcePosition, Span, play
 from findling.workflow.video.still import gridded_frame
 
@@ -22,13 +22,18 @@ def test_other_text_is_no_time(text):
         Span.of(None, text, None)
 
 
-def test_progress_is_a_share_of_the_span_and_of_the_sources(tmp_path):
-    shares = []
-    job = Job(progress=lambda doing, done, left: shares.append(done))
+def test_progress_is_a_fraction_of_the_span_and_of_the_sources(tmp_path):
+    fractions = []
+    progress = Progress(lambda doing, done, left: fractions.append(done))
     list(
-        play(Footage(numbered_clip(tmp_path / "clip.mp4")), Span(1, 1.2), job, SourcePosition(1, 2))
+        play(
+            Footage(numbered_clip(tmp_path / "clip.mp4")),
+            Span(1, 1.2),
+            progress,
+            SourcePosition(1, 2),
+        )
     )
-    assert shares == pytest.approx([0.5, 0.6, 0.7, 0.8, 0.9])
+    assert fractions == pytest.approx([0.5, 0.6, 0.7, 0.8, 0.9])
 
 
 def test_the_grid_lies_over_the_frame_at_that_time_and_keeps_its_size(tmp_path):

@@ -1,4 +1,4 @@
-"""What a command that works through pictures or video does while it runs."""
+"""Progress and stop signals for a command that works through pictures or video."""
 
 import sys
 from collections.abc import Iterator
@@ -6,20 +6,16 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from findling.cli.progress import showing_progress
-from findling.runtime.job import Job
-from findling.runtime.parallel.pool import open_pool
+from findling.runtime.progress import Progress
 
 
 @contextmanager
-def running(
-    output: Path | None, stoppable: bool = True, cluster: str | None = None
-) -> Iterator[Job]:
-    """A job that shows its progress. If it is `stoppable`, Ctrl-C only asks it to finish up."""
-    job = Job()
+def running(output: Path | None, stoppable: bool = True) -> Iterator[Progress]:
+    """A `Progress` that is shown. If the run is `stoppable`, Ctrl-C only asks it to finish up."""
+    progress = Progress()
     with ExitStack() as stack:
-        job.pool = stack.enter_context(open_pool(cluster))
         if output or not sys.stdout.isatty():  # A bar would garble rows on the same screen.
-            job.progress = stack.enter_context(showing_progress())
+            progress.callback = stack.enter_context(showing_progress())
         if stoppable:
-            stack.enter_context(job.catching_interrupt())
-        yield job
+            stack.enter_context(progress.catching_interrupt())
+        yield progress

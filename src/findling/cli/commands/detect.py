@@ -51,6 +51,7 @@ def detect(
     from findling.cli.running import running
     from findling.data.writing.api import LabelOutput
     from findling.media.video.footage import is_footage
+    from findling.runtime.parallel.pool import open_pool
     from findling.workflow.detection.outputs import DetectOutputs
     from findling.workflow.detection.run import DetectionRun
     from findling.workflow.model.model import model_file
@@ -65,7 +66,8 @@ def detect(
     run = DetectionRun(loaded, files, span, threshold, destinations)
     run.prepare([model_file(model), *sources, *filter(None, [config])], overwrite, resume)
     moving = any(is_footage(file.path) for file in files)
-    with running(output, moving, cluster) as job:
+    with open_pool(cluster) as pool, running(output, moving) as job:
+        job.pool = pool
         tally = run.carry_out(job)
     unit = "Frames" if moving else "Pictures"
     log.info("%s searched: %d. Objects found: %d.", unit, tally.pictures, tally.objects)

@@ -1,4 +1,4 @@
-"""Playing a span of some footage for a job, which hears of the progress and may call a halt."""
+"""Reading a span of some footage, with progress reports, until the run is asked to stop."""
 
 import re
 from contextlib import closing
@@ -9,7 +9,7 @@ from typing import NamedTuple
 from findling.errors import FindlingError
 from findling.media.video.footage import Footage
 from findling.media.video.frames import Frames, check_frame_rate
-from findling.runtime.job import Job
+from findling.runtime.progress import Progress
 
 _TIME = re.compile(r"(?:(?:(\d+):)?(\d+):(?=[0-5]?\d(?!\d)))?(\d+[.,]?\d*|[.,]\d+) ?s?")
 
@@ -31,24 +31,24 @@ class Span:
 
 
 class SourcePosition(NamedTuple):
-    """Which of a job's sources this is, counted from 0, and how many it has."""
+    """Which of a run's sources this is, counted from 0, and how many it has."""
 
     number: int = 0
     total: int = 1
 
 
-def play(footage: Footage, span: Span, job: Job, turn: SourcePosition) -> Frames:
-    """The span's frames. It ends early, and quietly, once the job is interrupted."""
-    end = min(filter(None, [span.end, footage.duration]), default=0)
+def play(footage: Footage, span: Span, progress: Progress, position: SourcePosition) -> Frames:
+    """The span's frames. They end early, with no error, once the run is interrupted."""
+    length = min(filter(None, [span.end, footage.duration]), default=0) - span.start
     name = footage.name if footage.is_live else Path(footage.name).name or footage.name
     with closing(footage.frames(span.start, span.end)) as frames:
         for frame in frames:
-            share = (
-                min((frame.time - span.start) / (end - span.start), 1) if end > span.start else 0
+            done = min(max(frame.time - span.start, 0) / length, 1) if length > 0 else 0
+            progress.report(
+                f"{name}, frame {frame.index}", (position.number + done) / position.total
             )
-            job.report(f"{name}, frame {frame.index}", (turn.number + max(share, 0)) / turn.total)
             yield frame
-            if job.interrupted:
+            if progress.interrupted:
                 return
 
 
