@@ -117,7 +117,7 @@ class Detections:
         What `Model.detect` returns knows both. Otherwise, the labels are numbered alphabetically.
         """
         numbered = classes if len(classes) else np.unique(self.labels).tolist()
-        return interchange.to_supervision(self, numbered, size)
+        return interchange.to_supervision(vars(self), numbered, size)
 
     @staticmethod
     def from_supervision(

@@ -8,13 +8,11 @@ from numpy.typing import NDArray
 
 from findling.arrays import Bytes, Ints, Names
 from findling.core.boxes import sizes
-from findling.core.masks import recut
+from findling.core.masks import MaskPatch, recut
 from findling.errors import FindlingError, unknown_name
 
 if TYPE_CHECKING:
     import supervision
-
-    from findling.core.detections import Detections
 
 Classes: TypeAlias = Sequence[str] | Mapping[int, str]
 
@@ -23,29 +21,29 @@ _MAX_SIDE = 256
 
 
 def to_supervision(
-    found: "Detections", classes: Classes, size: tuple[int, int] | None
+    columns: Mapping[str, NDArray[Any]], classes: Classes, size: tuple[int, int] | None
 ) -> "supervision.Detections":
+    """The record for the `columns` of a `Detections`."""
     try:
         import supervision
     except ImportError as error:
         raise FindlingError("This needs supervision. Run `pip install supervision`.") from error
 
-    masks = None
-    if found.has_masks:
+    boxes, labels, masks = columns["boxes"], columns["labels"], None
+    if columns["masks"].shape[1]:
         if size is None:
             raise FindlingError("Masks need the picture's size. Add size=(width, height).")
-        masks = np.zeros((len(found), size[1], size[0]), np.bool_)
-        for row, mask in enumerate(masks):
-            rows, cols, figure = found.patch(row, *size)
-            mask[rows, cols] = figure
-    names = [_NAMES, *_EXTRAS] if found.parts.shape[1] else [_NAMES]
-    columns = map(np.copy, (found.labels, found.parts, found.visibility))
+        masks = np.zeros((len(boxes), size[1], size[0]), np.bool_)
+        for mask, levels, box in zip(masks, columns["masks"], boxes, strict=True):
+            rows, cols, foreground = MaskPatch.of(levels, box, *size)
+            mask[rows, cols] = foreground
+    extras = {name: columns[name].copy() for name in _EXTRAS if columns["parts"].shape[1]}
     return supervision.Detections(
-        xyxy=found.boxes.copy(),
+        xyxy=boxes.copy(),
         mask=masks,
-        confidence=found.scores.copy(),
-        class_id=_numbers(found.labels, classes),
-        data=dict(zip(names, columns, strict=False)),
+        confidence=columns["scores"].copy(),
+        class_id=_numbers(labels, classes),
+        data={_NAMES: labels.copy(), **extras},
     )
 
 
@@ -59,7 +57,7 @@ def from_supervision(theirs: "supervision.Detections", classes: Classes) -> dict
     if all(name in theirs.data for name in _EXTRAS):
         columns |= {name: np.asarray(theirs.data[name]) for name in _EXTRAS}
     if theirs.mask is not None and len(theirs):
-        columns["masks"] = _stencils(theirs)
+        columns["masks"] = _box_masks(theirs)
     return {name: np.array(column) for name, column in columns.items()}
 
 
@@ -72,17 +70,17 @@ def _by_number(classes: Classes) -> Mapping[int, str]:
 
 def _numbers(labels: Names, classes: Classes) -> Ints:
     numbers = {name: number for number, name in _by_number(classes).items()}
-    if strangers := sorted(set(labels.tolist()) - numbers.keys()):
-        raise unknown_name("class", strangers[0], list(numbers))
+    if unknown := sorted(set(labels.tolist()) - numbers.keys()):
+        raise unknown_name("class", unknown[0], list(numbers))
     return np.array([numbers[label] for label in labels.tolist()], int)
 
 
 def _labels(theirs: "supervision.Detections", classes: Classes) -> Names:
     numbers, names = theirs.class_id, _by_number(classes)
     if numbers is not None and names:
-        if strangers := set(numbers.tolist()) - names.keys():
+        if unknown := set(numbers.tolist()) - names.keys():
             raise FindlingError(
-                f"The class_id {min(strangers)} has no name: there are {len(names)} classes. "
+                f"The class_id {min(unknown)} has no name: there are {len(names)} classes. "
                 "Name them all, in the order of their numbers from 0 or in a dictionary."
             )
         return np.array([names[number] for number in numbers.tolist()], np.str_)
@@ -90,16 +88,16 @@ def _labels(theirs: "supervision.Detections", classes: Classes) -> Names:
     return np.asarray(theirs.data.get(_NAMES, nameless), np.str_)
 
 
-def _stencils(theirs: "supervision.Detections") -> Bytes:
-    """With two cells to a pixel, a mask comes back as it was."""
+def _box_masks(theirs: "supervision.Detections") -> Bytes:
+    """Each mask stretched over its box. With two cells to a pixel, it converts back exactly."""
     assert theirs.mask is not None
     boxes = theirs.xyxy.astype(np.float64)
     side = int(np.clip(np.ceil(2 * sizes(boxes).max()), 1, _MAX_SIDE))
-    stencils = np.empty((len(boxes), side, side), np.uint8)
+    masks = np.empty((len(boxes), side, side), np.uint8)
     for row, box in enumerate(boxes):
         left, top = np.floor(box[:2]).clip(0).astype(int)
         right, bottom = np.ceil(box[2:]).clip(0).astype(int)
         levels = np.asarray(theirs.mask[row], np.bool_)[top:bottom, left:right] * np.uint8(255)
         region = np.array([left, top, left + levels.shape[1], top + levels.shape[0]], float)
-        stencils[row] = recut(levels, region, box, side)
-    return stencils
+        masks[row] = recut(levels, region, box, side)
+    return masks

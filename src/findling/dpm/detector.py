@@ -1,9 +1,9 @@
 """A deformable part model of one or more classes, from picture to final boxes."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 
@@ -14,9 +14,10 @@ from findling.core.logistic import logistic
 from findling.core.modelfile import StateDict
 from findling.core.nms import cross_class_nms, nms
 from findling.dpm.box_prediction import predict_boxes
-from findling.dpm.cascade.gates import Cascade, are_stars, have_parts
+from findling.dpm.cascade.gates import Cascade, Gate, are_stars, have_parts
+from findling.dpm.cascade.lens import Lens
 from findling.dpm.context import Context
-from findling.dpm.grammar import Grammar
+from findling.dpm.grammar import Anchor, Deformation, Grammar, Rule, Structure
 from findling.dpm.parsing import NODE
 from findling.dpm.searching import Ranking, Searcher
 from findling.errors import FindlingError
@@ -70,6 +71,9 @@ class PartDetector:
     cascade: Cascade | None = None
     context: Context | None = None
 
+    export_formats: ClassVar = (".xml", ".mat")
+    min_tracking_threshold: ClassVar = 0.38  # voc-release5's own thresholds lie in the clutter.
+
     @property
     def classes(self) -> tuple[str, ...]:
         return tuple(kind.name for kind in self.kinds)
@@ -92,7 +96,7 @@ class PartDetector:
         if width * height > most_pixels:
             raise FindlingError(
                 f"The picture has {width} x {height} pixels, and this model searches at most "
-                f"{most_pixels / 1e6:.0f} million at once. Cut the picture into pieces."
+                f"{most_pixels / 1e6:.0f} million at once. Cut the picture into tiles."
             )
         rankings = self.search(picture, self._floor(threshold))
         found = Detections.join(
@@ -109,6 +113,14 @@ class PartDetector:
         """Each class's parses above a margin."""
         keep_freed_memory()
         return self.searcher.search(to_planes(picture), floor)
+
+    @property
+    def has_cascade(self) -> bool:
+        return self.cascade is not None
+
+    @property
+    def cascade_threshold(self) -> float | None:
+        return float(logistic(self.cascade.highest)) if self.cascade and not self.context else None
 
     def prunes_at(self, threshold: float) -> bool:
         return self.cascade is not None and self._floor(threshold) >= self.cascade.lowest
@@ -129,9 +141,68 @@ class PartDetector:
         return replace(self, cascade=derive_cascade(self.grammars))
 
     def to_state_dict(self) -> StateDict:
-        from findling.dpm.storage import pack
+        arrays: dict[str, Any] = {}
+        kinds = []
+        for index, kind in enumerate(self.kinds):
+            grammar = kind.grammar
+            arrays |= {f"{index}.filter.{n}": weights for n, weights in enumerate(grammar.filters)}
+            arrays |= {f"{index}.box.{n}": weights for n, weights in enumerate(kind.box_weights)}
+            kinds.append(
+                {
+                    "name": kind.name,
+                    "most_iou": kind.nms_iou,
+                    "most_covered": kind.nms_ioa,
+                    "filters": len(grammar.filters),
+                    "box_weights": len(kind.box_weights),
+                    "rules": [[asdict(rule) for rule in rules] for rules in grammar.rules],
+                    "components": [asdict(rule) for rule in grammar.components],
+                    "padding": grammar.padding,
+                }
+            )
+        header = {
+            "kinds": kinds,
+            "pyramid": asdict(self.pyramid),
+            "threshold": self.threshold,
+            "peaks_only": self.peaks_only,
+            "rival_iou": self.cross_class_iou,
+        }
+        if self.context:
+            header["context"] = self.context.header()
+        if cascade := self.cascade:
+            header["cascade"] = {"lowest": cascade.lowest, "highest": cascade.highest}
+            arrays |= _named("lens", cascade.lens)
+            for index, gates in enumerate(cascade.gates):
+                for n, gate in enumerate(gates):
+                    arrays |= _named(f"{index}.gate.{n}", gate)
+        return StateDict(header, arrays)
 
-        return pack(self)
+    @classmethod
+    def restore(cls, contents: StateDict) -> Self:
+        header, arrays = contents.header, contents.arrays
+        kinds = []
+        for index, kind in enumerate(header["kinds"]):
+            grammar = Grammar(
+                tuple(arrays[f"{index}.filter.{n}"] for n in range(kind["filters"])),
+                tuple(tuple(map(_rule, rules)) for rules in kind["rules"]),
+                tuple(map(_structure, kind["components"])),
+                tuple(kind["padding"]),
+            )
+            box_weights = tuple(arrays[f"{index}.box.{n}"] for n in range(kind["box_weights"]))
+            kinds.append(
+                ClassModel(
+                    kind["name"], grammar, box_weights, kind["most_iou"], kind["most_covered"]
+                )
+            )
+        pyramid = Pyramid(**header["pyramid"])
+        return cls(
+            tuple(kinds),
+            pyramid,
+            header["threshold"],
+            header["peaks_only"],
+            header["rival_iou"],
+            cascade=_cascade(contents, kinds) if "cascade" in header else None,
+            context=Context.restore(header["context"]) if "context" in header else None,
+        )
 
     def visualise(self) -> "Image":
         from findling.dpm.visualise import draw_model
@@ -166,3 +237,32 @@ def _finish(kind: ClassModel, ranking: Ranking, width: int, height: int) -> Dete
     rows = rows[nms(boxes[rows], kind.nms_iou, kind.nms_ioa)]
     scores, parts = logistic(parses.scores[rows]), scorer.boxes(parses.leaves[rows])
     return Detections(boxes[rows], scores, np.full(len(rows), kind.name), parts)
+
+
+def _named(prefix: str, arrays: Lens | Gate) -> dict[str, Any]:
+    return {f"{prefix}.{name}": array for name, array in arrays._asdict().items()}
+
+
+def _cascade(contents: StateDict, kinds: list[ClassModel]) -> Cascade:
+    def arrays(prefix: str, names: tuple[str, ...]) -> list[Any]:
+        return [contents.arrays[f"{prefix}.{name}"] for name in names]
+
+    gates = tuple(
+        tuple(
+            Gate(*arrays(f"{index}.gate.{n}", Gate._fields))
+            for n in range(len(kind.grammar.components))
+        )
+        for index, kind in enumerate(kinds)
+    )
+    return Cascade(Lens(*arrays("lens", Lens._fields)), gates, **contents.header["cascade"])
+
+
+def _rule(stored: dict[str, Any]) -> Rule:
+    if "children" in stored:
+        return _structure(stored)
+    return Deformation(stored["child"], tuple(stored["cost"]), tuple(stored["bias"]))
+
+
+def _structure(stored: dict[str, Any]) -> Structure:
+    children = tuple(Anchor(*child) for child in stored["children"])
+    return Structure(children, tuple(stored["bias"]), tuple(stored["window"]))

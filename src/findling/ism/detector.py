@@ -1,9 +1,9 @@
 """An Implicit Shape Model of one or more classes, from picture to boxes and masks."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import Any, Self
 
 import numpy as np
 from PIL import Image
@@ -12,19 +12,17 @@ from findling.arrays import Floats, Pixels, Reals
 from findling.core import boxes as geometry
 from findling.core.detections import Detections
 from findling.core.logistic import logistic
+from findling.core.modelfile import StateDict
 from findling.core.nms import cross_class_nms, nms
 from findling.ism import mdl
-from findling.ism.codebook import Codebook, Matches
+from findling.ism.codebook import Codebook, Describer, Matches
 from findling.ism.hypotheses import Hypotheses
 from findling.ism.modes import densities
 from findling.ism.segmentation import segment
-from findling.ism.verifier import Copies, Verifier
+from findling.ism.verifier import Copies, Verifier, Window
 from findling.ism.voting import Bandwidth, Occurrences, Votes, cast_votes
 from findling.runtime.parallel.blas import one_blas_thread
 from findling.runtime.parallel.threads import parallel_map
-
-if TYPE_CHECKING:
-    from findling.core.modelfile import StateDict
 
 _TILE = 900  # Pixels a side, once zoomed.
 _MIN_LOOKS = 8
@@ -147,15 +145,57 @@ class ShapeDetector:
         parts = self.codebook.parts_of(view)
         return np.array([kind.heat(parts, view.shape) for kind in self.kinds])
 
-    def to_state_dict(self) -> "StateDict":
-        from findling.ism.storage import pack
+    def to_state_dict(self) -> StateDict:
+        book = self.codebook
+        arrays: dict[str, Any] = {"axes": book.axes, "centres": book.centres, "looks": book.looks}
+        kinds = []
+        for index, kind in enumerate(self.kinds):
+            columns = kind.seen._asdict()
+            if kind.verifier:
+                columns |= {"moves": kind.verifier.moves, "verifier": kind.verifier.weights}
+            arrays |= {f"{index}.{name}": column for name, column in columns.items()}
+            kinds.append(
+                {
+                    "name": kind.name,
+                    "sizes": kind.sizes,
+                    "bandwidth": kind.bandwidth._asdict(),
+                    "room": kind.room,
+                    "strength": kind.strength,
+                    "weakest": kind.weakest,
+                    "most_iou": kind.nms_iou,
+                    "window": kind.verifier and asdict(kind.verifier.window),
+                }
+            )
+        header = {
+            "describer": asdict(book.describer),
+            "reach": book.reach,
+            "most_matches": book.most_matches,
+            "kinds": kinds,
+            "zoom": self.zoom,
+            "rival_iou": self.cross_class_iou,
+            "threshold": self.threshold,
+        }
+        return StateDict(header, arrays)
 
-        return pack(self)
+    @classmethod
+    def restore(cls, contents: StateDict) -> Self:
+        header, arrays = contents.header, contents.arrays
+        codebook = Codebook(
+            Describer(**header["describer"]),
+            arrays["axes"],
+            arrays["centres"],
+            arrays["looks"],
+            header["reach"],
+            header["most_matches"],
+        )
+        kinds = tuple(_kind(kind, contents, index) for index, kind in enumerate(header["kinds"]))
+        return cls(codebook, kinds, header["zoom"], header["rival_iou"], header["threshold"])
 
     def visualise(self) -> Image.Image:
         from findling.ism.visualise import draw_model
 
-        return draw_model(self)
+        verified = {kind.name for kind in self.kinds if kind.verifier}
+        return draw_model(self.codebook, {kind.name: kind.seen for kind in self.kinds}, verified)
 
 
 def zoomed(picture: Pixels, zoom: float) -> Pixels:
@@ -164,3 +204,21 @@ def zoomed(picture: Pixels, zoom: float) -> Pixels:
         return picture
     method = Image.Resampling.BOX if zoom < 1 else Image.Resampling.BICUBIC
     return np.array(Image.fromarray(picture).resize((width, height), method))
+
+
+def _kind(stored: dict[str, Any], contents: StateDict, index: int) -> Kind:
+    def array(name: str) -> Any:
+        return contents.arrays[f"{index}.{name}"]
+
+    window = stored["window"]
+    return Kind(
+        stored["name"],
+        Occurrences(*map(array, Occurrences._fields)),
+        tuple(stored["sizes"]),
+        Bandwidth(**stored["bandwidth"]),
+        stored["room"],
+        stored["most_iou"],
+        window and Verifier(Window(**window), array("moves"), array("verifier")),
+        stored["strength"],
+        stored["weakest"],
+    )

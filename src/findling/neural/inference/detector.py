@@ -1,7 +1,7 @@
 """A network as a detector: fit the picture, run the graph, and keep one box an object."""
 
 from dataclasses import asdict, dataclass
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 
@@ -40,6 +40,8 @@ class NetworkDetector:
     nms_iou: float = 0.45
     nms_ioa: float = 1.0
     cross_class_iou: float = 1.0
+
+    export_formats: ClassVar = (".onnx",)
 
     @property
     def tile(self) -> int:
@@ -94,7 +96,7 @@ class NetworkDetector:
     def visualise(self) -> "Image":
         from findling.neural.inference.visualise import draw_network
 
-        return draw_network(self)
+        return draw_network(self.runner, self.fitting, self.classes)
 
 
 def with_stored_keys(fields: dict[str, Any]) -> dict[str, Any]:

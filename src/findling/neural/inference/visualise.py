@@ -2,6 +2,7 @@
 
 import math
 import textwrap
+from collections.abc import Sequence
 
 import numpy as np
 import onnx
@@ -9,7 +10,6 @@ from PIL import Image, ImageDraw
 
 from findling.arrays import Floats
 from findling.drawing.overlay import font
-from findling.neural.inference.detector import NetworkDetector
 from findling.neural.inference.preprocess import Fitting
 from findling.neural.inference.session import Runner
 
@@ -21,12 +21,12 @@ _LINE_CHARACTERS = 92
 _MAX_LINES = 12
 
 
-def draw_network(detector: NetworkDetector) -> Image.Image:
-    filters = _first_filters(detector.runner)
+def draw_network(runner: Runner, fitting: Fitting, names: Sequence[str]) -> Image.Image:
+    filters = _first_filters(runner)
     shown = filters[:_MAX_FILTERS]
-    classes = f"Classes ({len(detector.classes)}): {', '.join(detector.classes)}"
+    classes = f"Classes ({len(names)}): {', '.join(names)}"
     lines = [
-        f"Input: {_describe(detector.fitting)}",
+        f"Input: {_describe(fitting)}",
         *textwrap.wrap(classes, _LINE_CHARACTERS, max_lines=_MAX_LINES, placeholder=" ..."),
         f"Filters of the first layer: {len(shown)} of {len(filters)}, each at its own contrast",
     ]

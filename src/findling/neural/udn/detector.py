@@ -150,7 +150,8 @@ class Rescorer:
     def visualise(self) -> "Image":
         from findling.neural.udn.visualise import draw_rescorer
 
-        return draw_rescorer(self)
+        proposer = self.proposer.method, self.proposer.detector.visualise()
+        return draw_rescorer(self.runner, self.layout, self.moves_parts, self.reasons, *proposer)
 
 
 def _have_area(found: Detections) -> Flags:

@@ -6,7 +6,7 @@ from PIL import Image, ImageDraw
 from findling.arrays import Reals
 from findling.core import boxes as geometry
 from findling.drawing.overlay import font
-from findling.neural.udn.detector import Rescorer
+from findling.neural.inference.session import Runner
 from findling.neural.udn.layout import CHILDREN, LEVELS, WHOLE, Layout
 
 _LONGEST = 150  # Pixels of a drawn window's longer side.
@@ -16,14 +16,21 @@ _COSTLIEST = 1.0
 _GROUND, _PART, _REACH = (232, 232, 232), (120, 170, 220), (200, 60, 40)
 
 
-def draw_rescorer(model: Rescorer) -> Image.Image:
-    layout, (cols, rows) = model.layout, model.layout.window.size
-    costs = model.runner(np.zeros((1, 3, rows, cols), np.float32))[-1]
-    moving = [model.moves_parts and part != WHOLE for part in range(len(costs))]
+def draw_rescorer(
+    runner: Runner,
+    layout: Layout,
+    moves_parts: bool,
+    reasons: bool,
+    proposer_method: str,
+    proposer: Image.Image,
+) -> Image.Image:
+    """The network's parts, above the picture of its `proposer`."""
+    cols, rows = layout.window.size
+    costs = runner(np.zeros((1, 3, rows, cols), np.float32))[-1]
+    moving = [moves_parts and part != WHOLE for part in range(len(costs))]
     cards = [
         _card(layout, part, costs[part] if moving[part] else None) for part in range(len(costs))
     ]
-    proposer = model.proposer.detector.visualise()
     across, down = max(cards[0].width, _WIDE) + _GAP, cards[0].height + 2 * _LINE + _GAP
     top = 2 * _LINE + 2 * _GAP
     bottom = top + len(LEVELS) * down
@@ -39,11 +46,11 @@ def draw_rescorer(model: Rescorer) -> Image.Image:
         for col, part in enumerate(range(level.start, level.stop)):
             left, upper = _GAP + col * across, top + row * down
             sheet.paste(cards[part], (left, upper))
-            children = [str(child) for child in CHILDREN.get(part, ()) if model.reasons]
+            children = [str(child) for child in CHILDREN.get(part, ()) if reasons]
             heard = f"{children[0]} to {children[-1]}" if part == WHOLE and children else ""
             words = f"part {part}\n" + f"hears {heard or ', '.join(children)}" * bool(children)
             pen.text((left, upper + cards[part].height + 3), words, "black", font(12))
-    pen.text((_GAP, bottom), f"The proposer ({model.proposer.method}):", "black", font(15))
+    pen.text((_GAP, bottom), f"The proposer ({proposer_method}):", "black", font(15))
     sheet.paste(proposer, (0, bottom + _LINE))
     return sheet
 

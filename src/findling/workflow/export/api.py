@@ -4,21 +4,28 @@ import logging
 import os
 from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING, cast
 
 from findling.core.detections import check_threshold
+from findling.core.detector import ExportableDetector
 from findling.core.outputs import OutputKind, check_output, has_mark, mark_of
 from findling.errors import FindlingError, unknown_name
 from findling.workflow.model.model import Model, ModelOrPath, as_model, model_file
+
+if TYPE_CHECKING:
+    from findling.dpm.detector import PartDetector
+    from findling.neural.inference.detector import NetworkDetector
 
 log = logging.getLogger(__name__)
 
 # An ONNX file's producer is its second field. Tools that rework a graph put their own name there.
 _MARKS = {".onnx": "\x12\x08findling", ".xml": mark_of("export"), ".mat": mark_of("export")}
 _EXPORT = OutputKind("a model", lambda path: has_mark(path, _MARKS[path.suffix.lower()]))
-_NO_EXPORT = {
+_WHY_NOT = {
     "ism": "an ism model votes from a codebook, which no other program reads",
     "udn": "the network of a udn model only scores the boxes that its proposer finds",
 }
+_METHODS = "For .onnx, train a network, as with --method ssd. For .xml or .mat, use --method dpm."
 
 
 def export(
@@ -29,39 +36,48 @@ def export(
     threshold: float | None = None,
     overwrite: bool = False,
 ) -> None:
-    """Write a network as `.onnx`, or a `dpm` model as OpenCV's `.xml` or voc-release5's `.mat`.
+    """Write a model in a form that runs without Findling.
 
     Whatever the file cannot hold is logged as a warning.
 
     Args:
+        model: a `Model`, or anything that `load` opens.
+        path: a `.onnx` file for a network. For a `dpm` model, OpenCV's `.xml` or voc-release5's
+            `.mat`.
         only: the class to write, since `.xml` and `.mat` hold just one.
         threshold: the score to store in place of the model's own.
-        overwrite: replace a file that is not an earlier export.
+        overwrite: whether to replace a file that is not an earlier export.
+
+    Example:
+        >>> findling.export("person", "person.mat")
+        >>> findling.load("person.mat").classes
+        ('person',)
     """
     inputs = [model_file(Path(model))] if isinstance(model, str | os.PathLike) else []
     model, path = as_model(model), Path(path)
-    if path.suffix.lower() not in _MARKS:
+    if (suffix := path.suffix.lower()) not in _MARKS:
         raise FindlingError(f"{path} is no name for an export. End it in .onnx, .xml or .mat.")
-    if reason := _NO_EXPORT.get(model.method):
+    if not isinstance(model.detector, ExportableDetector):
+        reason = _WHY_NOT.get(model.method, f"a {model.method} model is not a network or a DPM")
         raise FindlingError(
             f"Cannot write {path}: {reason}, so it has no export. Run it with Findling, which "
-            "needs no PyTorch to detect. For .onnx train with --method ssd; for .xml or .mat, dpm."
+            f"needs no PyTorch to detect. {_METHODS}"
+        )
+    if suffix not in (formats := model.detector.export_formats):
+        raise FindlingError(
+            f"Cannot write {path}: a {model.method} model is not "
+            f"{'a network' if suffix == '.onnx' else 'a DPM'}, so it has no {suffix} form. End the "
+            f"name in {' or '.join(formats)}. {_METHODS}"
         )
     check_threshold(threshold)
     check_output(path, _EXPORT, overwrite, inputs)
-    write = _write_network if path.suffix.lower() == ".onnx" else _write_parts
+    write = _write_network if suffix == ".onnx" else _write_dpm
     write(model, path, only, model.threshold if threshold is None else threshold)
 
 
 def _write_network(model: Model, path: Path, only: str | None, threshold: float) -> None:
-    from findling.neural.inference.detector import NetworkDetector
     from findling.neural.inference.export import write_onnx
 
-    if not isinstance(model.detector, NetworkDetector):
-        raise FindlingError(
-            f"Cannot write {path}: a {model.method} model is not a network, so it has no ONNX "
-            "form. End the name in .xml or .mat, or train a network, as with --method ssd."
-        )
     if only is not None:
         raise FindlingError(f"Cannot write {path} for one class: it holds all. Leave out --class.")
     calibration = model.calibration
@@ -69,21 +85,15 @@ def _write_network(model: Model, path: Path, only: str | None, threshold: float)
         "method": model.method,
         "reading": model.read.header(),
         "threshold": calibration.raw_floor(threshold) if calibration else threshold,
-        "class_thresholds": [_raw(model, name, threshold) for name in model.classes],
+        "class_thresholds": [_raw_threshold(model, name, threshold) for name in model.classes],
         "calibration": calibration.header() if calibration else None,
     }
-    write_onnx(model.detector, path, notes)
+    write_onnx(cast("NetworkDetector", model.detector), path, notes)
 
 
-def _write_parts(model: Model, path: Path, only: str | None, threshold: float) -> None:
-    from findling.dpm.detector import PartDetector
+def _write_dpm(model: Model, path: Path, only: str | None, threshold: float) -> None:
     from findling.workflow.export.dpm import export_dpm
 
-    if not isinstance(model.detector, PartDetector):
-        raise FindlingError(
-            f"Cannot write {path}: that format is for dpm models, and this is a {model.method} "
-            "model. Export a network as .onnx, or train with --method dpm."
-        )
     if only is None and len(model.classes) > 1:
         raise FindlingError(
             f"Cannot write {path}: that format holds one class. Export each to a file of its own, "
@@ -91,12 +101,13 @@ def _write_parts(model: Model, path: Path, only: str | None, threshold: float) -
         )
     if (name := model.classes[0] if only is None else only) not in model.classes:
         raise unknown_name("class", name, model.classes)
-    if differences := export_dpm(model, model.detector, path, name, _raw(model, name, threshold)):
+    detector, raw = cast("PartDetector", model.detector), _raw_threshold(model, name, threshold)
+    if differences := export_dpm(model, detector, path, name, raw):
         log.warning("%s differs from the model:\n- %s", path, "\n- ".join(differences))
 
 
-def _raw(model: Model, name: str, threshold: float) -> float:
-    """Exports give raw scores, so their thresholds are stated in those."""
+def _raw_threshold(model: Model, name: str, threshold: float) -> float:
+    """A class's threshold as an uncalibrated score, which is what an export gives."""
     if (calibration := model.calibration) is None:
         return threshold
     level = calibration.level + calibration.offsets.get(name, 0.0)

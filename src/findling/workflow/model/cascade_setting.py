@@ -3,9 +3,7 @@
 import logging
 from pathlib import Path
 
-from findling.core.detector import Detector
-from findling.core.logistic import logistic
-from findling.dpm.detector import PartDetector
+from findling.core.detector import CascadeDetector, Detector
 from findling.errors import FindlingError
 from findling.workflow.model.calibration import Calibration
 
@@ -14,9 +12,9 @@ log = logging.getLogger(__name__)
 
 def with_cascade(
     detector: Detector, calibration: Calibration | None, path: Path, on: bool
-) -> PartDetector:
+) -> CascadeDetector:
     """It warns if the cascade will do nothing at the model's own threshold."""
-    if not isinstance(detector, PartDetector):
+    if not isinstance(detector, CascadeDetector):
         raise FindlingError(
             f"{path} is another kind of model, and only dpm has a cascade. Leave out the setting."
         )
@@ -29,13 +27,13 @@ def with_cascade(
     return detector
 
 
-def _why_idle(detector: PartDetector, calibration: Calibration | None) -> str | None:
-    if detector.cascade is None:
+def _why_idle(detector: CascadeDetector, calibration: Calibration | None) -> str | None:
+    if not detector.has_cascade:
         return "A class has no parts to prune, so the cascade is not used."
     own = (calibration or detector).threshold
     if detector.prunes_at(calibration.raw_floor(own) if calibration else own):
         return None
-    enough = f"a threshold such as {logistic(detector.cascade.highest):.2f}"
-    if calibration or detector.context:  # Their scores are not those of the cascade's range.
-        enough = "a higher threshold"
+    enough = "a higher threshold"
+    if detector.cascade_threshold and not calibration:  # Calibrated scores have another range.
+        enough = f"a threshold such as {detector.cascade_threshold:.2f}"
     return f"The cascade saves time at {enough}, but none at the model's own {own:.2f}."

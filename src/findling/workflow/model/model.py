@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 from findling.arrays import Floats, Pixels
 from findling.core import modelfile
 from findling.core.detections import Detections, check_threshold
-from findling.core.detector import Detector, HeatDetector
+from findling.core.detector import Detector, HeatDetector, HighRecallDetector
 from findling.errors import FindlingError, unknown_name
 from findling.media.addresses import public_name
 from findling.media.pictures.loading import Picture
@@ -65,6 +65,13 @@ class Model:
     @property
     def threshold(self) -> float:
         return (self.calibration or self.detector).threshold
+
+    @property
+    def tracking_threshold(self) -> float:
+        """The default threshold for tracking. It is higher than `threshold` for an imported DPM."""
+        if isinstance(self.detector, HighRecallDetector) and not self.trained_on:
+            return max(self.threshold, self.detector.min_tracking_threshold)
+        return self.threshold
 
     def detect(self, picture: Picture, threshold: float | None = None) -> Detections:
         """The objects in a path, a Pillow image or an array, best first.
