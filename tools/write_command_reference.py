@@ -14,7 +14,8 @@ _OPENING = """\
 
 <!-- Written by tools/write_command_reference.py. Change the commands' help, and run that. -->
 
-`findling COMMAND --help` prints the same, and `findling --version` the release.
+`findling COMMAND --help` prints the same descriptions, and lists the [settings](settings.md) that
+the command takes. `findling --version` prints the version.
 """
 
 
@@ -49,7 +50,7 @@ def _section(
     yield f"{command.help.splitlines()[0]}\n"
     yield from _table(_row(one) for one in arguments if _row(one) not in shared)
     if common := [f"`{one.name}`" for one in arguments if _row(one) in shared]:
-        yield f"[Shared](#shared-options): {', '.join(common)}.\n"
+        yield f"It also takes these [shared options](#shared-options): {', '.join(common)}.\n"
 
 
 def _table(rows: Iterable[str]) -> list[str]:

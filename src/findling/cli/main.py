@@ -7,9 +7,10 @@ import logging
 import sys
 import threading
 
-from cyclopts import App, Parameter
+from cyclopts import App, Group, Parameter
 
 from findling.cli.addresses import parse_error_panel, refuse_address
+from findling.cli.help import CommandHelp
 from findling.cli.progress import silence, tell
 from findling.errors import FindlingError
 from findling.runtime.out_of_memory import reporting_out_of_memory
@@ -28,20 +29,39 @@ app = App(
 
 # Named, not imported: a command loads only the libraries that it uses.
 _COMMANDS = {
-    "train": "Learn a model from labelled pictures.",
-    "detect": "Find objects in pictures and video.",
-    "track": "Follow objects through video.",
-    "evaluate": "Score a model against labelled pictures.",
-    "compare": "Train several methods, and rank them on the same held-out pictures.",
-    "check": "List every problem in labelled pictures, and draw a contact sheet.",
-    "convert": "Write labels in another format.",
-    "show": "Draw what a model has learned, or a frame under a grid of pixels.",
-    "export": "Write a model for ONNX Runtime, OpenCV or voc-release5.",
-    "pascal": "Train and test one class on a PASCAL VOCdevkit.",
-    "demo": "Train on a sample photograph and draw the result.",
+    "Everyday commands": {
+        "train": "Train a model on labelled pictures.",
+        "detect": "Find objects in pictures and video.",
+        "track": "Follow objects through video.",
+    },
+    "Measuring models": {
+        "evaluate": "Score a model against labelled pictures.",
+        "compare": "Train several methods, and rank them on the same validation pictures.",
+        "pascal": "Train and test one class on a PASCAL VOCdevkit.",
+    },
+    "Working with labels": {
+        "check": "List every problem in labelled pictures, and draw a contact sheet.",
+        "convert": "Write labels in another format.",
+    },
+    "Inspecting and exporting models": {
+        "show": "Draw what a model has learned, or a frame under a grid of pixel positions.",
+        "export": "Write a model for ONNX Runtime, OpenCV or voc-release5.",
+    },
+    "Getting started": {"demo": "Train on a sample photograph and draw the result."},
 }
-for position, (name, summary) in enumerate(_COMMANDS.items()):
-    app.command(f"findling.cli.commands.{name}:{name}", name=name, help=summary, sort_key=position)
+for heading, commands in _COMMANDS.items():
+    group = Group.create_ordered(heading)
+    for position, (name, summary) in enumerate(commands.items()):
+        app.command(
+            f"findling.cli.commands.{name}:{name}",
+            name=name,
+            help=summary,
+            group=group,
+            sort_key=position,
+            help_formatter=CommandHelp(name),
+        )
+app["--help"].group = app["--version"].group = group  # They join the last group.
+app["--help"].help = "Show this help. After a command, show its options and settings."
 
 
 @app.command(name="help", show=False)

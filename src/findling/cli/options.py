@@ -24,23 +24,30 @@ Sources = Annotated[list[Path], Parameter(converter=_sources)]
 
 Split = Annotated[
     str | None,
-    Parameter(help="The only split to read: train, val, test or trainval.", metavar="NAME"),
+    Parameter(help="Read only this split: train, val, test or trainval.", metavar="NAME"),
 ]
 Images = Annotated[
     Path | None,
-    Parameter(help="The folder of the pictures, if it is not near the labels.", metavar="DIR"),
+    Parameter(
+        help="The folder that holds the pictures, if they are not near the labels.", metavar="DIR"
+    ),
 ]
-Config = Annotated[Path | None, Parameter(help="A TOML file of settings.", metavar="FILE")]
+Config = Annotated[
+    Path | None, Parameter(help="Read settings from this TOML file.", metavar="FILE")
+]
 Assignments = Annotated[
     tuple[str, ...],
     Parameter(
-        name="--set", help="A setting. May be repeated.", metavar="KEY=VALUE", show_default=False
+        name="--set",
+        help="Change one setting. This overrides --config, and may be repeated.",
+        metavar="KEY=VALUE",
+        show_default=False,
     ),
 ]
 Threads = Annotated[
     int | None,
     Parameter(
-        help="The most threads to use. Default: every core.",
+        help="The maximum number of threads. Default: one for each core.",
         metavar="N",
         validator=validators.Number(gte=1),
     ),
@@ -48,16 +55,18 @@ Threads = Annotated[
 Cluster = Annotated[
     str | None,
     Parameter(
-        help="A Dask scheduler whose workers do the work, as in tcp://HOST:8786.", metavar="ADDRESS"
+        help="Run on a Dask cluster. Give its scheduler's address, such as tcp://HOST:8786.",
+        metavar="ADDRESS",
     ),
 ]
 Resume = Annotated[
-    bool, Parameter(help="Carry on from where the same command was stopped.", show_default=False)
+    bool, Parameter(help="Continue from where the same command was stopped.", show_default=False)
 ]
 Device = Annotated[
     str,
     Parameter(
-        help="Where networks train: cpu, cuda or mps. Default: the best there is.",
+        help="The device that trains neural networks: cpu, cuda or mps. "
+        "Default: a GPU if one works, or else the CPU.",
         metavar="NAME",
         show_default=False,
     ),
@@ -65,30 +74,40 @@ Device = Annotated[
 Goal = Annotated[
     str,
     Parameter(
-        help="What the threshold is for: f1, count, or as in recall=0.9 or precision=0.95.",
+        help="What the score threshold is chosen for: the best F1 score (f1), accurate counts "
+        "(count), or a target such as recall=0.9 or precision=0.95.",
         metavar="GOAL",
     ),
 ]
 Negatives = Annotated[
     Path | None,
-    Parameter(help="A folder of pictures that hold none of the objects.", metavar="DIR"),
+    Parameter(
+        help="A folder of background pictures, which contain none of the objects.", metavar="DIR"
+    ),
 ]
 Report = Annotated[
-    Path | None, Parameter(help="An HTML page to write, with curves and mistakes.", metavar="FILE")
+    Path | None,
+    Parameter(help="Write an HTML report with curves and the model's mistakes.", metavar="FILE"),
 ]
 Json = Annotated[bool, Parameter(help="Print JSON instead of a table.", show_default=False)]
-Overwrite = Annotated[bool, Parameter(help="Replace outputs that exist.", show_default=False)]
+Overwrite = Annotated[
+    bool, Parameter(help="Replace output files that already exist.", show_default=False)
+]
 Threshold = Annotated[
     float | None,
     Parameter(
-        help="The lowest score to keep, from 0 to 1. Default: the model's own.",
+        help="Keep detections with at least this score, from 0 to 1. "
+        "Default: the threshold stored in the model.",
         metavar="SCORE",
         validator=validators.Number(gte=0, lte=1),
     ),
 ]
 Output = Annotated[Path | None, Parameter(name=["--output", "-o"])]
 Start = Annotated[
-    str | None, Parameter(help="Where to start in a video: seconds, or as in 1:05.", metavar="TIME")
+    str | None,
+    Parameter(
+        help="Where to start in a video, in seconds or as a time such as 1:05.", metavar="TIME"
+    ),
 ]
 End = Annotated[
     str | None, Parameter(help="Where to stop in a video. Default: at its end.", metavar="TIME")
@@ -96,14 +115,14 @@ End = Annotated[
 Fps = Annotated[
     float | None,
     Parameter(
-        help="Frames a second, for a folder of frames or in place of a video's own times.",
+        help="The frame rate of a folder of frames. For a video, it replaces the timestamps.",
         metavar="RATE",
     ),
 ]
 
 
 def limit_threads(threads: int | None) -> None:
-    """Call before NumPy is imported. Our pool does the sharing out, so BLAS gets one thread."""
+    """Call before NumPy is imported. Our own pool divides the work, so BLAS gets one thread."""
     if threads is not None:
         os.environ["FINDLING_THREADS"] = str(threads)
     for pool in ("OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"):

@@ -20,13 +20,13 @@ def tell(message: str) -> None:
 
 
 def silence(stream: TextIO) -> None:
-    """Or its unwritten text would fail again, with a traceback, when Python flushes it at exit."""
+    """Discard a stream's output, so that flushing it at exit does not fail a second time."""
     os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 
 
 @contextmanager
 def showing_progress() -> Iterator[Callable[[str, float, float], None]]:
-    """Yields a function to tell what is going on, the share that is done and the seconds left."""
+    """Yields a callback that takes the stage's name, the fraction done and the seconds left."""
     if not sys.stderr.isatty():
         yield _Lines()
         return
