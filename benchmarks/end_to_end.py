@@ -31,10 +31,10 @@ PAGE = HERE.parent / "docs/speed.md"
 SOURCES = ["thumbnail", "12 MP", "1,000 pictures", "1080p video"]
 TRAINED = ["auto", "ssd", "yolo1", "yolo2", "heatmap", "dpm", "ism", "udn"]
 BUDGET = 30
-PEER_NAMES = {"rcnn": "Faster R-CNN", "hog": "OpenCV HOG", "darknet": "OpenCV DNN", None: ""}
+PEER_NAMES = {"rcnn": "Faster R-CNN", "hog": "OpenCV HOG", "darknet": "OpenCV DNN", None: "none"}
 PEER_NAMES |= {"cv::dpm": "cv::dpm", "csrt": "OpenCV CSRT", "kcf": "OpenCV KCF"}
-RATES = ["model", "bare, pictures/s", "share", "without start-up and decoding"]
-RATES += ["two cores", "without start-up", "two bare processes"]
+RATES = ["model", "bare search, pictures/s", "efficiency", "without start-up and decoding"]
+RATES += ["speed-up on two cores", "without start-up", "speed-up of two processes"]
 
 Row = Sequence[object]
 Table = tuple[Row, Sequence[Row]]
@@ -53,7 +53,7 @@ def figure(seconds: float, peer: float | None = None) -> str:
 
 
 def command(*words: object, **environment: str) -> float:
-    """The middle of three runs, unless one is long."""
+    """The median of three runs, unless one is long."""
     times = [run(FINDLING, *words, **environment).seconds]
     if times[0] < 2.5:
         times += [run(FINDLING, *words, **environment).seconds for _ in range(2)]
@@ -81,17 +81,17 @@ def rates(model: object, folder: Path, start_up: float, one_core: float, all_cor
     decoding, searching = bare(0)
     with ThreadPoolExecutor(2) as pool:
         side_by_side = fmean(map(sum, pool.map(bare, range(2))))
-    shares = searching / one_core, (decoding + searching) / (one_core - start_up)
+    efficiencies = searching / one_core, (decoding + searching) / (one_core - start_up)
     gains = one_core / all_cores, (one_core - start_up) / (all_cores - start_up)
     return [
         f"{1 / searching:.0f}",
-        *(f"{PICTURES * share:.0%}" for share in shares),
+        *(f"{PICTURES * efficiency:.0%}" for efficiency in efficiencies),
         *(f"{gain:.2f}" for gain in (*gains, 2 * (decoding + searching) / side_by_side)),
     ]
 
 
 @dataclass(frozen=True)
-class Doors:
+class Benchmark:
     inputs: Inputs
     opencv: str
     only: tuple[str, ...]
@@ -146,13 +146,13 @@ class Doors:
             done = run(FINDLING, *words, "--method", method, *budget)
             return (
                 f"`{method}`",
-                BUDGET if budget else "",
+                BUDGET if budget else "automatic",
                 figure(done.seconds),
                 int(done.megabytes),
             )
 
         methods = [method for method in TRAINED if not self.only or method in self.only]
-        return {"train": (["method", "budget", "seconds", "peak MB"], list(map(row, methods)))}
+        return {"train": (["method", "budget, s", "seconds", "peak MB"], list(map(row, methods)))}
 
     def detect(self) -> dict[str, Table]:
         thumbnail, _, folder, _ = sources = self.inputs.sources
@@ -187,7 +187,14 @@ class Doors:
         keywords = f"model=findling.load({str(model)!r})"
         row = self._tracking(video, ["--model", model], keywords, self.peer("rcnn", video))
         rows.append(["`--model`, `auto`", "Faster R-CNN alone", *row])
-        header = ["tracker", "peer", "command, cold", "warm", "Python, cold", "warm"]
+        header = [
+            "tracker",
+            "peer",
+            "command, cold",
+            "command, warm",
+            "Python, cold",
+            "Python, warm",
+        ]
         return {"track": (header, rows)}
 
     def _tracking(self, clip: Path, words: Row, keywords: str, theirs: Times) -> Row:
@@ -203,22 +210,31 @@ class Doors:
         voc, people, onnx, coco = map(at, ("voc", "people.json", "model.onnx", "voc.json"))
         load = f"findling.load({str(model)!r})"
         converting = run(sys.executable, HERE / "end_to_end_peers.py", "convert", voc, coco).seconds
-        jobs = {
-            "--help": ([], None),
-            "check": ([voc], f"findling.read_dataset({str(voc)!r})"),
-            "convert": ([voc, coco, "--overwrite"], None),
-            "evaluate": ([model, voc], f"findling.evaluate({load}, {str(voc)!r})"),
-            "show": ([model, "-o", at("model.png")], None),
-            "export": ([model, "-o", onnx], None),
-            "compare": ([people, "--method", "dpm", "--method", "ssd", "--budget", BUDGET], None),
-            "demo": (["-o", at("demo")], None),
+        commands = {
+            "--help": [],
+            "check": [voc],
+            "convert": [voc, coco, "--overwrite"],
+            "evaluate": [model, voc],
+            "show": [model, "-o", at("model.png")],
+            "export": [model, "-o", onnx],
+            "compare": [people, "--method", "dpm", "--method", "ssd", "--budget", BUDGET],
+            "demo": ["-o", at("demo")],
         }
-        rows = []
-        for name, (words, statement) in jobs.items():
-            seconds = figure(command(name, *words), converting if name == "convert" else None)
-            calls = map(figure, library("twice", statement)) if statement else ("", "")
-            rows.append([f"`{name}`", seconds, *calls])
-        return {"others": (["command", "seconds", "Python, first call", "second call"], rows)}
+        calls = {
+            "read_dataset": f"findling.read_dataset({str(voc)!r})",
+            "evaluate": f"findling.evaluate({load}, {str(voc)!r})",
+        }
+        shell = [
+            [f"`{name}`", figure(command(name, *words), converting if name == "convert" else None)]
+            for name, words in commands.items()
+        ]
+        python = [
+            [f"`{name}`", *map(figure, library("twice", call))] for name, call in calls.items()
+        ]
+        return {
+            "others": (["command", "seconds"], shell),
+            "calls": (["function", "first call", "second call"], python),
+        }
 
 
 def publish(name: str, table: str) -> None:
@@ -241,9 +257,9 @@ def main() -> None:
         inputs.make(options.voc)
         build_cv_dpm(inputs.work)
     compileall.compile_dir(HERE.parent / "src", quiet=1)  # As pip does on installing.
-    doors = Doors(inputs, options.opencv, tuple(options.only))
+    benchmark = Benchmark(inputs, options.opencv, tuple(options.only))
     for step in options.steps:
-        for name, (header, rows) in getattr(doors, step)().items():
+        for name, (header, rows) in getattr(benchmark, step)().items():
             table = print_table(header, rows)
             if not options.only:
                 publish(name, table)

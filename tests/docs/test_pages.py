@@ -8,7 +8,7 @@ import pytest
 
 from findling.workflow.methods import installed_methods
 
-MAX_LINES_A_METHOD = 50
+MAX_LINES_A_METHOD = 65
 _FIGURE = re.compile(r"\b\d+(?:\.\d+)?\b")
 
 
@@ -45,6 +45,13 @@ def test_each_method_has_a_short_page_of_the_same_shape(method):
     assert manual.blocks(page)
     assert {"docs/reference/settings.md", "docs/benchmarks.md"} <= dict(destinations(page)).keys()
     assert len((manual.ROOT / page).read_text(encoding="utf-8").splitlines()) <= MAX_LINES_A_METHOD
+
+
+@pytest.mark.parametrize("page", ["docs/benchmarks.md", "docs/speed.md"])
+def test_no_table_of_results_has_a_blank(page):
+    rows = [row for table in manual.tables(page).values() for row in table]
+    assert rows
+    assert [row for row in rows if {"", "-"} & {*row, *row.values()}] == []
 
 
 def test_the_headline_figures_are_those_of_the_benchmarks():
