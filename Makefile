@@ -4,12 +4,12 @@ BIN := $(VENV)/bin
 NEWEST_PYTHON ?= python3.14
 NEWEST_VENV ?= .venv-newest
 
-.PHONY: demo test test-newest lint docs check-installs
+.PHONY: demo test test-newest lint docs site check-installs
 
 demo: $(VENV)/.has-core
 	$(BIN)/findling demo
 
-test: lint
+test: lint site
 	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
 # The core alone, on the newest Python and libraries. Tests of the extras and on real data skip.
@@ -26,6 +26,10 @@ lint: $(VENV)/.has-test
 
 docs: $(VENV)/.has-test
 	$(BIN)/python tools/write_command_reference.py
+
+# The manual as web pages, in site/. Any warning, broken link or missing anchor fails the build.
+site: $(VENV)/.has-test
+	PATH="$(abspath $(BIN)):$$PATH" NO_MKDOCS_2_WARNING=1 mkdocs build --strict
 
 # The short form. `tools/check_installs.py --help` tells what INSTALLS can add.
 check-installs:

@@ -8,10 +8,8 @@ from pathlib import Path
 from markdown_it import MarkdownIt
 
 ROOT = Path(__file__).parents[1]
-PAGES = [
-    "README.md",
-    *sorted(path.relative_to(ROOT).as_posix() for path in ROOT.glob("docs/**/*.md")),
-]
+_DOCS = {path.relative_to(ROOT).as_posix() for path in ROOT.glob("docs/**/*.md")}
+PAGES = ["README.md", *sorted(_DOCS - {"docs/changelog.md"})]  # That only includes CHANGELOG.md.
 
 
 @cache
@@ -33,8 +31,14 @@ def headings(page, tags=("h1", "h2", "h3", "h4")):
 
 
 def anchors(page):
-    """As GitHub makes them."""
+    """Those of its headings, as GitHub makes them."""
     return {re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in headings(page)}
+
+
+def api_entries():
+    """The names whose docstrings the site's API reference shows."""
+    text = (ROOT / "docs/reference/python.md").read_text(encoding="utf-8")
+    return re.findall(r"^::: findling\.(\w+)$", text, re.MULTILINE)
 
 
 def links(page):
@@ -44,11 +48,13 @@ def links(page):
 
 
 def tables(page):
-    """By heading, the rows of its table, each from the columns' titles to its cells."""
+    """By heading, the rows of its tables, each from the columns' titles to its cells."""
     found = {}
     for token, text in pairwise(_tokens(page)):
         if token.type == "heading_open":
-            heading, titles = text.content, []
+            heading = text.content
+        elif token.type == "table_open":
+            titles = []
         elif token.type == "th_open":
             titles.append(text.content.strip("`"))
         elif token.type == "tr_open" and text.type == "td_open":

@@ -1,9 +1,7 @@
 """The reference says what the code does."""
 
-import inspect
 import re
 import runpy
-from dataclasses import fields, is_dataclass
 from pkgutil import resolve_name
 
 import manual
@@ -28,15 +26,6 @@ _OTHER_SETTINGS = [
     ("tracking.single.classic:KcfSettings", "One target", "kcf"),
     ("tracking.multi.settings:MultiSettings", "Many targets", "default"),
 ]
-# Classes that users are handed, but need not import.
-_RESULTS = {
-    "Comparison": "workflow.training.compare",
-    "Frame": "media.video.frames",
-    "PascalRun": "workflow.evaluation.pascal",
-    "Sample": "data.dataset",
-    "Step": "workflow.tracking.loop",
-    "Verdict": "workflow.model.verdict",
-}
 
 
 def test_the_page_of_commands_is_current():
@@ -47,7 +36,7 @@ def test_the_page_of_commands_is_current():
 
 def check_settings(settings, sections, column="default"):
     tables = manual.tables("docs/reference/settings.md")
-    rows = [row for section in sections for row in tables[section] if row[column]]
+    rows = [row for section in sections for row in tables[section] if row[column] != "n/a"]
     stated = {row["setting"].strip("`"): row[column] for row in rows}
     assert stated.keys() == settings.model_fields.keys()
     for name, field in settings.model_fields.items():
@@ -68,31 +57,8 @@ def test_every_other_setting_is_listed_with_its_default(settings, section, colum
     check_settings(resolve_name(f"findling.{settings}"), [section], column)
 
 
-def python_entries():
-    rows = (row for table in manual.tables("docs/reference/python.md").values() for row in table)
-    return [entry for row in rows for entry in manual.code_spans(row.get("name", ""))]
-
-
-def bare_signature(function):
-    parameters = inspect.signature(function).parameters.values()
-    bare = [one.replace(annotation=one.empty) for one in parameters if one.name != "self"]
-    return str(inspect.Signature(bare))
-
-
-def test_every_public_name_is_listed():
-    assert set(findling.__all__) <= {re.match(r"\w+", entry)[0] for entry in python_entries()}
-
-
-def test_every_listed_name_exists_with_that_signature():
-    for entry in python_entries():
-        name, member, signature = re.fullmatch(r"(\w+)\.?(\w*)(.*)", entry).groups()
-        home = f"findling.{_RESULTS[name]}" if name in _RESULTS else "findling"
-        thing = resolve_name(f"{home}:{name}")
-        if signature:
-            assert signature == bare_signature(getattr(thing, member) if member else thing), entry
-        elif member and not hasattr(thing, member):
-            known = [field.name for field in fields(thing)] if is_dataclass(thing) else []
-            assert member in known or f"self.{member} =" in inspect.getsource(thing), entry
+def test_the_api_reference_shows_every_public_name_once():
+    assert sorted(manual.api_entries()) == sorted(findling.__all__)
 
 
 def test_the_variables_are_those_that_the_code_names():
@@ -109,5 +75,7 @@ def test_the_modules_that_the_manual_names_exist():
     text = "".join((manual.ROOT / page).read_text(encoding="utf-8") for page in manual.PAGES)
     names = set(re.findall(rf"`((?:{packages})\.[\w.]+)`", text))
     assert names
-    for name in names - {"data.yaml", "features.extra_octave", "features.sbin"}:  # Not ours.
+    voc_settings = manual.tables("docs/voc-release5.md")["Settings"]
+    not_ours = {name for row in voc_settings for name in manual.code_spans(row["voc_config"])}
+    for name in names - not_ours - {"data.yaml"}:
         resolve_name(f"findling.{name}")
