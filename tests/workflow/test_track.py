@@ -16,9 +16,9 @@ import findling
 from findling import FindlingError, MultiTracker, Tracks
 from findling.media.video import camera
 from findling.media.video.frames import Frame
-from findling.workflow.tracking.api import open_model
 from findling.workflow.tracking.ground_truth import TrackGroundTruth
 from findling.workflow.tracking.loop import follow_detections
+from findling.workflow.tracking.request import open_model
 from findling.workflow.tracking.sources import ModelDetections
 
 
@@ -83,7 +83,7 @@ def test_a_camera_that_outruns_its_detector_is_followed():
     assert tracks.ids.tolist() == [1, 2]
 
 
-def test_a_file_of_every_fourth_frame_is_carried_through_the_others(clip):
+def test_a_file_of_every_fourth_frame_is_propagated_through_the_others(clip):
     found = follow_file(clip, PAIR[PAIR.frames % 4 == 0], method="csk", hindsight=0)
     assert found.frames[(found.ids == 1) & ~found.lost].tolist()[-30:] == list(range(10, 40))
 
@@ -128,7 +128,7 @@ def test_a_detector_that_gives_fractions_is_refused():
 )
 def test_a_box_that_is_not_in_the_frames_pixels_is_refused(clip, box, cause):
     with pytest.raises(FindlingError, match=cause):
-        next(findling.track(clip, box=box))
+        findling.track(clip, box=box)
     with pytest.raises(FindlingError, match=cause):
         findling.train(clip, box=box, method="dpm")
 

@@ -18,6 +18,7 @@ Points = Annotated[
 
 
 def read_points(option: str, texts: Sequence[str]) -> "Doubles":
+    """(N, 4) from the values of an option, each of which is four numbers."""
     import numpy as np
 
     from findling.data.parsing.values import number

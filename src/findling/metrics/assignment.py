@@ -6,7 +6,7 @@ import scipy  # Its submodules load on first use, and one target needs none.
 from findling.arrays import Ints, Reals
 
 
-def best_pairs(gains: Reals) -> tuple[Ints, Ints]:
+def max_weight_matching(gains: Reals) -> tuple[Ints, Ints]:
     """The rows and columns whose gains have the largest sum. No pair has a gain of 0 or less."""
     rows, cols = scipy.optimize.linear_sum_assignment(np.maximum(gains, 0), maximize=True)
     worthwhile = gains[rows, cols] > 0

@@ -12,7 +12,7 @@ import numpy as np
 from findling.arrays import Doubles, Flags, Ints, Reals
 from findling.core.boxes import iou
 from findling.data.tracks.record import Tracks
-from findling.metrics.assignment import best_pairs
+from findling.metrics.assignment import max_weight_matching
 
 _ROUNDING = np.finfo(np.float64).eps
 _MATCH_IOU = 0.5
@@ -104,7 +104,7 @@ def without_distractors(found: Tracks, truth: Tracks, distractors: Flags) -> Tra
     if distractors.any():
         for true_rows, found_rows in _shared_frames(truth, found):
             overlaps = iou(truth.boxes[true_rows], found.boxes[found_rows]) * kept[found_rows]
-            rows, cols = best_pairs(overlaps * (overlaps >= _MATCH_IOU - _ROUNDING))
+            rows, cols = max_weight_matching(overlaps * (overlaps >= _MATCH_IOU - _ROUNDING))
             kept[found_rows[cols[distractors[true_rows[rows]]]]] = False
     return found[kept]
 
@@ -116,7 +116,7 @@ def _clear(meetings: list[_Meeting], true_count: int) -> tuple[int, int]:
     for meeting in meetings:
         overlaps = meeting.overlaps()
         continues = just_now[meeting.true_ids][:, None] == meeting.found_ids
-        rows, cols = best_pairs(
+        rows, cols = max_weight_matching(
             (overlaps + 1000 * continues) * (overlaps >= _MATCH_IOU - _ROUNDING)
         )
         true_ids, found_ids = meeting.true_ids[rows], meeting.found_ids[cols]
@@ -131,7 +131,7 @@ def _identified(meetings: list[_Meeting], shape: tuple[int, ...]) -> int:
     together = np.zeros(shape)
     for meeting in meetings:
         together[np.ix_(meeting.true_ids, meeting.found_ids)] += meeting.overlaps() >= _MATCH_IOU
-    return int(together[best_pairs(together)].sum())
+    return int(together[max_weight_matching(together)].sum())
 
 
 def _hota(meetings: list[_Meeting], lives: Ints) -> tuple[Doubles, Doubles]:
@@ -147,7 +147,9 @@ def _hota(meetings: list[_Meeting], lives: Ints) -> tuple[Doubles, Doubles]:
     matches: dict[tuple[int, int], Doubles] = {}
     for meeting in meetings:
         overlaps = meeting.overlaps()
-        rows, cols = best_pairs(alignment[np.ix_(meeting.true_ids, meeting.found_ids)] * overlaps)
+        rows, cols = max_weight_matching(
+            alignment[np.ix_(meeting.true_ids, meeting.found_ids)] * overlaps
+        )
         for row, col in zip(rows, cols, strict=True):
             pair = meeting.true_ids[row], meeting.found_ids[col]
             counts = matches.setdefault(pair, np.zeros(len(_HOTA_IOUS)))

@@ -1,1 +1,1 @@
-"""Following objects through video."""
+"""Trackers: `single` for a boxed target, `multi` for detections, `labelling` for pseudo-labels."""

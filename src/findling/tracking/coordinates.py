@@ -1,6 +1,7 @@
 """Checks that the boxes and lines which a user gives are in pixels of the frame."""
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from findling.arrays import Doubles, Reals
 from findling.core.boxes import centres, sizes
@@ -14,6 +15,17 @@ _GRID = "`findling show VIDEO -o frame.png` gives a grid to read them from."
 def are_fractions(coordinates: Reals) -> bool:
     """Whether these are fractions of a frame, which may overshoot it, rather than pixels."""
     return bool((abs(coordinates) < 2).all() and (coordinates % 1).any())
+
+
+def as_boxes(given: ArrayLike, name: str = "box") -> Doubles:
+    """(N, 4) from the user's box or line, or list of them."""
+    try:
+        rows = np.asarray(given, np.float64)
+        return rows.reshape(rows.size // rows.shape[-1] if rows.size else 0, 4)
+    except (IndexError, TypeError, ValueError):
+        raise FindlingError(
+            f"The {name} {given!r} is not four numbers. Give x1, y1, x2, y2."
+        ) from None
 
 
 def checked_box(box: object, width: int, height: int) -> Doubles:

@@ -19,7 +19,7 @@ def follow(seen, length, colours=COLOURS, every=1, flaws=None, **settings):
         now = in_frame(seen, frame)
         found = None if frame % every else detect(now, rng, **flaws or {})
         online.append(tracker.update(paint(GROUND, now, colours), found))
-        final += hindsight.review(online[-1])
+        final += hindsight.add(online[-1])
     final += hindsight.finish()
     assert len(final) == length
     return Tracks.join(online), Tracks.join(final)
@@ -34,7 +34,7 @@ def test_lookalikes_that_cross_keep_their_ids_through_a_flawed_detector():
     assert score_multi_target(final, truth).idf1 > 0.98
 
 
-def test_looks_tell_two_apart_who_turn_back_while_hidden():
+def test_appearance_tells_two_apart_who_turn_back_while_hidden():
     before, after = range(50), range(65, 110)
     truth = Tracks.join(
         [
@@ -77,7 +77,7 @@ def test_small_targets_that_outrun_their_own_size_are_followed():
     assert score_multi_target(follow(truth, 30, COLOURS[:1])[1], truth).idf1 > 0.95
 
 
-def test_carrying_sees_the_swerves_between_detections():
+def test_propagation_sees_the_swerves_between_detections():
     truth = walk(1, range(64), (20, 100), (2, 0))
     truth.boxes[:, 1::2] += 9 * np.sin(truth.frames * np.pi / 10)[:, None]  # 0 at each detection.
     online, final = follow(truth, 64, every=10)
@@ -89,12 +89,12 @@ def test_carrying_sees_the_swerves_between_detections():
     )
 
 
-def test_a_carrier_that_goes_astray_is_overruled(monkeypatch):
+def test_a_propagation_that_drifts_is_overruled(monkeypatch):
     def astray(self, pixels):
         self._trackers = self._boxes
         return [(target, np.array([300, 20, 3, 3.7])) for target in self._boxes]
 
-    monkeypatch.setattr("findling.tracking.multi.propagation.Carriers.carry", astray)
+    monkeypatch.setattr("findling.tracking.multi.propagation.Propagator.propagate", astray)
     truth = walk(1, range(41), (20, 100), (1, 0))
     assert follow(truth, 41, every=5)[1].boxes == pytest.approx(truth.boxes, abs=0.5)
 
@@ -151,7 +151,7 @@ def test_bad_input_is_refused(found, time, cause):
 
 
 @pytest.mark.parametrize("echo", [[55, 55, 65, 70], [40, 30, 80, 110]])
-def test_a_doubtful_box_in_or_around_a_sure_one_is_no_target(echo):
+def test_a_weak_box_in_or_around_a_confident_one_is_no_target(echo):
     tracker = MultiTracker()
     for _ in range(20):
         tracker.update(GROUND, Detections([[50, 50, 70, 90], echo], [0.95, 0.6], ["a", "a"]))

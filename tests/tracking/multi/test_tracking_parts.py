@@ -5,12 +5,15 @@ from walkers import ground, paint, ranked_list, walk
 
 from findling import Tracks
 from findling.tracking.multi.appearance import describe
-from findling.tracking.multi.camera_motion import Panning
+from findling.tracking.multi.camera_motion import CameraMotion
 from findling.tracking.multi.clock import Clock
 from findling.tracking.multi.clutter import clutter_ceiling
-from findling.tracking.multi.confidence import by_threshold, weakest_score
-from findling.tracking.multi.motion import SIZE_AGILITY, Habits, Motion, to_shapes
-from findling.tracking.multi.persistence import by_persistence
+from findling.tracking.multi.confidence import (
+    confidences_from_persistence,
+    confidences_from_threshold,
+    low_threshold,
+)
+from findling.tracking.multi.motion import SIZE_PROCESS_NOISE, ImmFilter, SceneNoise, to_log_boxes
 from findling.tracking.multi.smoothing import smooth
 
 
@@ -22,7 +25,7 @@ def test_scores_that_flicker_are_distrusted(speed):
     corners = rng.uniform(0, 2500, (200, 2))
     frames, scores = rng.integers(0, 100, 200), rng.uniform(-5, 15, 200)
     false = Tracks(np.hstack([corners, corners + 30]), frames, scores=scores)
-    confidences = by_persistence(Tracks.join([real, false]))
+    confidences = confidences_from_persistence(Tracks.join([real, false]))
     assert np.median(confidences[:300]) > 0.9
     assert np.median(confidences[300:]) < 0.1
 
@@ -50,9 +53,9 @@ def test_many_weak_objects_are_not_clutter(weak, missed):
 
 
 @pytest.mark.parametrize("threshold", [0.05, 0.5, 0.9])
-def test_a_models_threshold_is_where_belief_begins(threshold):
-    weak, middling, sure = by_threshold(
-        np.array([weakest_score(threshold), threshold, 1]), threshold
+def test_a_models_threshold_is_where_confidence_passes_a_half(threshold):
+    weak, middling, sure = confidences_from_threshold(
+        np.array([low_threshold(threshold), threshold, 1]), threshold
     )
     assert weak < 0.3 < 0.5 < middling < 0.9 < sure
 
@@ -60,37 +63,37 @@ def test_a_models_threshold_is_where_belief_begins(threshold):
 def test_the_smoother_is_the_dense_least_squares_solution():
     rng = np.random.default_rng(0)
     times, seen = np.cumsum(rng.uniform(0.02, 0.2, 12)), np.array([0, 1, 2, 6, 7, 11])
-    shapes, noises = rng.normal(size=(6, 4)), rng.uniform(0.01, 0.1, (6, 4))
-    path = smooth(times, seen, shapes, noises, np.full(12, 2.0))
+    log_boxes, noises = rng.normal(size=(6, 4)), rng.uniform(0.01, 0.1, (6, 4))
+    path = smooth(times, seen, log_boxes, noises, np.full(12, 2.0))
     steps = np.diff(times)[:, None]
     changes = np.diff(np.diff(np.eye(12), axis=0) / steps, axis=0)
-    for axis, agility in enumerate([2, 2, SIZE_AGILITY, SIZE_AGILITY]):
+    for axis, process_noise in enumerate([2, 2, SIZE_PROCESS_NOISE, SIZE_PROCESS_NOISE]):
         spread = np.sqrt(noises[:, axis])
-        prior = changes / np.sqrt(agility * (steps[1:] + steps[:-1]) / 2)
+        prior = changes / np.sqrt(process_noise * (steps[1:] + steps[:-1]) / 2)
         system = np.vstack([np.eye(12)[seen] / spread[:, None], prior])
-        wanted = np.append(shapes[:, axis] / spread, np.zeros(10))
+        wanted = np.append(log_boxes[:, axis] / spread, np.zeros(10))
         assert path[:, axis] == pytest.approx(np.linalg.lstsq(system, wanted)[0])
 
 
 def test_motion_learns_a_speed_and_shrugs_off_one_wild_box():
-    habits, shapes = Habits(), to_shapes(walk(1, range(41), (0, 0), (2, -1)).boxes)
-    motion = Motion(shapes[0], habits.noise, habits)
+    noise, log_boxes = SceneNoise(), to_log_boxes(walk(1, range(41), (0, 0), (2, -1)).boxes)
+    motion = ImmFilter(log_boxes[0], noise.noise, noise)
     for frame in range(1, 31):
-        motion.predict(0.04, np.zeros(2), habits.manners)
-        motion.correct(shapes[frame] + (frame == 20) * np.array([15, 0, 0.7, 0]), habits.noise)
-    motion.predict(0.4, np.array([5.0, 0]), habits.manners)
-    assert motion.shape == pytest.approx(shapes[40] + (5, 0, 0, 0), abs=1.5)
+        motion.predict(0.04, np.zeros(2), noise.mode_priors)
+        motion.correct(log_boxes[frame] + (frame == 20) * np.array([15, 0, 0.7, 0]), noise.noise)
+    motion.predict(0.4, np.array([5.0, 0]), noise.mode_priors)
+    assert motion.log_box == pytest.approx(log_boxes[40] + (5, 0, 0, 0), abs=1.5)
 
 
-def test_a_look_survives_a_change_of_size_and_place():
+def test_a_descriptor_survives_a_change_of_size_and_place():
     boxes = [[20, 20, 40, 60], [200, 100, 240, 180], [100, 20, 120, 60]]
     tracks = Tracks(boxes, ids=[1, 1, 2])
-    looks = describe(paint(ground(), tracks), tracks.boxes)
-    assert looks[0] @ looks.T == pytest.approx([1, 1, 0], abs=0.15)
+    descriptors = describe(paint(ground(), tracks), tracks.boxes)
+    assert descriptors[0] @ descriptors.T == pytest.approx([1, 1, 0], abs=0.15)
 
 
 def test_a_pan_is_measured_but_a_moving_object_is_no_pan():
-    scene, panning = ground(400, 300), Panning()
+    scene, panning = ground(400, 300), CameraMotion()
     panning.measure(scene[20:260, 30:350])
     assert panning.measure(scene[27:267, 18:338]) == pytest.approx([12, -7], abs=0.6)
     plain, mover = np.zeros((240, 320, 3), np.uint8), walk(1, range(2), (150, 100), (8, 0))

@@ -80,10 +80,10 @@ def test_nothing_is_learnt_while_the_thing_is_hidden(stage):
 def test_work_does_not_grow_with_the_frame(stage, wide_stage, monkeypatch):
     def counted(picture, windows, rows, cols):
         samples[-1] += len(windows) * rows * cols
-        return cut_out(picture, windows, rows, cols)
+        return crop_windows(picture, windows, rows, cols)
 
-    cut_out, samples = channels.cut_out, [0]
-    monkeypatch.setattr(channels, "cut_out", counted)
+    crop_windows, samples = channels.crop_windows, [0]
+    monkeypatch.setattr(channels, "crop_windows", counted)
     held = []
     for each in (stage, wide_stage):
         tracker = Tracker(each.frame(100, 100), each.box(100, 100))

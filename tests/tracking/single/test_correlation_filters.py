@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from findling.tracking.single import masked_filter
-from findling.tracking.single.filters import KernelFilter, Sample, gaussian_labels, hann
+from findling.tracking.single.filters import FeatureMap, KernelFilter, gaussian_labels, hann
 from findling.tracking.single.fourier import forward, inverse
 from findling.tracking.single.tracker import Tracker
 
@@ -31,15 +31,15 @@ def duals(features, labels, bandwidth, ridge):
 def test_the_kernel_filter_is_the_circulant_solution(rng, size):
     first, second, probe = rng.uniform(-0.2, 0.2, (3, *size)).astype(np.float32)
     labels = gaussian_labels(*size[:2], 1.0)
-    fast = KernelFilter(Sample.of(first), labels, 0.2, 1e-2)
+    fast = KernelFilter(FeatureMap.of(first), labels, 0.2, 1e-2)
     weights = duals(first, labels, 0.2, 1e-2)
     expected = gram(probe, first, 0.2) @ weights
-    assert_allclose(fast.respond(Sample.of(probe)).ravel(), expected, atol=1e-5)
+    assert_allclose(fast.respond(FeatureMap.of(probe)).ravel(), expected, atol=1e-5)
 
-    fast.learn(Sample.of(second), 0.25)
+    fast.learn(FeatureMap.of(second), 0.25)
     weights = 0.75 * weights + 0.25 * duals(second, labels, 0.2, 1e-2)
     expected = gram(probe, 0.75 * first + 0.25 * second, 0.2) @ weights
-    assert_allclose(fast.respond(Sample.of(probe)).ravel(), expected, atol=1e-5)
+    assert_allclose(fast.respond(FeatureMap.of(probe)).ravel(), expected, atol=1e-5)
 
 
 def test_csk_follows_the_paper_step_by_step(stage):

@@ -5,10 +5,10 @@ import pytest
 from numpy.testing import assert_allclose
 
 from findling.features.hog import hog
-from findling.tracking.single import channels, fourier, shape
-from findling.tracking.single.colour import Palette, cell_colours
+from findling.tracking.single import alignment, channels, fourier
+from findling.tracking.single.colour import ColourModel, cell_colours
 from findling.tracking.single.filters import blend, find_peak, gaussian_less_one, hann, tapered
-from findling.tracking.single.windows import Pose, brightness, cut_out, grey_crop, halved
+from findling.tracking.single.windows import RotatedBox, brightness, crop_windows, grey_crop, halved
 
 SHAPES = [(1, 1, 1), (6, 5, 1), (15, 16, 3), (30, 27, 16), (25, 48, 32), (128, 90, 1)]
 
@@ -78,15 +78,15 @@ def test_windows_repeat_the_edges(rng, depth, left, top, cols):
     padded = np.pad(picture, ((99, 99), (99, 99), (0, 0)), "edge")
     pixels = padded[99 + top :, 99 + left :][:7, :cols] * np.ones(3)
     grey = [pixels @ [0.299, 0.587, 0.114]]
-    planes = cut_out(picture, [Pose(left + cols / 2, top + 3.5, cols, 7)], 7, cols)
+    planes = crop_windows(picture, [RotatedBox(left + cols / 2, top + 3.5, cols, 7)], 7, cols)
     assert_allclose(planes, pixels.transpose(2, 0, 1), atol=1e-3)
     assert_allclose(brightness(planes), grey, atol=1e-3)
     assert_allclose(grey_crop(picture, left, top, 7, cols), grey, atol=1e-3)
 
 
-def test_a_turned_window_shows_the_picture_turned_back(rng):
+def test_a_rotated_window_shows_the_picture_rotated_back(rng):
     picture = rng.integers(256, size=(8, 8, 3), dtype=np.uint8)
-    planes = cut_out(picture, [Pose(4, 4, 8, 8, np.pi / 2)], 8, 8)
+    planes = crop_windows(picture, [RotatedBox(4, 4, 8, 8, np.pi / 2)], 8, 8)
     assert_allclose(planes.transpose(1, 2, 0), np.rot90(picture), atol=1e-3)
 
 
@@ -101,40 +101,44 @@ def test_cell_colours_average_the_corners_of_a_lattice(rng):
 
 
 @pytest.mark.parametrize("x", [1.0, 9.25, 19.5])
-def test_the_palette_holds_weighted_histograms(rng, x):
+def test_the_colour_model_holds_weighted_histograms(rng, x):
     bins = rng.integers(50, size=(36, 40)).astype(np.uint32)
-    palette = Palette()
-    palette.learn(bins, (x, 8.0, 9.0, 4.0), 1.0)
+    colour_model = ColourModel()
+    colour_model.learn(bins, (x, 8.0, 9.0, 4.0), 1.0)
     down, across = np.abs(np.indices(bins.shape) + 0.5 - np.reshape([16, 2 * x], (2, 1, 1)))
     inside = (1.2 - (across / 9) ** 2 - (down / 4) ** 2).clip(0) * (across <= 9) * (down <= 4)
     ring = ((across > 9) | (down > 4)) & (across < 9 + 7.7) & (down < 4 + 7.7)
     target, ground = (np.bincount(bins.ravel(), w.ravel() / w.sum(), 4096) for w in (inside, ring))
-    assert_allclose(palette.histograms, [target, ground], atol=1e-6)
-    assert_allclose(palette.likelihoods[:50], (target / (target + ground + 1e-9))[:50], atol=0.01)
-    assert_allclose(palette.likelihoods[50:], 0.3, atol=1e-6)
+    assert_allclose(colour_model.histograms, [target, ground], atol=1e-6)
+    assert_allclose(
+        colour_model.likelihoods[:50], (target / (target + ground + 1e-9))[:50], atol=0.01
+    )
+    assert_allclose(colour_model.likelihoods[50:], 0.3, atol=1e-6)
 
 
 def test_windows_described_together_are_projections_of_their_own_hog_and_colours(stage, rng):
-    picture, palette, taper = stage.frame(100, 100), Palette(), hann(6, 8)
-    palette.likelihoods[:] = rng.random(4096)
-    windows = [Pose(100, 100, 32, 24), Pose(140, 90, 32, 24)]
-    described = channels.describe(picture, windows, taper, palette).features
+    picture, colour_model, taper = stage.frame(100, 100), ColourModel(), hann(6, 8)
+    colour_model.likelihoods[:] = rng.random(4096)
+    windows = [RotatedBox(100, 100, 32, 24), RotatedBox(140, 90, 32, 24)]
+    described = channels.describe(picture, windows, taper, colour_model).features
     for window, features in zip(windows, described, strict=True):
-        planes = cut_out(picture, [window._replace(width=40, height=32)], 32, 40)
-        colours = cell_colours(planes, palette.likelihoods)[0].transpose(1, 2, 0)
+        planes = crop_windows(picture, [window._replace(width=40, height=32)], 32, 40)
+        colours = cell_colours(planes, colour_model.likelihoods)[0].transpose(1, 2, 0)
         expected = hog(brightness(planes), 4) @ channels._GRADIENT_BASIS
         expected += (colours - colours.mean(axis=(0, 1))) @ channels._COLOUR_BASIS
         assert_allclose(features, expected * taper[..., None], atol=1e-4)
 
 
-def test_likeness_is_the_correlation_of_centred_channels(rng):
+def test_the_template_score_is_the_correlation_of_centred_channels(rng):
     first, noise = floats(rng, 2, 30, 16)
     second = first + noise + floats(rng, 16)
     centred = [(look - look.mean(axis=0)).ravel() for look in (first, second)]
-    assert shape._likeness(first, second) == pytest.approx(np.corrcoef(centred)[0, 1], abs=1e-5)
+    assert alignment._correlation(first, second) == pytest.approx(
+        np.corrcoef(centred)[0, 1], abs=1e-5
+    )
 
 
-def test_the_shape_step_is_damped_weighted_least_squares(rng):
+def test_the_alignment_step_is_damped_weighted_least_squares(rng):
     misses, slopes = floats(rng, 30, 16), floats(rng, 5, 30, 16)
     variances, stiffness = rng.random(30, np.float32), rng.random(5)
     squares = (misses**2).sum(axis=1)
@@ -142,4 +146,4 @@ def test_the_shape_step_is_damped_weighted_least_squares(rng):
     system = np.einsum("ick,c,jck->ij", slopes, weights, slopes)
     system += np.diag(stiffness * (weights @ squares))
     expected = np.linalg.solve(system, np.einsum("ick,c,ck->i", slopes, weights, misses))
-    assert_allclose(shape._solve(misses, slopes, variances, stiffness), expected, atol=1e-6)
+    assert_allclose(alignment._solve(misses, slopes, variances, stiffness), expected, atol=1e-6)

@@ -10,7 +10,7 @@ from findling.cli.points import Points, read_points
 from findling.errors import FindlingError
 
 if TYPE_CHECKING:
-    from findling.workflow.tracking.summary import Summary, TargetSummary
+    from findling.workflow.tracking.summary import TargetSummary, TrackSummary
 
 
 def track(
@@ -45,7 +45,7 @@ def track(
         model: Follow all that this model finds: a file, or person. With --box, it only finds
             a lost target again.
         detections: Follow all that is in this MOTChallenge or Findling file.
-        detect_every: Detect in every Nth frame, and carry the targets through the others.
+        detect_every: Detect in every Nth frame, and propagate the targets through the others.
         threshold: The score that a detection needs. Default: one that suits the model or file.
         method: The tracker that follows a box: auto, csk or kcf.
         output: A .csv file, a .txt file of MOTChallenge rows, or a folder. Default: print them.
@@ -58,48 +58,36 @@ def track(
     options.limit_threads(threads)
     from findling.cli.running import running
     from findling.core.settings import gather
-    from findling.workflow.model.model import model_file
-    from findling.workflow.tracking.api import TrackRequest, open_model
-    from findling.workflow.tracking.ground_truth import TrackGroundTruth
     from findling.workflow.tracking.outputs import TrackOutputs
-    from findling.workflow.tracking.run import TrackRun
+    from findling.workflow.tracking.request import TrackRequest
+    from findling.workflow.tracking.run import track_sources
     from findling.workflow.video.span import Span
 
     span, lines = Span.of(start, end, fps), read_points("--line", line)
-    destinations = TrackOutputs.choose(output, to, draw, summary)
-    clips = destinations.find_sources(sources)
-    model = model and model_file(model)
-    loaded, settings = open_model(model, method, gather(config, assignments))
-    quarry = TrackRequest(
-        read_points("--box", box),
-        loaded,
-        detections,
-        TrackGroundTruth(truth) if truth else None,
-        method,
-        detect_every,
-        threshold,
-        settings,
-        lines,
+    outputs = TrackOutputs.choose(output, to, draw, summary)
+    videos = outputs.find_sources(sources)
+    boxes, settings = read_points("--box", box), gather(config, assignments)
+    request = TrackRequest.of(
+        boxes, lines, model, detections, truth, method, detect_every, threshold, settings
     )
-    inputs = [*sources, *filter(None, [model, detections, truth, config])]
-    destinations.check(clips, inputs, overwrite)
-    with running(output) as job:
-        summaries = TrackRun(quarry, span, destinations, job).over(clips)
+    outputs.check(videos, [*sources, *request.files, *filter(None, [config])], overwrite)
+    with running(output) as progress:
+        summaries = track_sources(request, videos, span, outputs, progress)
     for one in summaries:
         if one.frames:
             print(*_describe(one), sep="\n", file=sys.stdout if output else sys.stderr)
     if failures := [one.failure for one in summaries if one.failure]:
         raise FindlingError("\n".join(failures))
-    if job.interrupted:
+    if progress.interrupted:
         raise KeyboardInterrupt
 
 
-def _describe(summary: "Summary") -> Iterator[str]:
+def _describe(summary: "TrackSummary") -> Iterator[str]:
     yield f"{summary.source}: {summary.frames} frames. Distinct objects: {_count(summary.objects)}."
     for target in summary.targets:
         yield _describe_target(target, summary.frames)
     for line, ways in summary.crossings.items():
-        counts = ", ".join(f"{way} {_count(tally)}" for way, tally in ways.items())
+        counts = ", ".join(f"{way} {_count(counter)}" for way, counter in ways.items())
         yield f"Crossings of {line}: {counts}."
         if jumps := summary.uncounted_jumps[line]:
             yield f"Not counted: a track jumped over it {_times(jumps)}, perhaps to a look-alike."
@@ -138,8 +126,10 @@ def _count(by_label: Mapping[str, int]) -> str:
     return f"{sum(by_label.values())}" + (f" ({parts})" if len(by_label) > 1 else "")
 
 
-def _curve(scores: Mapping[str, Any], axis: str, places: str, name: str, step: int) -> list[str]:
+def _curve(
+    scores: Mapping[str, Any], axis: str, thresholds: str, name: str, step: int
+) -> list[str]:
     return [
-        f"{axis:10}" + "".join(f"{place:6g}" for place in scores[places][::step]),
-        f"{name:10}" + "".join(f"{share:6.2f}" for share in scores[f"{name}_curve"][::step]),
+        f"{axis:10}" + "".join(f"{threshold:6g}" for threshold in scores[thresholds][::step]),
+        f"{name:10}" + "".join(f"{fraction:6.2f}" for fraction in scores[f"{name}_curve"][::step]),
     ]

@@ -1,23 +1,40 @@
-"""The record of boxes over time: what trackers return, and what their truth is read into."""
+"""The record of boxes over time: what trackers return, and what ground truth is read into."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from findling.arrays import Doubles, Flags, Ints, Names
+from findling.core.detections import Detections
+from findling.core.interchange import Classes
+from findling.errors import FindlingError
+
+if TYPE_CHECKING:
+    import supervision
 
 
 @dataclass(init=False, eq=False)
 class Tracks:
-    """One row for each target in each frame, column by column. Index it as you would an array.
+    """Boxes over time, column by column, with a row for each target in each frame.
+
+    Index it as you would an array. In the constructor, a single value fills its column.
 
     Attributes:
         boxes: (N, 4) `x1, y1, x2, y2`.
-        frames: counted from 0.
-        ids: counted from 1; -1 for a detection that has none.
-        lost: the target is not seen, and its box is a guess.
+        frames: (N,) frame numbers, counted from 0.
+        ids: (N,) identities, counted from 1; -1 for a detection that has none.
+        labels: (N,) class names.
+        scores: (N,) from 0 to 1; higher is more confident.
+        lost: (N,) whether the target is not seen, so that its box is a guess.
+
+    Example:
+        >>> steps = findling.track("clip.mp4", box=[120, 80, 190, 160])
+        >>> tracks = findling.Tracks.join([step.tracks for step in steps])
+        >>> tracks[~tracks.lost].to_table()["frame"]
+        array([0, 1, 2, 3, 4, 5, 6, 7])
     """
 
     boxes: Doubles
@@ -36,20 +53,45 @@ class Tracks:
         scores: ArrayLike = 1.0,
         lost: ArrayLike = False,
     ) -> None:
-        """A single value fills its column."""
-        self.boxes = np.array(boxes, np.float64).reshape(-1, 4)
-        count = len(self.boxes)
-        self.frames = np.full(count, frames, np.int64)
-        self.ids = np.full(count, ids, np.int64)
-        self.labels = np.full(count, np.asarray(labels, np.str_))
-        self.scores = np.full(count, scores, np.float64)
-        self.lost = np.full(count, lost, np.bool_)
+        try:
+            self.boxes = np.array(boxes, np.float64).reshape(-1, 4)
+            count = len(self.boxes)
+            self.frames = np.full(count, frames, np.int64)
+            self.ids = np.full(count, ids, np.int64)
+            self.labels = np.full(count, np.asarray(labels, np.str_))
+            self.scores = np.full(count, scores, np.float64)
+            self.lost = np.full(count, lost, np.bool_)
+        except (TypeError, ValueError) as error:
+            raise FindlingError(
+                "Tracks need (N, 4) boxes, and one value or N values in each other column."
+            ) from error
 
     def __len__(self) -> int:
         return len(self.boxes)
 
     def __getitem__(self, rows: slice | Sequence[int] | Ints | Flags) -> "Tracks":
         return Tracks(*(getattr(self, column.name)[rows] for column in fields(self)))
+
+    def to_table(self) -> dict[str, NDArray[Any]]:
+        """The columns `frame, id, label, score, x1, y1, x2, y2, lost`, for a `DataFrame`."""
+        table = {"frame": self.frames, "id": self.ids, "label": self.labels, "score": self.scores}
+        edges = dict(zip(("x1", "y1", "x2", "y2"), self.boxes.T, strict=True))
+        return {name: np.copy(one) for name, one in {**table, **edges, "lost": self.lost}.items()}
+
+    def to_supervision(self, classes: Classes = ()) -> "supervision.Detections":
+        """One frame's targets for the supervision library. Lost ones, being guesses, are left out.
+
+        Args:
+            classes: The names in the order of their `class_id`, such as `model.classes`. Without
+                it, the labels in this frame are numbered alphabetically.
+
+        Returns:
+            Detections whose `tracker_id` holds the ids.
+        """
+        seen = self[~self.lost]
+        converted = Detections(seen.boxes, seen.scores, seen.labels).to_supervision(classes)
+        converted.tracker_id = seen.ids
+        return converted
 
     def rows_by_frame(self) -> dict[int, Ints]:
         """The rows of each frame that has any, in the order of the frames."""
@@ -65,6 +107,7 @@ class Tracks:
 
     @staticmethod
     def join(groups: Sequence["Tracks"]) -> "Tracks":
+        """The rows of several `Tracks`, one after another."""
         if not groups:
             return Tracks()
         names = [column.name for column in fields(Tracks)]

@@ -14,7 +14,7 @@ from findling.arrays import Doubles, Flags, Floats, Pixels, Reals
 from findling.core import boxes as geometry
 from findling.core.nms import nms, overlaps_any
 from findling.tracking.labelling.template import ANGLES, Lens
-from findling.tracking.single.windows import Pose
+from findling.tracking.single.windows import RotatedBox
 
 _ZOOMS = 1.25 ** np.arange(-2, 3)
 _MIN_ZOOM = 0.7
@@ -100,7 +100,7 @@ class DistractorFinder:
         """Each fair place's box and match, and whether it is upright; and the matches' spread."""
         lens, boxes, matches, turns, spreads = self._lens, [], [], [], []
         width, height = lens.size
-        sizes = geometry.sizes(np.array([Pose(0, 0, width, height, a).box() for a in ANGLES]))
+        sizes = geometry.sizes(np.array([RotatedBox(0, 0, width, height, a).box() for a in ANGLES]))
         for zoom in _ZOOMS * max(math.sqrt(geometry.areas(like) / lens.size.prod()), _MIN_ZOOM):
             found, centres = lens.compare(picture, zoom, self._looks, ANGLES)
             spreads.append(found[..., 0].std())

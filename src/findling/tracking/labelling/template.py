@@ -13,7 +13,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from findling.arrays import Doubles, Floats, Pixels, Reals
 from findling.features.hog import hog
 from findling.features.resample import sample_windows
-from findling.tracking.single.windows import Pose
+from findling.tracking.single.windows import RotatedBox
 
 ANGLES = np.radians(np.arange(0, 360, 30)).tolist()
 
@@ -52,9 +52,9 @@ class Lens:
 
     def look(self, picture: Pixels, box: Reals, angle: float = 0, mirrored: bool = False) -> Floats:
         """(span, span, channels) of the object in `box`, once it is turned by `angle`."""
-        pose = Pose.of(box)
+        pose = RotatedBox.of(box)
         cell = self.cell * pose.side / math.sqrt(self.size.prod())
-        cells = _cells(picture, pose.turned(-angle), cell, self.span, self.span, mirrored)
+        cells = _cells(picture, pose.rotated(-angle), cell, self.span, self.span, mirrored)
         return self._whitened(cells) * self.footprint(angle)[..., None]
 
     def turned_looks(self, picture: Pixels, box: Reals, mirrored: bool = False) -> Floats:
@@ -93,7 +93,7 @@ class Lens:
         """The cells for windows that are centred all over the picture, and those centres."""
         height, width, _ = picture.shape
         rows, cols = math.ceil(height / cell), math.ceil(width / cell)
-        middle = Pose(width / 2, height / 2, width, height)
+        middle = RotatedBox(width / 2, height / 2, width, height)
         places = np.indices((rows, cols))[::-1].transpose(1, 2, 0)
         centres = (places - np.array([cols - 1, rows - 1]) / 2) * cell + middle[:2]
         return _cells(picture, middle, cell, rows + self.span - 1, cols + self.span - 1), centres
@@ -112,7 +112,7 @@ def unit(looks: Floats) -> Floats:
 
 
 def _cells(
-    picture: Pixels, around: Pose, cell: float, rows: int, cols: int, mirrored: bool = False
+    picture: Pixels, around: RotatedBox, cell: float, rows: int, cols: int, mirrored: bool = False
 ) -> Floats:
     """HOG and mean colour of so many cells, and of one more on every side."""
     rows, cols = rows + 2 * _RIM, cols + 2 * _RIM

@@ -1,1 +1,1 @@
-"""Following many targets through the detections of any detector."""
+"""Tracking by detection: `tracker.MultiTracker`, and `smoothing.OfflineSmoother` after it."""

@@ -1,7 +1,8 @@
-"""What a target looks like, and how much that says about who it is.
+"""Colour-histogram appearance descriptors, and the likelihood ratio of a distance between two.
 
-A *look* is a colour histogram of each of a box's three bands, top to bottom, as one unit vector
-of square roots. The dot product of two looks is their Bhattacharyya coefficient.
+A descriptor holds a histogram for each of a box's three horizontal bands, as one unit vector of
+square roots, so that a dot product is a Bhattacharyya coefficient. Histograms are kernel- and
+background-weighted, after Comaniciu, Ramesh and Meer (PAMI 2003).
 """
 
 import math
@@ -14,34 +15,34 @@ from findling.runtime.kernels.jit import inline, kernel
 _BANDS, _ROWS, _COLS = 3, 36, 16
 _LEVELS = 7
 _BINS = _LEVELS**3
-_CORE_WIDTH = 0.22
-"""Samples count by a Gaussian of this share of the width, as a box's sides are background."""
+_CENTRE_SIGMA = 0.22
+"""Samples count by a Gaussian of this fraction of the width, as a box's sides are background."""
 _MAX_AGAINST, _MAX_FOR = 6.0, 4.0
-"""In log odds. Light and pose change, so looks alone never settle a match."""
+"""In log odds. Light and pose change, so appearance alone never settles a match."""
 
 
 @kernel
 def describe(pixels: Pixels, boxes: Doubles) -> Floats:
-    """The look of each box, from a fixed number of samples whatever its size."""
+    """The descriptor of each box, from a fixed number of samples whatever its size."""
     height, width, _ = pixels.shape
-    looks = np.zeros((len(boxes), _BANDS * _BINS), np.float32)
+    descriptors = np.zeros((len(boxes), _BANDS * _BINS), np.float32)
     for n in range(len(boxes)):
         left, top, right, bottom = boxes[n, 0], boxes[n, 1], boxes[n, 2], boxes[n, 3]
-        beside = np.zeros(_BINS, np.float32)
+        background = np.zeros(_BINS, np.float32)
         for col in range(-_COLS // 2, _COLS + _COLS // 2):
             across = (col + 0.5) / _COLS
             x = min(max(int(left + across * (right - left)), 0), width - 1)
-            centrality = math.exp(-0.5 * ((across - 0.5) / _CORE_WIDTH) ** 2)
+            centrality = math.exp(-0.5 * ((across - 0.5) / _CENTRE_SIGMA) ** 2)
             for row in range(_ROWS):
                 down = (row + 0.5) / _ROWS
                 y = min(max(int(top + down * (bottom - top)), 0), height - 1)
                 if 0 <= col < _COLS:
-                    band = looks[n, row * _BANDS // _ROWS * _BINS :]
+                    band = descriptors[n, row * _BANDS // _ROWS * _BINS :]
                     _vote(band, pixels, y, x, centrality * min(0.2 + 4 * min(down, 1 - down), 1.0))
                 else:
-                    _vote(beside, pixels, y, x, 1 / (_ROWS * _COLS))
-        _finish(looks[n], beside)
-    return looks
+                    _vote(background, pixels, y, x, 1 / (_ROWS * _COLS))
+        _normalise(descriptors[n], background)
+    return descriptors
 
 
 @inline
@@ -52,13 +53,15 @@ def _vote(histogram: Floats, pixels: Pixels, y: int, x: int, weight: float) -> N
     # Dividing by lightness discounts shadows; the offset keeps dark noise from being colourful.
     gain = 3 / (total + 60)
     light = _level(math.sqrt(total / 765))
-    warm = _level(0.5 + gain * (red - blue))
-    leafy = _level(0.5 + gain * (2 * green - red - blue))
+    red_blue = _level(0.5 + gain * (red - blue))
+    green_magenta = _level(0.5 + gain * (2 * green - red - blue))
     for i in range(int(light), int(light) + 2):
-        for j in range(int(warm), int(warm) + 2):
-            for k in range(int(leafy), int(leafy) + 2):
-                share = (1 - abs(i - light)) * (1 - abs(j - warm)) * (1 - abs(k - leafy))
-                histogram[(i * _LEVELS + j) * _LEVELS + k] += weight * share
+        for j in range(int(red_blue), int(red_blue) + 2):
+            for k in range(int(green_magenta), int(green_magenta) + 2):
+                fraction = (
+                    (1 - abs(i - light)) * (1 - abs(j - red_blue)) * (1 - abs(k - green_magenta))
+                )
+                histogram[(i * _LEVELS + j) * _LEVELS + k] += weight * fraction
 
 
 @inline
@@ -67,44 +70,46 @@ def _level(value: float) -> float:
 
 
 @inline
-def _finish(look: Floats, beside: Floats) -> None:
-    """Play down the colours that are as common beside the box, then normalise each band."""
+def _normalise(descriptor: Floats, background: Floats) -> None:
+    """Down-weight the colours that are as common beside the box, then normalise each band."""
     total = 0.0
-    for count in look:
+    for count in descriptor:
         total += count
     for colour in range(_BINS):
         inside = 0.0
         for band in range(_BANDS):
-            inside += look[band * _BINS + colour] / total
+            inside += descriptor[band * _BINS + colour] / total
         for band in range(_BANDS):
-            look[band * _BINS + colour] *= (inside / (inside + beside[colour] + 1e-9)) ** 2
+            descriptor[band * _BINS + colour] *= (
+                inside / (inside + background[colour] + 1e-9)
+            ) ** 2
     for band in range(_BANDS):
         total = 0.0
         for place in range(band * _BINS, (band + 1) * _BINS):
-            total += look[place]
+            total += descriptor[place]
         for place in range(band * _BINS, (band + 1) * _BINS):
-            look[place] = math.sqrt(look[place] / (total * _BANDS))
+            descriptor[place] = math.sqrt(descriptor[place] / (total * _BANDS))
 
 
-def blend(look: Floats, other: Floats, share: float) -> Floats:
-    mixture = look + np.float32(share) * (other - look)
+def blend(descriptor: Floats, other: Floats, fraction: float) -> Floats:
+    mixture = descriptor + np.float32(fraction) * (other - descriptor)
     return mixture / np.float32(np.linalg.norm(mixture))
 
 
-def unlikeness(first: Floats, second: Floats) -> Reals:
-    """(N, M) distances between looks, on a log scale where they are roughly Gaussian."""
+def descriptor_distances(first: Floats, second: Floats) -> Reals:
+    """(N, M) distances between descriptors, on a log scale where they are roughly Gaussian."""
     distances: Reals = np.log(np.maximum(1 - first @ second.T, 0) + 0.005)
     return distances
 
 
-class Likeness:
-    """Learns how far a target's look strays from itself, and how far from other targets.
+class AppearanceModel:
+    """Running Gaussians of the descriptor distance within one target, and between targets.
 
-    Where targets look alike, as cells do, the two are the same and looks count for nothing.
+    Where targets look alike, as cells do, the two coincide and appearance counts for nothing.
     """
 
     def __init__(self) -> None:
-        # The count, sum and sum of squares of each kind; at first, a broad guess for both.
+        # The count, sum and sum of squares for each Gaussian, from a broad prior.
         self._moments: Doubles = 5 * np.array([[1, -2, 4.5], [1, -2, 4.5]])
 
     def learn(self, same: Reals, different: Reals) -> None:
@@ -113,7 +118,7 @@ class Likeness:
                 moments[:] = 0.998 * moments + (1, distances.mean(), np.square(distances).mean())
 
     def evidence(self, distances: Reals) -> Doubles:
-        """The log odds that looks this far apart are of one target."""
+        """The log odds that descriptors this far apart are of one target."""
         means, squares = (self._moments[:, 1:] / self._moments[:, :1]).T
         variance = (squares - means**2).mean() + 0.02
         slope = max(means[1] - means[0], 0) / variance

@@ -1,85 +1,104 @@
-"""Who is who: the log odds that a detection, or a newcomer, is a known target."""
+"""Data association: Hungarian matching on the log odds that a detection is a known target.
+
+As in DeepSORT (Wojke, Bewley and Paulus, ICIP 2017), motion and appearance both count.
+"""
 
 from collections.abc import Sequence
 
 import numpy as np
 
 from findling.arrays import Doubles, Ints, Names, Reals
-from findling.metrics.assignment import best_pairs
-from findling.tracking.multi.appearance import Likeness, unlikeness
-from findling.tracking.multi.motion import Habits
-from findling.tracking.multi.target import Candidates, Target
+from findling.metrics.assignment import max_weight_matching
+from findling.tracking.multi.appearance import AppearanceModel, descriptor_distances
+from findling.tracking.multi.motion import SceneNoise
+from findling.tracking.multi.target import Measurements, Target
 
-# All in log odds, against the chance that the detection is clutter or something new.
-_CROWDED_ROOM = 20.0
-"""With more room than this, a detection near a target is less and less likely to be chance."""
+# All in log odds, against the detection being clutter or a new target.
+_SPARSITY_SCALE = 20.0
+"""Above this sparsity, a detection is less and less likely to be near a target by accident."""
 _UNCONFIRMED = -2.0
 _OTHER_CLASS = -4.0
-_RETURN_BASE = 2.0
-_SECOND_THOUGHTS = 2.0
+_REID_PRIOR = 2.0
+_MERGE_PENALTY = 2.0
 _HANDOVER_SECONDS = 0.5
-"""A dying target may cling to stray detections for so long after its successor is born."""
+"""A lost target may match stray detections for so long after its object got a new track."""
 
 
 class Association:
-    """Matches by motion and by looks, and learns from its own matches how to weigh them."""
+    """Matches by motion and appearance, and learns from its own matches how to weigh them."""
 
     def __init__(self, appearance_weight: float) -> None:
-        self.habits = Habits()
-        self._likeness = Likeness()
+        self.scene = SceneNoise()
+        self._appearance = AppearanceModel()
         self._appearance_weight = appearance_weight
 
     def match(
-        self, targets: Sequence[Target], found: Candidates, last_round: float
+        self, targets: Sequence[Target], found: Measurements, last_detection: float
     ) -> list[tuple[Target, int]]:
         """Pair targets with this frame's detections."""
         if not targets:
             return []
-        noises = self.habits.noise * found.doubts[:, None]
-        distances = unlikeness(np.array([target.look for target in targets]), found.looks)
-        unseen = np.array([last_round - target.detected for target in targets])
+        noises = self.scene.noise * found.noise_scales[:, None]
+        distances = descriptor_distances(
+            np.array([target.descriptor for target in targets]), found.descriptors
+        )
+        unseen = np.array([last_detection - target.detected_at for target in targets])
         unconfirmed = np.array([not target.id for target in targets])
         gains = (
-            _fits(targets, found.shapes, noises, found.labels)
-            + self._looks(distances) * (1 + found.clearness) / 2
-            + np.log(found.confidences * (1 + found.room / _CROWDED_ROOM))
+            _log_likelihoods(targets, found.log_boxes, noises, found.labels)
+            + self._appearance_odds(distances) * (1 + found.visibility) / 2
+            + np.log(found.confidences * (1 + found.sparsity / _SPARSITY_SCALE))
             + (_UNCONFIRMED * unconfirmed - np.log1p(unseen / 0.1))[:, None]
         )
-        rows, cols = best_pairs(gains)
-        self._learn_looks(distances, found, rows[~unconfirmed[rows]], cols[~unconfirmed[rows]])
+        rows, cols = max_weight_matching(gains)
+        self._learn_appearance(distances, found, rows[~unconfirmed[rows]], cols[~unconfirmed[rows]])
         return [(targets[row], col) for row, col in zip(rows, cols.tolist(), strict=True)]
 
-    def recognise(
-        self, lost: Sequence[Target], newcomers: Sequence[Target]
+    def reidentify(
+        self, lost: Sequence[Target], new_targets: Sequence[Target]
     ) -> list[tuple[Target, Target]]:
-        """Pair lost targets with newly confirmed ones, whose several looks say more than one."""
-        if not lost or not newcomers:
+        """Pair lost targets with newly confirmed ones, whose descriptors span several frames."""
+        if not lost or not new_targets:
             return []
-        shapes = np.array([target.motion.shape for target in newcomers])
-        noises = np.tile(self.habits.noise, (len(newcomers), 1))
-        labels = np.array([target.label for target in newcomers])
-        looks = (np.array([target.look for target in group]) for group in (lost, newcomers))
-        gains = _fits(lost, shapes, noises, labels) + self._looks(unlikeness(*looks)) + _RETURN_BASE
-        overlap = np.subtract.outer([t.last_sure for t in lost], [t.first_sure for t in newcomers])
-        older = np.less.outer([t.named for t in lost], [t.named for t in newcomers])
-        gains -= _SECOND_THOUGHTS * np.array([bool(t.id) for t in newcomers])
-        rows, cols = best_pairs(gains * (older & (overlap <= _HANDOVER_SECONDS)))
-        return [(lost[row], newcomers[col]) for row, col in zip(rows, cols, strict=True)]
+        log_boxes = np.array([target.motion.log_box for target in new_targets])
+        noises = np.tile(self.scene.noise, (len(new_targets), 1))
+        labels = np.array([target.label for target in new_targets])
+        descriptors = (
+            np.array([target.descriptor for target in group]) for group in (lost, new_targets)
+        )
+        gains = (
+            _log_likelihoods(lost, log_boxes, noises, labels)
+            + self._appearance_odds(descriptor_distances(*descriptors))
+            + _REID_PRIOR
+        )
+        overlap = np.subtract.outer(
+            [t.last_confident for t in lost], [t.first_confident for t in new_targets]
+        )
+        older = np.less.outer([t.confirmed_at for t in lost], [t.confirmed_at for t in new_targets])
+        gains -= _MERGE_PENALTY * np.array([bool(t.id) for t in new_targets])
+        rows, cols = max_weight_matching(gains * (older & (overlap <= _HANDOVER_SECONDS)))
+        return [(lost[row], new_targets[col]) for row, col in zip(rows, cols, strict=True)]
 
-    def _looks(self, distances: Reals) -> Doubles:
-        return self._appearance_weight * self._likeness.evidence(distances)
+    def _appearance_odds(self, distances: Reals) -> Doubles:
+        return self._appearance_weight * self._appearance.evidence(distances)
 
-    def _learn_looks(self, distances: Reals, found: Candidates, rows: Ints, cols: Ints) -> None:
-        clean = (found.confidences[cols] > 0.5) & (found.clearness[cols] > 0.7)
+    def _learn_appearance(
+        self, distances: Reals, found: Measurements, rows: Ints, cols: Ints
+    ) -> None:
+        clean = (found.confidences[cols] > 0.5) & (found.visibility[cols] > 0.7)
         between = distances[np.ix_(rows[clean], cols)]
         same = np.eye(len(cols), dtype=np.bool_)[clean]
-        self._likeness.learn(between[same], between[~same])
+        self._appearance.learn(between[same], between[~same])
 
 
-def _fits(targets: Sequence[Target], shapes: Doubles, noises: Doubles, labels: Names) -> Doubles:
-    fits = np.array([target.motion.fits(shapes, noises) for target in targets])
+def _log_likelihoods(
+    targets: Sequence[Target], log_boxes: Doubles, noises: Doubles, labels: Names
+) -> Doubles:
+    likelihoods = np.array([target.motion.log_likelihoods(log_boxes, noises) for target in targets])
     for row, target in enumerate(targets):
-        if target.carried:  # Its correlation tracker is as likely to be right as wrong.
-            fits[row] = np.logaddexp(fits[row], target.carried.fits(shapes, noises)) - np.log(2)
+        if target.propagated:  # Its correlation tracker is as likely to be right as wrong.
+            likelihoods[row] = np.logaddexp(
+                likelihoods[row], target.propagated.log_likelihoods(log_boxes, noises)
+            ) - np.log(2)
     other_class = np.array([target.label for target in targets])[:, None] != labels
-    return np.where(other_class, fits + _OTHER_CLASS, fits)
+    return np.where(other_class, likelihoods + _OTHER_CLASS, likelihoods)

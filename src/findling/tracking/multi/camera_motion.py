@@ -1,4 +1,4 @@
-"""How far the whole picture moved between two frames, as when the camera pans or shakes."""
+"""Camera motion compensation: the global shift between two frames."""
 
 import math
 
@@ -11,8 +11,8 @@ _SIDE = 160
 _BLOCK = 8
 
 
-class Panning:
-    """Phase correlation of small grey copies of the frames."""
+class CameraMotion:
+    """Phase correlation (Kuglin and Hines, 1975) of small grey copies of the frames."""
 
     def __init__(self) -> None:
         self._grey: Floats = np.zeros((0, 0), np.float32)
@@ -48,7 +48,7 @@ def _peak(surface: Floats) -> tuple[float, float]:
 
 
 def _moves_the_scene(earlier: Floats, later: Floats, down: int, across: int) -> bool:
-    """Against a plain background the peak follows any moving object, so blocks vote on it."""
+    """Whether most blocks agree with the shift. On a plain background, the peak is any object."""
     height, width = later.shape
     shared = np.s_[max(down, 0) : height + min(down, 0), max(across, 0) : width + min(across, 0)]
     still, moved = (

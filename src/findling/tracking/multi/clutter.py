@@ -6,16 +6,21 @@ import scipy  # Its submodules load on first use, and one target needs none.
 from findling.arrays import Doubles, Flags, Ints
 from findling.core.logistic import logistic
 from findling.data.tracks.record import Tracks
-from findling.tracking.multi.persistence import MIN_IN_BIN, by_persistence, links, reach
+from findling.tracking.multi.confidence import (
+    MIN_IN_BIN,
+    confidences_from_persistence,
+    link_frames,
+    max_move,
+)
 
 _MIN_CLUTTER = 0.6
-"""The share of the rows that a low mass of scores needs to be taken for clutter."""
-_MAX_CLIMBERS = 0.4
-"""The share of that mass which may be objects that score high in other frames."""
-_FLICKERING, _FAINT = 0.45, 0.15
-"""Clutter scores under this share of what objects do: if it flickers, and if it is steady."""
-_BURST_FRAMES, _SAMPLE_ROWS = 25, 20_000
-_DOUBTFUL = 0.25
+"""The fraction of the rows that a low mass of scores needs to be taken for clutter."""
+_MAX_WEAK_OBJECTS = 0.4
+"""The fraction of that mass which may be objects that score high in other frames."""
+_MAX_FLICKERING_RATIO, _MAX_STEADY_RATIO = 0.45, 0.15
+"""Clutter scores under this fraction of what objects do: if it flickers, and if it is steady."""
+_RUN_FRAMES, _SAMPLE_ROWS = 25, 20_000
+_LOW_CONFIDENCE = 0.25
 """A confidence that keeps a track going, but starts none."""
 
 
@@ -34,26 +39,28 @@ def clutter_ceiling(detections: Tracks) -> float | None:
     low = scores <= _otsu(scores)
     if not _MIN_CLUTTER <= low.mean() < 1:
         return None
-    contrast = np.median(scores[low]) / np.median(scores[~low])
+    ratio = np.median(scores[low]) / np.median(scores[~low])
     ceiling = float(detections.scores[~low].min())
 
-    sample = _bursts(detections, ~low)
+    sample = _sample_runs(detections, ~low)
     low = sample.scores < ceiling
-    if contrast > _FLICKERING or len(np.unique(sample.frames)) < 3 or not low.any():
+    if ratio > _MAX_FLICKERING_RATIO or len(np.unique(sample.frames)) < 3 or not low.any():
         return None
-    moves, successors = links(sample)
-    persists = moves <= reach(moves[~low])
-    if contrast > _FAINT and persists[low].mean() > 0.9 * persists[~low].mean():
+    moves, successors = link_frames(sample)
+    persists = moves <= max_move(moves[~low])
+    if ratio > _MAX_STEADY_RATIO and persists[low].mean() > 0.9 * persists[~low].mean():
         return None
     chains = _chains(successors, persists)
-    return ceiling if np.isin(chains[low], chains[~low]).mean() <= _MAX_CLIMBERS else None
+    return ceiling if np.isin(chains[low], chains[~low]).mean() <= _MAX_WEAK_OBJECTS else None
 
 
 def above_clutter(detections: Tracks, ceiling: float) -> Tracks:
     """The rows worth tracking, scored by confidence. The best clutter may be half-hidden things."""
-    floor = (np.median(detections.scores[detections.scores < ceiling]) + ceiling) / 2
-    kept = detections[detections.scores >= floor]
-    kept.scores = np.minimum(by_persistence(kept), np.where(kept.scores < ceiling, _DOUBTFUL, 1))
+    min_score = (np.median(detections.scores[detections.scores < ceiling]) + ceiling) / 2
+    kept = detections[detections.scores >= min_score]
+    kept.scores = np.minimum(
+        confidences_from_persistence(kept), np.where(kept.scores < ceiling, _LOW_CONFIDENCE, 1)
+    )
     return kept
 
 
@@ -65,12 +72,12 @@ def _otsu(scores: Doubles) -> float:
     return float(ordered[between.argmax()])
 
 
-def _bursts(detections: Tracks, wanted: Flags) -> Tracks:
+def _sample_runs(detections: Tracks, wanted: Flags) -> Tracks:
     """Runs of frames that hold some `wanted` rows, few enough to link quickly."""
-    bursts = np.unique(detections.frames, return_inverse=True)[1] // _BURST_FRAMES
-    useful = np.unique(bursts[wanted])
-    stride = np.isin(bursts, useful).sum() // _SAMPLE_ROWS + 1
-    return detections[np.isin(bursts, useful[::stride])]
+    runs = np.unique(detections.frames, return_inverse=True)[1] // _RUN_FRAMES
+    useful = np.unique(runs[wanted])
+    stride = np.isin(runs, useful).sum() // _SAMPLE_ROWS + 1
+    return detections[np.isin(runs, useful[::stride])]
 
 
 def _chains(successors: Ints, persists: Flags) -> Ints:

@@ -1,4 +1,4 @@
-"""Carrying targets from one round of detection to the next, each on a correlation tracker."""
+"""Propagating targets through the frames that the detector skips."""
 
 from collections.abc import Iterator, Mapping
 
@@ -6,28 +6,30 @@ import numpy as np
 
 from findling.arrays import Doubles, Pixels, Reals
 from findling.tracking.coordinates import are_fractions
-from findling.tracking.multi.motion import to_shapes
+from findling.tracking.multi.motion import to_log_boxes
 from findling.tracking.multi.target import Target
 from findling.tracking.single.tracker import Tracker
 
 
-class Carriers:
+class Propagator:
+    """A correlation tracker for each target, restarted whenever the detector runs."""
+
     def __init__(self, method: str, fps: float) -> None:
         self._method, self._fps = method, fps
         self._pixels: Pixels | None = None
         self._boxes: dict[Target, Reals] = {}
         self._trackers: dict[Target, Tracker] = {}
 
-    def load(self, pixels: Pixels, boxes: Mapping[Target, Reals]) -> None:
+    def restart(self, pixels: Pixels, boxes: Mapping[Target, Reals]) -> None:
         """Start again from these boxes. Trackers are made only if they come to be needed."""
         self._pixels, self._boxes, self._trackers = pixels.copy(), dict(boxes), {}
 
     @property
-    def under_way(self) -> bool:
+    def is_running(self) -> bool:
         return bool(self._trackers)
 
-    def carry(self, pixels: Pixels) -> Iterator[tuple[Target, Doubles]]:
-        """The shape in this frame of each target that its tracker still holds."""
+    def propagate(self, pixels: Pixels) -> Iterator[tuple[Target, Doubles]]:
+        """The log box in this frame of each target that its tracker has not lost."""
         if self._pixels is not None:
             for target, box in self._boxes.items():
                 if not are_fractions(box):  # A tracker would refuse a speck in the top left corner.
@@ -38,4 +40,4 @@ class Carriers:
             if state.lost:
                 del self._trackers[target]
             else:
-                yield target, to_shapes(np.asarray(state.box))
+                yield target, to_log_boxes(np.asarray(state.box))

@@ -15,9 +15,9 @@ class MultiSettings(Settings):
     hindsight: float = Field(4.0, ge=0, le=600)
     """The longest gap to fill in afterwards. At 0, each frame's result is final at once."""
     evidence: float = Field(5.0, gt=0, le=10)
-    """The log odds that make a new target real. A sure detection adds about 2."""
+    """The log odds that make a new target real. A confident detection adds about 2."""
     appearance: float = Field(1.0, ge=0)
-    """The weight of looks beside motion."""
+    """The weight of appearance beside motion."""
     panning: bool = True
     """Whether to measure and discount the camera's motion."""
 

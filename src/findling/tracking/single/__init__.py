@@ -1,1 +1,1 @@
-"""Correlation-filter trackers of one target."""
+"""One target: `tracker.Tracker`, and `redetection.Redetector` to find it again with a model."""

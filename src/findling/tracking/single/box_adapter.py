@@ -1,27 +1,27 @@
-"""The rectangle by which an awkward box is held."""
+"""Mapping between the user's box and the rectangle that a method tracks."""
 
 import numpy as np
 
-from findling.tracking.single.windows import Pose
+from findling.tracking.single.windows import RotatedBox
 
-_SHORTEST_SIDE, _MAX_ELONGATED = 8.0, 6.0
+_MIN_SIDE, _MAX_ASPECT = 8.0, 6.0
 
 
-class Grip:
-    """A method follows the visible part of a box, widened if too tiny or thin to describe."""
+class BoxAdapter:
+    """A method tracks the visible part of a box, widened if too tiny or thin to describe."""
 
-    def __init__(self, pose: Pose, frame_width: int, frame_height: int) -> None:
+    def __init__(self, pose: RotatedBox, frame_width: int, frame_height: int) -> None:
         centre, reach = np.array([pose.x, pose.y]), np.array([pose.width, pose.height]) / 2
         corners = np.clip([centre - reach, centre + reach], 0, [frame_width, frame_height])
-        x, y, width, height, _ = Pose.of(corners.ravel())
-        least = max(_SHORTEST_SIDE, max(width, height) / _MAX_ELONGATED)
-        width, height = max(width, least), max(height, least)
-        self.first = Pose(x, y, width, height)
+        x, y, width, height, _ = RotatedBox.of(corners.ravel())
+        min_side = max(_MIN_SIDE, max(width, height) / _MAX_ASPECT)
+        width, height = max(width, min_side), max(height, min_side)
+        self.first = RotatedBox(x, y, width, height)
         """What the method is given to follow."""
         self._offset = (pose.x - x) / width, (pose.y - y) / height
         self._stretch = pose.width / width, pose.height / height
 
-    def whole(self, held: Pose) -> Pose:
+    def to_user(self, tracked: RotatedBox) -> RotatedBox:
         """The user's rectangle, from the method's."""
         right, down = self._offset
-        return held.moved(right * held.width, down * held.height).stretched(*self._stretch)
+        return tracked.moved(right * tracked.width, down * tracked.height).scaled(*self._stretch)

@@ -1,4 +1,4 @@
-"""What `auto` sees in a cell: twelve numbers from the HOG and four from colour."""
+"""The feature channels of `auto`: twelve projected from the HOG, and four from colour."""
 
 import math
 from collections.abc import Sequence
@@ -10,8 +10,8 @@ from findling.arrays import Bytes, Floats, Ints
 from findling.features import hog
 from findling.runtime.kernels.jit import kernel
 from findling.runtime.kernels.simd import LANES, broadcast, full, load, store
-from findling.tracking.single.colour import CELL, Palette, cell_colours
-from findling.tracking.single.windows import Pose, brightness, cut_out
+from findling.tracking.single.colour import CELL, ColourModel, cell_colours
+from findling.tracking.single.windows import RotatedBox, brightness, crop_windows
 
 CHANNELS = 2 * LANES
 
@@ -43,25 +43,27 @@ def _colour_basis() -> Floats:
 _GRADIENT_BASIS, _COLOUR_BASIS = _gradient_basis(), _colour_basis()
 
 
-class View(NamedTuple):
+class WindowFeatures(NamedTuple):
     features: Floats
     """(windows, rows, cols, CHANNELS)"""
     likelihoods: Floats
-    """For each cell of the windows, side by side, how surely its colours are the target's."""
+    """For each cell of the windows, side by side, the foreground probability of its colours."""
     bins: Ints
-    """The colours, as `Palette.learn` takes them."""
+    """The colours, as `ColourModel.learn` takes them."""
 
 
-def describe(picture: Bytes, windows: Sequence[Pose], taper: Floats, palette: Palette) -> View:
+def describe(
+    picture: Bytes, windows: Sequence[RotatedBox], taper: Floats, colour_model: ColourModel
+) -> WindowFeatures:
     """Each window as a grid of cells, which has the shape of `taper` and is weighted by it."""
     rows, cols = taper.shape
     # The HOG leaves out the outermost cells, so each window brings a rim of its own.
-    rimmed = [window.stretched(1 + 2 / cols, 1 + 2 / rows) for window in windows]
-    planes = cut_out(picture, rimmed, (rows + 2) * CELL, (cols + 2) * CELL)
-    colours, bins = cell_colours(planes, palette.likelihoods)
+    rimmed = [window.scaled(1 + 2 / cols, 1 + 2 / rows) for window in windows]
+    planes = crop_windows(picture, rimmed, (rows + 2) * CELL, (cols + 2) * CELL)
+    colours, bins = cell_colours(planes, colour_model.likelihoods)
     gradients = hog.hog(brightness(planes), CELL)
     features = _project(gradients, colours, _GRADIENT_BASIS, _COLOUR_BASIS, taper)
-    return View(features, colours[3], bins)
+    return WindowFeatures(features, colours[3], bins)
 
 
 @kernel

@@ -8,8 +8,8 @@ from findling.arrays import Bytes, Doubles, Floats
 from findling.core.settings import Settings
 from findling.features.hog import hog
 from findling.tracking.single.filters import (
+    FeatureMap,
     KernelFilter,
-    Sample,
     find_peak,
     gaussian_labels,
     hann,
@@ -17,8 +17,8 @@ from findling.tracking.single.filters import (
     tapered,
 )
 from findling.tracking.single.fourier import nearest_side
-from findling.tracking.single.state import Sighting
-from findling.tracking.single.windows import Pose, brightness, cut_out, grey_crop, halved
+from findling.tracking.single.state import Estimate
+from findling.tracking.single.windows import RotatedBox, brightness, crop_windows, grey_crop, halved
 
 _FULL_RESOLUTION_BELOW = 100
 _MIN_PIXELS, _MAX_PIXELS = 24, 512
@@ -31,7 +31,7 @@ class CskSettings(Settings):
     """The sigma of the Gaussian kernel."""
     ridge: float = Field(1e-2, ge=1e-8, le=1e4)
     label_width: float = Field(1 / 16, ge=0.01, le=1)
-    """The sigma of the labels, as a share of the target's side."""
+    """The sigma of the labels, as a fraction of the target's side."""
     memory: float = Field(0.4276, gt=0)
     """Seconds in which a frame's weight falls to 1/e: the paper's 0.075 a frame at 30 fps."""
     lost_below: float = Field(0.2, ge=0, le=1)
@@ -48,11 +48,11 @@ class KcfSettings(CskSettings):
 
 
 class Csk:
-    """Henriques, Caseiro, Martins and Batista, ECCV 2012."""
+    """CSK, on grey pixels (Henriques, Caseiro, Martins and Batista, ECCV 2012)."""
 
     cell: ClassVar[int] = 1
 
-    def __init__(self, picture: Bytes, pose: Pose, fps: float, settings: CskSettings) -> None:
+    def __init__(self, picture: Bytes, pose: RotatedBox, fps: float, settings: CskSettings) -> None:
         self.pose = pose
         self.rate = learning_rate(settings.memory, fps)
         self.lost_below = settings.lost_below
@@ -61,30 +61,32 @@ class Csk:
         shrink = 1 + max(pose.side // _FULL_RESOLUTION_BELOW, max(width, height) // _MAX_PIXELS)
         stride = shrink * self.cell
         self.across = self.down = stride
-        fewest = _MIN_PIXELS / self.cell
-        rows, cols = (nearest_side(max(x / stride, fewest)) for x in (height, width))
+        min_cells = _MIN_PIXELS / self.cell
+        rows, cols = (nearest_side(max(x / stride, min_cells)) for x in (height, width))
         self.taper = hann(rows, cols)
         sigma = settings.label_width * max(pose.side / stride, 1)
         labels = gaussian_labels(rows, cols, sigma)
-        self.filter = KernelFilter(self._look(picture), labels, settings.bandwidth, settings.ridge)
+        self.filter = KernelFilter(
+            self._features_at(picture), labels, settings.bandwidth, settings.ridge
+        )
 
-    def step(self, picture: Bytes, others: Doubles) -> Sighting:
-        sample = self._look(picture)
+    def step(self, picture: Bytes, others: Doubles) -> Estimate:
+        sample = self._features_at(picture)
         right, down, peak = find_peak(self.filter.respond(sample), False)
         if right or down:
             moved = self.pose.moved(right * self.across, down * self.down)
             self.pose = moved.centred_within(picture)
-            sample = self._look(picture)
+            sample = self._features_at(picture)
         self.filter.learn(sample, self.rate)
         score = min(max(peak, 0.0), 1.0)
-        return Sighting(self.pose, score, score < self.lost_below)
+        return Estimate(self.pose, score, score < self.lost_below)
 
     def zoom(self, across: float, down: float) -> None:
         self.pose = self.pose.zoomed(across, down)
         self.across, self.down = self.across * across, self.down * down
 
-    def _look(self, picture: Bytes) -> Sample:
-        return Sample.of(self._describe(picture, *self.taper.shape))
+    def _features_at(self, picture: Bytes) -> FeatureMap:
+        return FeatureMap.of(self._describe(picture, *self.taper.shape))
 
     def _describe(self, picture: Bytes, rows: int, cols: int) -> Floats:
         grey = self._grey_window(picture, rows, cols).reshape(rows, cols, 1)
@@ -97,12 +99,12 @@ class Csk:
         if self.across == self.down and self.across in (self.cell, 2 * self.cell):
             grey = grey_crop(picture, left, top, int(height), int(width))
             return grey if self.across == self.cell else halved(grey)
-        window = Pose(left + width / 2, top + height / 2, width, height)
-        return brightness(cut_out(picture, [window], rows * self.cell, cols * self.cell))
+        window = RotatedBox(left + width / 2, top + height / 2, width, height)
+        return brightness(crop_windows(picture, [window], rows * self.cell, cols * self.cell))
 
 
 class Kcf(Csk):
-    """Henriques, Caseiro, Martins and Batista, TPAMI 2015."""
+    """KCF, on HOG cells (Henriques, Caseiro, Martins and Batista, TPAMI 2015)."""
 
     cell = 4
 

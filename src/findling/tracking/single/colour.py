@@ -15,14 +15,16 @@ CELL = 4
 _BITS = 4
 _UNSEEN, _UNSEEN_WEIGHT = np.float32(0.3), np.float32(1e-4)
 # The corners of a box are mostly background: weights fall to 0 at this squared radius.
-_CORE = 1.2
+_KERNEL_SQUARE_RADIUS = 1.2
 
 
-class Palette:
+class ColourModel:
+    """Running colour histograms of the foreground and the background."""
+
     def __init__(self) -> None:
         self.histograms = np.zeros((2, 1 << 3 * _BITS), np.float32)
         self.likelihoods = np.zeros(1 << 3 * _BITS, np.float32)
-        """For each bin, how surely a pixel of that colour is the target's."""
+        """For each bin, the probability that a pixel of that colour is the target's."""
 
     def learn(self, bins: Ints, box: tuple[float, float, float, float], rate: float) -> None:
         """`bins` are from `cell_colours`; `box` is the target's x, y, width, height in cells."""
@@ -38,7 +40,7 @@ def cell_colours(planes: Floats, likelihoods: Floats) -> tuple[Floats, Ints]:
     rows, cols = planes.shape[1] // CELL - 2, planes.shape[2] // CELL - 2
     means = np.zeros((4, rows, cols), np.float32)
     bins = np.empty((2 * rows, 2 * cols), np.uint32)
-    share, drop = np.float32(1 / (4 * 255)), 8 - _BITS
+    scale, drop = np.float32(1 / (4 * 255)), 8 - _BITS
     for y in range(2 * rows):
         row, line = y // 2, CELL + 2 * y + y % 2
         for col in range(cols):
@@ -50,9 +52,9 @@ def cell_colours(planes: Floats, likelihoods: Floats) -> tuple[Floats, Ints]:
                 bins[y, np.uintp(2 * col + half)] = at
                 red, green, blue = red + r, green + g, blue + b
                 likelihood += likelihoods[np.uintp(at)]
-            means[0, row, col] += red * share
-            means[1, row, col] += green * share
-            means[2, row, col] += blue * share
+            means[0, row, col] += red * scale
+            means[1, row, col] += green * scale
+            means[2, row, col] += blue * scale
             means[3, row, col] += likelihood * np.float32(0.25)
     return means, bins
 
@@ -82,15 +84,17 @@ def _count(
                 counts[1, bins[row, col]] += 1
                 outside += 1
             else:
-                weight = max(_CORE - across - down, 0.0)
+                weight = max(_KERNEL_SQUARE_RADIUS - across - down, 0.0)
                 counts[0, bins[row, col]] += weight
                 inside += weight
     keep = np.float32(1 - rate)
-    to_target, to_ground = np.float32(rate / inside), np.float32(rate / outside)
+    to_target, to_background = np.float32(rate / inside), np.float32(rate / outside)
     # The floor keeps bins that are never seen again from decaying into slow subnormal numbers.
     floor = np.float32(1e-20)
     for at in range(len(likelihoods)):
         target = histograms[0, at] * keep + counts[0, at] * to_target + floor
-        ground = histograms[1, at] * keep + counts[1, at] * to_ground + floor
-        histograms[0, at], histograms[1, at] = target, ground
-        likelihoods[at] = (target + _UNSEEN * _UNSEEN_WEIGHT) / (target + ground + _UNSEEN_WEIGHT)
+        background = histograms[1, at] * keep + counts[1, at] * to_background + floor
+        histograms[0, at], histograms[1, at] = target, background
+        likelihoods[at] = (target + _UNSEEN * _UNSEEN_WEIGHT) / (
+            target + background + _UNSEEN_WEIGHT
+        )

@@ -10,7 +10,7 @@ from findling.runtime.kernels.jit import inline, kernel
 from findling.tracking.single.fourier import correlate, forward, inverse
 
 
-class Sample(NamedTuple):
+class FeatureMap(NamedTuple):
     """A (rows, cols, channels) feature map with its spectrum and its sum of squares."""
 
     features: Floats
@@ -29,34 +29,34 @@ class KernelFilter:
     From Henriques, Caseiro, Martins and Batista: CSK (ECCV 2012) and KCF (TPAMI 2015).
     """
 
-    def __init__(self, sample: Sample, labels: Floats, bandwidth: float, ridge: float) -> None:
+    def __init__(self, sample: FeatureMap, labels: Floats, bandwidth: float, ridge: float) -> None:
         self.rows = len(labels)
         self.labels = forward(labels[..., None])
         self.labels[1] *= -1  # The conjugate, as `_solve` wants it.
         self.sharpness = 1 / (bandwidth**2 * sample.features.size)
         self.ridge = ridge
-        self.template = Sample.of(sample.features.copy(), sample.spectrum.copy())
+        self.template = FeatureMap.of(sample.features.copy(), sample.spectrum.copy())
         self.duals = self._solve(sample)
 
-    def respond(self, sample: Sample) -> Floats:
+    def respond(self, sample: FeatureMap) -> Floats:
         """(rows, cols) scores of each placement; the target has not moved at the labels' peak."""
         similarities = self._kernel(self.template, sample)
         return inverse(correlate(self.duals, similarities), self.rows)[..., 0]
 
-    def learn(self, sample: Sample, rate: float) -> None:
+    def learn(self, sample: FeatureMap, rate: float) -> None:
         blend(self.duals, self._solve(sample), rate)
         features, spectrum, _ = self.template
         blend(features, sample.features, rate)
         blend(spectrum, sample.spectrum, rate)
-        self.template = Sample.of(features, spectrum)
+        self.template = FeatureMap.of(features, spectrum)
 
-    def _solve(self, sample: Sample) -> Floats:
+    def _solve(self, sample: FeatureMap) -> Floats:
         """The conjugate of the dual weights' spectrum, so that correlating with it convolves."""
         # A map's kernel with itself is symmetric, so its spectrum is real.
         eigenvalues = self._kernel(sample, sample)[0]
         return _divided(self.labels, eigenvalues, self.ridge)
 
-    def _kernel(self, a: Sample, b: Sample) -> Floats:
+    def _kernel(self, a: FeatureMap, b: FeatureMap) -> Floats:
         """The spectrum of the kernel between `a` and every cyclic shift of `b`."""
         products = inverse(correlate(a.spectrum, b.spectrum), self.rows)
         # The transform of exp - 1 is far more exact, and differs only in its constant term.

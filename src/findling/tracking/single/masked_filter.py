@@ -17,7 +17,7 @@ from findling.tracking.single.fourier import correlate, forward, inverse
 
 # Both are for each cell of the window, as the energy of a spectrum grows with their number.
 _RIDGE, _COUPLING = 0.04, 0.03
-_FIRST_STEPS = 6
+_INITIAL_STEPS = 6
 
 
 class MaskedFilter:
@@ -30,8 +30,8 @@ class MaskedFilter:
         self.mask = np.repeat(mask[..., None], spectrum.shape[2], axis=2)
         self.mean, self.variance = spectrum.copy(), np.zeros_like(spectrum[0])
         self.weights, self.multipliers = np.zeros_like(spectrum), np.zeros_like(spectrum)
-        for _ in range(_FIRST_STEPS):
-            self._improve()
+        for _ in range(_INITIAL_STEPS):
+            self._admm_step()
 
     def respond(self, spectrum: Floats) -> Floats:
         """(rows, cols) scores of each placement; the target has not moved at the labels' peak."""
@@ -39,13 +39,13 @@ class MaskedFilter:
 
     def learn(self, spectrum: Floats, right: float, down: float, rate: float) -> None:
         """Learn from a window whose target is so many cells off centre."""
-        turns = math.tau * right / self.cols, math.tau * down / self.rows
-        _absorb(self.mean, self.variance, spectrum, *turns, rate)
-        self._improve()
+        phases = math.tau * right / self.cols, math.tau * down / self.rows
+        _update_moments(self.mean, self.variance, spectrum, *phases, rate)
+        self._admm_step()
 
-    def _improve(self) -> None:
+    def _admm_step(self) -> None:
         ridge, coupling = _RIDGE * self.rows * self.cols, _COUPLING * self.rows * self.cols
-        _add_free_fit(
+        _add_unmasked_solution(
             self.mean, self.variance, self.labels, self.weights, self.multipliers, ridge, coupling
         )
         cells = inverse(self.multipliers, self.rows)
@@ -55,20 +55,20 @@ class MaskedFilter:
 
 
 @kernel
-def _absorb(
+def _update_moments(
     mean: Floats, variance: Floats, sample: Floats, across: float, down: float, rate: float
 ) -> None:
     """Centre `sample`, by a turn of phase for each step in frequency, and update the moments."""
     _, cols, channels, bins = sample.shape
     half = sample.size // 2
-    turns = np.empty((2, bins), np.float32)
+    phases = np.empty((2, bins), np.float32)
     for at in range(bins):
-        turns[0, at], turns[1, at] = math.cos(down * at), math.sin(down * at)
+        phases[0, at], phases[1, at] = math.cos(down * at), math.sin(down * at)
     for col in range(cols):
         angle = across * (col if 2 * col < cols else col - cols)
         col_cos, col_sin = math.cos(angle), math.sin(angle)
         for first in range(0, bins, LANES):
-            row_cos, row_sin = load(turns, first), load(turns, bins + first)
+            row_cos, row_sin = load(phases, first), load(phases, bins + first)
             cos, sin = row_cos * col_cos - row_sin * col_sin, row_sin * col_cos + row_cos * col_sin
             for channel in range(channels):
                 at = (col * channels + channel) * bins + first
@@ -82,7 +82,7 @@ def _absorb(
 
 
 @kernel
-def _add_free_fit(
+def _add_unmasked_solution(
     mean: Floats,
     variance: Floats,
     labels: Floats,
@@ -97,29 +97,29 @@ def _add_free_fit(
     """
     _, cols, channels, bins = mean.shape
     half = mean.size // 2
-    freedoms = np.empty((channels, LANES), np.float32)
+    gains = np.empty((channels, LANES), np.float32)
     for col in range(cols):
         for first in range(0, bins, LANES):
-            real_miss = load(labels, col * bins + first)
-            imag_miss = load(labels, (cols + col) * bins + first)
+            real_error = load(labels, col * bins + first)
+            imag_error = load(labels, (cols + col) * bins + first)
             energy = full(1.0)
             for channel in range(channels):
                 at = (col * channels + channel) * bins + first
-                freedom = full(1.0) / (load(variance, at) + (ridge + coupling))
+                gain = full(1.0) / (load(variance, at) + (ridge + coupling))
                 real, imag = load(multipliers, at), load(multipliers, half + at)
-                a = (load(weights, at) - real) * freedom * coupling
-                b = (load(weights, half + at) - imag) * freedom * coupling
+                a = (load(weights, at) - real) * gain * coupling
+                b = (load(weights, half + at) - imag) * gain * coupling
                 c, d = load(mean, at), load(mean, half + at)
-                real_miss, imag_miss = real_miss - (a * c + b * d), imag_miss - (a * d - b * c)
-                energy += (c * c + d * d) * freedom
-                store(freedoms, channel * LANES, freedom)
+                real_error, imag_error = real_error - (a * c + b * d), imag_error - (a * d - b * c)
+                energy += (c * c + d * d) * gain
+                store(gains, channel * LANES, gain)
                 store(multipliers, at, real + a)
                 store(multipliers, half + at, imag + b)
-            real_miss, imag_miss = real_miss / energy, imag_miss / energy
+            real_error, imag_error = real_error / energy, imag_error / energy
             for channel in range(channels):
                 at = (col * channels + channel) * bins + first
-                freedom = load(freedoms, channel * LANES)
-                c, d = load(mean, at) * freedom, load(mean, half + at) * freedom
+                gain = load(gains, channel * LANES)
+                c, d = load(mean, at) * gain, load(mean, half + at) * gain
                 real, imag = load(multipliers, at), load(multipliers, half + at)
-                store(multipliers, at, real + c * real_miss + d * imag_miss)
-                store(multipliers, half + at, imag + d * real_miss - c * imag_miss)
+                store(multipliers, at, real + c * real_error + d * imag_error)
+                store(multipliers, half + at, imag + d * real_error - c * imag_error)

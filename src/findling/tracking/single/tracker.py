@@ -1,4 +1,4 @@
-"""The public tracker of one target."""
+"""`Tracker`: one target, by any of the `METHODS`."""
 
 from collections.abc import Callable
 from typing import Any, Protocol
@@ -12,48 +12,62 @@ from findling.errors import FindlingError, unknown_name
 from findling.media.pictures.loading import Picture, as_pixels
 from findling.media.video.frames import check_frame_rate
 from findling.runtime.kernels.simd import LANES
-from findling.tracking.coordinates import checked_box
-from findling.tracking.single.auto import Auto, AutoSettings
-from findling.tracking.single.box_adapter import Grip
+from findling.tracking.coordinates import as_boxes, checked_box
+from findling.tracking.single.auto import AutoSettings, AutoTracker
+from findling.tracking.single.box_adapter import BoxAdapter
 from findling.tracking.single.classic import Csk, CskSettings, Kcf, KcfSettings
-from findling.tracking.single.state import Sighting, TrackState
-from findling.tracking.single.windows import Pose
-
-__all__ = ["METHODS", "TrackState", "Tracker", "check_method"]
+from findling.tracking.single.state import Estimate, TrackState
+from findling.tracking.single.windows import RotatedBox
 
 
-class Follower(Protocol):
-    def step(self, picture: Bytes, others: Doubles) -> Sighting:
+class TrackingMethod(Protocol):
+    def step(self, picture: Bytes, others: Doubles) -> Estimate:
         """A method that searches for a lost target passes over the boxes of `others`."""
 
     def zoom(self, across: float, down: float) -> None:
         """From now on, frames are so many times as wide and as high."""
 
 
-METHODS: dict[str, tuple[Callable[[Bytes, Pose, float, Any], Follower], type[Settings]]] = {
-    "auto": (Auto, AutoSettings),
+METHODS: dict[
+    str, tuple[Callable[[Bytes, RotatedBox, float, Any], TrackingMethod], type[Settings]]
+] = {
+    "auto": (AutoTracker, AutoSettings),
     "csk": (Csk, CskSettings),
     "kcf": (Kcf, KcfSettings),
 }
 
 
 def check_method(method: str) -> None:
-    if method not in METHODS:
-        raise unknown_name("tracking method", method, METHODS)
+    if not isinstance(method, str) or method not in METHODS:
+        raise unknown_name("tracking method", str(method), METHODS)
 
 
 class Tracker:
-    """Follows the object in `box`, which is `x1, y1, x2, y2` in pixels of `first_frame`.
+    """Follows one object from a box in the first frame, with a correlation filter.
 
-    A frame is a path, a Pillow image, or an RGB or grey array. `fps` turns the settings that are
-    in seconds into frames. A tracker keeps no frame, and can be pickled.
+    It needs no model and keeps no frame. A pickled copy carries on exactly as it would.
+
+    Args:
+        first_frame: A path, a Pillow image, or an RGB or grey array.
+        box: The object's `x1, y1, x2, y2`, in pixels of that frame.
+        method: `auto` follows size and rotation too, and searches for a lost target. `csk` and
+            `kcf` are the published baselines.
+        fps: The frame rate, which turns the settings that are in seconds into frames.
+        **settings: Those of the method, such as `memory` and `lost_below`.
+
+    Attributes:
+        state: The `TrackState` of the latest frame.
+
+    Example:
+        >>> tracker = findling.Tracker("frames/0.jpg", [120, 80, 190, 160])
+        >>> tracker.update("frames/1.jpg").lost
+        False
     """
 
     state: TrackState
-    """The result for the latest frame."""
     _size: tuple[int, int]
-    _grip: Grip
-    _follower: Follower
+    _adapter: BoxAdapter
+    _method: TrackingMethod
 
     def __init__(
         self,
@@ -71,27 +85,42 @@ class Tracker:
         self.correct(first_frame, box)
 
     def update(self, frame: Picture, others: ArrayLike = ()) -> TrackState:
-        """Find the target in the next frame. One of another size is taken as the view, resized.
+        """Find the target in the next frame.
 
-        `others` are the boxes of objects that are known not to be the target.
+        Args:
+            frame: One of another size is taken to be the same view, resized.
+            others: The boxes of objects that are known not to be the target.
+
+        Returns:
+            The new `state`.
         """
-        picture = _as_bytes(frame)
+        picture, distractors = _as_bytes(frame), as_boxes(others)
         height, width, _ = picture.shape
         if (width, height) != self._size:
-            self._follower.zoom(width / self._size[0], height / self._size[1])
+            self._method.zoom(width / self._size[0], height / self._size[1])
             self._size = width, height
-        pose, score, lost = self._follower.step(picture, np.asarray(others, float).reshape(-1, 4))
-        self.state = TrackState(self._grip.whole(pose).box(), score, lost)
+        pose, score, lost = self._method.step(picture, distractors)
+        self.state = TrackState(self._adapter.to_user(pose).box(), score, lost)
         return self.state
 
     def correct(self, frame: Picture, box: ArrayLike) -> TrackState:
-        """Start afresh from `box` in `frame`, forgetting whatever a drifting tracker learnt."""
+        """Start afresh, and forget what was learnt.
+
+        Args:
+            frame: The current frame.
+            box: Where the target really is in it.
+
+        Returns:
+            The new `state`.
+        """
         picture = _as_bytes(frame)
         height, width, _ = picture.shape
-        pose = Pose.of(checked_box(box, width, height))
+        pose = RotatedBox.of(checked_box(box, width, height))
         self._size = width, height
-        self._grip = Grip(pose, *self._size)
-        self._follower = METHODS[self.method][0](picture, self._grip.first, self.fps, self.settings)
+        self._adapter = BoxAdapter(pose, *self._size)
+        self._method = METHODS[self.method][0](
+            picture, self._adapter.first, self.fps, self.settings
+        )
         self.state = TrackState(pose.box(), 1.0, False)
         return self.state
 

@@ -1,4 +1,4 @@
-"""Where a target is, and the pixels around it."""
+"""Rotated boxes, and the windows of pixels that are cropped around them."""
 
 import math
 from collections.abc import Sequence
@@ -13,8 +13,8 @@ from findling.runtime.kernels.jit import inline, kernel
 _RED, _GREEN, _BLUE = np.float32(0.299), np.float32(0.587), np.float32(0.114)
 
 
-class Pose(NamedTuple):
-    """A rectangle by its centre and size, turned clockwise by `angle` radians."""
+class RotatedBox(NamedTuple):
+    """A rectangle by its centre and size, rotated clockwise by `angle` radians."""
 
     x: float
     y: float
@@ -42,36 +42,36 @@ class Pose(NamedTuple):
             np.float32,
         )
 
-    def moved(self, right: float, down: float) -> "Pose":
+    def moved(self, right: float, down: float) -> "RotatedBox":
         """Shifted along its own axes."""
         cos, sin = math.cos(self.angle), math.sin(self.angle)
         return self.at(self.x + right * cos - down * sin, self.y + right * sin + down * cos)
 
-    def way_to(self, other: "Pose") -> tuple[float, float]:
+    def offset_to(self, other: "RotatedBox") -> tuple[float, float]:
         """The arguments of `moved` that lead to the other's centre."""
         cos, sin = math.cos(self.angle), math.sin(self.angle)
         x, y = other.x - self.x, other.y - self.y
         return x * cos + y * sin, y * cos - x * sin
 
-    def at(self, x: float, y: float) -> "Pose":
-        return Pose(x, y, self.width, self.height, self.angle)
+    def at(self, x: float, y: float) -> "RotatedBox":
+        return RotatedBox(x, y, self.width, self.height, self.angle)
 
-    def stretched(self, across: float, down: float) -> "Pose":
-        return Pose(self.x, self.y, self.width * across, self.height * down, self.angle)
+    def scaled(self, across: float, down: float) -> "RotatedBox":
+        return RotatedBox(self.x, self.y, self.width * across, self.height * down, self.angle)
 
-    def turned(self, angle: float) -> "Pose":
-        return Pose(self.x, self.y, self.width, self.height, self.angle + angle)
+    def rotated(self, angle: float) -> "RotatedBox":
+        return RotatedBox(self.x, self.y, self.width, self.height, self.angle + angle)
 
-    def zoomed(self, across: float, down: float) -> "Pose":
+    def zoomed(self, across: float, down: float) -> "RotatedBox":
         """Where it is once the whole picture has been resized."""
-        return self.at(self.x * across, self.y * down).stretched(across, down)
+        return self.at(self.x * across, self.y * down).scaled(across, down)
 
-    def centred_within(self, picture: Bytes) -> "Pose":
+    def centred_within(self, picture: Bytes) -> "RotatedBox":
         height, width, _ = picture.shape
         return self.at(min(max(self.x, 0), width), min(max(self.y, 0), height))
 
 
-def cut_out(picture: Bytes, windows: Sequence[Pose], rows: int, cols: int) -> Floats:
+def crop_windows(picture: Bytes, windows: Sequence[RotatedBox], rows: int, cols: int) -> Floats:
     """Windows of about one size, each at `rows` x `cols`, side by side: (3, rows, N x cols)."""
     grids = []
     for window in windows:

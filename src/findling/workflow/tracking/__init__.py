@@ -1,1 +1,1 @@
-"""Tracking through footage: `api.track`, and `run.TrackRun` for the command."""
+"""Tracking through footage: `api.track`, and `run.track_sources` for several videos."""

@@ -13,11 +13,12 @@ from findling.errors import FindlingError
 from findling.media.video.footage import Footage
 from findling.media.video.frames import BrokenFootageError
 from findling.tracking.coordinates import are_fractions
+from findling.workflow.tracking.frame_stream import FrameStream
 
 log = logging.getLogger(__name__)
 
 _MAX_OUTSIDE = 0.1
-"""The fraction of boxes that may miss the frame: a tracker's, or a truth's, follow objects out."""
+"""The fraction of boxes that may miss the frame: tracks may follow objects out of it."""
 
 
 def fit_to_footage(
@@ -71,7 +72,9 @@ def _sizes_are_corners(boxes: Doubles, width: int, height: int) -> bool:
 
 
 def _check_length(path: Path, needed: int, footage: Footage) -> None:
-    if footage.is_live or (footage.duration and needed <= round(footage.duration * footage.fps)):
+    if footage.is_live or isinstance(footage, FrameStream):
+        return
+    if footage.duration and needed <= round(footage.duration * footage.fps):
         return
     # A stated duration is only an estimate, so the frames are counted before a file is refused.
     # Footage that breaks is reported when tracking gets there.

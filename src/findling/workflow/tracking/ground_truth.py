@@ -1,4 +1,4 @@
-"""Scoring a run against the true tracks, of one target (OTB) or of many (MOTChallenge)."""
+"""Scoring a run against the ground truth, of one target (OTB) or of many (MOTChallenge)."""
 
 import logging
 from collections.abc import Mapping
@@ -22,7 +22,7 @@ log = logging.getLogger(__name__)
 
 
 class TrackGroundTruth:
-    """A file of true boxes. Its frames count from the beginning of the footage."""
+    """A file of ground-truth boxes. Its frames count from the beginning of the footage."""
 
     def __init__(self, path: Path) -> None:
         table = read_table(path)
@@ -35,7 +35,9 @@ class TrackGroundTruth:
             self._true = table_truth(table)
         self.tracks, self._has_corners = self._true.tracks, has_corners(table)
         if self.tracks.lost.all():
-            raise FindlingError(f"{path} holds no true box. Check that it is the right file.")
+            raise FindlingError(
+                f"{path} holds no ground-truth box. Check that it is the right file."
+            )
 
     def fit_to(self, footage: Footage, width: int, height: int) -> None:
         """Check that it is this footage's, and put its boxes in the pixels of the frames."""
@@ -52,7 +54,7 @@ class TrackGroundTruth:
         return boxes
 
     def report(self, found: Mapping[int, Tracks]) -> dict[str, Any]:
-        """The measures by name, over the frames in `found`."""
+        """The metrics by name, over the frames in `found`."""
         return self._single_report(found) if self.is_single else self._multi_report(found)
 
     def score_many(self, found: Mapping[int, Tracks]) -> MultiTargetScore:

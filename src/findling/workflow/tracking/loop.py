@@ -16,6 +16,7 @@ from findling.data.tracks.record import Tracks
 from findling.errors import FindlingError
 from findling.media.video.frames import Frame, Frames
 from findling.runtime.parallel.threads import parallel_map
+from findling.tracking.coordinates import as_boxes as as_boxes
 from findling.tracking.multi.smoothing import OfflineSmoother
 from findling.tracking.multi.tracker import MultiTracker
 from findling.tracking.single.redetection import Redetector
@@ -26,10 +27,18 @@ from findling.workflow.tracking.sources import DetectionSource
 
 @dataclass(frozen=True, eq=False)
 class Step:
-    """The targets in one frame.
+    """The result of `track` for one frame.
 
     Attributes:
-        pixels: the frame itself, unless hindsight held the result back and it is gone.
+        frame: The frame's number, counted from 0 at the beginning of the footage.
+        time: Its time, in seconds.
+        tracks: The targets in it, lost ones included.
+        pixels: The frame as an RGB array, or None if the setting `hindsight` delayed the result.
+
+    Example:
+        >>> step = next(findling.track("clip.mp4", box=[120, 80, 190, 160]))
+        >>> step.frame, step.time, step.tracks.boxes.tolist()
+        (0, 0.0, [[120.0, 80.0, 190.0, 160.0]])
     """
 
     frame: int
@@ -39,15 +48,6 @@ class Step:
 
 
 Steps: TypeAlias = Generator[Step, None, None]
-
-
-def as_boxes(box: ArrayLike) -> Doubles:
-    """(N, 4) from the user's box, or list of boxes."""
-    try:
-        boxes = np.asarray(box, np.float64)
-        return boxes.reshape(boxes.size // boxes.shape[-1] if boxes.size else 0, 4)
-    except (IndexError, TypeError, ValueError):
-        raise FindlingError(f"The box {box!r} is not four numbers. Give x1, y1, x2, y2.") from None
 
 
 def checked(frames: Frames, check: Callable[[int, int], None]) -> Frames:
@@ -64,41 +64,36 @@ def hold_boxes(
     frames: Frames,
     boxes: Callable[[Frame], Doubles],
     start: Callable[[Pixels, Doubles], Tracker],
-    watch: Callable[[list[Tracker], Frame], Redetector] | None = None,
+    start_redetector: Callable[[list[Tracker], Frame], Redetector] | None = None,
 ) -> Generator[tuple[Frame, Tracks], None, None]:
     """One tracker for each of the first frame's `boxes`. Ids follow their order."""
     with closing(frames):
         first = next(frames)
         trackers = [start(first.pixels, box) for box in boxes(first)]
-        lookout = watch(trackers, first) if watch else None
-        labels = [target.label or NAMELESS for target in lookout.targets] if lookout else NAMELESS
-        held: Sequence[Tracker | BoxedTarget] = lookout.targets if lookout else trackers
-        yield first, _tracks(first, held, labels)
+        redetector = start_redetector(trackers, first) if start_redetector else None
+        labels = (
+            [target.label or NAMELESS for target in redetector.targets] if redetector else NAMELESS
+        )
+        targets: Sequence[Tracker | BoxedTarget] = redetector.targets if redetector else trackers
+        yield first, _tracks(first, targets, labels)
         for frame in frames:
-            if lookout:
-                lookout.update(frame)
+            if redetector:
+                redetector.update(frame)
             else:
                 list(parallel_map(partial(Tracker.update, frame=frame.pixels), trackers))
-            yield frame, _tracks(frame, held, labels)
-
-
-def as_steps(held: Generator[tuple[Frame, Tracks], None, None]) -> Steps:
-    with closing(held):
-        for frame, tracks in held:
-            yield Step(frame.index, frame.time, tracks, frame.pixels)
+            yield frame, _tracks(frame, targets, labels)
 
 
 def follow_detections(
-    frames: Frames, tracker: MultiTracker, finder: DetectionSource, every: int
+    frames: Frames, tracker: MultiTracker, source: DetectionSource, every: int
 ) -> Steps:
-    """The finder is asked again once `every` frames have passed."""
-    steps = _online(frames, tracker, finder, every)
-    with closing(frames):
-        yield from _with_hindsight(steps, tracker) if tracker.settings.hindsight else steps
+    """Track by detection. The source is asked again once `every` frames have passed."""
+    steps = _online(frames, tracker, source, every)
+    return _smoothed(steps, tracker) if tracker.settings.hindsight else steps
 
 
-def _tracks(frame: Frame, held: Sequence[Tracker | BoxedTarget], labels: ArrayLike) -> Tracks:
-    states = [each.state for each in held]
+def _tracks(frame: Frame, targets: Sequence[Tracker | BoxedTarget], labels: ArrayLike) -> Tracks:
+    states = [each.state for each in targets]
     return Tracks(
         [state.box for state in states],
         frame.index,
@@ -109,20 +104,18 @@ def _tracks(frame: Frame, held: Sequence[Tracker | BoxedTarget], labels: ArrayLi
     )
 
 
-def _online(
-    frames: Frames, tracker: MultiTracker, finder: DetectionSource, every: int
-) -> Iterator[Step]:
+def _online(frames: Frames, tracker: MultiTracker, source: DetectionSource, every: int) -> Steps:
     wait = 0
     for frame in frames:
-        found = None if wait > 0 else finder.find(frame)
+        found = None if wait > 0 else source.find(frame)
         wait = (wait if found is None else every) - 1
         tracks = tracker.update(frame.pixels, found, frame.time)
         tracks.frames[:] = frame.index
         yield Step(frame.index, frame.time, tracks, frame.pixels)
 
 
-def _with_hindsight(steps: Iterable[Step], tracker: MultiTracker) -> Iterator[Step]:
-    hindsight = OfflineSmoother(tracker)
+def _smoothed(steps: Iterable[Step], tracker: MultiTracker) -> Steps:
+    smoother = OfflineSmoother(tracker)
     waiting: deque[tuple[int, float]] = deque()
 
     def release(finals: list[Tracks]) -> Iterator[Step]:
@@ -134,8 +127,8 @@ def _with_hindsight(steps: Iterable[Step], tracker: MultiTracker) -> Iterator[St
     try:
         for step in steps:
             waiting.append((step.frame, step.time))
-            yield from release(hindsight.review(step.tracks))
+            yield from release(smoother.add(step.tracks))
     except FindlingError:
-        yield from release(hindsight.finish())
+        yield from release(smoother.finish())
         raise
-    yield from release(hindsight.finish())
+    yield from release(smoother.finish())

@@ -1,10 +1,11 @@
-"""Tracking through each of several sources, and writing all that comes of it."""
+"""Running a request through its sources: the steps, the summaries and the output files."""
 
 import json
-import logging
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, nullcontext
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
+from os import PathLike
 from pathlib import Path
 
 from findling.core.outputs import keep_earlier
@@ -15,88 +16,128 @@ from findling.errors import FindlingError
 from findling.media.addresses import is_camera
 from findling.media.sources import Source
 from findling.media.video.footage import Footage
-from findling.media.video.writing import writing_video
-from findling.metrics.counting import Counts
-from findling.runtime.job import Job
+from findling.runtime.progress import Progress
 from findling.workflow.detection.outputs import drawing_path
-from findling.workflow.tracking.api import TrackRequest
+from findling.workflow.tracking.frame_stream import FrameStream
 from findling.workflow.tracking.loop import Step
 from findling.workflow.tracking.outputs import TrackOutputs
-from findling.workflow.tracking.summary import Summarizer, Summary
+from findling.workflow.tracking.request import FilePath, TrackRequest, check_type
+from findling.workflow.tracking.summary import Summariser, TrackSummary
 from findling.workflow.video.span import SourcePosition, Span, play
 
-log = logging.getLogger(__name__)
 
+class TrackRun(Iterator[Step]):
+    """What `track` returns: an iterator of one `Step` a frame, which counts as it goes.
 
-@dataclass(frozen=True, eq=False)
-class TrackRun:
-    """Each source is tracked by itself, and its ids start from 1."""
+    If the footage breaks midway, a `FindlingError` is raised after the last good step. Files are
+    still saved up to there.
 
-    quarry: TrackRequest
-    span: Span
-    destinations: TrackOutputs
-    job: Job
+    Example:
+        >>> run = findling.track("clip.mp4", box=[120, 80, 190, 160], truth="gt.txt")
+        >>> summary = run.save("tracks.csv", draw="tracks.mp4")
+        >>> summary.frames, summary.scores["idf1"]
+        (8, 1.0)
+    """
 
-    def over(self, sources: Sequence[Source]) -> list[Summary]:
-        """Among several sources, one that fails is noted and the rest go on."""
-        if len(sources) > 1 and (self.quarry.detections or self.quarry.truth):
-            raise FindlingError(
-                f"--detections and --truth are of one video, and there are {len(sources)}. "
-                "Track them one at a time."
-            )
-        out, summaries = self.destinations, []
-        live = is_camera(sources[-1].path)  # Cameras come last.
-        one_file = writing_tracks(out.rows, out.format, len(sources) > 1, live)
-        with nullcontext() if out.is_folder else one_file as shared:
-            for number, source in enumerate(sources):
-                try:
-                    summaries.append(
-                        self._track(source, SourcePosition(number, len(sources)), shared)
-                    )
-                except FindlingError as error:
-                    if len(sources) == 1:
-                        raise
-                    summaries.append(Summary(str(source.name), failure=str(error)))
-                if self.job.interrupted:
-                    keep_earlier(out.rows, out.summary)
-                    break
-            if not any(summary.frames for summary in summaries):  # This keeps earlier outputs.
-                raise FindlingError(f"No source could be tracked. {summaries[0].failure}")
-        if out.summary:
-            with text_output(out.summary) as file:
-                print(json.dumps([asdict(summary) for summary in summaries], indent=2), file=file)
-        return summaries
-
-    def _track(self, source: Source, turn: SourcePosition, write: WriteFrame | None) -> Summary:
-        out, footage = self.destinations, Footage(source.path, self.span.fps)
-        summarizer = Summarizer(footage.name, self.quarry)
-        counts = summarizer.counts
+    def __init__(
+        self,
+        request: TrackRequest,
+        footage: Footage,
+        span: Span,
+        progress: Progress,
+        position: SourcePosition,
+    ) -> None:
+        self._request, self._footage, self._span, self._progress = request, footage, span, progress
+        self._summariser = Summariser(footage.name, request)
         with ExitStack() as stack:
-            steps = self.quarry.follow(footage, play(footage, self.span, self.job, turn))
-            stack.enter_context(closing(steps))
-            rows = out.rows_of(source)
-            video = out.drawings and drawing_path(out.drawings, source, played=True)
-            write = write or stack.enter_context(
-                writing_tracks(rows, out.format, live=footage.is_live)
-            )
-            draw = video and stack.enter_context(self._overlay(video, footage, counts))
-            for step in _until_failure(steps, summarizer.summary):
-                summarizer.add(step)
-                write(step.tracks, step.time, footage)
+            frames = stack.enter_context(closing(play(footage, span, progress, position)))
+            steps = request.follow(footage, next(frames), frames)
+            self._steps = stack.enter_context(closing(steps))
+            self._open = stack.pop_all()
+
+    def __next__(self) -> Step:
+        try:
+            step = next(self._steps)
+        except BaseException:
+            self.close()
+            raise
+        self._summariser.add(step)
+        return step
+
+    def close(self) -> None:
+        """Stop early, and let go of the video or camera."""
+        self._open.close()
+
+    def finish(self) -> TrackSummary:
+        """Track the frames that remain, if any.
+
+        Returns:
+            The counts, line crossings and scores of all the frames.
+        """
+        deque(self, maxlen=0)
+        return _unless_failed(self._summariser.finish())
+
+    def save(
+        self,
+        output: FilePath | None = None,
+        *,
+        to: str | None = None,
+        draw: FilePath | None = None,
+        overwrite: bool = False,
+    ) -> TrackSummary:
+        """Track all the frames, and write the results. Call it instead of iterating.
+
+        Args:
+            output: A `.csv` file, a `.txt` file of MOTChallenge rows, or a folder.
+            to: The format, `csv` or `mot`. By default, the extension decides.
+            draw: An `.mp4` file for the video with ids and trails.
+            overwrite: Whether to replace a file that Findling did not write.
+
+        Returns:
+            The counts, line crossings and scores.
+        """
+        check_type("a path", str | PathLike | None, output=output, draw=draw)
+        check_type("csv or mot", str | None, to=to)
+        if self._summariser.summary.frames:
+            raise FindlingError("Steps have been taken already. Call track again, and save that.")
+        is_delayed = self._request.follows_all and self._request.settings.get("hindsight") != 0
+        is_read_once = isinstance(self._footage, FrameStream) and not self._footage.is_replayable
+        if draw and is_delayed and is_read_once:
+            raise FindlingError("Drawing reads the frames twice. Give a list, or set hindsight=0.")
+        rows, video = (None if path is None else Path(path) for path in (output, draw))
+        outputs, path = TrackOutputs.choose(rows, to, video, None), Path(self._footage.name)
+        source = Source(path, Path(path.name))
+        outputs.check([source], self._request.files, overwrite)
+        return _unless_failed(self._write(outputs, source))
+
+    def _write(
+        self, outputs: TrackOutputs, source: Source, write: WriteFrame | None = None
+    ) -> TrackSummary:
+        """Write every step. A failure after the first only ends them, and is in the summary."""
+        footage, rows = self._footage, outputs.rows_of(source)
+        video = outputs.drawings and drawing_path(outputs.drawings, source, played=True)
+        with closing(self), ExitStack() as stack:
+            if rows and not write:
+                writer = writing_tracks(rows, outputs.format, live=footage.is_live)
+                write = stack.enter_context(writer)
+            draw = video and stack.enter_context(self._overlay(video))
+            for step in _until_failure(self, self._summariser.summary):
+                if write:
+                    write(step.tracks, step.time, footage)
                 if draw:
                     draw(step)
-            if self.job.interrupted:
+            if self._progress.interrupted:
                 keep_earlier(rows, video)
-        return summarizer.finish()
+        return self._summariser.finish()
 
     @contextmanager
-    def _overlay(
-        self, path: Path, footage: Footage, counts: Counts
-    ) -> Iterator[Callable[[Step], None]]:
-        """Frames that hindsight has let go are decoded again, which keeps memory flat."""
-        painter = TrailPainter()
-        again = footage.frames(self.span.start, self.span.end)
-        with closing(again), writing_video(path, footage.fps) as write:
+    def _overlay(self, path: Path) -> Iterator[Callable[[Step], None]]:
+        """Gives `draw(step)`. Delayed steps' frames are decoded again, which keeps memory flat."""
+        from findling.media.video.writing import writing_video  # PyAV is slow to import.
+
+        painter, counts = TrailPainter(), self._summariser.counts
+        again = self._footage.frames(self._span.start, self._span.end)
+        with closing(again), writing_video(path, self._footage.fps) as write:
 
             def draw(step: Step) -> None:
                 pixels = next(again).pixels if step.pixels is None else step.pixels
@@ -105,7 +146,13 @@ class TrackRun:
             yield draw
 
 
-def _until_failure(steps: Iterator[Step], summary: Summary) -> Iterator[Step]:
+def _unless_failed(summary: TrackSummary) -> TrackSummary:
+    if summary.failure:
+        raise FindlingError(summary.failure)
+    return summary
+
+
+def _until_failure(steps: Iterator[Step], summary: TrackSummary) -> Iterator[Step]:
     """Once there are results, a failure only ends them, so that they are kept."""
     try:
         yield from steps
@@ -113,3 +160,40 @@ def _until_failure(steps: Iterator[Step], summary: Summary) -> Iterator[Step]:
         if not summary.frames:
             raise
         summary.failure = str(error)
+
+
+def track_sources(
+    request: TrackRequest,
+    sources: Sequence[Source],
+    span: Span,
+    outputs: TrackOutputs,
+    progress: Progress,
+) -> list[TrackSummary]:
+    """Track each source by itself, and write the outputs. One that fails does not stop the rest."""
+    several, summaries = len(sources) > 1, []
+    if several and (request.detections or request.truth):
+        raise FindlingError(
+            f"--detections and --truth are of one video, and there are {len(sources)}. "
+            "Track them one at a time."
+        )
+    live = is_camera(sources[-1].path)  # Cameras come last.
+    one_file = writing_tracks(outputs.rows, outputs.format, several, live)
+    with nullcontext() if outputs.is_folder else one_file as write:
+        for number, source in enumerate(sources):
+            position = SourcePosition(number, len(sources))
+            try:
+                run = TrackRun(request, Footage(source.path, span.fps), span, progress, position)
+                summaries.append(run._write(outputs, source, write))
+            except FindlingError as error:
+                if not several:
+                    raise
+                summaries.append(TrackSummary(str(source.name), failure=str(error)))
+            if progress.interrupted:
+                keep_earlier(outputs.rows, outputs.summary)
+                break
+        if not any(summary.frames for summary in summaries):  # This keeps earlier outputs.
+            raise FindlingError(f"No source could be tracked. {summaries[0].failure}")
+    if outputs.summary:
+        with text_output(outputs.summary) as file:
+            print(json.dumps([asdict(summary) for summary in summaries], indent=2), file=file)
+    return summaries

@@ -1,15 +1,12 @@
 """Where the detections that feed a tracker come from: a model, or a file."""
 
 import logging
-from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
 from pathlib import Path, PureWindowsPath
 from typing import Protocol
 
 import numpy as np
 
-from findling.arrays import Doubles
 from findling.core.boxes import areas
 from findling.core.detections import Detections
 from findling.data.parsing.tables import Table, read_table
@@ -21,11 +18,11 @@ from findling.media.sources import absolute, is_picture, shared_length
 from findling.media.video.footage import Footage
 from findling.media.video.frames import Frame
 from findling.tracking.multi.clutter import above_clutter, clutter_ceiling
-from findling.tracking.multi.confidence import weakest_score
-from findling.tracking.multi.persistence import by_persistence
+from findling.tracking.multi.confidence import confidences_from_persistence, low_threshold
 from findling.workflow.model.model import Model
 from findling.workflow.scaling.selection import ScaleSelector
 from findling.workflow.tracking.file_checks import fit_to_footage
+from findling.workflow.tracking.frame_stream import FrameStream
 
 log = logging.getLogger(__name__)
 
@@ -39,11 +36,11 @@ class DetectionSource(Protocol):
         """The score that suits the detections, unless their scores are probabilities."""
 
     def find(self, frame: Frame) -> Detections | None:
-        """None if the detector did not look at this frame."""
+        """None if the detector skipped this frame."""
 
 
 class ModelDetections:
-    """For the frames of one footage."""
+    """A model's detections in the frames of one video."""
 
     def __init__(self, model: Model, threshold: float) -> None:
         self.threshold = threshold
@@ -60,26 +57,27 @@ class ModelDetections:
 
     def find(self, frame: Frame) -> Detections:
         model = replace(self._model, rescale=self._scales.select(frame.picture))
-        return model.detect(frame.picture, weakest_score(self.threshold))
+        return model.detect(frame.picture, low_threshold(self.threshold))
 
 
 class FileDetections:
-    """A MOTChallenge or Findling file. `lowest` is a score on the file's own scale."""
+    """The detections in a MOTChallenge or Findling file. `min_score` is on the file's own scale."""
 
     threshold = None
 
-    def __init__(self, path: Path, footage: Footage, lowest: float | None) -> None:
+    def __init__(
+        self, path: Path, footage: Footage, width: int, height: int, min_score: float | None
+    ) -> None:
         table = read_table(path)
         found = _of_footage(table, table_tracks(table), footage)
         found = found[~found.lost & (areas(found.boxes) > 0)]
-        self._fit: Callable[[int, int], Doubles] | None
-        self._fit = partial(fit_to_footage, path, found, has_corners(table), footage)
+        factors = fit_to_footage(path, found, has_corners(table), footage, width, height)
         self._first, self._stride = found.frame_grid()
-        if lowest is not None:
-            found = found[found.scores >= lowest]
+        if min_score is not None:
+            found = found[found.scores >= min_score]
         if not len(found):
             log.warning("%s has no detections to follow.", path)
-        if lowest is None and (ceiling := clutter_ceiling(found)) is not None:
+        if min_score is None and (ceiling := clutter_ceiling(found)) is not None:
             log.info(
                 "Most of %s is clutter, so tracks start only at scores from %.3g. "
                 "--threshold overrides this.",
@@ -87,14 +85,11 @@ class FileDetections:
             )
             found = above_clutter(found, ceiling)
         else:
-            found.scores = by_persistence(found)
+            found.scores = confidences_from_persistence(found)
+        found.boxes *= factors
         self._found, self._rows = found, found.rows_by_frame()
 
     def find(self, frame: Frame) -> Detections | None:
-        if self._fit:
-            height, width, _ = frame.pixels.shape
-            self._found.boxes *= self._fit(width, height)
-            self._fit = None
         # A file with rows for only every Nth frame comes from a detector that skipped the rest.
         if (frame.index - self._first) % self._stride:
             return None
@@ -103,7 +98,7 @@ class FileDetections:
 
 
 def _of_footage(table: Table, found: Tracks, footage: Footage) -> Tracks:
-    """`detect` may have searched several videos, or a folder's frames as separate pictures."""
+    """The rows of this footage, as `detect` may have searched several videos or pictures."""
     if (column := table.find(["source"])) is None or not len(found):
         return found
     names, which = np.unique(table.texts(column), return_inverse=True)
@@ -112,13 +107,14 @@ def _of_footage(table: Table, found: Tracks, footage: Footage) -> Tracks:
         places = {file.name: index for index, file in enumerate(footage.files)}
         named = [n for n, source in enumerate(sources) if source.name in places]
         chosen = _nearest([sources[n].parent for n in named], footage.files[0].parent, table)
-        mine = [named[n] for n in chosen]
-        _check_source(sources[mine[0]].parent, footage.files[0].parent, table)
+        own = [named[n] for n in chosen]
+        _check_source(sources[own[0]].parent, footage.files[0].parent, table)
         found.frames = np.array([places.get(source.name, 0) for source in sources])[which]
     else:
-        mine = _nearest(sources, Path(footage.name), table)
-        _check_source(sources[mine[0]], Path(footage.name), table)
-    return found[np.isin(which, mine)]
+        own = _nearest(sources, Path(footage.name), table)
+        if not isinstance(footage, FrameStream):
+            _check_source(sources[own[0]], Path(footage.name), table)
+    return found[np.isin(which, own)]
 
 
 def _check_source(stated: PureWindowsPath, tracked: Path, table: Table) -> None:
@@ -138,15 +134,15 @@ def _check_source(stated: PureWindowsPath, tracked: Path, table: Table) -> None:
 def _nearest(paths: list[PureWindowsPath], wanted: Path, table: Table) -> list[int]:
     """Where the one path stands that ends most like `wanted`. Folders get moved and renamed."""
     place = absolute(wanted)
-    likeness = [
+    similarity = [
         (
             absolute(Path(path.as_posix())) == place,
             shared_length(path.parts[::-1], place.parts[::-1]),
         )
         for path in paths
     ]
-    most = max(likeness, default=None)
-    best = [n for n, shared in enumerate(likeness) if shared == most]
+    most = max(similarity, default=None)
+    best = [n for n, shared in enumerate(similarity) if shared == most]
     if len({paths[n] for n in best}) != 1:
         raise FindlingError(
             f"It is not clear which rows of {table.path} are of {wanted}. "

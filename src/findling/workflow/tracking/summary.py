@@ -1,4 +1,4 @@
-"""What came of tracking one source: its counts, its scores, and why it stopped early."""
+"""The counts and scores of tracking one source."""
 
 from dataclasses import dataclass, field
 from typing import Any
@@ -8,17 +8,17 @@ from findling.data.tracks.record import Tracks
 from findling.errors import FindlingError
 from findling.metrics.counting import Counts
 from findling.tracking.multi.smoothing import FILLED_SCORE
-from findling.workflow.tracking.api import TrackRequest
 from findling.workflow.tracking.loop import Step
+from findling.workflow.tracking.request import TrackRequest
 
 
 @dataclass(frozen=True)
 class TargetSummary:
-    """How well one boxed target was held.
+    """How well one boxed target was tracked.
 
     Attributes:
-        box: where it was in the first frame.
-        jumps: the frames in which its track jumped, perhaps to a look-alike.
+        box: Where it was in the first frame.
+        jumps: The frames in which its track jumped, perhaps to a look-alike.
     """
 
     id: int
@@ -29,16 +29,25 @@ class TargetSummary:
 
 
 @dataclass
-class Summary:
-    """What came of one source.
+class TrackSummary:
+    """The counts and scores of one source. `dataclasses.asdict` gives what `--summary` writes.
 
     Attributes:
-        objects: the distinct ids of each label.
-        targets: one for each box that was given.
-        crossings: for each line and each way across it, the count of each label.
-        uncounted_jumps: for each line, how often a track jumped over it.
-        scores: the measures against the truth, by name.
-        failure: why there are no results, or why they stop early.
+        source: The name of the footage.
+        frames: How many were tracked.
+        objects: The number of distinct ids of each label.
+        targets: For each box that was given, its `id`, `box`, `lost_frames`, `lost_fraction`, and
+            `jumps`: the frames in which its track jumped.
+        crossings: For each line and each direction across it, the count of each label.
+        uncounted_jumps: For each line, how often a track jumped over it.
+        scores: The metrics against the ground truth, such as `mota`, `idf1` and `hota` for many
+            targets, or `precision` and `success_auc` for one.
+        failure: In the command's file, why there are no results, or why they stop early.
+
+    Example:
+        >>> run = findling.track("clip.mp4", box=[120, 80, 190, 160], line=[160, 0, 160, 240])
+        >>> run.finish().crossings
+        {'160,0,160,240': {'left': {}, 'right': {'object': 1}}}
     """
 
     source: str
@@ -51,12 +60,12 @@ class Summary:
     failure: str | None = None
 
 
-class Summarizer:
-    """Builds the `Summary` of one source, a step at a time."""
+class Summariser:
+    """Builds the `TrackSummary` of one source, a step at a time."""
 
-    def __init__(self, source: str, quarry: TrackRequest) -> None:
-        self.summary, self.counts = Summary(source), Counts(quarry.lines, quarry.follows_all)
-        self._truth, self._is_boxed = quarry.truth, not quarry.follows_all
+    def __init__(self, source: str, request: TrackRequest) -> None:
+        self.summary, self.counts = TrackSummary(source), Counts(request.lines, request.follows_all)
+        self._truth, self._is_boxed = request.truth, not request.follows_all
         self._boxed = Tracks()
         self._found: dict[int, Tracks] = {}
 
@@ -69,11 +78,11 @@ class Summarizer:
         if self._truth:
             self._found[step.frame] = step.tracks
 
-    def finish(self) -> Summary:
+    def finish(self) -> TrackSummary:
         summary = self.summary
         summary.objects = dict(self.counts.objects.most_common())
         summary.crossings = {
-            str(line): {way: dict(tally) for way, tally in line.crossings.items()}
+            str(line): {way: dict(counter) for way, counter in line.crossings.items()}
             for line in self.counts.lines
         }
         summary.uncounted_jumps = {str(line): line.jumps for line in self.counts.lines}

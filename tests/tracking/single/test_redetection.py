@@ -25,7 +25,7 @@ def follow(folder, truth, colours=(RED,), **options):
 
 
 @pytest.mark.parametrize("method", ["auto", "kcf"])
-def test_a_lost_target_is_found_again_and_its_twin_is_passed_over(tmp_path, method):
+def test_a_lost_target_is_found_again_and_its_look_alike_is_passed_over(tmp_path, method):
     found = follow(tmp_path, Tracks.join([BEFORE, AFTER, TWIN]), model=patch_model(), method=method)
     assert set(found.labels) == {"red"}
     assert found.boxes[:15] == pytest.approx(BEFORE.boxes, abs=4)
@@ -34,7 +34,7 @@ def test_a_lost_target_is_found_again_and_its_twin_is_passed_over(tmp_path, meth
     assert found.boxes[31:] == pytest.approx(AFTER.boxes[1:], abs=4)
 
 
-def test_without_a_model_the_twin_is_taken(tmp_path):
+def test_without_a_model_the_look_alike_is_taken(tmp_path):
     found = follow(tmp_path, Tracks.join([BEFORE, AFTER, TWIN]))
     assert found.boxes[-1] == pytest.approx(TWIN.boxes[-1], abs=4)
 
@@ -53,7 +53,7 @@ def test_the_detector_rests_while_the_target_is_held(tmp_path, monkeypatch):
 
 
 def watched(frames, find, box=BEFORE.boxes[0]):
-    """The states with a lookout whose detector gives `find(index)`, and those without one."""
+    """The states with a redetector whose detector gives `find(index)`, and those without one."""
     frames = [Frame(index, index / 25, pixels) for index, pixels in enumerate(frames)]
     alone = Tracker(frames[0].pixels, box, fps=25)
 
@@ -61,11 +61,11 @@ def watched(frames, find, box=BEFORE.boxes[0]):
         boxes = np.reshape(find(frame.index), (-1, 4))
         return Detections(boxes, np.full(len(boxes), 0.9), ["red"] * len(boxes))
 
-    lookout = Redetector([deepcopy(alone)], frames[0], detect, 0.5, 1)
+    redetector = Redetector([deepcopy(alone)], frames[0], detect, 0.5, 1)
     helped = [alone.state]
     for frame in frames[1:]:
-        lookout.update(frame)
-        helped.append(lookout.targets[0].state)
+        redetector.update(frame)
+        helped.append(redetector.targets[0].state)
     return helped, [alone.state, *(alone.update(frame.pixels) for frame in frames[1:])]
 
 
@@ -85,7 +85,7 @@ def test_a_partly_hidden_target_keeps_its_size_and_all_that_was_learnt():
     assert np.array_equal([one.box for one in helped], [one.box for one in alone])
 
 
-def test_the_tracker_takes_over_again_from_a_stand_in_on_a_false_alarm():
+def test_the_tracker_takes_over_again_from_a_backup_on_a_false_alarm():
     stays, decoy = (
         walk(1, range(40), (100, 100), (0, 0)),
         walk(2, range(17, 40), (400, 300), (0, 0)),
@@ -96,7 +96,7 @@ def test_the_tracker_takes_over_again_from_a_stand_in_on_a_false_alarm():
     assert helped[-1].box == pytest.approx(stays.boxes[0], abs=3)
 
 
-def test_a_bystander_of_other_colours_does_not_carry_off_the_target():
+def test_a_distractor_of_other_colours_does_not_carry_off_the_target():
     back = walk(1, range(25, 40), (400, 300), (0, 0))
     truth = Tracks.join([BEFORE, back])
 

@@ -1,0 +1,178 @@
+"""What to track and how: the checked arguments of `track`, and the loop that they call for."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import partial
+from itertools import chain
+from numbers import Integral, Real
+from pathlib import Path
+from typing import Any
+
+from numpy.typing import ArrayLike
+
+from findling.arrays import Doubles
+from findling.core.detections import check_threshold
+from findling.errors import FindlingError, unknown_name
+from findling.media.video.footage import Footage
+from findling.media.video.frames import Frame, Frames
+from findling.tracking.coordinates import as_boxes, check_line, check_typed_box
+from findling.tracking.multi.settings import MultiSettings
+from findling.tracking.multi.tracker import MultiTracker
+from findling.tracking.single.redetection import Redetector
+from findling.tracking.single.tracker import METHODS, Tracker, check_method
+from findling.workflow.model import model as models
+from findling.workflow.model.model import Model, ModelOrPath
+from findling.workflow.model.settings import SearchSettings
+from findling.workflow.tracking.ground_truth import TrackGroundTruth
+from findling.workflow.tracking.loop import (
+    Step,
+    Steps,
+    follow_detections,
+    hold_boxes,
+)
+from findling.workflow.tracking.sources import DetectionSource, FileDetections, ModelDetections
+
+FilePath = str | os.PathLike[str]
+
+_OPTIONS = {"box", "fps", "method", "threshold"}
+
+
+@dataclass(frozen=True, eq=False)
+class TrackRequest:
+    """The arguments of `track` that hold for every source. `files` are those that it reads."""
+
+    boxes: Doubles
+    lines: Doubles
+    model: Model | None
+    detections: Path | None
+    truth: TrackGroundTruth | None
+    method: str
+    detect_every: int
+    threshold: float | None
+    settings: Mapping[str, object]
+    files: list[Path]
+
+    @staticmethod
+    def of(
+        box: ArrayLike,
+        line: ArrayLike,
+        model: ModelOrPath | None,
+        detections: FilePath | None,
+        truth: FilePath | None,
+        method: str,
+        detect_every: int,
+        threshold: float | None,
+        settings: Mapping[str, object],
+    ) -> "TrackRequest":
+        """Open the model and the ground truth, and refuse arguments that do not go together."""
+        check_method(method)
+        check_type("a model or its path", Model | str | os.PathLike | None, model=model)
+        check_type("a path", str | os.PathLike | None, detections=detections, truth=truth)
+        check_type("a whole number", Integral, detect_every=detect_every)
+        check_type("a number", Real | None, threshold=threshold)
+        loaded, settings = open_model(model, method, settings)
+        model_path = models.model_file(model) if isinstance(model, str | os.PathLike) else None
+        return TrackRequest(
+            as_boxes(box),
+            as_boxes(line, "line"),
+            loaded,
+            None if detections is None else Path(detections),
+            None if truth is None else TrackGroundTruth(Path(truth)),
+            method,
+            detect_every,
+            threshold,
+            settings,
+            [Path(file) for file in (model_path, detections, truth) if file],
+        )
+
+    def __post_init__(self) -> None:
+        given = bool(len(self.boxes) or self.model) + (self.detections is not None)
+        if given > 1 or not (given or self.truth):
+            raise FindlingError(
+                "Say what to follow with --box, --model or both, or else with --detections. "
+                "`findling show VIDEO -o frame.png` gives a grid to read a box from."
+            )
+        for name in self.settings.keys() & _OPTIONS:
+            raise FindlingError(f"{name} is an option, not a setting. Give it as --{name}.")
+        if self.detect_every < 1:
+            raise FindlingError(f"--detect-every is {self.detect_every}. Give 1 or more.")
+        detector = self.model or self.detections
+        if not detector and (self.detect_every > 1 or self.threshold is not None):
+            raise FindlingError("--detect-every and --threshold need --model or --detections.")
+        if self.truth and self.truth.is_single and (self.follows_all or len(self.boxes) > 1):
+            raise FindlingError(
+                f"{self.truth.path} is the ground truth for one target. Follow one --box, "
+                "or give a MOTChallenge file."
+            )
+        if self.model:
+            check_threshold(self.threshold)
+        (MultiSettings if self.follows_all else METHODS[self.method][1]).parse(self.settings)
+
+    @property
+    def follows_all(self) -> bool:
+        """Whether every object that is detected gets a track."""
+        return bool(self.model or self.detections) and not len(self.boxes)
+
+    def follow(self, footage: Footage, first: Frame, rest: Frames) -> Steps:
+        """The steps, once the boxes, lines and files have been checked against the first frame."""
+        height, width, _ = first.pixels.shape
+        for box in self.boxes:
+            check_typed_box(box, width, height)
+        for line in self.lines:
+            check_line(line, width, height)
+        if self.truth:
+            self.truth.fit_to(footage, width, height)
+        frames = (frame for frame in chain([first], rest))
+        if not self.follows_all:
+            return self._follow_boxes(footage.fps, first, frames)
+        source: DetectionSource
+        if self.model:
+            source = ModelDetections.of(self.model, self.threshold)
+        else:
+            assert self.detections
+            source = FileDetections(self.detections, footage, width, height, self.threshold)
+        # Results from a camera are wanted now, not a few seconds late.
+        settings = {"hindsight": 0, **self.settings} if footage.is_live else self.settings
+        tracker = MultiTracker(footage.fps, source.threshold, self.method, **settings)
+        if footage.is_live and tracker.settings.hindsight:
+            raise FindlingError("A camera is tracked as it goes. Leave out the hindsight setting.")
+        return follow_detections(frames, tracker, source, self.detect_every)
+
+    def _follow_boxes(self, fps: float, first: Frame, frames: Frames) -> Steps:
+        boxes, redetector = self.boxes, None
+        if self.truth and not len(boxes):
+            boxes = self.truth.boxes_in(first.index)
+        if self.model:
+            source = ModelDetections.of(self.model, self.threshold)
+            redetector = partial(
+                Redetector, find=source.find, threshold=source.threshold, every=self.detect_every
+            )
+        start = partial(Tracker, method=self.method, fps=fps, **self.settings)
+        results = hold_boxes(frames, lambda _: boxes, start, redetector)
+        return (Step(frame.index, frame.time, tracks, frame.pixels) for frame, tracks in results)
+
+
+def check_type(expected: str, types: Any, **arguments: object) -> None:
+    """Refuse any of the named arguments that is not of the `types`, which `expected` describes."""
+    for name, value in arguments.items():
+        if not isinstance(value, types):
+            raise FindlingError(f"{name} is of the type {type(value).__name__}. Give {expected}.")
+
+
+def open_model(
+    model: ModelOrPath | None, method: str, settings: Mapping[str, object]
+) -> tuple[Model | None, Mapping[str, object]]:
+    """The model, opened with the settings that are its own, and those left for the tracker."""
+    if not isinstance(model, str | os.PathLike):
+        for name in settings.keys() & SearchSettings.model_fields.keys():
+            raise FindlingError(
+                f"{name} is a setting of a model. Name a model file, or give it to findling.load."
+            )
+        return model, settings
+    own = models.setting_names(Path(model))
+    known = dict.fromkeys([*METHODS[method][1].model_fields, *MultiSettings.model_fields, *own])
+    for name in settings.keys() - known.keys() - _OPTIONS:
+        raise unknown_name("setting", name, known)
+    loaded = models.load(model, **{name: settings[name] for name in settings if name in own})
+    return loaded, {name: settings[name] for name in settings if name not in own}
