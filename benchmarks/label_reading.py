@@ -4,7 +4,7 @@ python benchmarks/label_reading.py [--pictures 1000 10000] [--runs 3]
 
 The pictures are 320 x 240 JPEGs, every other one with EXIF, and each has ten boxes. They are
 small because supervision decodes those of a VOC set. Each reading has a process of its own, and
-is timed from after the imports, with the files in the system's cache.
+is timed in CPU seconds from after the imports, with the files in the system's cache.
 """
 
 import argparse
@@ -121,8 +121,8 @@ READERS = {"findling": findling_reader, "supervision": supervision_reader}
 
 def time_one(tool: str, name: str, folder: str) -> None:
     read = READERS[tool](name, Path(folder, name))
-    began = time.perf_counter()
-    print(read(), time.perf_counter() - began)
+    began = time.process_time()
+    print(read(), time.process_time() - began)
 
 
 def row(name: str, folder: Path, count: int, runs: int) -> list[object]:

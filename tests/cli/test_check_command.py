@@ -8,10 +8,8 @@ from patches import save_picture
 from PIL import Image
 
 from findling import FindlingError
-from findling.data.reading.api import read_labels
-from findling.data.reading.diagnostics import Diagnostics
 from findling.drawing.overlay import colour_of
-from findling.workflow.labels.check import check_labels
+from findling.workflow.labels.check import check
 
 
 @pytest.fixture(autouse=True)
@@ -120,9 +118,8 @@ def test_repeats_of_one_problem_are_counted():
         photograph(f"in/{name}.png", seed)
         rows = "".join(f"0 {YOLO_ROW}\n0 0.5 {key}.5 0.1 0.1\n" for key in range(2, 102))
         write(Path(f"in/{name}.txt"), rows + "0 0.3 0.5 0.4\n" * (name == "e"))
-    reading = read_labels(Path("in"), None, None, Diagnostics(thorough=True))
-    _, checkup = check_labels([reading], lambda *_: None)
-    *first, more, other = checkup.problem_lines()
-    assert (len(checkup.problems), first) == (301, checkup.problems[:5])
+    report = check("in")
+    *first, more, other = report.problem_lines()
+    assert (len(report.problems), first) == (301, report.problems[:5])
     assert more.startswith("and 295 more like these")
     assert "4 values" in other

@@ -14,7 +14,6 @@ from findling.data.reading.diagnostics import Diagnostics
 from findling.data.reading.records import Annotation
 from findling.data.writing.records import ImageAnnotations
 from findling.media.sources import Source
-from findling.workflow.labels.convert import write_dataset
 
 
 def side_by_side(folder, rows, names="cat\ndog\n"):
@@ -254,6 +253,8 @@ def test_a_rotated_rectangle_is_no_box_with_keypoints(tmp_path, caplog):
         (f"0 {YOLO_ROW} -0.4", "an angle"),
         (f"0 {YOLO_ROW} 35", "an angle"),
         (f"0 7 {YOLO_ROW}", "a track's number"),
+        (f"0 {YOLO_ROW} 0.87 1", "a track's number"),
+        (f"0 {YOLO_ROW} 0.87 1\n0 {YOLO_ROW} 0.6 2", "a track's number"),
         (f"0 0.9 {YOLO_ROW}\n0 0.95 {YOLO_ROW}", "a score before the box"),
         ("0 0.1 0.2 0.5 0.75\n0 0.6 0.1 0.9 0.3", "two corners"),
         ("0 0.1 0.2 0.4 0.5\n0 0.6 0.05 0.3 0.2", "the top left corner and the size"),
@@ -329,7 +330,7 @@ def test_data_yaml_always_has_train_and_val(tmp_path, caplog, splits, train, val
         pictures(tmp_path / "in", f"{key}.png")
         coco_file(tmp_path / f"in/{split or 'labels'}.json", [f"{key}.png"])
     before = read_dataset(tmp_path / "in")
-    write_dataset(before, tmp_path / "out", "yolo", [], copy_pictures=True)
+    before.save(tmp_path / "out", "yolo", copy_pictures=True)
     config = yaml.safe_load((tmp_path / "out/data.yaml").read_text())
     assert (config["train"], config["val"]) == (train, val)
     assert ("no val split" in caplog.text) == ("val" not in splits)

@@ -1,55 +1,82 @@
 """Labelled pictures, the same whatever format they came from."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from numbers import Integral, Real
 from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self, overload
 
-from findling.arrays import Doubles, Flags, Names
-from findling.data.masks.mask import Mask
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
 
+from findling.arrays import Flags, Ints
+from findling.data.sample import Sample as Sample
+from findling.errors import FindlingError
 
-@dataclass(frozen=True, eq=False)
-class Sample:
-    """One picture and its true objects. A sample with no boxes is background.
-
-    Attributes:
-        width, height: of the upright picture.
-        boxes: (N, 4), in doubles so that a match at exactly an IoU limit goes as the file says.
-        difficult: objects that need not be found, and that do no harm when found.
-        crowd: regions that hold many objects, not boxed one by one.
-        masks: a polygon, a painted mask or None for each box; empty where no box has one. Code
-            that moves boxes or takes some away must do the same here, or empty it.
-        visible: the share of each object that nothing hides; None where no label speaks of it.
-        tracked: whether it is a video's frame, whose boxes a tracker made.
-    """
-
-    path: Path
-    width: int
-    height: int
-    boxes: Doubles
-    labels: Names
-    difficult: Flags
-    crowd: Flags
-    split: str | None = None
-    masks: tuple[Mask | None, ...] = ()
-    visible: Doubles | None = None
-    tracked: bool = False
-
-    @property
-    def usable(self) -> Flags:
-        """The boxes that are neither difficult nor crowds."""
-        return ~(self.difficult | self.crowd)
-
-    def mask(self, index: int) -> Flags | None:
-        """(height, width): the pixels of the object in that box, or None if it has no mask."""
-        mask = self.masks[index] if self.masks else None
-        return mask.pixels(self.width, self.height) if mask else None
+if TYPE_CHECKING:
+    from findling.data.reading.arguments import PathLike
+    from findling.media.pictures.loading import Picture
 
 
 @dataclass(frozen=True, eq=False)
 class Dataset:
+    """Labelled pictures, from `read_dataset` or `Dataset.from_arrays`.
+
+    Iterating or an index gives a `Sample`. A slice, a list of indices or a boolean array gives a
+    `Dataset` with the same classes. `a + b` joins two: classes match by name, and a picture that
+    both have in one split counts once.
+
+    Attributes:
+        samples: a `Sample` for each picture.
+        classes: the class names.
+
+    Example:
+        >>> data = findling.read_dataset("labels.json")
+        >>> data[:3] + findling.read_dataset("people.json")
+        Dataset(7 pictures, 14 boxes, classes=('cell', 'person'))
+    """
+
     samples: tuple[Sample, ...]
     classes: tuple[str, ...]
+
+    @classmethod
+    def from_arrays(
+        cls,
+        pictures: "Iterable[Picture]",
+        boxes: Iterable[ArrayLike],
+        labels: Iterable[ArrayLike] | str | None = None,
+        *,
+        classes: Sequence[str] | None = None,
+        difficult: Iterable[ArrayLike] | None = None,
+        crowd: Iterable[ArrayLike] | None = None,
+    ) -> Self:
+        """A data set from pictures and boxes that a program holds.
+
+        The boxes are checked and repaired as those of a label file are. Pictures in memory are
+        copied without loss to a temporary folder, which is deleted with the last of their samples.
+        To keep the data set, `save` it rather than pickling it.
+
+        Args:
+            pictures: paths, Pillow images, or RGB, grey or multi-channel arrays of any depth.
+            boxes: for each picture, (N, 4) `x1, y1, x2, y2` in pixels. Empty means background.
+            labels: for each picture, N class names or indices into `classes`. One name stands
+                for all the boxes. By default it is the only one of `classes`, or else "object".
+            classes: the class names in order. By default, the labels in alphabetical order.
+            difficult: for each picture, N flags for objects that need not be found.
+            crowd: for each picture, N flags for regions that hold many objects.
+
+        Returns:
+            The data set, whose pictures are in no split.
+
+        Example:
+            >>> pictures = np.zeros((2, 48, 64), np.uint16)
+            >>> findling.Dataset.from_arrays(pictures, [[[8, 8, 24, 20]], []], "cell")
+            Dataset(2 pictures, 1 boxes, classes=('cell',))
+        """
+        from findling.data.reading.arguments import read_arrays
+
+        columns = {"boxes": boxes, "labels": labels, "difficult": difficult, "crowd": crowd}
+        return cls(*read_arrays(pictures, columns, classes))
 
     def __repr__(self) -> str:
         boxes = sum(len(sample.boxes) for sample in self)
@@ -61,11 +88,139 @@ class Dataset:
     def __iter__(self) -> Iterator[Sample]:
         return iter(self.samples)
 
+    @overload
+    def __getitem__(self, index: int | np.integer[Any]) -> Sample: ...
+    @overload
+    def __getitem__(self, index: slice | Sequence[int] | NDArray[Any]) -> Self: ...
+    def __getitem__(self, index: Any) -> Sample | Self:
+        if isinstance(index, int | np.integer):
+            return self.samples[index]
+        try:
+            chosen = np.arange(len(self))[index,].tolist()
+            return replace(self, samples=tuple(self.samples[at] for at in chosen))
+        except (IndexError, TypeError, ValueError) as error:
+            raise FindlingError(
+                f"{index!r:.40} cannot select from {len(self)} pictures. Give an index, a slice, "
+                "a list of indices or a flag for each picture."
+            ) from error
+
+    def __add__(self, other: "Dataset") -> Self:
+        if not isinstance(other, Dataset):
+            raise FindlingError(f"Only a Dataset can be added to one, not {type(other).__name__}.")
+        samples: dict[tuple[Path, str | None], Sample] = {}
+        by_picture: dict[Path, Sample] = {}
+        for sample in (*self, *other):
+            samples.setdefault((sample.path, sample.split), sample)
+            first = by_picture.setdefault(sample.path, sample)
+            if first is not sample and _objects(first) != _objects(sample):
+                raise FindlingError(
+                    f"{sample.path} has different labels in two of the data sets. "
+                    "Leave it out of one."
+                )
+        classes = tuple(dict.fromkeys([*self.classes, *other.classes]))
+        return replace(self, samples=tuple(samples.values()), classes=classes)
+
+    def split(
+        self, fraction: float = 0.2, *, seed: int = 0, group_duplicates: bool = True
+    ) -> tuple[Self, Self]:
+        """Split the pictures at random into a training set and a validation set.
+
+        Args:
+            fraction: about how much goes to the validation set. Each set gets some pictures.
+            seed: the same seed gives the same split.
+            group_duplicates: whether copies, mirror images and neighbouring video frames stay on
+                one side, so that they do not inflate scores. It decodes every picture and
+                compares every pair.
+
+        Returns:
+            The training set and the validation set, whose splits are "train" and "val".
+
+        Example:
+            >>> train, val = findling.read_dataset("labels.json").split(0.25, seed=1)
+            >>> len(train), len(val), val[0].split
+            (3, 1, 'val')
+        """
+        from findling.data.duplicates import duplicate_groups
+
+        if not (isinstance(fraction, Real) and 0 < fraction < 1):
+            raise FindlingError(f"fraction is {fraction!r:.40}. Give a number between 0 and 1.")
+        if not (isinstance(seed, Integral) and seed >= 0):
+            raise FindlingError(f"seed is {seed!r:.40}. Give a whole number from 0 up.")
+        if len({sample.split or "train" for sample in self}) > 1:
+            raise FindlingError(
+                "The data set has several splits, which a new split would mix. Select one first, "
+                "as with read_dataset(path, split='train')."
+            )
+        if len(self) < 2:
+            raise FindlingError("A split needs at least two pictures. Add more.")
+        groups = duplicate_groups(self.samples) if group_duplicates else np.arange(len(self))
+        is_val = _random_groups(groups, fraction, seed)
+        return self[~is_val]._in_split("train"), self[is_val]._in_split("val")
+
+    def _in_split(self, split: str) -> Self:
+        return replace(self, samples=tuple(replace(sample, split=split) for sample in self))
+
+    def save(
+        self,
+        path: "PathLike",
+        to: str | None = None,
+        *,
+        copy_pictures: bool = False,
+        overwrite: bool = False,
+    ) -> None:
+        """Write the labels, as `findling convert` does. What the format cannot hold is logged.
+
+        Args:
+            path: a folder for voc, yolo and labelme; a file for the others.
+            to: coco, voc, yolo, labelme, cvat, labelstudio, dlib or csv. By default, .json is coco
+                and .csv is csv.
+            copy_pictures: whether to copy the pictures to where the format expects them. They are
+                always copied if any came from memory or from a video.
+            overwrite: whether to replace existing files. Those that the data set was read from
+                are never replaced.
+
+        Example:
+            >>> findling.read_dataset("labels.json").save("saved", "yolo", copy_pictures=True)
+            >>> len(findling.read_dataset("saved"))
+            4
+        """
+        from findling.data.reading.arguments import as_path
+        from findling.data.writing.datasets import write_samples
+
+        if not self.samples:
+            raise FindlingError(f"The data set has no pictures, so {path} was not written.")
+        if not isinstance(to, str | None):
+            raise FindlingError(f"to is {to!r:.40}. Give the name of a format, such as 'coco'.")
+        target = as_path(path, "output")
+        write_samples(
+            self.samples, self.classes, target, to, copy_pictures=copy_pictures, overwrite=overwrite
+        )
+
     @property
     def is_tracked(self) -> bool:
         """Whether most of the pictures with objects are frames that a tracker labelled."""
         return sum(1 if s.tracked else -1 for s in self if s.usable.any()) > 0
 
     def boxed_classes(self) -> set[str]:
-        """Those that have a clear box."""
+        """The classes that have a usable box."""
         return {name for sample in self for name in sample.labels[sample.usable].tolist()}
+
+
+def _objects(sample: Sample) -> list[tuple[str, list[float]]]:
+    return sorted(zip(sample.labels.tolist(), sample.boxes.tolist(), strict=True))
+
+
+def _random_groups(groups: Ints, fraction: float, seed: int) -> Flags:
+    """Flags for whole groups that hold about that fraction of the pictures, but not all."""
+    names, sizes = np.unique(groups, return_counts=True)
+    if len(names) < 2:
+        raise FindlingError(
+            "All the pictures are near-duplicates of one another, as a video's frames are. Take "
+            "slices of the data set, or pass group_duplicates=False."
+        )
+    chosen, missing = [], fraction * len(groups)
+    for at in np.random.default_rng(seed).permutation(len(names)):
+        if sizes[at] < 2 * missing and len(chosen) < len(names) - 1:  # It comes closer.
+            chosen.append(names[at])
+            missing -= sizes[at]
+    return np.isin(groups, chosen or names[sizes.argmin()])

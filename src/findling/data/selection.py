@@ -10,7 +10,7 @@ from pathlib import Path
 from findling.data.dataset import Dataset, Sample
 from findling.data.reading.diagnostics import Diagnostics
 from findling.data.reading.records import ImageRecord
-from findling.data.reading.repair import build_dataset
+from findling.data.reading.repair import build_samples
 from findling.errors import FindlingError
 from findling.media.sources import absolute, expand_sources
 
@@ -44,32 +44,14 @@ def for_evaluation(dataset: Dataset) -> Dataset:
 
 def merge(datasets: Iterable[Dataset]) -> Dataset:
     """One data set from several. Classes match by name, and a repeated sample counts once."""
-    samples: dict[tuple[Path, str | None], Sample] = {}
-    by_picture: dict[Path, Sample] = {}
-    classes: dict[str, None] = {}
-    for dataset in datasets:
-        classes |= dict.fromkeys(dataset.classes)
-        for sample in dataset:
-            samples.setdefault((sample.path, sample.split), sample)
-            other = by_picture.setdefault(sample.path, sample)
-            if other is not sample and _objects(other) != _objects(sample):
-                raise FindlingError(
-                    f"{sample.path} has different labels in two of the data sets. "
-                    "Leave it out of one."
-                )
-    return Dataset(tuple(samples.values()), tuple(classes))
+    return sum(datasets, Dataset((), ()))
 
 
 def read_negatives(folder: str | os.PathLike[str]) -> Dataset:
     """The pictures in a folder, as background."""
     pictures = [absolute(source.path) for source in expand_sources([Path(folder)])]
-    return build_dataset(
-        [ImageRecord(picture, Path(folder), []) for picture in pictures], (), Diagnostics()
-    )
-
-
-def _objects(sample: Sample) -> list[tuple[str, list[float]]]:
-    return sorted(zip(sample.labels.tolist(), sample.boxes.tolist(), strict=True))
+    records = [ImageRecord(picture, Path(folder), []) for picture in pictures]
+    return Dataset(*build_samples(records, (), Diagnostics()))
 
 
 def _narrowed(dataset: Dataset, chosen: Sequence[Sample], purpose: str) -> Dataset:

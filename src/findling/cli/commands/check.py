@@ -40,45 +40,36 @@ def check(
         json: Print JSON, which lists every place of every remark.
     """
     options.limit_threads(threads)
-    from findling.core.outputs import check_output
-    from findling.data.reading.api import read_labels
-    from findling.data.reading.diagnostics import Diagnostics
-    from findling.drawing.sheet import contact_sheet
-    from findling.media.pictures.writing import DRAWING, save_picture
-    from findling.workflow.labels.check import check_labels
+    from findling.workflow.labels.check import check as check_labels
 
-    readings = [read_labels(path, split, images, Diagnostics(thorough=True)) for path in data]
-    if output:
-        files = (file for reading in readings for file in reading.files_used())
-        check_output(output, DRAWING, overwrite, files)
     with showing_progress() as progress:
-        dataset, checkup = check_labels(readings, progress)
-    print(dumps(asdict(checkup), indent=2) if json else "\n".join(_lines(checkup)))
-    if output and dataset.samples:
-        save_picture(contact_sheet(dataset), output)
-    if checkup.problems:
+        report = check_labels(
+            data, split=split, images=images, sheet=output, overwrite=overwrite, progress=progress
+        )
+    print(dumps(asdict(report), indent=2) if json else "\n".join(_lines(report)))
+    if report.problems:
         where = "the data" if data[1:] else data[0]
-        raise FindlingError(f"Problems in {where}: {len(checkup.problems)}, as listed above.")
+        raise FindlingError(f"Problems in {where}: {len(report.problems)}, as listed above.")
 
 
-def _lines(checkup: "LabelReport") -> Iterator[str]:
-    splits = [(name, *astuple(split)) for name, split in checkup.splits.items()]
+def _lines(report: "LabelReport") -> Iterator[str]:
+    splits = [(name, *astuple(split)) for name, split in report.splits.items()]
     classes = [
-        (name, *astuple(kind)[:-2], _spread(kind.widths), _spread(kind.heights))
-        for name, kind in checkup.classes.items()
+        (name, *astuple(own)[:-2], _spread(own.widths), _spread(own.heights))
+        for name, own in report.classes.items()
     ]
-    yield f"Format: {', '.join(checkup.formats)}\n"
+    yield f"Format: {', '.join(report.formats)}\n"
     yield from aligned([_SPLIT_COLUMNS, *splits])
     yield ""
     yield from aligned([_CLASS_COLUMNS, *classes])
-    yield "Widths and heights are the least / the median / the most, in pixels."
-    for remark in checkup.remarks:
+    yield "Widths and heights are the minimum / the median / the maximum, in pixels."
+    for remark in report.remarks:
         yield f"\n{remark.kind}: {remark.count}"
         yield from (f"  {place}" for place in remark.places[:_MAX_PLACES])
         if (more := len(remark.places) - _MAX_PLACES) > 0:
             yield f"  and {more} more, which --json lists"
-    yield f"\nProblems: {len(checkup.problems) or 'none'}"
-    yield from (f"  {problem}" for problem in checkup.problem_lines())
+    yield f"\nProblems: {len(report.problems) or 'none'}"
+    yield from (f"  {problem}" for problem in report.problem_lines())
 
 
 def _spread(values: Sequence[float]) -> str:

@@ -39,7 +39,7 @@ def discover(files: Sequence[Path], layout: ImageLocator) -> list[LabelSet]:
 
 def _read(path: Path, layout: ImageLocator) -> Labels:
     # imglab declares ISO-8859-1 whatever it writes, and writes names as the system spells them.
-    images = parse_xml(read_bytes(path), path, encoding="utf-8").findall("images/image")
+    images = parse_xml(read_bytes(path), path, declaration=False).findall("images/image")
     stated = layout.notes.parse_each(partial(_image, path, layout.notes), images, path, "image {}")
     if any(mark.label != NAMELESS for picture in stated for mark in picture.marks):
         for picture in stated:

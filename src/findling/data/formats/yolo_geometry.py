@@ -13,12 +13,14 @@ _SLACK = 0.02
 """The fraction of a picture by which a box or a keypoint may be off."""
 
 
-def long_row_meaning(rows: Doubles) -> Literal["polygon", "keypoints", "doubtful"]:
-    """Whether rows of one length are polygons, or each a box and its keypoints.
+def long_row_meaning(rows: Doubles) -> Literal["polygon", "keypoints", "tracks", "doubtful"]:
+    """Whether rows of one length are polygons, boxes with keypoints, or a tracker's boxes.
 
     A doubtful row makes sense either way, and nothing in it speaks for keypoints.
     """
     boxes, rest = rows[:, :4], rows[:, 4:]
+    if rest.shape[1] == 2 and _are_tracked(boxes, *rest.T):
+        return "tracks"
     if _is_parallelogram(rows).all() or not _mostly(_is_in_picture(boxes)):
         return "polygon"
     doubtful = False
@@ -55,6 +57,12 @@ def other_box_layout(rows: Doubles) -> str | None:
     if (second > first).all() and second.max() <= 1:
         return "two corners"
     return "the top left corner and the size" if (first + second).max() <= 1 + _SLACK else None
+
+
+def _are_tracked(boxes: Doubles, scores: Doubles, ids: Doubles) -> bool:
+    """Where every id is 1, the rows would also pass for triangles."""
+    is_scored_id = (scores >= 0) & (scores <= 1) & (ids >= 1) & (ids % 1 == 0)
+    return bool(is_scored_id.all()) and _mostly(_is_in_picture(boxes))
 
 
 def _mostly(flags: Flags) -> bool:

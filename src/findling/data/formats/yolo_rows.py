@@ -12,7 +12,7 @@ import numpy as np
 
 from findling.data.formats import yolo_geometry
 from findling.data.masks import shapes
-from findling.data.parsing.text import opening_rows, read_rows
+from findling.data.parsing.delimited import Rows, opening_rows, read_rows
 from findling.data.parsing.values import fractions, number, numbers
 from findling.data.reading import foreign_formats
 from findling.data.reading.diagnostics import Diagnostics
@@ -32,6 +32,10 @@ _POLYGONS_ASSUMED = (
     "Label folders whose long rows were read as polygons (if they are a box and its keypoints, "
     "put `task: pose` in data.yaml)"
 )
+_TRACKS = (
+    "holds rows of a box, a score and a track's number, which Findling does not read. Export plain "
+    "boxes or, if they are triangles, put `task: segment` in data.yaml."
+)
 _COLUMNS = (
     ("class", "classid", "label", "id", "category", "objectclass"),
     ("x", "cx", "xc", "xcenter", "centerx", "xcentre"),
@@ -39,8 +43,6 @@ _COLUMNS = (
     ("w", "width"),
     ("h", "height"),
 )
-
-Rows = list[tuple[int, list[str]]]
 
 
 def has_rows(start: bytes) -> bool:
@@ -67,6 +69,9 @@ def keypoint_folders(files: Iterable[Path], notes: Diagnostics) -> set[Path]:
     found: set[Path] = set()
     for folders in by_length.values():
         meaning = yolo_geometry.long_row_meaning(np.concatenate(list(folders.values())))
+        if meaning == "tracks":
+            notes.refuse(FindlingError(f"{min(folders)} {_TRACKS}"))
+            continue
         if meaning == "keypoints":
             found.update(folders)
         for folder in folders if meaning != "polygon" else ():

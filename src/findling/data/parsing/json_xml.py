@@ -1,6 +1,5 @@
 """JSON and XML files, read so that nothing in them runs or expands."""
 
-import codecs
 import json
 import re
 from collections.abc import Iterable, Iterator
@@ -15,11 +14,12 @@ from findling.errors import FindlingError
 
 _ROOT_TAG = re.compile(rb"<!--.*?(?:-->|\Z)|<(?:\w+:)?(\w+)", re.DOTALL)
 # .NET declares UTF-16 in text that is then saved as UTF-8. Real UTF-16 would not match here.
-_DECLARED_ENCODING = re.compile(rb"""<\?xml[^>]*encoding\s*=\s*["'](?!(?i:utf-16))([\w.-]+)""")
+_DECLARED_ENCODING = re.compile(rb"""\s*<\?xml[^>]*encoding\s*=\s*["'](?!(?i:utf-16))([\w.-]+)""")
 
 
 @contextmanager
 def parsing(path: Path, language: str, *errors: type[Exception]) -> Iterator[None]:
+    """A context that turns a parser's errors into a message about the file."""
     expected: tuple[type[Exception], ...] = (ValueError, RecursionError, *errors)
     try:
         yield
@@ -56,34 +56,33 @@ def write_json_list(file: TextIO, records: Iterable[object]) -> None:
 
 
 def root_tag(start: bytes) -> bytes:
-    """Of an XML file that starts so, in lower case."""
+    """The root's tag in the opening of an XML file, in lower case."""
     return next((match[1].lower() for match in _ROOT_TAG.finditer(start) if match[1]), b"")
 
 
-def parse_xml(content: bytes, path: Path, encoding: str | None = None) -> Element:
-    """The tree, with its tags in lower case and free of namespaces."""
-    if not content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, b"<\0", b"\0<")):
-        content, encoding = _as_utf8(content.lstrip(), path, encoding), "utf-8"
-    if b"<!ENTITY" in content.replace(b"\0", b""):
+def parse_xml(content: bytes, path: Path, *, declaration: bool = True) -> Element:
+    """The tree, with its tags in lower case and free of namespaces.
+
+    Args:
+        declaration: whether to believe the encoding that the file declares.
+    """
+    # The parser itself knows no multi-byte encodings, so it gets text.
+    declared = declaration and _DECLARED_ENCODING.match(content)
+    encoding = declared[1].decode() if declared else json.detect_encoding(content).upper()
+    try:
+        text = content.decode(encoding).lstrip()
+    except (LookupError, UnicodeError) as error:
+        raise wrong_encoding(path, encoding) from error
+    if "<!ENTITY" in text:
         raise FindlingError(
             f"{path} is not valid XML for labels: it defines entities. Remove its <!DOCTYPE>."
         )
-    with parsing(path, "XML", ElementTree.ParseError, LookupError):
-        root = ElementTree.fromstring(content.lstrip(), ElementTree.XMLParser(encoding=encoding))
+    with parsing(path, "XML", ElementTree.ParseError):
+        root = ElementTree.fromstring(text)
     tags = "".join({node.tag for node in root.iter()})
     for node in root.iter() if "}" in tags or not tags.islower() else ():
         node.tag = node.tag.rpartition("}")[2].lower()
     return root
-
-
-def _as_utf8(content: bytes, path: Path, encoding: str | None) -> bytes:
-    """XML in the encoding that it declares. The parser itself knows none with multi-byte codes."""
-    declared = _DECLARED_ENCODING.match(content)
-    encoding = encoding or (declared[1].decode() if declared else "UTF-8")
-    try:
-        return content.decode(encoding).encode()
-    except (LookupError, UnicodeError) as error:
-        raise wrong_encoding(path, encoding) from error
 
 
 def text_of(parent: Element, path: str) -> str:

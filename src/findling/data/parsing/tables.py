@@ -1,20 +1,17 @@
 """Tables of numbers in text, as programs and spreadsheets write them."""
 
-import csv
-import io
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
 from findling.arrays import Doubles, Flags
+from findling.data.parsing.delimited import count_numbers, lines_of, separator_of, split_rows
 from findling.data.parsing.text import read_text
 from findling.data.parsing.values import check_thousands, flag, number
 from findling.errors import FindlingError
-
-_STARTS_WITH_NUMBER = re.compile(r"""\s*"?\s*([-+]?[.,]?\d|nan\b)""", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -80,15 +77,11 @@ class Table:
 
 
 def read_table(path: Path) -> Table:
-    """Read cells that are parted by commas, semicolons, tabs or spaces.
-
-    Empty rows, `#` comments and titles above the table are passed over.
-    """
-    try:
-        cells = list(_split(list(io.StringIO(read_text(path), newline=None))))
-    except csv.Error as error:
-        raise FindlingError(f"{path} is not a table: {error}. Save it as CSV.") from error
-
+    """The table in a file. Empty rows, `#` comments and titles above it are passed over."""
+    lines = list(lines_of(read_text(path)))
+    samples = (line for line in lines if _holds_data(re.split(r"[\s,;|]+", line)))
+    sample = next((line for line in samples if line[0] != "#"), max(lines, key=len, default=""))
+    cells = split_rows(lines, separator_of(sample), path)
     first = next((n for n, (_, row) in enumerate(cells) if _holds_data(row)), len(cells))
     above = [row for _, row in cells[:first] if sum(map(_is_word, row)) >= 4]
     header = [name.lower().strip("<>#% ") for name in above[-1]] if above else []
@@ -101,26 +94,9 @@ def read_table(path: Path) -> Table:
     return table
 
 
-def _split(lines: list[str]) -> Iterator[tuple[int, list[str]]]:
-    """Each row that is neither empty nor a comment, with its line number."""
-    sample = next((line for line in lines if _holds_data(re.split(r"[\s,;]+", line))), None)
-    if sample is None:
-        sample = max(lines, key=len, default="")
-    # Commas come last, because between the other marks they may be decimal commas.
-    mark = next((mark for mark in ";\t," if sample.count(mark) >= 3), " ")
-    if mark == " ":
-        lines = [" ".join(line.split()) for line in lines]
-    reader = csv.reader(lines, delimiter=mark, skipinitialspace=True)
-    for row in reader:
-        cells = [cell.strip() for cell in row]
-        is_comment = cells and cells[0].startswith("#") and not _holds_data(cells[1:])
-        if any(cells) and not is_comment:
-            yield reader.line_num, cells
-
-
 def _holds_data(cells: list[str]) -> bool:
     """A row that describes a box is mostly numbers, and has three at least if one is faulty."""
-    numbers = sum(bool(_STARTS_WITH_NUMBER.match(cell)) for cell in cells)
+    numbers = count_numbers(cells)
     return numbers >= 3 and 2 * numbers >= sum(map(bool, cells))
 
 

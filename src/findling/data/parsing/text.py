@@ -1,17 +1,12 @@
-"""Reading label files and other small inputs: whole, by their start, or as rows of fields."""
+"""Reading label files and other small inputs: whole, or by their start."""
 
 import os
-import re
-from itertools import islice
 from pathlib import Path
 
 from findling.errors import FindlingError
 
-OPENING_ROWS = 20
-
 _MAX_BYTES = 2**31
 _OPENING_BYTES = 2**16
-_PUNCTUATION = re.compile(r'[#;",|]')
 
 
 def read_bytes(path: Path, most: int = -1, limit: int = _MAX_BYTES) -> bytes:
@@ -55,24 +50,3 @@ def opening_or_nothing(path: Path) -> bytes:
         return opening(path)
     except FindlingError:
         return b""
-
-
-def opening_rows(start: bytes) -> list[list[str]]:
-    """The fields of the first lines of a file's opening."""
-    rows = map(_fields, start.decode(errors="replace").splitlines())
-    return list(islice(filter(None, rows), OPENING_ROWS))
-
-
-def read_rows(path: Path) -> list[tuple[int, list[str]]]:
-    """The fields of each line that is neither blank nor a `#` comment, after the line's number."""
-    text = read_text(path)
-    split = _fields if _PUNCTUATION.search(text) else str.split
-    return [row for row in enumerate(map(split, text.splitlines()), 1) if row[1]]
-
-
-def _fields(line: str) -> list[str]:
-    """Commas part the fields only where nothing else does. Otherwise they are decimal commas."""
-    fields = re.sub(r'[;"|]', " ", line.partition("#")[0]).split()
-    if len(fields) < 5:
-        fields = " ".join(fields).replace(",", " ").split()
-    return [trimmed for field in fields if (trimmed := field.rstrip(","))]

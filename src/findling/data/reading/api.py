@@ -9,14 +9,15 @@ from pathlib import Path
 from typing import NamedTuple
 
 from findling.data.dataset import Dataset
-from findling.data.masks.mask import Bitmap
+from findling.data.reading.arguments import PathLike, as_path
 from findling.data.reading.detect_format import find_labels
 from findling.data.reading.diagnostics import MISSING, UNLABELLED, Diagnostics
 from findling.data.reading.locate_images import ImageLocator
 from findling.data.reading.passed_over import no_labels
 from findling.data.reading.records import ImageRecord, Labels
-from findling.data.reading.repair import build_dataset
+from findling.data.reading.repair import build_samples
 from findling.data.reading.split_checks import drop_repeated_val, unsplit_classes
+from findling.data.sample import source_files
 from findling.data.splits import bare_name, picture_suffix, split_named, splits_meant
 from findling.errors import FindlingError
 from findling.media.addresses import public_name
@@ -32,9 +33,8 @@ class Reading(NamedTuple):
     layout: ImageLocator
 
     def files_used(self) -> list[Path]:
-        masks = (mask for sample in self.dataset for mask in sample.masks)
-        painted = {mask.origin for mask in masks if isinstance(mask, Bitmap)}
-        return [self.layout.path, *self.label_files, *painted, *(s.path for s in self.dataset)]
+        """Every file that was read."""
+        return [*dict.fromkeys([self.layout.path, *self.label_files, *source_files(self.dataset)])]
 
     def inputs(self) -> list[Path]:
         """Unless the labels are one file, everything around them is taken to belong to them."""
@@ -43,27 +43,40 @@ class Reading(NamedTuple):
 
 
 def read_dataset(
-    path: str | os.PathLike[str],
+    path: PathLike,
     *,
     split: str | None = None,
-    images: str | os.PathLike[str] | None = None,
+    images: PathLike | None = None,
 ) -> Dataset:
     """Read a label file, or a folder of labels and pictures, in whichever format it is.
 
     Repairs, and whatever is left out, are counted and logged as warnings.
 
     Args:
+        path: the label file or the folder.
         split: the only split to read. By default all are, and each sample says which it is in.
         images: the folder of the pictures, where they are not beside the labels.
+
+    Returns:
+        The labelled pictures.
+
+    Example:
+        >>> findling.read_dataset("labels.json")
+        Dataset(4 pictures, 8 boxes, classes=('cell',))
     """
     notes = Diagnostics()
-    reading = read_labels(Path(path), split, None if images is None else Path(images), notes)
+    reading = read_labels(path, split, images, notes)
     notes.report()
     return reading.dataset
 
 
-def read_labels(path: Path, split: str | None, images: Path | None, notes: Diagnostics) -> Reading:
+def read_labels(
+    path: PathLike, split: str | None, images: PathLike | None, notes: Diagnostics
+) -> Reading:
     """As `read_dataset`, but what was repaired or refused is left in `notes`."""
+    path, images = as_path(path, "labels"), None if images is None else as_path(images, "images")
+    if not isinstance(split, str | None):
+        raise FindlingError(f"split is {split!r:.40}. Give a name, such as 'train'.")
     if not path.exists():
         raise FindlingError(f"There is no label file or folder at {public_name(path)}. Check it.")
     if images is not None and not images.is_dir():
@@ -92,7 +105,8 @@ def _read(layout: ImageLocator, wanted: set[str] | None) -> Reading:
     elif entries and _labels_whole_folders(entries, layout):
         _count_unlabelled(entries, layout.notes)
     formats = list(dict.fromkeys(item.format for item in found))
-    return Reading(build_dataset(entries, classes, layout.notes), formats, label_files, layout)
+    dataset = Dataset(*build_samples(entries, classes, layout.notes))
+    return Reading(dataset, formats, label_files, layout)
 
 
 @contextmanager

@@ -1,10 +1,33 @@
-"""Where pictures go that come inside another file, since each sample needs a file of its own."""
+"""Files for pictures that come inside another file or in memory, since each sample needs one."""
 
+import os
+import shutil
+import tempfile
+import weakref
 from pathlib import Path
+from typing import Self
 
 from platformdirs import user_cache_path
 
 from findling.errors import FindlingError
+
+_TEMPORARY_PREFIX = "findling-pictures-"
+
+
+class TemporaryImages:
+    """A private folder that is deleted once nothing refers to it, or else when Python exits."""
+
+    def __init__(self) -> None:
+        self.path = Path(tempfile.mkdtemp(prefix=_TEMPORARY_PREFIX)).resolve()
+        weakref.finalize(self, _delete, self.path, os.getpid())
+
+    def __deepcopy__(self, memo: object) -> Self:
+        return self
+
+
+def _delete(folder: Path, owner: int) -> None:
+    if os.getpid() == owner:  # A forked process only borrows the folder.
+        shutil.rmtree(folder, ignore_errors=True)
 
 
 def cache_folder(digest: str) -> Path:
@@ -21,9 +44,10 @@ def cache_folder(digest: str) -> Path:
     return root / digest
 
 
-def is_cached(picture: Path) -> bool:
+def is_extracted(picture: Path) -> bool:
+    """Whether a picture is in the cache or a temporary folder, where labels must not point."""
     try:
-        return picture.is_relative_to(_root())
+        return picture.parent.name.startswith(_TEMPORARY_PREFIX) or picture.is_relative_to(_root())
     except RuntimeError:
         return False
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from findling.data.parsing.text import OPENING_ROWS, opening_rows
+from findling.data.parsing.delimited import OPENING_ROWS, opening_rows
 from findling.data.splits import picture_suffix
 
 _CONVERT = (

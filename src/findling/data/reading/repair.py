@@ -12,11 +12,11 @@ import numpy as np
 
 from findling.arrays import Doubles, Flags, Ints, Names
 from findling.core.boxes import areas
-from findling.data.dataset import Dataset, Sample
 from findling.data.masks.mask import Mask, Placement
 from findling.data.reading.diagnostics import Diagnostics
 from findling.data.reading.placing import place
 from findling.data.reading.records import Annotation, ImageRecord
+from findling.data.sample import Sample
 from findling.errors import FindlingError
 
 MAX_NAME_LENGTH = 256
@@ -28,10 +28,10 @@ _MOSTLY_OUTSIDE = "Boxes that lie mostly outside their picture"
 _GAPS = re.compile(r"[\s\x00-\x1f\ufeff\ufffe\uffff\ud800-\udfff]+")
 
 
-def build_dataset(
+def build_samples(
     entries: Sequence[ImageRecord], declared: Iterable[str], notes: Diagnostics
-) -> Dataset:
-    """Check the entries against their pictures, and repair what has only one reading."""
+) -> tuple[tuple[Sample, ...], tuple[str, ...]]:
+    """The samples and their classes, checked against the pictures and repaired where possible."""
     placed = list(_placed(entries, notes))
     entries, placements = [entry for entry, _ in placed], [placement for _, placement in placed]
     marks = [mark for entry in entries for mark in entry.marks]
@@ -59,13 +59,11 @@ def build_dataset(
         columns = boxes[own], labels[own], difficult[own], crowd[own], entry.split
         moved = _placed_masks(masks[own], placement) if masks else ()
         seen = None if visible is None else visible[own]
-        width, height = placement.width, placement.height
-        samples.append(Sample(entry.picture, width, height, *columns, moved, seen, entry.tracked))
+        picture = entry.picture, placement.width, placement.height
+        samples.append(Sample(*picture, *columns, moved, seen, entry.tracked, entry.origin))
     used = sorted(names[np.bincount(codes[keep], minlength=len(names)) > 0].tolist())
     _note_cases(used, notes)
-    return Dataset(
-        tuple(samples), tuple(dict.fromkeys([*filter(None, map(tidy_name, declared)), *used]))
-    )
+    return tuple(samples), tuple(dict.fromkeys([*filter(None, map(tidy_name, declared)), *used]))
 
 
 def tidy_name(name: str) -> str:

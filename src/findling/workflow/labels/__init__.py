@@ -1,1 +1,1 @@
-"""Work on labels alone: `check.check_labels` and `convert.write_dataset`."""
+"""Work on labels alone: `check.check` and `convert.convert_labels`."""

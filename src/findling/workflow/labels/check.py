@@ -2,27 +2,38 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import chain, combinations
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from findling.arrays import Reals
 from findling.core.boxes import sizes
+from findling.core.outputs import check_output
 from findling.data.dataset import Dataset, Sample
-from findling.data.duplicates import ImageSignature, copies, lookalikes
-from findling.data.reading.api import Reading
+from findling.data.duplicates import ImageSignature, exact_duplicates, near_duplicates
+from findling.data.reading.api import read_labels
+from findling.data.reading.arguments import PathLike, as_path
 from findling.data.reading.diagnostics import Diagnostics, abridged, without_repeats
+from findling.data.sample import source_files
 from findling.data.selection import merge
+from findling.drawing.sheet import contact_sheet
 from findling.errors import FindlingError
-from findling.runtime.job import Progress
+from findling.media.pictures.writing import DRAWING, save_picture
 from findling.runtime.parallel.threads import parallel_map
+from findling.runtime.progress import ProgressCallback
 
 _TINY_SIDE = 4
+_NEAR_DUPLICATES = "Pictures that are nearly duplicates of one in another split"
 
 
 @dataclass(frozen=True)
 class SplitSummary:
+    """The counts of one split. `background` is its pictures with no boxes."""
+
     pictures: int
     background: int
     boxes: int
@@ -30,7 +41,7 @@ class SplitSummary:
 
 @dataclass(frozen=True)
 class ClassSummary:
-    """`widths` and `heights` are the least, the median and the most, in pixels."""
+    """The counts of one class. `widths` and `heights` are the minimum, median and maximum."""
 
     boxes: int
     pictures: int
@@ -52,7 +63,15 @@ class Remark:
 
 @dataclass(frozen=True)
 class LabelReport:
-    """`problems` would stop a command or spoil a score. `remarks` would not."""
+    """What `check` found.
+
+    Attributes:
+        formats: those of the label files that were read.
+        splits: the counts of pictures and boxes in each split, or in "none".
+        classes: the counts and box sizes of each class.
+        remarks: repairs, omissions and oddities, which stop nothing.
+        problems: a message for each fault that would stop a command or spoil a score.
+    """
 
     formats: list[str]
     splits: dict[str, SplitSummary]
@@ -65,55 +84,118 @@ class LabelReport:
         return without_repeats(self.problems, "and {:,} more like these, which --json lists")
 
 
-def check_labels(readings: Sequence[Reading], progress: Progress) -> tuple[Dataset, LabelReport]:
-    """Their data as one, and what is wrong with it. They must have thorough notes."""
-    data, notes = readings[0].dataset, readings[0].layout.notes
-    if others := readings[1:]:
-        data = merge(reading.dataset for reading in readings)
-        for other in others:
-            notes.absorb(other.layout.notes)
-    formats = list(dict.fromkeys(name for reading in readings for name in reading.formats))
-    _examine_pictures(data.samples, notes, progress)
+def check(
+    data: Dataset | PathLike | Sequence[Dataset | PathLike],
+    *,
+    split: str | None = None,
+    images: PathLike | None = None,
+    sheet: PathLike | None = None,
+    overwrite: bool = False,
+    progress: ProgressCallback | None = None,
+) -> LabelReport:
+    """List every problem in labelled pictures, with counts and box sizes by class.
+
+    Faults in the labels and the pictures are reported, not raised.
+
+    Args:
+        data: a `Dataset` or the path of labels, or a list of them to check as one.
+        split: the only split to read from a path.
+        images: the folder of the pictures, where they are not beside the labels.
+        sheet: a picture file in which to draw a contact sheet, such as "sheet.png".
+        overwrite: whether the sheet may replace a file that is not one of Findling's drawings.
+        progress: a function of the stage's name, the fraction done and the seconds left.
+
+    Returns:
+        The report, with the fields that `findling check --json` prints.
+
+    Example:
+        >>> report = findling.check("labels.json", sheet="sheet.png")
+        >>> report.problems, report.classes["cell"].boxes
+        ([], 8)
+    """
+    sources = data if isinstance(data, list | tuple) else [data]
+    if not sources:
+        raise FindlingError("The list of data is empty. Give a Dataset or the path of labels.")
+    notes = Diagnostics(thorough=True)
+    parts, formats, inputs = zip(
+        *(_read(one, split, images, notes) for one in sources), strict=True
+    )
+    dataset = merge(parts) if parts[1:] else parts[0]
+    if sheet is not None:
+        check_output(as_path(sheet, "sheet"), DRAWING, overwrite, chain(*inputs))
+    report = _report(dataset, [*dict.fromkeys(chain(*formats))], notes, progress)
+    if sheet is not None and dataset.samples:
+        save_picture(contact_sheet(dataset), Path(sheet))
+    return report
+
+
+def _read(
+    data: Any, split: str | None, images: PathLike | None, notes: Diagnostics
+) -> tuple[Dataset, list[str], Iterable[Path]]:
+    """The data set, its formats and its files."""
+    if isinstance(data, Dataset):
+        if split or images:
+            raise FindlingError("split and images apply to a path, not a Dataset. Leave them out.")
+        return data, [], source_files(data)
+    reading = read_labels(data, split, images, own := Diagnostics(thorough=True))
+    notes.absorb(own)
+    return reading.dataset, reading.formats, reading.files_used()
+
+
+def _report(
+    data: Dataset, formats: list[str], notes: Diagnostics, progress: ProgressCallback | None
+) -> LabelReport:
+    _examine_pictures(data.samples, notes, progress or (lambda *_: None))
     _examine_boxes(data, notes)
     remarks = [
         Remark(kind, notes.count(kind), list(dict.fromkeys(str(where) for where, _ in cases)))
         for kind, cases in notes.cases.items()
     ]
-    return data, LabelReport(formats, _splits(data), _classes(data), remarks, notes.faults)
+    return LabelReport(formats, _splits(data), _classes(data), remarks, notes.faults)
 
 
-def _examine_pictures(samples: Sequence[Sample], notes: Diagnostics, progress: Progress) -> None:
-    sound, likenesses = [], []
-    for at, (sample, outcome) in enumerate(zip(samples, parallel_map(_look, samples), strict=True)):
+def _examine_pictures(
+    samples: Sequence[Sample], notes: Diagnostics, progress: ProgressCallback
+) -> None:
+    readable, signatures = [], []
+    for at, (sample, outcome) in enumerate(
+        zip(samples, parallel_map(_signature, samples), strict=True)
+    ):
         progress("Checking pictures", at / len(samples), math.inf)
         if isinstance(outcome, FindlingError):
             notes.refuse(outcome)
         else:
-            sound.append(sample)
-            likenesses.append(outcome)
-    splits = [sample.split or "train" for sample in sound]  # No split is trained on too.
+            readable.append(sample)
+            signatures.append(outcome)
+    splits = [sample.split or "train" for sample in readable]  # No split is trained on too.
 
     def named(group: Sequence[int]) -> str:
-        names = [f"{sound[at].path} ({sound[at].split or 'no split'})" for at in group]
+        names = [f"{readable[at].path} ({readable[at].split or 'no split'})" for at in group]
         firsts = {splits[at]: name for at, name in zip(group[::-1], names[::-1], strict=True)}
         names.sort(key=lambda name: name not in firsts.values())  # Every split is shown.
         return " and ".join(abridged(names, "{:,} more"))
 
-    for group in copies(likenesses):
+    for group in exact_duplicates(signatures):
         if len({splits[at] for at in group}) > 1:
             cause = "are duplicates in different splits, which makes scores too high"
             notes.refuse(FindlingError(f"{named(group)} {cause}. Keep the picture in one split."))
         else:
             notes.add("Duplicate pictures within a split", named(group), len(group) - 1)
-    for pair in lookalikes(likenesses, splits):
-        notes.add("Pictures that are nearly duplicates of one in another split", named(pair))
+    members = defaultdict(list)
+    for at, split in enumerate(splits):
+        members[split].append(at)
+    for first, second in combinations(members.values(), 2):
+        found = near_duplicates(*([signatures[at] for at in own] for own in (second, first)))
+        for at, matches in zip(second, found, strict=True):
+            if len(matches) and signatures[at].digest != signatures[first[matches[0]]].digest:
+                notes.add(_NEAR_DUPLICATES, named([at, first[matches[0]]]))
 
 
-def _look(sample: Sample) -> ImageSignature | FindlingError:
+def _signature(sample: Sample) -> ImageSignature | FindlingError:
     try:
         for at in range(len(sample.masks)):
             sample.mask(at)
-        return ImageSignature.of(sample.path)
+        return ImageSignature.of(sample)
     except FindlingError as fault:
         return fault
 
@@ -153,9 +235,15 @@ def _summary(rows: Reals) -> ClassSummary:
     pictures, *flags, widths, heights = rows.T
     difficult, crowds, masks = (int(column.sum()) for column in flags)
     return ClassSummary(
-        len(rows), len(set(pictures)), difficult, crowds, masks, _spread(widths), _spread(heights)
+        len(rows),
+        len(set(pictures)),
+        difficult,
+        crowds,
+        masks,
+        _min_median_max(widths),
+        _min_median_max(heights),
     )
 
 
-def _spread(values: Reals) -> list[float]:
+def _min_median_max(values: Reals) -> list[float]:
     return list(np.quantile(values, [0, 0.5, 1]).round(1).tolist()) if len(values) else []

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from findling.data.masks import shapes
-from findling.data.parsing.text import read_rows
+from findling.data.parsing.delimited import read_rows
 from findling.data.parsing.values import numbers
 from findling.data.reading.background import with_background
 from findling.data.reading.entries import RawRecord, one_set_of_all, paired_entries

@@ -1,0 +1,135 @@
+"""Labels that a program passes as arguments: paths, or pictures with arrays of boxes."""
+
+import os
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike
+from PIL import Image
+
+from findling.core.outputs import reporting_write_errors
+from findling.data.parsing.values import flag, numbers
+from findling.data.reading.diagnostics import MALFORMED, Diagnostics
+from findling.data.reading.extracted_images import TemporaryImages
+from findling.data.reading.records import NAMELESS, Annotation, ImageRecord, class_name
+from findling.data.reading.repair import build_samples, tidy_name
+from findling.data.sample import Sample
+from findling.errors import FindlingError
+from findling.media.pictures.loading import Picture, as_raster, fingerprint
+from findling.media.pictures.raster import Raster
+from findling.media.sources import absolute
+
+PathLike: TypeAlias = str | os.PathLike[str]
+
+_ORIGIN = Path("<arrays>")  # Stands for the label file in messages.
+
+
+def as_path(value: object, argument: str) -> Path:
+    if not isinstance(value, str | os.PathLike):
+        raise FindlingError(f"The {argument} must be a path, not {type(value).__name__}.")
+    return Path(value)
+
+
+def read_arrays(
+    pictures: Iterable[Picture], columns: dict[str, Any], classes: Sequence[str] | None
+) -> tuple[tuple[Sample, ...], tuple[str, ...]]:
+    """Samples and their classes. `columns` are the per-picture arguments of `from_arrays`."""
+    if isinstance(pictures, str) or not isinstance(pictures, Iterable):
+        raise FindlingError("pictures must be a list, even where there is only one picture.")
+    if classes is not None and (np.ndim(classes) != 1 or not all(map(_is_name, classes))):
+        raise FindlingError(f"classes is {classes!r:.60}. Give a list of names.")
+    declared = [] if classes is None else [*map(str, classes)]
+    folder, notes = TemporaryImages(), Diagnostics()
+    files = [_file_of(picture, folder.path / f"{at:06}") for at, picture in enumerate(pictures)]
+    if len(set(files)) < len(files):
+        twice = next(file for at, file in enumerate(files) if file in files[:at])
+        raise FindlingError(f"{twice} is among the pictures twice. Give all its boxes at once.")
+    lists = {name: _one_each(name, values, len(files)) for name, values in columns.items()}
+    records = []
+    for at, file in enumerate(files):
+        try:
+            annotations = _annotations(declared, **{name: own[at] for name, own in lists.items()})
+        except MALFORMED as error:
+            raise FindlingError(f"The labels of picture {at} are wrong: {error}.") from error
+        records.append(ImageRecord(file, _ORIGIN, annotations))
+    samples, names = build_samples(records, declared, notes)
+    if declared and (unknown := set(names) - set(map(tidy_name, declared))):
+        raise FindlingError(f"The label {min(unknown)!r} is not among the classes. Add it.")
+    notes.report()
+    return tuple(replace(sample, label_file=None, _folder=folder) for sample in samples), names
+
+
+def _is_name(value: object) -> bool:
+    return isinstance(value, str) and bool(tidy_name(value))
+
+
+def _one_each(name: str, values: Any, count: int) -> list[Any]:
+    if values is None or isinstance(values, str):
+        return [values] * count
+    if not isinstance(values, Iterable) or len(values := list(values)) != count:
+        raise FindlingError(f"{name} must be a list with one item for each of {count} pictures.")
+    return values
+
+
+def _annotations(
+    classes: Sequence[str], boxes: ArrayLike, labels: Any, difficult: Any, crowd: Any
+) -> list[Annotation]:
+    corners = np.asarray(boxes, np.float64)
+    if corners.size and corners.shape[1:] != (4,):
+        raise ValueError(f"its boxes have the shape {corners.shape}, where (N, 4) is needed")
+
+    def per_box(name: str, values: Any) -> list[Any]:
+        if np.ndim(values) and np.shape(values) != (len(corners),):
+            raise ValueError(f"it has {len(corners)} boxes, and {name} of shape {np.shape(values)}")
+        return list(np.broadcast_to(values, len(corners)).tolist())
+
+    columns = (
+        [_class_of(label, classes) for label in per_box("labels", labels)],
+        map(flag, per_box("difficult", difficult)),
+        map(flag, per_box("crowd", crowd)),
+    )
+    rows = zip(map(numbers, corners.tolist()), *columns, strict=True)
+    return [Annotation((x1, y1, x2, y2), *rest) for (x1, y1, x2, y2), *rest in rows]
+
+
+def _class_of(label: object, classes: Sequence[str]) -> str:
+    """A number is an index into `classes`, where those are given."""
+    if label is None:
+        if len(classes) > 1:
+            raise ValueError("with several classes, each box needs a label")
+        return classes[0] if classes else NAMELESS
+    if isinstance(label, float) and label.is_integer():  # As in one array with the boxes.
+        label = int(label)
+    if not classes or not isinstance(label, int):
+        return class_name(label)
+    if not 0 <= label < len(classes):
+        raise ValueError(f"the label {label} is no index into {len(classes)} classes")
+    return classes[label]
+
+
+def _file_of(picture: Picture, stem: Path) -> Path:
+    """A picture's own file, or else a lossless one, with a name that no other picture has."""
+    if isinstance(picture, str | os.PathLike):
+        return absolute(Path(picture))
+    with reporting_write_errors(stem.parent):
+        file = _write_lossless(as_raster(picture), stem)
+        return file.rename(file.with_stem(f"{stem.name}-{fingerprint(file)[:8]}"))
+
+
+def _write_lossless(raster: Raster, stem: Path) -> Path:
+    """As PNG where that holds the values, since every labelling tool opens it, or else as TIFF."""
+    values = raster.values[..., 0] if raster.values.shape[2] == 1 else raster.values
+    if values.dtype == np.bool_:
+        values = values * np.uint8(255)
+    if values.dtype == np.uint8 and not raster.separate:
+        Image.fromarray(values).save(file := stem.with_suffix(".png"), compress_level=1)
+        return file
+    from tifffile import imwrite
+
+    photometric = "minisblack" if raster.separate or values.ndim == 2 else "rgb"
+    layout = None if values.ndim == 2 else "contig"
+    imwrite(file := stem.with_suffix(".tif"), values, photometric=photometric, planarconfig=layout)
+    return file

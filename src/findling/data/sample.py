@@ -1,0 +1,74 @@
+"""One labelled picture."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from findling.arrays import Doubles, Flags, Names
+from findling.data.masks.mask import Bitmap, Mask
+from findling.data.reading.extracted_images import TemporaryImages
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    """One picture and its ground truth. A sample with no boxes is background.
+
+    Attributes:
+        path: the picture's file.
+        width: of the upright picture, in pixels.
+        height: of the upright picture, in pixels.
+        boxes: (N, 4) `x1, y1, x2, y2` in pixels. They are doubles, so that a match at exactly an
+            IoU threshold goes as the file says.
+        labels: (N,) class names.
+        difficult: (N,) flags for objects that need not be found, and do no harm when found.
+        crowd: (N,) flags for regions that hold many objects, not boxed one by one.
+        split: "train", "val", "test" or None.
+        masks: a polygon, a painted mask or None for each box; empty where no box has one. Code
+            that moves boxes or takes some away must do the same here, or empty it.
+        visible: the fraction of each object that nothing hides, or None if no label gives it.
+        tracked: whether it is a video's frame, whose boxes a tracker made.
+        label_file: the file that the labels were read from, which saving never replaces.
+
+    Example:
+        >>> sample = findling.read_dataset("labels.json")[0]
+        >>> sample.boxes.shape, sample.labels.tolist()
+        ((2, 4), ['cell', 'cell'])
+    """
+
+    path: Path
+    width: int
+    height: int
+    boxes: Doubles
+    labels: Names
+    difficult: Flags
+    crowd: Flags
+    split: str | None = None
+    masks: tuple[Mask | None, ...] = ()
+    visible: Doubles | None = None
+    tracked: bool = False
+    label_file: Path | None = None
+    _folder: TemporaryImages | None = field(default=None, repr=False)  # Keeps `path` on the disk.
+
+    @property
+    def usable(self) -> Flags:
+        """(N,) flags for the boxes that are neither difficult nor crowds."""
+        return ~(self.difficult | self.crowd)
+
+    def mask(self, index: int) -> Flags | None:
+        """The pixels of one object.
+
+        Args:
+            index: the number of its box.
+
+        Returns:
+            (height, width) flags, or None if the object has no mask.
+        """
+        mask = self.masks[index] if self.masks else None
+        return mask.pixels(self.width, self.height) if mask else None
+
+
+def source_files(samples: Iterable[Sample]) -> Iterator[Path]:
+    """The pictures, label files and mask files that the samples came from, with repeats."""
+    for sample in samples:
+        yield from filter(None, (sample.path, sample.label_file))
+        yield from (mask.origin for mask in sample.masks if isinstance(mask, Bitmap))

@@ -1,0 +1,193 @@
+"""Writing a whole data set, in any format."""
+
+import logging
+import shutil
+from collections.abc import Iterable, Sequence
+from itertools import chain
+from pathlib import Path
+from typing import NamedTuple, TypeVar
+
+from findling.core.outputs import replacing
+from findling.data.formats import coco
+from findling.data.parsing.text import opening_or_nothing
+from findling.data.reading.diagnostics import Diagnostics
+from findling.data.reading.extracted_images import is_extracted
+from findling.data.reading.records import Annotation
+from findling.data.reading.repair import tidy_name
+from findling.data.sample import Sample, source_files
+from findling.data.splits import split_named
+from findling.data.writing.api import LabelOutput
+from findling.data.writing.records import Arrangement, ImageAnnotations, text_output
+from findling.errors import FindlingError
+from findling.media.sources import Source, absolute, shared_length, walk
+from findling.workflow.output_checks import check_outputs
+
+log = logging.getLogger(__name__)
+
+Item = TypeVar("Item")
+
+_ONE_FILE = Arrangement("", "images", False, lambda pages, classes: {})
+
+
+class WrittenLabels(NamedTuple):
+    """What `write_samples` wrote."""
+
+    samples: Sequence[Sample]
+    has_pictures: bool
+
+
+def write_samples(
+    samples: Sequence[Sample],
+    classes: Sequence[str],
+    target: Path,
+    to: str | None,
+    *,
+    copy_pictures: bool,
+    overwrite: bool,
+    inputs: Iterable[Path] = (),
+    ids: coco.Ids | None = None,
+) -> WrittenLabels:
+    """Write everything or nothing, and never over the samples' own files or other `inputs`.
+
+    The files' names come from where the pictures are, never from what a label file called them.
+
+    Args:
+        ids: those of the COCO files that the data came from, for a COCO file to keep.
+    """
+    output = LabelOutput.choose(target, to)
+    if output.format == "yolo" and len(kept := _without_distractors(samples)) < len(samples):
+        # A trainer given the original folder would take the frames left out for background.
+        samples, copy_pictures = kept, True
+    copy_pictures |= any(is_extracted(sample.path) for sample in samples)
+    if output.is_folder:
+        arrangement, folder = output.module.ARRANGEMENT, target
+        output = LabelOutput(target / arrangement.labels, output.format)
+        pages = _pages_by_split(samples, arrangement.split_folders)
+    else:
+        arrangement, folder = _ONE_FILE, target.parent
+        pages = _pages_of_file(samples, target)
+    category_ids = None
+    if ids:
+        pages, category_ids = _with_ids(pages, classes, ids)
+    copies: dict[Path, Path] = {}
+    if copy_pictures:
+        for at, page in enumerate(pages):
+            copies[copy := folder / arrangement.pictures / page.source.name] = page.source.path
+            pages[at] = page._replace(source=page.source._replace(path=copy))
+    described = arrangement.describe(pages, classes)
+    index = {folder / name: text for name, text in described.items()}
+    labels = list(output.targets(page.source for page in pages))
+    if output.is_folder and not any(s.path.is_relative_to(absolute(target)) for s in samples):
+        _check_no_leftovers(output, target / arrangement.labels, labels)
+    check_outputs([*labels, *index, *copies], [], chain(inputs, source_files(samples)), overwrite)
+
+    for copy, original in copies.items():
+        with replacing(copy) as draft:
+            shutil.copyfile(original, draft)
+    if category_ids:
+        coco.write(pages, classes, target, notes := Diagnostics(), category_ids=category_ids)
+        notes.report()
+    else:
+        output.write_pages(pages, classes)
+    for path, text in index.items():
+        with text_output(path) as file:
+            file.write(text)
+    return WrittenLabels(samples, copy_pictures)
+
+
+def _with_ids(
+    pages: list[ImageAnnotations], classes: Sequence[str], ids: coco.Ids
+) -> tuple[list[ImageAnnotations], dict[str, coco.Key] | None]:
+    """The pages with their pictures' ids, and the classes' ids. Those that clash are not kept."""
+    if image_ids := _own_ids([page.source.path for page in pages], ids.images, "pictures"):
+        pages = [page._replace(id=image_ids[page.source.path]) for page in pages]
+    categories = ((tidy_name(name) or str(key), key) for name, key in ids.categories)
+    return pages, _own_ids(classes, categories, "categories")
+
+
+def _own_ids(
+    items: Sequence[Item], stated: Iterable[tuple[Item, coco.Key]], what: str
+) -> dict[Item, coco.Key] | None:
+    wanted = set(items)
+    pairs = {(item, key) for item, key in stated if item in wanted}
+    ids = dict(pairs)
+    if len(pairs) == len(ids) == len(set(ids.values())) == len(items):
+        return ids
+    log.warning("The %s were renumbered from 1, since not each had one id of its own.", what)
+    return None
+
+
+def _pages_of_file(samples: Sequence[Sample], file: Path) -> list[ImageAnnotations]:
+    """A split that the file's name gives is not repeated, so renaming the file changes it."""
+    splits = {sample.split for sample in samples}
+    if len(splits) > 1:
+        log.info("Other tools will not tell the splits in %s apart. --split writes just one.", file)
+    said = splits == {split_named(file.stem)}
+    named = zip(samples, _names(samples), strict=True)
+    return [_page(sample, name, None if said else sample.split) for sample, name in named]
+
+
+def _pages_by_split(samples: Sequence[Sample], split_folders: bool) -> list[ImageAnnotations]:
+    """Where there are splits, a picture in none goes into train, which is how it is used."""
+    default = "train" if any(sample.split for sample in samples) else None
+    members: dict[str | None, list[Sample]] = {}
+    for sample in samples:
+        members.setdefault(sample.split or default, []).append(sample)
+    split_folders |= len({sample.path.stem for sample in samples}) < len(samples)
+    return [
+        _page(sample, split / name if split and split_folders else name, split)
+        for split, own in members.items()
+        for sample, name in zip(own, _names(own), strict=True)
+    ]
+
+
+def _names(samples: Sequence[Sample]) -> list[Path]:
+    """Relative to the deepest folder that holds them all. A cache's folders mean nothing."""
+    distinct = len({sample.path.stem for sample in samples}) == len(samples)
+    if distinct and any(is_extracted(sample.path) for sample in samples):
+        return [Path(sample.path.name) for sample in samples]
+    depth = max(shared_length(*{sample.path.parts[:-1] for sample in samples}), 1)
+    return [Path(*sample.path.parts[depth:]) for sample in samples]
+
+
+def _page(sample: Sample, name: Path, split: str | None) -> ImageAnnotations:
+    columns = sample.boxes, sample.labels, sample.difficult, sample.crowd
+    rows = zip(*(column.tolist() for column in columns), strict=True)
+    marks = [
+        Annotation(tuple(box), label, difficult, crowd, sample.masks[at] if sample.masks else None)
+        for at, (box, label, difficult, crowd) in enumerate(rows)
+    ]
+    if sample.visible is not None:
+        shares = zip(marks, sample.visible.tolist(), strict=True)
+        marks = [mark._replace(visible=share) for mark, share in shares]
+    return ImageAnnotations(
+        Source(sample.path, name), sample.width, sample.height, marks, split, tracked=sample.tracked
+    )
+
+
+def _check_no_leftovers(output: LabelOutput, folder: Path, targets: Sequence[Path]) -> None:
+    """Older label files would be read with the new ones, though their classes may differ."""
+    others = set(walk(folder)) - set(targets) if folder.is_dir() else ()
+    alike = sorted(file for file in others if file.suffix == targets[-1].suffix)
+    starts = ((file, opening_or_nothing(file)) for file in alike)
+    if old := [
+        file for file, start in starts if not start or output.module.recognises(file, start)
+    ]:
+        raise FindlingError(
+            f"{folder} has other label files, which would be read with the new ones: {len(old)} "
+            f"(first: {old[0]}). Move them out, or write to a new folder."
+        )
+
+
+def _without_distractors(samples: Sequence[Sample]) -> Sequence[Sample]:
+    """For YOLO, which would teach a trainer that a clip's ignore regions are background."""
+    kept = [sample for sample in samples if not (sample.tracked and sample.crowd.any())]
+    cause = "look-alikes or boxes in doubt, which YOLO would turn into background"
+    if samples and not kept:
+        raise FindlingError(
+            f"Every frame has {cause}. Write coco, which marks them, or write labelme or cvat and "
+            "correct them there first."
+        )
+    if len(kept) < len(samples):
+        log.warning("Frames left out because they have %s: %d.", cause, len(samples) - len(kept))
+    return kept
