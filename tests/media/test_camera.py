@@ -98,7 +98,7 @@ def test_an_address_reaches_ffmpeg_as_typed_and_only_its_host_is_shown(opened, u
     assert opened == [url, url]
     with pytest.raises(FindlingError, match=f"Cannot read {re.escape(name)}: "):
         as_pixels(url)
-    with pytest.raises(FindlingError, match=f"^{re.escape(name)} is one path"):
+    with pytest.raises(FindlingError, match=f"^Cannot open {re.escape(name)}: "):
         next(findling.detect_each("person", url))
 
 

@@ -111,6 +111,6 @@ def test_damage_ends_a_video_whose_frames_have_no_times(tmp_path):
         list(Footage(clip_with_a_hole(tmp_path / "a.avi", "mjpeg")).frames())
 
 
-def test_a_pause_in_a_sound_transport_stream_is_no_damage(tmp_path):
+def test_a_pause_in_an_undamaged_transport_stream_is_no_damage(tmp_path):
     path = numbered_clip(tmp_path / "a.ts", 20, millis=[40 * n + 900 * (n > 12) for n in range(20)])
     assert [frame.index for frame in Footage(path).frames()] == list(range(20))

@@ -31,7 +31,7 @@ def tagged(orientation):
     return exif
 
 
-def turned_by_pillow(pixels, orientation):
+def rotated_by_pillow(pixels, orientation):
     image = Image.fromarray(pixels)
     image.getexif()[274] = orientation
     return np.asarray(ImageOps.exif_transpose(image))
@@ -43,12 +43,12 @@ def turned_by_pillow(pixels, orientation):
 def test_every_orientation_comes_upright(tmp_path, stored, suffix, orientation):
     path = tmp_path / f"a.{suffix}"
     Image.fromarray(stored).save(path, exif=tagged(orientation), lossless=True)
-    expected = turned_by_pillow(as_pixels(stored), orientation)
+    expected = rotated_by_pillow(as_pixels(stored), orientation)
     assert np.array_equal(as_pixels(path), expected)
     assert picture_size(path) == expected.shape[1::-1]
 
 
-def test_a_jpeg_is_turned_as_a_path_and_as_an_open_image(tmp_path):
+def test_a_jpeg_is_rotated_as_a_path_and_as_an_open_image(tmp_path):
     Image.fromarray(RGB).save(path := tmp_path / "a.jpg", exif=tagged(6))
     with Image.open(path) as image:
         expected = np.asarray(ImageOps.exif_transpose(image))
@@ -120,11 +120,11 @@ def test_twelve_bit_colour_keeps_its_low_bits(tmp_path, layout):
     stored = deep if layout == "contig" else np.moveaxis(deep, 2, 0)
     options = {"photometric": "rgb", "planarconfig": layout, "extratags": [(274, "H", 1, 8)]}
     tifffile.imwrite(path := tmp_path / "a.tif", stored, **options)
-    assert distance(as_pixels(path), turned_by_pillow(RGB, 8)) <= 1
+    assert distance(as_pixels(path), rotated_by_pillow(RGB, 8)) <= 1
 
 
 @pytest.mark.parametrize("channels", [2, 3, 4])
-def test_a_deep_png_keeps_its_low_bits(tmp_path, channels):
+def test_a_16_bit_png_keeps_its_low_bits(tmp_path, channels):
     deep = RGB.astype(np.uint16) * 16
     opaque = np.full(GREY.shape, 65535, np.uint16)
     values = np.dstack([deep[..., : 1 if channels == 2 else 3], opaque])[..., :channels]
@@ -170,7 +170,7 @@ def test_bands_change_nothing(tmp_path, monkeypatch):
     assert np.array_equal(whole, (as_pixels(path), as_pixels(RGB * 3.0)))
 
 
-def test_deep_grey_files(tmp_path):
+def test_16_bit_grey_files(tmp_path):
     deep = Image.fromarray(GREY.astype(np.uint16) * 257)
     deep.save(tmp_path / "a.png")
     deep.save(tmp_path / "lzw.tif", compression="tiff_lzw")

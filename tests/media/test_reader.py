@@ -72,7 +72,7 @@ def test_a_dark_picture_in_floats_is_not_brightened(tmp_path):
     assert np.array_equal(fitted(tmp_path, [RGB])(RGB // 8 / 255), RGB // 8)
 
 
-def test_a_damaged_training_picture_is_passed_over(tmp_path):
+def test_a_damaged_training_picture_is_skipped(tmp_path):
     paths = [tmp_path / "a.png", tmp_path / "b.png"]
     for path in paths:
         Image.fromarray(SIXTEEN[..., 0]).save(path)

@@ -50,7 +50,7 @@ def test_empty_and_missing_sources(tmp_path):
         expand_sources([tmp_path / "gone"])
 
 
-def test_files_that_may_be_pictures_are_not_passed_over_unsaid(tmp_path, caplog):
+def test_files_that_may_be_pictures_are_not_silently_skipped(tmp_path, caplog):
     for name in ["a.png", "a.txt", "labels.json"]:
         write(tmp_path / name, "")
     assert (names([tmp_path]), caplog.text) == (["a.png"], "")

@@ -13,7 +13,7 @@ from findling.data.reading.records import Annotation
 from findling.data.reading.video_frames import frame_entries
 from findling.errors import FindlingError
 from findling.media.video.footage import Footage, is_footage, is_video
-from findling.media.video.frames import BrokenFootageError
+from findling.media.video.frames import BrokenFootageError, Frame
 from findling.media.video.writing import writing_video
 
 KINDS = [
@@ -124,7 +124,7 @@ def test_a_file_cut_short_gives_its_frames_and_says_where(tmp_path, threads, nam
     assert f"{name} breaks at frame {len(frames)}," in str(raised.value)
 
 
-def test_sound_that_outlasts_the_pictures_is_no_break(tmp_path):
+def test_audio_that_outlasts_the_pictures_is_no_break(tmp_path):
     path = tmp_path / "clip.mkv"
     with av.open(path, "w") as file:
         video, sound = file.add_stream("ffv1", 25), file.add_stream("pcm_s16le", 8000)
@@ -171,10 +171,27 @@ def test_faults_are_named(tmp_path):
     clip = numbered_clip(tmp_path / "clip.mp4")
     with pytest.raises(FindlingError, match=r"no frame from 9 s on\. It lasts 2\.00 s"):
         list(Footage(clip).frames(9))
-    with pytest.raises(FindlingError, match="before the end"):
-        list(Footage(clip).frames(1, 0.5))
-    with pytest.raises(FindlingError, match="above 0"):
-        Footage(clip, fps=0)
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda clip: Footage(0), "0 is not a path.*camera:0"),
+        (lambda clip: Footage(None), "None is not a path"),
+        (lambda clip: Footage(clip, fps=0), "above 0"),
+        (lambda clip: Footage(clip, fps="25"), "is '25'"),
+        (lambda clip: Footage(clip).frames(1, 0.5), "before the end"),
+        (lambda clip: Footage(clip).frames(float("nan")), "before the end"),
+        (lambda clip: Footage(clip).frames("0:01"), "numbers of seconds"),
+        (lambda clip: Footage(clip).frames(0, [1]), "numbers of seconds"),
+        (lambda clip: Frame(0, 0.0, np.zeros((4, 4), np.uint8)), "height, width, 3"),
+        (lambda clip: Frame(0, 0.0, np.zeros((4, 4, 3))), "uint8"),
+    ],
+)
+def test_a_wrong_argument_is_refused_at_the_call(call, message, tmp_path):
+    clip = write_clip(tmp_path / "clip.mp4", [numbered(0)] * 2)
+    with pytest.raises(FindlingError, match=message):
+        call(clip)
 
 
 def test_footage_is_told_from_other_things(tmp_path):
@@ -262,7 +279,7 @@ def test_labels_are_stretched_with_their_frames(tmp_path, monkeypatch, size):
 
 
 @pytest.mark.parametrize("layout", ["gray12le", "gray16le"])
-def test_deep_grey_video_keeps_its_values(tmp_path, layout):
+def test_16_bit_grey_video_keeps_its_values(tmp_path, layout):
     values = numbered(5)[..., 0] + np.uint16(3000)
     with av.open(path := tmp_path / "thermal.mkv", "w") as file:
         stream = file.add_stream("ffv1", 25)

@@ -30,7 +30,7 @@ class Address(_NativePath):
 
     @classmethod
     def of(cls, url: str, occurrence: int = 1) -> Self:
-        """The public names of several addresses on one host end in `#2`, `#3` and so on."""
+        """An address. The public names of several on one host end in `#2`, `#3` and so on."""
         name = public_name(url) + (f"#{occurrence}" if occurrence > 1 else "")
         address = cls(name)
         address.url, address._public_name = url, name
@@ -49,7 +49,7 @@ def as_source(source: str | os.PathLike[str]) -> Path:
 
 
 def url_of(source: str | os.PathLike[str]) -> str | None:
-    """What FFmpeg opens, if this is a network address."""
+    """The URL for FFmpeg to open, or None if this is not a network address."""
     text = source.url if isinstance(source, Address) else os.fspath(source)
     scheme = _SCHEME.match(text)
     return scheme and f"{scheme[1] or scheme[2]}://{text[scheme.end() :]}"
@@ -60,7 +60,7 @@ def is_camera(source: str | os.PathLike[str]) -> bool:
 
 
 def public_name(source: str | os.PathLike[str]) -> str:
-    """For messages and results: of an address, only the scheme, host and port."""
+    """The name for messages and results. Of an address it has only scheme, host and port."""
     if isinstance(source, Address) or not (url := url_of(source)):
         return os.fspath(source)
     scheme, _, rest = url.partition("://")

@@ -1,4 +1,4 @@
-"""From the files and folders that a user names to the pictures and videos in them."""
+"""Finding the pictures and videos in the files and folders that a user names."""
 
 import logging
 import os
@@ -14,7 +14,7 @@ from findling.media.addresses import Address, is_camera, public_name, url_of
 
 log = logging.getLogger(__name__)
 
-# HEIC is listed though it cannot be read, so that a phone's pictures are not passed over unsaid.
+# HEIC is listed though it cannot be read, so that a phone's pictures are not silently skipped.
 PICTURE_SUFFIXES = frozenset(
     f".{suffix}"
     for family in ("jpg jpeg jpe jfif jp2", "png bmp gif tif tiff", "pbm pgm ppm pnm", "webp avif")
@@ -29,11 +29,11 @@ _BARE_STREAMS = "264 265 avc h263 h264 h265 hevc m1v m2v mjpeg mjpg mpv obu vc1 
 VIDEO_SUFFIXES = frozenset(f".{suffix}" for suffix in f"{_CONTAINERS} {_BARE_STREAMS}".split())
 
 # Labels, notes, models and thumbnails, which nobody expects to be searched.
-_COMPANIONS = (
+_SIDECARS = (
     "aae cfg checkpoint csv db findling geojson html ini jgw json log mat md names onnx pgw prj py "
     "srt tfw thm toml tsv txt unfinished weights xls xlsx xml xmp yaml yml"
 )
-_COMPANION_SUFFIXES = frozenset(f".{suffix}" for suffix in _COMPANIONS.split())
+_SIDECAR_SUFFIXES = frozenset(f".{suffix}" for suffix in _SIDECARS.split())
 
 _SYSTEM_NAMES = {"__macosx", "$recycle.bin", "system volume information", "@eadir", "lost+found"}
 _DIGITS = re.compile(r"(\d+)")
@@ -47,7 +47,7 @@ class Source(NamedTuple):
 
 
 class Sources(Sequence[Source]):
-    """Kept as text, which takes a tenth of the memory. An `Address` would not survive that."""
+    """A list of sources, kept as text in a tenth of the memory. An `Address` is kept as it is."""
 
     def __init__(self, sources: Iterable[Source]) -> None:
         self._packed = [
@@ -87,8 +87,8 @@ def expand_sources(
         if path.is_dir() and not holds_frames(path):
             files = _with_suffixes(path, suffixes)
             if (first := next(files, None)) is None:
-                kind = "pictures" if ".png" in suffixes else "videos or frames"
-                raise FindlingError(f"There are no {kind} in {path} or below it. Check the path.")
+                wanted = "pictures" if ".png" in suffixes else "videos or frames"
+                raise FindlingError(f"There are no {wanted} in {path} or below it. Check the path.")
             groups.append(chain([first], files))
             folders.append(absolute(path).parts)
         elif path.exists():
@@ -100,30 +100,25 @@ def expand_sources(
     return Sources(chain(_each_once(groups, depth), _cameras(filter(is_camera, paths))))
 
 
-def walk(folder: Path) -> Iterator[Path]:
-    """Every file below a folder in natural order, but for hidden ones. Links are followed."""
-    return _walk(folder, set())
-
-
 def is_picture(path: Path) -> bool:
     return path.suffix.lower() in PICTURE_SUFFIXES
 
 
-def is_companion(path: Path) -> bool:
-    """Whether a file is, by its suffix, of a kind that lies beside pictures and is none."""
-    return path.suffix.lower() in _COMPANION_SUFFIXES
+def is_sidecar(path: Path) -> bool:
+    """Whether a file's suffix is that of labels, notes or the like, which lie beside pictures."""
+    return path.suffix.lower() in _SIDECAR_SUFFIXES
 
 
 def natural_key(name: str) -> str:
-    """Sorts `frame2` before `frame10`, whatever the case: a number comes after its length."""
-    pieces = _DIGITS.split(name.casefold())
-    numbers = (str(int(piece)) for piece in pieces[1::2])
-    pieces[1::2] = (f"\0{chr(len(number))}{number}" for number in numbers)
-    return f"{''.join(pieces)}\0\0{name}"
+    """A sort key that puts `frame2` before `frame10`, whatever the case."""
+    tokens = _DIGITS.split(name.casefold())
+    numbers = (str(int(token)) for token in tokens[1::2])
+    tokens[1::2] = (f"\0{chr(len(number))}{number}" for number in numbers)
+    return f"{''.join(tokens)}\0\0{name}"
 
 
 def absolute(path: Path) -> Path:
-    """With no `..` left, and with links kept, so that files go by the names the user sees."""
+    """The absolute path with no `..`. Links are kept, so files have the names the user sees."""
     return Path(os.path.normpath(path.absolute()))
 
 
@@ -135,19 +130,19 @@ def shared_length(*paths: Sequence[str]) -> int:
 
 def _with_suffixes(folder: Path, suffixes: Collection[str]) -> Iterator[Path]:
     """The wanted files below a folder. Others that may be pictures or videos are reported."""
-    passed_over: Counter[str] = Counter()
+    skipped: Counter[str] = Counter()
     for file in walk(folder):
         if file.suffix.lower() in suffixes:
             yield file
-        elif not is_companion(file):
-            if not passed_over:
+        elif not is_sidecar(file):
+            if not skipped:
                 first = file
-            passed_over[file.suffix.lower() or "no extension"] += 1
-    if passed_over:
-        kinds = ", ".join(f"{suffix} {count}" for suffix, count in passed_over.most_common(5))
+            skipped[file.suffix.lower() or "no extension"] += 1
+    if skipped:
+        summary = ", ".join(f"{suffix} {count}" for suffix, count in skipped.most_common(5))
         log.warning(
-            "Files in %s passed over for their extensions: %d (%s; first: %s).",
-            *(folder, passed_over.total(), kinds, first),
+            "Files in %s that were skipped because of their extensions: %d (%s; first: %s).",
+            *(folder, skipped.total(), summary, first),
         )
 
 
@@ -161,7 +156,7 @@ def _cameras(paths: Iterable[Path]) -> Iterator[Source]:
 
 
 def _each_once(groups: Sequence[Iterable[Path]], depth: int) -> Iterator[Source]:
-    """No group has a repeat within it, so the last one's files need not be remembered."""
+    """The files without repeats. No group has any within it, so the last is not remembered."""
     seen = set()
     for number, files in enumerate(groups, 1):
         for file in files:
@@ -171,9 +166,10 @@ def _each_once(groups: Sequence[Iterable[Path]], depth: int) -> Iterator[Source]
                 yield Source(file, Path(*full.parts[depth:]))
 
 
-def _walk(folder: Path, ancestors: set[str]) -> Iterator[Path]:
-    place = os.path.realpath(folder)
-    if place in ancestors:
+def walk(folder: Path, ancestors: frozenset[str] = frozenset()) -> Iterator[Path]:
+    """Every file below a folder in natural order, but for hidden ones. Links are followed."""
+    real_path = os.path.realpath(folder)
+    if real_path in ancestors:
         return
     try:
         with os.scandir(folder) as listing:
@@ -185,6 +181,6 @@ def _walk(folder: Path, ancestors: set[str]) -> Iterator[Path]:
         if name.startswith(".") or name.casefold() in _SYSTEM_NAMES:
             continue
         if is_folder[name]:
-            yield from _walk(folder / name, ancestors | {place})
+            yield from walk(folder / name, ancestors | {real_path})
         else:
             yield folder / name

@@ -1,4 +1,4 @@
-"""From values of any depth and channel count to 8-bit RGB."""
+"""Converting values of any bit depth and channel count to 8-bit RGB."""
 
 import math
 from collections.abc import Sequence
@@ -11,32 +11,40 @@ from findling.arrays import Bytes, Pixels
 from findling.media.pictures.raster import Raster, bands
 
 # A sensor's few hot or dead pixels must not set the scale of the whole picture.
-_OUTLIER_SHARE = 1e-4
+_OUTLIERS = 1e-4  # A fraction of the pixels.
 _MIN_SPAN = 0.25
 _MAX_SAMPLES = 2**24
 _QUICK_SAMPLES = 2**17
 
 
-class Scale(NamedTuple):
+class ValueRange(NamedTuple):
     """The values that become black and white."""
 
     black: float
     white: float
 
     @staticmethod
-    def spanning(low: float, high: float, floats: bool) -> "Scale":
-        """The depth that the values fit: 0 to 1 for floats, or 8, 9, 10... bits.
+    def spanning(low: float, high: float, floats: bool) -> "ValueRange":
+        """The range of the bit depth that the values fit: 0 to 1 for floats, or 8, 9, 10... bits.
 
         Values that are negative or span little of that depth, as thermal and fluorescence pictures
         do, are stretched from darkest to brightest instead.
         """
         full = _full_scale(high, floats)
         if low == high or (low >= 0 and high - low >= _MIN_SPAN * full):
-            return Scale(0.0, full)
-        return Scale(low, high)
+            return ValueRange(0.0, full)
+        return ValueRange(low, high)
+
+    @staticmethod
+    def of(values: NDArray[Any]) -> "ValueRange":
+        """The range for values that are scaled without regard to other pictures."""
+        if is_plain(values):
+            return ValueRange(0.0, 255.0 if values.dtype == np.uint8 else 1.0)
+        low, high, _ = Levels.of(values, _MAX_SAMPLES)
+        return ValueRange.spanning(low, high, values.dtype.kind == "f")
 
     def apply(self, values: NDArray[Any]) -> Bytes:
-        """NaN and masked values become black."""
+        """The values as bytes. NaN and masked values become black."""
         scaled = _as_floats(values)
         with np.errstate(all="ignore"):
             scaled -= self.black
@@ -45,37 +53,37 @@ class Scale(NamedTuple):
 
 
 class Levels(NamedTuple):
-    """A picture's darkest and brightest values, and the size of those of its background."""
+    """A picture's darkest and brightest values, and the magnitude of its background."""
 
     low: float
     high: float
-    floor: float
+    background: float
 
     @staticmethod
-    def of(values: NDArray[Any], most: int = _QUICK_SAMPLES) -> "Levels":
-        """From an even sample of at `most` values."""
-        step = math.ceil(math.sqrt(values.size / most))
+    def of(values: NDArray[Any], samples: int = _QUICK_SAMPLES) -> "Levels":
+        """The levels of an even sample of up to `samples` values."""
+        step = math.ceil(math.sqrt(values.size / samples))
         sample = _as_floats(values[::step, ::step])
         sample = sample[np.isfinite(sample)]
         if not sample.any():
             return Levels(0.0, 0.0, 0.0)
-        low, high = np.quantile(sample, [_OUTLIER_SHARE, 1 - _OUTLIER_SHARE], method="nearest")
+        low, high = np.quantile(sample, [_OUTLIERS, 1 - _OUTLIERS], method="nearest")
         if low == high:
             low, high = sample.min(), sample.max()
         # Zeros are padding, or background that was subtracted. They are the same at any depth.
         sizes = np.abs(sample[sample != 0])
-        floor = np.quantile(sizes[:: 1 + len(sizes) // _QUICK_SAMPLES], 0.1, method="nearest")
-        return Levels(float(low), float(high), float(floor))
+        background = np.quantile(sizes[:: 1 + len(sizes) // _QUICK_SAMPLES], 0.1, method="nearest")
+        return Levels(float(low), float(high), float(background))
 
 
 def is_plain(values: NDArray[Any]) -> bool:
     return values.dtype in (np.uint8, np.bool_)
 
 
-def shades(raster: Raster) -> list[NDArray[Any]]:
+def channel_groups(raster: Raster) -> list[NDArray[Any]]:
     """The groups of channels that share a scale: all the colours, or each measurement."""
     values, count = raster.values, raster.values.shape[2] - raster.alpha
-    if raster.alpha and not is_plain(values) and _opaque(values[..., -1]):
+    if raster.alpha and not is_plain(values) and _full_opacity(values[..., -1]):
         # What lies under full transparency must not set the scale.
         values = np.ma.masked_where(np.broadcast_to(values[..., -1:] == 0, values.shape), values)
     if raster.separate:
@@ -83,31 +91,24 @@ def shades(raster: Raster) -> list[NDArray[Any]]:
     return [values[..., : min(count, 3)]]
 
 
-def own_scale(values: NDArray[Any]) -> Scale:
-    if is_plain(values):
-        return Scale(0.0, 255.0 if values.dtype == np.uint8 else 1.0)
-    low, high, _ = Levels.of(values, _MAX_SAMPLES)
-    return Scale.spanning(low, high, values.dtype.kind == "f")
+def to_rgb(raster: Raster, scales: Sequence[ValueRange] = ()) -> Pixels:
+    """8-bit RGB, by a range for each of the `channel_groups`, or else by their own values.
 
-
-def to_rgb(raster: Raster, scales: Sequence[Scale] = ()) -> Pixels:
-    """With a scale for each of its `shades`, or else with their own.
-
-    One channel is grey. Others take turns at being red, green and blue. What is transparent
+    One channel becomes grey, and several become red, green and blue in turn. What is transparent
     becomes white.
     """
-    values, groups = raster.values, shades(raster)
+    values, groups = raster.values, channel_groups(raster)
     height, width, channels = values.shape
     if channels == 3 and values.dtype == np.uint8 and not raster.alpha:
         return np.ascontiguousarray(values)
-    scales = scales or [own_scale(group) for group in groups]
-    opaque = _opaque(values[..., -1]) if raster.alpha else None
+    scales = scales or [ValueRange.of(group) for group in groups]
+    opaque = _full_opacity(values[..., -1]) if raster.alpha else None
     pixels = np.zeros((height, width, 3), np.uint8)
     for rows in bands(width, height):
         for number, (group, scale) in enumerate(zip(groups, scales, strict=True)):
-            shade = group[rows] if values.dtype == np.uint8 else scale.apply(group[rows])
+            scaled = group[rows] if values.dtype == np.uint8 else scale.apply(group[rows])
             colour = pixels[rows] if len(groups) == 1 else pixels[rows, :, number % 3, None]
-            np.maximum(colour, shade, out=colour)
+            np.maximum(colour, scaled, out=colour)
         if opaque:
             opacity = np.nan_to_num(values[rows, :, -1:] / np.float32(opaque)).clip(0, 1)
             pixels[rows] = np.rint(255 - (255 - pixels[rows]) * opacity)
@@ -119,10 +120,10 @@ def _as_floats(values: NDArray[Any]) -> NDArray[Any]:
     return np.ma.filled(values.astype(np.result_type(values.dtype, np.float32)), np.nan)
 
 
-def _opaque(alpha: NDArray[Any]) -> float | None:
-    """An alpha that is the same everywhere shapes nothing, and is often padding left at zero."""
-    most = float(alpha.max())
-    return _full_scale(most, alpha.dtype.kind in "fb") if alpha.min() < most < math.inf else None
+def _full_opacity(alpha: NDArray[Any]) -> float | None:
+    """The value of full opacity; None for a constant alpha, which is often padding left at zero."""
+    peak = float(alpha.max())
+    return _full_scale(peak, alpha.dtype.kind in "fb") if alpha.min() < peak < math.inf else None
 
 
 def _full_scale(brightest: float, floats: bool) -> float:

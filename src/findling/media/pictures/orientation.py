@@ -1,4 +1,4 @@
-"""The eight ways in which EXIF says that a stored picture must be turned to stand upright."""
+"""The eight EXIF orientations, which say how to rotate or flip a stored picture upright."""
 
 from typing import Any, NamedTuple
 
@@ -18,7 +18,7 @@ class Orientation(NamedTuple):
 
     @staticmethod
     def from_exif(value: object) -> "Orientation":
-        """A missing or senseless value means upright, as it does to picture viewers."""
+        """The orientation for a tag's value. A missing or invalid one means upright."""
         return Orientation(value in (5, 6, 7, 8), value in (2, 3, 6, 7), value in (3, 4, 7, 8))
 
     def turn_size(self, width: int, height: int) -> tuple[int, int]:

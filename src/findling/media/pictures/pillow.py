@@ -1,5 +1,6 @@
-"""The pictures that Pillow reads: all kinds but most TIFFs."""
+"""Decoding with Pillow, which reads every format but most TIFFs, and with libjpeg for JPEG."""
 
+import re
 import threading
 import warnings
 from collections.abc import Iterator
@@ -8,11 +9,12 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import simplejpeg
 from numpy.typing import NDArray
 from PIL import Image, ImageFile
 
+from findling.arrays import Pixels
 from findling.errors import FindlingError
-from findling.media.pictures.jpeg import decode_jpeg
 from findling.media.pictures.orientation import EXIF_TAG, Orientation
 from findling.media.pictures.raster import Header, Raster, bands, check_size
 
@@ -20,10 +22,15 @@ from findling.media.pictures.raster import Header, Raster, bands, check_size
 _FORMATS = ("JPEG", "PNG", "BMP", "PPM", "GIF", "TIFF", "WEBP", "AVIF", "JPEG2000")
 _opening = threading.Lock()
 
+_JPEG_END = b"\xff\xd9"
+_JPEG_DAMAGE = ("Corrupt JPEG data", "Premature end", "Inconsistent progression")
+_EXTRA_BYTES = re.compile(r"(\d+) extraneous bytes")
+_MAX_ALIGNMENT_BYTES = 8  # Webcams pad their data to whole words.
+
 
 @contextmanager
 def opened(path: Path) -> Iterator[ImageFile.ImageFile]:
-    # From a stream: given a name, Pillow maps raw TIFFs into memory, and scrambles turned ones.
+    # From a stream: given a name, Pillow maps raw TIFFs into memory, and scrambles rotated ones.
     with path.open("rb") as file:
         # We have a limit of our own. The filters are global, so threads must take turns.
         with _opening, warnings.catch_warnings():
@@ -34,6 +41,7 @@ def opened(path: Path) -> Iterator[ImageFile.ImageFile]:
 
 
 def header_of(image: Image.Image, path: Path) -> Header:
+    """The header of an open picture. Animations and oversized pictures are refused."""
     check_size(path, *image.size)
     # The further frames of a phone's JPEG are previews and depth maps.
     if image.format != "MPO" and (frames := getattr(image, "n_frames", 1)) > 1:
@@ -70,14 +78,14 @@ def decode(path: Path) -> Raster:
 
 def raster_of(image: Image.Image, name: str) -> Raster:
     check_size(name, *image.size)
-    # Pillow turns a TIFF itself as it loads.
+    # Pillow rotates a TIFF itself as it loads.
     orientation = Orientation() if image.format == "TIFF" else _orientation(image)
     image.load()
     return Raster.of(orientation.turn_pixels(_values(image)), name)
 
 
 def _values(image: Image.Image) -> NDArray[Any]:
-    if image.mode[0] in "IF":  # `convert` would clip deep grey to white.
+    if image.mode[0] in "IF":  # `convert` would clip 16-bit grey to white.
         return np.array(image)
     mode = "RGBA" if image.has_transparency_data else "RGB"
     values = np.empty((image.height, image.width, len(mode)), np.uint8)
@@ -97,3 +105,37 @@ def _loses_bits(image: ImageFile.ImageFile) -> bool:
 def _orientation(image: Image.Image) -> Orientation:
     # The base method, because a PNG's own decodes the whole picture in search of late EXIF.
     return Orientation.from_exif(Image.Image.getexif(image).get(EXIF_TAG))
+
+
+def decode_jpeg(data: bytes) -> Pixels | None:
+    """The stored pixels, or None for a valid but unusual file, which is left to Pillow.
+
+    It raises ValueError where libjpeg warns of damage. Pillow would make up the missing pixels.
+    """
+    if not data.endswith(_JPEG_END):
+        data += _JPEG_END  # A file that lacks only this is whole.
+    pixels, warning = _decoded(data)
+    if _is_damage(warning, data):
+        # Padding can be taken off with no loss. A tail that was overwritten with zeros cannot.
+        unpadded = data[:-2].rstrip(data[-3:-2]) + data[-3:]
+        if _is_damage(_decoded(unpadded)[1], unpadded):
+            raise ValueError(warning)
+    return pixels
+
+
+def _decoded(data: bytes) -> tuple[Pixels | None, str]:
+    """The pixels, or else libjpeg's first warning."""
+    try:
+        return simplejpeg.decode_jpeg(data), ""  # Pillow's pixels, in half the time.
+    except ValueError as warning:
+        return None, str(warning)
+
+
+def _is_damage(warning: str, data: bytes) -> bool:
+    if not (extra := _EXTRA_BYTES.search(warning)):
+        return warning.startswith(_JPEG_DAMAGE) and "ICC" not in warning
+    try:
+        simplejpeg.decode_jpeg_header(data)
+    except ValueError:
+        return False  # The spare bytes lie among the metadata.
+    return int(extra[1]) > _MAX_ALIGNMENT_BYTES  # The decoder lost its place, and ended early.

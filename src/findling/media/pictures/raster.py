@@ -18,7 +18,7 @@ _BAND_PIXELS = 2**21
 
 
 class Header(NamedTuple):
-    """The upright size of a picture file, and how its stored pixels were turned to get there."""
+    """The upright size of a picture file, and the orientation of its stored pixels."""
 
     width: int
     height: int
@@ -43,10 +43,10 @@ class Raster:
 
     @staticmethod
     def of(values: NDArray[Any], name: str) -> "Raster":
-        """An array of 1, 3 or 4 channels is grey, RGB or RGBA."""
+        """A raster of an array. One of 1, 3 or 4 channels is grey, RGB or RGBA."""
         shaped = values[..., None] if values.ndim == 2 else values
-        sound = shaped.ndim == 3 and values.dtype.kind in "buif"
-        if not sound or not 0 < shaped.shape[2] <= max(4, len(shaped)):
+        valid = shaped.ndim == 3 and values.dtype.kind in "buif"
+        if not valid or not 0 < shaped.shape[2] <= max(4, len(shaped)):
             raise FindlingError(
                 f"{name} has shape {values.shape} and type {values.dtype}. A picture is numbers "
                 "in the shape (height, width) or (height, width, channels)."
@@ -79,17 +79,18 @@ def _too_large(name: object, limit: str = f"{MAX_PIXELS:,} pixels") -> FindlingE
 
 @contextmanager
 def reporting_read_errors(name: object) -> Iterator[None]:
+    """Turn any exception of a decoder into a FindlingError that names the picture."""
     try:
         yield
     except FindlingError:
         raise
     except MemoryError as error:
-        raise FindlingError(f"{name} is too large for the memory. Shrink it.") from error
+        raise FindlingError(f"{name} does not fit in memory. Shrink it.") from error
     except Image.DecompressionBombError as error:
         raise _too_large(name) from error
     except UnidentifiedImageError as error:
         raise FindlingError(
-            f"{name} is not a picture of a kind that Findling reads. Save it as JPEG, PNG or TIFF."
+            f"{name} is not a picture that Findling can read. Save it as JPEG, PNG or TIFF."
         ) from error
     except Exception as error:  # Decoders meet damage with exceptions of every type.
         if isinstance(error, OSError) and error.strerror:

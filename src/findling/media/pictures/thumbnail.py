@@ -12,7 +12,7 @@ SIDE = 16
 
 
 def thumbnail(values: NDArray[Any], resampling: Image.Resampling) -> Floats:
-    """(SIDE, SIDE) from (height, width, channels) of any depth."""
+    """A (SIDE, SIDE) grey copy of (height, width, channels) values of any bit depth."""
     if values.dtype == np.uint8 and values.shape[2] == 3:
         grey = Image.fromarray(values).convert("F")
     else:

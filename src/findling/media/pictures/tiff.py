@@ -65,7 +65,7 @@ class Tiff:
             raise EOFError("it ends before its pixels do")
 
     def headers(self) -> list[Header]:
-        """One for each run of frames."""
+        """A header for each series of frames."""
         return [_header(series) for series in self._series]
 
     def raster(self, frame: int) -> Raster:
@@ -116,7 +116,7 @@ def _frame_shape(series: TiffPageSeries) -> list[int]:
 
 
 def _needs_pillow(page: TiffPage) -> bool:
-    """It knows palettes, inks and packed bits."""
+    """Whether a page has a palette, inks or packed bits, which Pillow decodes."""
     plain = page.photometric in (PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.RGB)
     if page.bitspersample > 8:
         return not plain and page.photometric != PHOTOMETRIC.MINISWHITE
@@ -124,7 +124,7 @@ def _needs_pillow(page: TiffPage) -> bool:
 
 
 def _is_opacity(band: NDArray[Any]) -> bool:
-    """Mapping tools tag any fourth band as alpha. In a real one, most of what shows is opaque."""
+    """Whether a band is mostly opaque where it shows. GIS tools tag any fourth as alpha."""
     sample = np.ma.getdata(band)[:: 1 + len(band) // 256]
     return bool(2 * np.count_nonzero(sample == sample.max()) >= np.count_nonzero(sample))
 
@@ -145,8 +145,8 @@ def _without_no_data(values: NDArray[Any], page: TiffPage) -> NDArray[Any]:
 
 def _values(series: TiffPageSeries, frame: int) -> NDArray[Any]:
     """(height, width, channels) of one frame, with only its own pages read."""
-    place = iter(np.unravel_index(frame, _frame_shape(series) or [1]))
-    index = tuple(slice(None) if axis in _PICTURE_AXES else next(place) for axis in series.axes)
+    position = iter(np.unravel_index(frame, _frame_shape(series) or [1]))
+    index = tuple(slice(None) if axis in _PICTURE_AXES else next(position) for axis in series.axes)
     if not _frame_shape(series):
         for number in range(len(series)):
             _page(series, number)

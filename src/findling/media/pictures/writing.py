@@ -1,4 +1,4 @@
-"""Writing a picture with a mark in its metadata, by which a later run knows it as Findling's."""
+"""Writing pictures with a mark in their metadata, by which later runs recognise them."""
 
 from contextlib import suppress
 from functools import partial
@@ -40,4 +40,4 @@ def save_picture(image: Image.Image, path: Path, mark: str = _DRAWING_MARK) -> N
                 with draft.open("ab") as file:
                     file.write(f"\n{mark}".encode())
     except (KeyError, ValueError) as error:  # Pillow knows no such format, or cannot write it.
-        raise FindlingError(f"{path} is no name for a picture. End it in .png or .jpg.") from error
+        raise FindlingError(f"Cannot write a picture to {path}. End it in .png or .jpg.") from error

@@ -11,10 +11,10 @@ from av.container import InputContainer
 
 from findling.errors import FindlingError
 from findling.media.addresses import public_name, url_of
-from findling.media.video.decoding import Display, frame_rate, open_input, video_stream, with_times
+from findling.media.video.decoding import Renderer, frame_rate, open_input, video_stream, with_times
 from findling.media.video.frames import BrokenFootageError, Frames
 
-_PATIENCE_SECONDS = 10
+_TIMEOUT_SECONDS = 10
 
 
 class Camera:
@@ -40,23 +40,23 @@ class Camera:
             )
         self._stream = video_stream(self._container, self.name)
         self.fps = frame_rate(self._stream)
-        self._pixel_shape = self._stream.sample_aspect_ratio
+        self._pixel_aspect = self._stream.sample_aspect_ratio
         self._arrival = threading.Condition()
         self._newest: tuple[int, float, av.VideoFrame] | None = None
         self._ended = False
         self._failure: str | None = None
 
     def frames(self, start: float) -> Frames:
-        """Indices count every frame that was captured, so they skip where some were dropped."""
+        """The newest frames. Indices count all that were captured, so they skip dropped ones."""
         capturing = threading.Thread(target=self._capture, daemon=True)
         capturing.start()
-        display, index, time = None, -1, 0.0
+        renderer, index, time = None, -1, 0.0
         try:
             while newest := self._take():
                 index, time, frame = newest
-                display = display or Display(frame, self._pixel_shape, self.name)
+                renderer = renderer or Renderer(frame, self._pixel_aspect, self.name)
                 if time >= start:
-                    yield display.show(index, time, frame)
+                    yield renderer.render(index, time, frame)
         finally:
             self._ended = True
             capturing.join(timeout=1)
@@ -65,7 +65,7 @@ class Camera:
 
     def _take(self) -> tuple[int, float, av.VideoFrame] | None:
         with self._arrival:
-            if not self._arrival.wait_for(lambda: self._newest or self._ended, _PATIENCE_SECONDS):
+            if not self._arrival.wait_for(lambda: self._newest or self._ended, _TIMEOUT_SECONDS):
                 self._failure = "the camera stopped sending"
             newest, self._newest = self._newest, None
         return newest
@@ -101,7 +101,7 @@ class Camera:
 def _connect(source: str) -> InputContainer:
     if url_of(source):
         options = {"rtsp_flags": "prefer_tcp"} if source.startswith("rtsp") else {}
-        return open_input(source, options=options, timeout=_PATIENCE_SECONDS)
+        return open_input(source, options=options, timeout=_TIMEOUT_SECONDS)
     if not source.startswith("camera:"):
         return open_input(source, format="v4l2")
     number = int(source.removeprefix("camera:"))

@@ -1,4 +1,4 @@
-"""From PyAV's frames to upright pixels: what files and cameras share."""
+"""Converting PyAV's frames to upright RGB with times, for video files and cameras alike."""
 
 import logging
 from collections.abc import Callable, Iterator
@@ -19,17 +19,17 @@ from findling.media.video.hdr import tone_mapper
 
 log = logging.getLogger(__name__)
 
-_DEEP_GREY = ("gray10", "gray12", "gray14", "gray16")
+_WIDE_GREY = ("gray10", "gray12", "gray14", "gray16")  # Over 8 bits.
 
 Decoded = TypeVar("Decoded")
 
 # PyAV 18 fails on metadata that is not UTF-8 unless told otherwise. PyAV 19 has no such option.
-_LENIENCE = {"metadata_errors": "replace"} if av.__version__.startswith("18.") else {}
+_METADATA_OPTIONS = {"metadata_errors": "replace"} if av.__version__.startswith("18.") else {}
 
 
 def open_input(url: str, **options: Any) -> InputContainer:
     """A file or camera, open for reading. Put `file:` before a path, which may hold a colon."""
-    options |= _LENIENCE
+    options |= _METADATA_OPTIONS
     container: InputContainer = av.open(url, "r", **options)
     return container
 
@@ -66,8 +66,8 @@ def with_times(
         yield index, time, frame
 
 
-class Display:
-    """Shows frames as a player would: upright, in SDR, with square pixels, at the first's size.
+class Renderer:
+    """Renders frames as a player would: upright, SDR, with square pixels, at the first's size.
 
     Attributes:
         stretch: the factors along x and y of the upright frame that make its pixels square.
@@ -76,22 +76,22 @@ class Display:
     def __init__(
         self,
         first: av.VideoFrame,
-        pixel_shape: Fraction | None,
+        pixel_aspect: Fraction | None,
         name: str,
         warn: Callable[..., None] = log.warning,
     ) -> None:
         self._name, self._warn = name, warn
         self._stored_size = first.width, first.height
-        self._size = round(first.width * (pixel_shape or 1)), first.height
+        self._size = round(first.width * (pixel_aspect or 1)), first.height
         # Thermal and scientific cameras use a sliver of their range, which 8 bits would flatten.
-        self._format = first.format.name if first.format.name.startswith(_DEEP_GREY) else "rgb24"
-        self._turns = _turns(first)
+        self._format = first.format.name if first.format.name.startswith(_WIDE_GREY) else "rgb24"
+        self._filters = _orientation_filters(first)
         factor = self._size[0] / first.width
-        self.stretch = (1.0, factor) if "transpose" in self._turns else (factor, 1.0)
+        self.stretch = (1.0, factor) if "transpose" in self._filters else (factor, 1.0)
         self._reformatter = VideoReformatter()
-        self._turner: Graph | None = None
+        self._filter_graph: Graph | None = None
 
-    def show(self, index: int, time: float, frame: av.VideoFrame, damaged: bool = False) -> Frame:
+    def render(self, index: int, time: float, frame: av.VideoFrame, damaged: bool = False) -> Frame:
         if (frame.width, frame.height) != self._stored_size:
             self._stored_size = frame.width, frame.height
             self._warn(
@@ -101,28 +101,28 @@ class Display:
             )
         to_sdr = tone_mapper(frame.color_trc, frame.color_primaries)
         frame = self._reformatter.reformat(frame, *self._size, self._format, threads=1)
-        if self._turns:
-            frame = self._turn(frame)
+        if self._filters:
+            frame = self._orient(frame)
         if self._format != "rgb24":
             raster = Raster.of(frame.to_ndarray(), self._name)
             return Frame(index, time, to_rgb(raster), raster, damaged)
         pixels = np.ascontiguousarray(frame.to_ndarray(), np.uint8)
         return Frame(index, time, to_sdr(pixels) if to_sdr else pixels, None, damaged)
 
-    def _turn(self, frame: av.VideoFrame) -> av.VideoFrame:
-        if self._turner is None:
-            graph = self._turner = Graph()
+    def _orient(self, frame: av.VideoFrame) -> av.VideoFrame:
+        if self._filter_graph is None:
+            graph = self._filter_graph = Graph()
             graph.threads = 1
             width, height = self._size
-            kind = f"video_size={width}x{height}:pix_fmt={self._format}:time_base=1"
-            inlet = graph.add("buffer", kind)
-            filters = [graph.add(name) for name in (*self._turns, "buffersink")]
-            graph.link_nodes(inlet, *filters).configure()
-        self._turner.push(frame)
-        return cast(av.VideoFrame, self._turner.pull())
+            arguments = f"video_size={width}x{height}:pix_fmt={self._format}:time_base=1"
+            source = graph.add("buffer", arguments)
+            filters = [graph.add(name) for name in (*self._filters, "buffersink")]
+            graph.link_nodes(source, *filters).configure()
+        self._filter_graph.push(frame)
+        return cast(av.VideoFrame, self._filter_graph.pull())
 
 
-def _turns(frame: av.VideoFrame) -> list[str]:
+def _orientation_filters(frame: av.VideoFrame) -> list[str]:
     """The filters that apply a frame's display matrix, which may mirror as well as rotate."""
     matrix = frame.side_data.get("DISPLAYMATRIX")
     if matrix is None:

@@ -1,17 +1,17 @@
-"""Footage of any kind, as one stream of frames: a video, a folder, a TIFF stack or a camera."""
+"""`Footage`: a video, a folder of pictures, a TIFF stack or a camera, as a stream of frames."""
 
 import math
 import os
 from collections import deque
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from numbers import Real
 from pathlib import Path
 
 from findling.errors import FindlingError
 from findling.media.addresses import as_source, is_camera
 from findling.media.pictures.loading import is_stack
-from findling.media.sources import VIDEO_SUFFIXES, is_companion, is_picture, walk
-from findling.media.video.frame_folder import FrameFolder
+from findling.media.sources import VIDEO_SUFFIXES, is_picture, is_sidecar, walk
 from findling.media.video.frames import (
     DamagedFootageError,
     Frames,
@@ -19,9 +19,11 @@ from findling.media.video.frames import (
     check_frame_rate,
     just_before,
 )
+from findling.media.video.sequences import FrameFolder, TiffStack
 from findling.runtime.parallel.threads import thread_count
 
 _FRAMES_AHEAD = 4
+_SOURCES = "Name a file, a folder of frames, or camera:0."
 
 
 def is_video(source: str | Path) -> bool:
@@ -35,7 +37,7 @@ def is_footage(source: str | Path) -> bool:
     path = Path(source)
     if is_video(source) or path.is_dir() or is_stack(path):
         return True
-    if is_picture(path) or is_companion(path) or not path.is_file():
+    if is_picture(path) or is_sidecar(path) or not path.is_file():
         return False
     from findling.media.video.video_file import holds_video
 
@@ -48,13 +50,25 @@ def holds_frames(folder: Path) -> bool:
 
 
 class Footage:
-    """A video file, a folder of numbered frames, a TIFF stack, `camera:N`, or a camera's address.
+    """A video, a folder of frames, a TIFF stack or a camera, to be read frame by frame.
+
+    Args:
+        source: a path, `camera:N`, or a network camera's address, such as `rtsp://...`.
+        fps: frames a second. It times a folder or a stack (30 by default), or replaces a video's
+            own timestamps. A camera takes none.
 
     Attributes:
-        fps: frames a second. If given, it times a folder or a stack, or replaces a video's times.
-        duration: in seconds, roughly, where that is known.
+        name: what messages call it. An address is shown without its password.
+        fps: the mean frame rate.
+        duration: about how many seconds it lasts, or None if that is not known.
+        is_live: whether it is a camera, which can be read only once.
         files: a folder's frames, in order.
         stretch: the factors along x and y from a video's stored pixels to its frames' square ones.
+
+    Example:
+        >>> footage = findling.Footage("clip.mp4", fps=10)
+        >>> [frame.index for frame in footage.frames(0.2, 0.5)]
+        [2, 3, 4]
     """
 
     def __init__(self, source: str | os.PathLike[str], fps: float | None = None) -> None:
@@ -62,6 +76,8 @@ class Footage:
         from findling.media.video.camera import Camera
         from findling.media.video.video_file import VideoFile
 
+        if not isinstance(source, str | os.PathLike):
+            raise FindlingError(f"{source!r:.40} is not a path. {_SOURCES}")
         if fps is not None:
             check_frame_rate(fps)
         path = as_source(source)
@@ -74,30 +90,37 @@ class Footage:
         elif path.is_dir():
             self._source = FrameFolder(path, fps)
         elif is_stack(path):
-            from findling.media.video.stack import Stack
-
-            self._source = Stack(path, fps)
+            self._source = TiffStack(path, fps)
         elif path.is_file():
             self._source = VideoFile(path, fps)
         else:
-            raise FindlingError(
-                f"There is no video at {source}. Name a file, a folder of frames, or camera:0."
-            )
+            raise FindlingError(f"There is no video at {source}. {_SOURCES}")
         self.name, self.fps = self._source.name, self._source.fps
         self.duration = self._source.duration
         self.files = self._source.files if isinstance(self._source, FrameFolder) else []
         self.stretch = self._source.stretch if isinstance(self._source, VideoFile) else (1.0, 1.0)
 
     def frames(self, start: float = 0.0, end: float | None = None) -> Frames:
-        """The frames from `start` up to but not including `end`, in seconds. Never empty.
+        """The frames of a span of time, in order.
 
-        Raises `BrokenFootageError`, after the last frame, if the footage is cut short or damaged.
+        Args:
+            start: the first time to include, in seconds.
+            end: the first time to leave out, in seconds. By default there is none.
+
+        Returns:
+            An iterator of `Frame`. It raises `FindlingError` if the span has no frame and, after
+            the last frame that can be read, if the footage is cut short or damaged.
         """
         end = math.inf if end is None else end
+        if not all(isinstance(time, Real) for time in (start, end)):
+            raise FindlingError(f"The span is {start!r} to {end!r}. Give numbers of seconds.")
         if not 0 <= start < end:
             raise FindlingError(
                 f"The span runs from {start:g} s to {end:g} s. Start at 0 or later, before the end."
             )
+        return self._frames(start, end)
+
+    def _frames(self, start: float, end: float) -> Frames:
         frames = self._source.frames(just_before(start, self.fps))
         if not self.is_live and thread_count() > 1:
             frames = _read_ahead(frames)

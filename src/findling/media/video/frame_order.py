@@ -44,7 +44,7 @@ def _year_first(names: list[str]) -> list[list[str]]:
 
 
 def _padded_decimals(names: list[str]) -> list[str]:
-    """With fractions of one length, so that 0.125 comes before 0.5.
+    """The names with decimals of one length, so that 0.125 comes before 0.5.
 
     Digits after a point that end in 0, as in `take1.10`, are a counter or are padded already.
     """

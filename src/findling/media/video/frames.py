@@ -1,9 +1,12 @@
-"""What every kind of footage yields, and the protocol that each kind meets."""
+"""`Frame`, the protocol of the sources that yield frames, and their errors."""
 
 import math
 from collections.abc import Generator
 from dataclasses import dataclass
+from numbers import Real
 from typing import Protocol, TypeAlias
+
+import numpy as np
 
 from findling.arrays import Pixels
 from findling.errors import FindlingError
@@ -15,13 +18,20 @@ DEFAULT_FPS = 30.0
 
 @dataclass(frozen=True, eq=False)
 class Frame:
-    """One upright picture of some footage. All frames of the footage have the same size.
+    """One upright picture of a `Footage`. All its frames have the same size.
 
     Attributes:
-        index: counted from 0 at the beginning of the footage, whatever span is being read.
-        time: seconds since the first frame; it rises with every frame.
-        raster: the values behind the pixels, for a picture, a stack, or grey video over 8 bits.
+        index: its number, counted from 0 at the start of the footage, whatever span is read.
+        time: seconds since the first frame. It rises with every frame.
+        pixels: (height, width, 3) 8-bit RGB.
+        raster: the stored values, for a picture file, a TIFF stack or grey video over 8 bits.
         damaged: whether part of it is missing, or the frames just before it are.
+
+    Example:
+        >>> frame = next(findling.Footage("clip.mp4").frames())
+        >>> frame.index, frame.time, frame.pixels.dtype.name
+        (0, 0.0, 'uint8')
+        >>> found = findling.load("person").detect(frame.picture)
     """
 
     index: int
@@ -30,13 +40,19 @@ class Frame:
     raster: Raster | None = None
     damaged: bool = False
 
+    def __post_init__(self) -> None:
+        pixels = self.pixels
+        if not isinstance(pixels, np.ndarray) or pixels.shape[2:] != (3,) or pixels.dtype != "u1":
+            raise FindlingError("A frame's pixels must be a (height, width, 3) array of uint8.")
+
     @staticmethod
     def of(index: int, time: float, raster: Raster) -> "Frame":
+        """The frame of a decoded picture at any bit depth."""
         return Frame(index, time, to_rgb(raster), raster)
 
     @property
     def picture(self) -> Raster | Pixels:
-        """What to give a model, which picks channels and scales values by its own rule."""
+        """What to give a model, which picks channels and scales 16-bit values by its own rule."""
         return self.raster or self.pixels
 
 
@@ -44,19 +60,20 @@ Frames: TypeAlias = Generator[Frame, None, None]
 
 
 def check_frame_rate(fps: float) -> None:
-    if not 0 < fps < math.inf:
-        raise FindlingError(f"The frame rate is {fps}. Give frames a second, above 0.")
+    if not (isinstance(fps, Real) and 0 < fps < math.inf):
+        raise FindlingError(f"The frame rate is {fps!r}. Give frames a second, above 0.")
 
 
 def just_before(time: float, fps: float) -> float:
-    """Containers and people round times to milliseconds, so a frame may seem a little early."""
+    """A time less a tolerance, since containers and people round times to milliseconds."""
     return time - min(1e-3, 0.1 / fps)
 
 
 class FrameSource(Protocol):
+    """A video file, camera, folder or stack. `fps` is its mean frame rate."""
+
     name: str
     fps: float
-    """Frames a second, on average."""
     duration: float | None
 
     def frames(self, start: float) -> Frames:

@@ -10,10 +10,9 @@ import av
 from av.container import InputContainer
 
 from findling.errors import FindlingError
-from findling.media.video.damage import FrameCounter
-from findling.media.video.decoding import Display, frame_rate, open_input, video_stream, with_times
+from findling.media.video.decoding import Renderer, frame_rate, open_input, video_stream, with_times
 from findling.media.video.frames import BrokenFootageError, Frames
-from findling.media.video.packets import EXACT_CONTAINERS, skip_to, video_packets
+from findling.media.video.packets import EXACT_CONTAINERS, FrameCounter, skip_to, video_packets
 from findling.runtime.parallel.threads import thread_count
 
 log = logging.getLogger(__name__)
@@ -23,26 +22,25 @@ _COUNTABLE_CODECS = {"av1", "h264", "hevc", "mjpeg", "prores", "vp9"}
 
 
 class VideoFile:
+    """A video file. `fps`, if given, replaces its own timestamps."""
+
     def __init__(self, path: Path, fps: float | None) -> None:
-        """`fps`, if given, replaces the file's own timestamps."""
-        self.name = str(path)
-        self._path = path
-        self._steady = fps is not None
+        self.name, self._fixed_rate = str(path), fps is not None
         self._warn = cache(log.warning)  # Once, though an overlay plays the file a second time.
         try:
-            with self._open() as container:
+            with open_input(f"file:{self.name}") as container:
                 stream = video_stream(container, self.name)
                 first = _first_frame(container, stream)
                 if first is None:
                     raise FindlingError(f"{path} holds no whole frame. Copy or export it again.")
-                self._first, self._pixel_shape = first, stream.sample_aspect_ratio
+                self._first, self._pixel_aspect = first, stream.sample_aspect_ratio
                 self._origin = _stamp(first, container)
                 self._countable = (
                     container.format.name.startswith(EXACT_CONTAINERS)
                     and stream.codec_context.codec.canonical_name in _COUNTABLE_CODECS
                     and not first.interlaced_frame
                 )
-                self.stretch = Display(first, self._pixel_shape, self.name).stretch
+                self.stretch = Renderer(first, self._pixel_aspect, self.name).stretch
                 self.fps = fps or frame_rate(stream)
                 slowdown = frame_rate(stream) / self.fps
                 length = container.duration
@@ -54,20 +52,17 @@ class VideoFile:
             ) from error
 
     def frames(self, start: float) -> Frames:
-        display = Display(self._first, self._pixel_shape, self.name, self._warn)
+        renderer = Renderer(self._first, self._pixel_aspect, self.name, self._warn)
         index, time = -1, -1 / self.fps
-        with self._open() as container:
+        with open_input(f"file:{self.name}") as container:
             try:
                 timed = with_times(self._decode(container, start), 1 / self.fps, self._origin)
                 for index, time, (frame, damaged) in timed:
                     if time >= start:
-                        yield display.show(index, time, frame, damaged)
+                        yield renderer.render(index, time, frame, damaged)
             except (av.FFmpegError, EOFError) as error:
                 cause = "its data is damaged" if isinstance(error, av.FFmpegError) else str(error)
                 raise BrokenFootageError(self.name, index + 1, time + 1 / self.fps, cause) from None
-
-    def _open(self) -> InputContainer:
-        return open_input(f"file:{self._path}")
 
     def _decode(
         self, container: InputContainer, start: float
@@ -77,7 +72,7 @@ class VideoFile:
         decoder = stream.codec_context
         decoder.thread_type, decoder.thread_count = "AUTO", min(thread_count(), 8)
         packets, first = video_packets(container, stream), 0
-        if start > 0 and self._countable and not self._steady and self._origin is not None:
+        if start > 0 and self._countable and not self._fixed_rate and self._origin is not None:
             first, packets = skip_to(self._origin + start, packets)
         counter = FrameCounter(first, frame_rate(stream))
         # AVI's times are only a count of the packets that were found.
@@ -103,7 +98,7 @@ class VideoFile:
                     damaged = counter.count(stamp)
                     if damaged and not is_timed:
                         raise EOFError("its data is damaged, and later frames cannot be numbered")
-                    yield counter.index, None if self._steady else stamp, (frame, damaged)
+                    yield counter.index, None if self._fixed_rate else stamp, (frame, damaged)
             if counter.has_error:
                 raise EOFError("its data is damaged")
         finally:

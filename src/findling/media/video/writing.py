@@ -40,34 +40,34 @@ VIDEO = OutputKind("a video", is_our_video)
 
 @contextmanager
 def writing_video(path: Path, fps: float) -> Iterator[Callable[[Pixels, float], None]]:
-    """Gives `write(pixels, seconds)`, for frames of one size. The video starts at the first."""
+    """A context that gives `write(pixels, seconds)`, for frames of one size."""
     check_video_name(path)
     with replacing(path) as draft:
         encoder = _Encoder(draft, fps)
         with encoder.container:
             try:
                 yield encoder.write
-                encoder.flush()
+                encoder.container.mux(encoder.stream.encode())  # The frames that it holds back.
             except av.FFmpegError as error:
                 raise FindlingError(f"Cannot write {path}: {error.strerror}.") from error
 
 
 class _Encoder:
     def __init__(self, path: Path, fps: float) -> None:
-        kind = _CONTAINERS[path.suffix.lower()]
-        self._haste = _TIME_LAPSE_FPS / fps if fps < 1 else 1
+        format_name = _CONTAINERS[path.suffix.lower()]
+        self._speedup = _TIME_LAPSE_FPS / fps if fps < 1 else 1
         # With its index at the front, a file plays while it downloads.
-        options = {} if kind == "matroska" else {"movflags": "faststart"}
-        self.container = av.open(f"file:{path}", "w", kind, container_options=options)
+        options = {} if format_name == "matroska" else {"movflags": "faststart"}
+        self.container = av.open(f"file:{path}", "w", format_name, container_options=options)
         self.container.metadata["comment"] = _SIGNATURE
         # B-frames would save little, and make the length of an uneven video come out wrong.
-        self._stream = self.container.add_stream(
+        self.stream = self.container.add_stream(
             "libx264",
-            Fraction(fps * self._haste).limit_denominator(1001),
+            Fraction(fps * self._speedup).limit_denominator(1001),
             {"preset": "veryfast", "crf": "20", "bf": "0"},
             time_base=_TICK,
         )
-        self._codec = codec = self._stream.codec_context
+        self._codec = codec = self.stream.codec_context
         codec.thread_count = thread_count()
         codec.colorspace, codec.color_range = _BT709, ColorRange.MPEG
         codec.color_primaries, codec.color_trc = ColorPrimaries.BT709, ColorTrc.BT709
@@ -89,9 +89,6 @@ class _Encoder:
             dst_color_range=ColorRange.MPEG,
             threads=1,
         )
-        self._tick = max(self._tick + 1, round((time - self._origin) / self._haste / _TICK))
+        self._tick = max(self._tick + 1, round((time - self._origin) / self._speedup / _TICK))
         frame.pts, frame.time_base = self._tick, _TICK
-        self.container.mux(self._stream.encode(frame))
-
-    def flush(self) -> None:
-        self.container.mux(self._stream.encode())
+        self.container.mux(self.stream.encode(frame))
