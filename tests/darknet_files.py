@@ -51,7 +51,7 @@ def write_network(folder, text, header=HEADER, name="net"):
     with cfg.with_suffix(".weights").open("wb") as file:
         file.write(header)
         for block in network_of(cfg).blocks:
-            inputs = block.shape[-1] if block.fed else math.prod(block.shape[1:])
+            inputs = block.shape[-1] if block.is_input else math.prod(block.shape[1:])
             parts = [around(0, math.sqrt(4.5 / inputs), math.prod(block.shape))]
             if block.normalised:
                 parts += [around(middle, 0.3, block.biases) for middle in (1, 0, 1)]

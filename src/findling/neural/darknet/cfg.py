@@ -10,10 +10,10 @@ from findling.errors import FindlingError
 
 _MAX_BYTES = 2**20
 _MAX_SECTIONS = 2000
-_LARGEST_NUMBER = 1e6
+_MAX_NUMBER = 1e6
 _ALIASES = {"network": "net", "conv": "convolutional", "conn": "connected", "max": "maxpool"}
 
-# Options of a layer that steer only training, tracking, suppression or the use of a GPU.
+# Options of a layer that steer only training, tracking, NMS or the use of a GPU.
 _IGNORED = frozenset(
     """
     absolute angle assisted_excitation beta1 beta_nms bias_match burnin_update class_scale clip
@@ -27,12 +27,12 @@ _IGNORED = frozenset(
     uc_normalizer wait_stream
     """.split()  # noqa: SIM905
 )
-# Options that we do not carry out, with the value at which they do nothing.
+# Options that are not supported, with the value at which they do nothing.
 _SWITCHES = """
     antialiasing background bin_output binary cbn classfix coordconv dontload dontloadscales extra
     flatten flipped maxpool_depth reorg reverse rotate stretch stretch_sway sway xnor
     """
-_IDLE = {
+_NEUTRAL = {
     **dict.fromkeys(_SWITCHES.split(), "0"),
     **dict.fromkeys(("alpha", "beta", "dilation"), "1"),
     **dict.fromkeys(("share_index", "stride_x", "stride_y", "tree"), ""),
@@ -42,32 +42,34 @@ _IDLE = {
 
 @dataclass
 class Section:
+    """One `[kind]` of a cfg file. Its getters check values, and record which were read."""
+
     kind: str
     source: str
     line: int
     options: dict[str, str] = field(default_factory=dict)
-    _asked: set[str] = field(default_factory=set)
+    _read: set[str] = field(default_factory=set)
 
     def error(self, problem: str) -> FindlingError:
         return FindlingError(f"{self.source}, [{self.kind:.40}] at line {self.line}: {problem}")
 
     def unsupported(self, feature: str, known: Iterable[str] = ()) -> FindlingError:
-        others = f" It has {listing}." if (listing := ", ".join(sorted(known))) else ""
+        others = f" It supports {listing}." if (listing := ", ".join(sorted(known))) else ""
         return self.error(f"Findling lacks {feature}.{others} Run this network with Darknet.")
 
-    def word(self, key: str, default: str | None = None) -> str:
-        self._asked.add(key)
+    def string(self, key: str, default: str | None = None) -> str:
+        self._read.add(key)
         if (text := self.options.get(key, default)) is None:
             raise self.error(f"`{key}` is missing. Add it.")
         return text
 
     def numbers(self, key: str, default: float | None = None) -> list[float]:
-        text = self.word(key, None if default is None else str(default))
+        text = self.string(key, None if default is None else str(default))
         try:
             numbers = [float(item) for item in text.rstrip(",").split(",")]
         except ValueError:
             numbers = [math.nan]
-        if not all(abs(number) <= _LARGEST_NUMBER for number in numbers):
+        if not all(abs(number) <= _MAX_NUMBER for number in numbers):
             raise self.error(f"{key}={text:.60} must be numbers up to a million, between commas.")
         return numbers
 
@@ -77,30 +79,30 @@ class Section:
             raise self.error(f"{key}={self.options[key]:.60} must be one number, as in 1 or 1.05.")
         return first
 
-    def wholes(self, key: str, least: int, most: int, default: int | None = None) -> list[int]:
-        return [self._whole(key, number, least, most) for number in self.numbers(key, default)]
+    def integers(self, key: str, low: int, high: int, default: int | None = None) -> list[int]:
+        return [self._integer(key, number, low, high) for number in self.numbers(key, default)]
 
-    def whole(self, key: str, least: int, most: int, default: int | None = None) -> int:
-        return self._whole(key, self.number(key, default), least, most)
+    def integer(self, key: str, low: int, high: int, default: int | None = None) -> int:
+        return self._integer(key, self.number(key, default), low, high)
 
     def flag(self, key: str) -> bool:
         return self.number(key, 0) != 0
 
     def refuse_other_options(self) -> None:
-        """An option that nobody asked for might change the result."""
+        """Raise for an option that was never read, since it might change the result."""
         for key, text in self.options.items():
-            if key in self._asked or key in _IGNORED or _IDLE.get(key) == text:
+            if key in self._read or key in _IGNORED or _NEUTRAL.get(key) == text:
                 continue
-            if key in _IDLE:
+            if key in _NEUTRAL:
                 raise self.unsupported(f"{key}={text:.40}")
             raise self.error(
                 f"the option {key:.40}={text:.40} is unknown here. Correct it, or delete it if it "
                 "has no effect on detection."
             )
 
-    def _whole(self, key: str, number: float, least: int, most: int) -> int:
-        if not (number.is_integer() and least <= number <= most):
-            raise self.error(f"`{key}` has {number:g}. Give a whole number, {least} to {most}.")
+    def _integer(self, key: str, number: float, low: int, high: int) -> int:
+        if not (number.is_integer() and low <= number <= high):
+            raise self.error(f"`{key}` has {number:g}. Give a whole number, {low} to {high}.")
         return int(number)
 
 
@@ -112,7 +114,7 @@ def read_cfg(path: Path) -> str:
 
 
 def parse_cfg(text: str, source: str) -> list[Section]:
-    """`[net]` and the layers. As in Darknet, the first of two equal keys counts."""
+    """The sections, `[net]` first. As in Darknet, the first of two equal keys counts."""
     sections: list[Section] = []
     for number, full_line in enumerate(text.encode().splitlines(), 1):
         line = full_line.decode().partition("#")[0].partition(";")[0].strip().lower()
@@ -135,7 +137,7 @@ def parse_cfg(text: str, source: str) -> list[Section]:
 
 
 def format_cfg(sections: Sequence[Section]) -> str:
-    """Without the comments, which may hold paths and names that a model should not."""
+    """The text of a cfg without its comments, which may hold private paths and names."""
     return "".join(
         f"[{section.kind}]\n" + "".join(f"{key}={text}\n" for key, text in section.options.items())
         for section in sections

@@ -1,18 +1,54 @@
-"""A Darknet network as a detector."""
+"""A Darknet network as a detector, and the ONNX Runtime sessions that run it."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
+from findling.arrays import Floats
 from findling.core.modelfile import StateDict
 from findling.neural.darknet.cfg import format_cfg, parse_cfg
-from findling.neural.darknet.network import build
-from findling.neural.darknet.runner import DarknetRunner
+from findling.neural.darknet.network import DarknetNetwork, build
+from findling.neural.darknet.onnx_builder import Subgraph
+from findling.neural.darknet.winograd import matrix_names, transform_filters
 from findling.neural.inference.detector import NetworkDetector
+from findling.neural.inference.session import INPUT, Arrays, Forward, Runner, open_session
+
+
+class DarknetRunner(Runner):
+    """Opens the network one subgraph at a time, so that few weights are in memory twice."""
+
+    def __init__(self, network: DarknetNetwork, arrays: Arrays, winograd: bool) -> None:
+        super().__init__(network.graph.serialise())
+        self.network, self.arrays, self.winograd = network, arrays, winograd
+
+    def _open(self, threads: int) -> Forward:
+        network = build(self.network.sections, self.network.size, self.winograd)
+        # The last subgraphs are the largest, so their copies are freed before the rest is opened.
+        sessions = [
+            open_session(subgraph.graph, threads, _weights_of(subgraph, self.arrays, network.tiles))
+            for subgraph in reversed(network.graph.pieces())
+        ][::-1]
+        return lambda pixels: _run_in_turn(sessions, {INPUT: pixels, **self.arrays})
+
+
+def _weights_of(subgraph: Subgraph, arrays: Arrays, tiles: Mapping[str, int]) -> Arrays:
+    weights = {name: array for name, array in arrays.items() if name in subgraph.weights}
+    for layer, tile in tiles.items():
+        if subgraph.weights.issuperset(names := matrix_names(layer, tile)):
+            weights |= zip(names, transform_filters(arrays[layer], tile), strict=True)
+    return weights
+
+
+def _run_in_turn(sessions: list[Any], values: dict[str, Floats]) -> list[Floats]:
+    for session in sessions:
+        results = session.run(None, {each.name: values[each.name] for each in session.get_inputs()})
+        values |= zip((each.name for each in session.get_outputs()), results, strict=True)
+    return [values["boxes"], values["scores"]]
 
 
 @dataclass(frozen=True, eq=False)
 class DarknetDetector(NetworkDetector):
-    """A model file keeps the cfg and the weights, and the graph is written anew on opening."""
+    """A detector that stores its cfg and weights, and rebuilds its graph on loading."""
 
     runner: DarknetRunner
 

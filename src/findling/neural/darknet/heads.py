@@ -13,43 +13,44 @@ from findling.neural.darknet.onnx_builder import Value
 from findling.neural.inference.yolo_decode import decode_grid, decode_regions
 
 _MAX_BOXES = 2**22
-_MAX_PREDICTORS = 1000
+_MAX_ANCHORS = 1000
 
 
-class Candidates(NamedTuple):
-    """(N, 4) in pixels of the input, and (N, classes)."""
+class HeadOutput(NamedTuple):
+    """A head's (N, 4) boxes in pixels of the input, and its (N, classes) scores."""
 
     boxes: Value
     scores: Value
 
 
-def detection(section: Section, x: Value, size: tuple[int, int]) -> Candidates:
+def detection(section: Section, x: Value, size: tuple[int, int]) -> HeadOutput:
     """YOLO v1 gives three blocks: all class scores, all confidences and all boxes."""
-    section.whole("coords", 4, 4, 1)
-    side = section.whole("side", 1, MAX_CHANNELS, 7)
-    count = section.whole("num", 1, _MAX_PREDICTORS, 1)
-    classes = section.whole("classes", 1, MAX_CHANNELS, 1)
-    places = side * side
-    if (given := math.prod(x.shape)) != (due := places * (classes + 5 * count)):
+    section.integer("coords", 4, 4, 1)
+    side = section.integer("side", 1, MAX_CHANNELS, 7)
+    count = section.integer("num", 1, _MAX_ANCHORS, 1)
+    classes = section.integer("classes", 1, MAX_CHANNELS, 1)
+    cell_count = side * side
+    if (given := math.prod(x.shape)) != (needed := cell_count * (classes + 5 * count)):
         raise section.error(
-            f"it needs side x side x (classes + 5 x num) = {due} numbers, but the layer before "
-            f"gives {given}. Correct `output` there, or `classes` here."
+            f"it needs side x side x (classes + 5 x num) = {needed} numbers, but the layer "
+            f"before gives {given}. Correct `output` there, or `classes` here."
         )
-    flat, first, second = x.reshape(-1), places * classes, places * (classes + count)
-    kinds = flat[..., :first].reshape(places, 1, classes)
-    confidences = flat[..., first:second].reshape(places, count, 1)
-    boxes = flat[..., second:].reshape(places, count, 4)
+    flat, first, second = x.reshape(-1), cell_count * classes, cell_count * (classes + count)
+    class_scores = flat[..., :first].reshape(cell_count, 1, classes)
+    confidences = flat[..., first:second].reshape(cell_count, count, 1)
+    boxes = flat[..., second:].reshape(cell_count, count, 4)
     if section.flag("softmax"):
-        kinds = kinds.softmax(-1)
+        class_scores = class_scores.softmax(-1)
     if not section.flag("sqrt"):
         boxes = boxes[..., :2].join(-1, boxes[..., 2:].apply("Relu").apply("Sqrt"))
     cells = _cells(section, side, side, count)
-    return _in_pixels(*decode_grid(boxes, confidences, kinds, cells, side), np.divide(size, side))
+    decoded = decode_grid(boxes, confidences, class_scores, cells, side)
+    return _in_pixels(*decoded, np.divide(size, side))
 
 
-def region(section: Section, x: Value, size: tuple[int, int]) -> Candidates:
+def region(section: Section, x: Value, size: tuple[int, int]) -> HeadOutput:
     """YOLO v2, whose anchors are in cells."""
-    section.whole("coords", 4, 4, 4)
+    section.integer("coords", 4, 4, 4)
     section.flag("sqrt")  # Darknet reads it here, and never uses it.
     anchors = _anchors(section)
     raw, cells = _predictors(section, x, len(anchors))
@@ -57,12 +58,12 @@ def region(section: Section, x: Value, size: tuple[int, int]) -> Candidates:
     return _in_pixels(*decoded, np.divide(size, x.shape[:1:-1]))
 
 
-def yolo(section: Section, x: Value, size: tuple[int, int]) -> Candidates:
-    """YOLO v3 and later, whose heads share out a list of anchors in pixels."""
+def yolo(section: Section, x: Value, size: tuple[int, int]) -> HeadOutput:
+    """YOLO v3 and later, whose heads each take some of a list of anchors in pixels."""
     cell = np.divide(size, x.shape[:1:-1])
     anchors = _anchors(section) / cell
     if "mask" in section.options:
-        anchors = anchors[section.wholes("mask", 0, len(anchors) - 1)]
+        anchors = anchors[section.integers("mask", 0, len(anchors) - 1)]
     raw, cells = _predictors(section, x, len(anchors))
     if section.flag("new_coords"):  # The layer before has applied the logistic function.
         roots = raw[..., 2:4]
@@ -70,12 +71,12 @@ def yolo(section: Section, x: Value, size: tuple[int, int]) -> Candidates:
         scores = raw[..., 4:5] * raw[..., 5:]
     else:
         centres, sizes, scores = decode_regions(raw, cells, anchors, exclusive=False)
-    if (reach := section.number("scale_x_y", 1)) != 1:
-        centres = (centres - (cells + 0.5)) * reach + (cells + 0.5)
+    if (scale := section.number("scale_x_y", 1)) != 1:
+        centres = (centres - (cells + 0.5)) * scale + (cells + 0.5)
     return _in_pixels(centres, sizes, scores, cell)
 
 
-HEADS: dict[str, Callable[[Section, Value, tuple[int, int]], Candidates]] = {
+HEADS: dict[str, Callable[[Section, Value, tuple[int, int]], HeadOutput]] = {
     head.__name__: head for head in (detection, region, yolo)
 }
 
@@ -86,7 +87,7 @@ def check_box_count(section: Section, count: int) -> None:
 
 
 def _anchors(section: Section) -> Reals:
-    count, sides = section.whole("num", 1, _MAX_PREDICTORS, 1), section.numbers("anchors")
+    count, sides = section.integer("num", 1, _MAX_ANCHORS, 1), section.numbers("anchors")
     if len(sides) != 2 * count or min(sides) < 0:
         raise section.error(
             f"num={count} needs {2 * count} positive numbers in `anchors`, which has {len(sides)}. "
@@ -98,11 +99,11 @@ def _anchors(section: Section) -> Reals:
 def _predictors(section: Section, x: Value, count: int) -> tuple[Value, Reals]:
     """The maps as (cell, anchor, 5 + classes), and the cells."""
     _, channels, rows, cols = x.shape
-    classes = section.whole("classes", 1, MAX_CHANNELS, 20)
-    if channels != (due := count * (5 + classes)):
+    classes = section.integer("classes", 1, MAX_CHANNELS, 20)
+    if channels != (needed := count * (5 + classes)):
         raise section.error(
-            f"{count} anchors and {classes} classes need filters={due} in the layer before, which "
-            f"gives {channels}. Correct `filters` there, or `classes` here."
+            f"{count} anchors and {classes} classes need filters={needed} in the layer before, "
+            f"which gives {channels}. Correct `filters` there, or `classes` here."
         )
     raw = x.permute(0, 2, 3, 1).reshape(rows * cols, count, 5 + classes)
     return raw, _cells(section, rows, cols, count)
@@ -113,7 +114,7 @@ def _cells(section: Section, rows: int, cols: int, count: int) -> Reals:
     return np.stack(np.meshgrid(np.arange(cols), np.arange(rows)), -1).reshape(-1, 1, 2) * 1.0
 
 
-def _in_pixels(centres: Value, sizes: Value, scores: Value, cell: Reals) -> Candidates:
+def _in_pixels(centres: Value, sizes: Value, scores: Value, cell: Reals) -> HeadOutput:
     middles, halves = centres * cell, sizes * (cell / 2)
     corners = (middles - halves).join(-1, middles + halves)
-    return Candidates(corners.reshape(-1, 4), scores.reshape(-1, scores.shape[-1]))
+    return HeadOutput(corners.reshape(-1, 4), scores.reshape(-1, scores.shape[-1]))

@@ -8,11 +8,11 @@ import numpy as np
 
 from findling.neural.darknet import winograd
 from findling.neural.darknet.cfg import Section
-from findling.neural.darknet.onnx_builder import Graph, Value
-from findling.neural.darknet.weights import Block
+from findling.neural.darknet.onnx_builder import Graph, Shape, Value
+from findling.neural.darknet.weights import LayerKind, WeightBlock
 
 MAX_CHANNELS = 10**6
-_MAX_REACH = 64  # For kernels, strides and padding.
+_MAX_KERNEL = 64  # For kernels, strides and padding.
 _RESIZE = "Most networks need an input whose sides are multiples of 32."
 
 _ACTIVATIONS: dict[str, Callable[[Value], Value]] = {
@@ -29,29 +29,31 @@ _ACTIVATIONS: dict[str, Callable[[Value], Value]] = {
 
 @dataclass
 class Trunk:
-    """The layers so far.
+    """The graph and weight blocks of the layers that have been built so far.
 
     Attributes:
-        spare: how many floats fast convolutions may still add to the weights in memory.
+        spare: how many floats Winograd convolutions may still add to the weights in memory.
         outputs: those of each layer. A head has none.
-        tiles: the side of the tile of each fast convolution, by the name of its weights.
+        tiles: the side of the tile of each Winograd convolution, by the name of its weights.
     """
 
     graph: Graph
     spare: int
     outputs: list[Value | None] = field(default_factory=list)
-    blocks: list[Block] = field(default_factory=list)
+    blocks: list[WeightBlock] = field(default_factory=list)
     tiles: dict[str, int] = field(default_factory=dict)
 
-    def learned(self, block: Block) -> tuple[Value, Value]:
-        self.blocks.append(block)
+    def add_weights(
+        self, kind: LayerKind, shape: Shape, biases: int, normalised: bool = False
+    ) -> tuple[Value, Value]:
+        self.blocks.append(block := WeightBlock(len(self.outputs), kind, shape, biases, normalised))
         weights, bias = block.names
-        declare = self.graph.input if block.fed else self.graph.weights
+        declare = self.graph.input if block.is_input else self.graph.weights
         return declare(weights, block.shape), declare(bias, (block.biases,))
 
-    def named(self, section: Section, key: str) -> list[Value]:
+    def outputs_named(self, section: Section, key: str) -> list[Value]:
         count = len(self.outputs)
-        return [self.output(section, index) for index in section.wholes(key, -count, count - 1)]
+        return [self.output(section, index) for index in section.integers(key, -count, count - 1)]
 
     def output(self, section: Section, index: int) -> Value:
         if (value := self.outputs[index]) is None:
@@ -60,20 +62,18 @@ class Trunk:
 
 
 def convolutional(section: Section, x: Value, trunk: Trunk) -> Value:
-    filters = section.whole("filters", 1, MAX_CHANNELS, 1)
-    groups = section.whole("groups", 1, MAX_CHANNELS, 1)
-    size, stride = _reach(section, "size"), _reach(section, "stride")
-    padding = section.whole("padding", 0, _MAX_REACH, 0)
+    filters = section.integer("filters", 1, MAX_CHANNELS, 1)
+    groups = section.integer("groups", 1, MAX_CHANNELS, 1)
+    size, stride = _kernel_option(section, "size"), _kernel_option(section, "stride")
+    padding = section.integer("padding", 0, _MAX_KERNEL, 0)
     padding = size // 2 if section.flag("pad") else padding
     channels = x.shape[1]
     if channels % groups or filters % groups:
         raise section.error(f"groups={groups} must divide {channels} inputs and {filters} filters.")
-    sides = _slide(section, x, size, stride, 2 * padding)
+    sides = _output_sides(section, x, size, stride, 2 * padding)
     shape = (filters, channels // groups, size, size)
     normalised = section.flag("batch_normalize")
-    weights, bias = trunk.learned(
-        Block(len(trunk.outputs), "convolutional", shape, filters, normalised)
-    )
+    weights, bias = trunk.add_weights("convolutional", shape, filters, normalised)
     ordinary = (size, stride, padding, groups) == (3, 1, 1, 1)
     tile = winograd.best_tile(x.shape, filters) if ordinary else None
     if tile and (floats := winograd.extra_floats(x.shape, filters, tile)) <= trunk.spare:
@@ -89,41 +89,41 @@ def convolutional(section: Section, x: Value, trunk: Trunk) -> Value:
 
 
 def local(section: Section, x: Value, trunk: Trunk) -> Value:
-    """A convolution with other weights at each place."""
-    filters = section.whole("filters", 1, MAX_CHANNELS, 1)
-    size, stride = _reach(section, "size"), _reach(section, "stride")
-    padding = section.whole("pad", 0, int(size == 3), 0)  # Darknet misreads any other.
-    rows, cols = _slide(section, x, size, stride, 2 * padding)
+    """A convolution with other weights at each position."""
+    filters = section.integer("filters", 1, MAX_CHANNELS, 1)
+    size, stride = _kernel_option(section, "size"), _kernel_option(section, "stride")
+    padding = section.integer("pad", 0, int(size == 3), 0)  # Darknet misreads any other.
+    rows, cols = _output_sides(section, x, size, stride, 2 * padding)
     padded = x.pad(2, padding, padding).pad(3, padding, padding)
     down, across = (stride * np.arange(count)[:, None] + np.arange(size) for count in (rows, cols))
     patches = padded.take(3, across).take(2, down).permute(2, 4, 1, 3, 5, 0)
     shape = (rows * cols, filters, x.shape[1] * size * size)
-    weights, bias = trunk.learned(Block(len(trunk.outputs), "local", shape, rows * cols * filters))
+    weights, bias = trunk.add_weights("local", shape, rows * cols * filters)
     products = weights @ patches.reshape(rows * cols, -1, 1)
     y = products.permute(1, 0, 2).reshape(-1) + bias
     return _activate(section, y.reshape(1, filters, rows, cols), "logistic")
 
 
 def connected(section: Section, x: Value, trunk: Trunk) -> Value:
-    count = section.whole("output", 1, MAX_CHANNELS, 1)
+    count = section.integer("output", 1, MAX_CHANNELS, 1)
     shape, normalised = (count, math.prod(x.shape)), section.flag("batch_normalize")
-    weights, bias = trunk.learned(Block(len(trunk.outputs), "connected", shape, count, normalised))
+    weights, bias = trunk.add_weights("connected", shape, count, normalised)
     y = (weights @ x.reshape(-1, 1)).reshape(-1) + bias
     return _activate(section, y.reshape(1, count, 1, 1), "logistic")
 
 
 def maxpool(section: Section, x: Value, trunk: Trunk) -> Value:
-    stride = _reach(section, "stride")
-    size = _reach(section, "size", stride)
-    padding = section.whole("padding", 0, 2 * (size - 1), size - 1)
-    shape = (*x.shape[:2], *_slide(section, x, size, stride, padding))
+    stride = _kernel_option(section, "stride")
+    size = _kernel_option(section, "size", stride)
+    padding = section.integer("padding", 0, 2 * (size - 1), size - 1)
+    shape = (*x.shape[:2], *_output_sides(section, x, size, stride, padding))
     window = _window(size, stride, padding // 2, padding - padding // 2)
     return x.apply("MaxPool", shape=shape, **window)
 
 
 def reorg(section: Section, x: Value, trunk: Trunk) -> Value:
-    """It looks like space-to-depth, but Darknet reads the buffer in a shape that it has not."""
-    stride = _reach(section, "stride")
+    """YOLO v2's reorg: like space-to-depth, but Darknet reads the buffer in another shape."""
+    stride = _kernel_option(section, "stride")
     _, channels, rows, cols = x.shape
     if channels % stride**2 or rows % stride or cols % stride:
         raise section.error(f"stride={stride} does not divide {_describe(x)}. {_RESIZE}")
@@ -132,7 +132,7 @@ def reorg(section: Section, x: Value, trunk: Trunk) -> Value:
 
 
 def upsample(section: Section, x: Value, trunk: Trunk) -> Value:
-    stride, scale = _reach(section, "stride", 2), section.number("scale", 1)
+    stride, scale = _kernel_option(section, "stride", 2), section.number("scale", 1)
     shape = (*x.shape[:2], x.shape[2] * stride, x.shape[3] * stride)
     nearest = {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
     y = x.apply("Resize", np.zeros(0), [1.0, 1.0, stride, stride], shape=shape, **nearest)
@@ -141,31 +141,31 @@ def upsample(section: Section, x: Value, trunk: Trunk) -> Value:
 
 def crop(section: Section, x: Value, trunk: Trunk) -> Value:
     for axis, key in ((2, "crop_height"), (3, "crop_width")):
-        length = section.whole(key, 1, x.shape[axis], 1)
+        length = section.integer(key, 1, x.shape[axis], 1)
         x = x.narrow(axis, (x.shape[axis] - length) // 2, length)
     return x if section.flag("noadjust") else x * 2.0 - 1.0
 
 
 def shortcut(section: Section, x: Value, trunk: Trunk) -> Value:
-    """Where the counts of channels differ, those that both have are added."""
-    for other in trunk.named(section, "from"):
+    """A residual sum. Where the channel counts differ, the channels that both have are added."""
+    for other in trunk.outputs_named(section, "from"):
         _check_sides(section, x, other)
-        lacking = x.shape[1] - other.shape[1]
-        x += other.pad(1, 0, lacking) if lacking > 0 else other.narrow(1, 0, x.shape[1])
+        missing = x.shape[1] - other.shape[1]
+        x += other.pad(1, 0, missing) if missing > 0 else other.narrow(1, 0, x.shape[1])
     return _activate(section, x, "linear")
 
 
 def route(section: Section, trunk: Trunk) -> Value:
-    groups = section.whole("groups", 1, MAX_CHANNELS, 1)
-    group = section.whole("group_id", 0, groups - 1, 0)
-    pieces = []
-    for source in (sources := trunk.named(section, "layers")):
+    groups = section.integer("groups", 1, MAX_CHANNELS, 1)
+    group = section.integer("group_id", 0, groups - 1, 0)
+    slices = []
+    for source in (sources := trunk.outputs_named(section, "layers")):
         _check_sides(section, sources[0], source)
-        share, rest = divmod(source.shape[1], groups)
+        width, rest = divmod(source.shape[1], groups)
         if rest:
             raise section.error(f"groups={groups} must divide {source.shape[1]} channels.")
-        pieces.append(source.narrow(1, group * share, share))
-    return pieces[0].join(1, *pieces[1:])
+        slices.append(source.narrow(1, group * width, width))
+    return slices[0].join(1, *slices[1:])
 
 
 LAYERS: dict[str, Callable[[Section, Value, Trunk], Value]] = {
@@ -178,12 +178,12 @@ def _describe(maps: Value) -> str:
     return "{3} x {2} x {1}".format(*maps.shape)
 
 
-def _reach(section: Section, key: str, default: int = 1) -> int:
-    return section.whole(key, 1, _MAX_REACH, default)
+def _kernel_option(section: Section, key: str, default: int = 1) -> int:
+    return section.integer(key, 1, _MAX_KERNEL, default)
 
 
-def _slide(section: Section, x: Value, size: int, stride: int, padding: int) -> list[int]:
-    """The rows and columns of places that a window takes."""
+def _output_sides(section: Section, x: Value, size: int, stride: int, padding: int) -> list[int]:
+    """The rows and columns of the output of a sliding window."""
     if min(x.shape[2:]) + padding < size:
         raise section.error(f"size={size} does not fit in {_describe(x)}. Use a larger input.")
     return [(side + padding - size) // stride + 1 for side in x.shape[2:]]
@@ -199,7 +199,7 @@ def _check_sides(section: Section, one: Value, other: Value) -> None:
 
 
 def _activate(section: Section, x: Value, default: str) -> Value:
-    name = section.word("activation", default)
+    name = section.string("activation", default)
     if name not in _ACTIVATIONS:
         raise section.unsupported(f"activation={name:.40}", _ACTIVATIONS)
     return _ACTIVATIONS[name](x)

@@ -1,4 +1,4 @@
-"""From the sections of a cfg file to a whole graph, which names its weights but holds none."""
+"""Building the ONNX graph of a cfg file, which names its weights but holds none."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -7,39 +7,43 @@ from dataclasses import dataclass
 import numpy as np
 
 from findling.neural.darknet.cfg import Section
-from findling.neural.darknet.heads import HEADS, Candidates, check_box_count
+from findling.neural.darknet.heads import HEADS, HeadOutput, check_box_count
 from findling.neural.darknet.layers import LAYERS, Trunk, route
 from findling.neural.darknet.onnx_builder import Graph, Value
-from findling.neural.darknet.weights import Block
+from findling.neural.darknet.weights import WeightBlock
 from findling.neural.inference.session import INPUT
 
-LONGEST_SIDE = 8192
+MAX_SIDE = 8192
 _MAX_WEIGHTS = 500_000_000  # An ONNX file ends at 2 GiB.
-_LARGEST_MAPS = 2**28
-_ALL_MAPS = 2**31
+_MAX_LAYER_FLOATS = 2**28
+_MAX_TOTAL_FLOATS = 2**31
 _SPARE_FLOATS = 2**28
 _LUMA = (0.299, 0.587, 0.114)
 
 
 @dataclass(frozen=True)
-class Network:
+class DarknetNetwork:
+    """A cfg's graph at one input size, and the layout of its weights file."""
+
     sections: Sequence[Section]
     size: tuple[int, int]
     graph: Graph
-    blocks: Sequence[Block]
+    blocks: Sequence[WeightBlock]
     tiles: Mapping[str, int]
     class_count: int
 
 
 def input_size(net: Section) -> tuple[int, int]:
-    return net.whole("width", 1, LONGEST_SIDE), net.whole("height", 1, LONGEST_SIDE)
+    return net.integer("width", 1, MAX_SIDE), net.integer("height", 1, MAX_SIDE)
 
 
-def build(sections: Sequence[Section], size: tuple[int, int], winograd: bool = False) -> Network:
+def build(
+    sections: Sequence[Section], size: tuple[int, int], winograd: bool = False
+) -> DarknetNetwork:
     net, *layers = sections
     trunk = Trunk(Graph(), spare=_SPARE_FLOATS if winograd else 0)
     pixels = _pixels(net, trunk.graph, size)
-    heads: list[Candidates] = []
+    heads: list[HeadOutput] = []
     for section in layers:
         output = None
         if section.kind == "route":
@@ -62,7 +66,7 @@ def build(sections: Sequence[Section], size: tuple[int, int], winograd: bool = F
     boxes, scores = (first.join(0, *others) for first, *others in zip(*heads, strict=True))
     trunk.graph.output("boxes", boxes)
     trunk.graph.output("scores", scores)
-    return Network(sections, size, trunk.graph, trunk.blocks, trunk.tiles, scores.shape[1])
+    return DarknetNetwork(sections, size, trunk.graph, trunk.blocks, trunk.tiles, scores.shape[1])
 
 
 def _pixels(net: Section, graph: Graph, size: tuple[int, int]) -> Value:
@@ -77,7 +81,7 @@ def _pixels(net: Section, graph: Graph, size: tuple[int, int]) -> Value:
     return grey.reshape(1, 1, *size[::-1])
 
 
-def _check_heads(section: Section, heads: Sequence[Candidates]) -> None:
+def _check_heads(section: Section, heads: Sequence[HeadOutput]) -> None:
     first, last = heads[0].scores.shape[1], heads[-1].scores.shape[1]
     if first != last:
         raise section.error(f"it has classes={last}, and an earlier head {first}. Make them agree.")
@@ -88,7 +92,7 @@ def _check_memory(section: Section, trunk: Trunk) -> None:
     if sum(block.floats for block in trunk.blocks) > _MAX_WEIGHTS:
         raise section.error(f"the network is over the limit of {_MAX_WEIGHTS:,} weights.")
     maps = sum(math.prod(output.shape) for output in trunk.outputs if output)
-    if trunk.graph.largest > _LARGEST_MAPS or maps > _ALL_MAPS:
+    if trunk.graph.largest > _MAX_LAYER_FLOATS or maps > _MAX_TOTAL_FLOATS:
         raise section.error(
             "the outputs are over the limit of 1 GiB a layer or 8 GiB in all. Use a smaller input."
         )

@@ -19,15 +19,15 @@ _IR_VERSION = 8
 _WEIGHTS_A_PIECE = 2**24
 
 
-class Piece(NamedTuple):
-    """A stretch of a graph as a graph of its own, and the names of the weights that it needs."""
+class Subgraph(NamedTuple):
+    """A run of a graph's nodes as a graph of its own, and the names of the weights it needs."""
 
     graph: bytes
     weights: frozenset[str]
 
 
 class Graph:
-    """Float32 throughout, and of fixed shapes.
+    """An ONNX graph under construction. It is float32 throughout, with fixed shapes.
 
     Attributes:
         largest: how many numbers the largest result of an operator has.
@@ -79,26 +79,26 @@ class Graph:
         return [Value(self, *output) for output in outputs.items()]
 
     def allow_cut(self) -> None:
-        """A piece ends here, if it has enough weights."""
+        """End a subgraph here, if it has enough weights."""
         if self._weights_since_cut >= _WEIGHTS_A_PIECE:
             self._cuts.append(len(self._nodes))
             self._weights_since_cut = 0
 
     def serialise(self) -> bytes:
-        return self._piece(self._nodes, self._outputs).graph
+        return self._subgraph(self._nodes, self._outputs).graph
 
-    def pieces(self) -> list[Piece]:
-        """To be run in turn. Each gives those of its values that later ones take, or outputs."""
-        pieces: list[Piece] = []
+    def pieces(self) -> list[Subgraph]:
+        """The subgraphs, to be run in turn. Each outputs what later ones take, or final outputs."""
+        pieces: list[Subgraph] = []
         wanted = set(self._outputs)
         for start, stop in reversed(list(pairwise([*self._cuts, len(self._nodes)]))):
             nodes = self._nodes[start:stop]
             if outputs := [name for node in nodes for name in node.output if name in wanted]:
-                pieces.insert(0, self._piece(nodes, outputs))
+                pieces.insert(0, self._subgraph(nodes, outputs))
                 wanted.update(name for node in nodes for name in node.input)
         return pieces
 
-    def _piece(self, nodes: Sequence[NodeProto], outputs: Sequence[str]) -> Piece:
+    def _subgraph(self, nodes: Sequence[NodeProto], outputs: Sequence[str]) -> Subgraph:
         made = {name for node in nodes for name in node.output}
         taken = dict.fromkeys(name for node in nodes for name in node.input if name not in made)
         constants = [self._constants[name] for name in taken if name in self._constants]
@@ -109,7 +109,7 @@ class Graph:
         opsets = [helper.make_opsetid("", _OPSET)]
         model = helper.make_model(graph, opset_imports=opsets, ir_version=_IR_VERSION)
         weights = frozenset(tensor.name for tensor in constants if tensor.external_data)
-        return Piece(model.SerializeToString(), weights)
+        return Subgraph(model.SerializeToString(), weights)
 
     def _described(self, names: Sequence[str]) -> list[ValueInfoProto]:
         return [helper.make_tensor_value_info(n, TensorProto.FLOAT, self._shapes[n]) for n in names]
@@ -117,6 +117,8 @@ class Graph:
 
 @dataclass(frozen=True, eq=False)
 class Value:
+    """A tensor in a graph. Its operators and methods add nodes."""
+
     graph: Graph
     name: str
     shape: Shape
@@ -168,7 +170,7 @@ class Value:
         return self.apply("Slice", [start], [start + length], [axis], shape=shape)
 
     def pad(self, axis: int, before: int, after: int) -> "Value":
-        """With zeros."""
+        """The value padded with zeros along one axis."""
         shape = self._with(axis, before + self.shape[axis] + after)
         return self.apply("Pad", [before, after], 0.0, [axis], shape=shape)
 

@@ -13,16 +13,18 @@ from findling.arrays import Floats
 from findling.data.parsing.text import read_bytes
 from findling.errors import FindlingError
 
+LayerKind = Literal["convolutional", "connected", "local"]
+
 _EPSILON = 1e-5  # That of Darknet's GPU code, which trained the published weights.
 _VERSION = struct.Struct("<3i")
 
 
 @dataclass(frozen=True)
-class Block:
-    """One layer's share of the file."""
+class WeightBlock:
+    """The layout of one layer's numbers in the file."""
 
     layer: int
-    kind: Literal["convolutional", "connected", "local"]
+    kind: LayerKind
     shape: tuple[int, ...]
     biases: int
     normalised: bool = False
@@ -32,8 +34,8 @@ class Block:
         return f"layer{self.layer}.weights", f"layer{self.layer}.bias"
 
     @property
-    def fed(self) -> bool:
-        """Weights that a picture uses just once gain nothing from the runtime's packed copy."""
+    def is_input(self) -> bool:
+        """Whether these are graph inputs: weights that are used once gain nothing from packing."""
         return self.kind != "convolutional"
 
     @property
@@ -48,7 +50,7 @@ class Version(NamedTuple):
 
     @property
     def header_bytes(self) -> int:
-        """The count of pictures seen, which follows the version, grew to 64 bits in 0.2."""
+        """The header's size. The count of pictures seen grew to 64 bits in version 0.2."""
         wide = self.major * 10 + self.minor >= 2 and max(self.major, self.minor) < 1000
         return _VERSION.size + (8 if wide else 4)
 
@@ -61,23 +63,23 @@ def read_version(path: Path) -> Version:
     return Version(*_VERSION.unpack(read_bytes(path, _VERSION.size).ljust(_VERSION.size, b"\0")))
 
 
-def read_weights(path: Path, blocks: Sequence[Block], cfg: Path) -> dict[str, Floats]:
+def read_weights(path: Path, blocks: Sequence[WeightBlock], cfg: Path) -> dict[str, Floats]:
     """The weights and biases by name, with batch normalisation folded into them."""
     version = read_version(path)
     floats = sum(block.floats for block in blocks)
-    size, due = path.stat().st_size, version.header_bytes + 4 * floats
-    if size != due:
+    size, expected = path.stat().st_size, version.header_bytes + 4 * floats
+    if size != expected:
         raise FindlingError(
-            f"{path} has {size:,} bytes, but {cfg} needs {due:,} ({floats:,} numbers after a "
+            f"{path} has {size:,} bytes, but {cfg} needs {expected:,} ({floats:,} numbers after a "
             f"header of {version.header_bytes}). Use the cfg that the weights were trained with, "
             "or copy them again."
         )
     numbers = np.fromfile(path, "<f4", offset=version.header_bytes)
-    shares = np.split(numbers, np.cumsum([block.floats for block in blocks])[:-1])
+    chunks = np.split(numbers, np.cumsum([block.floats for block in blocks])[:-1])
     arrays: dict[str, Floats] = {}
-    for block, share in zip(blocks, shares, strict=False):
+    for block, chunk in zip(blocks, chunks, strict=False):
         with np.errstate(all="ignore"):
-            pair = _unpack(block, share, version.transposed)
+            pair = _unpack(block, chunk, version.transposed)
         if not np.isfinite([(array.min(), array.max()) for array in pair]).all():
             raise FindlingError(
                 f"{path} has numbers that are not finite in layer {block.layer}. If the training "
@@ -87,9 +89,9 @@ def read_weights(path: Path, blocks: Sequence[Block], cfg: Path) -> dict[str, Fl
     return arrays
 
 
-def _unpack(block: Block, share: Floats, transposed: bool) -> tuple[Floats, Floats]:
-    """Works in place, since one layer can be half a gigabyte."""
-    bias, rest = np.split(share, [block.biases])
+def _unpack(block: WeightBlock, chunk: Floats, transposed: bool) -> tuple[Floats, Floats]:
+    """A layer's weights and bias. It works in place, since one layer can be half a gigabyte."""
+    bias, rest = np.split(chunk, [block.biases])
     count = math.prod(block.shape)
     if block.kind == "connected":
         weights, statistics = np.split(rest, [count])
@@ -103,7 +105,7 @@ def _unpack(block: Block, share: Floats, transposed: bool) -> tuple[Floats, Floa
 
 
 def fold_normalisation(weights: Floats, bias: Floats, statistics: Floats) -> None:
-    """In place. `statistics` are the scales, then the means, and then the variances."""
+    """Fold batch normalisation in place. `statistics` are scales, means, then variances."""
     scale, mean, variance = statistics.reshape(3, -1)
     gain = scale / np.sqrt(variance + _EPSILON)
     bias -= mean * gain

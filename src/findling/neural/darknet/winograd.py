@@ -21,13 +21,13 @@ TILES = (3, 4)  # Larger ones save no more time, need more memory, and lose digi
 
 _MIN_CHANNELS = 64  # With fewer, the transforms cost more than the products save.
 _MAX_PIXELS = 2**15  # On larger maps the products leave the cache, and the gain is lost.
-_FETCH = 10  # Fetching the filters from memory takes as long as using them on so many tiles.
-_DIRECT = 6  # The time of a pixel's nine products, in a kernel that wastes less than ours.
+_FETCH_COST = 10  # Fetching the filters from memory takes as long as using them on so many tiles.
+_DIRECT_COST = 6  # The time of a pixel's nine products, in a kernel that wastes less than ours.
 
 # Large maps go in bands, whose products stay in the cache. Each has its own copy of the filters.
 _BAND = 128  # Tiles.
 _MAX_BANDS = 12
-_LARGEST_BANDED = 64 * 128  # Channels times filters.
+_MAX_BANDED = 64 * 128  # Channels times filters.
 
 
 class _Transforms(NamedTuple):
@@ -40,11 +40,11 @@ def best_tile(shape: Shape, filters: int) -> int | None:
     """The side of the tile that is fastest on maps of this shape, if any beats the direct way."""
     _, channels, rows, cols = shape
     cost, tile = min(
-        ((tile + 2) ** 2 * (math.ceil(rows / tile) * math.ceil(cols / tile) + _FETCH), tile)
+        ((tile + 2) ** 2 * (math.ceil(rows / tile) * math.ceil(cols / tile) + _FETCH_COST), tile)
         for tile in TILES
     )
     suited = min(channels, filters) >= _MIN_CHANNELS and rows * cols <= _MAX_PIXELS
-    return tile if suited and cost < _DIRECT * rows * cols else None
+    return tile if suited and cost < _DIRECT_COST * rows * cols else None
 
 
 def extra_floats(shape: Shape, filters: int, tile: int) -> int:
@@ -67,7 +67,7 @@ def transform_filters(weights: Floats, tile: int) -> Floats:
 
 
 def convolve(x: Value, matrices: Sequence[Value], bias: Value, tile: int) -> Value:
-    """With a stride of 1 and a padding of 1. `matrices` are those of `transform_filters`."""
+    """The convolution with stride 1 and padding 1. `matrices` come from `transform_filters`."""
     (_, channels, rows, cols), filters = x.shape, bias.shape[0]
     sources, results = _layout(rows, cols, tile)
     pixels = x.permute(0, 2, 3, 1).reshape(-1, channels).pad(0, 0, 1)
@@ -81,7 +81,7 @@ def convolve(x: Value, matrices: Sequence[Value], bias: Value, tile: int) -> Val
 def _bands(shape: Shape, filters: int, tile: int) -> int:
     _, channels, rows, cols = shape
     wanted = math.ceil(rows * cols / tile**2 / _BAND)
-    return min(wanted, _MAX_BANDS) if channels * filters <= _LARGEST_BANDED else 1
+    return min(wanted, _MAX_BANDS) if channels * filters <= _MAX_BANDED else 1
 
 
 def _convolve_windows(
@@ -112,7 +112,7 @@ def _transforms(tile: int) -> _Transforms:
 
 
 def _layout(rows: int, cols: int, tile: int) -> tuple[Ints, Ints]:
-    """The pixels of each window, and the place of each pixel among the tiles' outputs.
+    """The pixels of each window, and the position of each pixel among the tiles' outputs.
 
     Beyond the edges, windows read an extra pixel of zeros.
     """
@@ -120,6 +120,6 @@ def _layout(rows: int, cols: int, tile: int) -> tuple[Ints, Ints]:
     padded = np.full((down * tile + 2, across * tile + 2), rows * cols)
     padded[1 : rows + 1, 1 : cols + 1] = np.arange(rows * cols).reshape(rows, cols)
     sources = sliding_window_view(padded, (tile + 2, tile + 2))[::tile, ::tile]
-    places = np.arange(down * across * tile**2).reshape(down, across, tile, tile)
-    results = places.swapaxes(1, 2).reshape(down * tile, -1)[:rows, :cols]
+    positions = np.arange(down * across * tile**2).reshape(down, across, tile, tile)
+    results = positions.swapaxes(1, 2).reshape(down * tile, -1)[:rows, :cols]
     return sources.reshape(down * across, -1), results
