@@ -83,7 +83,7 @@ def test_enlarging_is_bilinear_and_repeats_the_edges(seed, left, top, side):
 
 
 @given(seeds, st.sampled_from([1, 3]))
-def test_turned_windows(seed, channels):
+def test_rotated_windows(seed, channels):
     picture = noise(seed, 20, 23, channels).astype(np.uint8)
     grid = np.random.default_rng(seed).uniform(-1, 1, (3, 2)) * [[20], [1.5], [1.5]]
     down, across = np.mgrid[:9, :11] + 0.5

@@ -57,7 +57,7 @@ def test_keypoints_are_those_of_the_obvious_search(texture):
 
 @pytest.mark.parametrize("scale", [1.6, 2.3, 3, 4.6, 7, 12])
 @pytest.mark.parametrize("height", [100, -100])
-def test_a_blob_is_found_at_its_place_and_scale(scale, height):
+def test_a_blob_is_found_at_its_position_and_scale(scale, height):
     found = hessian_laplace(scale_space(blob(scale, height)), 10)
     assert len(found)
     assert np.abs(found[:, :2] - (60.3, 70.6)).max() < 0.05 * scale

@@ -1,4 +1,4 @@
-"""The path by which voc-release5 measured its published figures, which is not that of `process`."""
+"""Detection as voc-release5 ran it for its published results, which differs from its `process`."""
 
 from dataclasses import fields
 
@@ -11,11 +11,11 @@ from findling.core.nms import nms
 from findling.dpm.detector import PartDetector
 from findling.dpm.searching import Ranking
 
-_HIGHEST_FLOOR = float(logistic(-1.1))
+_MAX_FLOOR = float(logistic(-1.1))
 
 
 class BenchmarkDetector(PartDetector):
-    """Suppresses the windows as well, before their boxes are predicted."""
+    """A detector that also applies NMS to the windows, before their boxes are predicted."""
 
     @classmethod
     def of(cls, detector: PartDetector) -> "BenchmarkDetector":
@@ -24,16 +24,14 @@ class BenchmarkDetector(PartDetector):
     @property
     def floor(self) -> float:
         """The lowest score that the original writes to a result file."""
-        return min(self.threshold, _HIGHEST_FLOOR)
+        return min(self.threshold, _MAX_FLOOR)
 
     def search(self, picture: Pixels, floor: float) -> list[Ranking]:
         height, width, _ = picture.shape
-        rankings = []
-        for kind, (scorer, nodes, parses) in zip(
-            self.kinds, super().search(picture, floor), strict=True
-        ):
+        found, rankings = super().search(picture, floor), []
+        for model, (scorer, nodes, parses) in zip(self.kinds, found, strict=True):
             windows = geometry.clip(scorer.boxes(parses.places), width, height)
             rows = np.flatnonzero(geometry.areas(windows) > 0)
-            rows = rows[nms(windows[rows], kind.nms_iou, kind.nms_ioa)]
+            rows = rows[nms(windows[rows], model.nms_iou, model.nms_ioa)]
             rankings.append(Ranking(scorer, nodes, parses[rows]))
         return rankings

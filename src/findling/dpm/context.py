@@ -1,4 +1,4 @@
-"""Context rescoring: a margin moves by what else the picture seems to hold."""
+"""Context rescoring: a class's margins are shifted by which classes the picture seems to hold."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -6,37 +6,38 @@ from typing import Any, Self
 
 import numpy as np
 
-from findling.arrays import Doubles, Ints
+from findling.arrays import Doubles
 from findling.core.detections import Detections
 from findling.core.logistic import logistic, logit
 
-_DOUBT = 1.5
+_RAMP = 1.5
 """A class goes from absent to present as its best margin passes this near the threshold."""
 
 _MAX_GAIN = 1.5  # The search must go this far below the threshold, which takes time.
 
 
 def presence(found: Detections, classes: Sequence[str], pivot: float) -> Doubles:
-    """From -0.5 to 0.5 for each class, and then 1. `pivot` is the margin of the threshold."""
+    """Each class's presence, from -0.5 to 0.5, and then 1. `pivot` is the threshold's margin."""
     best = logit([found.scores[found.labels == name].max(initial=0) for name in classes])
-    return np.append(np.clip((best - pivot) / (2 * _DOUBT), -0.5, 0.5), 1)
+    return np.append(np.clip((best - pivot) / (2 * _RAMP), -0.5, 0.5), 1)
 
 
 @dataclass(frozen=True, eq=False)
 class Context:
-    """`weights` is (classes, classes + 1): what each class's margins gain from `presence`."""
+    """A linear rescorer. `weights` is (classes, classes + 1): margin gained from `presence`."""
 
     classes: tuple[str, ...]
     pivot: float
     weights: Doubles
 
     def floor(self, threshold: float) -> float:
-        """No lower score can be raised to `threshold`, or has a say in the others'."""
-        return float(logistic(np.minimum(logit(threshold) - _MAX_GAIN, self.pivot - _DOUBT)))
+        """The lowest score that can be raised to `threshold`, or that affects other scores."""
+        return float(logistic(np.minimum(logit(threshold) - _MAX_GAIN, self.pivot - _RAMP)))
 
     def rescore(self, found: Detections) -> Detections:
         shifts = self.weights @ presence(found, self.classes, self.pivot)
-        margins = logit(found.scores) + shifts.clip(max=_MAX_GAIN)[self._kinds(found)]
+        class_ids = (found.labels[:, None] == np.array(self.classes)).argmax(axis=1)
+        margins = logit(found.scores) + shifts.clip(max=_MAX_GAIN)[class_ids]
         return found.replace(scores=logistic(margins)).best_first()
 
     def header(self) -> dict[str, Any]:
@@ -45,7 +46,3 @@ class Context:
     @classmethod
     def restore(cls, header: dict[str, Any]) -> Self:
         return cls(tuple(header["classes"]), header["pivot"], np.array(header["weights"]))
-
-    def _kinds(self, found: Detections) -> Ints:
-        kinds: Ints = (found.labels[:, None] == np.array(self.classes)).argmax(axis=1)
-        return kinds

@@ -1,7 +1,7 @@
-"""Correlating a bank of filters with a feature map, on small Fourier tiles.
+"""Correlating a bank of filters with a feature map, by overlap-add on small Fourier tiles.
 
-The map is cut into tiles, and the filters into pieces, such that a tile's whole response to a
-piece fits 16 x 16. Responses of neighbouring tiles, and of a filter's pieces, add up. Two tiles
+The map is cut into tiles, and the filters into blocks, such that a tile's whole response to a
+block fits 16 x 16. Responses of neighbouring tiles, and of a filter's blocks, add up. Two tiles
 share a transform, as its real and imaginary parts. For 6 x 6 filters this takes an eighth of the
 arithmetic of sliding them.
 """
@@ -32,73 +32,74 @@ _ROW = POINTS * COMPLEX
 _TILE = POINTS * _ROW
 _PAIRS = 6  # Pairs of tiles in a batch, whose spectra stay in the second-level cache.
 _PAIR = 2 * CHANNELS  # The floats of one pair at one frequency.
-_LARGEST_PIECE = 12
-_TRANSFORM_COST = 0.7  # Of a tile, in products with LANES pieces.
+_MAX_BLOCK_SIDE = 12
+_TRANSFORM_COST = 0.7  # Of a tile, in products with LANES blocks.
 
 Products: TypeAlias = tuple[Vector, Vector, Vector, Vector]
 
 
-class Bank(NamedTuple):
+class FilterBank(NamedTuple):
     """Filters made ready for `correlate`.
 
     Attributes:
-        spectra: (pieces / LANES, frequency, channel, real or imaginary, LANES).
-        pieces: (pieces, 3) each piece's filter, and the row and column of its last cell there.
+        spectra: (blocks / LANES, frequency, channel, real or imaginary, LANES).
+        blocks: (blocks, 3) each block's filter, and the row and column of its last cell there.
     """
 
     spectra: Floats
-    pieces: Ints
-    piece_rows: int
-    piece_cols: int
+    blocks: Ints
+    block_rows: int
+    block_cols: int
 
 
-def prepare_bank(filters: Sequence[Floats]) -> Bank:
-    rows, cols = _cheapest_piece(np.array([weights.shape[:2] for weights in filters]))
+def prepare_bank(filters: Sequence[Floats]) -> FilterBank:
+    """The spectra of (rows, cols, 32) filters."""
+    rows, cols = _cheapest_block(np.array([weights.shape[:2] for weights in filters]))
     corners = [
         (index, top, left)
         for index, weights in enumerate(filters)
         for top, left in product(range(0, len(weights), rows), range(0, weights.shape[1], cols))
     ]
     groups = -(-len(corners) // LANES)
-    pieces = np.zeros((groups * LANES, rows, cols, CHANNELS), np.float32)
-    for piece, (index, top, left) in zip(pieces, corners, strict=False):
+    blocks = np.zeros((groups * LANES, rows, cols, CHANNELS), np.float32)
+    for block, (index, top, left) in zip(blocks, corners, strict=False):
         cut = filters[index][top : top + rows, left : left + cols]
-        piece[: len(cut), : cut.shape[1]] = cut
+        block[: len(cut), : cut.shape[1]] = cut
 
-    # Counting the cells down to 1 flips a piece, and makes a second forward transform give the
+    # Counting the cells down to 1 flips a block, and makes a second forward transform give the
     # response exactly backwards, so that no inverse transform is needed.
     def waves(count: int) -> np.ndarray:
         return np.exp(-2j * np.pi / POINTS * np.outer(range(POINTS), range(count, 0, -1))) / POINTS
 
     basis = np.kron(waves(rows), waves(cols))
-    cells = pieces.reshape(groups, LANES, rows * cols, CHANNELS).transpose(0, 2, 3, 1)
+    cells = blocks.reshape(groups, LANES, rows * cols, CHANNELS).transpose(0, 2, 3, 1)
     # In doubles, or the last bit would depend on how many threads BLAS has.
     columns = cells.reshape(groups, rows * cols, -1).astype(np.float64)
     shape = (groups, _FREQUENCIES, CHANNELS, 2, LANES)
     spectra = aligned(int(np.prod(shape))).reshape(shape)
     for half, values in enumerate((basis.real, basis.imag)):
         spectra[..., half, :] = (np.ascontiguousarray(values) @ columns).reshape(*shape[:3], LANES)
-    return Bank(spectra, np.add(corners, (0, rows - 1, cols - 1)), rows, cols)
+    return FilterBank(spectra, np.add(corners, (0, rows - 1, cols - 1)), rows, cols)
 
 
-def _cheapest_piece(shapes: Ints) -> tuple[int, int]:
-    """Large pieces are few, but leave less of the 16 x 16 for the tile."""
+def _cheapest_block(shapes: Ints) -> tuple[int, int]:
+    """The fastest block shape. Large blocks are few, but leave less of 16 x 16 for the tile."""
 
-    def cost(piece: tuple[int, int]) -> float:
-        groups = np.ceil(np.ceil(shapes / piece).prod(axis=1).sum() / LANES)
-        return float(_TRANSFORM_COST + groups) / ((POINTS + 1 - piece[0]) * (POINTS + 1 - piece[1]))
+    def cost(block: tuple[int, int]) -> float:
+        groups = np.ceil(np.ceil(shapes / block).prod(axis=1).sum() / LANES)
+        return float(_TRANSFORM_COST + groups) / ((POINTS + 1 - block[0]) * (POINTS + 1 - block[1]))
 
-    sides = range(1, _LARGEST_PIECE + 1)
+    sides = range(1, _MAX_BLOCK_SIDE + 1)
     return min(product(sides, sides), key=cost)
 
 
 @kernel
-def correlate(features: Floats, bank: Bank, maps: Floats, top: int, left: int) -> None:
+def correlate(features: Floats, bank: FilterBank, maps: Floats, top: int, left: int) -> None:
     """Add to each of `maps` what the picture changes in its filter's response to bare padding.
 
     `maps[f, top, left]` is for filter `f` with its corner on the first cell of `features`.
     """
-    tile_rows, tile_cols = POINTS + 1 - bank.piece_rows, POINTS + 1 - bank.piece_cols
+    tile_rows, tile_cols = POINTS + 1 - bank.block_rows, POINTS + 1 - bank.block_cols
     across = -(-features.shape[1] // tile_cols)
     tiles = across * -(-features.shape[0] // tile_rows)
     spectra = aligned(_FREQUENCIES * _PAIRS * _PAIR)
@@ -119,12 +120,12 @@ def correlate(features: Floats, bank: Bank, maps: Floats, top: int, left: int) -
                 _transform(work, tile_cols, spectra, pair * _PAIR + 2 * channel)
         for group in range(len(bank.spectra)):
             _multiply(spectra, pairs, bank.spectra[group], responses)
-            pieces = bank.pieces[group * LANES : (group + 1) * LANES]
+            blocks = bank.blocks[group * LANES : (group + 1) * LANES]
             for tile in range(count):
                 if tile % 2 == 0:
                     _transform_back(responses, tile // 2 * (_TILE + COMPLEX), work)
                 y, x = corners[tile]
-                _paste(work, tile % 2 * LANES, pieces, maps, top + y, left + x, responses)
+                _paste(work, tile % 2 * LANES, blocks, maps, top + y, left + x, responses)
 
 
 @subroutine
@@ -156,7 +157,7 @@ def _transform(work: Floats, cols: int, spectra: Floats, to: int) -> None:
 
 @subroutine
 def _multiply(spectra: Floats, pairs: int, filters: Floats, responses: Floats) -> None:
-    """At each frequency, sum over the channels for LANES pieces and three pairs at a time."""
+    """At each frequency, sum over the channels for LANES blocks and three pairs at a time."""
     step = _TILE + COMPLEX  # Not a power of two, or the pairs would compete for cache lines.
     for frequency in range(_FREQUENCIES):
         for pair in range(0, pairs, 3):
@@ -201,14 +202,14 @@ def _transform_back(responses: Floats, at: int, work: Floats) -> None:
 
 @subroutine
 def _paste(
-    work: Floats, at: int, pieces: Ints, maps: Floats, top: int, left: int, planar: Floats
+    work: Floats, at: int, blocks: Ints, maps: Floats, top: int, left: int, planar: Floats
 ) -> None:
-    """Add a tile's responses, one piece in each lane, to the pieces' maps."""
+    """Add a tile's responses, one block in each lane, to the blocks' maps."""
     _, height, width = maps.shape
     for cell in range(0, _FREQUENCIES, LANES):
         transpose_block(work, at + cell * COMPLEX, COMPLEX, planar, cell, _FREQUENCIES)
-    for lane in range(len(pieces)):
-        index, y0, x0 = pieces[lane, 0], top - pieces[lane, 1], left - pieces[lane, 2]
+    for lane in range(len(blocks)):
+        index, y0, x0 = blocks[lane, 0], top - blocks[lane, 1], left - blocks[lane, 2]
         for y in range(max(-y0, 0), min(POINTS, height - y0)):
             source = lane * _FREQUENCIES + y * POINTS
             if 0 <= x0 <= width - POINTS:

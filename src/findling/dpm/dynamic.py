@@ -29,10 +29,10 @@ class Maps(NamedTuple):
 
 
 @kernel
-def start_responses(maps: Maps, octave: int, nodes: Ints, rooms: Ints, constants: Floats) -> None:
+def start_responses(maps: Maps, octave: int, nodes: Ints, extents: Ints, constants: Floats) -> None:
     """Set filters' maps to their response to padding, in the (rows, cols) where they fit."""
     for node in nodes:
-        _reset(maps, octave, node, 0, rooms[node, 0], 0, rooms[node, 1], constants[node])
+        _reset(maps, octave, node, 0, extents[node, 0], 0, extents[node, 1], constants[node])
 
 
 @kernel

@@ -28,7 +28,7 @@ class Anchor(NamedTuple):
 
 @dataclass(frozen=True)
 class Structure:
-    """A rule that sums symbols at fixed places.
+    """A rule that sums symbols at fixed offsets.
 
     Attributes:
         window: for a start rule, the object's left, top, columns and rows, in cells.
@@ -57,7 +57,7 @@ Rule: TypeAlias = Structure | Deformation
 
 @dataclass(frozen=True, eq=False)
 class Grammar:
-    """One class of object.
+    """The model of one class of object.
 
     Attributes:
         filters: the (rows, cols, 32) weights of the terminals, which are the first symbols.
@@ -72,5 +72,5 @@ class Grammar:
     padding: tuple[int, int]
 
     def rules_of(self, symbol: int) -> tuple[Rule, ...]:
-        """None for a terminal."""
+        """The alternative rules of a symbol. A terminal has none."""
         return self.rules[symbol - len(self.filters)] if symbol >= len(self.filters) else ()

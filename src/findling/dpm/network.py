@@ -9,7 +9,7 @@ from findling.arrays import Flags, Floats, Ints
 from findling.dpm.grammar import Anchor, Bias, Deformation, Grammar, Rule
 
 FILTER, SUM, BEST = range(3)
-_STILL = (0.0, 0.0, 0.0, 0.0)
+_NO_COST = (0.0, 0.0, 0.0, 0.0)
 
 
 class Tables(NamedTuple):
@@ -28,7 +28,7 @@ class Tables(NamedTuple):
     pad_cols: int
 
 
-class Network:
+class GrammarGraph:
     """Several grammars as one graph of filters, sums and choices.
 
     Equal filters become one node. A symbol that only deforms another becomes part of the links to
@@ -38,7 +38,7 @@ class Network:
         filters: the weights of the first nodes.
         components, starts: for each grammar, the nodes of its start rules and of their best.
         windows: (nodes, 4) left, top, columns and rows of a filter or a component.
-        most_leaves: the most filters that one object uses.
+        max_leaves: the most filters that one object uses.
     """
 
     def __init__(self, grammars: Sequence[Grammar]) -> None:
@@ -47,13 +47,13 @@ class Network:
         self._costs: list[tuple[float, ...]] = []
         self._biases: list[Bias] = []
         self._leaves: list[int] = []
-        distinct = {_identity(f): f for grammar in grammars for f in grammar.filters}
+        distinct = {_filter_key(f): f for grammar in grammars for f in grammar.filters}
         self.filters = list(distinct.values())
-        self._filter_nodes = {identity: self._add(FILTER) for identity in distinct}
+        self._filter_nodes = {key: self._add(FILTER) for key in distinct}
         self._symbol_nodes: dict[tuple[Grammar, int], int] = {}
         self.components = [[self._rule(g, rule) for rule in g.components] for g in grammars]
         self.starts = [self._best(nodes) for nodes in self.components]
-        self.most_leaves = max(self._leaves)
+        self.max_leaves = max(self._leaves)
 
         self.windows = np.zeros((len(self._nodes), 4), np.float32)
         self.windows[: len(self.filters), 2:] = [f.shape[1::-1] for f in self.filters]
@@ -68,7 +68,7 @@ class Network:
         )
 
     def biases(self, levels: Sequence[int]) -> Floats:
-        """(levels, nodes)."""
+        """(levels, nodes) the bias of each node at each level."""
         rows = [[bias[min(level, len(bias) - 1)] for bias in self._biases] for level in levels]
         return np.array(rows, np.float32)
 
@@ -95,7 +95,7 @@ class Network:
 
     def _symbol(self, grammar: Grammar, symbol: int) -> int:
         if symbol < len(grammar.filters):
-            return self._filter_nodes[_identity(grammar.filters[symbol])]
+            return self._filter_nodes[_filter_key(grammar.filters[symbol])]
         if (grammar, symbol) not in self._symbol_nodes:
             rules = [self._rule(grammar, rule) for rule in grammar.rules_of(symbol)]
             self._symbol_nodes[grammar, symbol] = self._best(rules)
@@ -125,12 +125,12 @@ class Network:
     ) -> int:
         self._nodes.append((kind, len(self._links), len(self._links) + len(links)))
         self._links += [(*anchor, move is not None) for anchor, move in links]
-        self._costs += [move.cost if move else _STILL for _, move in links]
+        self._costs += [move.cost if move else _NO_COST for _, move in links]
         self._biases.append(bias)
         leaves = [self._leaves[anchor.symbol] for anchor, _ in links]
         self._leaves.append(sum(leaves) if kind == SUM else max(leaves, default=1))
         return len(self._nodes) - 1
 
 
-def _identity(weights: Floats) -> tuple[int, bytes]:
+def _filter_key(weights: Floats) -> tuple[int, bytes]:
     return len(weights), weights.tobytes()

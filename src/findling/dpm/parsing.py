@@ -1,4 +1,4 @@
-"""Picking high-scoring positions from the score maps, and tracing where their filters lie."""
+"""Picking high-scoring locations from the score maps, and backtracking to their filters."""
 
 import numpy as np
 
@@ -9,16 +9,16 @@ from findling.dpm.network import BEST, FILTER, Tables
 from findling.runtime.kernels.jit import inline, kernel, subroutine
 
 NODE, LEVEL, Y, X, DY, DX = range(6)
-"""The columns of a place. Within a chain LEVEL counts octaves. Only leaves have the last two."""
+"""The columns of a location. Within a chain LEVEL counts octaves. Only leaves have the last two."""
 
 
 @kernel
 def find_places(maps: Maps, nodes: Ints, floor: float, peaks_only: bool) -> Ints:
-    """(N, 4) places where one of `nodes` scores above `floor`."""
-    most = 0
+    """(N, 4) locations where one of `nodes` scores above `floor`."""
+    capacity = 0
     for octave in range(len(maps.shapes)):
-        most += maps.shapes[octave, 0] * maps.shapes[octave, 1] * len(nodes)
-    places = np.empty((most, 4), np.int32)
+        capacity += maps.shapes[octave, 0] * maps.shapes[octave, 1] * len(nodes)
+    places = np.empty((capacity, 4), np.int32)
     count = 0
     for octave in range(len(maps.shapes)):
         rows, cols, step = maps.shapes[octave]
@@ -52,16 +52,16 @@ def _is_peak(scores: Floats, at: int, step: int) -> bool:
 
 
 @kernel
-def parse(maps: Maps, tables: Tables, places: Ints, most_leaves: int) -> tuple[Floats, Ints]:
-    """The score of each place, and (N, most_leaves, 6) the places of its filters.
+def parse(maps: Maps, tables: Tables, places: Ints, max_leaves: int) -> tuple[Floats, Ints]:
+    """The score of each location, and (N, most_leaves, 6) the locations of its filters.
 
-    A place that is a choice of rules is changed to name the best one. Filters come in the order
+    A location that is a choice of rules is changed to name the best one. Filters come in the order
     of the rules' children, then ABSENT. No map of best moves is kept: searching again at the few
-    places that matter is cheaper.
+    locations that matter is cheaper.
     """
     scores = np.empty(len(places), np.float32)
-    leaves = np.full((len(places), most_leaves, 6), ABSENT, np.int32)
-    pending = np.empty((most_leaves, 6), np.int32)
+    leaves = np.full((len(places), max_leaves, 6), ABSENT, np.int32)
+    pending = np.empty((max_leaves, 6), np.int32)
     for index in range(len(places)):
         node, octave, y, x = places[index]
         places[index, NODE] = node = _best_rule(maps, tables, node, octave, y, x)

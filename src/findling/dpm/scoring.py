@@ -8,10 +8,10 @@ from typing import NamedTuple
 import numpy as np
 
 from findling.arrays import Flags, Floats, Ints
-from findling.dpm.correlation import Bank, correlate, prepare_bank
+from findling.dpm.correlation import FilterBank, correlate, prepare_bank
 from findling.dpm.dynamic import ABSENT, Maps, apply_rules, start_responses
 from findling.dpm.grammar import REACH, Grammar
-from findling.dpm.network import Network
+from findling.dpm.network import GrammarGraph
 from findling.dpm.parsing import LEVEL, NODE, X, Y, parse
 from findling.features.hog import OUTSIDE
 from findling.features.pyramid import Pyramid
@@ -26,7 +26,7 @@ class Parses:
     """Scored placements of objects, with the columns that `parsing` names.
 
     Attributes:
-        places: (N, 4) of their components.
+        locations: (N, 4) of their components.
         leaves: (N, P, 6) of their filters.
     """
 
@@ -39,7 +39,7 @@ class Parses:
 
     @staticmethod
     def join(groups: Sequence["Parses"], order: Ints | None = None) -> "Parses":
-        """`order` picks each row once. It spares a copy of leaves, which may fill gigabytes."""
+        """The groups' rows in an `order`, which spares a copy of leaves that may fill gigabytes."""
         scores = np.concatenate([group.scores for group in groups])
         places = np.concatenate([group.places for group in groups])
         order = np.arange(len(scores)) if order is None else order
@@ -54,12 +54,12 @@ class Parses:
 
 
 class _Plan(NamedTuple):
-    """What is the same for a chain of any picture. Each field has a row an octave."""
+    """What the same chain of every picture shares. Each field has a row an octave."""
 
     biases: Floats
     needed: Flags
     filters: Sequence[Ints]
-    banks: list[Bank | None]
+    banks: list[FilterBank | None]
 
 
 class _Layout(NamedTuple):
@@ -67,25 +67,25 @@ class _Layout(NamedTuple):
 
     Attributes:
         origins, shapes: as in `Maps`.
-        rooms: (octaves, filters, 2) the rows and columns of positions at which a filter fits.
+        extents: (octaves, filters, 2) the rows and columns of positions at which a filter fits.
         responses: for each octave, the start of its filters' maps, their rows and their step.
     """
 
     size: int
     origins: Ints
     shapes: Ints
-    rooms: Ints
+    extents: Ints
     responses: list[list[int]]
 
 
 class Scorer:
-    """Some grammars, ready to run. Threads may share it.
+    """Computes the dense score maps of some grammars. Threads may share it.
 
     With `choose`, each grammar also gets the map of its best component.
     """
 
     def __init__(self, grammars: Sequence[Grammar], pyramid: Pyramid, choose: bool = False) -> None:
-        self.network = network = Network(grammars)
+        self.network = network = GrammarGraph(grammars)
         self.pyramid = pyramid
         self.goals = np.array(network.starts) if choose else np.concatenate(network.components)
         self.padding = np.array([network.tables.pad_rows, network.tables.pad_cols])
@@ -104,7 +104,7 @@ class Scorer:
         corner = (self.padding + 1 + REACH).tolist()
         for octave, (nodes, bank) in enumerate(zip(plan.filters, plan.banks, strict=True)):
             if bank is not None:
-                start_responses(maps, octave, nodes, layout.rooms[octave], self._constants)
+                start_responses(maps, octave, nodes, layout.extents[octave], self._constants)
                 start, rows, step = layout.responses[octave]
                 responses = maps.scores[start : start + len(nodes) * rows * step]
                 correlate(levels[octave], bank, responses.reshape(-1, rows, step), *corner)
@@ -112,9 +112,9 @@ class Scorer:
         return maps
 
     def parse(self, maps: Maps, first: int, places: Ints) -> Parses:
-        """Trace `places` in the maps of a chain. The result counts levels of the whole pyramid."""
+        """The parses at locations of a chain. Their levels count in the whole pyramid."""
         places = places.copy()
-        scores, leaves = parse(maps, self.network.tables, places, self.network.most_leaves)
+        scores, leaves = parse(maps, self.network.tables, places, self.network.max_leaves)
         return self.in_pyramid(Parses(scores, places, leaves), first)
 
     def in_pyramid(self, parses: Parses, first: int) -> Parses:
@@ -124,7 +124,7 @@ class Scorer:
         return parses
 
     def corners(self, places: Ints) -> Ints:
-        """The row and column, in their unpadded level, of the first cell of (..., 4+) places."""
+        """The row and column, in their unpadded level, of the first cell of (..., 4+) locations."""
         corners: Ints = places[..., Y : X + 1] - self.padding - 1
         return corners
 
@@ -162,13 +162,13 @@ class Scorer:
 
 
 def batches(grammars: Sequence[Grammar]) -> list[list[int]]:
-    """Runs of the grammars' indices, each few enough for one `Scorer`."""
+    """Runs of the grammars' indices, each with few enough filters for one `Scorer`."""
     groups: list[list[int]] = []
-    room = 0
+    free = 0
     for index, grammar in enumerate(grammars):
-        if len(grammar.filters) > room:
+        if len(grammar.filters) > free:
             groups.append([])
-            room = _FILTERS_AT_ONCE
+            free = _FILTERS_AT_ONCE
         groups[-1].append(index)
-        room -= len(grammar.filters)
+        free -= len(grammar.filters)
     return groups

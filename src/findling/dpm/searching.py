@@ -10,7 +10,7 @@ import numpy as np
 from findling.arrays import Floats
 from findling.dpm.cascade.gates import Cascade
 from findling.dpm.cascade.lens import roughen
-from findling.dpm.cascade.search import Pruner
+from findling.dpm.cascade.search import CascadeSearch
 from findling.dpm.grammar import Grammar
 from findling.dpm.parsing import NODE, find_places
 from findling.dpm.scoring import Parses, Scorer, batches
@@ -27,7 +27,7 @@ class Ranking(NamedTuple):
 
 
 class Searcher:
-    """Threads may share it."""
+    """Searches a picture's pyramid for every grammar, a chain at a time. Threads may share it."""
 
     def __init__(
         self,
@@ -39,13 +39,13 @@ class Searcher:
         self._pyramid, self._peaks_only, self._cascade = pyramid, peaks_only, cascade
         self._padding = tuple(np.max([grammar.padding for grammar in grammars], axis=0).tolist())
         self._scorers: list[Scorer] = []
-        self._pruners: list[Pruner] = []
+        self._pruned: list[CascadeSearch] = []
         for batch in batches(grammars):
             own = [grammars[index] for index in batch]
             self._scorers.append(scorer := Scorer(own, pyramid, choose=not peaks_only))
             if cascade:
                 gates = [cascade.gates[index] for index in batch]
-                self._pruners.append(Pruner(scorer, own, cascade.lens, gates, peaks_only))
+                self._pruned.append(CascadeSearch(scorer, own, cascade.lens, gates, peaks_only))
 
     def search(self, planes: Floats, floor: float) -> list[Ranking]:
         """What each grammar finds above a margin."""
@@ -60,31 +60,30 @@ class Searcher:
         """Each scorer's parses above a margin, in the chain that starts at level `first`."""
         levels, cascade = self._pyramid.chain(planes, first), self._cascade
         if cascade is None or floor < cascade.lowest:
-            return [_narrow(self._exactly(own, levels, first, floor)) for own in self._scorers]
-        rough, found = roughen(levels, cascade.lens, self._padding), []
-        for scorer, pruner in zip(self._scorers, self._pruners, strict=True):
-            parses = pruner.search(levels, rough, first, min(floor, cascade.highest))
-            parses = parses or self._exactly(scorer, levels, first, floor)
+            return [_narrow(self._dense(own, levels, first, floor)) for own in self._scorers]
+        projected, found = roughen(levels, cascade.lens, self._padding), []
+        for scorer, pruned in zip(self._scorers, self._pruned, strict=True):
+            parses = pruned.search(levels, projected, first, min(floor, cascade.highest))
+            parses = parses or self._dense(scorer, levels, first, floor)
             found.append(parses[parses.scores > floor])
         return found
 
     def effort(self, planes: Floats, floor: float) -> float:
-        """About what the parts cost in the first chain, as a share of their unpruned cost."""
+        """The cascade's estimated cost in the first chain, as a fraction of the exact search's."""
         if self._cascade is None or floor < self._cascade.lowest:
             return 1.0
-        levels, bar = self._pyramid.chain(planes, 0), min(floor, self._cascade.highest)
-        rough = roughen(levels, self._cascade.lens, self._padding)
-        return float(np.mean([own.shortlist(levels, rough, 0, bar)[1] for own in self._pruners]))
+        levels, cutoff = self._pyramid.chain(planes, 0), min(floor, self._cascade.highest)
+        projected = roughen(levels, self._cascade.lens, self._padding)
+        costs = [own.candidates(levels, projected, 0, cutoff)[1] for own in self._pruned]
+        return float(np.mean(costs))
 
-    def _exactly(
-        self, scorer: Scorer, levels: Sequence[Floats], first: int, floor: float
-    ) -> Parses:
+    def _dense(self, scorer: Scorer, levels: Sequence[Floats], first: int, floor: float) -> Parses:
         maps = scorer.score(levels, first)
         return scorer.parse(maps, first, find_places(maps, scorer.goals, floor, self._peaks_only))
 
 
 def _narrow(parses: Parses) -> Parses:
-    """At a threshold of 0 every place has its leaves, and they are most of the memory."""
+    """The parses with 16-bit leaves if those fit. At a threshold of 0 they fill the memory."""
     if parses.leaves.max(initial=0) > np.iinfo(np.int16).max:
         return parses
     return replace(parses, leaves=parses.leaves.astype(np.int16))

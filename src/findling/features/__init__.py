@@ -1,1 +1,4 @@
-"""Resampling, HOG and feature pyramids."""
+"""Image features: `hog.hog`, `pyramid.Pyramid`, `keypoints.hessian_laplace` and `descriptors`.
+
+`resample` resizes pictures, and samples windows of them.
+"""

@@ -1,4 +1,4 @@
-"""What the square around each keypoint looks like: its grey patch, or its gradient histogram.
+"""Descriptors of the square around each keypoint: its grey patch, or its gradient histogram.
 
 Squares are upright, since objects are learned the way up that they are shown. `radius` is half a
 square's side, in scales of its keypoint. A descriptor has length 1, or is zero if all is flat.
@@ -23,29 +23,17 @@ _FLAT = 1e-3
 _ANGLES = np.arange(LANES) * 2 * np.pi / LANES
 _COSINES, _SINES = np.cos(_ANGLES).astype(np.float32), np.sin(_ANGLES).astype(np.float32)
 _NEXT_BIN = math.cos(2 * math.pi / LANES)
-_PLACES = (np.arange(SIDE) + 0.5) * _CELLS / SIDE - 0.5
-_SHARES = (1 - np.abs(_PLACES[:, None] - np.arange(_CELLS))).clip(min=0).astype(np.float32)
-
-
-def patches(space: ScaleSpace, points: Floats, radius: float) -> Floats:
-    """(N, 256) grey values less their mean. The product of two is their normalised correlation."""
-    return _patches(*space, points, float(radius))
-
-
-def gradient_histograms(space: ScaleSpace, points: Floats, radius: float) -> Floats:
-    """(N, 128): 4 x 4 cells of 8 directions as in SIFT, and the roots of their shares.
-
-    Taking roots keeps one strong edge from deciding a distance (Arandjelović and Zisserman, 2012).
-    """
-    return _histograms(*space, points, float(radius))
+_POSITIONS = (np.arange(SIDE) + 0.5) * _CELLS / SIDE - 0.5
+_CELL_WEIGHTS = (1 - np.abs(_POSITIONS[:, None] - np.arange(_CELLS))).clip(min=0).astype(np.float32)
 
 
 @summing_kernel
-def _patches(values: Floats, layout: Ints, points: Floats, radius: float) -> Floats:
+def patches(space: ScaleSpace, points: Floats, radius: float) -> Floats:
+    """(N, 256) grey values less their mean. The product of two is their normalised correlation."""
     result = np.empty((len(points), SIDE * SIDE), np.float32)
-    grid, room = np.empty((_GRID, _GRID), np.float32), _room()
+    grid, scratch = np.empty((_GRID, _GRID), np.float32), _scratch()
     for index in range(len(points)):
-        _sample(values, layout, points[index], radius, room, grid)
+        _sample(space, points[index], radius, scratch, grid)
         patch, total, energy = result[index], np.float32(0), np.float32(0)
         for y in range(SIDE):
             for x in range(SIDE):
@@ -61,14 +49,18 @@ def _patches(values: Floats, layout: Ints, points: Floats, radius: float) -> Flo
 
 
 @summing_kernel
-def _histograms(values: Floats, layout: Ints, points: Floats, radius: float) -> Floats:
+def gradient_histograms(space: ScaleSpace, points: Floats, radius: float) -> Floats:
+    """(N, 128) RootSIFT: 4 x 4 cells of 8 orientations, L1-normalised and square-rooted.
+
+    Taking roots keeps one strong edge from deciding a distance (Arandjelović and Zisserman, 2012).
+    """
     length = _CELLS * _CELLS * LANES
     result = np.zeros((len(points), length), np.float32)
-    grid, room = np.empty((_GRID, _GRID), np.float32), _room()
-    slopes, shares = np.empty((3, SIDE * SIDE), np.float32), _SHARES.copy()
+    grid, scratch = np.empty((_GRID, _GRID), np.float32), _scratch()
+    slopes, weights = np.empty((3, SIDE * SIDE), np.float32), _CELL_WEIGHTS.copy()
     cosines, sines = load(_COSINES.copy(), 0), load(_SINES.copy(), 0)
     for index in range(len(points)):
-        _sample(values, layout, points[index], radius, room, grid)
+        _sample(space, points[index], radius, scratch, grid)
         for at in range(0, SIDE * SIDE, LANES):
             middle = (at // SIDE + 1) * _GRID + at % SIDE + 1
             dx = load(grid, middle + 1) - load(grid, middle - 1)
@@ -84,14 +76,14 @@ def _histograms(values: Floats, layout: Ints, points: Floats, radius: float) -> 
                 at = y * SIDE + x
                 along = cosines * broadcast(slopes, at) + sines * broadcast(slopes, SIDE**2 + at)
                 votes = maximum(along - broadcast(slopes, 2 * SIDE**2 + at), 0.0)
-                a += votes * broadcast(shares, x * _CELLS)
-                b += votes * broadcast(shares, x * _CELLS + 1)
-                c += votes * broadcast(shares, x * _CELLS + 2)
-                d += votes * broadcast(shares, x * _CELLS + 3)
+                a += votes * broadcast(weights, x * _CELLS)
+                b += votes * broadcast(weights, x * _CELLS + 1)
+                c += votes * broadcast(weights, x * _CELLS + 2)
+                d += votes * broadcast(weights, x * _CELLS + 3)
             for row in range(_CELLS):
-                share, at = broadcast(shares, y * _CELLS + row), row * _CELLS * LANES
+                weight, at = broadcast(weights, y * _CELLS + row), row * _CELLS * LANES
                 for cell in (a, b, c, d):
-                    store(histogram, at, load(histogram, at) + cell * share)
+                    store(histogram, at, load(histogram, at) + cell * weight)
                     at += LANES
         total = np.float32(0)
         for at in range(length):
@@ -103,32 +95,28 @@ def _histograms(values: Floats, layout: Ints, points: Floats, radius: float) -> 
 
 
 @subroutine
-def _room() -> tuple[Ints, Floats]:
+def _scratch() -> tuple[Ints, Floats]:
     return np.empty((2, _GRID, 2), np.uintp), np.empty((2, _GRID), np.float32)
 
 
 @subroutine
 def _sample(
-    values: Floats,
-    layout: Ints,
-    point: Floats,
-    radius: float,
-    room: tuple[Ints, Floats],
-    grid: Floats,
+    space: ScaleSpace, point: Floats, radius: float, scratch: tuple[Ints, Floats], grid: Floats
 ) -> None:
     """Bilinear samples, from a level with just enough blur. Beyond it, its edge pixels repeat."""
+    values, layout = space
     step = 2 * radius * point[2] / SIDE
     steps = min(max(round(STEPS * math.log2(_BLUR * step)), 0), STEPS * len(layout))
     octave = max(steps - 1, 0) // STEPS
     start, rows, cols = layout[octave, steps - octave * STEPS]
-    pixels, fractions = room
+    pixels, fractions = scratch
     for axis in range(2):
         last = (rows if axis else cols) - 1
         for at in range(_GRID):
-            place = (point[axis] - 0.5 + (at - (_GRID - 1) / 2) * step) * (1 / (1 << octave))
-            place = min(max(place, 0.0), last)
-            pixels[axis, at, 0], pixels[axis, at, 1] = int(place), min(int(place) + 1, last)
-            fractions[axis, at] = place - int(place)
+            position = (point[axis] - 0.5 + (at - (_GRID - 1) / 2) * step) * (1 / (1 << octave))
+            position = min(max(position, 0.0), last)
+            pixels[axis, at, 0], pixels[axis, at, 1] = int(position), min(int(position) + 1, last)
+            fractions[axis, at] = position - int(position)
     for y in range(_GRID):
         upper = np.uintp(start) + pixels[1, y, 0] * np.uintp(cols)
         lower = np.uintp(start) + pixels[1, y, 1] * np.uintp(cols)

@@ -29,31 +29,31 @@ def fft16(source: Floats, at: int, step: int, target: Floats, to: int, target_st
     c = _fft4_of(source, at + 2 * step, 4 * step)
     d = _fft4_of(source, at + 3 * step, 4 * step)
     _put(target, to, 4 * target_step, _fft4(a[0], b[0], c[0], d[0]))
-    _put(target, to + target_step, 4 * target_step, _turned_fft4(a[1], b[1], c[1], d[1], 1))
-    _put(target, to + 2 * target_step, 4 * target_step, _turned_fft4(a[2], b[2], c[2], d[2], 2))
-    _put(target, to + 3 * target_step, 4 * target_step, _turned_fft4(a[3], b[3], c[3], d[3], 3))
+    _put(target, to + target_step, 4 * target_step, _twiddled_fft4(a[1], b[1], c[1], d[1], 1))
+    _put(target, to + 2 * target_step, 4 * target_step, _twiddled_fft4(a[2], b[2], c[2], d[2], 2))
+    _put(target, to + 3 * target_step, 4 * target_step, _twiddled_fft4(a[3], b[3], c[3], d[3], 3))
 
 
 @inline
 def _fft4(a: Complex, b: Complex, c: Complex, d: Complex) -> Four:
-    even, even_gap = (a[0] + c[0], a[1] + c[1]), (a[0] - c[0], a[1] - c[1])
-    odd, odd_gap = (b[0] + d[0], b[1] + d[1]), (b[0] - d[0], b[1] - d[1])
+    even, even_diff = (a[0] + c[0], a[1] + c[1]), (a[0] - c[0], a[1] - c[1])
+    odd, odd_diff = (b[0] + d[0], b[1] + d[1]), (b[0] - d[0], b[1] - d[1])
     return (
         (even[0] + odd[0], even[1] + odd[1]),
-        (even_gap[0] + odd_gap[1], even_gap[1] - odd_gap[0]),
+        (even_diff[0] + odd_diff[1], even_diff[1] - odd_diff[0]),
         (even[0] - odd[0], even[1] - odd[1]),
-        (even_gap[0] - odd_gap[1], even_gap[1] + odd_gap[0]),
+        (even_diff[0] - odd_diff[1], even_diff[1] + odd_diff[0]),
     )
 
 
 @inline
-def _turned_fft4(a: Complex, b: Complex, c: Complex, d: Complex, steps: int) -> Four:
-    return _fft4(a, _turn(b, steps), _turn(c, 2 * steps), _turn(d, 3 * steps))
+def _twiddled_fft4(a: Complex, b: Complex, c: Complex, d: Complex, steps: int) -> Four:
+    return _fft4(a, _twiddle(b, steps), _twiddle(c, 2 * steps), _twiddle(d, 3 * steps))
 
 
 @inline
-def _turn(value: Complex, steps: int) -> Complex:
-    """Rotate clockwise by sixteenths of a circle."""
+def _twiddle(value: Complex, steps: int) -> Complex:
+    """Multiply by a twiddle factor: rotate clockwise by sixteenths of a circle."""
     cos, sin = _COS[steps], _SIN[steps]
     return value[0] * cos + value[1] * sin, value[1] * cos - value[0] * sin
 

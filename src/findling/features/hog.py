@@ -32,8 +32,8 @@ OUTSIDE = 31
 
 Gradient: TypeAlias = tuple[float, float, float]
 
-_CAP = 0.2
-_ENERGY_FLOOR = 1e-4
+_CLIP = 0.2
+_EPSILON = 1e-4
 _TEXTURE_GAIN = 0.2357
 # The original's rounded directions from 0 to 80 degrees, and the slopes at which two of them tie.
 _DIRECTIONS = [(1, 0), (0.9397, 0.3420), (0.7660, 0.6428), (0.5, 0.8660), (0.1736, 0.9848)]
@@ -151,11 +151,11 @@ def _vote(
     """Sum the pixels between the centres of cell rows `band - 1` and `band`.
 
     The pixels between four cell centres form a square. `votes` is (square, bin x 4 corners), so
-    one short vector gives a pixel's bilinear shares to all four cells.
+    one short vector gives a pixel's bilinear weights to all four cells.
     """
     for at in range(0, votes.size, LANES):
         store(votes, at, full(0.0))
-    shares = np.empty(4, np.float32)
+    weights = np.empty(4, np.float32)
     last_y, last_x = magnitudes.shape[0] - 1, magnitudes.shape[1] - 1
     top = band * cell - (cell + 1) // 2
     for y in range(max(top, 1), min(top + cell, rows * cell - 1)):
@@ -166,13 +166,13 @@ def _vote(
             position = (first + 0.5) / cell + 0.5
             square = int(position)
             right = position - square
-            shares[0], shares[1] = (1 - down) * (1 - right), (1 - down) * right
-            shares[2], shares[3] = down * (1 - right), down * right
-            share = load4(shares, 0)
+            weights[0], weights[1] = (1 - down) * (1 - right), (1 - down) * right
+            weights[2], weights[3] = down * (1 - right), down * right
+            weight = load4(weights, 0)
             for x in range(first - 1, cols * cell - 2, cell):
                 pixel = np.uintp(min(x, last_x))
                 at = (square * SIGNED + orientation[pixel]) * 4
-                store(votes, at, load4(votes, at) + share * magnitude[pixel])
+                store(votes, at, load4(votes, at) + weight * magnitude[pixel])
                 square += 1
 
 
@@ -204,13 +204,13 @@ def _normalise(histogram: Floats, above: Floats, here: Floats, below: Floats, ou
         sum_a = sum_b = sum_c = sum_d = full(0.0)
         for signed in range(SIGNED):
             value = load(histogram, signed * width + x + 1)
-            by_a, by_b, by_c, by_d = _capped(value, a, b, c, d)
+            by_a, by_b, by_c, by_d = _clip(value, a, b, c, d)
             store(out, signed * cols + x, (by_a + by_b + by_c + by_d) * 0.5)
             sum_a, sum_b, sum_c, sum_d = sum_a + by_a, sum_b + by_b, sum_c + by_c, sum_d + by_d
         for unsigned in range(UNSIGNED):
             at = unsigned * width + x + 1
             value = load(histogram, at) + load(histogram, at + UNSIGNED * width)
-            by_a, by_b, by_c, by_d = _capped(value, a, b, c, d)
+            by_a, by_b, by_c, by_d = _clip(value, a, b, c, d)
             store(out, (SIGNED + unsigned) * cols + x, (by_a + by_b + by_c + by_d) * 0.5)
         store(out, TEXTURE * cols + x, sum_a * _TEXTURE_GAIN)
         store(out, (TEXTURE + 1) * cols + x, sum_b * _TEXTURE_GAIN)
@@ -221,16 +221,11 @@ def _normalise(histogram: Floats, above: Floats, here: Floats, below: Floats, ou
 @inline
 def _block_gain(upper: Floats, lower: Floats, x: int) -> Vector:
     energy = load(upper, x) + load(upper, x + 1) + load(lower, x) + load(lower, x + 1)
-    return full(1.0) / sqrt(energy + _ENERGY_FLOOR)
+    return full(1.0) / sqrt(energy + _EPSILON)
 
 
 @inline
-def _capped(
-    value: Vector, a: Vector, b: Vector, c: Vector, d: Vector
-) -> tuple[Vector, Vector, Vector, Vector]:
-    return (
-        minimum(value * a, _CAP),
-        minimum(value * b, _CAP),
-        minimum(value * c, _CAP),
-        minimum(value * d, _CAP),
-    )
+def _clip(x: Vector, a: Vector, b: Vector, c: Vector, d: Vector) -> tuple[Vector, ...]:
+    """`x` under each of four blocks' gains."""
+    a, b, c, d = x * a, x * b, x * c, x * d
+    return minimum(a, _CLIP), minimum(b, _CLIP), minimum(c, _CLIP), minimum(d, _CLIP)

@@ -2,14 +2,15 @@
 
 import numpy as np
 
-from findling.arrays import Flags, Floats, Ints
+from findling.arrays import Flags, Floats
 from findling.features.scale_space import STEPS, ScaleSpace
 from findling.runtime.kernels.jit import inline, kernel, subroutine
 from findling.runtime.kernels.simd import LANES, load, store
 
-_PEAK_SHARE = 0.25  # Of a Gaussian blob's height: the root of its normalised determinant.
+_PEAK_RATIO = 0.25  # The root of a Gaussian blob's normalised determinant, over its height.
 
 
+@kernel
 def hessian_laplace(space: ScaleSpace, contrast: float) -> Floats:
     """(N, 3) x, y and scale, in continuous pixels of the picture.
 
@@ -17,29 +18,25 @@ def hessian_laplace(space: ScaleSpace, contrast: float) -> Floats:
     A Gaussian blob's scale is its standard deviation, and it is found if it stands out by
     `contrast` grey levels.
     """
-    return _keypoints(*space, (contrast * _PEAK_SHARE) ** 2)
-
-
-@kernel
-def _keypoints(values: Floats, layout: Ints, floor: float) -> Floats:
+    (values, layout), threshold = space, (contrast * _PEAK_RATIO) ** 2
     # No two peaks touch. Only the pages that are written cost anything.
-    most = 0
+    capacity = 0
     for octave in range(len(layout)):
-        most += STEPS * (layout[octave, 0, 1] // 2) * (layout[octave, 0, 2] // 2)
-    found, count = np.empty((most, 3), np.float32), 0
+        capacity += STEPS * (layout[octave, 0, 1] // 2) * (layout[octave, 0, 2] // 2)
+    found, count = np.empty((capacity, 3), np.float32), 0
     strengths = np.zeros((3, layout[0, 0, 2] + LANES), np.float32)
     peaks = np.zeros(layout[0, 0, 2], np.bool_)
     for octave in range(len(layout)):
         for level in range(1, STEPS + 1):
             start, rows, cols = layout[octave, level]
-            least = np.float32(floor / 2 ** (4 * level / STEPS))
+            cutoff = np.float32(threshold / 2 ** (4 * level / STEPS))
             for y in range(rows - 2):
                 _determinants(values, start + (y + 1) * cols, cols, strengths[y % 3])
                 if y < 2:
                     continue
                 above, here = strengths[(y - 2) % 3], strengths[(y - 1) % 3]
                 below = strengths[y % 3]
-                _mark_peaks(above, here, below, least, peaks[: max(cols - 4, 0)])
+                _mark_peaks(above, here, below, cutoff, peaks[: max(cols - 4, 0)])
                 for x in range(2, cols - 2):
                     if not peaks[x - 2]:
                         continue
@@ -60,7 +57,7 @@ def _keypoints(values: Floats, layout: Ints, floor: float) -> Floats:
 
 @subroutine
 def _determinants(values: Floats, row: int, cols: int, result: Floats) -> None:
-    """For the pixels of one row, from the second on."""
+    """The Hessian's determinant at the pixels of one row, from the second on."""
     for x in range(0, cols - 2, LANES):
         at = row + x + 1
         twice = load(values, at) * 2.0
@@ -73,14 +70,14 @@ def _determinants(values: Floats, row: int, cols: int, result: Floats) -> None:
 
 @subroutine
 def _mark_peaks(
-    above: Floats, here: Floats, below: Floats, least: np.float32, peaks: Flags
+    above: Floats, here: Floats, below: Floats, cutoff: np.float32, peaks: Flags
 ) -> None:
-    """Of equal neighbours the first wins. There is no branch, so this runs in vectors."""
+    """Mark local maxima, the first of equals winning. With no branch, this vectorises."""
     for x in range(len(peaks)):
         own = here[x + 1]
         earlier = (own > above[x]) & (own > above[x + 1]) & (own > above[x + 2]) & (own > here[x])
         later = (own >= below[x]) & (own >= below[x + 1]) & (own >= below[x + 2])
-        peaks[x] = earlier & later & (own >= here[x + 2]) & (own > least)
+        peaks[x] = earlier & later & (own >= here[x + 2]) & (own > cutoff)
 
 
 @inline

@@ -19,7 +19,7 @@ _MIN_CELLS = 5
 
 @dataclass(frozen=True)
 class Pyramid:
-    """The scales at which a model looks at pictures.
+    """The scales at which a model computes HOG.
 
     Attributes:
         cell: the side of a cell in pixels. The first octave has half that.
@@ -44,12 +44,13 @@ class Pyramid:
         return sizes
 
     def chain_levels(self, first: int, octaves: int) -> range:
+        """The numbers of the levels in the chain that starts at level `first`."""
         return range(first, first + octaves * self.interval, self.interval)
 
     def chain(self, planes: Floats, first: int) -> list[Floats]:
         """The unpadded features of the levels `first`, `first + interval` and so on."""
-        room = min(planes.shape[1:]) * self.zoom / (_MIN_CELLS * self.cell)
-        scale_count = 1 + math.floor(math.log2(room) * self.interval)
+        max_shrink = min(planes.shape[1:]) * self.zoom / (_MIN_CELLS * self.cell)
+        scale_count = 1 + math.floor(math.log2(max_shrink) * self.interval)
         planes = resize(planes, self.zoom / 2 ** (first / self.interval))
         edges = gradients(planes)
         levels = [cell_features(*edges, cell) for cell in self._cells]

@@ -19,7 +19,7 @@ from findling.runtime.kernels.simd import (
 )
 
 # The original leaves out a pixel of which so little is covered, and does not renormalise.
-_SLIVER = 1e-3
+_MIN_COVERAGE = 1e-3
 
 Taps: TypeAlias = tuple[Ints, Floats]
 """(outputs, taps) source pixels and their weights, along one axis."""
@@ -38,7 +38,7 @@ def to_planes(picture: Pixels) -> Floats:
 
 
 def resize(planes: Floats, scale: float) -> Floats:
-    """All of the planes at another scale. Sides round half up."""
+    """The planes at another scale. Sides round half up."""
     _, height, width = planes.shape
     rows, cols = (max(1, int(side * scale + 0.5)) for side in (height, width))
     if (rows, cols) == (height, width):
@@ -58,7 +58,7 @@ def resample(
 
 @kernel
 def shrink(picture: Pixels, box: tuple[int, int, int, int], rows: int, cols: int) -> Pixels:
-    """What `resample` gives, from bytes to bytes."""
+    """A box of a picture at `rows` x `cols`, as in `resample`, but from bytes to bytes."""
     height, width, channels = picture.shape
     down = _taps(float(box[1]), float(box[3]), rows, height)
     across = _taps(float(box[0]), float(box[2]), cols, width)
@@ -75,7 +75,7 @@ def shrink(picture: Pixels, box: tuple[int, int, int, int], rows: int, cols: int
 def sample_upright(
     picture: Pixels, corner: Doubles, steps: Doubles, rows: int, cols: int, taps: int
 ) -> Floats:
-    """What `sample_windows` gives of one window that is not turned, an axis at a time."""
+    """One unrotated window as `sample_windows` gives it, sampled an axis at a time."""
     height, width, channels = picture.shape
     down = _bilinear_taps(corner[1], steps[1], rows, height, taps)
     across = _bilinear_taps(corner[0], steps[0], cols, width, taps)
@@ -90,9 +90,9 @@ def _blend(planes: Floats | Bytes, depth: int, down: Taps, across: Taps) -> Floa
     left = source_cols[0, 0] * depth
     span = (source_cols[-1, -1] + 1) * depth - left
 
-    # A strip of LANES rows is turned on its side so that the horizontal pass is in vectors too.
+    # A strip of LANES rows is transposed so that the horizontal pass is in vectors too.
     strip = np.zeros((LANES, whole_vectors(span)), np.float32)
-    turned = np.empty((whole_vectors(span), LANES), np.float32)
+    transposed = np.empty((whole_vectors(span), LANES), np.float32)
     narrowed = np.zeros((whole_vectors(cols), LANES), np.float32)
     finished = np.empty((LANES, whole_vectors(cols)), np.float32)
     result = np.empty((len(planes) * depth, rows, cols), np.float32)
@@ -109,13 +109,13 @@ def _blend(planes: Floats | Bytes, depth: int, down: Taps, across: Taps) -> Floa
                         source = planes[plane, source_rows[top + row, tap], left:]
                         for x in range(span):
                             blend[x] += weight * np.float32(source[x])
-            transpose(strip, turned)
+            transpose(strip, transposed)
             for channel in range(depth):
                 for x in range(cols):
                     total = full(0.0)
                     for tap in range(col_taps):
                         at = (source_cols[x, tap] * depth + channel - left) * LANES
-                        total += load(turned, at) * broadcast(col_weights, x * col_taps + tap)
+                        total += load(transposed, at) * broadcast(col_weights, x * col_taps + tap)
                     store(narrowed, x * LANES, total)
                 transpose(narrowed, finished)
                 for row in range(strip_rows):
@@ -141,7 +141,7 @@ def _taps(start: float, end: float, count: int, limit: int) -> Taps:
             pixel = math.floor(low) + tap
             covered = min(pixel + 1.0, low + reach) - max(float(pixel), low)
             sources[output, tap] = min(max(pixel, 0), limit - 1)
-            weights[output, tap] = covered / reach if covered > _SLIVER * (step > 1) else 0.0
+            weights[output, tap] = covered / reach if covered > _MIN_COVERAGE * (step > 1) else 0.0
     return sources, weights
 
 
@@ -163,7 +163,7 @@ def _bilinear_taps(start: float, step: float, count: int, limit: int, samples: i
 
 @kernel
 def sample_windows(picture: Bytes, grids: Doubles, rows: int, cols: int, taps: int) -> Floats:
-    """Windows of a picture's bytes, which may be turned, side by side: (3, rows, N x cols).
+    """Windows of a picture's bytes, which may be rotated, side by side: (3, rows, N x cols).
 
     `picture` is (height, width, 1 or 3), of LANES bytes or more; its edge pixels repeat. `grids` is
     (N, 3, 2): each window's top left corner, its step across and its step down, as x and y. An
@@ -175,9 +175,9 @@ def sample_windows(picture: Bytes, grids: Doubles, rows: int, cols: int, taps: i
     result = np.empty((3, rows, length), np.float32)
     lefts, tops = np.zeros(span, np.int32), np.zeros(span, np.int32)
     rightward, downward = np.zeros(span, np.float32), np.zeros(span, np.float32)
-    pairs, turned = np.empty((span, LANES), np.float32), np.empty((LANES, span), np.float32)
+    pairs, transposed = np.empty((span, LANES), np.float32), np.empty((LANES, span), np.float32)
     totals = np.zeros((3, span), np.float32)
-    share = np.float32(1 / taps**2)
+    gain = np.float32(1 / taps**2)
     for row in range(rows):
         for tap in range(taps * taps):
             across, down = (tap % taps + 0.5) / taps, row + (tap // taps + 0.5) / taps
@@ -189,17 +189,17 @@ def sample_windows(picture: Bytes, grids: Doubles, rows: int, cols: int, taps: i
                 above = load_bytes(picture, at)
                 below = load_bytes(picture, at + width * channels * (tops[col] < height - 1))
                 store(pairs, col * LANES, above + (below - above) * broadcast(downward, col))
-            transpose(pairs, turned)
+            transpose(pairs, transposed)
             for plane in range(3):
                 lane = min(plane, channels - 1)
                 for col in range(0, span, LANES):
-                    left = load(turned, lane * span + col)
-                    right = load(turned, (lane + channels) * span + col)
+                    left = load(transposed, lane * span + col)
+                    right = load(transposed, (lane + channels) * span + col)
                     value = left + (right - left) * load(rightward, col)
                     store(totals, plane * span + col, load(totals, plane * span + col) + value)
         for plane in range(3):
             for col in range(length):
-                result[plane, row, col] = totals[plane, col] * share
+                result[plane, row, col] = totals[plane, col] * gain
                 totals[plane, col] = 0
     return result
 

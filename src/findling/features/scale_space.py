@@ -12,15 +12,15 @@ from findling.runtime.kernels.simd import LANES, broadcast, load, store
 STEPS = 3
 """Levels over which the blur doubles. Level k of an octave has 2 ** (k / STEPS) of its pixels."""
 LEVELS = STEPS + 2
-"""Of each octave: a peak over scale needs a level on either side."""
+"""Levels in each octave: a peak over scale needs a level on either side."""
 
-_OWN_BLUR = 0.5  # What any picture is taken to have.
+_INITIAL_BLUR = 0.5  # The blur that any picture is assumed to have already.
 _MIN_SIDE = 8  # Of an octave after the first.
-_REACH = 3.0  # Of a Gaussian, in standard deviations.
+_TRUNCATION = 3.0  # Of a Gaussian, in standard deviations.
 
 
 class ScaleSpace(NamedTuple):
-    """Pixel (y, x) of an octave is pixel (y, x) * 2 ** octave of the first.
+    """All the levels. Pixel (y, x) of an octave is pixel (y, x) * 2 ** octave of the first.
 
     Attributes:
         layout: (octaves, LEVELS, 3): where each level starts in `values`, its rows and its columns.
@@ -55,7 +55,7 @@ def _luma(picture: Pixels) -> Floats:
 @kernel
 def _fill(values: Floats, layout: Ints) -> None:
     """`values` starts with the picture. Each level is made from the one before."""
-    source, blur = 0, _OWN_BLUR
+    source, blur = 0, _INITIAL_BLUR
     for octave in range(len(layout)):
         for level in range(LEVELS):
             start, rows, cols = layout[octave, level]
@@ -74,7 +74,7 @@ def _fill(values: Floats, layout: Ints) -> None:
 @subroutine
 def _blur(values: Floats, source: int, target: int, rows: int, cols: int, sigma: float) -> None:
     """Edge pixels repeat. A row's last vector runs over into what is written later."""
-    reach = math.ceil(_REACH * sigma)
+    reach = math.ceil(_TRUNCATION * sigma)
     taps, total = np.empty(reach + 1, np.float32), -1.0
     for tap in range(reach + 1):
         taps[tap] = math.exp(-((tap / sigma) ** 2) / 2)

@@ -23,7 +23,7 @@ _NONE = -1
 
 
 class Tree(NamedTuple):
-    """The N - 1 merges, lowest first.
+    """The dendrogram: the N - 1 merges, lowest first.
 
     Attributes:
         pairs: (N - 1, 2) a member of each of the two clusters.
@@ -40,21 +40,21 @@ class Tree(NamedTuple):
         return connected_components(links, directed=False)[1]
 
 
-class _Forest(NamedTuple):
-    """A cluster lives in the row of one of its members.
+class _Clusters(NamedTuple):
+    """The clusters so far. Each lives in the row of one of its members.
 
     Attributes:
-        sizes: 0 once it has been merged into its `heir`.
-        shortlists: the nearest cluster first. Its size is in `seen`, and its distance in `gaps`.
+        sizes: 0 once it has been merged into the cluster that `parents` names.
+        shortlists: the nearest first, with its size in `nearest_sizes` and its distance in `gaps`.
         horizons: no cluster off the shortlist is nearer than this.
     """
 
     means: Doubles
     variances: Doubles
     sizes: Ints
-    heirs: Ints
+    parents: Ints
     shortlists: Ints
-    seen: Ints
+    nearest_sizes: Ints
     gaps: Doubles
     horizons: Doubles
 
@@ -76,99 +76,99 @@ def average_link(points: Reals) -> Tree:
 
 def _merge_all(means: Doubles, sizes: Ints) -> tuple[Ints, Doubles]:
     count = len(means)
-    forest = _Forest(
+    state = _Clusters(
         means,
         variances=np.zeros(count),
         sizes=sizes,
-        heirs=np.arange(count),
+        parents=np.arange(count),
         shortlists=np.full((count, _SHORTLIST), _NONE),
-        seen=np.full(count, _NONE),
+        nearest_sizes=np.full(count, _NONE),
         gaps=np.full(count, np.inf),
         horizons=np.zeros(count),
     )
     pairs, heights = np.empty((count - 1, 2), np.int64), np.empty(count - 1)
     while len(alive := np.flatnonzero(sizes)) > 1:
-        lost = alive[forest.gaps[alive] > forest.horizons[alive]]
-        searched = Neighbours.among(means[alive], forest.variances[alive])
-        found, distances = searched.nearest(means[lost], min(_SHORTLIST, len(alive)))
-        forest.shortlists[lost, : found.shape[1]] = alive[found]
-        forest.horizons[lost] = distances[:, -1] + forest.variances[lost]
+        stale = alive[state.gaps[alive] > state.horizons[alive]]
+        searched = Neighbours.among(means[alive], state.variances[alive])
+        found, distances = searched.nearest(means[stale], min(_SHORTLIST, len(alive)))
+        state.shortlists[stale, : found.shape[1]] = alive[found]
+        state.horizons[stale] = distances[:, -1] + state.variances[stale]
         if len(alive) <= _SHORTLIST:
-            forest.horizons[lost] = np.inf
+            state.horizons[stale] = np.inf
         merged = count - len(alive)
-        _merge_known(forest, alive, lost, pairs[merged:], heights[merged:])
+        _merge_known(state, alive, stale, pairs[merged:], heights[merged:])
     return pairs, heights
 
 
 @kernel
-def _merge_known(forest: _Forest, alive: Ints, fresh: Ints, pairs: Ints, heights: Doubles) -> None:
+def _merge_known(state: _Clusters, alive: Ints, fresh: Ints, pairs: Ints, heights: Doubles) -> None:
     """Merge until the shortlists can tell no more. Those of `fresh` have just been made."""
-    room = np.empty(2 * _SHORTLIST, np.int64), np.empty(2 * _SHORTLIST)
+    scratch = np.empty(2 * _SHORTLIST, np.int64), np.empty(2 * _SHORTLIST)
     for a in fresh:
-        _review(forest, a, a, room)
-        forest.horizons[a] = max(forest.horizons[a], forest.gaps[a])  # Despite rounding.
+        _refresh(state, a, a, scratch)
+        state.horizons[a] = max(state.horizons[a], state.gaps[a])  # Despite rounding.
     merged, before = 0, _NONE
     while merged > before:
         before = merged
         for a in alive:
-            if not forest.sizes[a] or _least_gap(forest, a, room) < forest.gaps[a]:
+            if not state.sizes[a] or _min_gap(state, a, scratch) < state.gaps[a]:
                 continue
-            b, gap = forest.shortlists[a, 0], forest.gaps[a]
-            if b != _NONE and _least_gap(forest, b, room) >= gap:
+            b, gap = state.shortlists[a, 0], state.gaps[a]
+            if b != _NONE and _min_gap(state, b, scratch) >= gap:
                 pairs[merged, 0], pairs[merged, 1], heights[merged] = a, b, gap
                 merged += 1
-                _merge(forest, a, b)
-                _review(forest, a, b, room)
+                _merge(state, a, b)
+                _refresh(state, a, b, scratch)
 
 
 @inline
-def _least_gap(forest: _Forest, a: int, room: tuple[Ints, Doubles]) -> float:
-    """No cluster is nearer to `a` than this."""
-    nearest = forest.shortlists[a, 0]
-    if nearest != _NONE and forest.sizes[nearest] != forest.seen[a]:
-        _review(forest, a, a, room)
-    return float(min(forest.gaps[a], forest.horizons[a]))
+def _min_gap(state: _Clusters, a: int, scratch: tuple[Ints, Doubles]) -> float:
+    """A lower bound on the distance from `a` to any other cluster."""
+    nearest = state.shortlists[a, 0]
+    if nearest != _NONE and state.sizes[nearest] != state.nearest_sizes[a]:
+        _refresh(state, a, a, scratch)
+    return float(min(state.gaps[a], state.horizons[a]))
 
 
 @subroutine
-def _merge(forest: _Forest, a: int, b: int) -> None:
-    means, variances, sizes, heirs, _, _, _, horizons = forest
-    share = sizes[b] / (sizes[a] + sizes[b])
-    within = (1 - share) * variances[a] + share * variances[b]
-    variances[a] = within + share * (1 - share) * _squared_distance(means[a], means[b])
+def _merge(state: _Clusters, a: int, b: int) -> None:
+    means, variances, sizes, parents, _, _, _, horizons = state
+    fraction = sizes[b] / (sizes[a] + sizes[b])
+    within = (1 - fraction) * variances[a] + fraction * variances[b]
+    variances[a] = within + fraction * (1 - fraction) * _squared_distance(means[a], means[b])
     for axis in range(means.shape[1]):
-        means[a, axis] += share * (means[b, axis] - means[a, axis])
-    horizons[a] = (1 - share) * horizons[a] + share * horizons[b]
-    sizes[a], sizes[b], heirs[b] = sizes[a] + sizes[b], 0, a
+        means[a, axis] += fraction * (means[b, axis] - means[a, axis])
+    horizons[a] = (1 - fraction) * horizons[a] + fraction * horizons[b]
+    sizes[a], sizes[b], parents[b] = sizes[a] + sizes[b], 0, a
 
 
 @subroutine
-def _review(forest: _Forest, a: int, b: int, room: tuple[Ints, Doubles]) -> None:
+def _refresh(state: _Clusters, a: int, b: int, scratch: tuple[Ints, Doubles]) -> None:
     """Make the shortlist of `a` from what has become of its own and that of `b`."""
-    (clusters, gaps), count = room, 0
-    for place in range(_SHORTLIST if a == b else 2 * _SHORTLIST):
-        other = forest.shortlists[a if place < _SHORTLIST else b, place % _SHORTLIST]
+    (clusters, gaps), count = scratch, 0
+    for slot in range(_SHORTLIST if a == b else 2 * _SHORTLIST):
+        other = state.shortlists[a if slot < _SHORTLIST else b, slot % _SHORTLIST]
         if other == _NONE:
             continue
-        while not forest.sizes[other]:
-            other = forest.heirs[other]
+        while not state.sizes[other]:
+            other = state.parents[other]
         is_new = other != a
         for at in range(count):
             is_new &= clusters[at] != other
         if is_new:
-            gap = _squared_distance(forest.means[a], forest.means[other])
-            gap += forest.variances[a] + forest.variances[other]
+            gap = _squared_distance(state.means[a], state.means[other])
+            gap += state.variances[a] + state.variances[other]
             at, count = count, count + 1
             while at and gap < gaps[at - 1]:
                 clusters[at], gaps[at] = clusters[at - 1], gaps[at - 1]
                 at -= 1
             clusters[at], gaps[at] = other, gap
     if count > _SHORTLIST:
-        forest.horizons[a] = min(forest.horizons[a], gaps[_SHORTLIST])
+        state.horizons[a] = min(state.horizons[a], gaps[_SHORTLIST])
     for at in range(_SHORTLIST):
-        forest.shortlists[a, at] = clusters[at] if at < count else _NONE
-    forest.gaps[a] = gaps[0] if count else np.inf
-    forest.seen[a] = forest.sizes[clusters[0]] if count else _NONE
+        state.shortlists[a, at] = clusters[at] if at < count else _NONE
+    state.gaps[a] = gaps[0] if count else np.inf
+    state.nearest_sizes[a] = state.sizes[clusters[0]] if count else _NONE
 
 
 @summing_kernel

@@ -1,4 +1,4 @@
-"""From a picture to its parts: keypoints, their descriptors, and the entries that those match."""
+"""The codebook of local appearance, and the matching of a picture's keypoints to its entries."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -16,7 +16,7 @@ _DESCRIPTORS = {"gradients": gradient_histograms, "patch": patches}
 
 
 class Matches(NamedTuple):
-    """The keypoints of a picture, and what each looks like.
+    """The keypoints of a picture, and the codebook entries that each activates.
 
     Attributes:
         points: (N, 3) x, y and scale.
@@ -30,7 +30,7 @@ class Matches(NamedTuple):
 
 @dataclass(frozen=True)
 class Describer:
-    """`radius` is half the side of a part, in scales of its keypoint."""
+    """Finds keypoints and describes them. `radius` is half a patch's side, in keypoint scales."""
 
     descriptor: str
     radius: float
@@ -46,7 +46,7 @@ class Describer:
 
 @dataclass(frozen=True, eq=False)
 class Codebook:
-    """The parts that all classes share.
+    """The cluster centres of local appearance, which all classes share.
 
     Attributes:
         axes: (D, d) the directions in which descriptors are compared.
@@ -66,6 +66,7 @@ class Codebook:
         return len(self.centres)
 
     def parts_of(self, picture: Pixels) -> Matches:
+        """The matches of all the keypoints of a picture."""
         space, points = self.describer.keypoints(picture)
         return self.match(points, self.describer.describe(space, points))
 

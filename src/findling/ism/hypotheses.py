@@ -1,4 +1,4 @@
-"""The objects that the votes of one class propose, and the evidence for each."""
+"""Object hypotheses: the maxima of one class's votes, and the evidence for each."""
 
 import math
 from dataclasses import dataclass
@@ -14,36 +14,37 @@ from findling.ism.codebook import Matches
 from findling.ism.modes import Support, mean_shift, peaks, support
 from findling.ism.voting import Occurrences, Votes
 
-_SEEDS_A_MODE = 2
-_SAME_MODE = 0.65  # The IoU of two modes' squares.
+_SEEDS_PER_MODE = 2
+_MODE_NMS_IOU = 0.65  # The IoU of two modes' squares.
 _ZONES = 3  # Along each side of a box.
 EVIDENCE = 1 + _ZONES**2
 
 
 @dataclass(frozen=True, eq=False)
 class Hypotheses:
-    """`places` are modes of the `votes`, which the `parts` cast by what was `seen` in training."""
+    """The modes (`places`) of the `votes` that the matches (`parts`) cast through `occurrences`."""
 
     parts: Matches
-    seen: Occurrences
+    occurrences: Occurrences
     votes: Votes
     places: Floats
 
     @classmethod
     def strongest(
-        cls, parts: Matches, seen: Occurrences, votes: Votes, count: int, weakest: float
+        cls, parts: Matches, occurrences: Occurrences, votes: Votes, count: int, weakest: float
     ) -> Self:
-        places, strengths = mean_shift(votes, peaks(votes, _SEEDS_A_MODE * count))
+        """Up to `count` distinct modes that are stronger than `weakest`, strongest first."""
+        places, strengths = mean_shift(votes, peaks(votes, _SEEDS_PER_MODE * count))
         best_first = np.argsort(-strengths, kind="stable")
         places = places[best_first[strengths[best_first] > weakest]]
         squares = geometry.from_centres(places[:, :2], np.exp2(places[:, 2:]))
-        return cls(parts, seen, votes, places[nms(squares, _SAME_MODE)][:count])
+        return cls(parts, occurrences, votes, places[nms(squares, _MODE_NMS_IOU)][:count])
 
     @classmethod
-    def near(cls, parts: Matches, seen: Occurrences, votes: Votes, boxes: Reals) -> Self:
-        """The mode that each box's own place climbs to."""
+    def near(cls, parts: Matches, occurrences: Occurrences, votes: Votes, boxes: Reals) -> Self:
+        """The modes that mean shift reaches from the boxes' centres and sizes."""
         seeds = np.column_stack([geometry.centres(boxes), np.log2(geometry.areas(boxes)) / 2])
-        return cls(parts, seen, votes, mean_shift(votes, seeds.astype(np.float32))[0])
+        return cls(parts, occurrences, votes, mean_shift(votes, seeds.astype(np.float32))[0])
 
     @cached_property
     def support(self) -> Support:
@@ -51,24 +52,24 @@ class Hypotheses:
 
     @cached_property
     def strengths(self) -> Reals:
-        """The weight of the votes for each."""
+        """The summed weight of the votes for each hypothesis."""
         return self._sums(1.0).clip(min=1e-6)
 
     @cached_property
     def boxes(self) -> Reals:
-        """Each has the mean shape of the objects that its votes come from."""
-        aspects = self._sums(self.seen.offsets[self._sources[:, 1], 3]) / self.strengths
+        """(N, 4) boxes, each with the mean aspect ratio of the objects that its votes come from."""
+        aspects = self._sums(self.occurrences.offsets[self._sources[:, 1], 3]) / self.strengths
         sides = np.exp2(self.places[:, 2:] + aspects[:, None] * [0.5, -0.5])
         return geometry.from_centres(self.places[:, :2], sides)
 
     @cached_property
     def evidence(self) -> Floats:
         """(N, EVIDENCE) how strong the votes are, and how they spread over the zones of the box."""
-        zones = self._places * _ZONES**2
+        zones = self.support.places * _ZONES**2
         for axis, stride in enumerate((1, _ZONES)):
             low, side = self.boxes[:, axis], geometry.sizes(self.boxes)[:, axis]
-            within = self.parts.points[self._sources[:, 0], axis] - low[self._places]
-            zone = (within * (_ZONES / side)[self._places]).clip(0, _ZONES - 1)
+            within = self.parts.points[self._sources[:, 0], axis] - low[self.support.places]
+            zone = (within * (_ZONES / side)[self.support.places]).clip(0, _ZONES - 1)
             zones += stride * zone.astype(int)
         shape = len(self.places), _ZONES**2
         spread = np.bincount(zones, self._weights, math.prod(shape)).reshape(shape)
@@ -76,11 +77,8 @@ class Hypotheses:
         return np.hstack([np.log(strengths), np.sqrt(spread / strengths)], dtype=np.float32)
 
     def _sums(self, values: Reals | float) -> Reals:
-        return np.bincount(self._places, self._weights * values, len(self.places)).astype(float)
-
-    @cached_property
-    def _places(self) -> Ints:
-        return self.support.places
+        weights = self._weights * values
+        return np.bincount(self.support.places, weights, len(self.places)).astype(float)
 
     @cached_property
     def _weights(self) -> Floats:

@@ -1,7 +1,7 @@
-"""Verification by minimum description length: a pixel can be explained by one object only.
+"""Verification by minimum description length (MDL): only one object can explain a pixel.
 
-Unlike suppression by boxes, this removes a ghost that borrows its parts from two real neighbours,
-and keeps real objects that overlap.
+Unlike NMS, this removes a false hypothesis that takes its votes from two real neighbours, and keeps
+real objects that overlap.
 """
 
 import numpy as np
@@ -10,22 +10,22 @@ from findling.arrays import Bytes, Doubles, Floats, Reals
 from findling.ism.segmentation import SIDE
 from findling.runtime.kernels.jit import kernel
 
-_AREA_SHARE = 0.05  # Of the savings. The rest goes by the votes.
-_MIN_LEFT = 0.2
-_FIGURE = 127
+_AREA_WEIGHT = 0.05  # Of the savings. The rest goes by the votes.
+_MIN_SAVINGS_LEFT = 0.2
+_FOREGROUND = 127
 
 
-def savings(figure: Floats, masks: Bytes, usual: float) -> Floats:
-    """What explaining each cell saves. `usual` is the strength of a true object."""
-    by_cell = (1 - _AREA_SHARE) * figure + _AREA_SHARE * usual / SIDE**2
-    saved: Floats = by_cell * (masks > _FIGURE)
+def savings(foreground: Floats, masks: Bytes, typical_strength: float) -> Floats:
+    """The MDL savings of each mask cell. `typical_strength` is that of a true object's votes."""
+    by_cell = (1 - _AREA_WEIGHT) * foreground + _AREA_WEIGHT * typical_strength / SIDE**2
+    saved: Floats = by_cell * (masks > _FOREGROUND)
     return saved
 
 
 def select(boxes: Reals, masks: Bytes, saved: Floats, logits: Reals, slope: float) -> Doubles:
-    """Accept the best, take its figure from the others, and so on. Returns their logits then.
+    """The logits after greedy selection: the best is accepted, and takes its pixels from others.
 
-    A logit moves by `slope` times the logarithm of the share of the savings that is left. Where
+    A logit moves by `slope` times the logarithm of the fraction of the savings that is left. Where
     next to nothing is, it becomes minus infinity.
     """
     result = logits.astype(np.float64)
@@ -56,16 +56,16 @@ def _select(boxes: Floats, masks: Bytes, saved: Floats, logits: Doubles, slope: 
                 continue
             for axis in range(2):
                 for cell in range(SIDE):
-                    place = box[axis] + (cell + 0.5) / SIDE * (box[axis + 2] - box[axis])
-                    share = (place - own[axis]) / (own[axis + 2] - own[axis])
-                    cells[axis, cell] = int(share * SIDE) if 0 <= share < 1 else -1
+                    position = box[axis] + (cell + 0.5) / SIDE * (box[axis + 2] - box[axis])
+                    fraction = (position - own[axis]) / (own[axis + 2] - own[axis])
+                    cells[axis, cell] = int(fraction * SIDE) if 0 <= fraction < 1 else -1
             before = left[other]
             for y in range(SIDE):
                 for x in range(SIDE if cells[1, y] >= 0 else 0):
-                    if cells[0, x] >= 0 and masks[best, cells[1, y], cells[0, x]] > _FIGURE:
+                    if cells[0, x] >= 0 and masks[best, cells[1, y], cells[0, x]] > _FOREGROUND:
                         left[other] -= saved[other, y, x]
                         saved[other, y, x] = 0
-            if left[other] <= _MIN_LEFT * whole[other]:
+            if left[other] <= _MIN_SAVINGS_LEFT * whole[other]:
                 logits[other], waiting[other] = -np.inf, False
             else:
                 logits[other] += slope * np.log(left[other] / before)

@@ -1,4 +1,4 @@
-"""Where votes agree: peaks of the bins, and mean shift with a kernel that grows with the object."""
+"""The maxima of the voting space: peaks of its bins, refined by scale-adaptive mean shift."""
 
 from typing import NamedTuple
 
@@ -8,20 +8,20 @@ from findling.arrays import Floats, Ints
 from findling.ism.voting import Votes
 from findling.runtime.kernels.jit import kernel, subroutine
 
-_MAX_SHIFTS = 6
-_SETTLED = 0.1  # A shift this small, in radii of the kernel, is the last.
+_MAX_ITERATIONS = 6
+_CONVERGED = 0.1  # A shift this small, in radii of the kernel, is the last.
 
 
 class Support(NamedTuple):
-    """The `votes` within the kernel of each place run from its start to the next."""
+    """Pairs of a vote and the mode whose kernel holds it, as indices.
+
+    Attributes:
+        starts: a mode's pairs run from its start to the next.
+    """
 
     starts: Ints
     votes: Ints
-
-    @property
-    def places(self) -> Ints:
-        """Which place each vote supports."""
-        return np.repeat(np.arange(len(self.starts) - 1), np.diff(self.starts))
+    places: Ints
 
 
 @kernel
@@ -74,55 +74,57 @@ def _peaks(votes: Votes, density: Floats) -> Floats:
 
 @kernel
 def mean_shift(votes: Votes, seeds: Floats) -> tuple[Floats, Floats]:
-    """The (N, 3) places that the seeds climb to, and the weight of the votes at each."""
+    """The (N, 3) modes that the seeds converge to, and the weight of the votes at each."""
     places, strengths = seeds.copy(), np.zeros(len(seeds), np.float32)
     ballots, near = votes.ballots, np.empty(len(votes.ballots) + 1, np.uint32)
     radius, depth = votes.bandwidth
     for seed in range(len(seeds)):
-        place = places[seed]
-        for _ in range(_MAX_SHIFTS):
+        mode = places[seed]
+        for _ in range(_MAX_ITERATIONS):
             x = y = z = total = 0.0
-            for vote in near[: _gather(votes, place, near)]:
+            for vote in near[: _gather(votes, mode, near)]:
                 weight = np.float64(ballots[vote, 3])
                 x, y = x + weight * ballots[vote, 0], y + weight * ballots[vote, 1]
                 z, total = z + weight * ballots[vote, 2], total + weight
             if not total:
                 break
             x, y, z, strengths[seed] = x / total, y / total, z / total, total
-            sideways = ((x - place[0]) ** 2 + (y - place[1]) ** 2) / (radius * 2**z) ** 2
-            shift = sideways + ((z - place[2]) / depth) ** 2
-            place[0], place[1], place[2] = x, y, z
-            if shift < _SETTLED**2:
+            sideways = ((x - mode[0]) ** 2 + (y - mode[1]) ** 2) / (radius * 2**z) ** 2
+            shift = sideways + ((z - mode[2]) / depth) ** 2
+            mode[0], mode[1], mode[2] = x, y, z
+            if shift < _CONVERGED**2:
                 break
     return places, strengths
 
 
 def support(votes: Votes, places: Floats) -> Support:
+    """The votes within the kernel around each of (N, 3) modes."""
     starts, near = np.zeros(len(places) + 1, np.int64), np.empty(len(votes.ballots) + 1, np.uint32)
     while not _support(votes, places, starts, near):
         near = np.empty(2 * len(near), np.uint32)
-    return Support(starts, near[: starts[-1]].astype(np.intp))
+    supported = np.repeat(np.arange(len(places)), np.diff(starts))
+    return Support(starts, near[: starts[-1]].astype(np.intp), supported)
 
 
 @kernel
 def _support(votes: Votes, places: Floats, starts: Ints, near: Ints) -> bool:
-    """Whether there was room."""
+    """Fill `starts` and `near`, and return whether `near` was long enough."""
     own = np.empty(len(votes.ballots) + 1, np.uint32)
-    for place in range(len(places)):
-        count = _gather(votes, places[place], own)
-        starts[place + 1] = starts[place] + count
-        if starts[place + 1] > len(near):
+    for mode in range(len(places)):
+        count = _gather(votes, places[mode], own)
+        starts[mode + 1] = starts[mode] + count
+        if starts[mode + 1] > len(near):
             return False
         for at in range(count):
-            near[starts[place] + at] = own[at]
+            near[starts[mode] + at] = own[at]
     return True
 
 
 @subroutine
-def _gather(votes: Votes, place: Floats, near: Ints) -> int:
-    """List the votes in the ellipsoid around a place, and count them."""
+def _gather(votes: Votes, mode: Floats, near: Ints) -> int:
+    """List the votes in the ellipsoid around a location, and count them."""
     ballots, starts, count = votes.ballots, votes.starts, np.uintp(0)
-    x, y, z = place[0], place[1], place[2]
+    x, y, z = mode[0], mode[1], mode[2]
     radius, depth = votes.bandwidth.radius * 2**z, votes.bandwidth.depth
     sideways, deep = np.float32(radius**-2), np.float32(depth**-2)
     middle = int(np.floor((z - votes.floor) / depth))

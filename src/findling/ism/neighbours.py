@@ -10,7 +10,7 @@ from findling.runtime.kernels.simd import LANES, Vector, broadcast, load, minimu
 from findling.runtime.parallel.threads import parallel_map
 
 _PANEL = 2 * LANES  # Points that are compared at once,
-_TEAM = 4  # with so many queries. Their products fill half the vector registers.
+_QUERIES = 4  # with so many queries. Their products fill half the vector registers.
 _BLOCK = 256  # Queries that stay in the processor's cache while all the points go by.
 
 
@@ -24,12 +24,12 @@ class Neighbours(NamedTuple):
     panels: Floats
 
     @classmethod
-    def among(cls, points: Reals, handicaps: Reals | float = 0.0) -> Self:
-        """A point's handicap is added to every squared distance from it."""
+    def among(cls, points: Reals, penalties: Reals | float = 0.0) -> Self:
+        """An index of (N, D) points. A point's penalty is added to its squared distances."""
         count, length = points.shape
         rows = np.zeros((-(-count // _PANEL) * _PANEL, length + 1), np.float32)
         np.multiply(points, -2, out=rows[:count, :-1])
-        rows[:count, -1] = np.einsum("ij,ij->i", points, points) + handicaps
+        rows[:count, -1] = np.einsum("ij,ij->i", points, points) + penalties
         rows[count:, -1] = np.inf
         return cls(rows.reshape(-1, _PANEL, length + 1).transpose(0, 2, 1).copy())
 
@@ -55,10 +55,10 @@ class Neighbours(NamedTuple):
 def _search(panels: Floats, queries: Floats, found: Ints, distances: Floats) -> None:
     """The distances lack each query's own squared length."""
     count, length = queries.shape
-    room = np.empty(_PANEL + LANES, np.float32)
+    work = np.empty(_PANEL + LANES, np.float32)
     for panel in range(len(panels)):
         start = panel * (length + 1) * _PANEL
-        for a in range(0, count, _TEAM):
+        for a in range(0, count, _QUERIES):
             b, c, d = min(a + 1, count - 1), min(a + 2, count - 1), min(a + 3, count - 1)
             a0 = b0 = c0 = d0 = load(panels, start + length * _PANEL)
             a1 = b1 = c1 = d1 = load(panels, start + length * _PANEL + LANES)
@@ -73,34 +73,34 @@ def _search(panels: Floats, queries: Floats, found: Ints, distances: Floats) -> 
                 c0, c1 = c0 + low * value, c1 + high * value
                 value = broadcast(queries, d * length + axis)
                 d0, d1 = d0 + low * value, d1 + high * value
-            _offer(a0, a1, panel, a, room, found, distances)
+            _keep(a0, a1, panel, a, work, found, distances)
             if b > a:
-                _offer(b0, b1, panel, b, room, found, distances)
+                _keep(b0, b1, panel, b, work, found, distances)
             if c > b:
-                _offer(c0, c1, panel, c, room, found, distances)
+                _keep(c0, c1, panel, c, work, found, distances)
             if d > c:
-                _offer(d0, d1, panel, d, room, found, distances)
+                _keep(d0, d1, panel, d, work, found, distances)
 
 
 @inline
-def _offer(
-    low: Vector, high: Vector, panel: int, query: int, room: Floats, found: Ints, distances: Floats
+def _keep(
+    low: Vector, high: Vector, panel: int, query: int, work: Floats, found: Ints, distances: Floats
 ) -> None:
     """Insert those of a panel's distances that are among the query's least so far."""
     last = distances.shape[1] - 1
-    store(room, _PANEL, minimum(low, high))
+    store(work, _PANEL, minimum(low, high))
     any_nearer = False
     for lane in range(_PANEL, _PANEL + LANES):
-        any_nearer |= room[lane] < distances[query, last]
+        any_nearer |= work[lane] < distances[query, last]
     if not any_nearer:
         return
-    store(room, 0, low)
-    store(room, LANES, high)
+    store(work, 0, low)
+    store(work, LANES, high)
     for lane in range(_PANEL):
-        if room[lane] < distances[query, last]:
+        if work[lane] < distances[query, last]:
             at = last
-            while at and room[lane] < distances[query, at - 1]:
+            while at and work[lane] < distances[query, at - 1]:
                 found[query, at] = found[query, at - 1]
                 distances[query, at] = distances[query, at - 1]
                 at -= 1
-            found[query, at], distances[query, at] = panel * _PANEL + lane, room[lane]
+            found[query, at], distances[query, at] = panel * _PANEL + lane, work[lane]

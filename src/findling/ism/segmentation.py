@@ -1,4 +1,4 @@
-"""Top-down segmentation: each supporting vote pastes the mask of the part that it was seen on."""
+"""Top-down segmentation: each supporting vote pastes the mask of its training occurrence."""
 
 from typing import NamedTuple
 
@@ -11,37 +11,38 @@ from findling.ism.voting import Occurrences, Votes
 from findling.runtime.kernels.jit import inline, kernel
 
 SIDE = 32
-"""Of a mask."""
+"""The side of a mask, in cells."""
 
-_SPREAD = 2.0  # How far a vote's mask reaches, in radii of its part.
-_PRIOR = 0.5  # The say of the class's mean outline, against that of all the votes.
+_SPREAD = 2.0  # How far a vote's mask reaches, in radii of its patch.
+_PRIOR = 0.5  # The weight of the class's mean mask, relative to that of all the votes.
 
 
 class Segments(NamedTuple):
-    """(N, SIDE, SIDE) over each box: the weight of the votes for figure, and of all votes."""
+    """(N, SIDE, SIDE) over each box: the weight of the votes for foreground, and of all votes."""
 
     figure: Floats
     covered: Floats
 
-    def masks(self, usual: Reals) -> Bytes:
-        """The share of figure. Where few votes reach, the `usual` outline decides."""
+    def masks(self, mean_mask: Reals) -> Bytes:
+        """The probability of foreground, 0 to 255. Where few votes reach, `mean_mask` decides."""
         prior = _PRIOR * self.covered.mean(axis=(1, 2), keepdims=True) + 1e-12
-        levels: Reals = (255 * self.figure + prior * usual) / (self.covered + prior)
+        levels: Reals = (255 * self.figure + prior * mean_mask) / (self.covered + prior)
         return levels.astype(np.uint8)
 
 
 def segment(found: Hypotheses, rows: Ints, boxes: Reals, radius: float) -> Segments:
-    """Of some `rows` of the hypotheses. A part reaches `radius` scales from its keypoint."""
+    """The segments of some `rows` of the hypotheses. `radius` is a patch's, in keypoint scales."""
     segments = Segments(*np.zeros((2, len(rows), SIDE, SIDE), np.float32))
     boxes, reach = np.ascontiguousarray(boxes, np.float32), _SPREAD * radius
-    _paste(found.parts.points, found.seen, found.votes, found.support, rows, boxes, reach, segments)
+    voting = found.parts.points, found.occurrences, found.votes, found.support
+    _paste(*voting, rows, boxes, reach, segments)
     return segments
 
 
 @kernel
 def _paste(
     points: Floats,
-    seen: Occurrences,
+    occurrences: Occurrences,
     votes: Votes,
     support: Support,
     rows: Ints,
@@ -49,20 +50,21 @@ def _paste(
     radius: float,
     segments: Segments,
 ) -> None:
-    """A vote spreads its weight over its part, so that a small part speaks up where it lies."""
+    """Each vote spreads its weight over its patch, so a small patch counts more where it lies."""
     figure, covered = segments
-    outlines, sources = seen.outlines, np.empty((2, SIDE), np.int64)
+    outlines, sources = occurrences.outlines, np.empty((2, SIDE), np.int64)
     for index in range(len(rows)):
         box = boxes[index]
         for vote in support.votes[support.starts[rows[index]] : support.starts[rows[index] + 1]]:
             point, occurrence = votes.sources[vote, 0], votes.sources[vote, 1]
             reach, size = radius * points[point, 2], 2 ** votes.ballots[vote, 2]
-            stretch = 2 ** (seen.offsets[occurrence, 3] / 2)
+            stretch = 2 ** (occurrences.offsets[occurrence, 3] / 2)
             x, y = votes.ballots[vote, 0], votes.ballots[vote, 1]
             left, right = _cells(box[::2], points[point, 0], reach, x, size * stretch, sources[0])
             top, bottom = _cells(box[1::2], points[point, 1], reach, y, size / stretch, sources[1])
             area = (2 * reach * SIDE) ** 2 / ((box[2] - box[0]) * (box[3] - box[1]))
-            weight, owner = np.float32(votes.ballots[vote, 3] / area), seen.owners[occurrence]
+            weight = np.float32(votes.ballots[vote, 3] / area)
+            owner = occurrences.owners[occurrence]
             for row in range(top, bottom):
                 for col in range(left, right):
                     covered[index, row, col] += weight
@@ -77,7 +79,7 @@ def _paste(
 def _cells(
     ends: Floats, point: float, reach: float, centre: float, length: float, sources: Ints
 ) -> tuple[int, int]:
-    """Along one axis: the cells of a box that a part covers, and theirs in the voter's mask."""
+    """Along one axis: the cells of a box that a patch covers, and theirs in the voter's mask."""
     step = (ends[1] - ends[0]) / SIDE
     first = max(round((point - reach - ends[0]) / step), 0)
     end = min(round((point + reach - ends[0]) / step), SIDE)

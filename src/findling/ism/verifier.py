@@ -1,4 +1,4 @@
-"""A closer look at each box that the votes propose: where it should be, and whether it is one."""
+"""The verifier, which refines and rescores each hypothesis from the HOG and colour of its box."""
 
 from dataclasses import dataclass
 
@@ -12,22 +12,22 @@ from findling.features.resample import sample_windows
 
 _CELL = 4  # Samples along a side.
 _COLOURS = 3
-_COLOUR_GAIN, _SHADE_GAIN, _FAINT = 1 / 100, 0.15, 8.0
+_COLOUR_GAIN, _SHADE_GAIN, _MIN_CONTRAST = 1 / 100, 0.15, 8.0
 _MAX_STEP = 1.5  # Between samples, in pixels. A box that needs more is cut from a smaller copy.
 _BATCH = 32
-_PASSES, _MAX_MOVE = 2, 0.4
+_PASSES, _MAX_DELTA = 2, 0.4
 
 
 class Copies:
-    """A picture, and halvings of it as they are asked for."""
+    """A picture's pyramid of halvings, each made when it is first needed."""
 
     def __init__(self, picture: Pixels) -> None:
-        self._copies = [picture]
+        self._levels = [picture]
 
     def halved(self, times: int) -> Pixels:
-        while len(self._copies) <= times:
-            self._copies.append(np.array(Image.fromarray(self._copies[-1]).reduce(2)))
-        copy = self._copies[times]
+        while len(self._levels) <= times:
+            self._levels.append(np.array(Image.fromarray(self._levels[-1]).reduce(2)))
+        copy = self._levels[times]
         return copy if copy.size >= 8 else np.pad(copy, ((0, 1), (0, 1), (0, 0)), "edge")
 
 
@@ -43,10 +43,10 @@ class Window:
     def length(self) -> int:
         return self.rows * self.cols * (CHANNELS + _COLOURS)
 
-    def features(self, picture: Copies, boxes: Reals, turns: Reals | float = 0.0) -> Floats:
-        """(N, length) the HOG and the colour of each cell. `turns` are angles about the centres."""
+    def features(self, picture: Copies, boxes: Reals, angles: Reals | float = 0.0) -> Floats:
+        """(N, length) the HOG and colour of each cell, for boxes rotated by `angles`."""
         cells = geometry.sizes(boxes) / (np.array([self.cols, self.rows]) - 2 * self.rim)
-        cosines, sines = np.cos(turns), np.sin(turns)
+        cosines, sines = np.cos(angles), np.sin(angles)
         steps = cells[:, :, None] * np.transpose([[cosines, -sines], [sines, cosines]])
         steps = np.concatenate([geometry.centres(boxes)[:, None], steps], axis=1)
         halvings = np.ceil(np.log2(cells.prod(axis=1) / (_CELL * _MAX_STEP) ** 2) / 2).clip(min=0)
@@ -61,7 +61,7 @@ class Window:
         return result.reshape(len(boxes), self.length)
 
     def _gradients(self, picture: Pixels, frames: Reals) -> Floats:
-        """All the windows are one strip, with cells between them that HOG needs to normalise."""
+        """The windows' HOG, from one strip with the cells between them that normalising needs."""
         cells = hog(_strip(picture, frames, self.rows + 2, self.cols + 2, _CELL, 1), _CELL)
         columns = np.arange(len(frames))[:, None] * (self.cols + 2) + np.arange(self.cols)
         return cells.take(columns, axis=1).swapaxes(0, 1)
@@ -70,12 +70,13 @@ class Window:
         strip = _strip(picture, frames, self.rows, self.cols, 1, 2)
         red, green, blue = strip.reshape(3, self.rows, -1, self.cols).swapaxes(1, 2)
         shade = green - green.mean(axis=(1, 2), keepdims=True)
-        shade *= _SHADE_GAIN / (np.sqrt(np.square(shade).mean(axis=(1, 2), keepdims=True)) + _FAINT)
+        contrast = np.sqrt(np.square(shade).mean(axis=(1, 2), keepdims=True))
+        shade *= _SHADE_GAIN / (contrast + _MIN_CONTRAST)
         return np.stack([shade, (red - green) * _COLOUR_GAIN, (blue - green) * _COLOUR_GAIN], -1)
 
 
 def _strip(picture: Pixels, frames: Reals, rows: int, cols: int, cell: int, taps: int) -> Floats:
-    """`frames` is (N, 3, 2): each window's centre, and a cell's extent across and down."""
+    """Windows side by side. `frames` is (N, 3, 2): a centre, and a cell's steps across and down."""
     grids = frames.astype(np.float64) / cell
     grids[:, 0] = frames[:, 0] - (cols * frames[:, 1] + rows * frames[:, 2]) / 2
     return sample_windows(picture, grids, rows * cell, cols * cell, taps)
@@ -83,7 +84,7 @@ def _strip(picture: Pixels, frames: Reals, rows: int, cols: int, cell: int, taps
 
 @dataclass(frozen=True, eq=False)
 class Verifier:
-    """Linear models of a window's features. The last row of each is its constant.
+    """Linear models of a window's features. The last row of each is its bias.
 
     Attributes:
         moves: (length + 1, 4) to the object's box, as `moved` takes them. All zero if boxes stay.
@@ -95,12 +96,14 @@ class Verifier:
     weights: Floats
 
     def refine(self, picture: Copies, boxes: Reals) -> Reals:
+        """The boxes after box regression."""
         for _ in range(_PASSES if self.moves.any() else 0):
             moves = self.window.features(picture, boxes) @ self.moves[:-1] + self.moves[-1]
-            boxes = moved(boxes, moves.clip(-_MAX_MOVE, _MAX_MOVE))
+            boxes = moved(boxes, moves.clip(-_MAX_DELTA, _MAX_DELTA))
         return boxes
 
     def inputs(self, picture: Copies, boxes: Reals, evidence: Floats) -> Floats:
+        """The features that `margins` takes: those of each box, and its votes' evidence."""
         return np.hstack([self.window.features(picture, boxes), evidence])
 
     def margins(self, inputs: Floats) -> Floats:
@@ -109,7 +112,7 @@ class Verifier:
 
 
 def moved(boxes: Reals, moves: Reals) -> Reals:
-    """A move shifts a box by shares of its sides, and adds to the logarithms of those."""
+    """The boxes with deltas applied: shifts in fractions of their sides, and log scale factors."""
     sides = geometry.sizes(boxes)
     centres = geometry.centres(boxes) + moves[:, :2] * sides
     return geometry.from_centres(centres, sides * np.exp(moves[:, 2:]))

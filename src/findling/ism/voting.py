@@ -1,6 +1,6 @@
 """Probabilistic Hough voting for the centres and sizes of one class's objects.
 
-The size of an object is the root of its area. A place in the voting space is x, y and the binary
+The size of an object is the root of its area. A location in the voting space is x, y and the binary
 logarithm of a size.
 """
 
@@ -27,7 +27,7 @@ class Bandwidth(NamedTuple):
 
 
 class Occurrences(NamedTuple):
-    """Where each entry of the codebook has been seen on the objects of a class.
+    """Where each codebook entry occurred on the training objects of a class.
 
     Attributes:
         starts: (E + 1,) an entry's rows run from its start to the next.
@@ -48,7 +48,7 @@ class Votes(NamedTuple):
     """The votes of a picture, in the order of their bins.
 
     Attributes:
-        ballots: (V, 4) the place that is voted for, and the weight.
+        ballots: (V, 4) the location that is voted for, and the weight.
         sources: (V, 2) the keypoint and the occurrence.
         starts: a bin's votes run from its start to the next.
         totals: the weight in each bin.
@@ -68,13 +68,13 @@ class Votes(NamedTuple):
 
 
 def cast_votes(
-    parts: Matches,
-    seen: Occurrences,
+    matches: Matches,
+    occurrences: Occurrences,
     sizes: tuple[float, float],
     shape: tuple[int, ...],
     bandwidth: Bandwidth,
 ) -> Votes:
-    """Those for objects within a range of `sizes` whose centres are in a picture of that shape."""
+    """The votes for objects within a range of `sizes` whose centres lie in the picture."""
     radius, depth = bandwidth
     floor = math.log2(sizes[0]) - depth / 2
     levels = max(math.ceil(math.log2(sizes[1] / sizes[0]) / depth), 0) + 1
@@ -82,33 +82,33 @@ def cast_votes(
     grids = (np.array(shape[:2]) / widths[:, None]).astype(np.int64) + 1
     bins = grids.prod(axis=1)
     layers = np.column_stack([bins.cumsum() - bins, grids])
-    most = int((np.diff(seen.starts)[parts.entries] * (parts.shares > 0)).sum())
-    ballots, sources = np.empty((most, 4), np.float32), np.empty((most, 2), np.int32)
+    capacity = int((np.diff(occurrences.starts)[matches.entries] * (matches.shares > 0)).sum())
+    ballots, sources = np.empty((capacity, 4), np.float32), np.empty((capacity, 2), np.int32)
     starts, totals = np.zeros(bins.sum() + 2, np.int64), np.zeros(bins.sum(), np.float32)
     votes = Votes(ballots, sources, starts, totals, layers, widths, floor, bandwidth)
-    _cast(parts, seen, votes)
+    _cast(matches, occurrences, votes)
     count = starts[-1]
     return votes._replace(ballots=ballots[:count], sources=sources[:count], starts=starts[:-1])
 
 
 @kernel
-def _cast(parts: Matches, seen: Occurrences, votes: Votes) -> None:
+def _cast(matches: Matches, occurrences: Occurrences, votes: Votes) -> None:
     """A counting sort: the first pass counts each bin's votes, and the second puts them there."""
-    points, entries, shares = parts
+    points, entries, shares = matches
     ballots, sources, starts, totals, layers, widths, floor, bandwidth = votes
-    layers_an_octave = 1 / bandwidth.depth
-    offsets, weights, firsts = seen.offsets, seen.weights, seen.starts
+    layers_per_octave = 1 / bandwidth.depth
+    offsets, weights, firsts = occurrences.offsets, occurrences.weights, occurrences.starts
     for placing in range(2):
         for point in range(len(points)):
             scale = points[point, 2]
             octaves = np.log2(scale)
             for match in range(entries.shape[1]):
-                entry, share = entries[point, match], shares[point, match]
-                for row in range(firsts[entry], firsts[entry + 1] if share else 0):
+                entry, activation = entries[point, match], shares[point, match]
+                for row in range(firsts[entry], firsts[entry + 1] if activation else 0):
                     x = points[point, 0] + offsets[row, 0] * scale
                     y = points[point, 1] + offsets[row, 1] * scale
                     z = octaves + offsets[row, 2]
-                    layer = int((z - floor) * layers_an_octave)
+                    layer = int((z - floor) * layers_per_octave)
                     if z < floor or layer >= len(layers) or x < 0 or y < 0:
                         continue
                     across, down = int(x / widths[layer]), int(y / widths[layer])
@@ -116,7 +116,7 @@ def _cast(parts: Matches, seen: Occurrences, votes: Votes) -> None:
                         continue
                     cell = layers[layer, 0] + down * layers[layer, 2] + across
                     if placing:
-                        at, weight = starts[cell + 1], share * weights[row]
+                        at, weight = starts[cell + 1], activation * weights[row]
                         ballots[at, 0], ballots[at, 1], ballots[at, 2] = x, y, z
                         ballots[at, 3], sources[at, 0], sources[at, 1] = weight, point, row
                         starts[cell + 1] += 1

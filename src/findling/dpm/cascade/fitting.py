@@ -1,8 +1,8 @@
-"""Gates by least squares: how well each stage foretells the margin, on any pictures at all."""
+"""Fitting pruning thresholds by least squares: how well each stage predicts the final margin."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -10,26 +10,28 @@ from numpy.lib.stride_tricks import sliding_window_view
 from findling.arrays import Doubles, Floats, Ints
 from findling.dpm.cascade.gates import Gate, links_of
 from findling.dpm.cascade.lens import Lens, roughen
-from findling.dpm.cascade.sketches import ingredients
 from findling.dpm.cascade.tracing import Tracer
-from findling.dpm.grammar import Grammar
-from findling.dpm.network import Network
+from findling.dpm.grammar import REACH, Grammar
+from findling.dpm.network import GrammarGraph
 from findling.dpm.parsing import LEVEL, NODE, X, Y
 from findling.features.hog import CHANNELS, OUTSIDE
 
-# Standard errors that a hope allows, for each deviation of the margin above its average.
-_SURPRISE = 0.8
+# Standard errors that a bound allows, for each deviation of the margin above its average.
+_ERROR_GROWTH = 0.8
 _MIN_SLOPE = 0.25
-_TINY = 1e-6
+_EPSILON = 1e-6
+_LOCATIONS = 600  # That are sampled for each component in a chain.
+
+_TYPICAL_COST = 0.16  # A typical deformation cost, relative to the norm of the part's filter.
 
 
-class Evidence(NamedTuple):
-    """On some places of one component.
+class ScoreSamples(NamedTuple):
+    """The scores of one component at some locations.
 
     Attributes:
-        responses: (N, 5) to its ingredients.
-        terms: (N, filters) of its rough filters.
-        totals: of its exact filters.
+        responses: (N, 5) to the basis of its prefilter.
+        terms: (N, filters) what each PCA filter adds.
+        totals: the sum of its exact filters.
     """
 
     responses: Floats
@@ -37,33 +39,33 @@ class Evidence(NamedTuple):
     totals: Floats
 
 
-class Witness:
-    """Gathers evidence on the components of one grammar."""
+class ScoreSampler:
+    """Samples the scores of one grammar's components, from which their bounds are fitted."""
 
     def __init__(self, grammar: Grammar, lens: Lens) -> None:
-        self._network = network = Network([grammar])
-        self._rough, self._exact = Tracer(network, lens), Tracer(network)
+        self._network = network = GrammarGraph([grammar])
+        self._pca, self._exact = Tracer(network, lens), Tracer(network)
         self._lens, self._padding = lens, grammar.padding
         self._border = np.add(grammar.padding, 1)
-        self.ingredients = {node: ingredients(network, node) for node in network.components[0]}
+        self.ingredients = {node: prefilter_basis(network, node) for node in network.components[0]}
 
-    def anywhere(self, levels: Sequence[Floats], count: int, random: np.random.Generator) -> Ints:
-        """`count` places of each component, with their centres on the second level of a chain."""
+    def random_locations(self, levels: Sequence[Floats], random: np.random.Generator) -> Ints:
+        """Random locations of each component, with their centres on the second level of a chain."""
         groups, shape = [], np.array(levels[1].shape[:2])
         for node, filters in self.ingredients.items():
             root = np.array(filters.shape[1:3])
-            corners = random.integers(shape + 1, size=(count, 2)) + self._border - root // 2
+            corners = random.integers(shape + 1, size=(_LOCATIONS, 2)) + self._border - root // 2
             corners = corners.clip(0, shape + 2 * self._border - root)
-            groups.append(np.column_stack([np.tile((node, 1), (count, 1)), corners]))
+            groups.append(np.column_stack([np.tile((node, 1), (_LOCATIONS, 1)), corners]))
         return np.concatenate(groups, dtype=np.int32)
 
-    def observe(self, levels: Sequence[Floats], places: Ints) -> list[Evidence]:
-        """For each component. Impossible places are left out."""
+    def observe(self, levels: Sequence[Floats], places: Ints) -> list[ScoreSamples]:
+        """The scores of each component at these locations, less the impossible ones."""
         places = places[np.argsort(places[:, LEVEL], kind="stable")]
-        terms = self._rough.trace(levels, places, roughen(levels, self._lens, self._padding)).terms
+        terms = self._pca.trace(levels, places, roughen(levels, self._lens, self._padding)).terms
         totals = self._exact.trace(levels, places).totals
         padded = {octave: self._padded(levels[octave]) for octave in np.unique(places[:, LEVEL])}
-        evidence = []
+        samples = []
         for node, filters in self.ingredients.items():
             rows = np.flatnonzero((places[:, NODE] == node) & (totals > -np.inf))
             responses = np.empty((len(rows), len(filters)), np.float32)
@@ -72,9 +74,9 @@ class Witness:
                 y, x = places[rows[here], Y : X + 1].T
                 windows = sliding_window_view(level, filters.shape[1:])[y, x, 0]
                 responses[here] = np.tensordot(windows, filters, ((1, 2, 3), (1, 2, 3)))
-            own = links_of(self._network, node)
-            evidence.append(Evidence(responses, terms[rows, : own.stop - own.start], totals[rows]))
-        return evidence
+            count = len(self._network.tables.links[links_of(self._network, node)])
+            samples.append(ScoreSamples(responses, terms[rows, :count], totals[rows]))
+        return samples
 
     def _padded(self, level: Floats) -> Floats:
         marker = np.arange(CHANNELS) == OUTSIDE
@@ -83,70 +85,101 @@ class Witness:
         return padded
 
 
-def pooled(observations: Iterable[Sequence[Evidence]]) -> list[Evidence]:
-    """One body of evidence for each component, from many calls of `observe`."""
+def join_samples(observations: Iterable[Sequence[ScoreSamples]]) -> list[ScoreSamples]:
+    """The samples of each component, joined from many calls of `observe`."""
     return [
-        Evidence(*map(np.concatenate, zip(*own, strict=True)))
+        ScoreSamples(*map(np.concatenate, zip(*own, strict=True)))
         for own in zip(*observations, strict=True)
     ]
 
 
 @dataclass(frozen=True, eq=False)
-class Forecast:
-    """A component's hopes before any caution.
+class BoundRegression:
+    """A component's linear bounds on the final margin, before any slack is added.
 
     Attributes:
-        blend: the weights of the ingredients in the sketch.
-        errors: what one standard error adds to each stage's hope.
+        mix: the weights of the basis filters in the prefilter.
+        errors: what one standard error adds to each stage's bound.
     """
 
-    blend: Doubles
+    mix: Doubles
     order: Ints
     stages: Doubles
     errors: Doubles
 
     @classmethod
-    def fit(cls, evidence: Evidence) -> "Forecast":
-        terms, margins = evidence.terms.astype(float), evidence.totals.astype(float)
-        blend = _regress(margins, *evidence.responses.T)[0][:-1]
-        sketched, total = evidence.responses @ blend, terms[:, 0]
-        (_, constant), error = _regress(margins, sketched)
+    def fit(cls, samples: ScoreSamples) -> Self:
+        terms, margins = samples.terms.astype(float), samples.totals.astype(float)
+        mix = _regress(margins, *samples.responses.T)[0][:-1]
+        prefiltered, total = samples.responses @ mix, terms[:, 0]
+        (_, constant), error = _regress(margins, prefiltered)
         order, fits = [0], [(np.array([1, 0, constant]), error)]
-        while left := [part for part in range(terms.shape[1]) if part not in order]:
-            fits.append(_regress(margins, sketched, total))
-            # Next comes the part that tells the most.
+        while remaining := [part for part in range(terms.shape[1]) if part not in order]:
+            fits.append(_regress(margins, prefiltered, total))
+            # Next comes the part that lowers the error most.
             order.append(
-                min(left, key=lambda p: _regress(margins, sketched, total + terms[:, p])[1])
+                min(remaining, key=lambda p: _regress(margins, prefiltered, total + terms[:, p])[1])
             )
             total = total + terms[:, order[-1]]
-        fits.append(_regress(margins, sketched, total))
+        fits.append(_regress(margins, prefiltered, total))
         stages, errors = map(np.array, zip(*fits, strict=True))
-        # Objects are not lucky background: the higher one scores, the more of that was unforeseen.
-        # So hopes are stretched about the average margin.
-        slopes = np.maximum(1 - _SURPRISE * errors / max(margins.std(), _TINY), _MIN_SLOPE)
+        # Regression on background underestimates objects, and the more so the higher they score.
+        # So bounds are stretched about the average margin.
+        slopes = np.maximum(1 - _ERROR_GROWTH * errors / max(margins.std(), _EPSILON), _MIN_SLOPE)
         stages /= slopes[:, None]
         stages[:, 2] += margins.mean() * (1 - 1 / slopes)
         gain = stages[0, 0]
         stages[:, 0] /= gain
-        return cls(blend * gain, np.array(order), stages, np.maximum(errors / slopes, _TINY))
+        return cls(mix * gain, np.array(order), stages, np.maximum(errors / slopes, _EPSILON))
 
-    def hopes(self, evidence: Evidence) -> Doubles:
-        """(N, stages), before any caution."""
-        so_far = np.pad(evidence.terms[:, self.order], [(0, 0), (1, 0)]).cumsum(axis=1)
-        by_sketch, by_sum, constants = self.stages.T
-        sketched = evidence.responses @ self.blend
-        hopes: Doubles = np.outer(sketched, by_sketch) + so_far * by_sum + constants
+    def hopes(self, samples: ScoreSamples) -> Doubles:
+        """(N, stages) the bounds at the sampled locations, before any slack."""
+        partial_sums = np.pad(samples.terms[:, self.order], [(0, 0), (1, 0)]).cumsum(axis=1)
+        by_prefilter, by_sum, constants = self.stages.T
+        prefiltered = samples.responses @ self.mix
+        hopes: Doubles = np.outer(prefiltered, by_prefilter) + partial_sums * by_sum + constants
         return hopes
 
-    def gate(self, filters: Floats, caution: float) -> Gate:
-        """`caution` is how many standard errors are added to the hopes."""
-        stages = self.stages + np.outer(caution * self.errors, (0, 0, 1))
-        sketch = np.tensordot(self.blend, filters, 1)
+    def gate(self, filters: Floats, slack: float) -> Gate:
+        """The pruning thresholds, with `slack` standard errors added to every bound."""
+        stages = self.stages + np.outer(slack * self.errors, (0, 0, 1))
+        sketch = np.tensordot(self.mix, filters, 1)
         return Gate(sketch.astype(np.float32), self.order, stages.astype(np.float32))
 
 
-def _regress(wanted: Doubles, *columns: Doubles) -> tuple[Doubles, float]:
+def _regress(targets: Doubles, *columns: Doubles) -> tuple[Doubles, float]:
     """The weights of the columns and of 1, and the standard error."""
-    inputs = np.column_stack([*columns, np.ones(len(wanted))])
-    weights = np.linalg.lstsq(inputs.T @ inputs, wanted @ inputs)[0]
-    return weights, float(np.std(wanted - inputs @ weights))
+    inputs = np.column_stack([*columns, np.ones(len(targets))])
+    weights = np.linalg.lstsq(inputs.T @ inputs, targets @ inputs)[0]
+    return weights, float(np.std(targets - inputs @ weights))
+
+
+def prefilter_basis(network: GrammarGraph, node: int) -> Floats:
+    """(5, rows, cols, 32) the basis of a prefilter: the root, and the parts folded onto its cells.
+
+    A part that may move gains from any texture, in proportion to its weights' norms, so those norms
+    are folded too. Both are split into the weights of the picture and those of the padding.
+    """
+    span = links_of(network, node)
+    links, costs = network.tables.links[span], network.tables.costs[span]
+    root = network.filters[links[0, 0]]
+    folded, norms = np.zeros(root.shape), np.zeros((*root.shape[:2], 1))
+    for (child, x, y, _, _), (dx2, _, dy2, _) in zip(links[1:], costs[1:], strict=True):
+        part = network.filters[child]
+        typical = _TYPICAL_COST * max(float(np.linalg.norm(part)), 1e-6)
+        down = _cell_probabilities(y, part.shape[0], dy2 / typical, root.shape[0])
+        across = _cell_probabilities(x, part.shape[1], dx2 / typical, root.shape[1])
+        for total, values in ((folded, part), (norms, np.linalg.norm(part, axis=2, keepdims=True))):
+            total += across @ np.tensordot(down, values, 1)
+    outside = np.arange(CHANNELS) == OUTSIDE
+    halves = [values * mask for values in (folded, norms) for mask in (~outside, outside)]
+    return np.array([root, *halves], np.float32)
+
+
+def _cell_probabilities(anchor: int, length: int, stiffness: float, cells: int) -> Doubles:
+    """(cells, length): how likely each of a part's cells is to lie on each of the root's."""
+    moves = np.arange(-REACH, REACH + 1)
+    prior = np.exp(-max(stiffness, 0) * moves**2)
+    targets = ((anchor + np.arange(length)[:, None] + moves) // 2).clip(0, cells - 1)
+    weights: Doubles = (targets == np.arange(cells)[:, None, None]) @ (prior / prior.sum())
+    return weights

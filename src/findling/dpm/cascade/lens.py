@@ -1,4 +1,4 @@
-"""Rough features: the few directions of HOG that matter most to a model's filters."""
+"""The PCA projection of HOG onto the few directions that matter most to a model's filters."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -13,9 +13,9 @@ from findling.runtime.kernels.simd import LANES, aligned, broadcast, full, load,
 
 
 class Lens(NamedTuple):
-    """Narrows a cell to one vector, whose last lane still marks the padding.
+    """Projects a cell to one SIMD vector, whose last lane still marks the padding.
 
-    A rough filter's response to rough features is near the exact response, less a constant.
+    A PCA filter's response to PCA features is near the exact response, less a constant.
 
     Attributes:
         mean: (32,) of the cells inside pictures.
@@ -28,7 +28,7 @@ class Lens(NamedTuple):
 
 
 def fit_lens(levels: Sequence[Floats], filters: Sequence[Floats]) -> Lens:
-    """PCA of the filters' cells, in the space where the levels' cells are white."""
+    """PCA of the filters' cells, in the space that whitens the levels' cells."""
     cells = np.concatenate([level.reshape(-1, CHANNELS) for level in levels])
     weights = np.concatenate([own.reshape(-1, CHANNELS) for own in filters])
     variances, axes = np.linalg.eigh(np.cov(cells.T))
@@ -42,23 +42,23 @@ def fit_lens(levels: Sequence[Floats], filters: Sequence[Floats]) -> Lens:
 
 
 def roughen(levels: Sequence[Floats], lens: Lens, padding: Sequence[int]) -> list[Floats]:
-    """Rough levels are small enough to be padded, which spares most responses the edge case."""
+    """The levels' PCA features. They are padded, which spares most responses the edge case."""
     top, left = (side + 1 + REACH for side in padding)
-    return [_roughen(level, lens, top, left) for level in levels]
+    return [_project(level, lens, top, left) for level in levels]
 
 
 @kernel
-def _roughen(features: Floats, lens: Lens, top: int, left: int) -> Floats:
+def _project(features: Floats, lens: Lens, top: int, left: int) -> Floats:
     """(rows, cols, LANES) for a level, with `top` rows and `left` columns of padding all round."""
     rows, cols, _ = features.shape
     mean, projection, _ = lens
     step = cols + 2 * left
-    rough = aligned((rows + 2 * top) * step * LANES).reshape(-1, step, LANES)
+    projected = aligned((rows + 2 * top) * step * LANES).reshape(-1, step, LANES)
     for lane in range(LANES):
-        rough[0, 0, lane] = lane == LANES - 1
-    marker = load(rough, 0)
-    for at in range(0, rough.size, LANES):
-        store(rough, at, marker)
+        projected[0, 0, lane] = lane == LANES - 1
+    marker = load(projected, 0)
+    for at in range(0, projected.size, LANES):
+        store(projected, at, marker)
     start = full(0.0)
     for channel in range(CHANNELS):
         start -= broadcast(mean, channel) * load(projection, channel * LANES)
@@ -70,6 +70,6 @@ def _roughen(features: Floats, lens: Lens, top: int, left: int) -> Floats:
                 weights = load(projection, channel * LANES)
                 one += broadcast(features, (y * cols + x) * CHANNELS + channel) * weights
                 two += broadcast(features, (y * cols + other) * CHANNELS + channel) * weights
-            store(rough, ((top + y) * step + left + x) * LANES, one)
-            store(rough, ((top + y) * step + left + other) * LANES, two)
-    return rough
+            store(projected, ((top + y) * step + left + x) * LANES, one)
+            store(projected, ((top + y) * step + left + other) * LANES, two)
+    return projected

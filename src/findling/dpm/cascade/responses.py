@@ -1,4 +1,4 @@
-"""The responses of one filter at a few places, by plain sums. Levels may be rough or exact."""
+"""The responses of one filter at a few locations, by direct sums over PCA or exact features."""
 
 from typing import TypeAlias
 
@@ -20,7 +20,7 @@ def scratch_size(rows: int, cols: int, depth: int) -> int:
 def respond(
     weights: Floats, at: int, rows: int, cols: int, level: Floats, y: int, x: int, scratch: Floats
 ) -> Vector:
-    """For the filter at `at`, with its corner on the cells `x` to `x + LANES - 1` of row `y`.
+    """The responses of the filter at `at`, with its corner on LANES cells from `y, x` on.
 
     Beyond the level lies padding.
     """
@@ -66,7 +66,7 @@ def _slide(
     step: int,
     scratch: Floats,
 ) -> Vector:
-    """The LANES places share each load of the weights. Each sums over the channels in a vector."""
+    """LANES locations share each load of the weights. Each sums its channels in a vector."""
     left = right = (full(0.0), full(0.0), full(0.0), full(0.0))
     for row in range(rows):
         source = first + row * step
