@@ -74,6 +74,7 @@ def _labels():
         for picture in list(folder.glob("*.png")):
             picture.rename(picture.with_name(split + picture.name))
     _convert("cars", "VOCdevkit/VOC2007", "--to", "voc", "--copy-pictures")
+    _convert("exported-folder", "yolo-data", "--to", "yolo", "--copy-pictures")
 
 
 def _footage():
