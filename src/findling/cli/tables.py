@@ -5,7 +5,7 @@ from itertools import chain, repeat, zip_longest
 
 
 def aligned(rows: Iterable[Sequence[object]], remarks: Iterable[str] = ()) -> list[str]:
-    """Names on the left, then figures to the right, then a remark for each row below the header."""
+    """The lines of a table: names on the left, numbers to the right, then each row's remark."""
     texts = [[*map(str, row)] for row in rows]
     first, *widths = (max(map(len, column)) for column in zip_longest(*texts, fillvalue=""))
     return [

@@ -1,1 +1,1 @@
-"""Labelled data sets, and one module for each label format."""
+"""Labelled pictures: `dataset.Dataset`, `sample.Sample` and `reading.api.read_dataset`."""

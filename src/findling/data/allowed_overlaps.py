@@ -12,7 +12,7 @@ _MAX_BOXES = 30_000  # Ample for a percentile.
 
 
 class AllowedOverlaps(NamedTuple):
-    """The IoU and the covered share within each class, and the IoU between classes."""
+    """The IoU and the IoA within each class, and the IoU between classes."""
 
     within: dict[str, tuple[float, float]]
     between: float

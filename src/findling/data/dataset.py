@@ -218,7 +218,8 @@ def _random_groups(groups: Ints, fraction: float, seed: int) -> Flags:
             "All the pictures are near-duplicates of one another, as a video's frames are. Take "
             "slices of the data set, or pass group_duplicates=False."
         )
-    chosen, missing = [], fraction * len(groups)
+    chosen: list[int] = []
+    missing = fraction * len(groups)
     for at in np.random.default_rng(seed).permutation(len(names)):
         if sizes[at] < 2 * missing and len(chosen) < len(names) - 1:  # It comes closer.
             chosen.append(names[at])

@@ -71,7 +71,8 @@ def duplicate_groups(samples: Sequence[Sample]) -> Ints:
     """A number for each picture, shared by all that a chain of duplicates links."""
     signatures = list(parallel_map(ImageSignature.of, samples))
     groups = np.arange(len(samples))
-    for linked in chain(exact_duplicates(signatures), near_duplicates(signatures, signatures)):
+    exact = map(np.array, exact_duplicates(signatures))
+    for linked in chain(exact, near_duplicates(signatures, signatures)):
         if len(joined := np.unique(groups[linked])) > 1:
             groups[np.isin(groups, joined)] = joined[0]
     return groups

@@ -1,4 +1,4 @@
-"""How much true boxes overlap: each other, which suppression must allow, and their pictures."""
+"""How much true boxes overlap: each other, which NMS must allow, and their pictures."""
 
 from collections.abc import Sequence
 
@@ -6,25 +6,26 @@ import numpy as np
 
 from findling.arrays import Doubles
 from findling.core import boxes as geometry
-from findling.data.dataset import Sample
+from findling.data.sample import Sample
 
 _MAX_COMPARED = 2000
 _MIN_IOU, _MAX_IOU = 0.3, 0.7
-_MIN_COVERED = 0.6
+_MIN_IOA = 0.6
+_MIN_CROSS_CLASS_IOU = 0.45
 _SLACK = 0.05
-_CUT_OUT_SHARE = 0.75
+_CROP_FRACTION = 0.75
 _RARE = 0.01
 
 
 def class_overlaps(samples: Sequence[Sample], name: str) -> tuple[float, float]:
-    """The IoU and the covered share that suppression must allow to keep nearly all true boxes."""
-    ious, shares = [], []
+    """The IoU and the IoA that NMS must allow to keep nearly all true boxes."""
+    ious, ioas = [], []
     for sample in samples:
         boxes = sample.boxes[(sample.labels == name) & ~sample.crowd][:_MAX_COMPARED]
         others = ~np.eye(len(boxes), dtype=bool)
         ious.append(geometry.iou(boxes, boxes).max(axis=1, initial=0, where=others))
-        shares.append(geometry.coverage(boxes, boxes).max(axis=1, initial=0, where=others))
-    return _allowance(ious, _MIN_IOU, _MAX_IOU), _allowance(shares, _MIN_COVERED, 1.0)
+        ioas.append(geometry.coverage(boxes, boxes).max(axis=1, initial=0, where=others))
+    return _allowance(ious, _MIN_IOU, _MAX_IOU), _allowance(ioas, _MIN_IOA, 1.0)
 
 
 def rival_overlap(samples: Sequence[Sample]) -> float:
@@ -34,14 +35,16 @@ def rival_overlap(samples: Sequence[Sample]) -> float:
         boxes, labels = sample.boxes[:_MAX_COMPARED], sample.labels[:_MAX_COMPARED]
         others = labels[:, None] != labels
         ious.append(geometry.iou(boxes, boxes).max(axis=1, initial=0, where=others))
-    return _allowance(ious, 0.45, 1.0)
+    return _allowance(ious, _MIN_CROSS_CLASS_IOU, 1.0)
 
 
 def are_cut_out(samples: Sequence[Sample]) -> bool:
     """Whether the labelled pictures are crops of single objects, and no scenes."""
-    shares = [geometry.areas(s.boxes).max() / (s.width * s.height) for s in samples if len(s.boxes)]
-    return bool(np.median(shares) > _CUT_OUT_SHARE)
+    filled = [geometry.areas(s.boxes).max() / (s.width * s.height) for s in samples if len(s.boxes)]
+    return bool(np.median(filled) > _CROP_FRACTION)
 
 
-def _allowance(overlaps: list[Doubles], least: float, most: float) -> float:
-    return float(np.clip(np.quantile(np.concatenate(overlaps), 1 - _RARE) + _SLACK, least, most))
+def _allowance(overlaps: list[Doubles], minimum: float, maximum: float) -> float:
+    return float(
+        np.clip(np.quantile(np.concatenate(overlaps), 1 - _RARE) + _SLACK, minimum, maximum)
+    )

@@ -17,21 +17,22 @@ MAX_PICTURES = 48
 _SIDE, _GAP, _CAPTION = 320, 8, 18
 _MAX_CAPTIONS = 20
 _LONGEST_NAME = 44
-_PAPER, _INK = (32, 32, 32), (230, 230, 230)
+_BACKGROUND, _TEXT_COLOUR = (32, 32, 32), (230, 230, 230)
 
 
 def contact_sheet(data: Dataset) -> Image.Image:
+    """A grid of up to `MAX_PICTURES` pictures that shows every class."""
     chosen = _chosen(data.samples)
     tiles = list(parallel_map(lambda sample: _tile(sample, data.classes), chosen))
     columns = math.ceil(math.sqrt(len(tiles) * 0.75))
     across, down = _SIDE + _GAP, max(tile.height for tile in tiles) + _CAPTION + _GAP
     size = _GAP + across * columns, _GAP + down * math.ceil(len(tiles) / columns)
-    sheet = Image.new("RGB", size, _PAPER)
+    sheet = Image.new("RGB", size, _BACKGROUND)
     pen = ImageDraw.Draw(sheet)
     for at, (sample, tile) in enumerate(zip(chosen, tiles, strict=True)):
         left, top = _GAP + across * (at % columns), _GAP + down * (at // columns)
         name = sample.path.name + (f" ({sample.split})" if sample.split else "")
-        pen.text((left, top), name[-_LONGEST_NAME:], _INK, font(12))
+        pen.text((left, top), name[-_LONGEST_NAME:], _TEXT_COLOUR, font(12))
         sheet.paste(tile, (left, top + _CAPTION))
     return sheet
 
@@ -60,8 +61,8 @@ def _tile(sample: Sample, classes: Sequence[str]) -> Image.Image:
     except FindlingError:  # It is among the problems, and its boxes are still worth seeing.
         image = Image.new("RGB", size, "grey")
     canvas, boxes = Canvas(np.asarray(image)), sample.boxes * scale
-    for box, colour, clear in zip(boxes, colours, sample.usable, strict=True):
-        canvas.box(box, colour, thin=not clear)
+    for box, colour, usable in zip(boxes, colours, sample.usable, strict=True):
+        canvas.box(box, colour, thin=not usable)
     if len(boxes) <= _MAX_CAPTIONS:
         for box, colour, name in zip(boxes, colours, sample.labels.tolist(), strict=True):
             canvas.caption(box, name, colour)

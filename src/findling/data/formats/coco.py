@@ -5,17 +5,17 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from tempfile import SpooledTemporaryFile
-from typing import Any, NamedTuple, TypeVar
+from typing import NamedTuple, TypeVar
 
 from findling.data.formats import coco_boxes, coco_keys, coco_masks
 from findling.data.formats.box_layouts import BoxLayout, as_corners
 from findling.data.masks import shapes
 from findling.data.masks.mask import Corners
-from findling.data.parsing.json_xml import has_key, read_json, write_json_list
+from findling.data.parsing.json_xml import JsonObject, has_key, read_json, write_json_list
 from findling.data.parsing.values import CROWD, DIFFICULT, flag, number, numbers
 from findling.data.reading.background import UNREVIEWED, is_usable, with_background
 from findling.data.reading.diagnostics import MALFORMED, UNNAMED, Diagnostics, within
-from findling.data.reading.entries import RawRecord, listed_entries, one_set_each, split_of_file
+from findling.data.reading.entries import RawRecord, listed_records, one_set_each, split_of_file
 from findling.data.reading.locate_images import ImageLocator
 from findling.data.reading.records import Annotation, Labels, LabelSet, Size, stated_size
 from findling.data.splits import split_named
@@ -25,7 +25,6 @@ from findling.errors import FindlingError
 NAME = "COCO"
 SUFFIXES = (".json",)
 
-Record = dict[str, Any]
 Parsed = TypeVar("Parsed")
 Key = int | str
 
@@ -45,15 +44,15 @@ def recognises(path: Path, start: bytes) -> bool:
     return has_key(start, *sections) and (has_key(start, *fields) or is_picture_list)
 
 
-def discover(files: Sequence[Path], layout: ImageLocator) -> list[LabelSet]:
-    return one_set_each(_read, files, layout)
+def discover(files: Sequence[Path], locator: ImageLocator) -> list[LabelSet]:
+    return one_set_each(_read, files, locator)
 
 
-def _read(path: Path, layout: ImageLocator) -> Labels:
-    document, notes = read_json(path), layout.notes
+def _read(path: Path, locator: ImageLocator) -> Labels:
+    document, notes = read_json(path), locator.notes
     records = coco_keys.sections(document, path)
 
-    def section(name: str, parse: Callable[[Record], Parsed | None]) -> list[Parsed]:
+    def section(name: str, parse: Callable[[JsonObject], Parsed | None]) -> list[Parsed]:
         return notes.parse_each(parse, records[name], path, f'item {{}} of "{name}"')
 
     images = _by_id(section("images", _image), path, "images")
@@ -61,7 +60,7 @@ def _read(path: Path, layout: ImageLocator) -> Labels:
     names = {key: name for key, (name, _) in categories.items() if name}
     used: set[Key] = set()
 
-    def size_of(record: Record) -> Size | None:
+    def size_of(record: JsonObject) -> Size | None:
         return images[_key(record["image_id"])][0].size
 
     with within(path, "at the top"):
@@ -71,18 +70,18 @@ def _read(path: Path, layout: ImageLocator) -> Labels:
     )
     only_masks = _are_all_painted_crowds(records["annotations"])
 
-    def annotate(record: Record) -> None:
+    def annotate(record: JsonObject) -> None:
         image, category = record["image_id"], record["category_id"]
         if (name := names.get(category)) is None:
             name = names.get(category := _key(category), str(category))
-        mark = _mark(record, name, box_layout, only_masks, path, notes)
+        ann = _annotation(record, name, box_layout, only_masks, path, notes)
         if not (picture := images.get(image) or images.get(_key(image))):
             notes.add("Boxes left out because no picture has their id", f"{image} in {path}")
             return
         if category not in names:
             notes.add(UNNAMED, f"{category} in {path}")
         used.add(category)
-        picture[0].marks.append(mark)
+        picture[0].marks.append(ann)
 
     section("annotations", annotate)
     _check_numbering(path, used, set(categories))
@@ -95,10 +94,10 @@ def _read(path: Path, layout: ImageLocator) -> Labels:
     )
     parents = {parent for key, (_, parent) in categories.items() if key in used}
     classes = [name for key, name in names.items() if key in used or name not in parents]
-    return with_background(listed_entries(usable, path, layout), path, notes, classes)
+    return with_background(listed_records(usable, path, locator), path, notes, classes)
 
 
-def _image(record: Record) -> tuple[Key, tuple[RawRecord, bool]]:
+def _image(record: JsonObject) -> tuple[Key, tuple[RawRecord, bool]]:
     """The picture's id, the picture, and whether it is marked as unreviewed."""
     size = stated_size(record.get("width"), record.get("height"))
     split = split_named(str(record["split"])) if "split" in record else None
@@ -107,13 +106,13 @@ def _image(record: Record) -> tuple[Key, tuple[RawRecord, bool]]:
     return _key(record["id"]), (picture, flag(record.get(UNREVIEWED)))
 
 
-def _category(record: Record) -> tuple[Key, tuple[str, str]]:
+def _category(record: JsonObject) -> tuple[Key, tuple[str, str]]:
     name = "" if record.get("name") is None else str(record["name"]).strip()
     return _key(record["id"]), (name, str(record.get("supercategory")))
 
 
-def _mark(
-    record: Record,
+def _annotation(
+    record: JsonObject,
     name: str,
     box_layout: BoxLayout,
     only_masks: bool,
@@ -145,7 +144,7 @@ def _mark(
     return Annotation(box, name, difficult, crowd, mask, None, (), visible)
 
 
-def _extras(record: Record) -> tuple[bool, bool, float, float]:
+def _extras(record: JsonObject) -> tuple[bool, bool, float, float]:
     """Whether it is difficult or a crowd, the degrees that CVAT turned it by, and what is seen."""
     attributes = _attributes(record)
     difficult = any(flag(at.get(key) or None) for at in (record, attributes) for key in DIFFICULT)
@@ -156,16 +155,16 @@ def _extras(record: Record) -> tuple[bool, bool, float, float]:
     return difficult, crowd, number(attributes.get("rotation") or 0), visible
 
 
-def _attributes(record: Record) -> Record:
+def _attributes(record: JsonObject) -> JsonObject:
     """CVAT gives these to every shape, and `occluded` is always among them."""
     return given if isinstance(given := record.get("attributes"), dict) else {}
 
 
-def _is_painted(record: Record) -> bool:
+def _is_painted(record: JsonObject) -> bool:
     return isinstance(record.get("segmentation"), dict)
 
 
-def _are_all_painted_crowds(records: Sequence[Record]) -> bool:
+def _are_all_painted_crowds(records: Sequence[JsonObject]) -> bool:
     """Nobody labels a data set with crowds alone."""
     return len(records) > 1 and all(
         isinstance(record, dict) and record.get("iscrowd") == 1 and _is_painted(record)
@@ -206,7 +205,7 @@ class Ids(NamedTuple):
     images: set[tuple[Path, Key]]
 
 
-def read_ids(files: Iterable[Path], layout: ImageLocator) -> Ids:
+def read_ids(files: Iterable[Path], locator: ImageLocator) -> Ids:
     """Of files that have been read without a fault."""
     ids = Ids(set(), set())
     for path in files:
@@ -215,51 +214,44 @@ def read_ids(files: Iterable[Path], layout: ImageLocator) -> Ids:
             (name, key) for key, (name, _) in map(_category, records["categories"])
         )
         for key, (stated, _) in map(_image, records["images"]):
-            split = stated.split or split_of_file(path, layout)
-            if picture := layout.locate(stated.name, path, split):
+            split = stated.split or split_of_file(path, locator)
+            if picture := locator.locate(stated.name, path, split):
                 ids.images.add((picture, key))
     return ids
 
 
 def write(
-    pages: Iterable[ImageAnnotations],
+    images: Iterable[ImageAnnotations],
     classes: Sequence[str],
     path: Path | None,
     notes: Diagnostics,
-    info: Record | None = None,
+    info: JsonObject | None = None,
     category_ids: Mapping[str, Key] | None = None,
 ) -> None:
     """The boxes come before the pictures, so that they are written as they are found."""
     ids = category_ids or {name: key for key, name in enumerate(classes, 1)}
 
-    def annotations() -> Iterator[Record]:
-        for position, page in enumerate(pages, 1):
-            key = position if page.id is None else page.id
-            image = {
-                "file_name": page.source.name.as_posix(),
-                "width": page.width,
-                "height": page.height,
-            }
-            split = {"split": page.split} if page.split else {}
-            maker = {"model_labelled": _TRACKED} if page.tracked else {}
-            doubt = {UNREVIEWED: True} if page.is_unreviewed else {}
-            print(json.dumps({"id": key, **image, **split, **maker, **doubt}), file=waiting)
-            notes.add(_IGNORE_UNHEEDED, page.source.path, sum(m.difficult for m in page.marks))
-            for mark in page.marks:
-                yield {
-                    "image_id": key,
-                    "category_id": ids[mark.label],
-                    **_fields(mark, page),
-                }
+    def annotations() -> Iterator[JsonObject]:
+        for position, image in enumerate(images, 1):
+            key = position if image.id is None else image.id
+            size = {"width": image.width, "height": image.height}
+            fields = {"id": key, "file_name": image.source.name.as_posix(), **size}
+            split = {"split": image.split} if image.split else {}
+            maker = {"model_labelled": _TRACKED} if image.tracked else {}
+            doubt = {UNREVIEWED: True} if image.is_unreviewed else {}
+            print(json.dumps(fields | split | maker | doubt), file=waiting)
+            for ann in image.marks:
+                notes.add(_IGNORE_UNHEEDED, image.source.path, ann.difficult)
+                yield {"image_id": key, "category_id": ids[ann.label], **_fields(ann, image)}
 
-    def images() -> Iterator[Record]:
+    def image_fields() -> Iterator[JsonObject]:
         waiting.seek(0)
         yield from map(json.loads, waiting)
 
-    sections: dict[str, Iterable[Record]] = {
+    sections: dict[str, Iterable[JsonObject]] = {
         "categories": [{"id": ids[name], "name": name} for name in classes],
         "annotations": ({"id": key, **record} for key, record in enumerate(annotations(), 1)),
-        "images": images(),
+        "images": image_fields(),
     }
     with text_output(path) as file, SpooledTemporaryFile(1 << 20, "w+") as waiting:
         file.write('{"info": ' + json.dumps(info or {}))
@@ -269,26 +261,26 @@ def write(
         file.write("}\n")
 
 
-def _fields(mark: Annotation, page: ImageAnnotations) -> Record:
-    x1, y1, x2, y2 = mark.box
-    fields: Record = {
-        "bbox": _bbox(mark.box),
+def _fields(ann: Annotation, image: ImageAnnotations) -> JsonObject:
+    x1, y1, x2, y2 = ann.box
+    fields: JsonObject = {
+        "bbox": _bbox(ann.box),
         "area": round((x2 - x1) * (y2 - y1), 3),
-        "iscrowd": int(mark.crowd),
+        "iscrowd": int(ann.crowd),
         "segmentation": [],
     }
-    if mark.mask:
-        fields |= coco_masks.fields(mark.mask, page.width, page.height, as_runs=mark.crowd)
-    if mark.difficult:
+    if ann.mask:
+        fields |= coco_masks.fields(ann.mask, image.width, image.height, as_runs=ann.crowd)
+    if ann.difficult:
         fields["ignore"] = 1
-    if mark.visible < 1:
-        fields["vis_ratio"] = mark.visible
-    if mark.score is not None:
-        fields["score"] = mark.score
-    if mark.parts:
+    if ann.visible < 1:
+        fields["vis_ratio"] = ann.visible
+    if ann.score is not None:
+        fields["score"] = ann.score
+    if ann.parts:
         fields["parts"] = [
             {"bbox": _bbox(box)} | ({} if visibility is None else {"visibility": visibility})
-            for box, visibility in mark.parts
+            for box, visibility in ann.parts
         ]
     return fields
 

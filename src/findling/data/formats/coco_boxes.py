@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,12 +11,11 @@ from findling.core import boxes as geometry
 from findling.data.formats import box_layouts, coco_masks
 from findling.data.formats.box_layouts import MEANINGS, BoxLayout
 from findling.data.masks.mask import Corners
+from findling.data.parsing.json_xml import JsonObject
 from findling.data.parsing.values import number, numbers
 from findling.data.reading.diagnostics import MALFORMED, Diagnostics
 from findling.data.reading.records import Size
 from findling.errors import FindlingError
-
-Record = dict[str, Any]
 
 _SAMPLE_SIZE = 200
 _MIN_IOU = 0.5
@@ -42,7 +41,7 @@ class _Evidence(NamedTuple):
     mask_bounds: Corners | None
 
 
-def stated_layout(record: Record) -> BoxLayout | None:
+def stated_layout(record: JsonObject) -> BoxLayout | None:
     """The layout that an annotation, or a whole file, names."""
     if (mode := record.get("bbox_mode", record.get("bbox_format"))) is None:
         return None
@@ -52,8 +51,8 @@ def stated_layout(record: Record) -> BoxLayout | None:
 
 
 def inferred_layout(
-    records: Sequence[Record],
-    size_of: Callable[[Record], Size | None],
+    records: Sequence[JsonObject],
+    size_of: Callable[[JsonObject], Size | None],
     path: Path,
     notes: Diagnostics,
 ) -> BoxLayout:
@@ -71,7 +70,7 @@ def inferred_layout(
     return layout or "xywh"
 
 
-def _evidence(record: Record, picture: Size | None) -> _Evidence:
+def _evidence(record: JsonObject, picture: Size | None) -> _Evidence:
     bounds = None
     with suppress(*MALFORMED):
         bounds = coco_masks.bounds(record["segmentation"])

@@ -3,9 +3,8 @@
 from pathlib import Path
 from typing import Any
 
+from findling.data.parsing.json_xml import JsonObject
 from findling.errors import FindlingError
-
-Record = dict[str, Any]
 
 # In lower case and without underscores. Of several that a file has, the first counts.
 _SECTIONS = {
@@ -31,7 +30,7 @@ _FIELDS = {
 }
 
 
-def sections(document: Any, path: Path) -> dict[str, list[Record]]:
+def sections(document: Any, path: Path) -> dict[str, list[JsonObject]]:
     """The records of `images`, `categories` and `annotations`, under COCO's own keys."""
     keys = {_folded(key): key for key in document} if isinstance(document, dict) else {}
     if not keys.keys() & _SECTIONS["images"].split():
@@ -74,7 +73,7 @@ def _respelled(records: list[Any], fields: dict[str, str]) -> list[Any]:
     return records
 
 
-def _place_of_boxes(document: Record) -> str | None:
+def _place_of_boxes(document: JsonObject) -> str | None:
     """The key at the top below which, at any depth, something has a box or a mask."""
     telling = {*_FIELDS["annotations"]["bbox"].split(), "boxes", "bboxes", "segmentation"}
     for top, value in document.items():

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Sequence
 
 from findling.data.masks import shapes
 from findling.data.masks.mask import Corners
-from findling.data.parsing.named_rows import Header, Row, find_header, first_rows
-from findling.data.parsing.values import CROWD, DIFFICULT, flag, numbers
+from findling.data.parsing.named_rows import Row, TableHeader, find_header, first_rows
+from findling.data.parsing.values import CROWD, DIFFICULT, numbers, object_flags
 from findling.data.reading.records import NAMELESS, Annotation, class_name
 from findling.data.splits import picture_suffix
 from findling.data.writing.spreadsheet import from_text
@@ -88,16 +88,14 @@ class Columns:
             return None
         return name if re.match(r"\w:[\\/]", name) else name.partition(":")[0]
 
-    def mark(self, row: Row) -> Annotation | None:
+    def annotation(self, row: Row) -> Annotation | None:
         """None for a row that only names a picture, which is background."""
         label = from_text(row[self.label[0]]) if self.label else NAMELESS
         if all(row[name] in _NOTHING for name in (*self.box, *self.label)):
             return None
         if self.is_imagej and picture_suffix(label.partition(":")[0]):
             label = NAMELESS
-        difficult = any(flag(row.get(name)) for name in DIFFICULT)
-        crowd = any(flag(row.get(name)) for name in CROWD)
-        return Annotation(self._box(row), class_name(label), difficult, crowd)
+        return Annotation(self._box(row), class_name(label), *object_flags(row))
 
     def _box(self, row: Row) -> Corners:
         if len(values := numbers([row[name] for name in self.box])) > 4:
@@ -113,7 +111,7 @@ class Columns:
         return shapes.around_rotated(a, b, c, d) if self.centred else shapes.rectangle(a, b, c, d)
 
 
-def header_of(text: str) -> Header | None:
+def header_of(text: str) -> TableHeader | None:
     """The table's own header or, if it has none, the one that its rows imply."""
     return find_header(text, _is_header) or _implied_header(text)
 
@@ -123,7 +121,7 @@ def _is_header(names: Sequence[str]) -> bool:
     return bool(columns.picture and columns.box)
 
 
-def _implied_header(text: str) -> Header | None:
+def _implied_header(text: str) -> TableHeader | None:
     """RetinaNet's rows are a picture, two corners and a class. SKU-110K adds the picture's size."""
     first_line = None
     for line, separator, cells in first_rows(text):
@@ -136,5 +134,7 @@ def _implied_header(text: str) -> Header | None:
         first_line = first_line or line
         pattern = "".join("n" if _NUMBER.fullmatch(cell) else "w" for cell in cells[1:] if cell)
         if pattern in ("nnnnw", "nnnnwnn"):
-            return Header(_RETINANET[: len(pattern) + 1], first_line, separator, is_implied=True)
+            return TableHeader(
+                _RETINANET[: len(pattern) + 1], first_line, separator, is_implied=True
+            )
     return None

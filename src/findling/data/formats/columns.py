@@ -16,7 +16,7 @@ from findling.data.parsing.text import opening_or_nothing
 from findling.data.parsing.values import check_thousands, refuse_thousands
 from findling.data.reading.background import with_background
 from findling.data.reading.diagnostics import MASKS_LOST, Diagnostics
-from findling.data.reading.entries import RawRecord, listed_entries, one_set_each, split_of_file
+from findling.data.reading.entries import RawRecord, listed_records, one_set_each, split_of_file
 from findling.data.reading.image_size import quick_header
 from findling.data.reading.locate_images import ImageLocator
 from findling.data.reading.records import NAMELESS, ImageRecord, Labels, LabelSet, stated_size
@@ -35,14 +35,14 @@ def recognises(path: Path, start: bytes) -> bool:
     return header_of(start.decode(errors="replace")) is not None
 
 
-def discover(files: Sequence[Path], layout: ImageLocator) -> list[LabelSet]:
+def discover(files: Sequence[Path], locator: ImageLocator) -> list[LabelSet]:
     """A table that `convert` wrote gives way to another of the same split, its likely source."""
     converted = set(filter(is_converted, files))
-    sources = {split_of_file(file, layout) for file in files if file not in converted}
-    copies = {file for file in converted if split_of_file(file, layout) in sources}
+    sources = {split_of_file(file, locator) for file in files if file not in converted}
+    copies = {file for file in converted if split_of_file(file, locator) in sources}
     for file in sorted(copies):
-        layout.notes.add("Tables that convert wrote, passed over for another beside them", file)
-    return one_set_each(_read, [file for file in files if file not in copies], layout)
+        locator.notes.add("Tables that convert wrote, passed over for another beside them", file)
+    return one_set_each(_read, [file for file in files if file not in copies], locator)
 
 
 def is_converted(path: Path) -> bool:
@@ -50,36 +50,36 @@ def is_converted(path: Path) -> bool:
     return opening_or_nothing(path).startswith(f"{_WRITTEN}\n".encode())
 
 
-def _read(path: Path, layout: ImageLocator) -> Labels:
+def _read(path: Path, locator: ImageLocator) -> Labels:
     wanted = "source, label, x1, y1, x2, y2, with the corners in pixels"
-    header, rows = read_named_rows(path, header_of, wanted, layout.notes)
+    header, rows = read_named_rows(path, header_of, wanted, locator.notes)
     columns = Columns(header.names)
     rows = [(line, row) for line, row in rows if columns.picture_name(row) is not None]
     _check_frames(path, columns, rows)
     _check_commas(path, [(line, row[name]) for line, row in rows for name in columns.box])
     if columns.others and not columns.label:
-        _check_classless(path, columns, rows, layout.notes)
-    splits = _splits(path, columns, rows, layout.notes)
+        _check_classless(path, columns, rows, locator.notes)
+    splits = _splits(path, columns, rows, locator.notes)
     pictures: dict[tuple[str, str | None], RawRecord] = {}
 
     def add(row: Row) -> None:
         if not (name := columns.picture_name(row)):
             raise ValueError("the row names no picture")
-        mark = columns.mark(row)
+        ann = columns.annotation(row)
         split = _split(row, columns) or splits.get(row[columns.picture[0]])
         size = stated_size(*(row[side] for side in columns.size)) if columns.size else None
-        if mark and size and _is_extent(size, mark.box):
+        if ann and size and _is_extent(size, ann.box):
             size = None
         picture = pictures.setdefault((name, split), RawRecord(name, [], size, split=split))
-        picture.marks.extend([mark] if mark else [])
+        picture.marks.extend([ann] if ann else [])
 
-    layout.notes.parse_numbered(add, rows, path)
-    entries = listed_entries(pictures.values(), path, layout)
+    locator.notes.parse_numbered(add, rows, path)
+    records = listed_records(pictures.values(), path, locator)
     if header.is_implied:
-        _check_corners(path, entries, layout.notes)
+        _check_corners(path, records, locator.notes)
     elif columns.box[:2] == ["x", "y"] and not columns.centred:
-        _check_anchor(path, entries)
-    return with_background(entries, path, layout.notes)
+        _check_anchor(path, records)
+    return with_background(records, path, locator.notes)
 
 
 def _check_frames(path: Path, columns: Columns, rows: Sequence[tuple[int, Row]]) -> None:
@@ -94,9 +94,9 @@ def _check_frames(path: Path, columns: Columns, rows: Sequence[tuple[int, Row]])
             )
 
 
-def _check_corners(path: Path, entries: Sequence[ImageRecord], notes: Diagnostics) -> None:
+def _check_corners(path: Path, records: Sequence[ImageRecord], notes: Diagnostics) -> None:
     """With no header to say so, only the order of the numbers shows that they are corners."""
-    boxes = (mark.box for entry in entries for mark in entry.marks)
+    boxes = (ann.box for record in records for ann in record.marks)
     if any(x2 < x1 or y2 < y1 for x1, y1, x2, y2 in boxes):
         raise FindlingError(
             f"{path} has no header, and its numbers are not all corners. Name the columns in a "
@@ -105,13 +105,15 @@ def _check_corners(path: Path, entries: Sequence[ImageRecord], notes: Diagnostic
     notes.add("Tables with no header, read as picture, x1, y1, x2, y2, class", path)
 
 
-def _check_anchor(path: Path, entries: Sequence[ImageRecord]) -> None:
+def _check_anchor(path: Path, records: Sequence[ImageRecord]) -> None:
     """Columns named just x and y are the top left corner in most tables, but not in all."""
     rows, sizes = [], []
-    for entry in entries:
+    for record in records:
         with suppress(FindlingError):  # A picture that cannot be read is reported later.
-            sizes += [entry.size or quick_header(entry.picture)[:2]] * len(entry.marks)
-            rows += [[x1, y1, x2 - x1, y2 - y1] for x1, y1, x2, y2 in (m.box for m in entry.marks)]
+            sizes += [record.size or quick_header(record.picture)[:2]] * len(record.marks)
+            rows += [
+                [x1, y1, x2 - x1, y2 - y1] for x1, y1, x2, y2 in (ann.box for ann in record.marks)
+            ]
     if other := box_layouts.better_fit(rows, np.array(sizes, np.float64).reshape(-1, 2)):
         raise FindlingError(
             f"{path}: many boxes overshoot their picture if x and y are the top left corner, and "
@@ -176,19 +178,22 @@ def _check_commas(path: Path, cells: Sequence[tuple[int, str]]) -> None:
 
 
 def write(
-    pages: Iterable[ImageAnnotations], classes: Sequence[str], path: Path | None, notes: Diagnostics
+    images: Iterable[ImageAnnotations],
+    classes: Sequence[str],
+    path: Path | None,
+    notes: Diagnostics,
 ) -> None:
     with text_output(path) as file:
         table = csv.writer(file, lineterminator="\n")
         table.writerow(_WRITTEN.split(","))
-        for page in pages:
-            notes.add(MASKS_LOST, page.source.path, sum(bool(mark.mask) for mark in page.marks))
-            picture = as_text(page.seen_from(path)), page.width, page.height
-            table.writerows((*picture, *cells, page.split) for cells in _objects(page))
+        for image in images:
+            notes.add(MASKS_LOST, image.source.path, image.masked)
+            picture = as_text(image.seen_from(path)), image.width, image.height
+            table.writerows((*picture, *cells, image.split) for cells in _objects(image))
 
 
-def _objects(page: ImageAnnotations) -> Iterator[Sequence[object]]:
-    for mark in page.marks:
-        yield as_text(mark.label), *map(tidy, mark.box), int(mark.difficult), int(mark.crowd)
-    if not page.marks:
+def _objects(image: ImageAnnotations) -> Iterator[Sequence[object]]:
+    for ann in image.marks:
+        yield as_text(ann.label), *map(tidy, ann.box), int(ann.difficult), int(ann.crowd)
+    if not image.marks:
         yield [""] * 7

@@ -25,10 +25,10 @@ from findling.data.parsing.json_xml import (
     xml_text,
 )
 from findling.data.parsing.text import read_bytes
-from findling.data.parsing.values import CROWD, DIFFICULT, flag, number, numbers
+from findling.data.parsing.values import flag, number, numbers, object_flags
 from findling.data.reading.background import UNREVIEWED, is_usable, with_background
 from findling.data.reading.diagnostics import WITHOUT_AREA, Diagnostics, within
-from findling.data.reading.entries import RawRecord, listed_entries, one_set_each, split_of_file
+from findling.data.reading.entries import RawRecord, listed_records, one_set_each, split_of_file
 from findling.data.reading.locate_images import ImageLocator
 from findling.data.reading.records import (
     Annotation,
@@ -58,29 +58,31 @@ def recognises(path: Path, start: bytes) -> bool:
     return telling and root_tag(start) == b"annotations"
 
 
-def discover(files: Sequence[Path], layout: ImageLocator) -> list[LabelSet]:
-    return one_set_each(_read, files, layout)
+def discover(files: Sequence[Path], locator: ImageLocator) -> list[LabelSet]:
+    return one_set_each(_read, files, locator)
 
 
-def _read(path: Path, layout: ImageLocator) -> Labels:
-    root, notes = parse_xml(read_bytes(path), path), layout.notes
+def _read(path: Path, locator: ImageLocator) -> Labels:
+    root, notes = parse_xml(read_bytes(path), path), locator.notes
     images = notes.parse_each(partial(_image, path, notes), root.findall("image"), path, "image {}")
     frames = _tracked(root, path, notes)
-    if _are_frames(images) and not layout.locate(images[0].name, path, images[0].split):
+    if _are_frames(images) and not locator.locate(images[0].name, path, images[0].split):
         frames |= {int(image.name[-6:]): image.marks for image in images if image.marks}
         images = []
-    entries = listed_entries(images, path, layout) + _video_entries(frames, root, path, layout)
+    records = listed_records(images, path, locator) + _video_records(frames, root, path, locator)
     labels = root.iterfind("meta/*/labels/label")
     boxable = (
         label for label in labels if text_of(label, "type") in ("", "any", "rectangle", *_WITH_AREA)
     )
-    return with_background(entries, path, notes, [text_of(label, "name") for label in boxable])
+    return with_background(records, path, notes, [text_of(label, "name") for label in boxable])
 
 
 def _image(path: Path, notes: Diagnostics, image: Element) -> RawRecord | None:
     name, size = image.attrib["name"], stated_size(image.get("width"), image.get("height"))
-    marks = notes.parse_each(partial(_mark, path, notes, {}), image, path, f"shape {{}} of {name}")
-    objects, unreviewed = shapes.join_groups(marks), flag(image.get(UNREVIEWED))
+    anns = notes.parse_each(
+        partial(_annotation, path, notes, {}), image, path, f"shape {{}} of {name}"
+    )
+    objects, unreviewed = shapes.join_groups(anns), flag(image.get(UNREVIEWED))
     drawn = sum(shape.tag != "tag" for shape in image)
     if not is_usable(objects, path, notes, name, shapes=drawn, unreviewed=unreviewed):
         return None
@@ -101,7 +103,9 @@ def _tracked(root: Element, path: Path, notes: Diagnostics) -> dict[int, list[An
     frames: dict[int, list[Grouped]] = defaultdict(list)
 
     def add(track: Element, shape: Element) -> None:
-        if not flag(shape.get("outside")) and (grouped := _mark(path, notes, track.attrib, shape)):
+        if not flag(shape.get("outside")) and (
+            grouped := _annotation(path, notes, track.attrib, shape)
+        ):
             frames[int(number(shape.attrib["frame"]))].append(grouped)
 
     for at, track in enumerate(tracks):
@@ -110,18 +114,18 @@ def _tracked(root: Element, path: Path, notes: Diagnostics) -> dict[int, list[An
     return {frame: shapes.join_groups(grouped) for frame, grouped in frames.items()}
 
 
-def _video_entries(
-    frames: dict[int, list[Annotation]], root: Element, path: Path, layout: ImageLocator
+def _video_records(
+    frames: dict[int, list[Annotation]], root: Element, path: Path, locator: ImageLocator
 ) -> list[ImageRecord]:
     with within(path, "<original_size>"):
         sides = (text_of(root, f"meta//original_size/{side}") for side in ("width", "height"))
         size = stated_size(*sides)
-    split = split_of_file(path, layout) or split_named(text_of(root, "meta//subset"))
+    split = split_of_file(path, locator) or split_named(text_of(root, "meta//subset"))
     stated = RawRecord(text_of(root, "meta//source"), [], size, split=split)
-    return frame_entries(frames, stated, path, layout.around(path), layout.notes, first=0)
+    return frame_entries(frames, stated, path, locator.around(path), locator.notes, first=0)
 
 
-def _mark(
+def _annotation(
     path: Path, notes: Diagnostics, inherited: dict[str, str], shape: Element
 ) -> Grouped | None:
     fields = inherited | shape.attrib
@@ -131,14 +135,12 @@ def _mark(
         )
         return None
     attributes = {item.get("name", "").lower(): item.text for item in shape.findall("attribute")}
-    difficult = any(flag(attributes.get(name)) for name in DIFFICULT)
-    crowd = any(flag(attributes.get(name)) for name in CROWD)
-    box, mask = _figure(shape.tag, fields, path)
+    box, mask = _geometry(shape.tag, fields, path)
     group = fields.get("group_id", "").lstrip("0") or None
-    return group, Annotation(box, class_name(fields["label"]), difficult, crowd, mask)
+    return group, Annotation(box, class_name(fields["label"]), *object_flags(attributes), mask)
 
 
-def _figure(kind: str, fields: dict[str, str], path: Path) -> tuple[Corners, Mask | None]:
+def _geometry(kind: str, fields: dict[str, str], path: Path) -> tuple[Corners, Mask | None]:
     def values(*names: str) -> list[float]:
         return numbers([fields[name] for name in names])
 
@@ -159,7 +161,10 @@ def _figure(kind: str, fields: dict[str, str], path: Path) -> tuple[Corners, Mas
 
 
 def write(
-    pages: Iterable[ImageAnnotations], classes: Sequence[str], path: Path | None, notes: Diagnostics
+    images: Iterable[ImageAnnotations],
+    classes: Sequence[str],
+    path: Path | None,
+    notes: Diagnostics,
 ) -> None:
     """An image's `id` is its frame in CVAT, which puts the names in lexicographic order."""
     head = add_texts(Element("annotations"), version="1.1")
@@ -168,10 +173,10 @@ def write(
         add_texts(add_child(labels, "label"), name=name)
     with text_output(path) as file, SpooledTemporaryFile(1 << 20, "w+") as waiting:
         names = []
-        for page in pages:
-            notes.add(FLAGS_UNHEEDED, page.source.path, page.flagged)
-            names.append(page.source.name.as_posix())
-            print(json.dumps(xml_text(_written_image(page))), file=waiting)
+        for image in images:
+            notes.add(FLAGS_UNHEEDED, image.source.path, image.flagged)
+            names.append(image.source.name.as_posix())
+            print(json.dumps(xml_text(_written_image(image))), file=waiting)
         frames = {name: frame for frame, name in enumerate(sorted(names))}
         file.write('<?xml version="1.0" encoding="utf-8"?>\n<annotations>\n')
         file.writelines(map(xml_text, head))
@@ -181,37 +186,26 @@ def write(
         file.write("</annotations>\n")
 
 
-def _written_image(page: ImageAnnotations) -> Element:
-    fields = {
-        "width": page.width,
-        "height": page.height,
-        UNREVIEWED: int(page.is_unreviewed) or None,
-    }
-    image = element("image", name=page.source.name.as_posix(), subset=page.split, **fields)
-    for group, mark in enumerate(page.marks, 1):
-        _add_shapes(image, mark, group, page)
-    return image
+def _written_image(image: ImageAnnotations) -> Element:
+    size, doubt = {"width": image.width, "height": image.height}, int(image.is_unreviewed) or None
+    fields = size | {UNREVIEWED: doubt}
+    node = element("image", name=image.source.name.as_posix(), subset=image.split, **fields)
+    for group, ann in enumerate(image.marks, 1):
+        _add_shapes(node, ann, group, image)
+    return node
 
 
-def _add_shapes(image: Element, mark: Annotation, group: int, page: ImageAnnotations) -> None:
-    drawn = shapes.Drawn.of(mark, page.width, page.height)
-    attributes = dict.fromkeys(mark.flags(), "true")
-    if mark.score is not None:
-        attributes["score"] = str(mark.score)
+def _add_shapes(node: Element, ann: Annotation, group: int, image: ImageAnnotations) -> None:
+    drawn = shapes.ToolShapes.of(ann, image.width, image.height)
+    attributes = dict.fromkeys(ann.flags(), "true")
+    if ann.score is not None:
+        attributes["score"] = str(ann.score)
 
     def add(kind: str, **geometry: object) -> None:
-        source = "auto" if page.predicted or page.tracked else "manual"
-        group_id = group if drawn.is_group else None
-        shape = add_child(
-            image,
-            kind,
-            label=mark.label,
-            source=source,
-            occluded=0,
-            **geometry,
-            z_order=0,
-            group_id=group_id,
-        )
+        source = "auto" if image.predicted or image.tracked else "manual"
+        first = {"label": ann.label, "source": source, "occluded": 0}
+        last = {"z_order": 0, "group_id": group if drawn.is_group else None}
+        shape = add_child(node, kind, **first, **geometry, **last)
         for name, value in attributes.items():
             add_child(shape, "attribute", name=name).text = value
 

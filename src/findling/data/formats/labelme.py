@@ -17,10 +17,10 @@ from findling.core.outputs import replacing
 from findling.data.masks import shapes
 from findling.data.masks.mask import Bitmap, Corners, Mask, png_pixels
 from findling.data.parsing.json_xml import has_key, parse_json
-from findling.data.parsing.values import CROWD, DIFFICULT, flag, numbers
+from findling.data.parsing.values import flag, numbers, object_flags
 from findling.data.reading.background import UNREVIEWED, is_usable, with_background
 from findling.data.reading.diagnostics import WITHOUT_AREA, Diagnostics, within
-from findling.data.reading.entries import RawRecord, has_partner, one_set_of_all, paired_entries
+from findling.data.reading.entries import RawRecord, has_picture, one_set_of_all, paired_records
 from findling.data.reading.extracted_images import cache_folder
 from findling.data.reading.locate_images import ImageLocator
 from findling.data.reading.records import Annotation, Labels, LabelSet, class_name, stated_size
@@ -29,7 +29,7 @@ from findling.media.sources import Source
 
 NAME = "LabelMe"
 SUFFIXES = (".json",)
-ARRANGEMENT = Arrangement("", "", True, lambda pages, classes: {})
+ARRANGEMENT = Arrangement("", "", True, lambda images, classes: {})
 
 _VERSION = "5.5.0"
 _WITHOUT_AREA = ("point", "points", "line", "linestrip", "cuboid")
@@ -43,35 +43,35 @@ def recognises(path: Path, start: bytes) -> bool:
     return has_key(start, "shapes") and has_key(start, "imagePath", "shape_type")
 
 
-def discover(files: Sequence[Path], layout: ImageLocator) -> list[LabelSet]:
-    return one_set_of_all(_read, files, layout)
+def discover(files: Sequence[Path], locator: ImageLocator) -> list[LabelSet]:
+    return one_set_of_all(_read, files, locator)
 
 
-def _read(files: Sequence[Path], layout: ImageLocator) -> Labels:
-    return with_background(paired_entries(_parse, files, layout), layout.path, layout.notes)
+def _read(files: Sequence[Path], locator: ImageLocator) -> Labels:
+    return with_background(paired_records(_parse, files, locator), locator.path, locator.notes)
 
 
-def _parse(content: bytes, path: Path, layout: ImageLocator) -> RawRecord | None:
+def _parse(content: bytes, path: Path, locator: ImageLocator) -> RawRecord | None:
     document = parse_json(content, path)
     if not isinstance(document, dict) or not {"shapes", "imagePath"} & document.keys():
-        layout.notes.add("JSON files passed over because they are not LabelMe's", path)
+        locator.notes.add("JSON files passed over because they are not LabelMe's", path)
         return None
-    notes = layout.notes
+    notes = locator.notes
     with within(path, "at the top"):
         size = stated_size(document.get("imageWidth"), document.get("imageHeight"))
         grouped = notes.parse_each(
-            partial(_mark, path, notes), document["shapes"], path, "shape {}"
+            partial(_annotation, path, notes), document["shapes"], path, "shape {}"
         )
         unreviewed = flag((document.get("flags") or {}).get(UNREVIEWED))
-    marks = shapes.join_groups(pair for pair in grouped if pair[1].label != _BACKGROUND)
+    anns = shapes.join_groups(pair for pair in grouped if pair[1].label != _BACKGROUND)
     without_box = len(document["shapes"]) - len(grouped)
-    if not is_usable(marks, path, notes, shapes=without_box, unreviewed=unreviewed):
+    if not is_usable(anns, path, notes, shapes=without_box, unreviewed=unreviewed):
         return None
     name = str(document.get("imagePath") or "")
-    if document.get("imageData") and not has_partner(path, name, layout):
-        layout.notes.add("Pictures not found, and taken from within their label file", path)
+    if document.get("imageData") and not has_picture(path, name, locator):
+        locator.notes.add("Pictures not found, and taken from within their label file", path)
         name = str(_unpacked(document["imageData"], path))
-    return RawRecord(name, marks, size)
+    return RawRecord(name, anns, size)
 
 
 def _unpacked(text: str, path: Path) -> Path:
@@ -85,7 +85,7 @@ def _unpacked(text: str, path: Path) -> Path:
     return picture
 
 
-def _mark(
+def _annotation(
     path: Path, notes: Diagnostics, shape: dict[str, Any]
 ) -> tuple[str | None, Annotation] | None:
     if (kind := shape.get("shape_type") or "polygon") in _WITHOUT_AREA:
@@ -93,14 +93,14 @@ def _mark(
         return None
     label, flags = class_name(shape["label"]), shape.get("flags") or {}
     notes.add(f"Shapes left out because they are {_BACKGROUND}", path, label == _BACKGROUND)
-    difficult = any(map(flag, (*map(flags.get, DIFFICULT), shape.get("difficult"))))
-    crowd = any(map(flag, map(flags.get, CROWD)))
-    box, mask = _figure(kind, shape, path)
+    difficult, crowd = object_flags(flags)
+    difficult |= flag(shape.get("difficult"))
+    box, mask = _geometry(kind, shape, path)
     group = None if shape.get("group_id") is None else str(shape["group_id"])
     return group, Annotation(box, label, difficult, crowd, mask)
 
 
-def _figure(kind: str, shape: dict[str, Any], path: Path) -> tuple[Corners, Mask | None]:
+def _geometry(kind: str, shape: dict[str, Any], path: Path) -> tuple[Corners, Mask | None]:
     points = numbers([value for x, y in shape["points"] for value in (x, y)])
     if kind in ("polygon", "quadrilateral"):
         return shapes.polygon(points)
@@ -124,32 +124,32 @@ def targets(sources: Iterable[Source], folder: Path) -> list[Path]:
 
 
 def write(
-    pages: Iterable[ImageAnnotations], classes: Sequence[str], folder: Path, notes: Diagnostics
+    images: Iterable[ImageAnnotations], classes: Sequence[str], folder: Path, notes: Diagnostics
 ) -> None:
-    for page in pages:
-        (path,) = targets([page.source], folder)
-        notes.add(FLAGS_UNHEEDED, page.source.path, page.flagged)
+    for image in images:
+        (path,) = targets([image.source], folder)
+        notes.add(FLAGS_UNHEEDED, image.source.path, image.flagged)
         document: dict[str, object] = {
             "version": _VERSION,
-            "flags": {UNREVIEWED: True} if page.is_unreviewed else {},
-            "shapes": list(_shapes(page)),
-            "imagePath": page.seen_from(path),
+            "flags": {UNREVIEWED: True} if image.is_unreviewed else {},
+            "shapes": list(_shapes(image)),
+            "imagePath": image.seen_from(path),
             "imageData": None,
-            "imageHeight": page.height,
-            "imageWidth": page.width,
+            "imageHeight": image.height,
+            "imageWidth": image.width,
         }
         with text_output(path) as file:
             print(json.dumps(document, indent=2), file=file)
 
 
-def _shapes(page: ImageAnnotations) -> Iterator[dict[str, Any]]:
-    for group, mark in enumerate(page.marks):
-        drawn = shapes.Drawn.of(mark, page.width, page.height)
+def _shapes(image: ImageAnnotations) -> Iterator[dict[str, Any]]:
+    for group, ann in enumerate(image.marks):
+        drawn = shapes.ToolShapes.of(ann, image.width, image.height)
         shared = {
-            "label": mark.label,
+            "label": ann.label,
             "group_id": group if drawn.is_group else None,
-            "description": "" if mark.score is None else f"score {mark.score}",
-            "flags": dict.fromkeys(mark.flags(), True),
+            "description": "" if ann.score is None else f"score {ann.score}",
+            "flags": dict.fromkeys(ann.flags(), True),
         }
         if box := drawn.box:
             yield shared | {"shape_type": "rectangle", "points": [box[:2], box[2:]]}

@@ -6,15 +6,14 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from itertools import chain
 from pathlib import Path
-from typing import Any
 from urllib.parse import quote, unquote, urlsplit
 
 from findling.data.formats import labelstudio_regions as regions
 from findling.data.masks import shapes
-from findling.data.parsing.json_xml import has_key, read_json, write_json_list
+from findling.data.parsing.json_xml import JsonObject, has_key, read_json, write_json_list
 from findling.data.reading.background import is_usable, with_background
 from findling.data.reading.diagnostics import MASKS_LOST, UNLABELLED, Diagnostics, within
-from findling.data.reading.entries import RawRecord, listed_entries, one_set_each
+from findling.data.reading.entries import RawRecord, listed_records, one_set_each
 from findling.data.reading.locate_images import ImageLocator
 from findling.data.reading.records import Labels, LabelSet
 from findling.data.splits import picture_suffix, split_named
@@ -26,7 +25,6 @@ log = logging.getLogger(__name__)
 NAME = "Label Studio"
 SUFFIXES = (".json",)
 
-Record = dict[str, Any]
 
 _LOCAL_FILES = "/data/local-files/?d="
 _FROM_FILE = "findling_path"  # Findling reads its own file by this, without the document root.
@@ -41,37 +39,37 @@ def recognises(path: Path, start: bytes) -> bool:
     )
 
 
-def discover(files: Sequence[Path], layout: ImageLocator) -> list[LabelSet]:
-    return one_set_each(_read, files, layout)
+def discover(files: Sequence[Path], locator: ImageLocator) -> list[LabelSet]:
+    return one_set_each(_read, files, locator)
 
 
-def _read(path: Path, layout: ImageLocator) -> Labels:
-    document, notes = read_json(path), layout.notes
+def _read(path: Path, locator: ImageLocator) -> Labels:
+    document, notes = read_json(path), locator.notes
     tasks = document if isinstance(document, list) else [document]
     with within(path, "the list of tasks"):
         tasks = [task if "data" in task else _from_json_min(task) for task in tasks]
         reviewed = any(map(_annotations, tasks))
     if not reviewed:
         notes.add("Predictions taken as labels, since no task has an annotation", path, len(tasks))
-    stated = notes.parse_each(partial(_task, path, layout, reviewed), tasks, path, "task {}")
-    return with_background(listed_entries(chain(*stated), path, layout), path, notes)
+    stated = notes.parse_each(partial(_task, path, locator, reviewed), tasks, path, "task {}")
+    return with_background(listed_records(chain(*stated), path, locator), path, notes)
 
 
-def _from_json_min(task: Record) -> Record:
+def _from_json_min(task: JsonObject) -> JsonObject:
     items = (item for value in task.values() if isinstance(value, list) for item in value)
     results = [item | {"value": item} for item in items if isinstance(item, dict)]
     labelled = results or "annotation_id" in task
     return {"data": task, "annotations": [{"result": results}] if labelled else []}
 
 
-def _annotations(task: Record) -> list[Record]:
+def _annotations(task: JsonObject) -> list[JsonObject]:
     given = task.get("annotations") or task.get("completions") or ()
     return [one for one in given if not one.get("was_cancelled")]
 
 
-def _task(path: Path, layout: ImageLocator, reviewed: bool, task: Record) -> list[RawRecord]:
+def _task(path: Path, locator: ImageLocator, reviewed: bool, task: JsonObject) -> list[RawRecord]:
     """One for each picture that the task labels."""
-    pictures, notes = _pictures(task["data"], path, layout), layout.notes
+    pictures, notes = _pictures(task["data"], path, locator), locator.notes
     first = next(iter(pictures.values()))
     if not (versions := _annotations(task) if reviewed else task.get("predictions")):
         notes.add(UNLABELLED, f"{first[0]} in {path}", len(first))
@@ -85,10 +83,10 @@ def _task(path: Path, layout: ImageLocator, reviewed: bool, task: Record) -> lis
     split, stated = split_named(str(task["data"].get("split"))), []
     for name, own in _by_picture(regions.from_results(chosen["result"]), pictures).items():
         size = next(filter(None, (region.size for region in own)), None)
-        read = partial(regions.mark, path, notes, size)
-        marks = notes.parse_each(read, own, path, f"region {{}} of {name}")
-        if is_usable(marks, path, notes, name, shapes=len(own), unreviewed=not reviewed):
-            stated.append(RawRecord(name, marks, size, size is None, split))
+        read = partial(regions.annotation, path, notes, size)
+        anns = notes.parse_each(read, own, path, f"region {{}} of {name}")
+        if is_usable(anns, path, notes, name, shapes=len(own), unreviewed=not reviewed):
+            stated.append(RawRecord(name, anns, size, size is None, split))
     return stated
 
 
@@ -110,10 +108,10 @@ def _by_picture(
     return by_picture
 
 
-def _pictures(data: Record, path: Path, layout: ImageLocator) -> dict[str, list[str]]:
+def _pictures(data: JsonObject, path: Path, locator: ImageLocator) -> dict[str, list[str]]:
     """The names in each field that holds a picture or a list of them, with `image` first."""
     own = data.get(_FROM_FILE)
-    if isinstance(own, str) and (path.parent / own).is_file() and not layout.images:
+    if isinstance(own, str) and (path.parent / own).is_file() and not locator.images:
         return {"image": [own]}
     pictures = {}
     for key in sorted((key for key in data if key != _FROM_FILE), key=lambda key: key != "image"):
@@ -136,7 +134,10 @@ def _picture_name(address: str) -> str:
 
 
 def write(
-    pages: Iterable[ImageAnnotations], classes: Sequence[str], path: Path | None, notes: Diagnostics
+    images: Iterable[ImageAnnotations],
+    classes: Sequence[str],
+    path: Path | None,
+    notes: Diagnostics,
 ) -> None:
     """What a model found is written as predictions, which Label Studio offers for review.
 
@@ -145,12 +146,12 @@ def write(
     """
     folders: dict[Path, None] = {}
 
-    def tasks() -> Iterator[Record]:
-        for page in pages:
-            picture = absolute(page.source.path)
-            folder = picture.parents[min(len(page.source.name.parts), len(picture.parents)) - 1]
+    def tasks() -> Iterator[JsonObject]:
+        for image in images:
+            picture = absolute(image.source.path)
+            folder = picture.parents[min(len(image.source.name.parts), len(picture.parents)) - 1]
             folders[folder] = None
-            yield _written_task(page, picture.relative_to(folder.parent), path, notes)
+            yield _written_task(image, picture.relative_to(folder.parent), path, notes)
 
     with text_output(path) as file:
         write_json_list(file, tasks())
@@ -174,31 +175,28 @@ def _advise(folder: Path) -> None:
 
 
 def _written_task(
-    page: ImageAnnotations, from_root: Path, path: Path | None, notes: Diagnostics
-) -> Record:
+    image: ImageAnnotations, from_root: Path, path: Path | None, notes: Diagnostics
+) -> JsonObject:
     address = _LOCAL_FILES + quote(from_root.as_posix(), errors="replace")
-    data = {"image": address, _FROM_FILE: page.seen_from(path)}
-    results = list(_results(page, notes))
-    notes.add(FLAGS_UNHEEDED, page.source.path, page.flagged)
-    if page.predicted:
+    data = {"image": address, _FROM_FILE: image.seen_from(path)}
+    results = list(_results(image, notes))
+    notes.add(FLAGS_UNHEEDED, image.source.path, image.flagged)
+    if image.predicted:
         return {"data": data, "predictions": [{"model_version": "findling", "result": results}]}
-    split = {"split": page.split} if page.split else {}
+    split = {"split": image.split} if image.split else {}
     return {"data": data | split, "annotations": [{"result": results}]}
 
 
-def _results(page: ImageAnnotations, notes: Diagnostics) -> Iterator[Record]:
-    across, down = 100 / page.width, 100 / page.height
-    for key, mark in enumerate(page.marks):
-        value: Record
-        if (ring := shapes.Drawn.of(mark, page.width, page.height).lone_ring) is not None:
-            kind, tag, value = (
-                "polygonlabels",
-                "polygon",
-                {"points": (ring * [across, down]).tolist()},
-            )
+def _results(image: ImageAnnotations, notes: Diagnostics) -> Iterator[JsonObject]:
+    across, down = 100 / image.width, 100 / image.height
+    for key, ann in enumerate(image.marks):
+        value: JsonObject
+        if (ring := shapes.ToolShapes.of(ann, image.width, image.height).lone_ring) is not None:
+            kind, tag = "polygonlabels", "polygon"
+            value = {"points": (ring * [across, down]).tolist()}
         else:
-            notes.add(MASKS_LOST, page.source.path, mark.mask is not None)
-            x1, y1, x2, y2 = mark.box
+            notes.add(MASKS_LOST, image.source.path, ann.mask is not None)
+            x1, y1, x2, y2 = ann.box
             kind, tag, value = "rectanglelabels", "label", {"x": x1 * across, "y": y1 * down}
             value |= {"width": (x2 - x1) * across, "height": (y2 - y1) * down, "rotation": 0}
         yield {
@@ -206,10 +204,10 @@ def _results(page: ImageAnnotations, notes: Diagnostics) -> Iterator[Record]:
             "type": kind,
             "from_name": tag,
             "to_name": "image",
-            "original_width": page.width,
-            "original_height": page.height,
+            "original_width": image.width,
+            "original_height": image.height,
             "image_rotation": 0,
-            "value": value | {kind: [mark.label]},
-            **({"meta": {"text": mark.flags()}} if mark.flags() else {}),
-            **({} if mark.score is None else {"score": mark.score}),
+            "value": value | {kind: [ann.label]},
+            **({"meta": {"text": ann.flags()}} if ann.flags() else {}),
+            **({} if ann.score is None else {"score": ann.score}),
         }

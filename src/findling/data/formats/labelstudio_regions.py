@@ -4,18 +4,17 @@ import math
 from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from findling.data.masks import shapes
 from findling.data.masks.mask import Bitmap, Corners, Mask, png_pixels
 from findling.data.masks.rle import brush_runs
+from findling.data.parsing.json_xml import JsonObject
 from findling.data.parsing.values import CROWD, DIFFICULT, number, numbers
 from findling.data.reading.diagnostics import WITHOUT_AREA, Diagnostics
 from findling.data.reading.records import NAMELESS, Annotation, Size, class_name, stated_size
-
-Record = dict[str, Any]
 
 _GEOMETRY = ("x", "y", "width", "height", "rotation", "radiusX", "radiusY", "points", "vertices")
 _PAINTED = ("rle", "imageDataURL")
@@ -29,7 +28,7 @@ _CURVE_STEPS = 16
 class Region(NamedTuple):
     """The results that speak of one shape. The first has the shape."""
 
-    results: list[Record]
+    results: list[JsonObject]
 
     @property
     def target(self) -> str | None:
@@ -47,7 +46,7 @@ class Region(NamedTuple):
         return stated_size(first.get("original_width"), first.get("original_height"))
 
 
-def from_results(results: Sequence[Record]) -> list[Region]:
+def from_results(results: Sequence[JsonObject]) -> list[Region]:
     """Each control gives its own result for a region, with the same id and usually the shape."""
     regions: dict[object, Region] = {}
     by_id: dict[object, Region] = {}
@@ -64,7 +63,7 @@ def from_results(results: Sequence[Record]) -> list[Region]:
     return list(regions.values())
 
 
-def _is_shape(result: Record) -> bool:
+def _is_shape(result: JsonObject) -> bool:
     """Whatever is more than an answer is a shape, so that one of an unknown kind is counted."""
     return any(_control(key) not in _NOT_SHAPES for key in result.get("value") or ())
 
@@ -73,7 +72,9 @@ def _control(key: str) -> str:
     return "labels" if key.endswith("labels") else key
 
 
-def mark(path: Path, notes: Diagnostics, size: Size | None, region: Region) -> Annotation | None:
+def annotation(
+    path: Path, notes: Diagnostics, size: Size | None, region: Region
+) -> Annotation | None:
     """In pixels of `size`, or in fractions without one. None for a region that has no area."""
     value, answers = region.results[0]["value"], [*_answers(region)]
     names = [answer for answer in answers if answer.lower() not in (*DIFFICULT, *CROWD)]
@@ -89,7 +90,7 @@ def mark(path: Path, notes: Diagnostics, size: Size | None, region: Region) -> A
     if others := [name for name in names if name != label]:
         where = f"{label}, not {others[0]}, in {path}"
         notes.add("Shapes with several classes, whose first was taken", where)
-    box, mask = _figure(value, path, *(size or (1, 1)))
+    box, mask = _geometry(value, path, *(size or (1, 1)))
     return Annotation(
         box, label, not remarks.isdisjoint(DIFFICULT), not remarks.isdisjoint(CROWD), mask
     )
@@ -105,10 +106,12 @@ def _answers(region: Region) -> Iterator[str]:
                     yield str(leaf)
 
 
-def _figure(value: Record, path: Path, width: float, height: float) -> tuple[Corners, Mask | None]:
+def _geometry(
+    value: JsonObject, path: Path, width: float, height: float
+) -> tuple[Corners, Mask | None]:
     def pixels(*pairs: Sequence[object]) -> list[float]:
-        shares = map(numbers, pairs)
-        return [at for x, y in shares for at in (x * width / 100, y * height / 100)]
+        percentages = map(numbers, pairs)
+        return [at for x, y in percentages for at in (x * width / 100, y * height / 100)]
 
     if "rle" in value:
         runs = brush_runs(value["rle"], int(width), int(height))
@@ -141,10 +144,10 @@ def _bitmask(url: str, path: Path, width: float, height: float) -> tuple[Corners
     return box, Bitmap(decode, (0, 0, width, height), path)
 
 
-def _outline(vertices: Sequence[Record]) -> Iterator[list[float]]:
+def _outline(vertices: Sequence[JsonObject]) -> Iterator[list[float]]:
     """The points of a closed vector, whose sides may be cubic Bezier curves."""
 
-    def point(vertex: Record, handle: str = "") -> list[float]:
+    def point(vertex: JsonObject, handle: str = "") -> list[float]:
         chosen = (vertex.get("isBezier") and vertex.get(handle)) or vertex
         return numbers([chosen["x"], chosen["y"]])
 

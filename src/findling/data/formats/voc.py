@@ -11,10 +11,10 @@ from findling.data import splits
 from findling.data.masks import shapes
 from findling.data.masks.mask import Corners, Polygons
 from findling.data.parsing.json_xml import add_texts, parse_xml, root_tag, text_of, xml_text
-from findling.data.parsing.values import CROWD, DIFFICULT, flag, number, numbers
+from findling.data.parsing.values import number, numbers, object_flags
 from findling.data.reading.background import UNREVIEWED, is_usable, with_background
 from findling.data.reading.diagnostics import MASKS_LOST, WITHOUT_AREA, Diagnostics, within
-from findling.data.reading.entries import RawRecord, paired_entries
+from findling.data.reading.entries import RawRecord, paired_records
 from findling.data.reading.locate_images import ImageLocator
 from findling.data.reading.records import Annotation, Labels, LabelSet, stated_size
 from findling.data.reading.split_lists import assign_splits
@@ -32,50 +32,52 @@ def recognises(path: Path, start: bytes) -> bool:
     return root_tag(start) == b"annotation"
 
 
-def discover(files: Sequence[Path], layout: ImageLocator) -> list[LabelSet]:
-    return [LabelSet(files[0].parent, partial(_read, files, layout))] if files else []
+def discover(files: Sequence[Path], locator: ImageLocator) -> list[LabelSet]:
+    return [LabelSet(files[0].parent, partial(_read, files, locator))] if files else []
 
 
-def _read(files: Sequence[Path], layout: ImageLocator) -> Labels:
-    entries = paired_entries(_parse, layout.with_strays(files, layout.strays(".xml")), layout)
-    lists = _split_lists(layout) if layout.is_folder else []
-    return with_background(assign_splits(entries, lists, layout.notes), layout.path, layout.notes)
+def _read(files: Sequence[Path], locator: ImageLocator) -> Labels:
+    records = paired_records(_parse, locator.with_strays(files, locator.strays(".xml")), locator)
+    lists = _split_lists(locator) if locator.is_folder else []
+    return with_background(
+        assign_splits(records, lists, locator.notes), locator.path, locator.notes
+    )
 
 
-def _split_lists(layout: ImageLocator) -> list[Path]:
+def _split_lists(locator: ImageLocator) -> list[Path]:
     """Those for detection, which are in `ImageSets/Main`, or directly in `ImageSets` or on top."""
     files = (
-        layout.strays(".txt")
-        if layout.top == layout.root
-        else layout.top.glob("ImageSets/**/*.txt")
+        locator.strays(".txt")
+        if locator.top == locator.root
+        else locator.top.glob("ImageSets/**/*.txt")
     )
     lists = list(filter(splits.is_list, files))
-    for folder in ("main", "imagesets", layout.top.name.lower()):
+    for folder in ("main", "imagesets", locator.top.name.lower()):
         if found := [file for file in lists if file.parent.name.lower() == folder]:
             return found
     return []
 
 
-def _parse(content: bytes, path: Path, layout: ImageLocator) -> RawRecord | None:
+def _parse(content: bytes, path: Path, locator: ImageLocator) -> RawRecord | None:
     if (root := parse_xml(content, path)).tag != "annotation":
-        layout.notes.add("XML files passed over because they are not VOC labels", path)
+        locator.notes.add("XML files passed over because they are not VOC labels", path)
         return None
     with within(path, "<size>"):
         sides = next(iter(root.findall("size")), root)
         size = stated_size(text_of(sides, "width"), text_of(sides, "height"))
-    notes = layout.notes
+    notes = locator.notes
     objects = [item for item in root.iter("object") if text_of(item, "deleted") != "1"]
-    parsed = notes.parse_each(partial(_marks, path, notes), objects, path, "object {}")
-    marks, unreviewed = [*chain.from_iterable(parsed)], text_of(root, UNREVIEWED) == "1"
-    if not is_usable(marks, path, notes, shapes=len(objects), unreviewed=unreviewed):
+    parsed = notes.parse_each(partial(_annotations, path, notes), objects, path, "object {}")
+    anns, unreviewed = [*chain.from_iterable(parsed)], text_of(root, UNREVIEWED) == "1"
+    if not is_usable(anns, path, notes, shapes=len(objects), unreviewed=unreviewed):
         return None
     name = text_of(root, "filename")
     if splits.bare_name(name) == path.stem:  # Its folders are those of another machine.
         name = path.stem + splits.picture_suffix(name)
-    return RawRecord(name, marks, size)
+    return RawRecord(name, anns, size)
 
 
-def _marks(path: Path, notes: Diagnostics, element: Element) -> list[Annotation]:
+def _annotations(path: Path, notes: Diagnostics, element: Element) -> list[Annotation]:
     """One for each of the object's own boxes, and none for those of its `<part>`s."""
     if not (name := text_of(element, "name")):
         raise KeyError("name")
@@ -84,8 +86,8 @@ def _marks(path: Path, notes: Diagnostics, element: Element) -> list[Annotation]
         fields[text_of(attribute, "name").lower()] = text_of(attribute, "value")
     if "part" in fields:
         notes.add("Parts of objects left out", path, len(element.findall("part")))
-    crowd = any(flag(fields.get(key)) for key in CROWD)
-    difficult = not crowd and any(flag(fields.get(key)) for key in DIFFICULT)
+    difficult, crowd = object_flags(fields)
+    difficult &= not crowd
     mask = None if (outline := element.find("polygon")) is None else _polygon(outline)
     degrees = number(fields.get("rotation") or 0)
     boxes = [*map(_rotated_box, element.findall("robndbox"))] or [
@@ -134,40 +136,40 @@ def targets(sources: Iterable[Source], folder: Path) -> list[Path]:
 
 
 def write(
-    pages: Iterable[ImageAnnotations], classes: Sequence[str], folder: Path, notes: Diagnostics
+    images: Iterable[ImageAnnotations], classes: Sequence[str], folder: Path, notes: Diagnostics
 ) -> None:
     """Boxes are rounded to whole pixels, which is all that many VOC tools read."""
-    for page in pages:
-        root = add_texts(Element("annotation"), filename=page.source.path.name)
-        add_texts(SubElement(root, "size"), width=page.width, height=page.height, depth=3)
-        add_texts(root, **{UNREVIEWED: int(page.is_unreviewed) or None})
-        for mark in page.marks:
-            notes.add(MASKS_LOST, page.source.path, mark.mask is not None)
-            _add_object(root, mark, page)
-        with text_output(*targets([page.source], folder)) as file:
+    for image in images:
+        root = add_texts(Element("annotation"), filename=image.source.path.name)
+        add_texts(SubElement(root, "size"), width=image.width, height=image.height, depth=3)
+        add_texts(root, **{UNREVIEWED: int(image.is_unreviewed) or None})
+        notes.add(MASKS_LOST, image.source.path, image.masked)
+        for ann in image.marks:
+            _add_object(root, ann, image)
+        with text_output(*targets([image.source], folder)) as file:
             file.write(xml_text(root))
 
 
-def _add_object(root: Element, mark: Annotation, page: ImageAnnotations) -> None:
+def _add_object(root: Element, ann: Annotation, image: ImageAnnotations) -> None:
     """Detectron2 needs `pose` and `truncated`. Other tools spare a crowd only if difficult."""
     # With one pixel a side, both edges would be the same number.
-    x1, y1, x2, y2 = shapes.whole_pixels(mark.box, page.width, page.height, least=2)
+    x1, y1, x2, y2 = shapes.whole_pixels(ann.box, image.width, image.height, least=2)
     element = add_texts(
         SubElement(root, "object"),
-        name=mark.label,
+        name=ann.label,
         pose="Unspecified",
-        truncated=int(x1 == 0 or y1 == 0 or x2 == page.width or y2 == page.height),
-        difficult=int(mark.difficult or mark.crowd),
-        iscrowd=int(mark.crowd) or None,
-        score=mark.score,
+        truncated=int(x1 == 0 or y1 == 0 or x2 == image.width or y2 == image.height),
+        difficult=int(ann.difficult or ann.crowd),
+        iscrowd=int(ann.crowd) or None,
+        score=ann.score,
     )
     add_texts(SubElement(element, "bndbox"), xmin=x1 + 1, ymin=y1 + 1, xmax=x2, ymax=y2)
 
 
-def _image_sets(pages: Sequence[ImageAnnotations], classes: Sequence[str]) -> dict[str, str]:
+def _image_sets(images: Sequence[ImageAnnotations], classes: Sequence[str]) -> dict[str, str]:
     lists = defaultdict(list)
-    for page in filter(lambda page: page.split, pages):
-        lists[page.split].append(f"{page.source.name.with_suffix('').as_posix()}\n")
+    for image in filter(lambda image: image.split, images):
+        lists[image.split].append(f"{image.source.name.with_suffix('').as_posix()}\n")
     return {f"ImageSets/Main/{split}.txt": "".join(lines) for split, lines in lists.items()}
 
 

@@ -56,16 +56,16 @@ def recognises(path: Path, start: bytes) -> bool:
     return yolo_rows.has_rows(start) if _is_text(path) else yolo_config.is_config(path, start)
 
 
-def discover(files: Sequence[Path], layout: ImageLocator) -> list[LabelSet]:
+def discover(files: Sequence[Path], locator: ImageLocator) -> list[LabelSet]:
     if configs := [file for file in files if not _is_text(file)]:
-        return [LabelSet(file, partial(_read_config, file, files, layout)) for file in configs]
-    whole = layout.is_folder or yolo_config.describes_folder(layout.path)
-    if whole and not layout.is_folder:
-        files = [file for file in layout.files if _is_text(file) and _has_rows(file)]
+        return [LabelSet(file, partial(_read_config, file, files, locator)) for file in configs]
+    whole = locator.is_folder or yolo_config.describes_folder(locator.path)
+    if whole and not locator.is_folder:
+        files = [file for file in locator.files if _is_text(file) and _has_rows(file)]
     if not files:
         return []
-    place = yolo_config.names_file(files[0].parent, layout) or files[0].parent
-    return [LabelSet(place, partial(_read_loose, layout.files if whole else files, layout))]
+    place = yolo_config.names_file(files[0].parent, locator) or files[0].parent
+    return [LabelSet(place, partial(_read_loose, locator.files if whole else files, locator))]
 
 
 def _is_text(path: Path) -> bool:
@@ -76,14 +76,14 @@ def _has_rows(path: Path) -> bool:
     return yolo_rows.has_rows(opening_or_nothing(path))
 
 
-def _read_config(path: Path, recognised: Sequence[Path], layout: ImageLocator) -> Labels:
-    config, notes = yolo_config.read_config(path), layout.notes
+def _read_config(path: Path, recognised: Sequence[Path], locator: ImageLocator) -> Labels:
+    config, notes = yolo_config.read_config(path), locator.notes
     pairing = Pairing(config, notes)
-    pairs = [] if layout.images else pairing.pairs()
-    if layout.images or not (config.splits or pairs):
-        entries = _loose_entries(layout.files, layout, lambda _: config.keypoints)
+    pairs = [] if locator.images else pairing.pairs()
+    if locator.images or not (config.splits or pairs):
+        records = _loose_records(locator.files, locator, lambda _: config.keypoints)
     else:
-        entries = _entries(pairs, lambda _: config.keypoints, notes)
+        records = _records(pairs, lambda _: config.keypoints, notes)
         for file in dict.fromkeys([*filter(_is_text, recognised), *pairing.text_files()]):
             notes.add(_NOT_REACHED, file, file not in pairing.reached and _has_rows(file))
         if _NOT_REACHED in notes.cases and not pairing.reached and MISSING not in notes.cases:
@@ -91,12 +91,12 @@ def _read_config(path: Path, recognised: Sequence[Path], layout: ImageLocator) -
                 f"No picture that {path} leads to has a label file of its name; the first label "
                 f"file is {notes.first(_NOT_REACHED)}. Name their pictures' folder with --images."
             )
-    return _finished([_named(entries, config.names, layout)], layout)
+    return _finished([_named(records, config.names, locator)], locator)
 
 
-def _read_loose(files: Sequence[Path], layout: ImageLocator) -> Labels:
+def _read_loose(files: Sequence[Path], locator: ImageLocator) -> Labels:
     """Each label file takes its names from the nearest list, since folders may differ in theirs."""
-    names_file = cache(lambda folder: yolo_config.names_file(folder, layout))
+    names_file = cache(lambda folder: yolo_config.names_file(folder, locator))
     says_keypoints = cache(lambda folder: yolo_config.says_keypoints(names_file(folder)))
 
     @cache
@@ -104,95 +104,95 @@ def _read_loose(files: Sequence[Path], layout: ImageLocator) -> Labels:
         return tuple(yolo_config.read_names(path).items()) if (path := names_file(folder)) else ()
 
     groups = defaultdict(list)
-    for entry in _loose_entries(files, layout, says_keypoints):
-        groups[names_in(entry.origin.parent)].append(entry)
-    return _finished([_named(own, dict(names), layout) for names, own in groups.items()], layout)
+    for record in _loose_records(files, locator, says_keypoints):
+        groups[names_in(record.origin.parent)].append(record)
+    return _finished([_named(own, dict(names), locator) for names, own in groups.items()], locator)
 
 
-def _finished(parts: Sequence[Labels], layout: ImageLocator) -> Labels:
-    entries, classes = Labels.join(parts)
-    return with_background(entries, layout.path, layout.notes, classes)
+def _finished(parts: Sequence[Labels], locator: ImageLocator) -> Labels:
+    records, classes = Labels.join(parts)
+    return with_background(records, locator.path, locator.notes, classes)
 
 
-def _loose_entries(
-    files: Sequence[Path], layout: ImageLocator, says_keypoints: SaysKeypoints
+def _loose_records(
+    files: Sequence[Path], locator: ImageLocator, says_keypoints: SaysKeypoints
 ) -> list[ImageRecord]:
     """From label files to their pictures, where no configuration says where the pictures are."""
     pairs, lists = [], []
-    foreign = _foreign_folders(layout)
+    foreign = _foreign_folders(locator)
     for path in filter(_is_text, files):
         if foreign and path.parent in foreign and not splits.is_list(path):
             continue
-        split = layout.split_of(path)
-        with layout.notes.going_on():
+        split = locator.split_of(path)
+        with locator.notes.going_on():
             if splits.is_list(path) and opening(path).strip() and not _has_rows(path):
                 lists.append(path)
-            elif picture := layout.locate(path.stem, path, split):
+            elif picture := locator.locate(path.stem, path, split):
                 pairs.append(Pair(picture, path, split))
             elif _has_rows(path):
-                layout.notes.add(MISSING, path)
-    return assign_splits(_entries(pairs, says_keypoints, layout.notes), lists, layout.notes)
+                locator.notes.add(MISSING, path)
+    return assign_splits(_records(pairs, says_keypoints, locator.notes), lists, locator.notes)
 
 
-def _foreign_folders(layout: ImageLocator) -> set[Path]:
+def _foreign_folders(locator: ImageLocator) -> set[Path]:
     """Those with another format's rows and none of YOLO's, as the originals of converted labels."""
-    strays = layout.strays(".txt")
+    strays = locator.strays(".txt")
     folders = {at.parent for at in strays if foreign_formats.identify(at, opening_or_nothing(at))}
-    return folders and folders - {at.parent for at in layout.recognised if _is_text(at)}
+    return folders and folders - {at.parent for at in locator.recognised if _is_text(at)}
 
 
-def _entries(
+def _records(
     pairs: Sequence[Pair], says_keypoints: SaysKeypoints, notes: Diagnostics
 ) -> list[ImageRecord]:
     stated = [says_keypoints(pair.label_file.parent) for pair in pairs]
     unstated = (pair.label_file for pair, says in zip(pairs, stated, strict=True) if says is None)
-    inferred, entries = yolo_rows.keypoint_folders(unstated, notes), []
+    inferred, records = yolo_rows.keypoint_folders(unstated, notes), []
     unreviewed_in = cache(_unreviewed_in)
     for (picture, path, split), says in zip(pairs, stated, strict=True):
         with notes.going_on():
             keypoints = says or bool(inferred and path.parent in inferred)
-            marks = yolo_rows.read_marks(path, keypoints, notes)
-            unreviewed = not marks and _quoted(path) in unreviewed_in(path.parent)
-            if is_usable(marks, path, notes, unreviewed=unreviewed):
-                entries.append(ImageRecord(picture, path, marks, fractions=True, split=split))
-    _check_box_layout(entries, notes)
-    return entries
+            anns = yolo_rows.read_annotations(path, keypoints, notes)
+            unreviewed = not anns and _quoted(path) in unreviewed_in(path.parent)
+            if is_usable(anns, path, notes, unreviewed=unreviewed):
+                records.append(ImageRecord(picture, path, anns, fractions=True, split=split))
+    _check_box_layout(records, notes)
+    return records
 
 
-def _check_box_layout(entries: Sequence[ImageRecord], notes: Diagnostics) -> None:
+def _check_box_layout(records: Sequence[ImageRecord], notes: Diagnostics) -> None:
     """Scripts that write YOLO files sometimes put corners where centre and size belong."""
-    marks = [mark for entry in entries for mark in entry.marks if mark.mask is None]
-    first, second = np.hsplit(np.reshape([mark.box for mark in marks], (-1, 4)), 2)
+    anns = [ann for record in records for ann in record.marks if ann.mask is None]
+    first, second = np.hsplit(np.reshape([ann.box for ann in anns], (-1, 4)), 2)
     stated = np.hstack([(first + second) / 2, second - first]).round(9)
-    if all(mark.score is not None for mark in marks):
-        stated = np.column_stack([stated, [mark.score for mark in marks]])
-    if layout := yolo_geometry.other_box_layout(stated):
+    if all(ann.score is not None for ann in anns):
+        stated = np.column_stack([stated, [ann.score for ann in anns]])
+    if meaning := yolo_geometry.other_box_layout(stated):
         notes.refuse(
             FindlingError(
-                f"The rows in {entries[0].origin.parent} seem to give {layout}, since as YOLO's "
+                f"The rows in {records[0].origin.parent} seem to give {meaning}, since as YOLO's "
                 "centre and size many boxes overshoot their picture. Write class, centre and "
                 "size or, if they are that already, clip them to their pictures."
             )
         )
 
 
-def _named(entries: list[ImageRecord], names: dict[int, str], layout: ImageLocator) -> Labels:
+def _named(records: list[ImageRecord], names: dict[int, str], locator: ImageLocator) -> Labels:
     """Put names in place of class numbers."""
-    keys = {mark.label for entry in entries for mark in entry.marks}
+    keys = {ann.label for record in records for ann in record.marks}
     used = {int(key) for key in keys if key.isdecimal()}
-    by_key = {str(key): name for key, name in _numbering(names, used, layout).items()}
+    by_key = {str(key): name for key, name in _numbering(names, used, locator).items()}
     unnamed = {str(key) for key in used} - by_key.keys()
-    for entry in entries:
+    for record in records:
         if unnamed:
-            layout.notes.add(UNNAMED, entry.origin, sum(m.label in unnamed for m in entry.marks))
-        entry.marks = [
+            locator.notes.add(UNNAMED, record.origin, sum(m.label in unnamed for m in record.marks))
+        record.marks = [
             Annotation(box, by_key.get(key, key), False, False, mask)
-            for box, key, _, _, mask, *_ in entry.marks
+            for box, key, _, _, mask, *_ in record.marks
         ]
-    return Labels(entries, list(by_key.values()))
+    return Labels(records, list(by_key.values()))
 
 
-def _numbering(names: dict[int, str], used: set[int], layout: ImageLocator) -> dict[int, str]:
+def _numbering(names: dict[int, str], used: set[int], locator: ImageLocator) -> dict[int, str]:
     """Tools differ on whether a blank line holds a number. The first number is always 0."""
     known = {key: name for key, name in names.items() if name}
     if len(known) < len(names):
@@ -201,11 +201,11 @@ def _numbering(names: dict[int, str], used: set[int], layout: ImageLocator) -> d
             known = packed
         elif used <= packed.keys() and any(packed[key] != known[key] for key in used):
             raise FindlingError(
-                f"The list of classes for {layout.path} has blank lines, which may or may not "
+                f"The list of classes for {locator.path} has blank lines, which may or may not "
                 "count. Remove them, or put a name on each."
             )
     if not used <= known.keys() and {key - 1 for key in used} <= known.keys():
-        layout.notes.add(_FROM_ONE, layout.path)
+        locator.notes.add(_FROM_ONE, locator.path)
     return known
 
 
@@ -214,21 +214,21 @@ def targets(sources: Iterable[Source], folder: Path) -> list[Path]:
 
 
 def write(
-    pages: Iterable[ImageAnnotations], classes: Sequence[str], folder: Path, notes: Diagnostics
+    images: Iterable[ImageAnnotations], classes: Sequence[str], folder: Path, notes: Diagnostics
 ) -> None:
     """Scores are left out, because YOLO's trainers refuse a sixth column."""
     with text_output(folder / _NAMES_FILE) as file:
         file.writelines(f"{name}\n" for name in classes)
     keys = {name: key for key, name in enumerate(classes)}
-    for page in pages:
-        path = targets([page.source], folder)[1]
-        if page.is_unreviewed:
+    for image in images:
+        path = targets([image.source], folder)[1]
+        if image.is_unreviewed:
             _list_as_unreviewed(path)
-            notes.add(_EMPTY_PRELABELS, page.source.path)
+            notes.add(_EMPTY_PRELABELS, image.source.path)
         with text_output(path) as file:
-            for label, values in _rows(page, notes):
-                shares = (v / (page.width, page.height)[at % 2] for at, v in enumerate(values))
-                print(keys[label], *(f"{share:.7f}" for share in shares), file=file)
+            for label, values in _rows(image, notes):
+                scaled = (v / (image.width, image.height)[at % 2] for at, v in enumerate(values))
+                print(keys[label], *(f"{value:.7f}" for value in scaled), file=file)
 
 
 def _list_as_unreviewed(label_file: Path) -> None:
@@ -249,25 +249,25 @@ def _quoted(label_file: Path) -> str:
     return quote(os.fsencode(label_file.name))
 
 
-def _rows(page: ImageAnnotations, notes: Diagnostics) -> Iterator[tuple[str, Sequence[float]]]:
+def _rows(image: ImageAnnotations, notes: Diagnostics) -> Iterator[tuple[str, Sequence[float]]]:
     """All polygons or all boxes, since trainers misread a file that has both."""
-    picture, size = page.source.path, (page.width, page.height)
-    marks = [mark for mark in page.marks if not mark.crowd]
-    notes.add(_CROWDS_AS_BACKGROUND, picture, len(page.marks) - len(marks))
-    notes.add("Difficult objects written as plain ones", picture, sum(m.difficult for m in marks))
-    rings = [ring for m in marks if (ring := shapes.Drawn.of(m, *size).lone_ring) is not None]
-    for at, mark in enumerate(marks):
-        if len(rings) == len(marks):
-            yield mark.label, rings[at].clip(0, size).ravel().tolist()
+    picture, size = image.source.path, (image.width, image.height)
+    anns = [ann for ann in image.marks if not ann.crowd]
+    notes.add(_CROWDS_AS_BACKGROUND, picture, len(image.marks) - len(anns))
+    notes.add("Difficult objects written as plain ones", picture, sum(m.difficult for m in anns))
+    rings = [ring for m in anns if (ring := shapes.ToolShapes.of(m, *size).lone_ring) is not None]
+    for at, ann in enumerate(anns):
+        if len(rings) == len(anns):
+            yield ann.label, rings[at].clip(0, size).ravel().tolist()
         else:
-            notes.add(MASKS_LOST, picture, mark.mask is not None)
-            x1, y1, x2, y2 = mark.box
-            yield mark.label, ((x1 + x2) / 2, (y1 + y2) / 2, x2 - x1, y2 - y1)
+            notes.add(MASKS_LOST, picture, ann.mask is not None)
+            x1, y1, x2, y2 = ann.box
+            yield ann.label, ((x1 + x2) / 2, (y1 + y2) / 2, x2 - x1, y2 - y1)
 
 
-def _data_yaml(pages: Sequence[ImageAnnotations], classes: Sequence[str]) -> dict[str, str]:
+def _data_yaml(images: Sequence[ImageAnnotations], classes: Sequence[str]) -> dict[str, str]:
     """Ultralytics refuses a file without both `train` and `val`."""
-    own = {page.split or "train": f"images/{page.split or ''}".rstrip("/") for page in pages}
+    own = {image.split or "train": f"images/{image.split or ''}".rstrip("/") for image in images}
     places = {"train": None, "val": own.get("train") or own.get("test")} | own
     if "val" not in own:
         log.warning(

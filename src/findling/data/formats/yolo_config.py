@@ -102,12 +102,12 @@ def _is_names_file(path: Path) -> bool:
     return bool(_NAMING_FILE.fullmatch(path.name)) and not _is_yaml(path)
 
 
-def names_file(start: Path, layout: ImageLocator) -> Path | None:
+def names_file(start: Path, locator: ImageLocator) -> Path | None:
     """The nearest list of class names in a folder, or above it within the data set."""
-    if _is_names_file(layout.path):
-        return layout.path
+    if _is_names_file(locator.path):
+        return locator.path
     # Exporters keep the names one folder above a split's own.
-    highest = layout.top.parent if split_named(layout.top.name) else layout.top
+    highest = locator.top.parent if split_named(locator.top.name) else locator.top
     for folder in (start, *start.parents):
         listing = sorted(filter(_NAMING_FILE.fullmatch, os.listdir(folder)))  # noqa: PTH208
         files = (folder / name for name in listing)

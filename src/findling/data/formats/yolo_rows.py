@@ -92,7 +92,7 @@ def _rows(path: Path) -> Rows:
     return _below_titles(rows) if rows and _is_title(rows[0][1]) else rows
 
 
-def read_marks(path: Path, has_keypoints: bool, notes: Diagnostics) -> list[Annotation]:
+def read_annotations(path: Path, has_keypoints: bool, notes: Diagnostics) -> list[Annotation]:
     """Each label is still the class's number, unless a tool wrote its name."""
     if not (rows := _rows(path)):
         return []
@@ -112,11 +112,11 @@ def read_marks(path: Path, has_keypoints: bool, notes: Diagnostics) -> list[Anno
                 f"{path}, line {line}: the row is not a box and a score from 0 to 1. Findling does "
                 "not read an angle or a track's number there. Export plain boxes, or four corners."
             )
-    return notes.parse_numbered(_mark, rows, path)
+    return notes.parse_numbered(_annotation, rows, path)
 
 
 def _is_scored_box(fields: Sequence[str]) -> bool:
-    """What is no number at all is left for `_mark` to point out."""
+    """What is no number at all is left for `_annotation` to point out."""
     try:
         return 0 <= number(fields[5]) <= 1 and not (fields[1].isdecimal() and int(fields[1]) > 1)
     except ValueError:
@@ -142,12 +142,12 @@ def _below_titles(rows: Rows) -> Rows:
     ]
 
 
-def _mark(fields: Sequence[str]) -> Annotation:
+def _annotation(fields: Sequence[str]) -> Annotation:
     """A box, a box with a score after it, or the corners of a polygon or a rotated rectangle."""
     if len(fields) in (5, 6):
         values = fractions(fields[1:])
-        (mark,) = _boxes(fields[:1], values[:4])
-        return mark._replace(score=values[4]) if values[4:] else mark
+        (ann,) = _boxes(fields[:1], values[:4])
+        return ann._replace(score=values[4]) if values[4:] else ann
     if len(fields) < 7 or len(fields) % 2 == 0:
         raise ValueError(f"{len(fields)} values are neither `class x y width height` nor a polygon")
     box, mask = shapes.polygon(fractions(fields[1:]))

@@ -19,8 +19,8 @@ from findling.media.pictures.raster import MAX_PIXELS
 Corners: TypeAlias = tuple[float, float, float, float]
 
 
-class Placement(NamedTuple):
-    """From the coordinates of a label file to those of the upright picture, whose size this is."""
+class LabelTransform(NamedTuple):
+    """The map from a label file's coordinates to those of the upright picture of this size."""
 
     width: int
     height: int
@@ -43,8 +43,8 @@ class Polygons:
         (x1, y1), (x2, y2) = points.min(axis=0).tolist(), points.max(axis=0).tolist()
         return x1, y1, x2, y2
 
-    def placed(self, placement: Placement) -> "Polygons":
-        return Polygons(tuple(placement.move(np.tile(ring, 2))[:, :2] for ring in self.rings))
+    def transformed(self, transform: LabelTransform) -> "Polygons":
+        return Polygons(tuple(transform.move(np.tile(ring, 2))[:, :2] for ring in self.rings))
 
     def pixels(self, width: int, height: int) -> Flags:
         """Those whose centres are inside."""
@@ -68,9 +68,9 @@ class Bitmap:
     origin: Path
     orientation: Orientation = field(default_factory=Orientation)
 
-    def placed(self, placement: Placement) -> "Bitmap":
-        x1, y1, x2, y2 = placement.move(np.array([self.region], np.float64))[0].tolist()
-        return replace(self, region=(x1, y1, x2, y2), orientation=placement.orientation)
+    def transformed(self, transform: LabelTransform) -> "Bitmap":
+        x1, y1, x2, y2 = transform.move(np.array([self.region], np.float64))[0].tolist()
+        return replace(self, region=(x1, y1, x2, y2), orientation=transform.orientation)
 
     def pixels(self, width: int, height: int) -> Flags:
         return self.patch(width, height).pasted(width, height)

@@ -73,23 +73,23 @@ def whole_pixels(box: Corners, width: int, height: int, least: int) -> tuple[int
 def join_groups(grouped: Iterable[tuple[Hashable | None, Annotation]]) -> list[Annotation]:
     """Shapes of one class and group are one object: its pieces, and perhaps a box around them."""
     groups: dict[Hashable, list[Annotation]] = {}
-    for at, (group, mark) in enumerate(grouped):
-        groups.setdefault(at if group is None else (group, mark.label), []).append(mark)
-    return [mark for marks in groups.values() for mark in _joined(marks)]
+    for at, (group, ann) in enumerate(grouped):
+        groups.setdefault(at if group is None else (group, ann.label), []).append(ann)
+    return [ann for anns in groups.values() for ann in _joined(anns)]
 
 
-def _joined(marks: list[Annotation]) -> list[Annotation]:
-    boxed = [mark for mark in marks if mark.mask is None]
-    masks = [mark.mask for mark in marks if mark.mask is not None]
-    if len(marks) == 1 or len(boxed) > 1:
-        return marks
+def _joined(anns: list[Annotation]) -> list[Annotation]:
+    boxed = [ann for ann in anns if ann.mask is None]
+    masks = [ann.mask for ann in anns if ann.mask is not None]
+    if len(anns) == 1 or len(boxed) > 1:
+        return anns
     if len(masks) == 1:
         return [boxed[0]._replace(mask=masks[0])]
     pieces = [mask for mask in masks if isinstance(mask, Polygons)]
     if len(pieces) < len(masks):
-        return marks
+        return anns
     whole = Polygons(tuple(ring for piece in pieces for ring in piece.rings))
-    return [(boxed[0] if boxed else marks[0]._replace(box=whole.bounds()))._replace(mask=whole)]
+    return [(boxed[0] if boxed else anns[0]._replace(box=whole.bounds()))._replace(mask=whole)]
 
 
 class Cutout(NamedTuple):
@@ -104,7 +104,7 @@ class Cutout(NamedTuple):
         return self.left, self.top, self.left + width, self.top + height
 
 
-class Drawn(NamedTuple):
+class ToolShapes(NamedTuple):
     """The shapes from which a tool, and `join_groups`, get an object back."""
 
     box: Corners | None
@@ -112,16 +112,16 @@ class Drawn(NamedTuple):
     cutout: Cutout | None = None
 
     @staticmethod
-    def of(mark: Annotation, width: int, height: int) -> "Drawn":
+    def of(ann: Annotation, width: int, height: int) -> "ToolShapes":
         """There is no box where the mask implies it."""
-        if isinstance(mark.mask, Polygons):
-            drawn, implied = Drawn(None, mark.mask.rings), mark.mask.bounds()
-        elif mark.mask and (cutout := cut_out(mark.mask.pixels(width, height))):
-            drawn, implied = Drawn(None, cutout=cutout), cutout.bounds()
+        if isinstance(ann.mask, Polygons):
+            drawn, implied = ToolShapes(None, ann.mask.rings), ann.mask.bounds()
+        elif ann.mask and (cutout := cut_out(ann.mask.pixels(width, height))):
+            drawn, implied = ToolShapes(None, cutout=cutout), cutout.bounds()
         else:
-            return Drawn(mark.box)
-        gap = np.abs(np.clip(implied, 0, [width, height] * 2) - mark.box).max()
-        return drawn if gap <= _SAME_EDGE else drawn._replace(box=mark.box)
+            return ToolShapes(ann.box)
+        gap = np.abs(np.clip(implied, 0, [width, height] * 2) - ann.box).max()
+        return drawn if gap <= _SAME_EDGE else drawn._replace(box=ann.box)
 
     @property
     def is_group(self) -> bool:

@@ -5,12 +5,14 @@ import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, TextIO
+from typing import Any, TextIO, TypeAlias
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element, SubElement
 
 from findling.data.parsing.text import read_bytes, wrong_encoding
 from findling.errors import FindlingError
+
+JsonObject: TypeAlias = dict[str, Any]
 
 _ROOT_TAG = re.compile(rb"<!--.*?(?:-->|\Z)|<(?:\w+:)?(\w+)", re.DOTALL)
 # .NET declares UTF-16 in text that is then saved as UTF-8. Real UTF-16 would not match here.

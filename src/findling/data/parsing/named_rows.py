@@ -21,8 +21,8 @@ _NOT_NAME = re.compile(
 )
 
 
-class Header(NamedTuple):
-    """Its names are in lower case, without spaces, punctuation or remarks in brackets."""
+class TableHeader(NamedTuple):
+    """A table's header, its names in lower case, without spaces, punctuation or brackets."""
 
     names: list[str]
     line: int
@@ -30,10 +30,10 @@ class Header(NamedTuple):
     is_implied: bool = False  # The file has none, and `line` is that of its first row.
 
 
-def find_header(text: str, is_header: IsHeader) -> Header | None:
+def find_header(text: str, is_header: IsHeader) -> TableHeader | None:
     for number, separator, cells in first_rows(text):
         if len(names := _names(cells)) > 1 and is_header(names):
-            return Header(names, number, separator)
+            return TableHeader(names, number, separator)
     return None
 
 
@@ -44,8 +44,8 @@ def first_rows(text: str) -> Iterator[tuple[int, str, list[str]]]:
 
 
 def read_named_rows(
-    path: Path, header_of: Callable[[str], Header | None], example: str, notes: Diagnostics
-) -> tuple[Header, list[tuple[int, Row]]]:
+    path: Path, header_of: Callable[[str], TableHeader | None], example: str, notes: Diagnostics
+) -> tuple[TableHeader, list[tuple[int, Row]]]:
     """The header that `header_of` finds in the text, and each row after its line number.
 
     Titles above the header, blank rows, comments and repeats of the header are passed over.

@@ -9,15 +9,15 @@ _MAX_BYTES = 2**31
 _OPENING_BYTES = 2**16
 
 
-def read_bytes(path: Path, most: int = -1, limit: int = _MAX_BYTES) -> bytes:
-    """The first `most` bytes, or else all of a file that is no larger than `limit`."""
+def read_bytes(path: Path, count: int = -1, limit: int = _MAX_BYTES) -> bytes:
+    """The first `count` bytes, or else all of a file that is no larger than `limit`."""
     try:
         with path.open("rb", buffering=0) as file:
-            if most < 0 and os.fstat(file.fileno()).st_size > limit:
+            if count < 0 and os.fstat(file.fileno()).st_size > limit:
                 raise FindlingError(
                     f"{path} is over the limit of {limit >> 20:,} MiB for such a file. Split it."
                 )
-            return file.read(most)
+            return file.read(count)
     except OSError as error:
         raise FindlingError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
 

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -70,13 +70,19 @@ def refuse_thousands(path: Path, cells: Sequence[tuple[int, str]]) -> None:
 
 
 def fractions(values: Sequence[Any]) -> list[float]:
-    """Shares of a picture, which may overshoot it somewhat."""
+    """Fractions of a picture, which may overshoot it somewhat."""
     parsed = numbers(values)
     if max(parsed) > _LARGEST_FRACTION or min(parsed) < -_LARGEST_FRACTION:
         raise ValueError(
             f"{max(parsed, key=abs):g} is not a fraction, as this format's numbers must be"
         )
     return parsed
+
+
+def object_flags(fields: Mapping[str, object]) -> tuple[bool, bool]:
+    """Whether an object's fields mark it as difficult, and whether as a crowd."""
+    difficult, crowd = (any(map(flag, map(fields.get, names))) for names in (DIFFICULT, CROWD))
+    return difficult, crowd
 
 
 def flag(value: object) -> bool:

@@ -30,16 +30,16 @@ class Reading(NamedTuple):
     dataset: Dataset
     formats: list[str]
     label_files: list[Path]
-    layout: ImageLocator
+    locator: ImageLocator
 
     def files_used(self) -> list[Path]:
         """Every file that was read."""
-        return [*dict.fromkeys([self.layout.path, *self.label_files, *source_files(self.dataset)])]
+        return [*dict.fromkeys([self.locator.path, *self.label_files, *source_files(self.dataset)])]
 
     def inputs(self) -> list[Path]:
         """Unless the labels are one file, everything around them is taken to belong to them."""
-        alone = self.label_files == [self.layout.path]
-        return [*self.files_used(), *(() if alone else walk(self.layout.top))]
+        alone = self.label_files == [self.locator.path]
+        return [*self.files_used(), *(() if alone else walk(self.locator.top))]
 
 
 def read_dataset(
@@ -88,25 +88,25 @@ def read_labels(
         raise FindlingError(f"{path} is too large for the memory. Split it.") from None
 
 
-def _read(layout: ImageLocator, wanted: set[str] | None) -> Reading:
-    found, parts = find_labels(layout, wanted), []
+def _read(locator: ImageLocator, wanted: set[str] | None) -> Reading:
+    found, parts = find_labels(locator, wanted), []
     for item in found:
-        with layout.notes.going_on():
+        with locator.notes.going_on():
             parts.append(item.labels.read())
-    entries, classes = Labels.join(parts)
-    label_files = list(dict.fromkeys(entry.origin for entry in entries))
-    _check_pictures(entries, layout)
-    unsplit_classes(entries, layout)
+    records, classes = Labels.join(parts)
+    label_files = list(dict.fromkeys(record.origin for record in records))
+    _check_pictures(records, locator)
+    unsplit_classes(records, locator)
     if not wanted:
-        entries = drop_repeated_val(entries, layout)
-    if entries and wanted:
+        records = drop_repeated_val(records, locator)
+    if records and wanted:
         if not found[0].labels.alternative:
-            entries = _only(wanted, entries, layout.path)
-    elif entries and _labels_whole_folders(entries, layout):
-        _count_unlabelled(entries, layout.notes)
+            records = _only(wanted, records, locator.path)
+    elif records and _labels_whole_folders(records, locator):
+        _count_unlabelled(records, locator.notes)
     formats = list(dict.fromkeys(item.format for item in found))
-    dataset = Dataset(*build_samples(entries, classes, layout.notes))
-    return Reading(dataset, formats, label_files, layout)
+    dataset = Dataset(*build_samples(records, classes, locator.notes))
+    return Reading(dataset, formats, label_files, locator)
 
 
 @contextmanager
@@ -121,43 +121,43 @@ def _collector_paused() -> Iterator[None]:
             gc.enable()
 
 
-def _check_pictures(entries: Sequence[ImageRecord], layout: ImageLocator) -> None:
-    notes = layout.notes
-    if not entries and not notes.faults:
+def _check_pictures(records: Sequence[ImageRecord], locator: ImageLocator) -> None:
+    notes = locator.notes
+    if not records and not notes.faults:
         if MISSING not in notes.cases:
             raise no_labels(
-                layout, f"{layout.path} labels no pictures.", "Export the labels again."
+                locator, f"{locator.path} labels no pictures.", "Export the labels again."
             )
         remedy = (
-            "Check their names and folder" if layout.images else "Name their folder with --images"
+            "Check their names and folder" if locator.images else "Name their folder with --images"
         )
         raise FindlingError(
-            f"None of the labelled pictures is in {layout.images or layout.top}; the first is "
+            f"None of the labelled pictures is in {locator.images or locator.top}; the first is "
             f"{notes.first(MISSING)}. {remedy}."
         )
     seen: dict[tuple[str, str | None], ImageRecord] = {}
-    for entry in entries:
-        if (other := seen.setdefault((str(entry.picture), entry.split), entry)) is not entry:
-            origins = " and ".join(map(str, dict.fromkeys([other.origin, entry.origin])))
+    for record in records:
+        if (other := seen.setdefault((str(record.picture), record.split), record)) is not record:
+            origins = " and ".join(map(str, dict.fromkeys([other.origin, record.origin])))
             notes.refuse(
                 FindlingError(
-                    f"{entry.picture} is labelled twice, in {origins}. Name one set of labels, "
+                    f"{record.picture} is labelled twice, in {origins}. Name one set of labels, "
                     "or remove one of the two."
                 )
             )
 
 
-def _labels_whole_folders(entries: Sequence[ImageRecord], layout: ImageLocator) -> bool:
+def _labels_whole_folders(records: Sequence[ImageRecord], locator: ImageLocator) -> bool:
     """The file of one split, or of one picture, says nothing of the pictures around its own."""
-    stem = layout.path.stem
-    is_part = not layout.is_folder and (split_named(stem) or stem == entries[0].picture.stem)
-    return not is_part and UNLABELLED not in layout.notes.cases
+    stem = locator.path.stem
+    is_part = not locator.is_folder and (split_named(stem) or stem == records[0].picture.stem)
+    return not is_part and UNLABELLED not in locator.notes.cases
 
 
-def _count_unlabelled(entries: Sequence[ImageRecord], notes: Diagnostics) -> None:
+def _count_unlabelled(records: Sequence[ImageRecord], notes: Diagnostics) -> None:
     labelled: dict[str, set[str]] = {}
-    for entry in entries:
-        folder, _, name = str(entry.picture).rpartition(os.sep)
+    for record in records:
+        folder, _, name = str(record.picture).rpartition(os.sep)
         labelled.setdefault(folder + os.sep, set()).add(name)
     for folder, names in sorted(labelled.items()):
         for name in sorted(set(os.listdir(folder)) - names, key=natural_key):  # noqa: PTH208
@@ -165,14 +165,14 @@ def _count_unlabelled(entries: Sequence[ImageRecord], notes: Diagnostics) -> Non
                 notes.add(UNLABELLED, folder + name, bare_name(name) not in notes.set_aside)
 
 
-def _only(wanted: set[str], entries: Sequence[ImageRecord], path: Path) -> list[ImageRecord]:
-    if chosen := [entry for entry in entries if entry.split in wanted]:
+def _only(wanted: set[str], records: Sequence[ImageRecord], path: Path) -> list[ImageRecord]:
+    if chosen := [record for record in records if record.split in wanted]:
         if len(wanted) == 1:
             return chosen
         # Splits that were asked for together are one, which nothing narrows again.
-        tested = {entry.picture for entry in entries if entry.split == "test"}
-        once = {entry.picture: entry for entry in chosen if entry.picture not in tested}
-        return [replace(entry, split=None) for entry in once.values()]
-    present = sorted({entry.split for entry in entries if entry.split})
+        tested = {record.picture for record in records if record.split == "test"}
+        once = {record.picture: record for record in chosen if record.picture not in tested}
+        return [replace(record, split=None) for record in once.values()]
+    present = sorted({record.split for record in records if record.split})
     remedy = f"Choose from: {', '.join(present)}." if present else "It has none: leave out --split."
     raise FindlingError(f"{path} has no split named {' or '.join(sorted(wanted))}. {remedy}")

@@ -69,9 +69,9 @@ def _is_name(value: object) -> bool:
 def _one_each(name: str, values: Any, count: int) -> list[Any]:
     if values is None or isinstance(values, str):
         return [values] * count
-    if not isinstance(values, Iterable) or len(values := list(values)) != count:
+    if not isinstance(values, Iterable) or len(items := list(values)) != count:
         raise FindlingError(f"{name} must be a list with one item for each of {count} pictures.")
-    return values
+    return items
 
 
 def _annotations(
@@ -86,13 +86,12 @@ def _annotations(
             raise ValueError(f"it has {len(corners)} boxes, and {name} of shape {np.shape(values)}")
         return list(np.broadcast_to(values, len(corners)).tolist())
 
-    columns = (
-        [_class_of(label, classes) for label in per_box("labels", labels)],
-        map(flag, per_box("difficult", difficult)),
-        map(flag, per_box("crowd", crowd)),
-    )
+    columns = per_box("labels", labels), per_box("difficult", difficult), per_box("crowd", crowd)
     rows = zip(map(numbers, corners.tolist()), *columns, strict=True)
-    return [Annotation((x1, y1, x2, y2), *rest) for (x1, y1, x2, y2), *rest in rows]
+    return [
+        Annotation((x1, y1, x2, y2), _class_of(label, classes), flag(is_difficult), flag(is_crowd))
+        for (x1, y1, x2, y2), label, is_difficult, is_crowd in rows
+    ]
 
 
 def _class_of(label: object, classes: Sequence[str]) -> str:

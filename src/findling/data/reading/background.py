@@ -28,7 +28,7 @@ _IGNORE_LABELS = {"ignore", "dontcare", "ignoreregion", "ignoredregion"}
 
 
 def is_usable(
-    marks: Sequence[Annotation],
+    anns: Sequence[Annotation],
     path: Path,
     notes: Diagnostics,
     name: str = "",
@@ -42,7 +42,7 @@ def is_usable(
         name: the picture, where the label file at `path` has many.
         shapes: how many regions the file has for it, with or without a box.
     """
-    if marks or not (shapes or unreviewed):
+    if anns or not (shapes or unreviewed):
         return True
     notes.add(_NOT_BOXED if shapes else _NOT_REVIEWED, f"{name} in {path}" if name else path)
     notes.set_aside.add(bare_name(name or path.stem))
@@ -50,22 +50,22 @@ def is_usable(
 
 
 def with_background(
-    entries: list[ImageRecord], path: Path, notes: Diagnostics, classes: Sequence[str] = ()
+    records: list[ImageRecord], path: Path, notes: Diagnostics, classes: Sequence[str] = ()
 ) -> Labels:
-    """The labels of these entries, with the background counted and regions to ignore marked."""
-    if not entries and not notes.faults and MISSING not in notes.cases:
+    """The labels of these records, with the background counted and regions to ignore marked."""
+    if not records and not notes.faults and MISSING not in notes.cases:
         for kind in filter(notes.count, _REMEDIES):
             raise FindlingError(f"{path} labels no objects: {_REMEDIES[kind]}.")
-    for entry in entries:
-        if not entry.marks:
-            notes.add(_BACKGROUND, entry.picture)
-    used = {mark.label for entry in entries for mark in entry.marks}
+    for record in records:
+        if not record.marks:
+            notes.add(_BACKGROUND, record.picture)
+    used = {ann.label for record in records for ann in record.marks}
     declared = [name for name in classes if not _means_ignore(name)]
     if ignored := set(filter(_means_ignore, used)):
         real = sorted(used - ignored) or declared
-        for entry in entries:
-            _mark_ignored(entry, ignored, real, notes)
-    return Labels(entries, declared)
+        for record in records:
+            _mark_ignored(record, ignored, real, notes)
+    return Labels(records, declared)
 
 
 def _means_ignore(label: str) -> bool:
@@ -74,11 +74,13 @@ def _means_ignore(label: str) -> bool:
 
 
 def _mark_ignored(
-    entry: ImageRecord, ignored: set[str], classes: Sequence[str], notes: Diagnostics
+    record: ImageRecord, ignored: set[str], classes: Sequence[str], notes: Diagnostics
 ) -> None:
     """A region to ignore becomes a difficult crowd of every class, since matching goes by class."""
-    regions = [mark for mark in entry.marks if mark.label in ignored]
-    entry.marks = [mark for mark in entry.marks if mark.label not in ignored]
+    regions = [ann for ann in record.marks if ann.label in ignored]
+    record.marks = [ann for ann in record.marks if ann.label not in ignored]
     for region in regions:
-        notes.add(_IGNORED, f"{region.label} in {entry.origin}")
-        entry.marks += [region._replace(label=name, difficult=True, crowd=True) for name in classes]
+        notes.add(_IGNORED, f"{region.label} in {record.origin}")
+        record.marks += [
+            region._replace(label=name, difficult=True, crowd=True) for name in classes
+        ]

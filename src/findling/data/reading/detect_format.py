@@ -27,7 +27,7 @@ class Format(Protocol):
     def recognises(self, path: Path, start: bytes) -> bool:
         """Whether a file that begins so is in this format."""
 
-    def discover(self, files: Sequence[Path], layout: ImageLocator) -> list[LabelSet]:
+    def discover(self, files: Sequence[Path], locator: ImageLocator) -> list[LabelSet]:
         """The sets of labels among the files that it recognised, which may be none."""
 
 
@@ -52,39 +52,39 @@ class Found(NamedTuple):
     labels: LabelSet
 
 
-def find_labels(layout: ImageLocator, wanted: set[str] | None) -> list[Found]:
+def find_labels(locator: ImageLocator, wanted: set[str] | None) -> list[Found]:
     """One set of labels, or one for each split."""
-    files = _sort_files(layout)
-    found = [Found(f.NAME, labels) for f in _FORMATS for labels in f.discover(files[f], layout)]
+    files = _sort_files(locator)
+    found = [Found(f.NAME, labels) for f in _FORMATS for labels in f.discover(files[f], locator)]
     # A table beside other labels is nearly always a digest of them, or a model's results.
     if others := [item for item in found if item.format != columns.NAME]:
         for table in files[columns]:
-            layout.notes.add("Tables of boxes passed over for the other labels beside them", table)
+            locator.notes.add("Tables of boxes passed over for the other labels beside them", table)
         found = others
     if not found:
         names = ", ".join(sorted((module.NAME for module in _FORMATS), key=str.lower))
         raise passed_over.no_labels(
-            layout,
-            f"Found no labels in {layout.path} that Findling can read.",
+            locator,
+            f"Found no labels in {locator.path} that Findling can read.",
             "Name a label file or a folder of them, and give pictures that lie elsewhere as "
             f"--images. The formats are: {names}.",
         )
-    if layout.is_folder:
-        passed_over.note_foreign_labels(layout)
+    if locator.is_folder:
+        passed_over.note_foreign_labels(locator)
     named = [item for item in found if item.labels.split in (wanted or ())]
     if wanted and not named and any(item.labels.alternative for item in found):
         raise unknown_name("split", min(wanted), [str(item.labels.split) for item in found])
     found = named or [item for item in found if not item.labels.alternative]
     if len(found) > max(len({item.labels.split for item in found} - {None}), 1):
-        listing = "".join(f"\n  {line}" for line in _rivals(found, files))
+        listing = "".join(f"\n  {line}" for line in _competing_sets(found, files))
         raise FindlingError(
-            f"{layout.path} holds several sets of labels that are not the splits of one data set. "
+            f"{locator.path} holds several sets of labels that are not the splits of one data set. "
             f"Name one of them or, where they share a folder, move the others out:{listing}"
         )
     return found
 
 
-def _rivals(found: Sequence[Found], files: dict[Format, list[Path]]) -> Iterator[str]:
+def _competing_sets(found: Sequence[Found], files: dict[Format, list[Path]]) -> Iterator[str]:
     """Each set's file or, where it has a file for each picture, all of its folders."""
     for module in _FORMATS:
         places = [labels.place for name, labels in found if name == module.NAME]
@@ -93,29 +93,29 @@ def _rivals(found: Sequence[Found], files: dict[Format, list[Path]]) -> Iterator
         yield from (f"{place} ({module.NAME})" for place in abridged([*map(str, places)]))
 
 
-def _sort_files(layout: ImageLocator) -> dict[Format, list[Path]]:
+def _sort_files(locator: ImageLocator) -> dict[Format, list[Path]]:
     """Each file is opened once, and goes to the first format that knows it."""
     by_suffix = defaultdict(list)
     for module in _FORMATS:
         for suffix in module.SUFFIXES:
             by_suffix[suffix].append(module)
     files: dict[Format, list[Path]] = defaultdict(list)
-    for file in layout.files if layout.is_folder else [layout.path]:
+    for file in locator.files if locator.is_folder else [locator.path]:
         if modules := by_suffix.get(file.suffix.lower()):
-            if owner := _owner(file, modules, layout):
+            if owner := _owner(file, modules, locator):
                 files[owner].append(file)
-                layout.recognised.add(file)
+                locator.recognised.add(file)
             else:
-                layout.unrecognised.append(file)
+                locator.unrecognised.append(file)
     return files
 
 
-def _owner(file: Path, modules: Sequence[Format], layout: ImageLocator) -> Format | None:
+def _owner(file: Path, modules: Sequence[Format], locator: ImageLocator) -> Format | None:
     start = opening_or_nothing(file)
     owner = next((module for module in modules if module.recognises(file, start)), None)
     if owner in (coco, labelstudio) and foreign_formats.is_lookalike(start):
         return None
-    if owner or layout.is_folder:
+    if owner or locator.is_folder:
         return owner
     if columns.recognises(file, start):
         return columns

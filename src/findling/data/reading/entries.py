@@ -24,101 +24,101 @@ class RawRecord(NamedTuple):
 
 
 def one_set_each(
-    read: Callable[[Path, ImageLocator], Labels], files: Sequence[Path], layout: ImageLocator
+    read: Callable[[Path, ImageLocator], Labels], files: Sequence[Path], locator: ImageLocator
 ) -> list[LabelSet]:
     """For formats of one file. A split whose file is too damaged to recognise is not forgotten."""
     patterns = {without_split(file.name) for file in files}
-    present = {None, *(split_of_file(file, layout) for file in files)}
+    present = {None, *(split_of_file(file, locator) for file in files)}
     damaged = [
         file
-        for file in (layout.unrecognised if files else ())
-        if without_split(file.name) in patterns and split_of_file(file, layout) not in present
+        for file in (locator.unrecognised if files else ())
+        if without_split(file.name) in patterns and split_of_file(file, locator) not in present
     ]
     return [
-        LabelSet(file, partial(read, file, layout), split_of_file(file, layout))
+        LabelSet(file, partial(read, file, locator), split_of_file(file, locator))
         for file in (*files, *damaged)
     ]
 
 
-def listed_entries(
-    pictures: Iterable[RawRecord], path: Path, layout: ImageLocator
+def listed_records(
+    pictures: Iterable[RawRecord], path: Path, locator: ImageLocator
 ) -> list[ImageRecord]:
-    """The entries of a file that lists many pictures."""
-    entries, of_file = [], split_of_file(path, layout)
-    for name, marks, size, fractions, own, tracked in pictures:
+    """The records of a file that lists many pictures."""
+    records, of_file = [], split_of_file(path, locator)
+    for name, anns, size, fractions, own, tracked in pictures:
         split = of_file if of_file == "test" else own or of_file
-        with layout.notes.going_on():
-            if picture := layout.locate(name, path, split):
-                entries.append(ImageRecord(picture, path, marks, size, fractions, split, tracked))
+        with locator.notes.going_on():
+            if picture := locator.locate(name, path, split):
+                records.append(ImageRecord(picture, path, anns, size, fractions, split, tracked))
             else:
-                layout.notes.add(MISSING, f"{name} in {path}")
-    if not any(entry.split for entry in entries):
-        _split_by_folder(entries, layout)
-    return entries
+                locator.notes.add(MISSING, f"{name} in {path}")
+    if not any(record.split for record in records):
+        _split_by_folder(records, locator)
+    return records
 
 
-def _split_by_folder(entries: Sequence[ImageRecord], layout: ImageLocator) -> None:
+def _split_by_folder(records: Sequence[ImageRecord], locator: ImageLocator) -> None:
     """One folder with `test` in its name may be chance. Folders of several splits are not."""
-    splits = [layout.split_of(entry.picture) for entry in entries]
+    splits = [locator.split_of(record.picture) for record in records]
     if len(set(splits) - {None}) > 1:
-        for entry, split in zip(entries, splits, strict=True):
-            entry.split = split
+        for record, split in zip(records, splits, strict=True):
+            record.split = split
 
 
 def one_set_of_all(
     read: Callable[[Sequence[Path], ImageLocator], Labels],
     files: Sequence[Path],
-    layout: ImageLocator,
+    locator: ImageLocator,
 ) -> list[LabelSet]:
     """For formats with a file a picture. One that is empty or damaged is known by its name."""
 
     def read_all() -> Labels:
-        strays = layout.strays(files[0].suffix.lower())
-        named = [file for file in strays if has_partner(file, "", layout)]
-        return read(layout.with_strays(files, named), layout)
+        strays = locator.strays(files[0].suffix.lower())
+        named = [file for file in strays if has_picture(file, "", locator)]
+        return read(locator.with_strays(files, named), locator)
 
     return [LabelSet(files[0].parent, read_all)] if files else []
 
 
-def paired_entries(
+def paired_records(
     parse: Callable[[bytes, Path, ImageLocator], RawRecord | None],
     files: Iterable[Path],
-    layout: ImageLocator,
+    locator: ImageLocator,
 ) -> list[ImageRecord]:
-    """The entries of files that label a picture each. `parse` gives None for another's file."""
-    entries = []
+    """The records of files that label a picture each. `parse` gives None for another's file."""
+    records = []
     for path in files:
-        with layout.notes.going_on():
+        with locator.notes.going_on():
             if (content := read_bytes(path)).strip(b"\xef\xbb\xbf \t\r\n"):
-                stated = parse(content, path, layout)
+                stated = parse(content, path, locator)
             else:
                 stated = RawRecord("", [])
             if stated is None:
                 continue
-            split = layout.split_of(path)
-            if picture := _partner(path, stated.name, layout, split):
-                entries.append(ImageRecord(picture, path, stated.marks, stated.size, split=split))
+            split = locator.split_of(path)
+            if picture := _picture_of(path, stated.name, locator, split):
+                records.append(ImageRecord(picture, path, stated.marks, stated.size, split=split))
             else:
-                layout.notes.add(MISSING, path)
-    return entries
+                locator.notes.add(MISSING, path)
+    return records
 
 
-def has_partner(path: Path, name: str, layout: ImageLocator) -> bool:
+def has_picture(path: Path, name: str, locator: ImageLocator) -> bool:
     """Whether there is a picture for a label file that calls its picture `name`."""
-    return any(layout.locate(one, path, layout.split_of(path)) for one in (name, path.stem))
+    return any(locator.locate(one, path, locator.split_of(path)) for one in (name, path.stem))
 
 
-def _partner(path: Path, name: str, layout: ImageLocator, split: str | None) -> Path | None:
+def _picture_of(path: Path, name: str, locator: ImageLocator, split: str | None) -> Path | None:
     """The label file's own name counts first: the one inside goes stale when a pair is renamed."""
     if bare_name(name) == (stem := path.stem):
-        return layout.locate(name, path, split) or layout.locate(stem, path, split)
-    namesake = layout.locate(stem + picture_suffix(name), path, split)
-    if name and not namesake:
-        return layout.locate(name, path, split)
+        return locator.locate(name, path, split) or locator.locate(stem, path, split)
+    same_named = locator.locate(stem + picture_suffix(name), path, split)
+    if name and not same_named:
+        return locator.locate(name, path, split)
     if name:
-        layout.notes.add("Label files matched by their own name, not by the one inside", path)
-    return namesake
+        locator.notes.add("Label files matched by their own name, not by the one inside", path)
+    return same_named
 
 
-def split_of_file(path: Path, layout: ImageLocator) -> str | None:
-    return split_named(path.stem) or layout.split_of(path)
+def split_of_file(path: Path, locator: ImageLocator) -> str | None:
+    return split_named(path.stem) or locator.split_of(path)

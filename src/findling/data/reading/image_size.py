@@ -1,7 +1,7 @@
 """A short cut to the sizes of plain JPEG and PNG files, of which a data set has thousands.
 
-Opening each with Pillow makes reading the labels 1.4 to 1.8 times as slow. Whatever is
-the least unusual, or may have to be turned, goes to the picture loader, so the two cannot differ.
+Opening each with Pillow would make reading the labels 1.4 to 1.8 times as slow. Any file that is
+unusual, or may have to be rotated, goes to the picture loader, so the two cannot differ.
 """
 
 import struct

@@ -110,12 +110,12 @@ class ImageLocator:
             (folder.far if "/" in stated else folder.near) if picture_suffix(stated) else ()
         ):
             if os.path.isfile(found := os.path.join(base, stated)):
-                return _without_detours(found) if ".." in stated else Path(found)
-        namesakes = self._namesakes(stated, folder.group, split)
-        if len(namesakes) < 2:
-            return namesakes[0] if namesakes else self._before_upload(stated, label_file, split)
-        fits = {picture: self._fit(picture, Path(stated), label_file) for picture in namesakes}
-        best, second = sorted(namesakes, key=fits.__getitem__, reverse=True)[:2]
+                return _normalised(found) if ".." in stated else Path(found)
+        same_named = self._same_named(stated, folder.group, split)
+        if len(same_named) < 2:
+            return same_named[0] if same_named else self._before_upload(stated, label_file, split)
+        fits = {picture: self._fit(picture, Path(stated), label_file) for picture in same_named}
+        best, second = sorted(same_named, key=fits.__getitem__, reverse=True)[:2]
         if fits[best] == fits[second]:
             raise FindlingError(
                 f"{label_file} labels {name!r}, which could be {best} or {second}. "
@@ -128,10 +128,10 @@ class ImageLocator:
         if not (upload := _UPLOAD_PREFIX.fullmatch(stated)):
             return None
         stem = bare_name(name := unquote(upload[1]))
-        original, *rivals = sorted(self._uploaded_stems.get(stem, [stem]))
-        if rivals:
+        original, *others = sorted(self._uploaded_stems.get(stem, [stem]))
+        if others:
             raise FindlingError(
-                f"{label_file}: the upload {name} could be {original} or {rivals[0]}. "
+                f"{label_file}: the upload {name} could be {original} or {others[0]}. "
                 "Move the other picture out."
             )
         return self.locate(original + picture_suffix(name), label_file, split)
@@ -145,7 +145,7 @@ class ImageLocator:
                 stems[re.sub(r"[^-\w.]", "", file.stem.replace(" ", "_"))].add(file.stem)
         return dict(stems)
 
-    def _namesakes(self, stated: str, group: Group, split: str | None) -> list[Path]:
+    def _same_named(self, stated: str, group: Group, split: str | None) -> list[Path]:
         """Folders often reuse names, so a missing picture must not be replaced from next door."""
         by_group = self._pictures.get(folded(bare_name(stated)), {})
         if group and group in by_group and "/" not in stated:
@@ -218,7 +218,7 @@ class ImageLocator:
         )
 
 
-def _without_detours(file: str) -> Path:
+def _normalised(file: str) -> Path:
     """Links are kept, unless a `..` leads out of one."""
     plain = os.path.normpath(file)
     return Path(plain if os.path.isfile(plain) else os.path.realpath(file))

@@ -24,14 +24,14 @@ _TEXT_TABLE = Unreadable(
 )
 
 
-def no_labels(layout: ImageLocator, lead: str, remedy: str) -> FindlingError:
+def no_labels(locator: ImageLocator, lead: str, remedy: str) -> FindlingError:
     """The error for a place with no labels to read, which names what is there instead.
 
     `remedy` is given where no file is known to be what the user meant.
     """
-    whole = layout.is_folder or yolo_config.describes_folder(layout.path)
-    files = layout.files if whole else [layout.path]
-    by_kind = _by_kind(files, layout)
+    whole = locator.is_folder or yolo_config.describes_folder(locator.path)
+    files = locator.files if whole else [locator.path]
+    by_kind = _by_kind(files, locator)
     others = [file for file in by_kind.pop(None, []) if not is_picture(file)]
     # Labels of a known format come before the archives and tables that may lie beside them.
     kinds = sorted(filter(None, by_kind), key=lambda kind: not kind.is_labels)
@@ -40,39 +40,41 @@ def no_labels(layout: ImageLocator, lead: str, remedy: str) -> FindlingError:
         if any(kind.is_labels for kind in kinds) or (kinds and not whole)
         else f"{lead} {remedy}"
     ]
-    lines += [f"{_listing(by_kind[kind], layout)}: {kind}" for kind in kinds]
+    lines += [f"{_listing(by_kind[kind], locator)}: {kind}" for kind in kinds]
     if others and whole:
-        lines.append(f"Passed over: {_listing(others, layout)}.")
+        lines.append(f"Passed over: {_listing(others, locator)}.")
     return FindlingError("\n  ".join(lines))
 
 
-def note_foreign_labels(layout: ImageLocator) -> None:
+def note_foreign_labels(locator: ImageLocator) -> None:
     """Count the label files that lie among those which are read, but are in a foreign format."""
-    for file in filterfalse(is_picture, filterfalse(layout.recognised.__contains__, layout.files)):
-        if (kind := identify(file, layout)) and kind.is_labels:
-            layout.notes.add(f"Files passed over because they are {kind.what}", file)
+    for file in filterfalse(
+        is_picture, filterfalse(locator.recognised.__contains__, locator.files)
+    ):
+        if (kind := identify(file, locator)) and kind.is_labels:
+            locator.notes.add(f"Files passed over because they are {kind.what}", file)
 
 
-def identify(file: Path, layout: ImageLocator) -> Unreadable | None:
+def identify(file: Path, locator: ImageLocator) -> Unreadable | None:
     """What a file is that no reader took, if that can be told."""
     suffix = file.suffix.lower()
     if is_picture(file):
-        folders = file.relative_to(layout.root).parts[:-1] or [layout.root.name]
+        folders = file.relative_to(locator.root).parts[:-1] or [locator.root.name]
         return foreign_formats.identify_masks([*folders, file.stem])
     is_text = suffix in (".txt", ".tsv", *foreign_formats.SIGNED_SUFFIXES)
     start = opening_or_nothing(file) if is_text else b""
     if suffix == ".txt" and start and columns.recognises(file, start):
         return _TEXT_TABLE
     kind = foreign_formats.identify(file, start)
-    return kind or (_NO_HEADER if suffix in columns.SUFFIXES and layout.is_folder else None)
+    return kind or (_NO_HEADER if suffix in columns.SUFFIXES and locator.is_folder else None)
 
 
-def _by_kind(files: Iterable[Path], layout: ImageLocator) -> dict[Unreadable | None, list[Path]]:
+def _by_kind(files: Iterable[Path], locator: ImageLocator) -> dict[Unreadable | None, list[Path]]:
     by_kind = defaultdict(list)
     for file in files:
-        by_kind[None if file in layout.recognised else identify(file, layout)].append(file)
+        by_kind[None if file in locator.recognised else identify(file, locator)].append(file)
     return by_kind
 
 
-def _listing(files: Sequence[Path], layout: ImageLocator) -> str:
-    return ", ".join(abridged([str(file.relative_to(layout.root)) for file in files]))
+def _listing(files: Sequence[Path], locator: ImageLocator) -> str:
+    return ", ".join(abridged([str(file.relative_to(locator.root)) for file in files]))

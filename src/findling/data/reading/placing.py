@@ -1,6 +1,6 @@
 """Which pixels a label file's numbers refer to: upright, rescaled or unturned ones."""
 
-from findling.data.masks.mask import Placement
+from findling.data.masks.mask import LabelTransform
 from findling.data.reading.diagnostics import Diagnostics
 from findling.data.reading.image_size import quick_header
 from findling.data.reading.records import ImageRecord, Size
@@ -13,29 +13,31 @@ _UPRIGHT_ASSUMED = (
 )
 
 
-def place(entry: ImageRecord, notes: Diagnostics) -> Placement:
-    """Boxes refer to the upright picture, unless their stated size shows otherwise."""
-    width, height, orientation = quick_header(entry.picture)[:3]
-    turn_shows = entry.size and orientation.turn_size(width, height) != (width, height)
-    if entry.marks and any(orientation) and not turn_shows:
-        notes.add(_UPRIGHT_ASSUMED, entry.picture)
-    if entry.fractions:
-        return Placement(width, height, (width, height))
-    if entry.size is None or entry.size == (width, height) or not entry.marks:
-        return Placement(width, height)
+def label_transform(record: ImageRecord, notes: Diagnostics) -> LabelTransform:
+    """The map onto the upright picture. Only a stated size shows that boxes need one."""
+    width, height, orientation = quick_header(record.picture)[:3]
+    turn_shows = record.size and orientation.turn_size(width, height) != (width, height)
+    if record.marks and any(orientation) and not turn_shows:
+        notes.add(_UPRIGHT_ASSUMED, record.picture)
+    if record.fractions:
+        return LabelTransform(width, height, (width, height))
+    if record.size is None or record.size == (width, height) or not record.marks:
+        return LabelTransform(width, height)
     for turn in (Orientation(), orientation):
         size = turn.turn_size(width, height)
-        if not _same_shape(entry.size, size):
+        if not _same_shape(record.size, size):
             continue
-        if entry.size != size:
-            notes.add("Pictures whose boxes were rescaled from the stated size", entry.picture)
+        if record.size != size:
+            notes.add("Pictures whose boxes were rescaled from the stated size", record.picture)
         if any(turn):
-            notes.add("Pictures whose boxes were turned upright with them", entry.picture)
-        return Placement(width, height, (size[0] / entry.size[0], size[1] / entry.size[1]), turn)
+            notes.add("Pictures whose boxes were turned upright with them", record.picture)
+        return LabelTransform(
+            width, height, (size[0] / record.size[0], size[1] / record.size[1]), turn
+        )
     raise FindlingError(
-        f"{entry.origin} says that {entry.picture} is {entry.size[0]:g} x {entry.size[1]:g}, but "
-        f"it is {width} x {height}. Use the picture that was labelled or, if the boxes fit this "
-        "one, correct the stated size."
+        f"{record.origin} says that {record.picture} is {record.size[0]:g} x {record.size[1]:g}, "
+        f"but it is {width} x {height}. Use the picture that was labelled or, if the boxes fit "
+        "this one, correct the stated size."
     )
 
 

@@ -14,7 +14,7 @@ NAMELESS = "object"
 """The class of boxes in a file that names none."""
 
 
-class Part(NamedTuple):
+class PartAnnotation(NamedTuple):
     box: Corners
     visibility: float | None
 
@@ -23,7 +23,7 @@ class Annotation(NamedTuple):
     """One labelled object. Only what a model found has a score and parts.
 
     Attributes:
-        visible: the share of the object that nothing hides.
+        visible: the fraction of the object that nothing hides.
     """
 
     box: Corners
@@ -32,7 +32,7 @@ class Annotation(NamedTuple):
     crowd: bool = False
     mask: Mask | None = None
     score: float | None = None
-    parts: tuple[Part, ...] = ()
+    parts: tuple[PartAnnotation, ...] = ()
     visible: float = 1.0
 
     def flags(self) -> list[str]:
@@ -46,7 +46,7 @@ class ImageRecord:
     Attributes:
         origin: the label file.
         size: the width and height that the boxes refer to, where the file states them.
-        fractions: whether the boxes are shares of the upright picture rather than pixels.
+        fractions: whether the boxes are fractions of the upright picture rather than pixels.
     """
 
     picture: Path
@@ -59,22 +59,22 @@ class ImageRecord:
 
 
 class Labels(NamedTuple):
-    """Entries, and the classes that the files declare, used or not."""
+    """Records, and the classes that the files declare, used or not."""
 
-    entries: list[ImageRecord]
+    records: list[ImageRecord]
     classes: Sequence[str] = ()
 
     @staticmethod
     def join(parts: Sequence["Labels"]) -> "Labels":
-        entries = [entry for part in parts for entry in part.entries]
-        return Labels(entries, [name for part in parts for name in part.classes])
+        records = [record for part in parts for record in part.records]
+        return Labels(records, [name for part in parts for name in part.classes])
 
 
 class LabelSet(NamedTuple):
     """Labels that a format has recognised in a file or folder, and will read when asked.
 
     Attributes:
-        alternative: whether it is read only when its split is named. Its entries then stand in
+        alternative: whether it is read only when its split is named. Its records then stand in
             for the split that they say they are in.
     """
 

@@ -12,9 +12,9 @@ import numpy as np
 
 from findling.arrays import Doubles, Flags, Ints, Names
 from findling.core.boxes import areas
-from findling.data.masks.mask import Mask, Placement
+from findling.data.masks.mask import LabelTransform, Mask
 from findling.data.reading.diagnostics import Diagnostics
-from findling.data.reading.placing import place
+from findling.data.reading.placing import label_transform
 from findling.data.reading.records import Annotation, ImageRecord
 from findling.data.sample import Sample
 from findling.errors import FindlingError
@@ -23,44 +23,47 @@ MAX_NAME_LENGTH = 256
 
 # Rounding, and tools that count pixels from 0 where VOC counts from 1, are not worth a message.
 _SLACK = 1.001
-_MAX_STRAYS = 0.2
+_MAX_OUTSIDE_FRACTION = 0.2
 _MOSTLY_OUTSIDE = "Boxes that lie mostly outside their picture"
 _GAPS = re.compile(r"[\s\x00-\x1f\ufeff\ufffe\uffff\ud800-\udfff]+")
 
 
 def build_samples(
-    entries: Sequence[ImageRecord], declared: Iterable[str], notes: Diagnostics
+    records: Sequence[ImageRecord], declared: Iterable[str], notes: Diagnostics
 ) -> tuple[tuple[Sample, ...], tuple[str, ...]]:
     """The samples and their classes, checked against the pictures and repaired where possible."""
-    placed = list(_placed(entries, notes))
-    entries, placements = [entry for entry, _ in placed], [placement for _, placement in placed]
-    marks = [mark for entry in entries for mark in entry.marks]
-    owners = np.repeat(np.arange(len(entries)), [len(entry.marks) for entry in entries])
-    fields = zip(*marks, strict=True) if marks else [()] * len(Annotation._fields)
-    corners, spellings, *flags, masks, _, _, shares = fields
+    transformed = list(_transformed(records, notes))
+    records, transforms = (
+        [record for record, _ in transformed],
+        [transform for _, transform in transformed],
+    )
+    anns = [ann for record in records for ann in record.marks]
+    image_ids = np.repeat(np.arange(len(records)), [len(record.marks) for record in records])
+    fields = zip(*anns, strict=True) if anns else [()] * len(Annotation._fields)
+    corners, spellings, *flags, masks, _, _, visibilities = fields
     difficult, crowd = (np.array(column, np.bool_) for column in flags)
     stated = np.fromiter(chain.from_iterable(corners), np.float64).reshape(-1, 4)
-    names, codes = _class_codes(spellings, entries, owners)
+    names, codes = _class_codes(spellings, records, image_ids)
 
-    ledger = _Ledger(entries, owners, notes)
-    _check_units(stated, ledger)
-    boxes, keep = _repaired(stated, placements, ledger)
-    repeated = _repeats(np.column_stack([owners, 2 * codes + crowd, boxes]))
-    ledger.count("Repeated boxes left out", keep & repeated)
+    counter = _BoxCounter(records, image_ids, notes)
+    _check_units(stated, counter)
+    boxes, keep = _repaired(stated, transforms, counter)
+    repeated = _repeats(np.column_stack([image_ids, 2 * codes + crowd, boxes]))
+    counter.count("Repeated boxes left out", keep & repeated)
     keep &= ~repeated
 
     boxes, labels, difficult, crowd = boxes[keep], names[codes[keep]], difficult[keep], crowd[keep]
     masks = tuple(compress(masks, keep.tolist())) if any(masks) else ()
-    visible = np.array(shares)[keep] if min(shares, default=1) < 1 else None
-    starts = np.searchsorted(owners[keep], np.arange(len(entries) + 1)).tolist()
+    visible = np.array(visibilities)[keep] if min(visibilities, default=1) < 1 else None
+    starts = np.searchsorted(image_ids[keep], np.arange(len(records) + 1)).tolist()
     samples = []
-    for (entry, placement), (start, end) in zip(placed, pairwise(starts), strict=True):
+    for (record, transform), (start, end) in zip(transformed, pairwise(starts), strict=True):
         own = slice(start, end)
-        columns = boxes[own], labels[own], difficult[own], crowd[own], entry.split
-        moved = _placed_masks(masks[own], placement) if masks else ()
+        columns = boxes[own], labels[own], difficult[own], crowd[own], record.split
+        moved = _transformed_masks(masks[own], transform) if masks else ()
         seen = None if visible is None else visible[own]
-        picture = entry.picture, placement.width, placement.height
-        samples.append(Sample(*picture, *columns, moved, seen, entry.tracked, entry.origin))
+        fields = *columns, moved, seen, record.tracked, record.origin
+        samples.append(Sample(record.picture, transform.width, transform.height, *fields))
     used = sorted(names[np.bincount(codes[keep], minlength=len(names)) > 0].tolist())
     _note_cases(used, notes)
     return tuple(samples), tuple(dict.fromkeys([*filter(None, map(tidy_name, declared)), *used]))
@@ -70,30 +73,32 @@ def tidy_name(name: str) -> str:
     return unicodedata.normalize("NFC", _GAPS.sub(" ", name).strip())
 
 
-class _Ledger:
-    """Says which picture and label file each box is from."""
+class _BoxCounter:
+    """Counts boxes in the diagnostics, under their pictures and label files."""
 
-    def __init__(self, entries: Sequence[ImageRecord], owners: Ints, notes: Diagnostics) -> None:
-        self.entries, self.owners, self.notes = entries, owners, notes
+    def __init__(self, records: Sequence[ImageRecord], image_ids: Ints, notes: Diagnostics) -> None:
+        self.records, self.image_ids, self.notes = records, image_ids, notes
 
     def count(self, kind: str, which: Flags) -> None:
-        for owner, count in zip(*np.unique(self.owners[which], return_counts=True), strict=True):
-            entry = self.entries[owner]
-            self.notes.add(kind, f"{entry.picture.name} in {entry.origin}", int(count))
+        for image_id, count in zip(
+            *np.unique(self.image_ids[which], return_counts=True), strict=True
+        ):
+            record = self.records[image_id]
+            self.notes.add(kind, f"{record.picture.name} in {record.origin}", int(count))
 
 
-def _placed(
-    entries: Iterable[ImageRecord], notes: Diagnostics
-) -> Iterator[tuple[ImageRecord, Placement]]:
-    for entry in entries:
+def _transformed(
+    records: Iterable[ImageRecord], notes: Diagnostics
+) -> Iterator[tuple[ImageRecord, LabelTransform]]:
+    for record in records:
         try:
-            yield entry, place(entry, notes)
+            yield record, label_transform(record, notes)
         except FindlingError as fault:
             notes.refuse(fault)
 
 
 def _class_codes(
-    spellings: Sequence[str], entries: Sequence[ImageRecord], owners: Ints
+    spellings: Sequence[str], records: Sequence[ImageRecord], image_ids: Ints
 ) -> tuple[Names, Ints]:
     """The names of the classes, and each box's place among them."""
     names: dict[str, int] = {}
@@ -101,18 +106,20 @@ def _class_codes(
     for spelling in dict.fromkeys(spellings):
         if not 0 < len(name := tidy_name(spelling)) <= MAX_NAME_LENGTH:
             raise FindlingError(
-                f"{entries[owners[spellings.index(spelling)]].origin} has a class named "
+                f"{records[image_ids[spellings.index(spelling)]].origin} has a class named "
                 f"{spelling!r:.40}. Give it a name of 1 to {MAX_NAME_LENGTH} characters."
             )
         code_of[spelling] = names.setdefault(name, len(names))
     return np.array(list(names), np.str_), np.fromiter(map(code_of.get, spellings), np.intp)
 
 
-def _check_units(stated: Doubles, ledger: _Ledger) -> None:
-    in_pixels = ~np.array([entry.fractions for entry in ledger.entries], np.bool_)[ledger.owners]
+def _check_units(stated: Doubles, counter: _BoxCounter) -> None:
+    in_pixels = ~np.array([record.fractions for record in counter.records], np.bool_)[
+        counter.image_ids
+    ]
     if in_pixels.any() and (stated[in_pixels] <= 2).all():
-        origin = ledger.entries[ledger.owners[in_pixels.argmax()]].origin
-        ledger.notes.refuse(
+        origin = counter.records[counter.image_ids[in_pixels.argmax()]].origin
+        counter.notes.refuse(
             FindlingError(
                 f"{origin}: every box lies within 2 pixels of the corner, so the numbers "
                 "look like fractions. Multiply them by the picture's width and height."
@@ -120,43 +127,47 @@ def _check_units(stated: Doubles, ledger: _Ledger) -> None:
         )
     else:
         tiny = in_pixels & (abs(stated) <= 1).all(axis=1) & (areas(stated) > 0)
-        ledger.count("Boxes within the first pixel, whose numbers may be fractions", tiny)
+        counter.count("Boxes within the first pixel, whose numbers may be fractions", tiny)
 
 
 def _repaired(
-    stated: Doubles, placements: Sequence[Placement], ledger: _Ledger
+    stated: Doubles, transforms: Sequence[LabelTransform], counter: _BoxCounter
 ) -> tuple[Doubles, Flags]:
     """The boxes on their upright pictures, and which of them are worth keeping."""
     first, second = stated[:, :2], stated[:, 2:]
     backwards = np.logical_or(*(first > second).T)
-    ledger.count("Boxes whose corners were put in order", backwards)
+    counter.count("Boxes whose corners were put in order", backwards)
     whole = _moved(
-        np.hstack([np.minimum(first, second), np.maximum(first, second)]), placements, ledger.owners
+        np.hstack([np.minimum(first, second), np.maximum(first, second)]),
+        transforms,
+        counter.image_ids,
     )
-    limits = np.array([placement[:2] * 2 for placement in placements]).reshape(-1, 4)
-    boxes = np.clip(whole, 0, limits[ledger.owners])
+    limits = np.array([transform[:2] * 2 for transform in transforms]).reshape(-1, 4)
+    boxes = np.clip(whole, 0, limits[counter.image_ids])
     keep = areas(boxes) > 0
-    ledger.count(_MOSTLY_OUTSIDE, strays := areas(boxes) < areas(whole) / 2)
-    ledger.count("Boxes clipped to their picture", keep & (abs(boxes - whole) > _SLACK).any(axis=1))
-    ledger.count("Boxes left out because they cover none of their picture", ~keep)
-    if strays.sum() > max(2, _MAX_STRAYS * len(boxes)):
-        ledger.notes.refuse(
+    counter.count(_MOSTLY_OUTSIDE, outside := areas(boxes) < areas(whole) / 2)
+    counter.count(
+        "Boxes clipped to their picture", keep & (abs(boxes - whole) > _SLACK).any(axis=1)
+    )
+    counter.count("Boxes left out because they cover none of their picture", ~keep)
+    if outside.sum() > max(2, _MAX_OUTSIDE_FRACTION * len(boxes)):
+        counter.notes.refuse(
             FindlingError(
-                f"{strays.sum()} of {len(boxes)} boxes lie mostly outside their picture, the "
-                f"first on {ledger.notes.first(_MOSTLY_OUTSIDE)}. Use the pictures that were "
+                f"{outside.sum()} of {len(boxes)} boxes lie mostly outside their picture, the "
+                f"first on {counter.notes.first(_MOSTLY_OUTSIDE)}. Use the pictures that were "
                 "labelled, at that size."
             )
         )
     return boxes, keep
 
 
-def _moved(boxes: Doubles, placements: Sequence[Placement], owners: Ints) -> Doubles:
-    scales = np.array([placement.scale * 2 for placement in placements]).reshape(-1, 4)
-    moved: Doubles = boxes * scales[owners]
-    for owner, placement in enumerate(placements):
-        if any(placement.orientation):
-            own = slice(*np.searchsorted(owners, [owner, owner + 1]))
-            moved[own] = placement.move(boxes[own])
+def _moved(boxes: Doubles, transforms: Sequence[LabelTransform], image_ids: Ints) -> Doubles:
+    scales = np.array([transform.scale * 2 for transform in transforms]).reshape(-1, 4)
+    moved: Doubles = boxes * scales[image_ids]
+    for image_id, transform in enumerate(transforms):
+        if any(transform.orientation):
+            own = slice(*np.searchsorted(image_ids, [image_id, image_id + 1]))
+            moved[own] = transform.move(boxes[own])
     return moved
 
 
@@ -168,12 +179,14 @@ def _repeats(rows: Doubles) -> Flags:
     return repeated
 
 
-def _placed_masks(masks: tuple[Mask | None, ...], placement: Placement) -> tuple[Mask | None, ...]:
+def _transformed_masks(
+    masks: tuple[Mask | None, ...], transform: LabelTransform
+) -> tuple[Mask | None, ...]:
     if not any(masks):
         return ()
-    if placement == Placement(placement.width, placement.height):
+    if transform == LabelTransform(transform.width, transform.height):
         return masks
-    return tuple(mask and mask.placed(placement) for mask in masks)
+    return tuple(mask and mask.transformed(transform) for mask in masks)
 
 
 def _note_cases(names: Iterable[str], notes: Diagnostics) -> None:

@@ -13,38 +13,38 @@ _NO_SPLIT = "Folders not taken for a split (to make one a split, name it just tr
 _REPEATED_VAL = "Pictures read once, since the val split only repeats another"
 
 
-def unsplit_classes(entries: Sequence[ImageRecord], layout: ImageLocator) -> None:
+def unsplit_classes(records: Sequence[ImageRecord], locator: ImageLocator) -> None:
     """Take away a split that came of a folder or file named after a class, such as `test_tube`.
 
     Where a folder has a split's word but is neither a split nor a class, that is noted.
     """
     by_names = defaultdict(list)
-    for entry in entries:
-        names = layout.folders_of(entry.origin)
-        labels_many = entry.origin.stem not in (entry.picture.stem, entry.picture.name)
-        by_names[(*names, entry.origin.stem if labels_many else "")].append(entry)
-    classes = _classes_like_splits(entries)
+    for record in records:
+        names = locator.folders_of(record.origin)
+        labels_many = record.origin.stem not in (record.picture.stem, record.picture.name)
+        by_names[(*names, record.origin.stem if labels_many else "")].append(record)
+    classes = _classes_like_splits(records)
     undecided: dict[str, None] = {}
     for names, own in by_names.items():
         others = [classes.sub("", name) for name in names] if classes else list(names)
         by_name, by_others = split_named(*names), plain_split(*others) or split_named(*others)
-        for entry in own if others != list(names) else ():
-            if entry.split == by_name:
-                entry.split = by_others
-        if not any(entry.split for entry in own):
+        for record in own if others != list(names) else ():
+            if record.split == by_name:
+                record.split = by_others
+        if not any(record.split for record in own):
             undecided |= dict.fromkeys(filter(split_named, others[:-1]))
     for name in undecided:
-        layout.notes.add(_NO_SPLIT, name)
+        locator.notes.add(_NO_SPLIT, name)
 
 
-def _classes_like_splits(entries: Sequence[ImageRecord]) -> re.Pattern[str] | None:
+def _classes_like_splits(records: Sequence[ImageRecord]) -> re.Pattern[str] | None:
     """A pattern for the names of the classes that could be taken for a split's.
 
     A class named just `test` counts only if it fills the one split there is, and is nowhere else.
     """
     classes_of: dict[str | None, set[str]] = defaultdict(set)
-    for entry in entries:
-        classes_of[entry.split].update(mark.label for mark in entry.marks)
+    for record in records:
+        classes_of[record.split].update(ann.label for ann in record.marks)
     names = set().union(*classes_of.values())
     alike = {name for name in names if split_named(name) and not plain_split(name)}
     if len(classes_of) == 2 and None in classes_of:
@@ -55,15 +55,15 @@ def _classes_like_splits(entries: Sequence[ImageRecord]) -> re.Pattern[str] | No
     return re.compile("|".join(sorted(patterns, reverse=True)), re.IGNORECASE) if alike else None
 
 
-def drop_repeated_val(entries: list[ImageRecord], layout: ImageLocator) -> list[ImageRecord]:
+def drop_repeated_val(records: list[ImageRecord], locator: ImageLocator) -> list[ImageRecord]:
     """Trainers insist on a val split, so a data set that has none names another split twice."""
     pictures = defaultdict(set)
-    for entry in entries:
-        pictures[entry.split].add(entry.picture)
+    for record in records:
+        pictures[record.split].add(record.picture)
     if not (val := pictures.pop("val", None)) or val not in pictures.values():
-        return entries
-    layout.notes.add(_REPEATED_VAL, layout.path, len(val))
-    kept = [entry for entry in entries if entry.split != "val"]
-    if pictures.keys() == {"train"} and not any(map(layout.split_of, val)):
-        return [replace(entry, split=None) for entry in kept]
+        return records
+    locator.notes.add(_REPEATED_VAL, locator.path, len(val))
+    kept = [record for record in records if record.split != "val"]
+    if pictures.keys() == {"train"} and not any(map(locator.split_of, val)):
+        return [replace(record, split=None) for record in kept]
     return kept

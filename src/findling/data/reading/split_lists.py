@@ -14,28 +14,28 @@ from findling.data.splits import bare_name, split_named
 
 
 def assign_splits(
-    entries: Sequence[ImageRecord], lists: Sequence[Path], notes: Diagnostics
+    records: Sequence[ImageRecord], lists: Sequence[Path], notes: Diagnostics
 ) -> list[ImageRecord]:
-    """Give the entries that have no split yet that of each list which names them."""
-    members = _members(entries, lists, notes) if lists else {}
+    """Give the records that have no split yet that of each list which names them."""
+    members = _members(records, lists, notes) if lists else {}
     assigned = []
-    for at, entry in enumerate(entries):
-        if entry.split or not any(members.values()):
-            assigned.append(entry)
+    for at, record in enumerate(records):
+        if record.split or not any(members.values()):
+            assigned.append(record)
         elif splits := [split for split, own in members.items() if at in own]:
-            assigned += [replace(entry, split=split) for split in splits]
+            assigned += [replace(record, split=split) for split in splits]
         else:
-            notes.add("Label files left out because no list of a split names them", entry.origin)
+            notes.add("Label files left out because no list of a split names them", record.origin)
     return assigned
 
 
 def _members(
-    entries: Sequence[ImageRecord], lists: Sequence[Path], notes: Diagnostics
+    records: Sequence[ImageRecord], lists: Sequence[Path], notes: Diagnostics
 ) -> dict[str | None, set[int]]:
-    """Folders often reuse names, so a line means the entries whose paths end most like it."""
+    """Folders often reuse names, so a line means the records whose paths end most like it."""
     by_ending = defaultdict(set)
-    for at, entry in enumerate(entries):
-        for ending in _endings(entry.picture.parts[:-1], bare_name(entry.origin.stem)):
+    for at, record in enumerate(records):
+        for ending in _endings(record.picture.parts[:-1], bare_name(record.origin.stem)):
             by_ending[ending].add(at)
 
     def meant(name: str) -> set[int]:
@@ -44,7 +44,7 @@ def _members(
         if len(found) > 1:  # Case and extension count only where they tell pictures apart.
             last = name.replace("\\", "/").rpartition("/")[2]
             exact = {
-                at for at in found if last in (entries[at].picture.name, entries[at].origin.stem)
+                at for at in found if last in (records[at].picture.name, records[at].origin.stem)
             }
             return exact or found
         return found

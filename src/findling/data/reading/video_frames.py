@@ -10,7 +10,7 @@ import numpy as np
 from PIL import Image
 
 from findling.core.outputs import replacing
-from findling.data.masks.mask import Placement
+from findling.data.masks.mask import LabelTransform
 from findling.data.reading.diagnostics import MISSING, UNLABELLED, Diagnostics
 from findling.data.reading.entries import RawRecord
 from findling.data.reading.extracted_images import cache_folder
@@ -54,28 +54,28 @@ def frame_entries(
             stored = round(shown[0] / footage.stretch[0]), round(shown[1] / footage.stretch[1])
             if size in (None, stored):
                 notes.add("Videos with non-square pixels, whose boxes were stretched too", found)
-                placement, size = Placement(*shown, footage.stretch), shown
-                frames = {n: [_placed(mark, placement) for mark in frames[n]] for n in frames}
+                transform, size = LabelTransform(*shown, footage.stretch), shown
+                frames = {n: [_transformed(ann, transform) for ann in frames[n]] for n in frames}
     else:
         pictures = _numbered(found, frames.keys(), origin, first)
     if not first and 0 in pictures and _number(pictures[0]) == 1:
         notes.add("Frame files whose number 1 was taken for frame 0", pictures[0].parent)
-    entries = []
+    records = []
     for frame in sorted(frames.keys() | pictures.keys()):
         if frame not in pictures:
             notes.add(MISSING, f"frame {frame + first} in {origin}")
         elif frame not in frames:
             notes.add(UNLABELLED, f"frame {frame + first} in {origin}")
         else:
-            entries.append(
+            records.append(
                 ImageRecord(pictures[frame], origin, frames[frame], size, split=stated.split)
             )
-    return entries
+    return records
 
 
-def _placed(mark: Annotation, placement: Placement) -> Annotation:
-    box = placement.move(np.array([mark.box], np.float64))[0].tolist()
-    return mark._replace(box=tuple(box), mask=mark.mask and mark.mask.placed(placement))
+def _transformed(ann: Annotation, transform: LabelTransform) -> Annotation:
+    box = transform.move(np.array([ann.box], np.float64))[0].tolist()
+    return ann._replace(box=tuple(box), mask=ann.mask and ann.mask.transformed(transform))
 
 
 def _find(name: str, origin: Path, folder: Path) -> Path | list[Path]:

@@ -1,1 +1,1 @@
-"""From detections to label files: `api.LabelOutput`."""
+"""Writing label files: `api.LabelOutput` for detections, `datasets.write_samples` for data."""

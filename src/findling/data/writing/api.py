@@ -32,7 +32,7 @@ _UNMARKED = "Pictures no longer marked as model-labelled, because only coco hold
 class LabelOutput:
     """A file, a folder with a file for each picture, or standard output where `path` is None.
 
-    A format's module has `write(pages, classes, path, notes)`. One that writes a folder also has
+    A format's module has `write(images, classes, path, notes)`. One that writes a folder also has
     `targets(sources, folder)`, and `ARRANGEMENT` for a whole data set.
 
     Attributes:
@@ -94,12 +94,12 @@ class LabelOutput:
         elif self.is_folder:
             self._write_unlabelled(results, self.numbering or classes)
         else:
-            self.write_pages(map(ImageAnnotations.of, results), classes)
+            self.write_images(map(ImageAnnotations.of, results), classes)
 
     def _write_unlabelled(self, results: Iterable[Result], classes: Sequence[str]) -> None:
         skipped = 0
 
-        def pages() -> Iterator[ImageAnnotations]:
+        def images() -> Iterator[ImageAnnotations]:
             nonlocal skipped
             for result in results:
                 if may_write(self.file_of(result.source)):
@@ -107,19 +107,19 @@ class LabelOutput:
                 else:
                     skipped += 1
 
-        self.write_pages(pages(), classes)
+        self.write_images(images(), classes)
         if skipped > self.labelled:
             raise FindlingError(
                 f"Something else labelled {skipped - self.labelled} of the pictures in {self.path} "
                 "during this run. Those labels stay as they are, and the rest are this run's."
             )
 
-    def write_pages(self, pages: Iterable[ImageAnnotations], classes: Sequence[str]) -> None:
+    def write_images(self, images: Iterable[ImageAnnotations], classes: Sequence[str]) -> None:
         """Whatever the format cannot hold is counted and logged."""
         notes = _Totals()
         if self.format != "coco":
-            pages = _noting_what_only_coco_holds(pages, notes)
-        self.module.write(pages, classes, self.path, notes)
+            images = _noting_what_only_coco_holds(images, notes)
+        self.module.write(images, classes, self.path, notes)
         notes.report()
 
 
@@ -134,10 +134,10 @@ class _Totals(Diagnostics):
 
 
 def _noting_what_only_coco_holds(
-    pages: Iterable[ImageAnnotations], notes: Diagnostics
+    images: Iterable[ImageAnnotations], notes: Diagnostics
 ) -> Iterator[ImageAnnotations]:
-    for page in pages:
-        hidden = sum(mark.visible < 1 for mark in page.marks)
-        notes.add("Visible shares left out because only coco holds them", page.source.path, hidden)
-        notes.add(_UNMARKED, page.source.path, int(page.tracked))
-        yield page
+    for image in images:
+        hidden = sum(ann.visible < 1 for ann in image.marks)
+        notes.add("Visible shares left out because only coco holds them", image.source.path, hidden)
+        notes.add(_UNMARKED, image.source.path, int(image.tracked))
+        yield image

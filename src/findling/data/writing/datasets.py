@@ -26,7 +26,7 @@ log = logging.getLogger(__name__)
 
 Item = TypeVar("Item")
 
-_ONE_FILE = Arrangement("", "images", False, lambda pages, classes: {})
+_ONE_FILE = Arrangement("", "images", False, lambda images, classes: {})
 
 
 class WrittenLabels(NamedTuple):
@@ -62,21 +62,21 @@ def write_samples(
     if output.is_folder:
         arrangement, folder = output.module.ARRANGEMENT, target
         output = LabelOutput(target / arrangement.labels, output.format)
-        pages = _pages_by_split(samples, arrangement.split_folders)
+        images = _images_by_split(samples, arrangement.split_folders)
     else:
         arrangement, folder = _ONE_FILE, target.parent
-        pages = _pages_of_file(samples, target)
+        images = _images_of_file(samples, target)
     category_ids = None
     if ids:
-        pages, category_ids = _with_ids(pages, classes, ids)
+        images, category_ids = _with_ids(images, classes, ids)
     copies: dict[Path, Path] = {}
     if copy_pictures:
-        for at, page in enumerate(pages):
-            copies[copy := folder / arrangement.pictures / page.source.name] = page.source.path
-            pages[at] = page._replace(source=page.source._replace(path=copy))
-    described = arrangement.describe(pages, classes)
+        for at, image in enumerate(images):
+            copies[copy := folder / arrangement.pictures / image.source.name] = image.source.path
+            images[at] = image._replace(source=image.source._replace(path=copy))
+    described = arrangement.describe(images, classes)
     index = {folder / name: text for name, text in described.items()}
-    labels = list(output.targets(page.source for page in pages))
+    labels = list(output.targets(image.source for image in images))
     if output.is_folder and not any(s.path.is_relative_to(absolute(target)) for s in samples):
         _check_no_leftovers(output, target / arrangement.labels, labels)
     check_outputs([*labels, *index, *copies], [], chain(inputs, source_files(samples)), overwrite)
@@ -85,10 +85,10 @@ def write_samples(
         with replacing(copy) as draft:
             shutil.copyfile(original, draft)
     if category_ids:
-        coco.write(pages, classes, target, notes := Diagnostics(), category_ids=category_ids)
+        coco.write(images, classes, target, notes := Diagnostics(), category_ids=category_ids)
         notes.report()
     else:
-        output.write_pages(pages, classes)
+        output.write_images(images, classes)
     for path, text in index.items():
         with text_output(path) as file:
             file.write(text)
@@ -96,13 +96,13 @@ def write_samples(
 
 
 def _with_ids(
-    pages: list[ImageAnnotations], classes: Sequence[str], ids: coco.Ids
+    images: list[ImageAnnotations], classes: Sequence[str], ids: coco.Ids
 ) -> tuple[list[ImageAnnotations], dict[str, coco.Key] | None]:
-    """The pages with their pictures' ids, and the classes' ids. Those that clash are not kept."""
-    if image_ids := _own_ids([page.source.path for page in pages], ids.images, "pictures"):
-        pages = [page._replace(id=image_ids[page.source.path]) for page in pages]
+    """The images with their pictures' ids, and the classes' ids. Those that clash are not kept."""
+    if image_ids := _own_ids([image.source.path for image in images], ids.images, "pictures"):
+        images = [image._replace(id=image_ids[image.source.path]) for image in images]
     categories = ((tidy_name(name) or str(key), key) for name, key in ids.categories)
-    return pages, _own_ids(classes, categories, "categories")
+    return images, _own_ids(classes, categories, "categories")
 
 
 def _own_ids(
@@ -117,17 +117,19 @@ def _own_ids(
     return None
 
 
-def _pages_of_file(samples: Sequence[Sample], file: Path) -> list[ImageAnnotations]:
+def _images_of_file(samples: Sequence[Sample], file: Path) -> list[ImageAnnotations]:
     """A split that the file's name gives is not repeated, so renaming the file changes it."""
     splits = {sample.split for sample in samples}
     if len(splits) > 1:
         log.info("Other tools will not tell the splits in %s apart. --split writes just one.", file)
     said = splits == {split_named(file.stem)}
     named = zip(samples, _names(samples), strict=True)
-    return [_page(sample, name, None if said else sample.split) for sample, name in named]
+    return [
+        _image_annotations(sample, name, None if said else sample.split) for sample, name in named
+    ]
 
 
-def _pages_by_split(samples: Sequence[Sample], split_folders: bool) -> list[ImageAnnotations]:
+def _images_by_split(samples: Sequence[Sample], split_folders: bool) -> list[ImageAnnotations]:
     """Where there are splits, a picture in none goes into train, which is how it is used."""
     default = "train" if any(sample.split for sample in samples) else None
     members: dict[str | None, list[Sample]] = {}
@@ -135,7 +137,7 @@ def _pages_by_split(samples: Sequence[Sample], split_folders: bool) -> list[Imag
         members.setdefault(sample.split or default, []).append(sample)
     split_folders |= len({sample.path.stem for sample in samples}) < len(samples)
     return [
-        _page(sample, split / name if split and split_folders else name, split)
+        _image_annotations(sample, split / name if split and split_folders else name, split)
         for split, own in members.items()
         for sample, name in zip(own, _names(own), strict=True)
     ]
@@ -150,18 +152,14 @@ def _names(samples: Sequence[Sample]) -> list[Path]:
     return [Path(*sample.path.parts[depth:]) for sample in samples]
 
 
-def _page(sample: Sample, name: Path, split: str | None) -> ImageAnnotations:
+def _image_annotations(sample: Sample, name: Path, split: str | None) -> ImageAnnotations:
+    count = len(sample.boxes)
+    visible = [1.0] * count if sample.visible is None else sample.visible.tolist()
     columns = sample.boxes, sample.labels, sample.difficult, sample.crowd
-    rows = zip(*(column.tolist() for column in columns), strict=True)
-    marks = [
-        Annotation(tuple(box), label, difficult, crowd, sample.masks[at] if sample.masks else None)
-        for at, (box, label, difficult, crowd) in enumerate(rows)
-    ]
-    if sample.visible is not None:
-        shares = zip(marks, sample.visible.tolist(), strict=True)
-        marks = [mark._replace(visible=share) for mark, share in shares]
+    rows = zip(*(c.tolist() for c in columns), sample.masks or [None] * count, visible, strict=True)
+    anns = [Annotation(tuple(box), *fields)._replace(visible=seen) for box, *fields, seen in rows]
     return ImageAnnotations(
-        Source(sample.path, name), sample.width, sample.height, marks, split, tracked=sample.tracked
+        Source(sample.path, name), sample.width, sample.height, anns, split, tracked=sample.tracked
     )
 
 

@@ -13,7 +13,7 @@ from findling.core.detections import Detections
 from findling.core.masks import first_centre
 from findling.core.outputs import replacing
 from findling.data.masks.mask import Bitmap
-from findling.data.reading.records import Annotation, Part
+from findling.data.reading.records import Annotation, PartAnnotation
 from findling.media.sources import Source
 
 FLAGS_UNHEEDED = "Crowds and difficult objects whose mark other tools will not heed"
@@ -53,7 +53,12 @@ class ImageAnnotations(NamedTuple):
     @property
     def flagged(self) -> int:
         """The number of crowds and difficult objects."""
-        return sum(mark.crowd or mark.difficult for mark in self.marks)
+        return sum(ann.crowd or ann.difficult for ann in self.marks)
+
+    @property
+    def masked(self) -> int:
+        """The number of objects with a mask."""
+        return sum(ann.mask is not None for ann in self.marks)
 
     @staticmethod
     def of(result: Result) -> "ImageAnnotations":
@@ -61,10 +66,10 @@ class ImageAnnotations(NamedTuple):
         rows = zip(
             shortest(found.boxes), found.labels.tolist(), shortest(found.scores), strict=True
         )
-        marks = [Annotation(tuple(box), label, score=score) for box, label, score in rows]
+        anns = [Annotation(tuple(box), label, score=score) for box, label, score in rows]
         if found.has_masks or found.parts.size:
-            marks = [_in_full(mark, result, row) for row, mark in enumerate(marks)]
-        return ImageAnnotations(result.source, result.width, result.height, marks, predicted=True)
+            anns = [_with_parts_and_mask(ann, result, row) for row, ann in enumerate(anns)]
+        return ImageAnnotations(result.source, result.width, result.height, anns, predicted=True)
 
     def seen_from(self, label_file: Path | None) -> str:
         """The picture's path from the folder of a label file, or from here."""
@@ -74,17 +79,17 @@ class ImageAnnotations(NamedTuple):
         return (Path(os.path.relpath(picture, folder)) if same_drive else picture).as_posix()
 
 
-def _in_full(mark: Annotation, result: Result, row: int) -> Annotation:
+def _with_parts_and_mask(ann: Annotation, result: Result, row: int) -> Annotation:
     """With its parts and its mask."""
     found = result.found
     parts = tuple(
-        Part(tuple(box), None if math.isnan(visibility) else visibility)
+        PartAnnotation(tuple(box), None if math.isnan(visibility) else visibility)
         for box, visibility in zip(
             shortest(found.parts[row]), shortest(found.visibility[row]), strict=True
         )
         if not math.isnan(box[0])
     )
-    return mark._replace(parts=parts, mask=_bitmap(result, row) if found.has_masks else None)
+    return ann._replace(parts=parts, mask=_bitmap(result, row) if found.has_masks else None)
 
 
 def _bitmap(result: Result, row: int) -> Bitmap:

@@ -21,7 +21,7 @@ _SECONDS_BETWEEN_SYNCS = 1.0
 Row = Iterable[object]
 
 
-class Table:
+class CsvWriter:
     """A CSV file that is being written. Rows that are `queued` wait for the next `write`."""
 
     def __init__(self, file: TextIO, path: Path | None, live: bool) -> None:
@@ -40,7 +40,7 @@ class Table:
 
 
 @contextmanager
-def writing_table(path: Path | None, header: Sequence[str], live: bool) -> Iterator[Table]:
+def writing_table(path: Path | None, header: Sequence[str], live: bool) -> Iterator[CsvWriter]:
     """To a file, or else to standard output. A `live` file keeps its rows through a power cut.
 
     The header waits for the first result, so that a run which cannot start leaves nothing.
@@ -52,7 +52,7 @@ def writing_table(path: Path | None, header: Sequence[str], live: bool) -> Itera
             file = stack.enter_context(
                 draft.open("w", encoding="utf-8", errors="backslashreplace", newline="")
             )
-        table = Table(file, path, live)
+        table = CsvWriter(file, path, live)
         table.queued += [header] if header else []
         yield table
         table.write()
@@ -71,7 +71,7 @@ class CountRows:
     """Adds a row for each picture, with a column for each class, zeros included."""
 
     classes: Sequence[str]
-    table: Table
+    table: CsvWriter
 
     def __call__(self, result: Result) -> None:
         counts = Counter(result.found.labels.tolist())

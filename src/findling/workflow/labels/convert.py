@@ -44,7 +44,7 @@ def convert_labels(
         copy_pictures=copy_pictures,
         overwrite=overwrite,
         inputs=inputs,
-        ids=coco.read_ids(reading.label_files, reading.layout) if keeps_ids else None,
+        ids=coco.read_ids(reading.label_files, reading.locator) if keeps_ids else None,
     )
     boxes = sum(len(sample.boxes) for sample in written.samples)
     log.info("Wrote %s. Pictures: %d. Boxes read: %d.", out, len(written.samples), boxes)

@@ -11,7 +11,7 @@ from findling.data.masks import shapes
 from findling.data.parsing.delimited import read_rows
 from findling.data.parsing.values import numbers
 from findling.data.reading.background import with_background
-from findling.data.reading.entries import RawRecord, one_set_of_all, paired_entries
+from findling.data.reading.entries import RawRecord, one_set_of_all, paired_records
 from findling.data.reading.locate_images import ImageLocator
 from findling.data.reading.records import Annotation, Labels, LabelSet
 from findling.errors import FindlingError
@@ -27,28 +27,28 @@ def recognises(path: Path, start: bytes) -> bool:
     return bool(_HEADING.search(start, 0, 256))
 
 
-def discover(files: Sequence[Path], layout: ImageLocator) -> list[LabelSet]:
-    return one_set_of_all(_read, files, layout)
+def discover(files: Sequence[Path], locator: ImageLocator) -> list[LabelSet]:
+    return one_set_of_all(_read, files, locator)
 
 
-def _read(files: Sequence[Path], layout: ImageLocator) -> Labels:
-    entries = paired_entries(_parse, files, layout)
-    if any(mark.label == "person" for entry in entries for mark in entry.marks):
-        for entry in entries:
-            entry.marks = [*map(_as_person, entry.marks)]
-    return with_background(entries, layout.path, layout.notes)
+def _read(files: Sequence[Path], locator: ImageLocator) -> Labels:
+    records = paired_records(_parse, files, locator)
+    if any(ann.label == "person" for record in records for ann in record.marks):
+        for record in records:
+            record.marks = [*map(_as_person, record.marks)]
+    return with_background(records, locator.path, locator.notes)
 
 
-def _parse(content: bytes, path: Path, layout: ImageLocator) -> RawRecord:
+def _parse(content: bytes, path: Path, locator: ImageLocator) -> RawRecord:
     rows = read_rows(path)
     heading = next((at for at, (_, row) in enumerate(rows) if row[0].startswith("%")), None)
     if heading is None:
         raise FindlingError(f"{path} does not start with `% bbGt version=3`. Correct or remove it.")
     objects = [(line, row) for line, row in rows[heading:] if not row[0].startswith("%")]
-    return RawRecord("", layout.notes.parse_numbered(_mark, objects, path))
+    return RawRecord("", locator.notes.parse_numbered(_annotation, objects, path))
 
 
-def _mark(fields: Sequence[str]) -> Annotation:
+def _annotation(fields: Sequence[str]) -> Annotation:
     if not 10 <= len(fields) <= 12:
         raise ValueError(f"there are {len(fields)} values, where bbGt has a class and 9 to 11 more")
     left, top, width, height, *rest = [*numbers(fields[1:]), 0, 0]
@@ -60,8 +60,8 @@ def _mark(fields: Sequence[str]) -> Annotation:
     return Annotation(box, fields[0], ignored != 0, visible=min(max(visible, 0), 1))
 
 
-def _as_person(mark: Annotation) -> Annotation:
+def _as_person(ann: Annotation) -> Annotation:
     """Caltech's other classes only mark where finding a person is neither right nor wrong."""
-    if mark.label == "people":
-        return mark._replace(label="person", crowd=True)
-    return mark._replace(label="person", difficult=True) if mark.label in _CALTECH_DOUBTS else mark
+    if ann.label == "people":
+        return ann._replace(label="person", crowd=True)
+    return ann._replace(label="person", difficult=True) if ann.label in _CALTECH_DOUBTS else ann

@@ -38,38 +38,38 @@ def recognises(path: Path, start: bytes) -> bool:
     return row is not None and max(map(float, re.findall(_NUMBER, row[0])[1:])) > 2
 
 
-def discover(files: Sequence[Path], layout: ImageLocator) -> list[LabelSet]:
-    truths = [file for file in files if file.stem.lower() == "gt" or file == layout.path]
-    return [LabelSet(truths[0], partial(_read, truths, layout))] if truths else []
+def discover(files: Sequence[Path], locator: ImageLocator) -> list[LabelSet]:
+    truths = [file for file in files if file.stem.lower() == "gt" or file == locator.path]
+    return [LabelSet(truths[0], partial(_read, truths, locator))] if truths else []
 
 
-def _read(files: Sequence[Path], layout: ImageLocator) -> Labels:
-    entries = []
+def _read(files: Sequence[Path], locator: ImageLocator) -> Labels:
+    records = []
     for file in files:
-        with layout.notes.going_on():
-            entries += _sequence(file, layout, alone=len(files) == 1)
-    return Labels(entries)
+        with locator.notes.going_on():
+            records += _sequence(file, locator, alone=len(files) == 1)
+    return Labels(records)
 
 
-def _sequence(path: Path, layout: ImageLocator, alone: bool) -> list[ImageRecord]:
+def _sequence(path: Path, locator: ImageLocator, alone: bool) -> list[ImageRecord]:
     table = read_table(path)
     tracks = table_tracks(table)
     # From MOT16 on there are nine columns. Before, the last three were a place in the world.
     classes = table.numbers(7) if table.width == 9 else np.ones(len(tracks))
     names = _class_names(path.with_name("labels.txt"))
-    marks = []
+    anns = []
     for box, key, score in zip(
         tracks.boxes.tolist(), classes.astype(int).tolist(), tracks.scores, strict=True
     ):
         key = 1 if key == -1 else key
-        layout.notes.add(UNNAMED, path, key not in names)
-        marks.append(Annotation(tuple(box), names.get(key, str(key)), bool(score == 0)))
-    frames = {frame: [marks[row] for row in rows] for frame, rows in tracks.rows_by_frame().items()}
+        locator.notes.add(UNNAMED, path, key not in names)
+        anns.append(Annotation(tuple(box), names.get(key, str(key)), bool(score == 0)))
+    frames = {frame: [anns[row] for row in rows] for frame, rows in tracks.rows_by_frame().items()}
     folder = path.parents[1] if path.parent.name.lower() in ("gt", "det") else path.parent
-    if layout.images:
-        folder = layout.images if alone else layout.images / folder.name
-    stated = RawRecord("", [], split=layout.split_of(path))
-    return frame_entries(frames, stated, path, folder, layout.notes, first=1)
+    if locator.images:
+        folder = locator.images if alone else locator.images / folder.name
+    stated = RawRecord("", [], split=locator.split_of(path))
+    return frame_entries(frames, stated, path, folder, locator.notes, first=1)
 
 
 def _class_names(path: Path) -> dict[int, str]:

@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from findling.data.parsing.json_xml import parsing
-from findling.data.parsing.named_rows import Header, Row, find_header, read_named_rows
+from findling.data.parsing.named_rows import Row, TableHeader, find_header, read_named_rows
 from findling.data.parsing.text import read_text
 from findling.data.parsing.values import fractions
 from findling.data.reading.background import with_background
-from findling.data.reading.entries import RawRecord, listed_entries, one_set_each
+from findling.data.reading.entries import RawRecord, listed_records, one_set_each
 from findling.data.reading.locate_images import ImageLocator
 from findling.data.reading.records import Annotation, Labels, LabelSet, class_name
 
@@ -20,7 +20,7 @@ SUFFIXES = (".csv",)
 _EDGES = ("xmin", "ymin", "xmax", "ymax")
 
 
-def _header(text: str) -> Header | None:
+def _header(text: str) -> TableHeader | None:
     return find_header(text, lambda names: {"imageid", "labelname", *_EDGES} <= {*names})
 
 
@@ -28,25 +28,25 @@ def recognises(path: Path, start: bytes) -> bool:
     return _header(start.decode(errors="replace")) is not None
 
 
-def discover(files: Sequence[Path], layout: ImageLocator) -> list[LabelSet]:
-    return one_set_each(_read, files, layout)
+def discover(files: Sequence[Path], locator: ImageLocator) -> list[LabelSet]:
+    return one_set_each(_read, files, locator)
 
 
-def _read(path: Path, layout: ImageLocator) -> Labels:
+def _read(path: Path, locator: ImageLocator) -> Labels:
     example = "ImageID, LabelName, XMin, XMax, YMin, YMax"
-    _, rows = read_named_rows(path, _header, example, layout.notes)
+    _, rows = read_named_rows(path, _header, example, locator.notes)
     names = _descriptions(path)
-    marks = defaultdict(list)
+    anns = defaultdict(list)
 
     def add(row: Row) -> None:
         x1, y1, x2, y2 = fractions([row[edge] for edge in _EDGES])
         label = class_name(names.get(row["labelname"], row["labelname"]))
         crowd = row.get("isgroupof", "").lower() in ("1", "1.0", "true")  # -1 is "not known".
-        marks[row["imageid"]].append(Annotation((x1, y1, x2, y2), label, crowd=crowd))
+        anns[row["imageid"]].append(Annotation((x1, y1, x2, y2), label, crowd=crowd))
 
-    layout.notes.parse_numbered(add, rows, path)
-    stated = (RawRecord(name, own, fractions=True) for name, own in marks.items())
-    return with_background(listed_entries(stated, path, layout), path, layout.notes)
+    locator.notes.parse_numbered(add, rows, path)
+    stated = (RawRecord(name, own, fractions=True) for name, own in anns.items())
+    return with_background(listed_records(stated, path, locator), path, locator.notes)
 
 
 def _descriptions(path: Path) -> dict[str, str]:

@@ -14,7 +14,7 @@ from findling.data.parsing.text import wrong_encoding
 from findling.data.parsing.values import numbers
 from findling.data.reading.background import with_background
 from findling.data.reading.diagnostics import within
-from findling.data.reading.entries import RawRecord, one_set_of_all, paired_entries
+from findling.data.reading.entries import RawRecord, one_set_of_all, paired_records
 from findling.data.reading.image_size import quick_header
 from findling.data.reading.locate_images import ImageLocator
 from findling.data.reading.records import Annotation, ImageRecord, Labels, LabelSet, stated_size
@@ -42,31 +42,31 @@ def recognises(path: Path, start: bytes) -> bool:
     return sum(line.strip()[:1] not in (b"", b"#") for line in above) <= _MAX_TITLES
 
 
-def discover(files: Sequence[Path], layout: ImageLocator) -> list[LabelSet]:
-    return one_set_of_all(_read, files, layout)
+def discover(files: Sequence[Path], locator: ImageLocator) -> list[LabelSet]:
+    return one_set_of_all(_read, files, locator)
 
 
-def _read(files: Sequence[Path], layout: ImageLocator) -> Labels:
-    entries = paired_entries(_parse, files, layout)
-    labels = with_background(entries, layout.path, layout.notes)
+def _read(files: Sequence[Path], locator: ImageLocator) -> Labels:
+    records = paired_records(_parse, files, locator)
+    labels = with_background(records, locator.path, locator.notes)
     # INRIA keeps the pictures without people in `neg`, beside `annotations`.
-    folders = {file.parent.parent / "neg": file for file in files if layout.is_folder}
+    folders = {file.parent.parent / "neg": file for file in files if locator.is_folder}
     for folder, file in folders.items():
-        if folder.is_relative_to(layout.top) and folder.is_dir():
+        if folder.is_relative_to(locator.top) and folder.is_dir():
             pictures = filter(is_picture, walk(folder))
-            split = layout.split_of(file)
-            labels.entries.extend(ImageRecord(at, folder, [], split=split) for at in pictures)
+            split = locator.split_of(file)
+            labels.records.extend(ImageRecord(at, folder, [], split=split) for at in pictures)
     return labels
 
 
-def _parse(content: bytes, path: Path, layout: ImageLocator) -> RawRecord:
+def _parse(content: bytes, path: Path, locator: ImageLocator) -> RawRecord:
     # INRIA's files spell the name of their database, which is not used, in Latin-1.
     lines = content.decode("utf-8-sig", "replace").splitlines()
     if not (filename := _FILENAME.search(text := "\n".join(lines))):
         raise FindlingError(f"{path} has no `Image filename`. Correct or remove it.")
     first, masks = 0 if _FROM_ZERO.search(text) else 1, dict(_MASK.findall(text))
 
-    def mark(line: str) -> Annotation:
+    def annotation(line: str) -> Annotation:
         if not (found := _BOX.match(line)):
             raise ValueError('it does not go on `object 1 "class" : (x, y) - (x, y)`')
         key, name, corners = found.groups()
@@ -77,7 +77,7 @@ def _parse(content: bytes, path: Path, layout: ImageLocator) -> RawRecord:
         x1, y1, x2, y2 = (value - first for value in numbers(values))
         box = x1 + (x1 > x2), y1 + (y1 > y2), x2 + (x1 < x2), y2 + (y1 < y2)
         kind = _CLASS.match(name)  # What follows it, as in PASpersonWalking, is a pose.
-        mask = _mask(masks[key], int(key), path, layout) if key in masks else None
+        mask = _mask(masks[key], int(key), path, locator) if key in masks else None
         return Annotation(box, kind[1] if kind else name, mask=mask)
 
     boxes = [row for row in enumerate(lines, 1) if row[1].lstrip().lower().startswith("bounding")]
@@ -87,13 +87,13 @@ def _parse(content: bytes, path: Path, layout: ImageLocator) -> RawRecord:
         )
     with within(path, "`Image size`"):
         size = stated_size(*sides.groups()) if (sides := _SIZE.search(text)) else None
-    return RawRecord(filename[1], layout.notes.parse_numbered(mark, boxes, path), size)
+    return RawRecord(filename[1], locator.notes.parse_numbered(annotation, boxes, path), size)
 
 
-def _mask(name: str, value: int, path: Path, layout: ImageLocator) -> Mask | None:
+def _mask(name: str, value: int, path: Path, locator: ImageLocator) -> Mask | None:
     """One picture holds all the masks, with each object's number as its value."""
-    if not (file := layout.locate(name, path, layout.split_of(path))):
-        layout.notes.add("Masks left out because they were not found", f"{name} in {path}")
+    if not (file := locator.locate(name, path, locator.split_of(path))):
+        locator.notes.add("Masks left out because they were not found", f"{name} in {path}")
         return None
     return Bitmap(partial(_pixels, file, value), (0, 0, *quick_header(file)[:2]), file)
 

@@ -27,42 +27,42 @@ def recognises(path: Path, start: bytes) -> bool:
     return path.stem.lower() in _PICTURE_FOLDERS
 
 
-def discover(files: Sequence[Path], layout: ImageLocator) -> list[LabelSet]:
+def discover(files: Sequence[Path], locator: ImageLocator) -> list[LabelSet]:
     """Of the two test sets, the one at many scales is read only when it is asked for."""
-    found = [LabelSet(file, partial(_read_test, file, layout), "test") for file in files[:1]]
+    found = [LabelSet(file, partial(_read_test, file, locator), "test") for file in files[:1]]
     for file in files[1:]:
         if file.stem.lower() != _SCALED:
-            layout.notes.add("Further test sets, read only when their file is named", file)
+            locator.notes.add("Further test sets, read only when their file is named", file)
     scaled = [file for file in files if file.stem.lower() == _SCALED][:1]
-    found += [LabelSet(f, partial(_read_test, f, layout), "test-scale", True) for f in scaled]
-    crops = files[0].with_name(_CROPS) if files else layout.path
-    if layout.is_folder and crops.name == _CROPS and any(crops.glob("pos-0.*")):
+    found += [LabelSet(f, partial(_read_test, f, locator), "test-scale", True) for f in scaled]
+    crops = files[0].with_name(_CROPS) if files else locator.path
+    if locator.is_folder and crops.name == _CROPS and any(crops.glob("pos-0.*")):
         found.insert(0, LabelSet(crops, partial(_read_crops, crops), "train"))
     return found
 
 
 def _read_crops(folder: Path) -> Labels:
     """A positive crop is all car."""
-    entries = []
+    records = []
     for file in filter(is_picture, walk(folder)):
         if file.name.startswith(("pos-", "neg-")):
-            marks = [Annotation((0, 0, 1, 1), "car")] if file.name.startswith("pos-") else []
-            entries.append(ImageRecord(file, folder, marks, fractions=True, split="train"))
-    return Labels(entries)
+            anns = [Annotation((0, 0, 1, 1), "car")] if file.name.startswith("pos-") else []
+            records.append(ImageRecord(file, folder, anns, fractions=True, split="train"))
+    return Labels(records)
 
 
-def _read_test(path: Path, layout: ImageLocator) -> Labels:
-    folder = layout.images or path.with_name(_PICTURE_FOLDERS[path.stem.lower()])
+def _read_test(path: Path, locator: ImageLocator) -> Labels:
+    folder = locator.images or path.with_name(_PICTURE_FOLDERS[path.stem.lower()])
     pictures = {file.stem: file for file in walk(folder) if is_picture(file)}
     lines = enumerate(read_text(path).splitlines(), 1)
     rows = [(number, line) for number, line in lines if re.match(r"\s*\d|.*\(\s*-?\d+,", line)]
-    entries = []
-    for name, marks in layout.notes.parse_numbered(_row, rows, path):
+    records = []
+    for name, anns in locator.notes.parse_numbered(_row, rows, path):
         if name in pictures:
-            entries.append(ImageRecord(pictures[name], path, marks, split="test"))
+            records.append(ImageRecord(pictures[name], path, anns, split="test"))
         else:
-            layout.notes.add(MISSING, f"{name} in {path}")
-    return Labels(entries)
+            locator.notes.add(MISSING, f"{name} in {path}")
+    return Labels(records)
 
 
 def _row(line: str) -> tuple[str, list[Annotation]]:
