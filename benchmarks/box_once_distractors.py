@@ -27,7 +27,7 @@ _APART = 0.1  # The most IoU with another person.
 
 
 def spared(frames: findling.Dataset, truth: findling.Tracks, boxed: int) -> list[str]:
-    """The share of the other people, and the look-alikes in a frame that are nobody."""
+    """The fraction of the other people, and the look-alikes in a frame that are nobody."""
     inside, nobody = [], []
     for sample in frames:
         people = truth[truth.frames == int(sample.path.stem.removeprefix("frame_"))]
@@ -50,7 +50,9 @@ def measure(folder: Path, scratch: Path, budget: float) -> list[str]:
     run(FINDLING, "train", folder / "video.mp4", *given, "--budget", budget, "-o", models[0])
     labels = scratch / "with-labels" / "labels.json"
     frames, document = findling.read_dataset(labels), json.loads(labels.read_text())
-    document["annotations"] = [mark for mark in document["annotations"] if not mark["iscrowd"]]
+    document["annotations"] = [
+        annotation for annotation in document["annotations"] if not annotation["iscrowd"]
+    ]
     labels.write_text(json.dumps(document))
     run(FINDLING, "train", labels, "--budget", budget, "-o", models[1])
     tested = [frame for frame in footage.frames(half / footage.fps) if frame.index % 5 == 0]

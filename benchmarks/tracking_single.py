@@ -80,7 +80,7 @@ TRACKERS: dict[str, Follow] = {
 
 
 @dataclass
-class Tally:
+class Results:
     scores: dict[str, SingleTargetScore] = field(default_factory=dict)
     frames: int = 0
     seconds: float = 0.0
@@ -94,36 +94,36 @@ class Tally:
         self.scores[name] = score_single_target(np.array(boxes), truth)
 
 
-def measure(trackers: Sequence[str], folders: Sequence[Path]) -> dict[str, Tally]:
+def measure(trackers: Sequence[str], folders: Sequence[Path]) -> dict[str, Results]:
     """Trackers take turns on each sequence, so that a change in the machine's pace hits all."""
-    tallies = {name: Tally() for name in trackers}
+    by_tracker = {name: Results() for name in trackers}
     for folder in folders:
         print(folder.name, file=sys.stderr)
         rgb = [frame.pixels for frame in Footage(folder / "video.mp4").frames()]
         bgr = [np.ascontiguousarray(pixels[..., ::-1]) for pixels in rgb]
         truth = otb_boxes(read_table(folder / "groundtruth_rect.txt"))
-        for name, tally in tallies.items():
-            tally.add(folder.name, TRACKERS[name], bgr if "opencv" in name else rgb, truth)
-    return tallies
+        for name, results in by_tracker.items():
+            results.add(folder.name, TRACKERS[name], bgr if "opencv" in name else rgb, truth)
+    return by_tracker
 
 
-def report(tallies: dict[str, Tally], sequences: Sequence[str]) -> None:
+def report(by_tracker: dict[str, Results], sequences: Sequence[str]) -> None:
     print_table(
         ["tracker", "precision at 20 px", "success AUC", "frames/s"],
         [
             [
                 name,
-                f"{mean(score.precision for score in tally.scores.values()):.3f}",
-                f"{mean(score.success_auc for score in tally.scores.values()):.3f}",
-                f"{tally.frames / tally.seconds:.0f}",
+                f"{mean(score.precision for score in results.scores.values()):.3f}",
+                f"{mean(score.success_auc for score in results.scores.values()):.3f}",
+                f"{results.frames / results.seconds:.0f}",
             ]
-            for name, tally in tallies.items()
+            for name, results in by_tracker.items()
         ],
     )
     print_table(
-        ["success AUC", *tallies],
+        ["success AUC", *by_tracker],
         [
-            [name, *(f"{tally.scores[name].success_auc:.3f}" for tally in tallies.values())]
+            [name, *(f"{results.scores[name].success_auc:.3f}" for results in by_tracker.values())]
             for name in sequences
         ],
     )
@@ -144,8 +144,10 @@ def main() -> None:
     sequences = options.sequences or sorted(path.parent.name for path in root.glob("*/video.mp4"))
     os.environ["FINDLING_THREADS"] = "1"
     with threadpool_limits(1):
-        tallies = measure(options.trackers or list(TRACKERS), [root / name for name in sequences])
-    report(tallies, sequences)
+        by_tracker = measure(
+            options.trackers or list(TRACKERS), [root / name for name in sequences]
+        )
+    report(by_tracker, sequences)
 
 
 if __name__ == "__main__":

@@ -187,7 +187,7 @@ def test_the_rows_of_detect_are_followed(run, searched):
     assert "MOTA 1.000" in printed
 
 
-def test_targets_are_carried_between_detections(run, monkeypatch):
+def test_targets_are_propagated_between_detections(run, monkeypatch):
     from patches import PatchDetector
 
     calls, detect = [], PatchDetector.detect

@@ -107,7 +107,7 @@ def test_voc_agrees_with_its_plain_statement(seed, metric):
 
 
 @pytest.mark.parametrize("metric", PROTOCOLS)
-def test_a_crowd_excuses_what_is_inside_it_but_hides_no_object(metric):
+def test_what_is_inside_a_crowd_is_ignored_but_it_hides_no_object(metric):
     truth = GroundTruth(
         np.array([[0.0, 0, 99, 99], [10, 10, 20, 20]]), *np.array([[0, 0], [1, 0]], bool)
     )

@@ -17,7 +17,7 @@ def count(line, centres, lost=()):
 
 def crossings(line, centres, lost=()):
     counts = count(line, centres, lost)
-    return {way: tally.total() for way, tally in counts.lines[0].crossings.items() if tally}
+    return {way: results.total() for way, results in counts.lines[0].crossings.items() if results}
 
 
 @pytest.mark.parametrize("line", [(50, 0, 50, 100), (50, 100, 50, 0), (45, 0, 55, 100)])

@@ -45,7 +45,7 @@ def slow_figures(pictures, threshold):
 
 
 @given(st.integers(0, 999))
-def test_a_tally_agrees_with_counting_by_hand(seed):
+def test_a_match_table_agrees_with_counting_by_hand(seed):
     scenes = list(pictures(seed))
     match_table = MatchTable.join([MatchTable.of(found, sample, "ab") for found, sample in scenes])
     by_hand = {step / 8: slow_figures(scenes, step / 8) for step in range(1, 10)}
@@ -71,7 +71,7 @@ def test_excused_detections_and_undeclared_classes_count_for_nothing():
     ("objects", "share", "correlation"),
     [(1, 0.6, 0.01), (3, 0.9, 0.3), (15, 0.7, 0.15), (99, 0.8, 0.1)],
 )
-def test_the_ranges_cover_other_pictures(count, objects, share, correlation):
+def test_the_intervals_cover_other_pictures(count, objects, share, correlation):
     random, weight = np.random.default_rng(0), 1 / correlation - 1
     shape = 300, count + 50
     wholes = 1 + random.poisson(objects - 1, shape)

@@ -152,7 +152,7 @@ def test_the_table_the_json_and_the_page(street, tmp_path, monkeypatch, capsys):
 
 
 @pytest.mark.parametrize("share", ["", "n/a"])
-def test_a_visible_share_that_is_no_number_is_no_share(tmp_path, share):
+def test_a_visible_fraction_that_is_no_number_is_left_out(tmp_path, share):
     save_picture(tmp_path / "a.png")
     labels = json.loads((path := coco_file(tmp_path / "labels.json")).read_text())
     labels["annotations"][0]["vis_ratio"] = share

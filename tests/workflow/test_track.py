@@ -60,8 +60,8 @@ def test_a_whole_ranked_list_gives_only_the_objects(clip):
 
 def test_an_imported_model_is_not_believed_down_to_its_threshold_for_recall(real_data):
     model = findling.load(real_data / "voc-release5" / "models" / "person_final.mat")
-    assert model.threshold < 0.2 < 0.35 < ModelDetections.of(model, None).threshold
-    assert ModelDetections.of(model, 0.1).threshold == 0.1
+    assert model.threshold < 0.2 < 0.35 < ModelDetections(model, None).threshold
+    assert ModelDetections(model, 0.1).threshold == 0.1
 
 
 @pytest.mark.parametrize("fps", [0.001, 1])

@@ -56,6 +56,10 @@ def test_every_kind_of_source_gives_the_tracks_of_the_video(source, fps, options
     assert found.boxes == pytest.approx(expected.boxes, abs=1e-3)
 
 
+def test_a_model_may_be_named_in_text():
+    assert findling.track(pair_frames()[:2], model="person").finish().frames == 2
+
+
 def test_a_span_of_frames_keeps_its_numbers():
     found = joined(pair_frames(), box=PAIR.boxes[10], fps=FPS, start=0.4, end=0.6)
     assert found.frames.tolist() == list(range(10, 15))

@@ -32,7 +32,7 @@ class TrailPainter:
         for box in tracks.boxes[tracks.lost]:
             canvas.box(box, _LOST_COLOUR, thin=True)
         for identity, box in zip(seen.ids.tolist(), seen.boxes, strict=True):
-            trail = [places[identity] for _, places in self._past if identity in places]
+            trail = [points[identity] for _, points in self._past if identity in points]
             canvas.line(np.array(trail), colour_of(identity))
             canvas.box(box, colour_of(identity))
         rows = zip(tracks.ids.tolist(), tracks.labels, tracks.boxes, tracks.lost, strict=True)
@@ -43,6 +43,8 @@ class TrailPainter:
                 name = str(identity) if label == "object" else f"{label} {identity}"
                 canvas.caption(box, name, colour_of(identity))
         for line in counts.lines:
-            totals = ", ".join(f"{way} {tally.total()}" for way, tally in line.crossings.items())
+            totals = ", ".join(
+                f"{direction} {counter.total()}" for direction, counter in line.crossings.items()
+            )
             canvas.caption(line.ends[line.ends[:, 1].argmin()], totals, _LINE_COLOUR)
         return np.asarray(canvas.image)

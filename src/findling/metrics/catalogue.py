@@ -20,7 +20,7 @@ class Metric:
 
     Attributes:
         protocol: that of the AP.
-        figure: what it is known for.
+        figure: its headline result.
         objects, detections: what becomes of a picture's labels and results before any matching.
     """
 
@@ -65,7 +65,7 @@ def objects_to_find(data: Dataset, metric: str) -> Dataset:
     if metric == "caltech" and not occlusion:
         log.warning("These labels do not say what is hidden, so every object counts as visible.")
     if metric == "miss-rate" and occlusion:
-        log.info("Hidden and small objects count too. Caltech's figures need --metric caltech.")
+        log.info("Hidden and small objects count too. Caltech's results need --metric caltech.")
     data = replace(data, samples=tuple(map(find_metric(metric).objects, data)))
     if not data.boxed_classes():
         raise FindlingError(f"No object is in the subset that {metric} scores. Use miss-rate.")

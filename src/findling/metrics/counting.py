@@ -3,6 +3,7 @@
 import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,7 +12,6 @@ from findling.arrays import Doubles
 from findling.core.boxes import centres, sizes
 from findling.data.tracks.record import Tracks
 from findling.errors import FindlingError
-from findling.metrics.jumps import JumpDetector
 
 _CLEARANCE = 0.15
 """How far past a line a centre must get, in box sizes, so that one that wavers counts once."""
@@ -34,8 +34,10 @@ class Line:
         across = np.array([along[1], -along[0]])
         axis = int(np.abs(across).argmax())
         self._axes = np.stack([along, across * np.sign(across[axis])]) / self._length
-        self._ways = (("left", "right"), ("up", "down"))[axis]
-        self.crossings: dict[str, Counter[str]] = {way: Counter() for way in self._ways}
+        self._directions = (("left", "right"), ("up", "down"))[axis]
+        self.crossings: dict[str, Counter[str]] = {
+            direction: Counter() for direction in self._directions
+        }
         self.jumps = 0
         # By id: the last place, the side it was last clearly on, whether it left that side
         # through the line rather than around an end, and whether it did so in a jump.
@@ -60,12 +62,14 @@ class Line:
                 if through and by_jump:
                     self.jumps += 1
                 elif through:
-                    self.crossings[self._ways[side]][label] += 1
+                    self.crossings[self._directions[side]][label] += 1
             self._states[identity] = place, side, through, by_jump
 
 
 class Counts:
-    """Call `add` with each frame's tracks. Lost rows are guesses, and cross no line.
+    """Counts objects and line crossings. Call `add` with each frame's tracks.
+
+    Lost rows are guesses, and cross no line.
 
     Args:
         losses_expire: whether the tracker itself gives up an id that is lost for long, as that of
@@ -78,7 +82,6 @@ class Counts:
 
     def __init__(self, lines: Iterable[ArrayLike] = (), losses_expire: bool = False) -> None:
         self.lines = [Line(ends) for ends in lines]
-        self.frames = 0
         self.lost: Counter[int] = Counter()
         self.jumps: dict[int, list[int]] = defaultdict(list)
         self._first_horizon = math.inf if losses_expire else 1
@@ -92,7 +95,6 @@ class Counts:
 
     def add(self, tracks: Tracks) -> None:
         seen = tracks[~tracks.lost]
-        self.frames += 1
         self._labels.update(zip(seen.ids.tolist(), seen.labels.tolist(), strict=True))
         self.lost.update(tracks.ids[tracks.lost].tolist())
         jumped = list(map(self._has_jumped, seen.ids.tolist(), seen.frames.tolist(), seen.boxes))
@@ -106,3 +108,36 @@ class Counts:
             self.jumps[identity].append(frame)
             return True
         return False
+
+
+@dataclass(eq=False)
+class JumpDetector:
+    """Watches one track, from its `box` in `frame`, for moves that its target could not make.
+
+    A move is a jump if the gap between the two boxes, across or down, is more than the target
+    covers in that time at its top speed. A speed counts once it was kept for two moves in a row,
+    so one jump does not excuse the next.
+
+    Attributes:
+        horizon: the most frames over which to extrapolate. It grows with the track's age, so that
+            a loss that outlasts the track does not put the whole frame within reach.
+    """
+
+    frame: int
+    box: Doubles
+    horizon: float
+    _velocity: Doubles | None = None
+    _top_speed: Doubles = field(default_factory=lambda: np.zeros(2))
+
+    def update(self, frame: int, box: Doubles) -> bool:
+        """Whether the track jumped to `box`, which is where the target is next seen."""
+        elapsed, move = frame - self.frame, centres(box) - centres(self.box)
+        velocity = move / elapsed
+        before = velocity if self._velocity is None else self._velocity
+        sustained = np.minimum(abs(velocity), abs(before)) * (velocity * before > 0)
+        self._top_speed = np.maximum(self._top_speed, sustained)
+        gap = abs(move) - (sizes(box) + sizes(self.box)) / 2
+        reach = self._top_speed * min(elapsed, self.horizon)
+        self.frame, self.box, self._velocity = frame, box, velocity
+        self.horizon += elapsed
+        return bool((gap > reach).any())

@@ -1,7 +1,7 @@
-"""Where a figure from a few pictures will fall on a set of other pictures.
+"""Intervals for a metric on new pictures, from its value on a few validation pictures.
 
-Objects of one picture succeed and fail together, so they count for less than their number. A few
-pictures cannot tell how much less, so their own spread is blended with a usual one.
+The objects of one picture succeed and fail together, as in a cluster sample (Kish, 1965). A few
+pictures cannot tell by how much, so their own design effect is blended with a prior one.
 """
 
 from statistics import NormalDist
@@ -10,46 +10,52 @@ import numpy as np
 
 from findling.arrays import Ints
 
-_USUAL_CORRELATION = 0.15  # Between the outcomes of two objects in one picture.
-_USUAL_PICTURES = 4  # What the usual spread weighs in the blend.
-_OTHER_PICTURES = 50  # The other set has its own luck.
+_PRIOR_CORRELATION = 0.15  # Between the outcomes of two objects in one picture.
+_PRIOR_PICTURES = 4  # The weight of the prior in the blend.
+_TEST_PICTURES = 50  # The new pictures have sampling error too.
 _DRIFT = 0.005  # Adds to 1 / count, for a model that went on training after it was measured.
 
 
 def clustering(counts: Ints) -> float:
-    """By how much the usual correlation inflates a variance, given each picture's count."""
-    companions = float(counts @ (counts - 1)) / max(int(counts.sum()), 1)
-    return 1 + _USUAL_CORRELATION * companions
+    """The design effect: how much the prior correlation inflates a variance, for these counts."""
+    neighbours = float(counts @ (counts - 1)) / max(int(counts.sum()), 1)
+    return 1 + _PRIOR_CORRELATION * neighbours
 
 
-def share_interval(parts: Ints, wholes: Ints, confidence: float) -> tuple[float, float]:
-    """For `parts.sum() / wholes.sum()`, where no part exceeds its whole: Wilson's interval."""
-    parts, wholes = parts[wholes > 0], wholes[wholes > 0]
-    share = parts.sum() / wholes.sum()
-    slack = _slack(parts, wholes, share * (1 - share), clustering(wholes), confidence)
-    reach = np.sqrt(slack * (share * (1 - share) + slack / 4))
-    low, high = (share + slack / 2 + np.array([-reach, reach])) / (1 + slack)
-    return float(np.clip(low, 0, share)), float(np.clip(high, share, 1))
+def share_interval(successes: Ints, trials: Ints, confidence: float) -> tuple[float, float]:
+    """Wilson's score interval for the proportion `successes.sum() / trials.sum()`."""
+    successes, trials = successes[trials > 0], trials[trials > 0]
+    proportion = successes.sum() / trials.sum()
+    z2_n = _z2_over_n(
+        successes, trials, proportion * (1 - proportion), clustering(trials), confidence
+    )
+    half_width = np.sqrt(z2_n * (proportion * (1 - proportion) + z2_n / 4))
+    low, high = (proportion + z2_n / 2 + np.array([-half_width, half_width])) / (1 + z2_n)
+    return float(np.clip(low, 0, proportion)), float(np.clip(high, proportion, 1))
 
 
-def rate_interval(events: Ints, wholes: Ints, confidence: float) -> tuple[float, float]:
-    """For `events.sum() / wholes.sum()`, which may exceed 1: the score interval of a count."""
-    rate = events.sum() / wholes.sum()
-    usual = 2 * clustering(wholes) - 1  # A bad picture has no limit to its events.
-    slack = _slack(events, wholes, rate, usual, confidence)
-    reach = np.sqrt(slack * (rate + slack / 4))
-    return float(np.clip(rate + slack / 2 - reach, 0, rate)), float(rate + slack / 2 + reach)
+def rate_interval(events: Ints, trials: Ints, confidence: float) -> tuple[float, float]:
+    """The score interval for the rate `events.sum() / trials.sum()`, which may exceed 1."""
+    rate = events.sum() / trials.sum()
+    prior = 2 * clustering(trials) - 1  # A bad picture has no limit to its events.
+    z2_n = _z2_over_n(events, trials, rate, prior, confidence)
+    half_width = np.sqrt(z2_n * (rate + z2_n / 4))
+    return float(np.clip(rate + z2_n / 2 - half_width, 0, rate)), float(
+        rate + z2_n / 2 + half_width
+    )
 
 
-def _slack(parts: Ints, wholes: Ints, variance: float, usual: float, confidence: float) -> float:
+def _z2_over_n(
+    successes: Ints, trials: Ints, variance: float, prior: float, confidence: float
+) -> float:
     """The squared quantile over the effective count. `variance` is that of one lone object."""
-    pictures, total = len(wholes), wholes.sum()
-    freedom = _USUAL_PICTURES + pictures - 1
-    inflation = usual
+    pictures, total = len(trials), trials.sum()
+    dof = _PRIOR_PICTURES + pictures - 1
+    inflation = prior
     if variance:
-        residuals = parts - wholes * parts.sum() / total
-        seen = pictures * (residuals @ residuals) / (total * variance)
-        inflation = max((_USUAL_PICTURES * usual + seen) / freedom, 1)
+        residuals = successes - trials * successes.sum() / total
+        observed = pictures * (residuals @ residuals) / (total * variance)
+        inflation = max((_PRIOR_PICTURES * prior + observed) / dof, 1)
     normal = NormalDist().inv_cdf((1 + confidence) / 2)
-    student = normal * (1 + (normal**2 + 1) / (4 * freedom))  # To first order.
-    return float(student**2 * (inflation / total * (1 + pictures / _OTHER_PICTURES) + _DRIFT))
+    student = normal * (1 + (normal**2 + 1) / (4 * dof))  # To first order.
+    return float(student**2 * (inflation / total * (1 + pictures / _TEST_PICTURES) + _DRIFT))

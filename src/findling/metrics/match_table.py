@@ -1,4 +1,4 @@
-"""Right and wrong detections of all classes together: precision, recall, F1 and count error."""
+"""True and false positives of all classes together: precision, recall, F1 and count error."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -11,9 +11,9 @@ from findling.arrays import Doubles, Flags, Floats, Ints, Reals
 from findling.core.detections import Detections
 from findling.data.dataset import Sample
 from findling.metrics.matching import UNMATCHED
-from findling.metrics.precision import ApProtocol, GroundTruth, pair_off
+from findling.metrics.precision import ApProtocol, GroundTruth, assign_objects
 
-_RULES = ApProtocol("IoU 0.50", second_choice=True)
+_PROTOCOL = ApProtocol("IoU 0.50", second_choice=True)
 
 
 def objects_taken(found: Detections, sample: Sample) -> Ints:
@@ -22,14 +22,14 @@ def objects_taken(found: Detections, sample: Sample) -> Ints:
     for name in np.unique(sample.labels):
         own, true = np.flatnonzero(found.labels == name), np.flatnonzero(sample.labels == name)
         truth = GroundTruth(sample.boxes[true], sample.difficult[true], sample.crowd[true])
-        contenders, [matches] = pair_off(found.boxes[own], truth, _RULES)
+        contenders, [matches] = assign_objects(found.boxes[own], truth, _PROTOCOL)
         matched = matches != UNMATCHED
         taken[own[contenders[matched]]] = true[matches[matched]]
     return taken
 
 
 class OperatingPoint(NamedTuple):
-    """What one threshold gives, picture by picture.
+    """The true positives (`hits`), detections and objects at one threshold, picture by picture.
 
     Attributes:
         miscounts: the gaps between the found and the true number of each class, added up.
@@ -57,7 +57,7 @@ class OperatingPoint(NamedTuple):
         return float(self.miscounts.sum() / self.objects.sum())
 
 
-class Peak(NamedTuple):
+class BestF1(NamedTuple):
     """The highest F1 of any threshold, and the highest threshold that gives it."""
 
     f1: float
@@ -66,10 +66,11 @@ class Peak(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class MatchTable:
-    """Detections, column by column, without those that difficult objects and crowds excuse.
+    """Detections, column by column, without those ignored for a difficult object or a crowd.
 
     Attributes:
-        kinds, pictures: each detection's class and picture, by number.
+        right: which are true positives.
+        class_ids, pictures: each detection's class and picture, by number.
         objects: (pictures, classes) how many there were to find.
     """
 
@@ -81,17 +82,17 @@ class MatchTable:
 
     @classmethod
     def of(cls, found: Detections, sample: Sample, classes: Sequence[str]) -> Self:
-        """Of one picture. Detections of other classes are left out."""
+        """The table of one picture. Detections of other classes are left out."""
         return cls.of_matches(found, objects_taken(found, sample), sample, classes)
 
     @classmethod
     def of_matches(
         cls, found: Detections, taken: Ints, sample: Sample, classes: Sequence[str]
     ) -> Self:
-        """`taken` is the true box that each detection finds, by whatever rule."""
+        """The table of one picture, where `taken` is the true box that each detection matches."""
         class_ids = np.full(len(found), -1, np.int32)
-        for kind, name in enumerate(classes):
-            class_ids[found.labels == name] = kind
+        for class_id, name in enumerate(classes):
+            class_ids[found.labels == name] = class_id
         kept = (class_ids >= 0) & np.append(sample.usable, True)[taken]
         objects = np.array([[(sample.labels[sample.usable] == name).sum() for name in classes]])
         first = np.zeros(kept.sum(), np.int32)
@@ -99,7 +100,7 @@ class MatchTable:
 
     @classmethod
     def join(cls, pictures: Sequence[Self]) -> Self:
-        """Each is the tally of one picture."""
+        """The table of many pictures, from that of each."""
         return cls(
             np.concatenate([picture.scores for picture in pictures]),
             np.concatenate([picture.right for picture in pictures]),
@@ -111,10 +112,10 @@ class MatchTable:
     def rescored(self, scores: Reals) -> Self:
         return replace(self, scores=scores.astype(np.float32))
 
-    def of_class(self, kind: int) -> Self:
-        own = self.class_ids == kind
+    def of_class(self, class_id: int) -> Self:
+        own = self.class_ids == class_id
         columns = self.scores[own], self.right[own], 0 * self.class_ids[own], self.pictures[own]
-        return type(self)(*columns, self.objects[:, [kind]])
+        return type(self)(*columns, self.objects[:, [class_id]])
 
     def at(self, threshold: float) -> OperatingPoint:
         passed = self.scores >= np.float32(threshold)
@@ -125,7 +126,7 @@ class MatchTable:
         return OperatingPoint(hits, found.sum(axis=1), self.objects.sum(axis=1), miscounts)
 
     def running(self) -> tuple[Floats, Ints, Ints]:
-        """Each distinct score, falling, with the detections that reach it and the right ones."""
+        """Each distinct score, falling, with the detections and true positives that reach it."""
         order = np.argsort(-self.scores, kind="stable")
         scores, hits = self.scores[order], self.right[order].cumsum()
         last = np.flatnonzero(np.diff(scores, append=-1))
@@ -145,12 +146,12 @@ class MatchTable:
         return float(np.interp(objects, np.append(0, found), np.append(0, hits)) / objects)
 
     @cached_property
-    def peak(self) -> Peak:
+    def peak(self) -> BestF1:
         if not self.right.any():
-            return Peak(0.0, 1.0)
+            return BestF1(0.0, 1.0)
         scores, precision, recall = self.curve()
         f1 = f1_of(precision, recall)
-        return Peak(float(f1.max()), float(scores[f1.argmax()]))
+        return BestF1(float(f1.max()), float(scores[f1.argmax()]))
 
 
 def f1_of(precision: Doubles, recall: Doubles) -> Doubles:

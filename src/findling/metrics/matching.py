@@ -1,24 +1,25 @@
-"""The matcher under every detection metric. It sees qualities, never boxes."""
+"""One-to-one matching: greedy for the detection metrics, and optimal for tracking."""
 
 from typing import NamedTuple
 
 import numpy as np
+import scipy  # Its submodules load on first use, and one target needs none.
 
-from findling.arrays import Doubles, Flags, Ints
+from findling.arrays import Doubles, Flags, Ints, Reals
 
 UNMATCHED = -1
 
 
 class Pairs(NamedTuple):
-    """The entries of a detections x truths quality matrix that are high enough to matter."""
+    """The entries of a detections x truths quality matrix that reach a threshold."""
 
     detections: Ints
     truths: Ints
     qualities: Doubles
 
     @staticmethod
-    def from_matrix(quality: Doubles, least: float, first_row: int = 0) -> "Pairs":
-        rows, cols = np.nonzero(quality >= least)
+    def from_matrix(quality: Doubles, threshold: float, first_row: int = 0) -> "Pairs":
+        rows, cols = np.nonzero(quality >= threshold)
         return Pairs(rows + first_row, cols, quality[rows, cols])
 
     def select(self, which: Ints | Flags) -> "Pairs":
@@ -32,10 +33,10 @@ def match(pairs: Pairs, count: int, ignored: Flags, reusable: Flags) -> Ints:
     other. A `reusable` truth stays free. Ties go to the later truth, as in pycocotools.
     """
     order = np.lexsort((-pairs.truths, -pairs.qualities, ignored[pairs.truths], pairs.detections))
-    offers = zip(pairs.detections[order].tolist(), pairs.truths[order].tolist(), strict=True)
+    candidates = zip(pairs.detections[order].tolist(), pairs.truths[order].tolist(), strict=True)
     taken_by: dict[int, int] = {}
     taken: set[int] = set()
-    for detection, truth in offers:
+    for detection, truth in candidates:
         if detection not in taken_by and truth not in taken:
             taken_by[detection] = truth
             if not reusable[truth]:
@@ -43,3 +44,10 @@ def match(pairs: Pairs, count: int, ignored: Flags, reusable: Flags) -> Ints:
     matches = np.full(count, UNMATCHED)
     matches[list(taken_by)] = list(taken_by.values())
     return matches
+
+
+def max_weight_matching(gains: Reals) -> tuple[Ints, Ints]:
+    """The rows and columns whose gains have the largest sum. No pair has a gain of 0 or less."""
+    rows, cols = scipy.optimize.linear_sum_assignment(np.maximum(gains, 0), maximize=True)
+    worthwhile = gains[rows, cols] > 0
+    return rows[worthwhile], cols[worthwhile]

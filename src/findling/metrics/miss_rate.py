@@ -57,7 +57,7 @@ class MissCurve:
 
 
 def with_ignore_regions(sample: Sample) -> Sample:
-    """Like a crowd, a difficult object then excuses any detection that is half inside it."""
+    """The sample with difficult objects as crowds: a detection half inside one is ignored."""
     return replace(sample, crowd=~sample.usable)
 
 
@@ -78,6 +78,6 @@ def reasonable_detections(found: Detections) -> Detections:
 
 
 def _standard_width(boxes: Reals) -> Reals:
-    """A walker's width changes with the stride, so it is not judged."""
+    """The boxes at a fixed aspect ratio, since a pedestrian's width changes with the stride."""
     middles, halves = centres(boxes)[:, 0], _ASPECT * sizes(boxes)[:, 1] / 2
     return np.column_stack([middles - halves, boxes[:, 1], middles + halves, boxes[:, 3]])

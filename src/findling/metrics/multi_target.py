@@ -1,6 +1,6 @@
 """How well many targets were followed: MOTA, IDF1 and HOTA, as TrackEval computes them.
 
-MOTA is from Bernardin and Stiefelhagen, IDF1 from Ristani et al., and HOTA from Luiten et al.
+They are from Bernardin and Stiefelhagen (2008), Ristani et al. (2016) and Luiten et al. (2021).
 """
 
 from collections.abc import Iterator
@@ -12,16 +12,16 @@ import numpy as np
 from findling.arrays import Doubles, Flags, Ints, Reals
 from findling.core.boxes import iou
 from findling.data.tracks.record import Tracks
-from findling.metrics.assignment import max_weight_matching
+from findling.metrics.matching import max_weight_matching
 
-_ROUNDING = np.finfo(np.float64).eps
-_MATCH_IOU = 0.5
+_EPSILON = np.finfo(np.float64).eps
+_MATCH_IOU, _CONTINUITY_BONUS = 0.5, 1000
 _HOTA_IOUS = np.arange(0.05, 0.99, 0.05)
 
 
 @dataclass(frozen=True, eq=False)
 class MultiTargetScore:
-    """Counts, from which the measures follow. Add two scores to pool their sequences.
+    """Counts, from which the metrics follow. Add two scores to pool their sequences.
 
     Attributes:
         identified: boxes that match under the best one-to-one pairing of whole identities.
@@ -64,7 +64,7 @@ class MultiTargetScore:
         )
 
 
-class _Meeting(NamedTuple):
+class _FrameOverlaps(NamedTuple):
     """One frame's true and found identities, and the pairs of them that overlap."""
 
     true_ids: Ints
@@ -79,22 +79,22 @@ class _Meeting(NamedTuple):
 
 
 def score_multi_target(found: Tracks, truth: Tracks) -> MultiTargetScore:
-    """Lost rows do not count, on either side. Labels are not compared."""
+    """The score of found tracks. Lost rows do not count on either side, nor do labels."""
     found, truth = _renumbered(found[~found.lost]), _renumbered(truth[~truth.lost])
-    meetings = []
+    frames = []
     for true_rows, found_rows in _shared_frames(truth, found):
         overlaps = iou(truth.boxes[true_rows], found.boxes[found_rows])
         pairs = overlaps.nonzero()
-        meetings.append(
-            _Meeting(truth.ids[true_rows], found.ids[found_rows], pairs, overlaps[pairs])
+        frames.append(
+            _FrameOverlaps(truth.ids[true_rows], found.ids[found_rows], pairs, overlaps[pairs])
         )
-    lives = np.bincount(truth.ids)[:, None] + np.bincount(found.ids)
+    lengths = np.bincount(truth.ids)[:, None] + np.bincount(found.ids)
     return MultiTargetScore(
         len(truth),
         len(found),
-        *_clear(meetings, len(lives)),
-        _identified(meetings, lives.shape),
-        *_hota(meetings, lives),
+        *_clear_mot(frames, len(lengths)),
+        _identified(frames, lengths.shape),
+        *_hota(frames, lengths),
     )
 
 
@@ -104,60 +104,60 @@ def without_distractors(found: Tracks, truth: Tracks, distractors: Flags) -> Tra
     if distractors.any():
         for true_rows, found_rows in _shared_frames(truth, found):
             overlaps = iou(truth.boxes[true_rows], found.boxes[found_rows]) * kept[found_rows]
-            rows, cols = max_weight_matching(overlaps * (overlaps >= _MATCH_IOU - _ROUNDING))
+            rows, cols = max_weight_matching(overlaps * (overlaps >= _MATCH_IOU - _EPSILON))
             kept[found_rows[cols[distractors[true_rows[rows]]]]] = False
     return found[kept]
 
 
-def _clear(meetings: list[_Meeting], true_count: int) -> tuple[int, int]:
+def _clear_mot(frames: list[_FrameOverlaps], true_count: int) -> tuple[int, int]:
     """Matches and identity switches. A pair that held in the last frame is kept if it can be."""
     matched = switches = 0
-    ever, just_now = np.full((2, true_count), -1)
-    for meeting in meetings:
-        overlaps = meeting.overlaps()
-        continues = just_now[meeting.true_ids][:, None] == meeting.found_ids
+    last_match, previous_match = np.full((2, true_count), -1)
+    for frame in frames:
+        overlaps = frame.overlaps()
+        continues = previous_match[frame.true_ids][:, None] == frame.found_ids
         rows, cols = max_weight_matching(
-            (overlaps + 1000 * continues) * (overlaps >= _MATCH_IOU - _ROUNDING)
+            (overlaps + _CONTINUITY_BONUS * continues) * (overlaps >= _MATCH_IOU - _EPSILON)
         )
-        true_ids, found_ids = meeting.true_ids[rows], meeting.found_ids[cols]
+        true_ids, found_ids = frame.true_ids[rows], frame.found_ids[cols]
         matched += len(rows)
-        switches += int(((ever[true_ids] >= 0) & (ever[true_ids] != found_ids)).sum())
-        just_now[:] = -1
-        ever[true_ids] = just_now[true_ids] = found_ids
+        switches += int(((last_match[true_ids] >= 0) & (last_match[true_ids] != found_ids)).sum())
+        previous_match[:] = -1
+        last_match[true_ids] = previous_match[true_ids] = found_ids
     return matched, switches
 
 
-def _identified(meetings: list[_Meeting], shape: tuple[int, ...]) -> int:
-    together = np.zeros(shape)
-    for meeting in meetings:
-        together[np.ix_(meeting.true_ids, meeting.found_ids)] += meeting.overlaps() >= _MATCH_IOU
-    return int(together[max_weight_matching(together)].sum())
+def _identified(frames: list[_FrameOverlaps], shape: tuple[int, ...]) -> int:
+    overlap_counts = np.zeros(shape)
+    for frame in frames:
+        overlap_counts[np.ix_(frame.true_ids, frame.found_ids)] += frame.overlaps() >= _MATCH_IOU
+    return int(overlap_counts[max_weight_matching(overlap_counts)].sum())
 
 
-def _hota(meetings: list[_Meeting], lives: Ints) -> tuple[Doubles, Doubles]:
-    """`lives` holds, for each true and each found identity, the sum of their lengths."""
-    shared = np.zeros(lives.shape)
-    for meeting in meetings:
-        rows, cols = meeting.pairs
-        overlaps = meeting.overlaps()
-        rivals = overlaps.sum(axis=1)[rows] + overlaps.sum(axis=0)[cols] - meeting.ious
-        shared[meeting.true_ids[rows], meeting.found_ids[cols]] += meeting.ious / rivals
-    alignment = shared / (lives - shared)
+def _hota(frames: list[_FrameOverlaps], lengths: Ints) -> tuple[Doubles, Doubles]:
+    """HOTA's matches and association sums. `lengths` adds each true and found track's length."""
+    shared = np.zeros(lengths.shape)
+    for frame in frames:
+        rows, cols = frame.pairs
+        overlaps = frame.overlaps()
+        union = overlaps.sum(axis=1)[rows] + overlaps.sum(axis=0)[cols] - frame.ious
+        shared[frame.true_ids[rows], frame.found_ids[cols]] += frame.ious / union
+    alignment = shared / (lengths - shared)
 
     matches: dict[tuple[int, int], Doubles] = {}
-    for meeting in meetings:
-        overlaps = meeting.overlaps()
+    for frame in frames:
+        overlaps = frame.overlaps()
         rows, cols = max_weight_matching(
-            alignment[np.ix_(meeting.true_ids, meeting.found_ids)] * overlaps
+            alignment[np.ix_(frame.true_ids, frame.found_ids)] * overlaps
         )
         for row, col in zip(rows, cols, strict=True):
-            pair = meeting.true_ids[row], meeting.found_ids[col]
+            pair = frame.true_ids[row], frame.found_ids[col]
             counts = matches.setdefault(pair, np.zeros(len(_HOTA_IOUS)))
-            counts += overlaps[row, col] >= _HOTA_IOUS - _ROUNDING
+            counts += overlaps[row, col] >= _HOTA_IOUS - _EPSILON
     matched, associated = np.zeros((2, len(_HOTA_IOUS)))
     for pair, counts in matches.items():
         matched += counts
-        associated += counts * counts / (lives[pair] - counts)
+        associated += counts * counts / (lengths[pair] - counts)
     return matched, associated
 
 

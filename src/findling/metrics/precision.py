@@ -18,7 +18,7 @@ class ApProtocol:
     """The rules of an AP.
 
     Attributes:
-        overlaps: the IoUs, rising from 0.5, at which a detection counts as right.
+        overlaps: the IoUs, rising from 0.5, at which a detection counts as a true positive.
         recalls: where precision is sampled. None takes the exact area under the curve.
         second_choice: whether a detection whose best object is taken may take another.
         cap: how many detections of a class count in one picture.
@@ -56,11 +56,11 @@ class GroundTruth(NamedTuple):
 
 
 class Matches(NamedTuple):
-    """How one class's detections in one picture fared. All the others are false.
+    """One class's detections in one picture, matched with its objects.
 
     Attributes:
-        contenders: which detections overlap an object at all; most of a ranked list does not.
-        right, excused: (overlaps, contenders) which found an object, and which are not counted.
+        contenders: the detections that overlap an object at all. The rest are false positives.
+        right, excused: (overlaps, contenders) which are true positives, and which are ignored.
         objects: how many there were to find.
     """
 
@@ -74,26 +74,27 @@ class Matches(NamedTuple):
 def match_detections(
     boxes: Reals, scores: Floats, truth: GroundTruth, protocol: ApProtocol
 ) -> Matches:
+    """Match one class's detections in one picture, at each of the protocol's IoUs."""
     ranked = np.argsort(-scores, kind="stable")[: protocol.cap]
-    contenders, matches = pair_off(boxes[ranked], truth, protocol)
+    contenders, matches = assign_objects(boxes[ranked], truth, protocol)
     ignored = truth.difficult | truth.crowd
     found = matches != UNMATCHED
     excused = found & ignored[matches]
     return Matches(scores[ranked], contenders, found & ~excused, excused, int((~ignored).sum()))
 
 
-def pair_off(boxes: Reals, truth: GroundTruth, protocol: ApProtocol) -> tuple[Ints, Ints]:
+def assign_objects(boxes: Reals, truth: GroundTruth, protocol: ApProtocol) -> tuple[Ints, Ints]:
     """The contenders among `boxes`, given best first, and the object each takes at each overlap."""
     pairs = _overlapping(boxes.astype(np.float64), truth, protocol)
     contenders, renumbered = np.unique(pairs.detections, return_inverse=True)
     pairs = pairs._replace(detections=renumbered)
     ignored = truth.difficult | truth.crowd
-    # VOC excuses every detection of a difficult object, and COCO only the first.
+    # VOC ignores every detection of a difficult object, and COCO only the first.
     reusable = truth.crowd if protocol.second_choice else ignored
     matches = np.stack(
         [
-            match(pairs.select(pairs.qualities >= least), len(contenders), ignored, reusable)
-            for least in protocol.overlaps
+            match(pairs.select(pairs.qualities >= threshold), len(contenders), ignored, reusable)
+            for threshold in protocol.overlaps
         ]
     )
     return contenders, matches
@@ -112,14 +113,14 @@ def average_precisions(pictures: Sequence[Matches], protocol: ApProtocol) -> Dou
     excused = np.hstack([picture.excused for picture in pictures])
     return np.array(
         [
-            _area(np.sort(ranks[hits]), np.sort(ranks[skips]), objects, protocol)
-            for hits, skips in zip(right, excused, strict=True)
+            _average_precision(np.sort(ranks[hits]), np.sort(ranks[skipped]), objects, protocol)
+            for hits, skipped in zip(right, excused, strict=True)
         ]
     )
 
 
-def _area(right: Ints, excused: Ints, objects: int, protocol: ApProtocol) -> float:
-    """AP from the ranks of the right and the excused detections: precision peaks at the right."""
+def _average_precision(right: Ints, excused: Ints, objects: int, protocol: ApProtocol) -> float:
+    """AP from the ranks of true positives, where precision peaks, and of ignored detections."""
     found = np.arange(1, len(right) + 1)
     counted = right + 1 - np.searchsorted(excused, right)
     envelope = np.maximum.accumulate((found / counted)[::-1])[::-1]
@@ -130,7 +131,7 @@ def _area(right: Ints, excused: Ints, objects: int, protocol: ApProtocol) -> flo
 
 
 def _overlapping(boxes: Doubles, truth: GroundTruth, protocol: ApProtocol) -> Pairs:
-    """In blocks, since thousands of detections may meet thousands of objects."""
+    """The pairs that overlap enough. In blocks, as thousands of boxes may meet thousands."""
     step = max(1, _BLOCK_ELEMENTS // max(1, len(truth.boxes)))
     blocks = [
         Pairs.from_matrix(
@@ -142,7 +143,7 @@ def _overlapping(boxes: Doubles, truth: GroundTruth, protocol: ApProtocol) -> Pa
 
 
 def _quality(boxes: Doubles, truth: GroundTruth, protocol: ApProtocol) -> Doubles:
-    """IoU with an object, and for a crowd the share of the detection that lies inside it."""
+    """IoU with an object, and for a crowd the fraction of the detection that lies inside it."""
     quality = np.asarray(iou(boxes, truth.boxes), np.float64)
     quality[:, truth.crowd] = 0
     if not protocol.second_choice and quality.size:

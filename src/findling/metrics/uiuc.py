@@ -18,8 +18,8 @@ from findling.metrics.match_table import MatchTable
 from findling.metrics.matching import Pairs, match
 
 _WIDTH, _SHAPE = 100, np.array([1, 0.4])
-_REACH = 0.25  # Of the true window's size.
-_MAX_MISSHAPEN = 0.05
+_TOLERANCE = 0.25  # Of the true window's size.
+_ASPECT_TOLERANCE = 0.05
 
 
 @dataclass(frozen=True)
@@ -32,8 +32,8 @@ class WindowRule:
     def of(cls, data: Dataset) -> Self:
         widths = []
         for sample in data:
-            width, height = sizes(_uncut(sample.boxes, sample)).T
-            if (abs(height - _SHAPE[1] * width) > _MAX_MISSHAPEN * height).any():
+            width, height = sizes(_unclipped(sample.boxes, sample)).T
+            if (abs(height - _SHAPE[1] * width) > _ASPECT_TOLERANCE * height).any():
                 raise FindlingError(
                     f"{sample.path} has a box that is not shaped 100 by 40, as the UIUC cars are. "
                     "Choose another metric."
@@ -43,7 +43,9 @@ class WindowRule:
 
     def match_table(self, found: Detections, sample: Sample, classes: Sequence[str]) -> MatchTable:
         """Each detection, given best first, takes the first free car in reach."""
-        near = _within_reach(self.windows(found.boxes, sample), self.windows(sample.boxes, sample))
+        near = _within_tolerance(
+            self.windows(found.boxes, sample), self.windows(sample.boxes, sample)
+        )
         near &= found.labels[:, None] == sample.labels
         pairs = Pairs.from_matrix(near / np.arange(1, len(sample.boxes) + 1), np.finfo(float).tiny)
         return MatchTable.of_matches(
@@ -52,19 +54,19 @@ class WindowRule:
 
     def windows(self, boxes: Reals, sample: Sample) -> Doubles:
         """(N, 3) the left, top and width of the window around each box's centre."""
-        boxes = _uncut(boxes, sample)
+        boxes = _unclipped(boxes, sample)
         widths = np.full((len(boxes), 1), _WIDTH) if self.single_scale else sizes(boxes)[:, :1]
         return np.rint(np.hstack([centres(boxes) - widths * _SHAPE / 2, widths]), dtype=np.float64)
 
 
-def _within_reach(found: Doubles, true: Doubles) -> Flags:
+def _within_tolerance(found: Doubles, true: Doubles) -> Flags:
     """(N, M) whether the centre and the width lie in an ellipsoid around the true ones."""
     ours, theirs = (w + np.floor(w[:, 2:] * [*_SHAPE / 2, 0]) for w in (found, true))
-    axes = true[:, 2:] * [*_REACH * _SHAPE, _REACH]
+    axes = true[:, 2:] * [*_TOLERANCE * _SHAPE, _TOLERANCE]
     return np.asarray(((ours[:, None] - theirs) ** 2 / axes**2).sum(axis=2) <= 1)
 
 
-def _uncut(boxes: Reals, sample: Sample) -> Doubles:
+def _unclipped(boxes: Reals, sample: Sample) -> Doubles:
     """A window may leave the picture, where Findling's boxes end. Its shape says how far."""
     whole = boxes.astype(np.float64)
     lacking = (sizes(whole) / _SHAPE).max(axis=1, keepdims=True) * _SHAPE - sizes(whole)

@@ -15,12 +15,12 @@ from findling.tracking.labelling.reservoir import FrameReservoir
 from findling.tracking.labelling.template import _correlate
 
 
-def album_of(folder, frames, boxes, lost=()):
-    album = FrameReservoir(folder)
+def reservoir_of(folder, frames, boxes, lost=()):
+    reservoir = FrameReservoir(folder)
     for index, (pixels, box) in enumerate(zip(frames, boxes, strict=True)):
         tracks = Tracks(box, scores=float(index not in lost), lost=index in lost)
-        album.offer(Frame(index, index / 25, pixels), tracks)
-    return album
+        reservoir.offer(Frame(index, index / 25, pixels), tracks)
+    return reservoir
 
 
 def numbers(shots):
@@ -38,69 +38,69 @@ def test_templates_are_correlated_as_scipy_does():
 
 
 @pytest.mark.parametrize(("size", "turned"), [((26, 26), False), ((40, 16), True)])
-def test_all_fifty_cells_are_look_alikes_of_one(size, turned):
+def test_all_fifty_cells_are_distractors_of_one(size, turned):
     frames, boxes = culture(3, 10, 5, size, turned)
-    kind = DistractorFinder(
+    finder = DistractorFinder(
         [BoxedFrame(pixels, own[0]) for pixels, own in zip(frames, boxes, strict=True)]
     )
-    others = kind.others(frames[1], boxes[1, 0], boxes[1, :1])
+    others = finder.others(frames[1], boxes[1, 0], boxes[1, :1])
     covered = coverage(boxes[1], others)
     assert covered[1:].max(axis=1).min() > 0.5
     assert covered[0].max() < 0.3
     assert len(others) < 60
 
 
-def test_a_lone_object_has_hardly_any_look_alikes():
+def test_a_lone_object_has_hardly_any_distractors():
     frames, boxes = zip(*(scene([cell()], [(x, 60)], ground()) for x in (50, 90, 130)), strict=True)
-    kind = DistractorFinder(
+    finder = DistractorFinder(
         [BoxedFrame(pixels, own[0]) for pixels, own in zip(frames, boxes, strict=True)]
     )
-    assert len(kind.others(frames[1], boxes[1][0], boxes[1])) <= 2
+    assert len(finder.others(frames[1], boxes[1][0], boxes[1])) <= 2
 
 
-def test_an_album_of_a_long_clip_stays_small_and_even(tmp_path):
-    album = album_of(tmp_path, [ground(16, 16)] * 1000, [[2, 2, 9, 9]] * 1000)
-    assert sorted(tmp_path.iterdir()) == [shot.path for shot in album.shots]
-    assert numbers(album.shots) == list(range(0, 1000, 16))
+def test_a_reservoir_of_a_long_clip_stays_small_and_even(tmp_path):
+    reservoir = reservoir_of(tmp_path, [ground(16, 16)] * 1000, [[2, 2, 9, 9]] * 1000)
+    assert sorted(tmp_path.iterdir()) == [shot.path for shot in reservoir.shots]
+    assert numbers(reservoir.shots) == list(range(0, 1000, 16))
 
 
 @pytest.mark.parametrize(("channels", "separate"), [(1, False), (3, False), (2, True), (3, True)])
 def test_deep_frames_keep_their_values(tmp_path, channels, separate):
     values = np.random.default_rng(0).integers(0, 4000, (20, 24, channels), np.uint16)
-    album = FrameReservoir(tmp_path)
-    album.offer(Frame.of(0, 0, Raster(values, "", separate=separate)), Tracks([2, 2, 9, 9]))
-    kept = as_raster(album.shots[0].path)
+    reservoir = FrameReservoir(tmp_path)
+    reservoir.offer(Frame.of(0, 0, Raster(values, "", separate=separate)), Tracks([2, 2, 9, 9]))
+    kept = as_raster(reservoir.shots[0].path)
     assert np.array_equal(kept.values, values)
     assert kept.separate == separate
 
 
-def test_a_sure_box_that_has_drifted_onto_the_scenery_is_no_label(tmp_path):
+def test_a_confident_box_that_has_drifted_onto_the_background_is_no_label(tmp_path):
     frames, boxes = zip(
         *(scene([cell()], [(40 + 9 * n, 60)], ground()) for n in range(10)), strict=True
     )
     boxes = [*boxes[:6], *[[200, 150, 226, 176]] * 4]
-    assert sorted(numbers(select_frames(album_of(tmp_path, frames, boxes).shots, 40))) == [
+    assert sorted(numbers(select_frames(reservoir_of(tmp_path, frames, boxes).shots, 40))) == [
         *range(6)
     ]
 
 
-def test_after_a_loss_only_the_same_look_is_a_label(tmp_path):
+def test_after_a_loss_only_the_same_appearance_is_a_label(tmp_path):
     stranger = cell(45, (34, 12))
     sprites = [*[cell()] * 7, stranger, stranger, cell()]
     frames = [scene([one], [(40 + 9 * n, 60)], ground())[0] for n, one in enumerate(sprites)]
     boxes = [[27 + 9 * n, 47, 53 + 9 * n, 73] for n in range(10)]
-    album = album_of(tmp_path, frames, boxes, lost=range(2, 7))
-    assert sorted(numbers(select_frames(album.shots, 40))) == [0, 1, 9]
+    reservoir = reservoir_of(tmp_path, frames, boxes, lost=range(2, 7))
+    assert sorted(numbers(select_frames(reservoir.shots, 40))) == [0, 1, 9]
 
 
 def test_frames_that_differ_come_before_repeats(tmp_path):
     places = [(50, 60)] * 8 + [(150, 90), (150, 90), (250, 180)]
     frames, boxes = zip(*(scene([cell()], [place], ground()) for place in places), strict=True)
-    chosen = select_frames(album_of(tmp_path, frames, boxes).shots, 3)
+    chosen = select_frames(reservoir_of(tmp_path, frames, boxes).shots, 3)
     assert {tuple(centres(shot.boxes[0])) for shot in chosen} == set(places)
 
 
-def test_most_real_cells_are_look_alikes_of_one_that_never_changes(real_data):
+def test_most_real_cells_are_distractors_of_one_that_never_changes(real_data):
     data = read_dataset(real_data / "few-shot" / "blood" / "train30.json")
     spared = []
     for sample in data.samples[:6]:

@@ -4,7 +4,7 @@ from scipy.special import logit
 from walkers import ground, paint, ranked_list, walk
 
 from findling import Tracks
-from findling.tracking.multi.appearance import describe
+from findling.tracking.appearance import describe
 from findling.tracking.multi.camera_motion import CameraMotion
 from findling.tracking.multi.clock import Clock
 from findling.tracking.multi.clutter import clutter_ceiling

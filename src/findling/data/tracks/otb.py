@@ -21,7 +21,7 @@ def otb_boxes(table: Table) -> Doubles:
     if table.width != 4 or not table.rows:
         raise FindlingError(
             f"{table.path} has {len(table.rows)} rows of {table.width} values. "
-            "The truth for one target has a row of x,y,w,h for each frame."
+            "The ground truth for one target has a row of x,y,w,h for each frame."
         )
     columns = [table.need(names) for names in BOX_COLUMNS] if table.header else range(4)
     rectangles = np.stack([table.numbers(n, blank=math.nan) for n in columns], axis=1)

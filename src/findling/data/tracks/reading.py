@@ -1,4 +1,4 @@
-"""Reading detections and true tracks, from MOTChallenge text or Findling's CSV."""
+"""Reading detections and ground truth, from MOTChallenge text or Findling's CSV."""
 
 from dataclasses import dataclass
 
@@ -23,8 +23,8 @@ DISTRACTOR_CLASSES = (2, 7, 8, 12)
 
 
 @dataclass(frozen=True, eq=False)
-class TrueTracks:
-    """Rows that are not to be scored are marked `lost`. Finding a distractor does no harm."""
+class GroundTruthTracks:
+    """Ground truth. Rows not to be scored are `lost`, and a match with a distractor is ignored."""
 
     tracks: Tracks
     distractors: Flags
@@ -47,9 +47,10 @@ def table_tracks(table: Table) -> Tracks:
     return tracks
 
 
-def table_truth(table: Table) -> TrueTracks:
+def table_truth(table: Table) -> GroundTruthTracks:
+    """The rows as ground truth, which needs one id for each target in each frame."""
     tracks = table_tracks(table)
-    table.refuse(tracks.ids < 0, "the box has no id. The truth needs one for every target")
+    table.refuse(tracks.ids < 0, "the box has no id. Ground truth needs one for every target")
     _, firsts = np.unique(np.stack([tracks.frames, tracks.ids]), axis=1, return_index=True)
     repeats = ~np.isin(np.arange(len(tracks)), firsts)
     table.refuse(repeats, "this id already has a box in this frame. Remove one of them")
@@ -58,7 +59,7 @@ def table_truth(table: Table) -> TrueTracks:
         tracks.lost = tracks.scores == 0
         if table.width == 9:
             distractors = tracks.lost & np.isin(table.numbers(7), DISTRACTOR_CLASSES)
-    return TrueTracks(tracks, distractors)
+    return GroundTruthTracks(tracks, distractors)
 
 
 def _motchallenge_rows(table: Table) -> Tracks:

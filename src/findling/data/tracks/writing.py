@@ -18,15 +18,19 @@ WriteFrame = Callable[[Tracks, float, Footage], None]
 
 @contextmanager
 def writing_tracks(
-    path: Path | None, kind: str, name_sources: bool = False, live: bool = False
+    path: Path | None, format_name: str, name_sources: bool = False, live: bool = False
 ) -> Iterator[WriteFrame]:
-    """To a file, or else to standard output. `name_sources` adds a last column to a CSV."""
-    header = COLUMNS + ("source",) * name_sources if kind == "csv" else ()
+    """Gives a writer to a file, or to standard output. `name_sources` adds a column to a CSV."""
+    header = COLUMNS + ("source",) * name_sources if format_name == "csv" else ()
     with writing_table(path, header, live) as table:
 
         def write(tracks: Tracks, time: float, footage: Footage) -> None:
             extra = (as_text(footage.name),) * name_sources
-            rows = _csv_rows(tracks, time) if kind == "csv" else _mot_rows(tracks, footage.stretch)
+            rows = (
+                _csv_rows(tracks, time)
+                if format_name == "csv"
+                else _mot_rows(tracks, footage.stretch)
+            )
             table.write(row + extra for row in rows)
 
         yield write
@@ -34,8 +38,8 @@ def writing_tracks(
 
 def _csv_rows(tracks: Tracks, time: float) -> Iterator[tuple[object, ...]]:
     for n, box in enumerate(tracks.boxes.round(3).tolist()):
-        who = tracks.ids[n], as_text(tracks.labels[n]), round(float(tracks.scores[n]), 4)
-        yield tracks.frames[n], round(time, 6), *who, *box, int(tracks.lost[n])
+        identity = tracks.ids[n], as_text(tracks.labels[n]), round(float(tracks.scores[n]), 4)
+        yield tracks.frames[n], round(time, 6), *identity, *box, int(tracks.lost[n])
 
 
 def _mot_rows(tracks: Tracks, stretch: tuple[float, float]) -> Iterator[tuple[object, ...]]:

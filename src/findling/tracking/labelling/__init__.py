@@ -1,1 +1,1 @@
-"""From one box in a video to labelled frames."""
+"""Pseudo-labels from one box: `reservoir`, then `frame_selection`, then `distractors`."""

@@ -1,4 +1,4 @@
-"""An even sample of the frames in which a tracker was sure, however long the footage."""
+"""An even sample of the frames in which a tracker was confident, however long the footage."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,9 +14,9 @@ from findling.media.pictures.depth import is_plain
 from findling.media.pictures.loading import as_pixels
 from findling.media.video.frames import Frame
 
-_MAX_SHOTS = 96
-_SURE = 0.8
-_MIN_IN_SIGHT = 0.7
+_CAPACITY = 96
+_MIN_SCORE = 0.8
+_MIN_VISIBLE = 0.7
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,34 +38,34 @@ class TrackedFrame:
 
 
 class FrameReservoir:
-    """When it is full, every second shot goes, and it takes them half as often from then on."""
+    """Keeps frames on disk. When it is full, it drops every second one and doubles its stride."""
 
     def __init__(self, folder: Path) -> None:
         self.shots: list[TrackedFrame] = []
         self._folder = folder
-        self._gap, self._wait = 1, 0
+        self._stride, self._wait = 1, 0
         self._absences: Ints = np.zeros(1, np.int64)
 
     def offer(self, frame: Frame, tracks: Tracks) -> None:
-        """The first frame's boxes are the user's own."""
+        """Keep this frame if it is due. The first is always kept, as its boxes are the user's."""
         self._absences = self._absences + tracks.lost
         self._wait -= 1
         height, width, _ = frame.pixels.shape
         boxes = tracks.boxes.astype(np.float64)
-        in_sight = geometry.fractions_inside(boxes, width, height)
-        sure = (tracks.scores >= _SURE) & (in_sight >= _MIN_IN_SIGHT) | (not self.shots)
+        visible = geometry.fractions_inside(boxes, width, height)
+        sure = (tracks.scores >= _MIN_SCORE) & (visible >= _MIN_VISIBLE) | (not self.shots)
         if self._wait > 0 or not sure.any():
             return
         self.shots.append(TrackedFrame(_save(frame, self._folder), boxes, sure, self._absences))
-        if len(self.shots) > _MAX_SHOTS:
-            for shot in self.shots[1::2]:
-                shot.path.unlink()
-            self.shots, self._gap = self.shots[::2], 2 * self._gap
-        self._wait = self._gap
+        if len(self.shots) > _CAPACITY:
+            for dropped in self.shots[1::2]:
+                dropped.path.unlink()
+            self.shots, self._stride = self.shots[::2], 2 * self._stride
+        self._wait = self._stride
 
 
 def _save(frame: Frame, folder: Path) -> Path:
-    """Deep or separate channels keep their values, from which a model learns how to read them."""
+    """Write a frame. 16-bit, float or separate channels keep their values, in a TIFF."""
     raster = frame.raster
     path = folder / f"frame_{frame.index:06d}.jpg"
     with reporting_write_errors(path):

@@ -1,7 +1,7 @@
-"""How much places in a picture look like an object, with no training and no network.
+"""Template matching on whitened HOG and colour cells, which needs no training.
 
-Cells of HOG and colour are whitened, so that what is common everywhere counts for little
-(Hariharan, Malik and Ramanan, 2012). Two looks are then compared by the cosine between them.
+Whitening makes what is common everywhere count for little (Hariharan, Malik and Ramanan, ECCV
+2012). Two descriptors are then compared by the cosine between them.
 """
 
 import math
@@ -19,17 +19,17 @@ ANGLES = np.radians(np.arange(0, 360, 30)).tolist()
 
 _CELL = 4
 _CELLS_ACROSS, _MAX_CELLS_ALONG, _MIN_CELLS_ACROSS = 6.0, 12, 3.0
-_MAX_CELLS = 40_000  # Of a frame. A speck in a large one is described more coarsely.
+_MAX_CELLS = 40_000  # Of a frame. A tiny object in a large one is described more coarsely.
 _CHANNELS = 28
 _COLOUR_GAIN = 1 / 255
 _RIDGE = 0.5
-_NEIGHBOURS_SHARE = 0.6  # Of a cell, which those around it already tell.
-_RIM = 2  # Cells. The HOG takes one, and the neighbours another.
+_NEIGHBOUR_WEIGHT = 0.6  # How much of a cell its neighbours predict.
+_BORDER = 2  # Cells. The HOG takes one, and the neighbours another.
 _MARGIN = 1.0  # Cells around the box, so that its outline counts.
-_QUIET = 1.5  # Of a usual cell's energy. It keeps a blank wall from resembling anything.
+_ENERGY_FLOOR = 1.5  # Of a usual cell's energy. It keeps a blank wall from resembling anything.
 
 
-class Lens:
+class TemplateMatcher:
     """Describes objects of about one `size`, in footage like `picture`."""
 
     def __init__(self, picture: Pixels, size: Reals) -> None:
@@ -43,53 +43,57 @@ class Lens:
             2.0,
         )
         self.span = math.ceil(size.max() / self.cell + _MARGIN)
-        cells = self._whole(picture, self.cell)[0]
+        cells = self._picture_cells(picture, self.cell)[0]
         cells = cells.reshape(-1, cells.shape[2])
         self._mean = cells.mean(axis=0)
         variances, axes = (each[..., -_CHANNELS:] for each in np.linalg.eigh(np.cov(cells.T)))
         spreads = np.sqrt(_CHANNELS * (variances + _RIDGE * variances.mean() + 1e-6))
         self._whitening = (axes / spreads).astype(np.float32)
 
-    def look(self, picture: Pixels, box: Reals, angle: float = 0, mirrored: bool = False) -> Floats:
-        """(span, span, channels) of the object in `box`, once it is turned by `angle`."""
+    def describe(
+        self, picture: Pixels, box: Reals, angle: float = 0, mirrored: bool = False
+    ) -> Floats:
+        """(span, span, channels) features of the object in `box`, rotated by `angle`."""
         pose = RotatedBox.of(box)
         cell = self.cell * pose.side / math.sqrt(self.size.prod())
         cells = _cells(picture, pose.rotated(-angle), cell, self.span, self.span, mirrored)
-        return self._whitened(cells) * self.footprint(angle)[..., None]
+        return self._whitened(cells) * self.mask(angle)[..., None]
 
-    def turned_looks(self, picture: Pixels, box: Reals, mirrored: bool = False) -> Floats:
-        """Of unit length, one for each of the `ANGLES`."""
-        return unit(np.array([self.look(picture, box, angle, mirrored) for angle in ANGLES]))
+    def rotated_descriptors(self, picture: Pixels, box: Reals, mirrored: bool = False) -> Floats:
+        """Descriptors of unit length, one for each of the `ANGLES`."""
+        return normalised(
+            np.array([self.describe(picture, box, angle, mirrored) for angle in ANGLES])
+        )
 
-    def footprint(self, angle: float) -> Floats:
-        """(span, span) how much of each cell the turned object covers."""
+    def mask(self, angle: float) -> Floats:
+        """(span, span) how much of each cell the rotated object covers."""
         down, across = np.indices((self.span, self.span)) - (self.span - 1) / 2
         cos, sin = math.cos(angle), math.sin(angle)
         reach = (self.size / self.cell + _MARGIN + 1) / 2
         along = reach[0] - abs(across * cos + down * sin), reach[1] - abs(down * cos - across * sin)
         return np.asarray(np.minimum(*along).clip(0, 1), np.float32)
 
-    def compare(
-        self, picture: Pixels, zoom: float, looks: Floats, angles: Sequence[float]
+    def score_map(
+        self, picture: Pixels, scale: float, descriptors: Floats, angles: Sequence[float]
     ) -> tuple[Floats, Doubles]:
-        """(rows, cols, looks) matches with objects `zoom` times the size, and each place.
+        """(rows, cols, descriptors) scores for objects `scale` times the size, and the centres.
 
-        `angles` are those of the looks, or one for all. A match is a cosine, damped by `_QUIET`.
+        `angles` are those of the descriptors, or one for all. A score is a damped cosine.
         """
-        cells, centres = self._whole(picture, self.cell * zoom)
+        cells, centres = self._picture_cells(picture, self.cell * scale)
         cells = self._whitened(cells)
-        footprints = np.array([self.footprint(angle) for angle in angles])[..., None]
-        energies = _correlate((cells**2).sum(axis=2, keepdims=True) + _QUIET, footprints**2)
-        matches = _correlate(cells, unit(looks) * footprints)
-        matches /= np.sqrt(energies)
-        return matches, centres
+        masks = np.array([self.mask(angle) for angle in angles])[..., None]
+        energies = _correlate((cells**2).sum(axis=2, keepdims=True) + _ENERGY_FLOOR, masks**2)
+        scores = _correlate(cells, normalised(descriptors) * masks)
+        scores /= np.sqrt(energies)
+        return scores, centres
 
-    def fit(self, template: Floats, look: Floats) -> float:
-        """What `compare` would give for an upright template, at the very place of a look."""
-        energy = (look**2).sum() + _QUIET * (self.footprint(0) ** 2).sum()
-        return float((unit(template) * look).sum() / math.sqrt(energy))
+    def score(self, template: Floats, descriptor: Floats) -> float:
+        """What `score_map` would give for an upright template, at a descriptor's exact place."""
+        energy = (descriptor**2).sum() + _ENERGY_FLOOR * (self.mask(0) ** 2).sum()
+        return float((normalised(template) * descriptor).sum() / math.sqrt(energy))
 
-    def _whole(self, picture: Pixels, cell: float) -> tuple[Floats, Doubles]:
+    def _picture_cells(self, picture: Pixels, cell: float) -> tuple[Floats, Doubles]:
         """The cells for windows that are centred all over the picture, and those centres."""
         height, width, _ = picture.shape
         rows, cols = math.ceil(height / cell), math.ceil(width / cell)
@@ -101,21 +105,21 @@ class Lens:
     def _whitened(self, cells: Floats) -> Floats:
         x = (cells - self._mean) @ self._whitening
         around = (x[:-2, 1:-1] + x[2:, 1:-1] + x[1:-1, :-2] + x[1:-1, 2:]) / 4
-        whitened: Floats = x[1:-1, 1:-1] - _NEIGHBOURS_SHARE * around
+        whitened: Floats = x[1:-1, 1:-1] - _NEIGHBOUR_WEIGHT * around
         return whitened
 
 
-def unit(looks: Floats) -> Floats:
-    lengths = np.sqrt((looks**2).sum(axis=(-3, -2, -1), keepdims=True))
-    units: Floats = looks / lengths.clip(min=1e-9)
-    return units
+def normalised(descriptors: Floats) -> Floats:
+    lengths = np.sqrt((descriptors**2).sum(axis=(-3, -2, -1), keepdims=True))
+    result: Floats = descriptors / lengths.clip(min=1e-9)
+    return result
 
 
 def _cells(
     picture: Pixels, around: RotatedBox, cell: float, rows: int, cols: int, mirrored: bool = False
 ) -> Floats:
     """HOG and mean colour of so many cells, and of one more on every side."""
-    rows, cols = rows + 2 * _RIM, cols + 2 * _RIM
+    rows, cols = rows + 2 * _BORDER, cols + 2 * _BORDER
     cos, sin = np.array([math.cos(around.angle), math.sin(around.angle)]) * cell / _CELL
     corner = around.moved(-cols * cell / 2, -rows * cell / 2)
     grid = np.array([[corner[:2], (cos, sin), (-sin, cos)]])

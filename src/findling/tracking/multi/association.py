@@ -8,11 +8,13 @@ from collections.abc import Sequence
 import numpy as np
 
 from findling.arrays import Doubles, Ints, Names, Reals
-from findling.metrics.assignment import max_weight_matching
-from findling.tracking.multi.appearance import AppearanceModel, descriptor_distances
+from findling.metrics.matching import max_weight_matching
+from findling.tracking.appearance import AppearanceModel, descriptor_distances
 from findling.tracking.multi.motion import SceneNoise
 from findling.tracking.multi.target import Measurements, Target
 
+LEARNING_CONFIDENCE, _LEARNING_VISIBILITY = 0.5, 0.7
+"""Noise and appearance statistics are learnt only from detections above these."""
 # All in log odds, against the detection being clutter or a new target.
 _SPARSITY_SCALE = 20.0
 """Above this sparsity, a detection is less and less likely to be near a target by accident."""
@@ -20,6 +22,7 @@ _UNCONFIRMED = -2.0
 _OTHER_CLASS = -4.0
 _REID_PRIOR = 2.0
 _MERGE_PENALTY = 2.0
+_STALE_SECONDS = 0.1  # Undetected for so long, a target has half the odds.
 _HANDOVER_SECONDS = 0.5
 """A lost target may match stray detections for so long after its object got a new track."""
 
@@ -48,7 +51,7 @@ class Association:
             _log_likelihoods(targets, found.log_boxes, noises, found.labels)
             + self._appearance_odds(distances) * (1 + found.visibility) / 2
             + np.log(found.confidences * (1 + found.sparsity / _SPARSITY_SCALE))
-            + (_UNCONFIRMED * unconfirmed - np.log1p(unseen / 0.1))[:, None]
+            + (_UNCONFIRMED * unconfirmed - np.log1p(unseen / _STALE_SECONDS))[:, None]
         )
         rows, cols = max_weight_matching(gains)
         self._learn_appearance(distances, found, rows[~unconfirmed[rows]], cols[~unconfirmed[rows]])
@@ -85,7 +88,8 @@ class Association:
     def _learn_appearance(
         self, distances: Reals, found: Measurements, rows: Ints, cols: Ints
     ) -> None:
-        clean = (found.confidences[cols] > 0.5) & (found.visibility[cols] > 0.7)
+        clean = found.confidences[cols] > LEARNING_CONFIDENCE
+        clean &= found.visibility[cols] > _LEARNING_VISIBILITY
         between = distances[np.ix_(rows[clean], cols)]
         same = np.eye(len(cols), dtype=np.bool_)[clean]
         self._appearance.learn(between[same], between[~same])

@@ -8,7 +8,7 @@ import scipy  # Its submodules load on first use, and one target needs none.
 from findling.arrays import Doubles, Ints, Reals
 from findling.core.logistic import logistic, logit
 from findling.data.tracks.record import Tracks
-from findling.metrics.assignment import max_weight_matching
+from findling.metrics.matching import max_weight_matching
 from findling.tracking.multi.motion import to_log_boxes
 
 _MIN_MOVE_LIMIT = 0.55

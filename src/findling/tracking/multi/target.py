@@ -10,7 +10,7 @@ import numpy as np
 from findling.arrays import Doubles, Floats, Names, Pixels
 from findling.core.boxes import areas, coverage
 from findling.core.detections import Detections
-from findling.tracking.multi.appearance import blend, describe
+from findling.tracking.appearance import blend, describe
 from findling.tracking.multi.motion import ImmFilter, SceneNoise, to_log_boxes
 
 _DUPLICATE_PENALTY = 0.7
@@ -34,6 +34,8 @@ class Measurements:
         sparsity: the picture's area for each detection, in areas of this one.
     """
 
+    frame: int
+    time: float
     log_boxes: Doubles
     labels: Names
     scores: Floats
@@ -44,7 +46,9 @@ class Measurements:
     descriptors: Floats
 
     @staticmethod
-    def of(pixels: Pixels, found: Detections, confidences: Doubles) -> "Measurements":
+    def of(
+        frame: int, time: float, pixels: Pixels, found: Detections, confidences: Doubles
+    ) -> "Measurements":
         """`found` is best first."""
         boxes = found.boxes.astype(np.float64)
         covered = coverage(boxes, boxes)
@@ -53,6 +57,8 @@ class Measurements:
         duplication = np.tril(nested).max(axis=1, initial=0)
         confidences = (confidences * (1 - _DUPLICATE_PENALTY * duplication**2)).clip(0.02, 0.98)
         return Measurements(
+            frame,
+            time,
             to_log_boxes(boxes),
             found.labels,
             found.scores,
@@ -88,13 +94,11 @@ class Target:
         propagated: its motion if that tracker is right. None once the tracker has lost it.
     """
 
-    def __init__(
-        self, found: Measurements, n: int, scene: SceneNoise, frame: int, time: float
-    ) -> None:
+    def __init__(self, found: Measurements, n: int, scene: SceneNoise) -> None:
         noise = scene.noise * found.noise_scales[n]
         self.id = 0
         self.motion = ImmFilter(found.log_boxes[n], noise, scene)
-        self.detected_at = self.seen_at = time
+        self.detected_at = self.seen_at = found.time
         self.first_confident, self.last_confident, self.confirmed_at = math.inf, -math.inf, math.inf
         self.evidence = _log_odds(found.confidences[n])
         self.descriptor: Floats = found.descriptors[n].copy()
@@ -102,7 +106,7 @@ class Target:
         self.observations: deque[Observation] = deque(maxlen=2048)
         self.propagated_path: list[Observation] = []
         self.propagated: ImmFilter | None = None
-        self._observe(found.log_boxes[n], noise, found.confidences[n], frame, time)
+        self._observe(found, n, noise)
         self._descriptor_weight = _descriptor_weight(found, n)
         self._votes = Counter([str(found.labels[n])])
 
@@ -110,22 +114,14 @@ class Target:
     def label(self) -> str:
         return self._votes.most_common(1)[0][0]
 
-    def update(
-        self,
-        found: Measurements,
-        n: int,
-        scene: SceneNoise,
-        frame: int,
-        time: float,
-        interval: float,
-    ) -> Doubles:
+    def update(self, found: Measurements, n: int, scene: SceneNoise, interval: float) -> Doubles:
         """Take in detection `n`, `interval` after the detector last ran. Returns its error."""
         noise = scene.noise * found.noise_scales[n]
         if self.propagated:
             self._verify_propagation(found.log_boxes[n], noise)
         outlier_scale, errors = self.motion.correct(found.log_boxes[n], noise)
-        self.detected_at, self.score = time, float(found.scores[n])
-        self._observe(found.log_boxes[n], noise * outlier_scale, found.confidences[n], frame, time)
+        self.detected_at, self.score = found.time, float(found.scores[n])
+        self._observe(found, n, noise * outlier_scale)
         gain = _log_odds(found.confidences[n]) + _PERSISTENCE_BONUS
         self.evidence = min(self.evidence + gain, _MAX_EVIDENCE)
         self._votes[str(found.labels[n])] += 1
@@ -158,15 +154,14 @@ class Target:
                 shifted = observation.log_box + drift * steps / len(self.propagated_path)
                 self.observations.append(observation._replace(log_box=shifted))
 
-    def _observe(
-        self, log_box: Doubles, noise: Doubles, confidence: float, frame: int, time: float
-    ) -> None:
-        self.seen_at = time
+    def _observe(self, found: Measurements, n: int, noise: Doubles) -> None:
+        self.seen_at = time = found.time
+        log_box, confidence = found.log_boxes[n], found.confidences[n]
         if confidence > _CONFIDENT:
             self.first_confident, self.last_confident = min(self.first_confident, time), time
         process_noise = self.motion.process_noise
         self.observations.append(
-            Observation(frame, log_box, noise, process_noise, confidence, self.score)
+            Observation(found.frame, log_box, noise, process_noise, confidence, self.score)
         )
 
     def inherit(self, lost: "Target") -> None:

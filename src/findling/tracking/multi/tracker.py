@@ -13,7 +13,7 @@ from findling.errors import FindlingError
 from findling.media.pictures.loading import Picture, as_pixels
 from findling.media.video.frames import check_frame_rate
 from findling.tracking.coordinates import are_fractions
-from findling.tracking.multi.association import Association
+from findling.tracking.multi.association import LEARNING_CONFIDENCE, Association
 from findling.tracking.multi.camera_motion import CameraMotion
 from findling.tracking.multi.clock import SLOWEST_FPS, Clock
 from findling.tracking.multi.confidence import confidences_from_threshold
@@ -26,6 +26,7 @@ from findling.tracking.single.tracker import check_method
 MAX_DETECTIONS = 5000
 """In one frame. Matching compares every target with every detection."""
 
+_MIN_SIDE = 0.1  # Pixels.
 _BIRTH_CONFIDENCE = 0.3
 _MISS_EVIDENCE, _DELETION_EVIDENCE = -0.5, -2.0
 _MATCH_SECONDS = 1.5
@@ -104,10 +105,9 @@ class MultiTracker:
         time = self._clock.tick(time)
         if self.settings.panning:
             self.camera_shift = self._camera_motion.measure(pixels)
+        mode_priors = self._association.scene.mode_priors
         for target in self._targets:
-            target.motion.predict(
-                time - self.time, self.camera_shift, self._association.scene.mode_priors
-            )
+            target.motion.predict(time - self.time, self.camera_shift, mode_priors)
         self.frame, self.time = self.frame + 1, time
 
         self.merged_ids = {}
@@ -141,13 +141,13 @@ class MultiTracker:
             raise FindlingError("Detections need finite boxes, and scores from 0 to 1.")
         if not self.count and are_fractions(found.boxes):
             raise FindlingError("The detections are fractions of the frame. Give them in pixels.")
-        return found[sizes(found.boxes).min(axis=1) >= 0.1].best_first()
+        return found[sizes(found.boxes).min(axis=1) >= _MIN_SIDE].best_first()
 
     def _associate(self, pixels: Pixels, detections: Detections) -> None:
         confidences = detections.scores.astype(np.float64)
         if self.threshold is not None:
             confidences = confidences_from_threshold(confidences, self.threshold)
-        found = Measurements.of(pixels, detections, confidences)
+        found = Measurements.of(self.frame, self.time, pixels, detections, confidences)
         scene = self._association.scene
         self.interval = self.time - self.last_detection if self.last_detection > -math.inf else 0.0
         recent = [t for t in self._targets if self.last_detection - t.detected_at < _MATCH_SECONDS]
@@ -155,9 +155,9 @@ class MultiTracker:
         motions, errors = [], []
         unmatched = found.confidences > _BIRTH_CONFIDENCE
         for target, n in self._association.match(recent, found, self.last_detection):
-            error = target.update(found, n, scene, self.frame, self.time, self.interval)
+            error = target.update(found, n, scene, self.interval)
             unmatched[n] = False
-            if target.id and found.confidences[n] > 0.5:
+            if target.id and found.confidences[n] > LEARNING_CONFIDENCE:
                 errors.append(error)
                 motions.append(target.motion)
         if errors:
@@ -167,7 +167,7 @@ class MultiTracker:
             if not target.id and target.detected_at < self.time:
                 target.evidence += _MISS_EVIDENCE
         for n in np.flatnonzero(unmatched).tolist():
-            self._targets.append(Target(found, n, scene, self.frame, self.time))
+            self._targets.append(Target(found, n, scene))
         self.last_detection = self.time
         self._confirm()
 

@@ -8,8 +8,8 @@ import numpy as np
 from findling.arrays import Doubles, Flags, Floats
 from findling.core import boxes as geometry
 from findling.media.video.frames import Frame
-from findling.metrics.assignment import max_weight_matching
-from findling.tracking.multi.appearance import describe, descriptor_distances
+from findling.metrics.matching import max_weight_matching
+from findling.tracking.appearance import describe, descriptor_distances
 
 _MEMORY = 1.0  # Seconds for which one that the detector misses is still expected.
 _GATE, _GATE_GROWTH = 0.6, 2.0  # In multiples of its side.

@@ -57,18 +57,18 @@ class Locator:
 
     def find(self, picture: Bytes, around: RotatedBox) -> Localisation:
         """The best place in the window around a pose."""
-        view = self._features_at(picture, around)
-        spectrum = forward(view.features[0])
+        window = self._features_at(picture, around)
+        spectrum = forward(window.features[0])
         response = self.filter.respond(spectrum)
-        colours = self.inner[0] @ view.likelihoods @ self.inner[1]
-        nearby = self.outer[0] @ view.likelihoods @ self.outer[1]
+        colours = self.inner[0] @ window.likelihoods @ self.inner[1]
+        nearby = self.outer[0] @ window.likelihoods @ self.outer[1]
         merged = response + self.colour_weight * (colours - _SURROUND_PENALTY * nearby - response)
         right, down, _ = find_peak(merged * self.motion_prior, True)
         rows, cols = response.shape
         row, col = round(rows // 2 + down) % rows, round(cols // 2 + right) % cols
         evidence = float(response[row, col] + colours[row, col] - nearby[row, col])
         pose = around.moved(right * around.width / self.width, down * around.height / self.height)
-        return Localisation(pose.centred_within(picture), evidence, around, spectrum, view.bins)
+        return Localisation(pose.centred_within(picture), evidence, around, spectrum, window.bins)
 
     def learn(self, found: Localisation, pose: RotatedBox, rate: float, colour_rate: float) -> None:
         """Learn the target at `pose` from the window that found it, which saves taking another."""

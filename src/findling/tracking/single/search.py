@@ -45,9 +45,9 @@ class Velocity:
 
     def predict(self, pose: RotatedBox) -> RotatedBox:
         """The likely pose in the next frame."""
-        right, down, turn, growth = (self.speeds * _DAMPING).tolist()
+        right, down, rotation, growth = (self.speeds * _DAMPING).tolist()
         size = math.exp(growth)
-        return pose.at(pose.x + right, pose.y + down).rotated(turn).scaled(size, size)
+        return pose.at(pose.x + right, pose.y + down).rotated(rotation).scaled(size, size)
 
     def update(self, before: RotatedBox, after: RotatedBox) -> None:
         growth = math.log(after.side / before.side)

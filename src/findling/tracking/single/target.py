@@ -15,7 +15,7 @@ from findling.core import boxes as geometry
 from findling.core.detections import Detections
 from findling.core.nms import overlaps_any
 from findling.media.video.frames import Frame
-from findling.tracking.multi.appearance import describe
+from findling.tracking.appearance import describe
 from findling.tracking.single.state import TrackState
 from findling.tracking.single.tracker import Tracker
 

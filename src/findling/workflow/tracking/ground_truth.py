@@ -10,7 +10,7 @@ import numpy as np
 from findling.arrays import Doubles
 from findling.data.parsing.tables import read_table
 from findling.data.tracks.otb import otb_boxes
-from findling.data.tracks.reading import TrueTracks, has_corners, table_truth
+from findling.data.tracks.reading import GroundTruthTracks, has_corners, table_truth
 from findling.data.tracks.record import Tracks
 from findling.errors import FindlingError
 from findling.media.video.footage import Footage
@@ -30,7 +30,7 @@ class TrackGroundTruth:
         if self.is_single:
             boxes = otb_boxes(table)
             tracks = Tracks(boxes, np.arange(len(boxes)), 1, lost=np.isnan(boxes).any(axis=1))
-            self._true = TrueTracks(tracks, np.zeros(len(boxes), np.bool_))
+            self._true = GroundTruthTracks(tracks, np.zeros(len(boxes), np.bool_))
         else:
             self._true = table_truth(table)
         self.tracks, self._has_corners = self._true.tracks, has_corners(table)

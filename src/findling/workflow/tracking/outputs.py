@@ -34,7 +34,7 @@ class TrackOutputs:
     ) -> "TrackOutputs":
         """In the format named, or else in the one that the extension implies."""
         suffix = rows.suffix.lower() if rows and not rows.is_dir() else ""
-        implied = next((kind for kind in SUFFIXES if SUFFIXES[kind] == suffix), None)
+        implied = next((known for known in SUFFIXES if SUFFIXES[known] == suffix), None)
         chosen = name.lower() if name else implied or "csv"
         if chosen not in SUFFIXES:
             raise unknown_name("format", chosen, SUFFIXES)

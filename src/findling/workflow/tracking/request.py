@@ -72,7 +72,7 @@ class TrackRequest:
         check_type("a whole number", Integral, detect_every=detect_every)
         check_type("a number", Real | None, threshold=threshold)
         loaded, settings = open_model(model, method, settings)
-        model_path = models.model_file(model) if isinstance(model, str | os.PathLike) else None
+        model_path = None if isinstance(model, Model | None) else models.model_file(Path(model))
         return TrackRequest(
             as_boxes(box),
             as_boxes(line, "line"),
@@ -128,7 +128,7 @@ class TrackRequest:
             return self._follow_boxes(footage.fps, first, frames)
         source: DetectionSource
         if self.model:
-            source = ModelDetections.of(self.model, self.threshold)
+            source = ModelDetections(self.model, self.threshold)
         else:
             assert self.detections
             source = FileDetections(self.detections, footage, width, height, self.threshold)
@@ -144,7 +144,7 @@ class TrackRequest:
         if self.truth and not len(boxes):
             boxes = self.truth.boxes_in(first.index)
         if self.model:
-            source = ModelDetections.of(self.model, self.threshold)
+            source = ModelDetections(self.model, self.threshold)
             redetector = partial(
                 Redetector, find=source.find, threshold=source.threshold, every=self.detect_every
             )

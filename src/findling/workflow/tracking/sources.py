@@ -9,6 +9,7 @@ import numpy as np
 
 from findling.core.boxes import areas
 from findling.core.detections import Detections
+from findling.core.detector import HighRecallDetector
 from findling.data.parsing.tables import Table, read_table
 from findling.data.tracks.reading import has_corners, table_tracks
 from findling.data.tracks.record import Tracks
@@ -26,9 +27,6 @@ from findling.workflow.tracking.frame_stream import FrameStream
 
 log = logging.getLogger(__name__)
 
-_IMPORTED_THRESHOLD = 0.38
-"""A margin of -0.5, half way from an SVM's boundary to where it puts the background."""
-
 
 class DetectionSource(Protocol):
     @property
@@ -42,18 +40,12 @@ class DetectionSource(Protocol):
 class ModelDetections:
     """A model's detections in the frames of one video."""
 
-    def __init__(self, model: Model, threshold: float) -> None:
-        self.threshold = threshold
-        self._model, self._scales = model, ScaleSelector(model)
-
-    @staticmethod
-    def of(model: Model, threshold: float | None) -> "ModelDetections":
+    def __init__(self, model: Model, threshold: float | None) -> None:
         if threshold is None:
             threshold = model.threshold
-            if model.method == "dpm" and not model.trained_on:
-                # A voc-release5 model stores the threshold for full recall, deep in its clutter.
-                threshold = max(threshold, _IMPORTED_THRESHOLD)
-        return ModelDetections(model, threshold)
+            if isinstance(model.detector, HighRecallDetector) and not model.trained_on:
+                threshold = max(threshold, model.detector.min_tracking_threshold)
+        self.threshold, self._model, self._scales = threshold, model, ScaleSelector(model)
 
     def find(self, frame: Frame) -> Detections:
         model = replace(self._model, rescale=self._scales.select(frame.picture))
