@@ -10,49 +10,61 @@ if TYPE_CHECKING:
     from findling.data.tracks.record import Tracks as Tracks
     from findling.errors import FindlingError as FindlingError
     from findling.media.video.footage import Footage as Footage
+    from findling.media.video.frames import Frame as Frame
+    from findling.report.api import save_report as save_report
     from findling.tracking.multi.tracker import MultiTracker as MultiTracker
     from findling.tracking.single.state import TrackState as TrackState
     from findling.tracking.single.tracker import Tracker as Tracker
-    from findling.workflow.detection.worker import detect_each as detect_each
+    from findling.workflow.detection.api import detect_each as detect_each
+    from findling.workflow.detection.api import draw as draw
+    from findling.workflow.detection.api import save_detections as save_detections
     from findling.workflow.evaluation.evaluate import evaluate as evaluate
     from findling.workflow.evaluation.pascal import pascal as pascal
+    from findling.workflow.evaluation.results import Evaluation as Evaluation
     from findling.workflow.export.api import export as export
     from findling.workflow.model.model import Model as Model
     from findling.workflow.model.model import load as load
+    from findling.workflow.model.verdict import Verdict as Verdict
     from findling.workflow.tracking.api import track as track
     from findling.workflow.training.compare import compare as compare
     from findling.workflow.training.train import train as train
 
 # Imported on first use, so that `findling --help` does not wait for NumPy and Numba.
-_HOMES = {
+_MODULES = {
     "Dataset": "data.dataset",
     "Detections": "core.detections",
+    "Evaluation": "workflow.evaluation.results",
     "FindlingError": "errors",
     "Footage": "media.video.footage",
+    "Frame": "media.video.frames",
     "Model": "workflow.model.model",
     "MultiTracker": "tracking.multi.tracker",
     "TrackState": "tracking.single.state",
     "Tracker": "tracking.single.tracker",
     "Tracks": "data.tracks.record",
+    "Verdict": "workflow.model.verdict",
     "compare": "workflow.training.compare",
-    "detect_each": "workflow.detection.worker",
+    "detect_each": "workflow.detection.api",
+    "draw": "workflow.detection.api",
     "evaluate": "workflow.evaluation.evaluate",
     "export": "workflow.export.api",
     "load": "workflow.model.model",
     "pascal": "workflow.evaluation.pascal",
     "read_dataset": "data.reading.api",
+    "save_detections": "workflow.detection.api",
+    "save_report": "report.api",
     "track": "workflow.tracking.api",
     "train": "workflow.training.train",
 }
-__all__ = list(_HOMES)
+__all__ = list(_MODULES)
 
 
 def __getattr__(name: str) -> object:
     if name == "__version__":
         return import_module("importlib.metadata").version(__name__)
-    if name not in _HOMES:
+    if name not in _MODULES:
         raise AttributeError(f"module 'findling' has no attribute {name!r}")
-    return getattr(import_module(f"findling.{_HOMES[name]}"), name)
+    return getattr(import_module(f"findling.{_MODULES[name]}"), name)
 
 
 def __dir__() -> list[str]:

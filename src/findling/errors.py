@@ -5,7 +5,15 @@ from difflib import get_close_matches
 
 
 class FindlingError(Exception):
-    """A foreseeable failure. The message gives the file, the cause and the remedy."""
+    """The error for every foreseeable failure. Its message gives the file, cause and remedy.
+
+    Example:
+        >>> try:
+        ...     findling.load("missing.findling")
+        ... except findling.FindlingError as error:
+        ...     print(error)
+        There is no model file at missing.findling. ...
+    """
 
 
 def unknown_name(kind: str, name: str, known: Iterable[str]) -> FindlingError:

@@ -15,9 +15,11 @@ from findling import FindlingError, read_dataset
 from findling.data.writing.api import LabelOutput
 from findling.drawing.overlay import colour_of
 from findling.media.sources import Source
+from findling.runtime.parallel.pool import LOCAL
 from findling.workflow.detection.inputs import InputFrame
 from findling.workflow.detection.outputs import DetectOutputs
-from findling.workflow.detection.pipeline import detect_all
+from findling.workflow.detection.pipeline import detect_frames
+from findling.workflow.detection.worker import DetectWorker
 
 GREEN_BOX = [60, 5, 90, 15]
 
@@ -65,6 +67,14 @@ def test_when_nothing_passes_the_best_score_is_told(run, caplog, sources):
     caplog.clear()
     run(f"detect model {sources}")
     assert "best score" not in caplog.text
+
+
+def test_a_long_run_says_that_its_best_score_is_of_the_first_pictures(run, caplog):
+    caplog.set_level("INFO")
+    for name in "vwxyz":
+        save_picture(Path(f"dim/{name}.png"), ((1, 1, 9, 9), (99, 0, 0)))
+    run("detect model dim")
+    assert "In the first 4 pictures, the best score was" in caplog.text
 
 
 def test_the_pages_of_a_stack_are_frames(run):
@@ -211,13 +221,14 @@ def test_the_stream_is_never_read_far_ahead(monkeypatch, capsys):
     monkeypatch.setenv("FINDLING_THREADS", "2")
     red, written = np.full((4, 4, 3), (255, 0, 0), np.uint8), []
 
-    def shots():
+    def frames():
         for frame in range(40):
             written.extend(rows(capsys.readouterr().out))
             assert frame - len(written) < 8
-            yield InputFrame(Source(Path("clip"), Path("clip")), frame, red)
+            yield InputFrame(Source(Path("clip"), Path("clip")), red, frame)
 
-    detect_all(patch_model(), shots(), None, DetectOutputs(LabelOutput(None, "csv")))
+    searched = detect_frames(DetectWorker(patch_model(), 0.5), frames(), LOCAL)
+    DetectOutputs(LabelOutput(None, "csv")).write((result for _, result in searched), ("red",))
     written.extend(rows(capsys.readouterr().out))
     assert [int(row[1]) for row in written[1:]] == list(range(40))
 

@@ -13,9 +13,9 @@ from patches import PatchDetector, save_picture
 
 from findling import Detections, FindlingError, Footage
 from findling.data.writing.api import FORMATS
-from findling.data.writing.records import Result
 from findling.media.sources import Source
-from findling.workflow.detection.journal import Finding, Journal
+from findling.workflow.detection.journal import Journal
+from findling.workflow.detection.worker import FrameResult
 
 PICTURES = 8
 
@@ -251,16 +251,16 @@ def test_counts_for_a_device_still_go_there_after_ctrl_c(run, monkeypatch):
     assert list(Path().glob("*.interrupted.*")) == [Path("out.interrupted.csv")]
 
 
-def test_a_journal_cut_anywhere_gives_whole_outcomes_with_every_column():
+def test_a_journal_cut_anywhere_gives_whole_results_with_every_column():
     parts, masks = [[[1, 2, 3, np.nan]]], np.arange(4, dtype=np.uint8).reshape(1, 2, 2)
     found = Detections([[0.1, 2, 3, 4]], [0.7], ["猫"], parts, [[0.25]], masks)
     journal = Journal(path := Path("a.unfinished"), {"model": "m"}, resume=False)
-    with journal.kept():
+    with journal.open():
         for name in ("a\n.png", "b\udcff.png"):
-            journal.add(Finding(Result(Source(Path(name), Path(name)), 0, 9, 9, found), 0.7))
+            journal.add(FrameResult(Source(Path(name), Path(name)), 0, 9, 9, found, 0.7))
     whole = path.read_bytes()
     for length in [*range(0, len(whole), 7), len(whole) - 1, len(whole)]:
         path.write_bytes(whole[:length])
-        with (journal := Journal(path, {"model": "m"}, resume=True)).kept():
-            kept = [vars(outcome.result.found) for outcome in journal.outcomes()]
+        with (journal := Journal(path, {"model": "m"}, resume=True)).open():
+            kept = [vars(result.found) for result in journal.results()]
         np.testing.assert_equal(kept, [vars(found)] * max(whole[:length].count(b"\n") - 1, 0))

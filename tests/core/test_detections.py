@@ -100,7 +100,7 @@ def test_a_window_moves_and_clips_masks_and_parts():
             return found.replace(boxes=2 * (found.boxes - shift), parts=2 * (found.parts - shift))
 
     picture = np.zeros((HEIGHT, WIDTH, 3), np.uint8)
-    seen = Tiling(2, (60, 54)).look(Detector(), picture, (10, 6, 70, 60), 0)
+    seen = Tiling(2, (60, 54)).search_window(Detector(), picture, (10, 6, 70, 60), 0)
     same = found[np.isin(found.scores, seen.scores)]
     assert iou(pasted(seen)[:, 6:60, 10:70], pasted(same)[:, 6:60, 10:70]) > 0.97
     assert np.allclose(seen.parts, same.parts, atol=1e-4)

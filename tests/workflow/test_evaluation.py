@@ -91,7 +91,10 @@ def test_real_labels_score_as_in_pycocotools(monkeypatch, real_data):
     run.summarize()
     classes = [category["name"] for category in truth.cats.values()]
     model = Model("replay", SimpleNamespace(classes=classes, threshold=0.5))
-    monkeypatch.setattr(Model, "detect", lambda self, at, threshold: found[at])
+    monkeypatch.setattr(
+        "findling.workflow.evaluation.evaluate.detect_each",
+        lambda model, paths, **options: map(found.get, paths),
+    )
     result = evaluate_in_detail(model, path).evaluation
     assert 0.1 < result.ap < 0.9
     assert [result.ap, result.ap50] == pytest.approx(run.stats[:2], abs=1e-6)

@@ -4,16 +4,14 @@ import pickle
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
 from pathlib import Path
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
 from scenes import scene
 
 import findling
-from findling.workflow.detection.worker import DetectTask, DetectWorker
+from findling.workflow.detection.worker import DetectWorker
 
 STORED = sorted((Path(__file__).parents[1] / "stored").glob("*.findling"))
 THREADS = 4
@@ -49,18 +47,16 @@ def test_threads_and_copies_find_what_one_thread_does(path):
         np.testing.assert_equal(list(pool.map(rush, pictures * 2)), expected * 2)
 
 
-@pytest.mark.parametrize("best", [None, 0.1, 0.9])
-def test_objects_do_not_depend_on_the_best_score_so_far(best):
-    @dataclass
+@pytest.mark.parametrize("probes", [False, True])
+def test_objects_do_not_depend_on_a_look_below_the_threshold(probes):
     class Pruning:
         """It misses the object, unless it is asked for low scores too."""
 
-        rescale: None = None
-        method, detector, calibration = "dpm", SimpleNamespace(cascade=True), True
+        detector, calibration = findling.load("person", cascade=True).detector, True
         read = staticmethod(np.asarray)
 
-        def search(self, pixels, threshold):
+        def search(self, pixels, threshold, rescale):
             return findling.Detections([[0, 0, 1, 1]], [0.6], ["a"])[: threshold < 0.5]
 
-    searcher = DetectWorker(Pruning(), 0.5, draws=False, heat=False, crops=False)
-    assert not len(searcher(DetectTask(np.zeros((2, 2, 3)), "picture", best)).found)
+    result = DetectWorker(Pruning(), 0.5)((np.zeros((2, 2, 3)), "picture", None, probes))
+    assert (len(result.found), result.best_score) == (0, pytest.approx(0.6 * probes))

@@ -11,7 +11,7 @@ from findling.arrays import Reals
 
 
 def sizes(boxes: Reals) -> Reals:
-    """Width and height."""
+    """The width and height of each box."""
     return boxes[..., 2:] - boxes[..., :2]
 
 
@@ -28,38 +28,38 @@ def areas(boxes: Reals) -> Reals:
 
 
 def clip(boxes: Reals, width: float, height: float) -> Reals:
-    """A box wholly outside the picture ends up with no area."""
+    """The boxes cut to the picture. One that lies wholly outside ends up with no area."""
     return np.clip(boxes, 0, np.array([width, height, width, height], boxes.dtype))
 
 
 def resized(boxes: Reals, old: ArrayLike, new: ArrayLike) -> Reals:
-    """Where they are once their picture has gone from one width and height to another."""
+    """The boxes once their picture has gone from one width and height to another."""
     moved: Reals = boxes * np.tile(np.divide(new, old), 2)
     return moved
 
 
 def mirrored(boxes: Reals) -> Reals:
-    """Reflected about x = 0."""
+    """The boxes reflected about x = 0."""
     return boxes[..., [2, 1, 0, 3]] * np.array([-1, 1, -1, 1], boxes.dtype)
 
 
 def intersections(first: Reals, second: Reals) -> Reals:
-    """(N, M) areas that N boxes share with M boxes."""
+    """(N, M) areas of the intersections of N boxes with M boxes."""
     a, b = first.T[:, :, None], second.T[:, None, :]
     width = np.minimum(a[2], b[2]) - np.maximum(a[0], b[0])
     height = np.minimum(a[3], b[3]) - np.maximum(a[1], b[1])
-    shared: Reals = width.clip(min=0) * height.clip(min=0)
-    return shared
+    overlap: Reals = width.clip(min=0) * height.clip(min=0)
+    return overlap
 
 
 def iou(first: Reals, second: Reals) -> Reals:
     """(N, M) intersections over unions; 0 where both boxes are empty."""
-    shared = intersections(first, second)
-    return _ratio(shared, areas(first)[:, None] + areas(second) - shared)
+    overlap = intersections(first, second)
+    return _ratio(overlap, areas(first)[:, None] + areas(second) - overlap)
 
 
 def coverage(first: Reals, second: Reals) -> Reals:
-    """(N, M) shares of each first box that lie inside each second box."""
+    """(N, M) intersections over the areas of the first boxes (IoA)."""
     return _ratio(intersections(first, second), areas(first)[:, None])
 
 

@@ -1,4 +1,4 @@
-"""Several sets of contents as one, for a model or a checkpoint that is made of stages."""
+"""Several state dicts as one, for a model or a checkpoint that is made of stages."""
 
 from collections.abc import Mapping
 
@@ -6,6 +6,7 @@ from findling.core.modelfile import StateDict
 
 
 def bundle(members: Mapping[str, StateDict]) -> StateDict:
+    """One state dict, in which each member's arrays are named `member/array`."""
     arrays = {
         f"{name}/{key}": array
         for name, member in members.items()
@@ -15,6 +16,7 @@ def bundle(members: Mapping[str, StateDict]) -> StateDict:
 
 
 def unbundle(contents: StateDict) -> dict[str, StateDict]:
+    """The inverse of `bundle`."""
     members = {name: StateDict(header, {}) for name, header in contents.header.items()}
     for path, array in contents.arrays.items():
         name, _, key = path.partition("/")

@@ -1,7 +1,9 @@
 """The record that every detector returns."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -22,14 +24,24 @@ _UNIT_BOX = np.array([0.0, 0.0, 1.0, 1.0])
 class Detections:
     """The objects found in one picture, column by column. Index it as you would an array.
 
+    A box is `x1, y1, x2, y2` in continuous pixels of the upright picture, so the whole picture is
+    `0, 0, width, height`. You can also make one yourself, as from another detector's results.
+
     Attributes:
-        boxes: (N, 4) `x1, y1, x2, y2`.
-        scores: (N,) from 0 to 1; higher is surer.
+        boxes: (N, 4).
+        scores: (N,) from 0 to 1; higher is more confident.
         labels: (N,) class names.
         parts: (N, P, 4) boxes of each object's parts, NaN where it has fewer than P.
-        visibility: (N, P) of each part, from 0 (hidden) to 1; NaN where it is not known.
-        masks: (N, S, S) from 0 to 255, stretched over each box; the object is where they exceed
-            127. S is 0 if the method gives no masks.
+        visibility: (N, P) of each part, from 0 (hidden) to 1; NaN where the method cannot tell.
+        masks: (N, S, S) `uint8`, stretched over each box; the object is where they exceed 127.
+            S is 0 if the method gives no masks.
+
+    Example:
+        >>> found = findling.Detections([[0, 0, 4, 4], [5, 5, 9, 9]], [0.3, 0.9], ["cat", "dog"])
+        >>> found.at_least(0.5).labels.tolist()
+        ['dog']
+        >>> len(found[found.labels == "cat"])
+        1
     """
 
     boxes: Floats
@@ -48,9 +60,12 @@ class Detections:
         visibility: ArrayLike | None = None,
         masks: ArrayLike | None = None,
     ) -> None:
-        self.boxes = np.asarray(boxes, np.float32).reshape(-1, 4)
+        try:
+            self.boxes = np.asarray(boxes, np.float32).reshape(-1, 4)
+            self.scores = np.asarray(scores, np.float32).reshape(-1)
+        except (TypeError, ValueError) as error:
+            raise FindlingError("Give four numbers for each box, and one for its score.") from error
         count = len(self.boxes)
-        self.scores = np.asarray(scores, np.float32).reshape(-1)
         self.labels = np.asarray(labels, np.str_).reshape(-1)
         if not count == len(self.scores) == len(self.labels):
             raise FindlingError(
@@ -61,7 +76,9 @@ class Detections:
         shape = self.parts.shape[:2]
         visibility = np.full(shape, np.nan) if visibility is None else visibility
         self.visibility = np.asarray(visibility, np.float32).reshape(shape)
-        self.masks = np.empty((count, 0, 0), np.uint8) if masks is None else _levels(masks, count)
+        self.masks = (
+            np.empty((count, 0, 0), np.uint8) if masks is None else _checked_masks(masks, count)
+        )
 
     def __len__(self) -> int:
         return len(self.boxes)
@@ -71,15 +88,34 @@ class Detections:
         return self.replace(**{name: column[rows] for name, column in vars(self).items()})
 
     @property
+    def source(self) -> Path | None:
+        """The picture or video that a model found these in, or None if that was no file."""
+        return None
+
+    @property
+    def frame(self) -> int:
+        """The number of their frame in a video, counted from 0. It is 0 for a picture."""
+        return 0
+
+    @property
     def has_masks(self) -> bool:
+        """Whether the method gave masks, as `ism` does."""
         return bool(self.masks.shape[1])
 
     def replace(self, **columns: Any) -> "Detections":
-        """With some columns changed. A mask moves and stretches with its box; see `reframed`."""
+        """A copy with some columns changed.
+
+        Args:
+            **columns: the new values, by name. A mask moves and stretches with its box.
+        """
         return Detections(**vars(self) | columns)
 
     def reframed(self, boxes: ArrayLike) -> "Detections":
-        """With other boxes, such as clipped ones, while each mask stays where it is."""
+        """A copy with other boxes, while each mask stays where it is in the picture.
+
+        Args:
+            boxes: (N, 4), such as the clipped boxes.
+        """
         found = self.replace(boxes=boxes, masks=self.masks.copy())
         if self.has_masks:
             side = self.masks.shape[1]
@@ -88,14 +124,24 @@ class Detections:
         return found
 
     def best_first(self) -> "Detections":
-        """Sorted by falling score; ties keep their order."""
+        """A copy that is sorted by falling score. Ties keep their order."""
         return self[np.argsort(-self.scores, kind="stable")]
 
     def at_least(self, threshold: float) -> "Detections":
+        """The detections that score `threshold` or more."""
         return self[self.scores >= np.float32(threshold)]
 
     def mask(self, index: int, width: int, height: int) -> Flags:
-        """(height, width): the pixels of one object, in a picture of that size."""
+        """The mask of one object over the whole picture.
+
+        Args:
+            index: the object's row.
+            width: the picture's width.
+            height: the picture's height.
+
+        Returns:
+            (height, width) booleans that are true on the object.
+        """
         return self.patch(index, width, height).pasted(width, height)
 
     def patch(self, index: int, width: int, height: int) -> MaskPatch:
@@ -112,9 +158,13 @@ class Detections:
     def to_supervision(
         self, classes: interchange.Classes = (), size: tuple[int, int] | None = None
     ) -> "supervision.Detections":
-        """`classes` numbers the labels, and masks need the picture's `size`: width and height.
+        """The same objects as the supervision library's `Detections`.
 
-        What `Model.detect` returns knows both. Otherwise, the labels are numbered alphabetically.
+        What `Model.detect` returns needs no arguments.
+
+        Args:
+            classes: the class names, in order or by number. By default they are alphabetical.
+            size: the picture's width and height, which masks need.
         """
         numbered = classes if len(classes) else np.unique(self.labels).tolist()
         return interchange.to_supervision(vars(self), numbered, size)
@@ -123,20 +173,26 @@ class Detections:
     def from_supervision(
         theirs: "supervision.Detections", classes: interchange.Classes = ()
     ) -> "Detections":
-        """Labels come from `classes` by `class_id`, else from `class_name`, else are the ids."""
+        """The objects of the supervision library's `Detections`.
+
+        Args:
+            theirs: that record.
+            classes: the name of each `class_id`. By default it is `class_name`, or else the id.
+        """
         return Detections(**interchange.from_supervision(theirs, classes))
 
     @staticmethod
     def join(groups: Sequence["Detections"]) -> "Detections":
+        """Several records as one. An object that had no mask gets an empty one."""
         if not groups:
             return Detections()
-        most = max(group.parts.shape[1] for group in groups)
+        parts = max(group.parts.shape[1] for group in groups)
         side = max(group.masks.shape[1] for group in groups)
-        columns = zip(*(vars(group._widened(most, side)).values() for group in groups), strict=True)
+        columns = zip(*(vars(group._padded(parts, side)).values() for group in groups), strict=True)
         return Detections(*map(np.concatenate, columns))
 
-    def _widened(self, parts: int, side: int) -> "Detections":
-        """With room for that many parts, and masks of that side."""
+    def _padded(self, parts: int, side: int) -> "Detections":
+        """A copy with room for that many parts, and masks of that side."""
         found, count = self, len(self)
         if extra := parts - self.parts.shape[1]:
             found = found.replace(
@@ -150,12 +206,15 @@ class Detections:
 
 
 def check_threshold(threshold: float | None) -> None:
-    if threshold is not None and not 0 <= threshold <= 1:
-        raise FindlingError(f"The threshold is {threshold}, but scores run from 0 to 1.")
+    """Raise unless it is None or a score."""
+    with suppress(TypeError, ValueError):
+        if threshold is None or 0 <= threshold <= 1:
+            return
+    raise FindlingError(f"The threshold is {threshold}, but scores are numbers from 0 to 1.")
 
 
-def _levels(masks: ArrayLike, count: int) -> Bytes:
-    """Flags or chances would all be taken for ground, so only bytes will do."""
+def _checked_masks(masks: ArrayLike, count: int) -> Bytes:
+    """The masks, which must be bytes: booleans or probabilities would all be background."""
     given = np.asarray(masks)
     if given.dtype != np.uint8 or given.shape != (count, *given.shape[-1:] * 2):
         raise FindlingError(

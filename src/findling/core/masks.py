@@ -10,36 +10,37 @@ from numpy.typing import ArrayLike
 
 from findling.arrays import Bytes, Doubles, Flags, Ints, Reals
 
-_HALFWAY = 127.5
+_FOREGROUND_LEVEL = 127.5
 
 
 class MaskPatch(NamedTuple):
-    """Which pixels are figure, in a picture's rows and columns that a box covers."""
+    """A binary mask within the rows and columns of a picture that a box covers."""
 
     rows: slice
     cols: slice
     figure: Flags
 
     @staticmethod
-    def of(stencil: Bytes, box: Reals, width: int, height: int) -> "MaskPatch":
+    def of(mask: Bytes, box: Reals, width: int, height: int) -> "MaskPatch":
         cols, rows = slice(*first_centre(box[::2], width)), slice(*first_centre(box[1::2], height))
         xs, ys = (np.arange(span.start, span.stop) + 0.5 for span in (cols, rows))
-        return MaskPatch(rows, cols, _levels(stencil, box, xs, ys) > _HALFWAY)
+        return MaskPatch(rows, cols, _sample(mask, box, xs, ys) > _FOREGROUND_LEVEL)
 
     def pasted(self, width: int, height: int) -> Flags:
+        """The mask over a whole picture of that size."""
         whole = np.zeros((height, width), np.bool_)
         whole[self.rows, self.cols] = self.figure
         return whole
 
 
 def recut(levels: Bytes, old: Reals, new: Reals, side: int) -> Bytes:
-    """The stencil of the box `new`, from levels that are stretched over the box `old`."""
+    """The mask of the box `new`, from levels that are stretched over the box `old`."""
     xs, ys = (new[:2] + (np.arange(side)[:, None] + 0.5) / side * (new[2:] - new[:2])).T
     inside = np.outer((old[1] <= ys) & (ys < old[3]), (old[0] <= xs) & (xs < old[2]))
     if not (levels.size and inside.any()):
         return np.zeros((side, side), np.uint8)
-    stencil: Bytes = np.rint(_levels(levels, old, xs, ys) * inside).astype(np.uint8)
-    return stencil
+    mask: Bytes = np.rint(_sample(levels, old, xs, ys) * inside).astype(np.uint8)
+    return mask
 
 
 def first_centre(edges: ArrayLike, length: int) -> Ints:
@@ -48,13 +49,13 @@ def first_centre(edges: ArrayLike, length: int) -> Ints:
     return first
 
 
-def _levels(levels: Bytes, box: Reals, xs: Doubles, ys: Doubles) -> Reals:
-    across = _between_rows(levels.T, (xs - box[0]) / (box[2] - box[0]))
-    return _between_rows(across.T, (ys - box[1]) / (box[3] - box[1]))
+def _sample(levels: Bytes, box: Reals, xs: Doubles, ys: Doubles) -> Reals:
+    across = _interpolate_rows(levels.T, (xs - box[0]) / (box[2] - box[0]))
+    return _interpolate_rows(across.T, (ys - box[1]) / (box[3] - box[1]))
 
 
-def _between_rows(rows: Bytes | Reals, shares: Doubles) -> Reals:
-    places = (shares * len(rows) - 0.5).clip(0, len(rows) - 1)
+def _interpolate_rows(rows: Bytes | Reals, fractions: Doubles) -> Reals:
+    places = (fractions * len(rows) - 0.5).clip(0, len(rows) - 1)
     above, below = np.floor(places).astype(np.intp), np.ceil(places).astype(np.intp)
     weights = (places - above).astype(np.float32)[:, None]
     mixed: Reals = rows[above] * (1 - weights) + rows[below] * weights

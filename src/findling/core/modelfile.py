@@ -28,11 +28,14 @@ _UNFINISHED, _FINISHED = rb"\"training\": \"going\"", rb"\"training\": \"ended\"
 
 @dataclass(frozen=True)
 class StateDict:
+    """What a model or checkpoint stores: plain values for JSON, and named arrays."""
+
     header: dict[str, Any]
     arrays: dict[str, NDArray[Any]]
 
 
 def output_kind(kind: FileKind) -> outputs.OutputKind:
+    """The rule by which a finished model or checkpoint may be replaced."""
     return outputs.OutputKind(f"a {kind}", partial(_is_finished, kind), _MIN_ROOM)
 
 
@@ -58,6 +61,7 @@ def store(path: Path, kind: FileKind, contents: StateDict) -> None:
 
 
 def read(path: Path, kind: FileKind) -> StateDict:
+    """The contents of a file, after checking its version, kind and checksum."""
     with reporting_damage(path, kind):
         with safe_open(path, "numpy") as file:
             envelope = json.loads(file.metadata()["findling"])
@@ -79,6 +83,7 @@ def read(path: Path, kind: FileKind) -> StateDict:
 
 @contextmanager
 def reporting_damage(path: Path, kind: FileKind) -> Iterator[None]:
+    """A context that turns the errors which a damaged file causes into `FindlingError`."""
     try:
         yield
     except OSError as error:

@@ -1,4 +1,4 @@
-"""Overlaps among very many boxes: greedy non-maximum suppression, and clashes with others."""
+"""Greedy non-maximum suppression (NMS), in about linear time for very many boxes."""
 
 import numpy as np
 
@@ -8,7 +8,7 @@ from findling.core.detections import Detections
 from findling.runtime.kernels.jit import inline, kernel
 
 _END = -1
-_FEW = 100  # Comparing all pairs of so many is quicker than laying a grid.
+_MAX_WITHOUT_GRID = 100  # Comparing all pairs of so many is quicker than laying a grid.
 _ONE_SQUARE = np.array([0, 0, 1, 1], np.int32)
 
 
@@ -19,16 +19,18 @@ def nms(
     groups: Ints | None = None,
     of_smaller: bool = False,
 ) -> Flags:
-    """Which of `boxes`, given best first, no earlier survivor suppresses.
+    """Which of `boxes`, given best first, NMS keeps.
 
-    A box is suppressed when its IoU with a survivor exceeds `nms_iou`, or when the share of its
-    own area inside one exceeds `nms_ioa`. Boxes with equal `groups` spare each other.
-    With `of_smaller`, that share is of the smaller of the two boxes.
+    A box is suppressed when its IoU with a kept box exceeds `nms_iou`, or when the fraction of its
+    own area inside one exceeds `nms_ioa`. Boxes with equal `groups` never suppress each other.
+    With `of_smaller`, that fraction is of the smaller of the two boxes.
     """
     if len(boxes) < 2:
         return np.ones(len(boxes), bool)
     boxes = np.ascontiguousarray(boxes, np.float32)
-    squares = _squares(boxes) if len(boxes) > _FEW else np.tile(_ONE_SQUARE, (len(boxes), 1))
+    squares = (
+        _squares(boxes) if len(boxes) > _MAX_WITHOUT_GRID else np.tile(_ONE_SQUARE, (len(boxes), 1))
+    )
     cols, rows = squares[:, 2:].max(axis=0)
     heads = np.full((rows, cols), _END, np.int64)
     entries = np.empty(((squares[:, 2:] - squares[:, :2]).prod(axis=1).sum(), 2), np.int64)
@@ -40,7 +42,7 @@ def nms(
 
 
 def _squares(boxes: Floats) -> Ints:
-    """Where each lies on a grid of about one box a square, which keeps the work linear."""
+    """The squares that each box covers, on a grid of about one box a square."""
     shifted = boxes - np.tile(boxes[:, :2].min(axis=0), 2)
     square = max(np.median(sizes(boxes)), shifted.max() / np.sqrt(len(boxes)), 1.0)
     squares: Ints = (shifted / square).astype(np.int32) + _ONE_SQUARE
@@ -48,16 +50,16 @@ def _squares(boxes: Floats) -> Ints:
 
 
 def batched_nms(boxes: Reals, classes: Ints, nms_iou: float, nms_ioa: float) -> Flags:
-    """The `survivors` of each class among its own boxes."""
+    """Which boxes `nms` keeps, applied to each class by itself."""
     kept = np.zeros(len(boxes), bool)
-    for kind in np.unique(classes):
-        own = classes == kind
+    for class_id in np.unique(classes):
+        own = classes == class_id
         kept[own] = nms(boxes[own], nms_iou, nms_ioa)
     return kept
 
 
 def cross_class_nms(found: Detections, nms_iou: float, threshold: float) -> Detections:
-    """An object's other labels fall below the threshold, but stay in the ranked list."""
+    """NMS between classes, which lowers a suppressed score below `threshold` and keeps its box."""
     _, classes = np.unique(found.labels, return_inverse=True)
     demoted = ~nms(found.boxes, nms_iou, groups=classes)
     found.scores[demoted] *= threshold * (1 - 1e-6)
@@ -91,7 +93,7 @@ def _sweep(
     of_smaller: bool,
     kept: Flags,
 ) -> None:
-    """For each square, `heads` starts a linked list in `entries` of the survivors on it."""
+    """For each square, `heads` starts a linked list in `entries` of the kept boxes on it."""
     used = 0
     for box in range(len(boxes)):
         left, top, right, bottom = squares[box]

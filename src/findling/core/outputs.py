@@ -68,6 +68,7 @@ def mark_of(what: str) -> str:
 
 
 def has_mark(path: Path, mark: str) -> bool:
+    """Whether the text is near the start or the end of the file."""
     with path.open("rb") as file:
         start = file.read(_MARKED_BYTES)
         file.seek(max(file.seek(0, os.SEEK_END) - _MARKED_BYTES, 0))
@@ -124,7 +125,7 @@ def remove_claimed(path: Path) -> None:
 
 
 def check_writable(path: Path, room: int = 1) -> None:
-    """Really writes `room` bytes, since the free space of a disk says nothing of a quota."""
+    """Raise unless `room` bytes can be written there. Free space says nothing of a quota."""
     with reporting_write_errors(path):
         if path.is_dir():
             raise FindlingError(f"{path} is a folder. Name a file to write.")
@@ -136,7 +137,7 @@ def check_writable(path: Path, room: int = 1) -> None:
 
 
 def check_not_inputs(targets: Iterable[Path], inputs: Iterable[Path]) -> None:
-    """By identity on disk, which sees through links and file systems that ignore case."""
+    """Raise if a target is an input, also through a link or on a disk that ignores case."""
     files = filter(os.path.isfile, targets)  # Unlike `Path.is_file`, it never raises.
     if existing := {_identity(target): str(target) for target in files}:
         for path in filter(Path.is_file, inputs):
@@ -190,6 +191,7 @@ def growing(path: Path) -> Iterator[Path]:
 
 @contextmanager
 def reporting_write_errors(path: Path) -> Iterator[None]:
+    """A context that turns an `OSError` into a `FindlingError` about writing `path`."""
     try:
         yield
     except BrokenPipeError:
@@ -201,7 +203,7 @@ def reporting_write_errors(path: Path) -> Iterator[None]:
 
 
 def is_stream(path: Path) -> bool:
-    """Devices and pipes, such as /dev/null, are written in place and never replaced."""
+    """Whether it is a device or a pipe, such as /dev/null, which is written in place."""
     return path.exists() and not path.is_file() and not path.is_dir()
 
 
@@ -223,7 +225,7 @@ def _publish(draft: Path, target: Path, spare: Path | None = None) -> None:
 
 
 def _move_if_free(draft: Path, target: Path) -> bool:
-    """Of two runs that try at once, just one succeeds, which a rename would not ensure."""
+    """Move `draft` unless `target` exists. Unlike a rename, it lets just one of two runs win."""
     try:
         target.hardlink_to(draft)
     except FileExistsError:

@@ -58,7 +58,7 @@ class Settings(BaseModel):
         return {}
 
     def refuse_ignored(self) -> None:
-        """Trainers call this unless they resume, since a checkpoint may hold such settings."""
+        """Raise if a setting is `ignored`. Skip this on resuming: a checkpoint may hold one."""
         for name, reason in self.ignored().items():
             raise FindlingError(f"The setting {name} would have no effect: {reason}. Leave it out.")
 
@@ -114,7 +114,7 @@ def _read(config: Path) -> dict[str, object]:
 
 
 def _without_title(lines: list[str], config: Path) -> list[str]:
-    """Words above the first setting become blank lines, so that the others keep their numbers."""
+    """The lines, with any words above the first setting blanked so that line numbers stay."""
     first = next((at for at, line in enumerate(lines) if "=" in line or _TYPED.fullmatch(line)), 0)
     for at, line in enumerate(lines[:first]):
         if line.strip()[:1].isalnum():

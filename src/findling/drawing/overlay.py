@@ -17,10 +17,10 @@ from findling.core.masks import MaskPatch, first_centre
 
 Colour = tuple[int, int, int]
 
-_GOLDEN_TURN = 0.381966
-_HOTTEST_OPACITY, _MASK_OPACITY, _VEIL_OPACITY = 0.6, 0.35, 0.45
+_HUE_STEP = 0.381966  # The golden angle, as a fraction of the circle.
+_HOTTEST_OPACITY, _MASK_OPACITY, _SHADE_OPACITY = 0.6, 0.35, 0.45
 _HIDDEN_BELOW = 0.5
-_VEIL, _HATCHING = (0, 0, 0), (255, 255, 255)
+_SHADE, _HATCHING = (0, 0, 0), (255, 255, 255)
 
 
 def draw_detections(
@@ -37,7 +37,7 @@ def draw_detections(
     colours = [colour_of(classes.index(name) if name in classes else name) for name in labels]
     for row, colour in enumerate(colours):
         if found.has_masks:
-            canvas.figure(found.patch(row, *canvas.image.size), colour)
+            canvas.mask(found.patch(row, *canvas.image.size), colour)
         parts, visibility = found.parts[row], found.visibility[row]
         if (hidden := visibility < _HIDDEN_BELOW).any():
             canvas.hatch(_hidden_area(parts, hidden, *canvas.image.size))
@@ -52,7 +52,7 @@ def draw_detections(
 
 
 def _hidden_area(parts: Floats, hidden: Flags, width: int, height: int) -> MaskPatch:
-    """Parts overlap, so the smallest one that covers a pixel speaks for it."""
+    """The pixels of the hidden parts. Where parts overlap, the smallest decides."""
     present = np.flatnonzero(np.isfinite(parts).all(axis=1))
     order = present[np.argsort(-areas(parts[present]))]
     xs, ys = first_centre(parts[order, ::2], width), first_centre(parts[order, 1::2], height)
@@ -67,7 +67,7 @@ def _hidden_area(parts: Floats, hidden: Flags, width: int, height: int) -> MaskP
 def tint(pixels: Pixels, heat: Floats) -> Pixels:
     """A copy of the picture, in each class's colour where that class is the hottest."""
     image = Image.fromarray(pixels)
-    colours = np.array([colour_of(kind) for kind in range(len(heat))], np.uint8)
+    colours = np.array([colour_of(class_id) for class_id in range(len(heat))], np.uint8)
     opacity = np.rint(255 * _HOTTEST_OPACITY * heat.max(axis=0).clip(0, 1)).astype(np.uint8)
     layer = Image.fromarray(np.dstack([colours[heat.argmax(axis=0)], opacity]))
     layer = layer.resize(image.size, Image.Resampling.BILINEAR)
@@ -78,7 +78,7 @@ def tint(pixels: Pixels, heat: Floats) -> Pixels:
 def colour_of(key: int | str) -> Colour:
     """A bright colour for a number or a name. Neighbouring numbers get very different hues."""
     number = zlib.crc32(key.encode(errors="replace")) if isinstance(key, str) else key
-    red, green, blue = colorsys.hsv_to_rgb((1 / 3 - number * _GOLDEN_TURN) % 1, 0.8, 1)
+    red, green, blue = colorsys.hsv_to_rgb((1 / 3 - number * _HUE_STEP) % 1, 0.8, 1)
     return round(255 * red), round(255 * green), round(255 * blue)
 
 
@@ -90,7 +90,7 @@ class Canvas:
         self._pen = ImageDraw.Draw(self.image)
         side = max(self.image.size)
         self._stroke = max(2, round(side / 500))
-        self._letters = max(11, round(side / 70))
+        self._font_size = max(11, round(side / 70))
 
     def box(self, box: Reals, colour: Colour, *, thin: bool = False) -> None:
         """Outline a box from within. One that holds a NaN is absent."""
@@ -99,7 +99,7 @@ class Canvas:
             corners = left, top, max(left, right - 1), max(top, bottom - 1)
             self._pen.rectangle(corners, outline=colour, width=self._stroke // (2 if thin else 1))
 
-    def figure(self, patch: MaskPatch, colour: Colour) -> None:
+    def mask(self, patch: MaskPatch, colour: Colour) -> None:
         """Tint a mask, and outline it from within."""
         reach, inner = self._stroke // 2, patch.figure
         for _ in range(reach):
@@ -111,7 +111,7 @@ class Canvas:
     def hatch(self, patch: MaskPatch) -> None:
         """Darken an area, and rule it with slanting lines."""
         ys, xs = np.ogrid[patch.rows, patch.cols]
-        self._paint(patch, patch.figure, _VEIL, _VEIL_OPACITY)
+        self._paint(patch, patch.figure, _SHADE, _SHADE_OPACITY)
         lines = (xs + ys) % (3 * self._stroke) < self._stroke // 2
         self._paint(patch, patch.figure & lines, _HATCHING)
 
@@ -121,7 +121,7 @@ class Canvas:
 
     def caption(self, box: Reals, text: str, colour: Colour) -> None:
         """Write on a tab above a box, moved where need be to stay within the picture."""
-        tab = _tab(text, colour, self._letters, self._stroke)
+        tab = _caption_image(text, colour, self._font_size, self._stroke)
         left = max(0, min(round(float(box[0])), self.image.width - tab.width))
         top = max(0, min(round(float(box[1])), self.image.height) - tab.height)
         self.image.paste(tab, (left, top))
@@ -133,8 +133,8 @@ class Canvas:
 
 
 @lru_cache(maxsize=512)
-def _tab(text: str, colour: Colour, size: int, margin: int) -> Image.Image:
-    """Letters are the slowest thing to draw, and captions recur from picture to picture."""
+def _caption_image(text: str, colour: Colour, size: int, margin: int) -> Image.Image:
+    """Text on a coloured tab. It is cached, since text is slow to draw and captions recur."""
     _, _, right, bottom = font(size).getbbox(text)
     tab = Image.new("RGB", (int(right) + 2 * margin, int(bottom) + margin), colour)
     brightness = 0.299 * colour[0] + 0.587 * colour[1] + 0.114 * colour[2]
@@ -145,7 +145,7 @@ def _tab(text: str, colour: Colour, size: int, margin: int) -> Image.Image:
 
 @lru_cache(maxsize=8)
 def font(size: int) -> ImageFont.FreeTypeFont:
-    """Matplotlib's, found without importing it. Pillow's own has no accented letters."""
+    """Matplotlib's font, found without importing it. Pillow's own has no accented letters."""
     package = find_spec("matplotlib")
     assert package
     assert package.origin

@@ -21,18 +21,20 @@ _MISS_TICKS = 0.01, 0.02, 0.05, 0.1, 0.2, 0.3, 0.5, 0.7, 1.0
 
 
 class Curve(NamedTuple):
+    """The matches of one class or method, with its threshold and its colour."""
+
     match_table: MatchTable
     threshold: float
     colour: str
 
 
 def colour(rank: int) -> str:
-    """Ten strong colours, then their pale twins, then grey."""
+    """The colour of a class or method: ten strong colours, then their pale forms, then grey."""
     return to_hex(colormaps["tab20"](2 * rank % 20 + rank // 10)) if rank < 20 else "#c5cad3"
 
 
 def precision_against_recall(curves: Sequence[Curve]) -> str:
-    """Earlier curves lie on top. A dot marks each threshold."""
+    """Precision-recall curves, the earlier ones on top. A dot marks each threshold."""
     figure, axes = _chart("recall", "precision")
     for match_table, threshold, shade in curves[::-1]:
         _, precision, recall = match_table.curve()
@@ -41,20 +43,18 @@ def precision_against_recall(curves: Sequence[Curve]) -> str:
         heights = envelope[np.searchsorted(recall, reached)]
         reached, heights = np.append(reached, recall[-1:]), np.append(heights, precision[-1:])
         axes.plot(reached, heights, color=shade, linewidth=2.4 if shade == INK else 1.4)
-        if (outcome := match_table.at(threshold)).precision is not None:
-            axes.plot(outcome.recall, outcome.precision, "o", color=shade, markeredgecolor="white")
+        if (point := match_table.at(threshold)).precision is not None:
+            axes.plot(point.recall, point.precision, "o", color=shade, markeredgecolor="white")
     return _svg(figure)
 
 
-def figures_against_threshold(match_table: MatchTable, threshold: float) -> str:
+def f1_against_threshold(match_table: MatchTable, threshold: float) -> str:
+    """Precision, recall and F1 at each threshold, with a line at the model's own."""
     figure, axes = _chart("threshold", "")
     scores, precision, recall = match_table.curve()
     last = np.searchsorted(-scores, -_STEPS, side="right") - 1
-    steps, precision, recall = (
-        _STEPS[last >= 0],
-        precision[last[last >= 0]],
-        recall[last[last >= 0]],
-    )
+    steps, rows = _STEPS[last >= 0], last[last >= 0]
+    precision, recall = precision[rows], recall[rows]
     axes.axvline(threshold, color=_FAINT, linewidth=1, linestyle=":")
     axes.plot(steps, precision, color=_FAINT, linewidth=1.4, label="precision")
     axes.plot(steps, recall, color=_FAINT, linewidth=1.4, linestyle="--", label="recall")
@@ -64,17 +64,17 @@ def figures_against_threshold(match_table: MatchTable, threshold: float) -> str:
 
 
 def miss_rate_against_false_positives(curves: Sequence[tuple[MissCurve, str]]) -> str:
-    """Each with its colour, on logarithmic axes. Dots mark the nine points of the average."""
+    """Miss-rate curves, on logarithmic axes. Dots mark the nine points of the average."""
     figure, axes = _chart("false positives a picture", "miss rate")
     lowest = min(curve.at(_FALSE_POSITIVES[-1]) for curve, _ in curves)
-    floor = max(tick for tick in _MISS_TICKS[:-2] if tick <= max(0.9 * lowest, _MISS_TICKS[0]))
+    bottom = max(tick for tick in _MISS_TICKS[:-2] if tick <= max(0.9 * lowest, _MISS_TICKS[0]))
     for curve, shade in curves[::-1]:
         for rates, style in ((_FALSE_POSITIVES, "-"), (REFERENCES, ".")):
-            misses = np.clip([curve.at(rate) for rate in rates], floor, 1)
+            misses = np.clip([curve.at(rate) for rate in rates], bottom, 1)
             axes.plot(rates, misses, style, color=shade, linewidth=1.8, markersize=7)
-    axes.set(xlim=_FALSE_POSITIVES[[0, -1]], ylim=(0.95 * floor, 1.05), xscale="log", yscale="log")
+    axes.set(xlim=_FALSE_POSITIVES[[0, -1]], ylim=(0.95 * bottom, 1.05), xscale="log", yscale="log")
     axes.minorticks_off()
-    ticks = [tick for tick in _MISS_TICKS if tick >= floor]
+    ticks = [tick for tick in _MISS_TICKS if tick >= bottom]
     axes.set_yticks(ticks, [f"{tick:g}" for tick in ticks])
     axes.yaxis.labelpad = 1
     axes.xaxis.set_major_formatter("{x:g}")

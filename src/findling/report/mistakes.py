@@ -21,12 +21,12 @@ Cause = Literal["class", "fit", "score", "nothing"]
 
 _SAME_IOU, _NEAR_IOU = 0.5, 0.1
 _FAIR_RECALL, _RELIABLE_RECALL = 0.5, 0.9
-_SURE = 0.9  # Or the median score of the class's right detections, if that is lower.
+_CONFIDENT = 0.9  # Or the median score of the class's right detections, if that is lower.
 
 
 @dataclass(frozen=True)
 class Box:
-    """A true box, or with a `score` a detection."""
+    """A ground-truth box, or with a `score` a detection."""
 
     label: str
     edges: Reals
@@ -35,7 +35,7 @@ class Box:
 
 @dataclass(frozen=True, eq=False)
 class Mistake:
-    """`box` was missed or falsely found. `other` is what the other side has there."""
+    """A `box` that was missed or falsely found. `other` is the detection or label beside it."""
 
     sample: Sample
     box: Box
@@ -44,40 +44,41 @@ class Mistake:
 
 
 class Mistakes:
-    """Of a whole review, at the model's threshold. Each list has the worst first.
+    """The mistakes of an evaluation, at the model's threshold. Each list has the worst first.
 
     Attributes:
         confusion: counts by true and found class. None is no object, or no detection.
         suspects: likely label mistakes. They are in neither of the other lists.
     """
 
-    def __init__(self, review: EvaluationDetails) -> None:
+    def __init__(self, details: EvaluationDetails) -> None:
         self.confusion: Counter[tuple[str | None, str | None]] = Counter()
-        self._threshold = review.evaluation.threshold
-        self._hits: dict[str, list[float]] = {name: [] for name in review.classes}
+        self._threshold = details.evaluation.threshold
+        self._hits: dict[str, list[float]] = {name: [] for name in details.classes}
         mistakes = [
             mistake
-            for image_result in review.image_results
-            for mistake in self._sort_out(
-                image_result.sample,
-                image_result.found[np.isin(image_result.found.labels, review.classes)],
+            for one in details.image_results
+            for mistake in self._classify(
+                one.sample, one.found[np.isin(one.found.labels, details.classes)]
             )
         ]
-        misses = sorted((m for m in mistakes if m.box.score is None), key=_obviousness)
+        misses = sorted((m for m in mistakes if m.box.score is None), key=_miss_order)
         alarms = [m for m in mistakes if m.box.score is not None]
         alarms.sort(key=lambda mistake: -(mistake.box.score or 0))
         objects = dict(
-            zip(review.classes, review.match_table.objects.sum(axis=0).clip(1), strict=True)
+            zip(details.classes, details.match_table.objects.sum(axis=0).clip(1), strict=True)
         )
         self._recall = {name: len(hits) / objects[name] for name, hits in self._hits.items()}
-        self._sure = {
-            name: min(float(np.median(hits)), _SURE) for name, hits in self._hits.items() if hits
+        self._confident_from = {
+            name: min(float(np.median(hits)), _CONFIDENT)
+            for name, hits in self._hits.items()
+            if hits
         }
         self.suspects = list(filter(self._is_suspect, [*alarms, *misses]))
         self.misses = list(filterfalse(self._is_suspect, misses))
         self.false_alarms = list(filterfalse(self._is_suspect, alarms))
 
-    def _sort_out(self, sample: Sample, found: Detections) -> Iterator[Mistake]:
+    def _classify(self, sample: Sample, found: Detections) -> Iterator[Mistake]:
         taken, passed = objects_taken(found, sample), found.scores >= np.float32(self._threshold)
         missed = sample.usable.copy()
         for row in np.flatnonzero(passed & np.append(sample.usable, False)[taken]).tolist():
@@ -94,24 +95,24 @@ class Mistakes:
             self.confusion[str(sample.labels[index]) if confused else None, box.label] += 1
             yield Mistake(sample, box, cause, None if cause == "nothing" else _true(sample, index))
         self.confusion.update((name, None) for name in sample.labels[unexplained].tolist())
-        faint = dict(zip(taken.tolist(), range(len(taken)), strict=True))
+        weak = dict(zip(taken.tolist(), range(len(taken)), strict=True))
         for true in np.flatnonzero(missed).tolist():
             mistake = Mistake(sample, _true(sample, true), "nothing")
             cause, index = _explain(mistake.box, shown.boxes, shown.labels)
-            if cause != "class" and true in faint:
-                mistake = replace(mistake, cause="score", other=_detection(found, faint[true]))
+            if cause != "class" and true in weak:
+                mistake = replace(mistake, cause="score", other=_detection(found, weak[true]))
             elif cause != "nothing":
                 mistake = replace(mistake, cause=cause, other=_detection(shown, index))
             yield mistake
 
     def _is_suspect(self, mistake: Mistake) -> bool:
-        """A sure detection against the labels, or a label with nothing in it that looks right."""
+        """Whether it is a confident detection against the labels, or a label on nothing."""
         box, other = mistake.box, mistake.other
         if box.score is None:
             return mistake.cause == "nothing" and self._recall[box.label] >= _RELIABLE_RECALL
         if other and (mistake.cause == "fit" or self._recall[other.label] < _FAIR_RECALL):
             return False
-        return box.score >= self._sure.get(box.label, np.inf)
+        return box.score >= self._confident_from.get(box.label, np.inf)
 
 
 def _explain(box: Box, others: Reals, labels: Names) -> tuple[Cause, int]:
@@ -124,10 +125,10 @@ def _explain(box: Box, others: Reals, labels: Names) -> tuple[Cause, int]:
     return "nothing", UNMATCHED
 
 
-def _obviousness(miss: Mistake) -> tuple[float, float]:
-    """The worst miss is the largest object of which the model had the least idea."""
-    idea = (miss.other.score or 0) if miss.other and miss.cause != "class" else 0
-    return idea, -float(areas(miss.box.edges))
+def _miss_order(miss: Mistake) -> tuple[float, float]:
+    """A sort key. The worst miss has the lowest score near it, and then the largest area."""
+    score = (miss.other.score or 0) if miss.other and miss.cause != "class" else 0
+    return score, -float(areas(miss.box.edges))
 
 
 def _true(sample: Sample, index: int) -> Box:

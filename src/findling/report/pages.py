@@ -22,16 +22,18 @@ log = logging.getLogger(__name__)
 _MAX_CONFUSED = 20
 
 
-def report_training(path: Path, name: str, model: Model, review: EvaluationDetails | None) -> None:
-    """`review` is that of the exam, if there was one."""
-    _write(path, "training.html", name=name, verdict=model.verdict, review=_details(review))
+def report_training(path: Path, name: str, model: Model, details: EvaluationDetails | None) -> None:
+    """The page of `train`. `details` are those of the validation, if there was one."""
+    _write(path, "training.html", name=name, verdict=model.verdict, details=_page_values(details))
 
 
-def report_evaluation(path: Path, name: str, review: EvaluationDetails) -> None:
-    _write(path, "evaluation.html", name=name, review=_details(review))
+def report_evaluation(path: Path, name: str, details: EvaluationDetails) -> None:
+    """The page of `evaluate`, for the model that is called `name`."""
+    _write(path, "evaluation.html", name=name, details=_page_values(details))
 
 
 def report_comparison(path: Path, comparison: Comparison) -> None:
+    """The page of `compare`: the ranking, and the details of the winner."""
     reviews, winner = comparison.reviews, comparison.winner
     ranked = [entry.method for entry in comparison.entries if entry.method in reviews]
     colours = {method: charts.colour(rank) for rank, method in enumerate(ranked)}
@@ -45,21 +47,21 @@ def report_comparison(path: Path, comparison: Comparison) -> None:
         colours=colours,
         chart=charts.precision_against_recall(curves),
         verdict=winner.verdict,
-        review=_details(reviews[winner.method]),
+        details=_page_values(reviews[winner.method]),
     )
 
 
-def _details(review: EvaluationDetails | None) -> dict[str, Any] | None:
-    if review is None:
+def _page_values(details: EvaluationDetails | None) -> dict[str, Any] | None:
+    if details is None:
         return None
-    result, mistakes = review.evaluation, Mistakes(review)
+    result, mistakes = details.evaluation, Mistakes(details)
     names = sorted(result.per_class, key=lambda name: -result.per_class[name].objects)
     curves = {
-        name: Curve(review.match_table.of_class(kind), result.threshold, charts.colour(rank))
+        name: Curve(details.match_table.of_class(class_id), result.threshold, charts.colour(rank))
         for rank, name in enumerate(names)
-        for kind in [review.classes.index(name)]
+        for class_id in [details.classes.index(name)]
     }
-    pooled = [Curve(review.match_table, result.threshold, charts.INK)] * (len(names) > 1)
+    pooled = [Curve(details.match_table, result.threshold, charts.INK)] * (len(names) > 1)
     misses = [
         (missed, curve.colour)
         for name, curve in curves.items()
@@ -68,26 +70,26 @@ def _details(review: EvaluationDetails | None) -> dict[str, Any] | None:
     lists = mistakes.misses, mistakes.false_alarms, mistakes.suspects
     return {
         "result": result,
-        "objects": int(review.match_table.objects.sum()),
+        "objects": int(details.match_table.objects.sum()),
         "classes": [
             (name, curve.colour, result.per_class[name], curve.match_table.at(curve.threshold))
             for name, curve in curves.items()
         ],
         "precision_recall": charts.precision_against_recall([*pooled, *curves.values()]),
-        "by_threshold": charts.figures_against_threshold(review.match_table, result.threshold),
+        "by_threshold": charts.f1_against_threshold(details.match_table, result.threshold),
         "miss_rate": charts.miss_rate_against_false_positives(misses) if misses else None,
         "confusion": mistakes.confusion,
-        "confused": _most_confused(mistakes, review),
-        "galleries": list(zip(galleries(review, lists), map(len, lists), strict=True)),
+        "confused": _most_confused(mistakes, details),
+        "galleries": list(zip(galleries(details, lists), map(len, lists), strict=True)),
     }
 
 
-def _most_confused(mistakes: Mistakes, review: EvaluationDetails) -> list[str]:
+def _most_confused(mistakes: Mistakes, details: EvaluationDetails) -> list[str]:
     errors: Counter[str | None] = Counter()
     for (true, found), count in mistakes.confusion.items():
         errors.update({true: count, found: count} if true != found else {true: 0})
     worst = [name for name, _ in errors.most_common() if name is not None][:_MAX_CONFUSED]
-    return [name for name in review.classes if name in worst]
+    return [name for name in details.classes if name in worst]
 
 
 def _write(path: Path, template: str, **values: Any) -> None:

@@ -1,4 +1,4 @@
-"""Figures as text, the same on a terminal and on a page."""
+"""Results as text, the same on a terminal and on a page."""
 
 from findling.workflow.training.trial import ComparisonEntry
 

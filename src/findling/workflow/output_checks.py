@@ -15,13 +15,13 @@ def check_outputs(
     drawings: Iterable[Path],
     inputs: Iterable[Path],
     overwrite: bool,
-    settled: Callable[[Path], bool] = lambda path: False,
+    is_exempt: Callable[[Path], bool] = lambda path: False,
 ) -> None:
-    """`check_output` for many files. The caller claims or spares the labels that are `settled`."""
+    """`check_output` for many files. The caller claims or keeps the labels that are exempt."""
     labels, drawings = _Paths(labels), _Paths(drawings)
     _check_distinct(chain(labels, drawings))
     check_not_inputs(chain(labels, drawings), inputs)
-    for target in filterfalse(settled, labels):
+    for target in filterfalse(is_exempt, labels):
         claim(target, LABELS, overwrite)
     for target in drawings:
         claim(target, _kind_of_drawing(target), overwrite)
@@ -50,7 +50,7 @@ def _kind_of_drawing(path: Path) -> OutputKind:
 
 
 class _Paths:
-    """Kept as text, which takes far less memory."""
+    """Many paths, kept as text, which takes far less memory."""
 
     def __init__(self, paths: Iterable[Path]) -> None:
         self._texts = [*map(str, paths)]

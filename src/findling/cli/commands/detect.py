@@ -53,31 +53,32 @@ def detect(
     from findling.media.video.footage import is_footage
     from findling.runtime.parallel.pool import open_pool
     from findling.workflow.detection.outputs import DetectOutputs
-    from findling.workflow.detection.run import DetectionRun
+    from findling.workflow.detection.run import PROBES, DetectionRun
     from findling.workflow.model.model import model_file
     from findling.workflow.video.span import Span
 
     span = Span.of(start, end, fps)
-    destinations = DetectOutputs(LabelOutput.choose(output, to), draw, counts, crops, heat)
-    files = destinations.find_sources(sources, timed=span != Span())
+    outputs = DetectOutputs(LabelOutput.choose(output, to), draw, counts, crops, heat)
+    files = outputs.find_sources(sources, timed=span != Span())
     loaded = load_model(model, config, assignments)
     if heat:
         loaded.heat_detector()
-    run = DetectionRun(loaded, files, span, threshold, destinations)
-    run.prepare([model_file(model), *sources, *filter(None, [config])], overwrite, resume)
-    moving = any(is_footage(file.path) for file in files)
-    with open_pool(cluster) as pool, running(output, moving) as job:
-        job.pool = pool
-        tally = run.carry_out(job)
-    unit = "Frames" if moving else "Pictures"
-    log.info("%s searched: %d. Objects found: %d.", unit, tally.pictures, tally.objects)
-    if not tally.objects and tally.best:
+    threshold = loaded.threshold if threshold is None else threshold
+    detection = DetectionRun(loaded, files, span, threshold, outputs)
+    detection.prepare([model_file(model), *sources, *filter(None, [config])], overwrite, resume)
+    has_video = any(is_footage(file.path) for file in files)
+    with open_pool(cluster) as pool, running(output, stoppable=has_video) as progress:
+        stats = detection.run(progress, pool)
+    unit = "Frames" if has_video else "Pictures"
+    log.info("%s searched: %d. Objects found: %d.", unit, stats.pictures, stats.objects)
+    if not stats.objects and stats.best_score:
+        opening = f"In the first {PROBES} {unit.lower()}, the" if stats.pictures > PROBES else "The"
         log.info(
-            "The best score was %.3g, below the threshold of %.3g. A lower --threshold shows more.",
-            *(tally.best, loaded.threshold if threshold is None else threshold),
+            "%s best score was %.3g, below the threshold of %.3g. A lower --threshold shows more.",
+            *(opening, stats.best_score, threshold),
         )
-    if tally.failures:
-        kind = "sources" if moving else "pictures"
-        raise FindlingError(f"{tally.failures} of {len(files)} {kind} failed, as listed above.")
-    if job.interrupted:
+    if stats.failures:
+        kind = "sources" if has_video else "pictures"
+        raise FindlingError(f"{stats.failures} of {len(files)} {kind} failed, as listed above.")
+    if progress.interrupted:
         raise KeyboardInterrupt

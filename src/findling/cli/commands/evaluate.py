@@ -47,12 +47,12 @@ def evaluate(
         check_report(report, overwrite, [model, data])
     loaded = load_model(model, config, assignments)
     pictures = read_dataset(data, split=split, images=images)
-    review = evaluation.evaluate_in_detail(loaded, pictures, metric, cluster)
-    print(dumps(asdict(review.evaluation), indent=2) if json else _table(review.evaluation))
+    details = evaluation.evaluate_in_detail(loaded, pictures, metric, cluster)
+    print(dumps(asdict(details.evaluation), indent=2) if json else _table(details.evaluation))
     if report:
         from findling.report.pages import report_evaluation
 
-        report_evaluation(report, model.name, review)
+        report_evaluation(report, model.name, details)
 
 
 def _table(result: "Evaluation") -> str:
@@ -80,9 +80,9 @@ def _table(result: "Evaluation") -> str:
 
 
 def _average_precisions(result: "Evaluation") -> list[str]:
-    figures = [(name, s.objects, s.ap50, s.ap) for name, s in result.per_class.items()]
-    figures.append(("mean", sum(row[1] for row in figures), result.ap50, result.ap))
-    rows = [(name, objects, f"{ap50:.3f}", f"{ap:.3f}") for name, objects, ap50, ap in figures]
+    scores = [(name, s.objects, s.ap50, s.ap) for name, s in result.per_class.items()]
+    scores.append(("mean", sum(row[1] for row in scores), result.ap50, result.ap))
+    rows = [(name, objects, f"{ap50:.3f}", f"{ap:.3f}") for name, objects, ap50, ap in scores]
     header = ["class", "objects", "AP50"] + ["AP50:95"] * (result.metric == "coco")
     remarks = ("(not in the model)" * (name in result.unknown_classes) for name in result.per_class)
     return aligned([header, *(row[: len(header)] for row in rows)], remarks)

@@ -1,5 +1,6 @@
-"""The folder of crops: their names, and the removal of those that an earlier run left."""
+"""Crops of detected objects: cutting, naming and saving them, and removing stale ones."""
 
+import math
 import os
 import re
 import zlib
@@ -9,7 +10,9 @@ from pathlib import Path
 
 from PIL import Image
 
-from findling.arrays import Pixels
+from findling.arrays import Names, Pixels
+from findling.core.boxes import clip
+from findling.core.detections import Detections
 from findling.core.outputs import (
     LABELS,
     OutputKind,
@@ -20,22 +23,28 @@ from findling.core.outputs import (
     mark_of,
     remove_claimed,
 )
-from findling.data.writing.records import Result
 from findling.media.addresses import is_camera
 from findling.media.pictures.writing import save_picture
 from findling.media.sources import Source
 
+_MAX_LABEL_LENGTH = 40
 _NUMBER = re.compile(r"-\d{3,}(?=-)")
 _FRAME_NUMBER_LABEL = re.compile(r"(?:-\d{6,})?-\d{3,}-([\w-]*)\.png")
 
 
-def crop_path(folder: Path, source: Source, frame: int | None, number: int, label: str) -> Path:
-    stem = source.name if frame is None else f"{source.name}-{frame:06d}"
-    return folder / f"{stem}-{number:03d}-{_harmless(label)}.png"
+def cut_crops(pixels: Pixels, found: Detections) -> list[Pixels]:
+    """The pixels in each detection's box."""
+    boxes = clip(found.boxes, pixels.shape[1], pixels.shape[0])
+    return [pixels[int(y1) : math.ceil(y2), int(x1) : math.ceil(x2)] for x1, y1, x2, y2 in boxes]
 
 
-def save_crop(crop: Pixels, path: Path) -> None:
-    save_picture(Image.fromarray(crop), path, _mark(path))
+def save_crops(
+    folder: Path, source: Source, frame: int | None, crops: Sequence[Pixels], labels: Names
+) -> None:
+    """Save the crops of a picture, or of one `frame` of a video, unless they are empty."""
+    for crop, path in zip(crops, _crop_paths(folder, source, frame, labels), strict=True):
+        if crop.size:
+            save_picture(Image.fromarray(crop), path, _mark(path))
 
 
 class EarlierCrops:
@@ -43,30 +52,27 @@ class EarlierCrops:
 
     def __init__(self, folder: Path, sources: Sequence[Source], classes: Iterable[str]) -> None:
         self._folder, self._sources = folder, sources
-        self._labels = {*map(_harmless, classes)}
+        self._labels = {*map(_safe_label, classes)}
         self._ours: set[str] = set()
 
     def claim(self, inputs: Iterable[Path], overwrite: bool) -> None:
-        """The new names are not known yet, so any file that could take one is checked."""
-        in_the_way = []
+        """Claim every file that a new crop could replace, since the names are not known yet."""
+        at_risk = []
         for path, label, source in self._named_like_crops():
             if _is_crop(path):
                 self._ours.add(str(path))
             if str(path) in self._ours or label in self._labels:
-                in_the_way.append((str(path), is_camera(source.path)))
+                at_risk.append((str(path), is_camera(source.path)))
         read = chain(inputs, (source.path for source in self._sources))
-        check_not_inputs((Path(name) for name, _ in in_the_way), read)
-        for name, is_live in in_the_way:  # What a camera saw cannot be cropped again.
+        check_not_inputs((Path(name) for name, _ in at_risk), read)
+        for name, is_live in at_risk:  # What a camera saw cannot be cropped again.
             claim(Path(name), LABELS if is_live else _CROP, overwrite)
         check_writable(self._folder / "crop.png")
 
-    def keep(self, result: Result) -> None:
+    def keep(self, source: Source, frame: int, labels: Names) -> None:
         """Spare the crops of a result from before the run was resumed."""
-        for number, label in enumerate(result.found.labels, 1):
-            for frame in (None, result.frame):
-                self._ours.discard(
-                    str(crop_path(self._folder, result.source, frame, number, label))
-                )
+        for index in (None, frame):
+            self._ours.difference_update(map(str, _crop_paths(self._folder, source, index, labels)))
 
     def remove_stale(self) -> None:
         """Delete those that no new crop has replaced."""
@@ -74,7 +80,7 @@ class EarlierCrops:
             remove_claimed(Path(name))
 
     def _named_like_crops(self) -> Iterator[tuple[Path, str, Source]]:
-        """With the label and the source that the name gives."""
+        """The files whose names could be those of crops, each with its label and source."""
         if not self._folder.is_dir():
             return
         places = {str(source.name): at for at, source in enumerate(self._sources)}
@@ -86,13 +92,19 @@ class EarlierCrops:
                         yield path, rest[1], self._sources[at]
 
 
-def _harmless(label: str) -> str:
-    """A class name can hold anything, so only some characters reach a file's name."""
-    return re.sub(r"[^\w-]+", "_", label)[:40]
+def _crop_paths(folder: Path, source: Source, frame: int | None, labels: Names) -> Iterator[Path]:
+    stem = source.name if frame is None else f"{source.name}-{frame:06d}"
+    for number, label in enumerate(labels, 1):
+        yield folder / f"{stem}-{number:03d}-{_safe_label(label)}.png"
+
+
+def _safe_label(label: str) -> str:
+    """A class name in characters that are safe in a file's name."""
+    return re.sub(r"[^\w-]+", "_", label)[:_MAX_LABEL_LENGTH]
 
 
 def _mark(path: Path) -> str:
-    """It depends on the name, since a crop that someone has renamed is theirs."""
+    """A crop's mark. It depends on the name, since a crop that someone has renamed is theirs."""
     return mark_of(f"crop {zlib.crc32(os.fsencode(path.name)):08x}")
 
 

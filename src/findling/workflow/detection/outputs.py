@@ -1,14 +1,17 @@
-"""Where a run over many sources writes."""
+"""The outputs of `detect`: where they go, the checks before a run, and the writing of tables."""
 
 import logging
 import os
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import nullcontext
+from dataclasses import dataclass, replace
 from itertools import chain
 from pathlib import Path
 
-from findling.core.outputs import reporting_write_errors
+from findling.core.outputs import LABELS, claim, reporting_write_errors
 from findling.data.writing.api import LabelOutput
+from findling.data.writing.records import Result
+from findling.data.writing.spreadsheet import counting
 from findling.errors import FindlingError
 from findling.media.pictures.writing import is_our_picture
 from findling.media.sources import (
@@ -21,12 +24,14 @@ from findling.media.sources import (
     is_picture,
 )
 from findling.media.video.footage import holds_frames, is_footage, is_video
+from findling.workflow.detection.prelabelling import keeping_existing_labels
+from findling.workflow.detection.worker import FrameResult
 from findling.workflow.output_checks import check_outputs
 
 log = logging.getLogger(__name__)
 
 _DRAWING_SUFFIXES = (".png", ".jpg", ".jpeg")
-_LONGEST_STEM = 230  # In bytes. A name may have 255, with the journal's ending.
+_MAX_STEM_BYTES = 230  # A name may have 255, with the journal's ending.
 
 
 @dataclass(frozen=True)
@@ -53,7 +58,7 @@ class DetectOutputs:
         if path and self.labels.is_folder:
             return path / ".unfinished"
         if path and (file := _file_behind(path)):
-            stem = os.fsencode(file.name)[:_LONGEST_STEM].decode(errors="ignore")
+            stem = os.fsencode(file.name)[:_MAX_STEM_BYTES].decode(errors="ignore")
             return file.with_name(f"{stem}.unfinished")
         return None
 
@@ -63,7 +68,7 @@ class DetectOutputs:
         return [*filter(None, [None if self.labels.is_folder else self.labels.path, self.counts])]
 
     def find_sources(self, paths: Sequence[Path], timed: bool) -> Sequence[Source]:
-        """A folder is a video's frames if it is `timed`, or if it is to be drawn as one video."""
+        """The sources in `paths`. A folder is one video if it is `timed` or drawn as one."""
         as_frames = timed or (self.drawings is not None and is_video(self.drawings))
         videos = VIDEO_SUFFIXES if self.labels.format == "csv" else frozenset()
         found = expand_sources(
@@ -71,18 +76,27 @@ class DetectOutputs:
         )
         return without_our_outputs(found, paths, self.drawings, self.crops)
 
-    def check(
+    def claimed(
         self,
         sources: Sequence[Source],
         inputs: Sequence[Path],
+        classes: Sequence[str],
         overwrite: bool,
-        settled: Callable[[Path], bool],
-    ) -> None:
-        """Fail now if a file could not be written, or if writing it would lose something.
+        own_tables: Sequence[Path] = (),
+        resumed: bool = False,
+    ) -> "DetectOutputs":
+        """The outputs to write. It fails now if one could not be written, or would lose something.
 
-        `inputs` are all the files and folders that the user named for reading. `settled` is as
-        for `check_outputs`.
+        Args:
+            inputs: all the files and folders that the user named for reading.
+            own_tables: those that this run wrote before it was stopped.
+            resumed: whether this run had begun to write its labels before.
         """
+        keeps_labels = self.labels.is_folder and not overwrite
+
+        def is_exempt(path: Path) -> bool:
+            return path in own_tables or (keeps_labels and path != self.counts)
+
         if self.heat and not self.drawings:
             raise FindlingError("Heat is shown in the drawings. Add --draw.")
         videos = (source for source in sources if is_footage(source.path))
@@ -93,7 +107,30 @@ class DetectOutputs:
             )
         labels = chain(self.labels.targets(sources), filter(None, [self.counts]))
         read = chain(inputs, (source.path for source in sources))
-        check_outputs(labels, drawing_paths(self.drawings, sources), read, overwrite, settled)
+        check_outputs(labels, drawing_paths(self.drawings, sources), read, overwrite, is_exempt)
+        for path in own_tables:
+            claim(path, LABELS, overwrite=True)
+        if not keeps_labels:
+            return self
+        return replace(self, labels=keeping_existing_labels(self.labels, sources, classes, resumed))
+
+    def write(
+        self, results: Iterable[FrameResult], classes: Sequence[str], live: bool = False
+    ) -> None:
+        """Write the labels and the counts. `live` results come from a camera."""
+        with counting(classes, self.counts, live) if self.counts else nullcontext() as counts:
+
+            def rows() -> Iterator[Result]:
+                for one in results:
+                    if not one.error:
+                        row = Result(one.source, one.frame, one.width, one.height, one.found)
+                        if counts:
+                            counts(row)
+                        yield row
+                    elif counts:
+                        counts.unreadable(one.source, one.frame)
+
+            self.labels.write(rows(), classes, live)
 
 
 def without_our_outputs(
@@ -145,7 +182,7 @@ def drawing_path(drawings: Path, source: Source, played: bool = False) -> Path:
 def drawing_paths(
     drawings: Path | None, sources: Sequence[Source], played: bool = False
 ) -> Iterable[Path]:
-    """The drawing of each source, once it is sure that `drawings` can hold them."""
+    """The drawing of each source, after checking that `drawings` can hold them."""
     if drawings is None:
         return []
     if _names_one_drawing(drawings):

@@ -15,10 +15,10 @@ from findling.media.sources import Source, absolute
 log = logging.getLogger(__name__)
 
 
-def sparing_labelled(
+def keeping_existing_labels(
     output: LabelOutput, sources: Sequence[Source], classes: Sequence[str], resumed: bool
 ) -> LabelOutput:
-    """The output for the other pictures. A `resumed` run may have labelled them all itself."""
+    """The output for the pictures without labels. A `resumed` run may have labelled them all."""
     labelled = 0
     for file in filter(Path.is_file, map(output.file_of, sources)):
         keep_earlier(file)

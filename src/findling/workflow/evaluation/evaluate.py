@@ -2,10 +2,9 @@
 
 import logging
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from functools import partial
-from pathlib import Path
+from itertools import starmap
 from statistics import fmean
 
 from findling.core.detections import Detections
@@ -19,9 +18,8 @@ from findling.metrics.match_table import MatchTable
 from findling.metrics.miss_rate import MissCurve
 from findling.metrics.precision import ApProtocol, Matches, average_precisions
 from findling.metrics.uiuc import WindowRule
-from findling.runtime.parallel.pool import open_pool
 from findling.runtime.validation import Validation
-from findling.workflow.detection.worker import detect_in_order
+from findling.workflow.detection.api import detect_each
 from findling.workflow.evaluation.image_result import ImageResult
 from findling.workflow.evaluation.results import ClassScore, Evaluation, EvaluationDetails
 from findling.workflow.model.model import Model, ModelOrPath, as_model
@@ -36,12 +34,23 @@ def evaluate(
     *,
     cluster: str | None = None,
 ) -> Evaluation:
-    """The figures of the test split, else of val, else of all the data.
+    """Score a model against labelled pictures: the test split, else val, else all of them.
 
-    `metric` is the protocol of the AP: `coco`, `voc` (all recall points) or `voc07` (11 points).
-    `miss-rate` adds the log-average miss rate, `caltech` does so for that set's reasonable subset,
-    and `uiuc` adds the equal-error point by that set's match rule.
-    `cluster` is the address of a Dask scheduler, whose workers then search the pictures.
+    Args:
+        model: a `Model`, or anything that `load` opens.
+        data: a `Dataset`, or the path of labels in any format.
+        metric: the protocol of the AP, which is `coco`, `voc` (all recall points) or `voc07`
+            (11 points). `miss-rate` adds the log-average miss rate, `caltech` does so for that
+            set's reasonable subset, and `uiuc` adds the equal-error point by that set's rule.
+        cluster: the address of a Dask scheduler, whose workers then search the pictures.
+
+    Returns:
+        The `Evaluation`. `save_report` makes a page of it, with curves and the worst mistakes.
+
+    Example:
+        >>> result = findling.evaluate("cells.findling", "test.json", "voc")
+        >>> 0 <= result.ap50 <= 1
+        True
     """
     return evaluate_in_detail(as_model(model), data, metric, cluster).evaluation
 
@@ -52,75 +61,64 @@ def evaluate_in_detail(
     metric: str = "coco",
     cluster: str | None = None,
 ) -> EvaluationDetails:
+    """`evaluate`, with the matches of each picture."""
     find_metric(metric)
     data = for_evaluation(data if isinstance(data, Dataset) else read_dataset(data))
     trained_on = _count_trained_on(model, data)
-    with open_pool(cluster) as pool:
-        search = partial(detect_in_order, model, threshold=0, pool=pool)
-        return _details(model, data, search, metric, trained_on)
+    detections = detect_each(model, [sample.path for sample in data], threshold=0, cluster=cluster)
+    return _details(model, data, detections, metric, trained_on)
 
 
 def validation_details(model: Model, data: Dataset, exam: Validation) -> EvaluationDetails | None:
-    """Of what training found in the held-out pictures, if the model was calibrated on that."""
+    """The evaluation on the validation pictures, if the model was calibrated on them."""
     if (calibration := model.calibration) is None:
         return None
     answers = {data.samples[i]: found for i, found in exam.answers.items() if i in exam.asked}
-    asked = replace(data, samples=tuple(answers))
-    by_path = {sample.path: found for sample, found in answers.items()}
-
-    def recall(paths: Sequence[Path]) -> Iterator[Detections]:
-        return (calibration.apply(by_path[path]) for path in paths)
-
-    return _details(model, asked, recall, "coco", 0)
+    detections = map(calibration.apply, answers.values())
+    return _details(model, replace(data, samples=tuple(answers)), detections, "coco", 0)
 
 
 def _details(
     model: Model,
     data: Dataset,
-    search: Callable[[Sequence[Path]], Iterator[Detections]],
+    detections: Iterable[Detections],
     metric: str,
     trained_on: int,
 ) -> EvaluationDetails:
+    """The evaluation of `detections`, which has the whole ranked list of each picture."""
     rules, data = find_metric(metric), objects_to_find(data, metric.lower())
     protocol, present = rules.protocol, data.boxed_classes()
     windows = WindowRule.of(data) if rules.figure == "equal error" else None
     classes = tuple(dict.fromkeys([*data.classes, *sorted(present)]))
     names = [name for name in classes if name in present]
     own_names = _match_classes(model.classes, data.classes, names)
-    most = max(int(sample.usable.sum()) for sample in data)
-    cap_lifted = protocol.cap is not None and most > protocol.cap
+    max_objects = max(int(sample.usable.sum()) for sample in data)
+    cap_lifted = protocol.cap is not None and max_objects > protocol.cap
     if cap_lifted:
-        log.warning("A picture has %d objects, so the cap of %d is lifted.", most, protocol.cap)
+        log.warning(
+            "A picture has %d objects, so the cap of %d is lifted.", max_objects, protocol.cap
+        )
         protocol = replace(protocol, cap=None)
 
-    def mark(sample: Sample, found: Detections) -> ImageResult:
+    def match(sample: Sample, found: Detections) -> ImageResult:
         found = rules.detections(found)
         if own_names[names[0]] != names[0]:
             found = found.replace(labels=names * len(found))
-        return ImageResult.mark(sample, found, classes, protocol, model.threshold, windows)
+        return ImageResult.of(sample, found, classes, protocol, model.threshold, windows)
 
-    image_results = list(map(mark, data, search([sample.path for sample in data])))
+    results = list(starmap(match, zip(data, detections, strict=True)))
     per_class = {
-        name: _score(
-            [
-                image_result.matches[name]
-                for image_result in image_results
-                if name in image_result.matches
-            ],
-            protocol,
-        )
+        name: _score([one.matches[name] for one in results if name in one.matches], protocol)
         for name in names
     }
-    match_table = MatchTable.join([image_result.match_table for image_result in image_results])
+    match_table = MatchTable.join([one.match_table for one in results])
     if rules.figure == "miss rate":
         for name, score in per_class.items():
             curve = MissCurve.of(match_table.of_class(classes.index(name)))
             per_class[name] = replace(score, miss_rate=curve.log_average(), miss_curve=curve)
     miss_rates = [score.miss_rate for score in per_class.values() if score.miss_rate is not None]
-    by_windows = [
-        image_result.by_windows for image_result in image_results if image_result.by_windows
-    ]
-    outcome = match_table.at(model.threshold)
+    by_windows = [one.by_windows for one in results if one.by_windows]
+    point = match_table.at(model.threshold)
     evaluation = Evaluation(
         metric=metric.lower(),
         protocol=protocol.title,
@@ -132,22 +130,22 @@ def _details(
         trained_on=trained_on,
         cap_lifted=cap_lifted,
         threshold=model.threshold,
-        precision=outcome.precision,
-        recall=outcome.recall,
-        f1=outcome.f1,
-        count_error=outcome.count_error,
+        precision=point.precision,
+        recall=point.recall,
+        f1=point.f1,
+        count_error=point.count_error,
         best_f1=match_table.peak.f1,
         best_threshold=match_table.peak.threshold,
         miss_rate=fmean(miss_rates) if miss_rates else None,
         equal_error=MatchTable.join(by_windows).equal_error() if by_windows else None,
     )
-    return EvaluationDetails(evaluation, model, classes, image_results, match_table)
+    return EvaluationDetails(evaluation, model, classes, results, match_table)
 
 
 def _match_classes(
     known: Sequence[str], declared: Sequence[str], present: Sequence[str]
 ) -> dict[str, str]:
-    """The model's name for each class that has true objects."""
+    """The model's name for each class that has ground-truth objects."""
     if len(known) == len(present) == 1 and known[0] not in (*declared, *present):
         log.info("Taking the model's %r to be the data's %r.", known[0], present[0])
         return {present[0]: known[0]}

@@ -1,4 +1,4 @@
-"""Marking what a model found in a picture against the picture's labels."""
+"""Matching one picture's detections to its ground truth."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,17 +10,17 @@ from findling.metrics.match_table import MatchTable
 from findling.metrics.precision import ApProtocol, GroundTruth, Matches, match_detections
 from findling.metrics.uiuc import WindowRule
 
-_NEAR_MISS = 0.2  # Of the threshold.
+_MIN_KEPT_SCORE = 0.2  # As a fraction of the threshold.
 
 
 @dataclass(frozen=True, eq=False)
 class ImageResult:
-    """One marked picture.
+    """One picture's detections, matched to its labels.
 
     Attributes:
         found: the detections that pass the threshold or come near it, best first.
-        rulings: for the AP of each class that has an object or a detection here.
-        by_windows: the tally by the UIUC cars' rule, if that was asked for.
+        matches: for the AP of each class that has an object or a detection here.
+        by_windows: the match table by the UIUC cars' rule, if that was asked for.
     """
 
     sample: Sample
@@ -30,7 +30,7 @@ class ImageResult:
     by_windows: MatchTable | None = None
 
     @classmethod
-    def mark(
+    def of(
         cls,
         sample: Sample,
         found: Detections,
@@ -39,7 +39,7 @@ class ImageResult:
         threshold: float,
         windows: WindowRule | None = None,
     ) -> Self:
-        """`found` is the whole ranked list."""
+        """The result of a picture, whose whole ranked list of detections is `found`."""
         found = found.best_first()
         matches = {}
         for name in classes:
@@ -49,6 +49,6 @@ class ImageResult:
                 matches[name] = match_detections(
                     found.boxes[own], found.scores[own], truth, protocol
                 )
-        near = found.at_least(_NEAR_MISS * threshold)
+        near = found.at_least(_MIN_KEPT_SCORE * threshold)
         by_windows = windows.match_table(found, sample, classes) if windows else None
         return cls(sample, near, matches, MatchTable.of(found, sample, classes), by_windows)

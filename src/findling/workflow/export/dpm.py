@@ -18,7 +18,7 @@ from findling.features.pyramid import Pyramid
 from findling.workflow.model.model import Model
 
 _MIN_CELL = 4  # Parts take cells of half the size.
-_ALIKE = 1.15  # Sizes within this factor.
+_SIZE_TOLERANCE = 1.15  # Sizes within this factor count as equal.
 
 
 def export_dpm(
@@ -26,46 +26,49 @@ def export_dpm(
 ) -> list[str]:
     """Write the class `name`, with a raw `threshold`. Returns how the file differs from `model`."""
     index, for_opencv = detector.classes.index(name), path.suffix.lower() == ".xml"
-    kind, own = detector.kinds[index], detector.pyramid
+    class_model, own = detector.kinds[index], detector.pyramid
     margin = float(logit(threshold).clip(-EXTREME_MARGIN, EXTREME_MARGIN))
-    pyramid = _unzoomed(kind, own, for_opencv)
-    fitted = replace(kind, grammar=rescaled(kind.grammar, own, pyramid))
-    differences = [*_of_the_model(model, detector, kind), *_of_scale(kind, own, fitted, pyramid)]
+    pyramid = _unzoomed(class_model, own, for_opencv)
+    exported = replace(class_model, grammar=rescaled(class_model.grammar, own, pyramid))
+    differences = [
+        *_model_differences(model, detector, class_model),
+        *_scale_differences(class_model, own, exported, pyramid),
+    ]
     if not for_opencv:
-        write_matlab_model(path, fitted, pyramid, margin)
+        write_matlab_model(path, exported, pyramid, margin)
         return differences
-    if (components := as_stars(fitted.grammar)) is None:
+    if (components := as_stars(exported.grammar)) is None:
         raise FindlingError(
             f"Cannot write {path}: OpenCV runs only star models, with one root and its parts to "
             "each component, and this is a grammar model. Export it as .mat, or use a star model."
         )
-    gates, bar = _gates(detector, index, margin)
-    write_opencv_model(path, components, pyramid, margin, gates, bar)
-    if kind.box_weights:
+    gates, prune_at = _gates(detector, index, margin)
+    write_opencv_model(path, components, pyramid, margin, gates, prune_at)
+    if class_model.box_weights:
         differences.append("OpenCV has no box prediction, so its boxes are the root's windows.")
     if gates:
         differences.append(
-            f"OpenCV prunes for a margin of {bar:.2f}, and may lose a weak detection. For a lower "
-            "one, export again with --threshold."
+            f"OpenCV prunes for a margin of {prune_at:.2f}, and may lose a weak detection. For a "
+            "lower one, export again with --threshold."
         )
     return differences
 
 
-def _unzoomed(kind: ClassModel, pyramid: Pyramid, for_opencv: bool) -> Pyramid:
-    """Neither format enlarges pictures, so smaller cells stand in for that."""
+def _unzoomed(class_model: ClassModel, pyramid: Pyramid, for_opencv: bool) -> Pyramid:
+    """The pyramid to export. Neither format enlarges pictures, so it has smaller cells instead."""
     plain = Pyramid(pyramid.cell, pyramid.interval)
     if pyramid.zoom == 1:
         return plain if for_opencv else pyramid
-    needed = finest_root_cell(kind.grammar, pyramid)
-    if needed * _ALIKE >= pyramid.cell:
+    needed = finest_root_cell(class_model.grammar, pyramid)
+    if needed * _SIZE_TOLERANCE >= pyramid.cell:
         return plain
     if for_opencv:
-        return replace(plain, cell=max(2 * int(needed * _ALIKE / 2), _MIN_CELL))
+        return replace(plain, cell=max(2 * int(needed * _SIZE_TOLERANCE / 2), _MIN_CELL))
     return replace(plain, extra_octave=True)
 
 
 def _gates(detector: PartDetector, index: int, margin: float) -> tuple[tuple[Gate, ...], float]:
-    """Unpruned, OpenCV takes many seconds for a picture."""
+    """The cascade and the margin that it prunes for. Without one, OpenCV takes many seconds."""
     cascade = detector.cascade
     if cascade is None or margin < cascade.lowest:
         alone = replace(detector, kinds=(detector.kinds[index],), cascade=None)
@@ -73,13 +76,15 @@ def _gates(detector: PartDetector, index: int, margin: float) -> tuple[tuple[Gat
     return (cascade.gates[index], min(margin, cascade.highest)) if cascade else ((), margin)
 
 
-def _of_the_model(model: Model, detector: PartDetector, kind: ClassModel) -> Iterator[str]:
+def _model_differences(
+    model: Model, detector: PartDetector, class_model: ClassModel
+) -> Iterator[str]:
     if model.calibration:
-        yield "Its scores are raw margins, not calibrated chances. The threshold is converted."
-    if (kind.nms_iou, kind.nms_ioa) != (1, 0.5):
+        yield "Its scores are raw margins, not probabilities. The threshold is converted."
+    if (class_model.nms_iou, class_model.nms_ioa) != (1, 0.5):
         yield "It drops a box that lies half inside a better one, and not by the learned overlaps."
     if len(detector.kinds) > 1:
-        yield "The other classes no longer rival or rescore this one."
+        yield "The other classes no longer suppress or rescore this one."
     if model.read.channels or model.read.exposures:
         yield (
             "It takes 8-bit colour or grey pictures. Pick their channels and scale their levels "
@@ -89,23 +94,23 @@ def _of_the_model(model: Model, detector: PartDetector, kind: ClassModel) -> Ite
         yield "It does not hold object_size. Filter its boxes by their size."
 
 
-def _of_scale(
-    kind: ClassModel, own: Pyramid, fitted: ClassModel, pyramid: Pyramid
+def _scale_differences(
+    class_model: ClassModel, own: Pyramid, exported: ClassModel, pyramid: Pyramid
 ) -> Iterator[str]:
     if own.zoom != 1:
         yield (
             f"It does not scale pictures by {own.zoom:.2f} first, so its margins differ. To see by "
             "how much, give it to `findling evaluate`."
         )
-    side = min(np.sqrt(np.prod(rule.window[2:])) for rule in kind.grammar.components)
-    before = side * finest_root_cell(kind.grammar, own)
-    after = side * finest_root_cell(fitted.grammar, pyramid, by_octave=True)
+    side = min(np.sqrt(np.prod(rule.window[2:])) for rule in class_model.grammar.components)
+    before = side * finest_root_cell(class_model.grammar, own)
+    after = side * finest_root_cell(exported.grammar, pyramid, by_octave=True)
     reach = f"It finds objects from {after:.0f} pixels across, and the model from {before:.0f}."
-    if after > before * _ALIKE:
+    if after > before * _SIZE_TOLERANCE:
         yield f"{reach} For those between, enlarge pictures {after / before:.2g} times."
-    elif after * _ALIKE < before:
+    elif after * _SIZE_TOLERANCE < before:
         yield f"{reach} Drop its smaller boxes."
-    if any(_varies(rule.bias, pyramid.interval) for rule in fitted.grammar.components):
+    if any(_varies(rule.bias, pyramid.interval) for rule in exported.grammar.components):
         yield "The penalty for sizes unlike the training ones is coarser, or gone."
 
 

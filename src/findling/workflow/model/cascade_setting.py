@@ -13,7 +13,7 @@ log = logging.getLogger(__name__)
 def with_cascade(
     detector: Detector, calibration: Calibration | None, path: Path, on: bool
 ) -> CascadeDetector:
-    """It warns if the cascade will do nothing at the model's own threshold."""
+    """The detector with its cascade on or off. It warns if the cascade would save no time."""
     if not isinstance(detector, CascadeDetector):
         raise FindlingError(
             f"{path} is another kind of model, and only dpm has a cascade. Leave out the setting."

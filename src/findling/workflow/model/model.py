@@ -3,7 +3,6 @@
 import json
 import os
 from dataclasses import dataclass, field, replace
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -13,12 +12,12 @@ from findling.core.detections import Detections, check_threshold
 from findling.core.detector import Detector, HeatDetector, HighRecallDetector
 from findling.errors import FindlingError, unknown_name
 from findling.media.addresses import public_name
-from findling.media.pictures.loading import Picture
+from findling.media.pictures.loading import Picture, rereadable
 from findling.media.pictures.reader import PictureReader
 from findling.media.sources import PICTURE_SUFFIXES, VIDEO_SUFFIXES
 from findling.workflow.methods import find_method
-from findling.workflow.model.notebook import Origin, PicturedDetections, as_png, remember
-from findling.workflow.scaling.evidence import ScaleEvidence, ScaleProbe, tell_choice
+from findling.workflow.model.origin import Origin, as_png
+from findling.workflow.scaling.evidence import ScaleEvidence, ScaleProbe, log_choice
 from findling.workflow.scaling.tiling import Tile, Tiling, merge
 from findling.workflow.scaling.training_sizes import Range, Rescale, TrainingSizes, object_sizes
 
@@ -32,18 +31,27 @@ _PACKAGED = {"person": Path(__file__).parents[2] / "models" / "person.findling"}
 
 @dataclass(frozen=True, eq=False)
 class Model:
-    """What `train` and `load` return.
+    """A trained or imported detector, which `train` and `load` return. Threads may share it.
 
     Attributes:
-        settings: those that the model was trained with.
-        trained_on: fingerprints of its training pictures, so that `evaluate` can spot them.
-        calibration: turns the detector's scores into chances, and holds the threshold.
-        verdict: how far training found that the model can be trusted.
-        read: gives the pixels that the detector sees of a picture.
-        framing: the sizes that it was trained on. Without them, every picture is searched whole.
-        object_size: the least and the greatest size of the objects to find.
+        method: the method that it was trained with.
+        settings: the settings that it was trained with.
+        verdict: how well it did on validation pictures. An imported model has None.
+        read: a function from a picture to the 8-bit RGB pixels that the model sees.
+        detector: the method's own detector, whose scores are not calibrated.
+        calibration: turns those scores into probabilities, and holds the threshold.
+        trained_on: fingerprints of the training pictures, so that `evaluate` can spot them.
+        training_sizes: the sizes that it was trained on. Without them, pictures are searched whole.
+        object_size: the smallest and the largest size of the objects to find, in pixels.
         rescale: whether to bring pictures to the size of the training pictures. By default that
             is measured, for pictures of another size.
+
+    Example:
+        >>> model = findling.load("cells.findling")
+        >>> model.classes
+        ('cell',)
+        >>> model.detect("photo.jpg").boxes.shape[1]
+        4
     """
 
     method: str
@@ -56,14 +64,16 @@ class Model:
     training_sizes: TrainingSizes | None = field(default=None, repr=False)
     object_size: Range | None = field(default=None, repr=False)
     rescale: Rescale | None = field(default=None, repr=False)
-    _told: set[Rescale] = field(default_factory=set, init=False, repr=False)
+    _logged_scales: set[Rescale] = field(default_factory=set, init=False, repr=False)
 
     @property
     def classes(self) -> tuple[str, ...]:
+        """The names of the classes that it finds."""
         return self.detector.classes
 
     @property
     def threshold(self) -> float:
+        """The score that a detection needs, unless another threshold is given."""
         return (self.calibration or self.detector).threshold
 
     @property
@@ -74,69 +84,102 @@ class Model:
         return self.threshold
 
     def detect(self, picture: Picture, threshold: float | None = None) -> Detections:
-        """The objects in a path, a Pillow image or an array, best first.
+        """The objects in one picture, best first.
 
-        `threshold` defaults to the model's own; 0 gives the whole ranked list.
+        Args:
+            picture: a path, the bytes of a picture file, a file that is open for binary reading,
+                a Pillow image, or an RGB or grey array.
+            threshold: the lowest score to keep. The default is the model's own, and 0 gives the
+                whole ranked list.
+
+        Returns:
+            Detections whose boxes are in pixels of the upright picture.
+
+        Example:
+            >>> model = findling.load("cells.findling")
+            >>> with open("photo.jpg", "rb") as file:
+            ...     len(model.detect(file)) == len(model.detect("photo.jpg"))
+            True
         """
         if isinstance(picture, list) and any(isinstance(one, str | os.PathLike) for one in picture):
             raise FindlingError("detect takes one picture. For a list, use findling.detect_each.")
-        pixels = self.read(picture)
-        origin = Origin(remember(picture), self.read, pixels.shape, self.classes)
-        return PicturedDetections.of(self.search(pixels, threshold), origin)
+        pixels = self.read(picture := rereadable(picture))
+        origin = Origin.of(picture, self.read, (pixels.shape[1], pixels.shape[0]), self.classes)
+        return origin.attach(self.search(pixels, threshold))
 
-    def search(self, pixels: Pixels, threshold: float | None = None) -> Detections:
-        """Like `detect`, for the pixels that `read` has already made of a picture."""
+    def search(
+        self, pixels: Pixels, threshold: float | None = None, rescale: Rescale | None = None
+    ) -> Detections:
+        """The objects in pixels that `read` has already made of a picture, best first.
+
+        Args:
+            pixels: 8-bit RGB, of shape (height, width, 3).
+            threshold: as for `detect`.
+            rescale: replaces the model's own setting, for this picture.
+        """
         check_threshold(threshold)
-        if threshold is None:
-            threshold = self.threshold
-        floor = self._raw_floor(threshold)
+        threshold = self.threshold if threshold is None else threshold
+        min_score = self._raw_threshold(threshold)
         if self.training_sizes is None:
-            found = self.detector.detect(pixels, floor)
+            found = self.detector.detect(pixels, min_score)
         else:
-            searches = [one.search(self.detector, pixels, floor) for one in self._tilings(pixels)]
+            tilings = self._tilings(self.training_sizes, pixels, rescale)
+            searches = [tiling.search(self.detector, pixels, min_score) for tiling in tilings]
             found = merge(searches) if len(searches) > 1 else searches[0]
-        return self._finished(found, threshold)
+        return self._postprocess(found, threshold)
 
-    def heat(self, picture: Picture) -> Floats:
-        """(classes, rows, cols) from 0 to 1: where each class is, on a grid over the picture."""
+    def heat(self, picture: Picture, rescale: Rescale | None = None) -> Floats:
+        """A heat map of each class, from a `heatmap` or `ism` model.
+
+        Args:
+            picture: as for `detect`.
+            rescale: as for `search`.
+
+        Returns:
+            (classes, rows, cols) from 0 to 1, on a grid that covers the picture.
+        """
         detector, pixels = self.heat_detector(), self.read(picture)
         if self.training_sizes is None:
             return detector.heat(pixels)
-        return max(self._tilings(pixels), key=lambda tiling: tiling.zoom).heat(detector, pixels)
+        tilings = self._tilings(self.training_sizes, pixels, rescale)
+        return max(tilings, key=lambda tiling: tiling.zoom).heat(detector, pixels)
 
     def scale_evidence(self, pixels: Pixels) -> ScaleEvidence:
-        """What a picture of an unfamiliar size tells of `rescale`, at the model's threshold."""
-        training_sizes, floor = self.training_sizes, self._raw_floor(self.threshold)
+        """How well each scale suits a picture of an unfamiliar size, at the model's threshold."""
+        training_sizes, min_score = self.training_sizes, self._raw_threshold(self.threshold)
         assert training_sizes
 
         def search(tiling: Tiling, tile: Tile) -> Detections:
-            found, _ = tiling.claims(self.detector, pixels, floor, tile)
-            return self._finished(found, self.threshold)
+            found, _ = tiling.search_tile(self.detector, pixels, min_score, tile)
+            return self._postprocess(found, self.threshold)
 
         tilings = training_sizes.tilings(self.detector, pixels, self.object_size)
         probes = [training_sizes.for_probes(tiling, self.detector, pixels) for tiling in tilings]
         return ScaleProbe(pixels, training_sizes, search, self.threshold).evidence(probes)
 
-    def _tilings(self, pixels: Pixels) -> list[Tiling]:
-        assert self.training_sizes
-        tilings = partial(self.training_sizes.tilings, self.detector, pixels, self.object_size)
-        if len(candidates := tilings(self.rescale)) > 1 and self.rescale is None:
-            choice = self.scale_evidence(pixels).choice
-            tell_choice(pixels.shape[1::-1], choice, self._told)
-            return tilings(choice)
-        return candidates
+    def _tilings(
+        self, sizes: TrainingSizes, pixels: Pixels, rescale: Rescale | None
+    ) -> list[Tiling]:
+        rescale = self.rescale if rescale is None else rescale
+        tilings = sizes.tilings(self.detector, pixels, self.object_size, rescale)
+        if len(tilings) == 1 or rescale is not None:
+            return tilings
+        choice = self.scale_evidence(pixels).choice
+        log_choice(pixels.shape[1::-1], choice, self._logged_scales)
+        return self._tilings(sizes, pixels, choice)
 
-    def _raw_floor(self, threshold: float) -> float:
+    def _raw_threshold(self, threshold: float) -> float:
         return self.calibration.raw_floor(threshold) if self.calibration else threshold
 
-    def _finished(self, found: Detections, threshold: float) -> Detections:
+    def _postprocess(self, found: Detections, threshold: float) -> Detections:
         """The detector's own detections, limited to the wanted sizes and calibrated."""
         if self.object_size:
-            sizes, (least, most) = object_sizes(found.boxes), self.object_size
-            found = found[(least <= sizes) & (sizes <= most)]
+            sizes, (smallest, largest) = object_sizes(found.boxes), self.object_size
+            found = found[(smallest <= sizes) & (sizes <= largest)]
         return self.calibration.apply(found).at_least(threshold) if self.calibration else found
 
     def heat_detector(self) -> HeatDetector:
+        """The detector, if it has heat maps. Otherwise this raises `FindlingError`."""
         if not isinstance(self.detector, HeatDetector):
             raise FindlingError(
                 f"A {self.method} model has no heat maps. Train one with --method heatmap or ism."
@@ -144,11 +187,16 @@ class Model:
         return self.detector
 
     def save(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
-        """Write one file. It replaces an earlier model, and with `overwrite` any other file."""
+        """Write the model to one file, which `load` opens.
+
+        Args:
+            path: the file, such as `cells.findling`. An earlier model there is replaced.
+            overwrite: whether to replace a file of any other kind too.
+        """
         modelfile.write(Path(path), "model", self.to_state_dict(), overwrite)
 
     def to_state_dict(self) -> modelfile.StateDict:
-        """All that its file holds."""
+        """The header and the arrays that its file holds."""
         contents = self.detector.to_state_dict()
         extras = {
             "calibration": self.calibration,
@@ -184,15 +232,29 @@ ModelOrPath: TypeAlias = Model | str | os.PathLike[str]
 
 
 def as_model(model: ModelOrPath) -> Model:
-    return load(model) if isinstance(model, str | os.PathLike) else model
+    """The model itself, or the one that a path names."""
+    return model if isinstance(model, Model) else load(model)
 
 
 def load(path: str | os.PathLike[str], /, **settings: object) -> Model:
-    """Open a Findling model, a DPM of voc-release5 or OpenCV, or a Darknet `.cfg` or `.weights`.
+    """Open a stored or imported model.
 
-    `"person"` is the model that comes with Findling, unless there is a file of that name.
-    Every model takes the settings `channels`, `object_size` and `rescale`, and a DPM `cascade`.
+    Args:
+        path: a Findling model, a DPM's `.mat` (voc-release5) or `.xml` (OpenCV), or Darknet's
+            `.cfg` or `.weights`. `"person"` is the model that comes with Findling, unless there is
+            a file of that name.
+        **settings: every model takes `channels`, `object_size` and `rescale`. A DPM also takes
+            `cascade`.
+
+    Returns:
+        The `Model`.
+
+    Example:
+        >>> findling.load("person", object_size=(40, 400)).classes
+        ('person',)
     """
+    if not isinstance(path, str | os.PathLike):
+        raise FindlingError(f"Give a model or its path, and not a {type(path).__name__}.")
     path = model_file(Path(path))
     if not settings:
         return _open(path, {})  # There is no need to wait for pydantic.

@@ -15,7 +15,7 @@ def _listed(value: object) -> object:
 
 
 class ReadingSettings(Settings):
-    """For training and detection alike. `channels` count from 0."""
+    """How pictures are read, in training and detection alike. `channels` count from 0."""
 
     channels: Annotated[tuple[NonNegativeInt, ...], BeforeValidator(_listed)] = Field(
         (), min_length=1, max_length=3
@@ -23,13 +23,13 @@ class ReadingSettings(Settings):
 
     @classmethod
     def split(cls, values: Mapping[str, object]) -> tuple[Self, dict[str, object]]:
-        """Those that are ours, checked, and the others."""
+        """This class's settings, checked, and the remaining values."""
         ours = {key: value for key, value in values.items() if key in cls.model_fields}
         return cls.parse(ours), {key: value for key, value in values.items() if key not in ours}
 
 
 class SearchSettings(ReadingSettings):
-    """For detection.
+    """The settings that `load` takes.
 
     Attributes:
         cascade: whether a DPM prunes its search. By default as the model file says.

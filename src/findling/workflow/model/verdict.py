@@ -1,16 +1,16 @@
-"""What training has to say of a model: how far to trust it, and how to make it better."""
+"""The summary of a model's validation: how far to trust it, and how to make it better."""
 
 from dataclasses import asdict, dataclass, field
 from typing import Any, Self
 
 CONFIDENCE = 0.9
 
-_MAX_NAMED = 8
+_MAX_NAMED_CLASSES = 8
 
 
 @dataclass(frozen=True)
 class Estimate:
-    """A measured share, and the range in which to expect that of other pictures."""
+    """A measured fraction, with its confidence interval."""
 
     value: float
     low: float
@@ -22,15 +22,28 @@ class Estimate:
 
 @dataclass(frozen=True)
 class Verdict:
-    """The figures are those of `Evaluation`, on held-out pictures, or None if unmeasured.
+    """How far to trust a trained model, measured on validation (held-out) pictures.
+
+    `Model.verdict` holds it, and printing it gives the text that `findling train` shows.
 
     Attributes:
-        reason: why `auto` chose the method.
+        method: the method that was trained.
+        reason: why `auto` chose that method.
+        threshold: the model's threshold.
         goal: what the threshold was chosen for.
-        pictures, objects: how many the figures were measured on.
+        pictures: the number of validation pictures.
+        objects: the number of objects in them.
+        precision: as in `Evaluation`. It has a `value`, and a 90% confidence interval from `low`
+            to `high`. It is None if it was not measured.
+        recall: in the same form.
+        count_error: in the same form.
         scarce: the number of boxes of each class that has too few.
         remarks: why nothing was measured, or why the goal was missed.
         advice: whether more labels would help.
+
+    Example:
+        >>> print(findling.load("cells.findling").verdict)
+        Method: ...
     """
 
     method: str
@@ -47,16 +60,18 @@ class Verdict:
     advice: str = ""
 
     def header(self) -> dict[str, Any]:
+        """The fields as plain values, as a model file holds them."""
         return asdict(self)
 
     @classmethod
     def restore(cls, header: dict[str, Any]) -> Self:
-        figures: dict[str, Any] = {
+        """The inverse of `header`."""
+        fields: dict[str, Any] = {
             name: header[name] and Estimate(**header[name])
             for name in ("precision", "recall", "count_error")
         }
-        figures["remarks"] = tuple(header["remarks"])
-        return cls(**header | figures)
+        fields["remarks"] = tuple(header["remarks"])
+        return cls(**header | fields)
 
     def __str__(self) -> str:
         lines = [self.choice]
@@ -72,21 +87,24 @@ class Verdict:
 
     @property
     def choice(self) -> str:
+        """The line that names the method."""
         return f"Method: {self.method}" + (f", because {self.reason}" if self.reason else ".")
 
     @property
     def evidence(self) -> str:
+        """What the results were measured on, in words."""
         return f"{counted(self.objects, 'object')} in {counted(self.pictures, 'held-out picture')}"
 
     @property
     def notes(self) -> list[str]:
-        """The lines that follow the figures."""
+        """The remarks, the scarce classes and the advice, as lines of text."""
         named = [f"{name} ({boxes})" for name, boxes in self.scarce.items()]
-        if len(named) > _MAX_NAMED:
-            named[_MAX_NAMED:] = [f"and {len(named) - _MAX_NAMED} more"]
+        if len(named) > _MAX_NAMED_CLASSES:
+            named[_MAX_NAMED_CLASSES:] = [f"and {len(named) - _MAX_NAMED_CLASSES} more"]
         scarce = f"Classes with too few boxes: {', '.join(named)}." if named else ""
         return [line for line in (*self.remarks, scarce, self.advice) if line]
 
 
 def counted(count: int, noun: str) -> str:
+    """A number with its noun, as in "1 object" or "2 objects"."""
     return f"{count} {noun}{'s' * (count != 1)}"

@@ -22,9 +22,9 @@ from findling.workflow.scaling.training_sizes import Rescale, TrainingSizes
 log = logging.getLogger(__name__)
 
 _MIN_TILES, _MAX_TILES = 3, 9
-_CLEAR_LEAD = 1.25
-_CLEAR_FIT = 0.5  # Against a scale with no objects, whose sample of tiles may have missed them.
-_MAX_OUTNUMBERED = 10  # One good false detection must not outweigh a slide full of objects.
+_MIN_FIT_RATIO = 1.25  # Of the better scale to the worse.
+_MIN_FIT = 0.5  # Against a scale with no objects, whose sample of tiles may have missed them.
+_MAX_COUNT_RATIO = 10  # One good false detection must not outweigh a slide full of objects.
 
 _MESSAGES: dict[Rescale, str] = {
     False: "are searched at their own scale, as another area at the training magnification. "
@@ -69,9 +69,10 @@ class ScaleEvidence(NamedTuple):
 
     @property
     def choice(self) -> Rescale:
+        """Whether to rescale, or "both" if neither scale is clearly better."""
         worse, better = sorted([self.same_scale, self.rescaled], key=lambda fit: fit.mean)
-        is_clear = better.mean > (_CLEAR_LEAD * worse.mean if worse.objects else _CLEAR_FIT)
-        is_outnumbered = worse.objects > _MAX_OUTNUMBERED * better.objects
+        is_clear = better.mean > (_MIN_FIT_RATIO * worse.mean if worse.objects else _MIN_FIT)
+        is_outnumbered = worse.objects > _MAX_COUNT_RATIO * better.objects
         return better is self.rescaled if is_clear and not is_outnumbered else "both"
 
 
@@ -89,7 +90,7 @@ class ScaleProbe:
     threshold: float
 
     def evidence(self, tilings: Sequence[Tiling]) -> ScaleEvidence:
-        """For the picture's own scale and the rescaled one. The finer stops once it is clear."""
+        """The fits of the two `tilings`. The finer one stops as soon as the choice is clear."""
         coarse, fine = sorted(tilings, key=lambda tiling: tiling.zoom)
         *_, coarse_fit = self._running_fits(coarse)
         with closing(self._running_fits(fine)) as fits:
@@ -111,9 +112,9 @@ class ScaleProbe:
                 yield (fit := fit.plus(ScaleFit(float(total), len(found))))
 
 
-def tell_choice(size: tuple[int, ...], choice: Rescale, told: set[Rescale]) -> None:
-    """Log what was chosen for pictures of a width and height, unless it is among those `told`."""
-    if choice not in told:
-        told.add(choice)
+def log_choice(size: tuple[int, ...], choice: Rescale, logged: set[Rescale]) -> None:
+    """Log what was chosen for pictures of a width and height, unless it is `logged` already."""
+    if choice not in logged:
+        logged.add(choice)
         level = logging.WARNING if choice == "both" else logging.INFO
         log.log(level, "Pictures of about %d x %d pixels %s", *size, _MESSAGES[choice])

@@ -15,9 +15,9 @@ from PIL import Image
 
 from findling.data.reading.image_size import quick_header
 from findling.errors import FindlingError
-from findling.media.pictures.loading import Picture, as_raster
+from findling.media.pictures.loading import Picture, as_raster, picture_size
 from findling.workflow.model.model import Model
-from findling.workflow.scaling.evidence import ScaleEvidence, tell_choice
+from findling.workflow.scaling.evidence import ScaleEvidence, log_choice
 from findling.workflow.scaling.training_sizes import Rescale
 
 Item = TypeVar("Item")
@@ -25,7 +25,7 @@ Item = TypeVar("Item")
 _GROUP_RATIO = 1.5  # Between the smallest and the largest size that share a choice.
 _ENOUGH_PICTURES, _MAX_PICTURES = 4, 16
 _MAX_HEADERS = 1000
-_STREAM_STRIDE = 16  # Neighbouring frames tell much the same.
+_STREAM_STRIDE = 16  # Neighbouring frames are much alike.
 
 
 @dataclass
@@ -33,9 +33,9 @@ class _SizeGroup:
     """What is known of the pictures of about one size."""
 
     evidence: ScaleEvidence = field(default_factory=ScaleEvidence)
-    met: int = 0
+    seen: int = 0
     is_final: bool = False
-    told: set[Rescale] = field(default_factory=set)
+    logged: set[Rescale] = field(default_factory=set)
 
 
 class ScaleSelector:
@@ -62,10 +62,10 @@ class ScaleSelector:
                 if not group.is_final:
                     self._measure(other, group)
             group.is_final = True
-        elif not group.is_final and group.met % _STREAM_STRIDE == 0:
+        elif not group.is_final and group.seen % _STREAM_STRIDE == 0:
             self._measure(picture, group)
-        group.met += 1
-        tell_choice(size, group.evidence.choice, group.told)
+        group.seen += 1
+        log_choice(size, group.evidence.choice, group.logged)
         return group.evidence.choice
 
     def _has_choice(self, size: tuple[int, int]) -> bool:
@@ -97,6 +97,8 @@ def size_of(picture: Picture) -> tuple[int, int] | None:
     with suppress(FindlingError):
         if isinstance(picture, str | os.PathLike):
             return quick_header(Path(picture))[:2]
+        if isinstance(picture, bytes):
+            return picture_size(picture)
         if isinstance(picture, Image.Image):
             return picture.size
         height, width, _ = as_raster(picture).values.shape

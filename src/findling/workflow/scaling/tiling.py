@@ -1,4 +1,4 @@
-"""Searching a picture piece by piece, with no object lost or doubled at the seams."""
+"""Searching a picture tile by tile, with no object lost or doubled at the seams."""
 
 import math
 from collections.abc import Sequence
@@ -18,32 +18,32 @@ from findling.core.nms import nms
 from findling.features.resample import shrink
 from findling.runtime.parallel.threads import parallel_map
 
-Window = tuple[int, int, int, int]
+Region = tuple[int, int, int, int]
 
-_STRETCH = 1.15  # A piece grows by this much rather than leave a sliver to another.
-_DOUBT = 0.25  # How far two pieces may disagree on an object's centre, in its own size.
-_EDGE = 0.03  # A box this near an edge, in its own size, may be cut by it.
-_SAME_OBJECT, _SAME_BUT_FOR_LABEL, _FRAGMENT = 0.5, 0.7, 0.6
+_MAX_STRETCH = 1.15  # A tile grows by this much rather than leave a sliver to another.
+_CENTRE_TOLERANCE = 0.25  # How far two tiles may disagree on an object's centre, in its own size.
+_EDGE_MARGIN = 0.03  # A box this near an edge, in its own size, may be cut by it.
+_NMS_IOU, _CROSS_CLASS_IOU, _NMS_IOA = 0.5, 0.7, 0.6
 _MAX_HEAT_CELLS = 2**22
 
 
 class Tile(NamedTuple):
-    """What the detector is shown, and the part that it answers for. Cores fill the picture."""
+    """The window that the detector sees, and the core whose objects it reports. Cores abut."""
 
-    window: Window
-    core: Window
+    window: Region
+    core: Region
 
 
 @dataclass(frozen=True)
 class Tiling:
-    """How a detector is shown one picture. Sizes are in pixels of the picture.
+    """How one picture is zoomed and cut into tiles. Sizes are in pixels of the picture.
 
     Attributes:
         zoom: brings the objects to the size that the detector knows.
-        size: the width and height of a piece.
-        overlap: of neighbours. An object up to this long is whole in some piece.
-        exact: whether pieces must have just that size, as the detector rescales them.
-        splits: whether objects may be too long for that, so that pieces report different parts.
+        size: the width and height of a tile.
+        overlap: of neighbours. An object up to this long is whole in some tile.
+        exact: whether tiles must have just that size, as the detector rescales them.
+        splits: whether objects may be longer than that overlap, so that tiles see only parts.
     """
 
     zoom: float
@@ -54,39 +54,43 @@ class Tiling:
 
     @staticmethod
     def whole(picture: Pixels, zoom: float = 1.0) -> "Tiling":
+        """The whole picture as one tile."""
         return Tiling(zoom, (picture.shape[1], picture.shape[0]))
 
     def tiles(self, picture: Pixels) -> list[Tile]:
+        """The picture's tiles, row by row."""
         cols, rows = map(self._spans, picture.shape[1::-1], self.size)
         return [
             Tile((x[0], y[0], x[1], y[1]), (x[2], y[2], x[3], y[3])) for y, x in product(rows, cols)
         ]
 
     def search(self, detector: Detector, picture: Pixels, threshold: float) -> Detections:
+        """The objects in the whole picture."""
         tiles = self.tiles(picture)
         if len(tiles) == 1:
-            return self.look(detector, picture, tiles[0].window, threshold)
+            return self.search_window(detector, picture, tiles[0].window, threshold)
 
         groups, cuts = zip(
-            *parallel_map(partial(self.claims, detector, picture, threshold), tiles), strict=True
+            *parallel_map(partial(self.search_tile, detector, picture, threshold), tiles),
+            strict=True,
         )
         return merge(groups, None if self.splits else np.concatenate(cuts))
 
-    def claims(
+    def search_tile(
         self, detector: Detector, picture: Pixels, threshold: float, tile: Tile
     ) -> tuple[Detections, Flags]:
-        """The objects that a piece answers for, and which of them a seam may have cut."""
-        found = self.look(detector, picture, tile.window, threshold)
-        own, cut = self._claims(found.boxes, tile)
+        """The objects that belong to a tile, and which of them a seam may have cut."""
+        found = self.search_window(detector, picture, tile.window, threshold)
+        own, cut = self._ownership(found.boxes, tile)
         return found[own], cut[own]
 
-    def look(
-        self, detector: Detector, picture: Pixels, window: Window, threshold: float
+    def search_window(
+        self, detector: Detector, picture: Pixels, window: Region, threshold: float
     ) -> Detections:
         """The objects in one window, in pixels of the picture."""
-        view, scale = self._view(picture, window)
-        found = detector.detect(view, threshold)
-        if view is picture:
+        crop, scale = self._crop(picture, window)
+        found = detector.detect(crop, threshold)
+        if crop is picture:
             return found
         steps, corner = np.tile(1 / scale, 2), np.tile(window[:2], 2)
         found = found.replace(
@@ -96,15 +100,15 @@ class Tiling:
         return found[geometry.areas(found.boxes) > 0]
 
     def heat(self, detector: HeatDetector, picture: Pixels) -> Floats:
-        """The pieces' maps, each in its core, on one grid over the picture."""
+        """The tiles' maps, each in its core, on one grid over the picture."""
         tiles, extent = self.tiles(picture), np.array(picture.shape[1::-1])
         if self == Tiling.whole(picture):
             return detector.heat(picture)
 
         def heat_of(tile: Tile) -> tuple[Floats, Doubles]:
-            view, scale = self._view(picture, tile.window)
-            maps = detector.heat(view)
-            return maps, np.divide(view.shape[1::-1], maps.shape[:0:-1]) / scale
+            crop, scale = self._crop(picture, tile.window)
+            maps = detector.heat(crop)
+            return maps, np.divide(crop.shape[1::-1], maps.shape[:0:-1]) / scale
 
         whole = None
         for (window, core), (maps, cell) in zip(tiles, parallel_map(heat_of, tiles), strict=True):
@@ -123,9 +127,9 @@ class Tiling:
         assert whole is not None
         return whole
 
-    def _spans(self, extent: int, side: float) -> list[Window]:
-        """Along one axis: where each piece starts and ends, and where its core does."""
-        if extent <= _STRETCH * side:
+    def _spans(self, extent: int, side: float) -> list[Region]:
+        """Along one axis: where each tile starts and ends, and where its core does."""
+        if extent <= _MAX_STRETCH * side:
             return [(0, extent, 0, extent)]
         count = math.ceil((extent - self.overlap) / (side - self.overlap))
         length = math.ceil(side if self.exact else self.overlap + (extent - self.overlap) / count)
@@ -133,39 +137,41 @@ class Tiling:
         seams = [0, *((a + length + b) // 2 for a, b in pairwise(starts)), extent]
         return [(at, at + length, *core) for at, core in zip(starts, pairwise(seams), strict=True)]
 
-    def _view(self, picture: Pixels, window: Window) -> tuple[Pixels, Doubles]:
-        """What the detector is given, and its pixels to a pixel of the picture, across and down."""
+    def _crop(self, picture: Pixels, window: Region) -> tuple[Pixels, Doubles]:
+        """A window's zoomed pixels, and the exact zoom along x and y."""
         left, top, right, bottom = window
         extent = np.array([right - left, bottom - top])
-        view = (
+        crop = (
             picture if (extent == picture.shape[1::-1]).all() else picture[top:bottom, left:right]
         )
         size = np.rint(extent * self.zoom).clip(min=1).astype(int)
         if (size < extent).any():
-            view = shrink(np.ascontiguousarray(picture), window, *size[::-1].tolist())
+            crop = shrink(np.ascontiguousarray(picture), window, *size[::-1].tolist())
         elif (size > extent).any():
-            view = np.array(Image.fromarray(view).resize(size.tolist(), Image.Resampling.BICUBIC))
+            crop = np.array(Image.fromarray(crop).resize(size.tolist(), Image.Resampling.BICUBIC))
         wanted = np.rint(np.multiply(self.size, self.zoom)).astype(int)
-        if self.exact and (short := size * _STRETCH < wanted).any():
+        if self.exact and (short := size * _MAX_STRETCH < wanted).any():
             cols, rows = np.where(short, wanted, size)
-            canvas = np.full((rows, cols, 3), np.median(view[::4, ::4], axis=(0, 1)), np.uint8)
-            canvas[: size[1], : size[0]] = view
-            view = canvas
-        return np.ascontiguousarray(view), size / extent
+            canvas = np.full((rows, cols, 3), np.median(crop[::4, ::4], axis=(0, 1)), np.uint8)
+            canvas[: size[1], : size[0]] = crop
+            crop = canvas
+        return np.ascontiguousarray(crop), size / extent
 
-    def _claims(self, boxes: Floats, tile: Tile) -> tuple[Flags, Flags]:
-        """Which boxes a piece answers for, and which of all may be cut by a seam."""
+    def _ownership(self, boxes: Floats, tile: Tile) -> tuple[Flags, Flags]:
+        """Which boxes belong to a tile, and which of all may be cut by a seam."""
         window, core = np.array(tile)
         sizes = np.tile(geometry.sizes(boxes), 2)
         inward, seams = np.array([1, 1, -1, -1]), window != core
-        cut = seams & ((boxes - window) * inward <= _EDGE * sizes)
-        seen_whole_next_door = cut & (sizes < self.overlap)
-        strayed = seams & ((np.tile(geometry.centres(boxes), 2) - core) * inward < -_DOUBT * sizes)
-        return ~(seen_whole_next_door | strayed).any(axis=1), cut.any(axis=1)
+        cut = seams & ((boxes - window) * inward <= _EDGE_MARGIN * sizes)
+        whole_in_neighbour = cut & (sizes < self.overlap)
+        outside_core = seams & (
+            (np.tile(geometry.centres(boxes), 2) - core) * inward < -_CENTRE_TOLERANCE * sizes
+        )
+        return ~(whole_in_neighbour | outside_core).any(axis=1), cut.any(axis=1)
 
 
 def merge(searches: Sequence[Detections], cut: Flags | None = None) -> Detections:
-    """One box for each object that several searches found, of several pieces or at two scales.
+    """One box for each object that several searches found, of several tiles or at two scales.
 
     The better box stays, so a threshold still only filters. Of two nested boxes, either may be a
     part of the other's object, unless it is known which are `cut`.
@@ -173,11 +179,11 @@ def merge(searches: Sequence[Detections], cut: Flags | None = None) -> Detection
     found = Detections.join(searches)
     origins = np.repeat(np.arange(len(searches)), list(map(len, searches)))
     order = np.argsort(-found.scores, kind="stable")
-    order = order[nms(found.boxes[order], _SAME_BUT_FOR_LABEL, groups=origins[order])]
+    order = order[nms(found.boxes[order], _CROSS_CLASS_IOU, groups=origins[order])]
     kept = np.zeros(len(found), bool)
     for label in np.unique(found.labels):
         rows = order[found.labels[order] == label]
-        rows = rows[nms(found.boxes[rows], _SAME_OBJECT, groups=origins[rows])]
-        apart = nms(found.boxes[rows], 1, _FRAGMENT, origins[rows], of_smaller=cut is None)
+        rows = rows[nms(found.boxes[rows], _NMS_IOU, groups=origins[rows])]
+        apart = nms(found.boxes[rows], 1, _NMS_IOA, origins[rows], of_smaller=cut is None)
         kept[rows] = apart if cut is None else apart | ~cut[rows]
     return found[order[kept[order]]]

@@ -22,23 +22,25 @@ Range = tuple[float, float]
 Rescale = bool | Literal["both"]
 """Whether a picture is brought to the size of the training pictures, or searched both ways."""
 
-_NEAR = 1.5  # Sizes within this factor count as alike.
-_SLACK = 1.25  # A detector does not mind a zoom that is off by this factor.
-_CONTEXT = 1.25  # The room that an object needs, against its length.
-_TILES_IN_OVERLAPS = 2.5
-_BEYOND_CROPS = 4  # Crops come at one size, and the objects in scenes up to this much larger.
+_SIMILAR_RATIO = 1.5  # Sizes within this factor count as alike.
+_ZOOM_TOLERANCE = 1.25  # A detector does not mind a zoom that is off by this factor.
+_OBJECT_MARGIN = 1.25  # The room that an object needs, against its length.
+_MIN_TILE_TO_OVERLAP = 2.5
+_MAX_OBJECT_TO_CROP = 4  # Objects in whole pictures may be so much larger than training crops.
 _MIN_SPREAD = 0.25
 
 
 @dataclass(frozen=True)
 class TrainingSizes:
-    """The size of a picture or an object is the root of its area, in pixels.
+    """The sizes of a model's training pictures and objects. Its fields' names are stored.
+
+    The size of a picture or an object is the square root of its area, in pixels.
 
     Attributes:
-        usual: the width and height of the middling training picture.
+        usual: the width and height of the median training picture.
         whole: whether the detector brings whole pictures to one size. Objects are then measured
             as if their pictures had the usual size.
-        pictures: the least and the greatest size of the training pictures.
+        pictures: the smallest and the largest size of the training pictures.
         objects: the sizes that nine in ten of their objects lie between.
         longest: the longer side of the largest objects.
         classes: the usual size of each, and the spread of its logarithm.
@@ -53,10 +55,11 @@ class TrainingSizes:
 
     @classmethod
     def of(cls, data: "Dataset", detector: Detector) -> Self:
+        """The sizes of the data that `detector` was trained on."""
         labelled = [sample for sample in data if sample.usable.any()]
         shapes = sorted(((sample.width, sample.height) for sample in labelled), key=math.prod)
         usual = shapes[len(shapes) // 2]
-        whole = detector.rescales and _size(usual) <= _NEAR * detector.tile
+        whole = detector.rescales and _size(usual) <= _SIMILAR_RATIO * detector.tile
         zooms = [_size(usual) / _size((s.width, s.height)) if whole else 1 for s in labelled]
         boxes = np.vstack([s.boxes[s.usable] * z for s, z in zip(labelled, zooms, strict=True)])
         labels = np.concatenate([sample.labels[sample.usable] for sample in labelled])
@@ -65,7 +68,7 @@ class TrainingSizes:
         pictures = _size(shapes[0]), _size(shapes[-1])
         longest = float(np.quantile(geometry.sizes(boxes).max(axis=1), 0.99, method="higher"))
         if are_cut_out(labelled) and not whole:  # No picture is a finer copy of a crop.
-            pictures, longest = (1.0, math.sqrt(MAX_PIXELS)), _BEYOND_CROPS * longest
+            pictures, longest = (1.0, math.sqrt(MAX_PIXELS)), _MAX_OBJECT_TO_CROP * longest
         return cls(
             usual=usual,
             whole=whole,
@@ -92,9 +95,9 @@ class TrainingSizes:
         elif self._is_familiar(shape):
             zooms = [zooms[self.whole]]
         if wanted:
-            least, most = sorted(np.divide(self.objects, wanted).tolist())
-            zooms = [_within(zoom, least, most) for zoom in zooms]
-        return [zooms[-self.whole]] if max(zooms) < _NEAR * min(zooms) else zooms
+            low, high = sorted(np.divide(self.objects, wanted).tolist())
+            zooms = [_clamp(zoom, low, high) for zoom in zooms]
+        return [zooms[-self.whole]] if max(zooms) < _SIMILAR_RATIO * min(zooms) else zooms
 
     def tilings(
         self,
@@ -108,25 +111,25 @@ class TrainingSizes:
         if self.whole and not wanted and rescale is not False and self._is_familiar(extent):
             return [Tiling.whole(picture)]
         if wanted:
-            least = min(np.divide(self.objects, wanted))
-            if (_size(extent) * least) ** 2 > 4 * MAX_PIXELS:
+            low = min(np.divide(self.objects, wanted))
+            if (_size(extent) * low) ** 2 > 4 * MAX_PIXELS:
                 raise FindlingError(
                     f"For objects of {wanted[0]:g} to {wanted[1]:g} pixels, the picture would be "
-                    f"enlarged {least:.0f} times, which is too much. Raise object_size."
+                    f"enlarged {low:.0f} times, which is too much. Raise object_size."
                 )
         zooms = self.zooms(extent, wanted, rescale)
         side = detector.tile
         if not detector.rescales:
-            side = math.ceil(max(side, _TILES_IN_OVERLAPS * _CONTEXT * self.longest))
+            side = math.ceil(max(side, _MIN_TILE_TO_OVERLAP * _OBJECT_MARGIN * self.longest))
         shape = self.usual if self.whole else (side, side)
-        return [self._cut(picture, zoom, shape, detector.rescales) for zoom in zooms]
+        return [self._tiling(picture, zoom, shape, detector.rescales) for zoom in zooms]
 
     def for_probes(self, tiling: Tiling, detector: Detector, picture: Pixels) -> Tiling:
-        """Pieces about as large as a training picture, with room for a whole object."""
+        """A tiling whose tiles are about the size of a training picture, and fit an object."""
         if detector.rescales:
             return tiling
-        shape = np.minimum(self.usual, detector.tile).clip(min=_NEAR * self.longest)
-        return self._cut(picture, tiling.zoom, tuple(shape.tolist()), exact=False)
+        shape = np.minimum(self.usual, detector.tile).clip(min=_SIMILAR_RATIO * self.longest)
+        return self._tiling(picture, tiling.zoom, tuple(shape.tolist()), exact=False)
 
     def typicality(self, found: Detections, zoom: float) -> Doubles:
         """From 0 to 1: how usual each object's size is for its class, at this zoom."""
@@ -146,26 +149,33 @@ class TrainingSizes:
         return cls(whole=header["whole"], longest=header["longest"], classes=classes, **ranges)
 
     def _is_familiar(self, shape: tuple[int, ...]) -> bool:
-        return self.pictures[0] / _NEAR <= _size(shape) <= self.pictures[1] * _NEAR
+        return (
+            self.pictures[0] / _SIMILAR_RATIO <= _size(shape) <= self.pictures[1] * _SIMILAR_RATIO
+        )
 
-    def _cut(self, picture: Pixels, zoom: float, shape: tuple[int, ...], exact: bool) -> Tiling:
-        """Into pieces that have a `shape` once they are zoomed, unless it is about that already."""
+    def _tiling(self, picture: Pixels, zoom: float, shape: tuple[int, ...], exact: bool) -> Tiling:
+        """Tiles that have a `shape` once zoomed, or the whole picture if it is about that size."""
         excess = _size(picture.shape[:2]) * zoom / _size(shape)
-        if excess < _SLACK and (excess > 1 / _SLACK or not exact):
+        if excess < _ZOOM_TOLERANCE and (excess > 1 / _ZOOM_TOLERANCE or not exact):
             return Tiling.whole(picture, zoom)
-        overlap = min(_CONTEXT * self.longest, min(shape) / 2)
+        overlap = min(_OBJECT_MARGIN * self.longest, min(shape) / 2)
         size = shape[0] / zoom, shape[1] / zoom
         return Tiling(zoom, size, overlap / zoom, exact, splits=overlap < self.longest)
 
 
 def object_sizes(boxes: Reals) -> Doubles:
+    """The square root of each box's area."""
     sizes: Doubles = np.sqrt(geometry.areas(boxes), dtype=np.float64)
     return sizes
 
 
-def _within(zoom: float, least: float, most: float) -> float:
-    """Users give loose bounds, so a zoom that nearly fits is left as it is."""
-    return zoom if least / _SLACK <= zoom <= most * _SLACK else min(max(zoom, least), most)
+def _clamp(zoom: float, low: float, high: float) -> float:
+    """The zoom, limited to a range. Users give loose bounds, so one that nearly fits stays."""
+    return (
+        zoom
+        if low / _ZOOM_TOLERANCE <= zoom <= high * _ZOOM_TOLERANCE
+        else min(max(zoom, low), high)
+    )
 
 
 def _size(shape: tuple[int, ...]) -> float:

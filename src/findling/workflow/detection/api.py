@@ -1,0 +1,235 @@
+"""Detection from Python: `detect_each`, `draw` and `save_detections`."""
+
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import closing
+from pathlib import Path
+
+from PIL import Image
+
+from findling.arrays import Floats
+from findling.core.detections import Detections, check_threshold
+from findling.core.outputs import check_output
+from findling.errors import FindlingError
+from findling.media.addresses import as_source
+from findling.media.pictures.loading import Picture, as_pixels, rereadable
+from findling.media.pictures.raster import reporting_read_errors
+from findling.media.pictures.writing import DRAWING, save_picture
+from findling.media.sources import Source, absolute, shared_length
+from findling.media.video.footage import Footage, is_footage
+from findling.runtime.parallel.pool import open_pool
+from findling.runtime.progress import Progress
+from findling.workflow.detection import inputs
+from findling.workflow.detection.crops import EarlierCrops, cut_crops, save_crops
+from findling.workflow.detection.pipeline import detect_frames
+from findling.workflow.detection.worker import DetectWorker, FrameResult
+from findling.workflow.model.model import Model, ModelOrPath, as_model
+from findling.workflow.model.origin import Origin, origin_of
+from findling.workflow.video.span import SourcePosition, Span
+
+StrPath = str | os.PathLike[str]
+
+
+def detect_each(
+    model: ModelOrPath,
+    pictures: Iterable[Picture] | Footage | StrPath,
+    threshold: float | None = None,
+    *,
+    start: float | str | None = None,
+    end: float | str | None = None,
+    fps: float | None = None,
+    cluster: str | None = None,
+) -> Iterator[Detections]:
+    """The detections in many pictures or frames, in order, found on all cores or on a cluster.
+
+    Where pictures differ in size from the training pictures, their scale is decided from the whole
+    folder or list. A picture that cannot be read raises `FindlingError` when its turn comes.
+
+    Args:
+        model: a `Model`, or anything that `load` opens.
+        pictures: a list or other iterable of what `Model.detect` takes, or a `Footage`, or one
+            path as for `findling detect`: a folder, a picture, a video, a TIFF stack or a camera.
+        threshold: the lowest score to keep, from 0 to 1. The default is the model's own.
+        start: where to start in a video, in seconds or as text such as `"1:05"`.
+        end: where to stop in a video.
+        fps: frames a second, for a path. With this, `start` or `end`, a folder is one video.
+        cluster: the address of a Dask scheduler, whose workers then search the pictures.
+
+    Returns:
+        A `Detections` for each picture or frame. Its `source` and `frame` say which that is.
+
+    Example:
+        >>> for found in findling.detect_each("cells.findling", "photos"):
+        ...     print(found.source.name, len(found))
+        0.png ...
+    """
+    check_threshold(threshold)
+    model = as_model(model)
+    worker = DetectWorker(model, model.threshold if threshold is None else threshold)
+    return _detections(worker, _input_frames(model, pictures, Span.of(start, end, fps)), cluster)
+
+
+def draw(
+    picture: Picture,
+    detections: Detections,
+    output: StrPath | None = None,
+    *,
+    heat: Floats | None = None,
+    overwrite: bool = False,
+) -> Image.Image:
+    """A copy of a picture with each detection's box, mask, parts, label and score drawn in.
+
+    Args:
+        picture: anything that `Model.detect` takes. It is shown as the model saw it.
+        detections: those of that picture.
+        output: a file to save the drawing in, such as `drawn.png`.
+        heat: what `Model.heat` gives, to tint the picture with.
+        overwrite: whether to replace a file that is not an earlier drawing.
+
+    Returns:
+        An RGB Pillow image.
+
+    Example:
+        >>> found = findling.load("cells.findling").detect("photo.jpg")
+        >>> findling.draw("photo.jpg", found, "drawn.png").mode
+        'RGB'
+    """
+    from findling.drawing.overlay import draw_detections, tint
+
+    if not isinstance(detections, Detections):
+        raise FindlingError("Give draw the picture first, and then its Detections.")
+    if heat is not None and getattr(heat, "ndim", 0) != 3:
+        raise FindlingError("The heat is no array of (classes, rows, cols). Give model.heat(...).")
+    picture, origin = rereadable(picture), origin_of(detections)
+    pixels = origin.read(picture) if origin else as_pixels(picture)
+    pixels = pixels if heat is None else tint(pixels, heat)
+    drawing = draw_detections(pixels, detections, origin.classes if origin else ())
+    if output is not None:
+        read = [picture] if isinstance(picture, Path) else []
+        check_output(Path(output), DRAWING, overwrite, read)
+        save_picture(drawing, Path(output))
+    return drawing
+
+
+def save_detections(
+    detections: Detections | Iterable[Detections],
+    output: StrPath,
+    *,
+    to: str | None = None,
+    counts: StrPath | None = None,
+    crops: StrPath | None = None,
+    overwrite: bool = False,
+) -> None:
+    """Write detections as a table or as labels, just as `findling detect --output` does.
+
+    Args:
+        detections: what `Model.detect` or `detect_each` found in files, filtered as you like.
+        output: a file, or a folder for `voc`, `yolo` and `labelme`. In a folder, a picture that
+            has labels already keeps them.
+        to: `coco`, `voc`, `yolo`, `labelme`, `cvat`, `labelstudio`, `dlib` or `csv`. By default
+            `.json` means `coco`, and `.csv` means `csv`, the only format for video.
+        counts: a CSV file for the number of objects of each class in each picture or frame.
+        crops: a folder for a small picture of each object. This is for pictures, not for video.
+        overwrite: whether to replace existing labels and tables, and lose any corrections in them.
+
+    Example:
+        >>> results = findling.detect_each("cells.findling", "photos")
+        >>> findling.save_detections(results, "found.json", counts="counts.csv")
+        >>> findling.read_dataset("found.json").classes
+        ('cell',)
+    """
+    from findling.data.writing.api import LabelOutput
+    from findling.workflow.detection.outputs import DetectOutputs
+
+    labels = LabelOutput.choose(Path(output), to)
+    counts, crops = (None if path is None else Path(path) for path in (counts, crops))
+    results, origins = _with_origins(detections)
+    sources = list(dict.fromkeys(result.source for result in results))
+    known = (name for origin in origins for name in origin.classes)
+    renamed = sorted({name for result in results for name in result.found.labels.tolist()})
+    classes = tuple(dict.fromkeys([*known, *renamed]))
+    if crops and any(is_footage(source.path) for source in sources):
+        raise FindlingError("The frames of a video are gone. Crop them with `findling detect`.")
+    outputs = DetectOutputs(labels, counts=counts).claimed(sources, [], classes, overwrite)
+    if crops:
+        (earlier := EarlierCrops(crops, sources, classes)).claim([], overwrite)
+        for result, origin in zip(results, origins, strict=True):
+            pixels = cut_crops(origin.read(result.source.path), result.found)
+            save_crops(crops, result.source, None, pixels, result.found.labels)
+        earlier.remove_stale()
+    outputs.write(results, classes)
+
+
+def _input_frames(
+    model: Model, pictures: Iterable[Picture] | Footage | StrPath, span: Span
+) -> inputs.InputFrames:
+    if isinstance(pictures, str | os.PathLike):
+        from findling.data.writing.api import LabelOutput
+        from findling.workflow.detection.outputs import DetectOutputs
+
+        outputs = DetectOutputs(LabelOutput(None, "csv"))
+        sources = outputs.find_sources([as_source(pictures)], timed=span != Span())
+        return inputs.source_frames(model, sources, span, Progress())
+    if isinstance(pictures, Footage):
+        if span.fps is not None:
+            raise FindlingError("A Footage has its frame rate already. Give fps to Footage.")
+        source = Source(path := Path(pictures.name), Path(path.name))
+        return inputs.video_frames(model, source, pictures, span, Progress(), SourcePosition())
+    if span != Span():
+        raise FindlingError("A list of pictures has no times. Leave out start, end and fps.")
+    is_iterable = isinstance(pictures, Iterable) or hasattr(pictures, "__getitem__")
+    if not is_iterable or isinstance(pictures, bytes | bytearray) or hasattr(pictures, "read"):
+        raise FindlingError(
+            f"detect_each takes a list of pictures, a path or a Footage, and this is of type "
+            f"{type(pictures).__name__}. For one picture, use Model.detect."
+        )
+    if isinstance(pictures, list | tuple):  # Another sequence may load its pictures lazily.
+        pictures = [*map(rereadable, pictures)]
+        for path in (picture for picture in pictures if isinstance(picture, Path)):
+            with reporting_read_errors(path):
+                path.stat()
+    return inputs.picture_frames(model, pictures)
+
+
+def _detections(
+    worker: DetectWorker, frames: inputs.InputFrames, cluster: str | None
+) -> Iterator[Detections]:
+    read, classes = worker.model.read, worker.model.classes
+    with (
+        open_pool(cluster) as pool,
+        closing(frames),
+        closing(detect_frames(worker, frames, pool)) as results,
+    ):
+        for item, result in results:
+            if result.error:
+                raise FindlingError(result.error)
+            origin = Origin.of(item.picture, read, (result.width, result.height), classes)
+            if item.footage:
+                origin = origin._replace(source=item.source.path, frame=item.frame)
+            yield origin.attach(result.found)
+
+
+def _with_origins(
+    detections: Detections | Iterable[Detections],
+) -> tuple[list[FrameResult], list[Origin]]:
+    """The results to save. Their names start below the deepest folder that holds every picture."""
+    by_frame: dict[tuple[Path, int], tuple[Detections, Origin]] = {}
+    is_many = isinstance(detections, Iterable) and not isinstance(detections, Detections)
+    for found in detections if is_many else [detections]:  # type: ignore[union-attr]
+        if (origin := origin_of(found)) is None or origin.source is None:
+            raise FindlingError(
+                "Saved detections name their picture's file, and these have none. Save what "
+                "Model.detect or detect_each gives for a path, or use Detections.to_table."
+            )
+        if (key := (origin.source, origin.frame)) in by_frame:
+            raise FindlingError(f"There are two results for {origin.source}. Give each once.")
+        by_frame[key] = found, origin
+    if not by_frame:
+        raise FindlingError("There is nothing to save. Give the results of at least one picture.")
+    parts = {path: absolute(path).parts for path, _ in by_frame}
+    depth = max(shared_length(*(each[:-1] for each in parts.values())), 1)
+    results = [
+        FrameResult(Source(path, Path(*parts[path][depth:])), frame, *origin.size, found)
+        for (path, frame), (found, origin) in by_frame.items()
+    ]
+    return results, [origin for _, origin in by_frame.values()]

@@ -1,0 +1,158 @@
+"""Python does what `findling detect` and `--report` do."""
+
+import io
+import pickle
+from dataclasses import asdict
+from pathlib import Path
+
+import numpy as np
+import pytest
+import tifffile
+from clips import numbered_clip
+from patches import patch_model, save_picture
+from PIL import Image
+
+import findling
+from findling import FindlingError
+from findling.cli.main import app
+
+RED, GREEN = ((10, 20, 50, 60), (200, 0, 0)), ((60, 5, 90, 15), (0, 250, 0))
+MODEL = patch_model()
+
+
+@pytest.fixture(autouse=True)
+def pictures(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    save_picture(Path("in/a.png"), RED, GREEN)
+    save_picture(Path("in/empty.bmp"))
+    save_picture(Path("in/sub/a.png"), GREEN)
+
+
+def contents(folder):
+    files = filter(Path.is_file, Path(folder).rglob("*"))
+    return {file.relative_to(folder): file.read_bytes() for file in files}
+
+
+@pytest.mark.parametrize("name", ["a.png", "a.jpg", "a.tif", "deep.tif"])
+def test_bytes_and_open_files_give_what_the_path_does(name):
+    path = save_picture(Path(name), RED)
+    if name == "deep.tif":
+        tifffile.imwrite(path, np.array(Image.open(path)).astype(np.uint16) * 200)
+    data, expected = path.read_bytes(), vars(MODEL.detect(path))
+    assert len(expected["boxes"])
+    with path.open("rb") as file:
+        forms = [data, bytearray(data), io.BytesIO(data), file]
+        for found in (*map(MODEL.detect, forms), *findling.detect_each(MODEL, forms)):
+            np.testing.assert_equal(vars(found), expected)
+            assert found.source is None
+
+
+def test_wrong_bytes_and_files_are_named():
+    with pytest.raises(FindlingError, match="The given file is not a picture"):
+        MODEL.detect(b"words")
+    with Path("in/a.png").open() as text, pytest.raises(FindlingError, match="open as text"):
+        MODEL.detect(text)
+    (closed := io.BytesIO()).close()
+    with pytest.raises(FindlingError, match="is closed"):
+        MODEL.detect(closed)
+
+
+def test_each_result_of_a_folder_knows_its_picture_and_frame():
+    numbered_clip(Path("in/z.mp4"), 2)
+    results = [found.at_least(0.6) for found in findling.detect_each(MODEL, "in")]
+    assert [(found.source.as_posix(), found.frame) for found in results] == [
+        *[("in/a.png", 0), ("in/empty.bmp", 0), ("in/sub/a.png", 0)],
+        *[("in/z.mp4", 0), ("in/z.mp4", 1)],
+    ]
+    assert [len(found) for found in results[:3]] == [2, 0, 1]
+
+
+@pytest.mark.parametrize("form", [str, findling.Footage])
+def test_a_span_of_a_video(form):
+    video = form(numbered_clip(Path("clip.mp4")))
+    assert [one.frame for one in findling.detect_each(MODEL, video, start=1, end=1.1)] == [
+        *range(25, 28)
+    ]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ((MODEL, "gone"), "no file or folder"),
+        ((MODEL, ["in/a.png", "gone.png"]), "Cannot read gone.png"),
+        ((MODEL, b"bytes"), "use Model.detect"),
+        ((MODEL, None), "NoneType"),
+        ((MODEL, "in", "high"), "from 0 to 1"),
+        ((None, "in"), "Give a model"),
+    ],
+)
+def test_wrong_arguments_fail_at_the_call(arguments, cause):
+    with pytest.raises(FindlingError, match=cause):
+        findling.detect_each(*arguments)
+
+
+def test_vast_pictures_are_searched_one_at_a_time(monkeypatch):
+    monkeypatch.setenv("FINDLING_THREADS", "2")
+    monkeypatch.setattr("findling.workflow.detection.inputs._VAST_PIXELS", 100)
+    stream = (np.zeros((20, 20, 3), np.uint8) for _ in range(5))
+    next(findling.detect_each(MODEL, stream))
+    assert len(list(stream)) == 4
+
+
+@pytest.mark.parametrize(
+    ("name", "to"),
+    [
+        *[("o.csv", "csv"), ("o.json", "coco"), ("o.json", "labelstudio"), ("o.xml", "cvat")],
+        *[("o.xml", "dlib"), ("o", "voc"), ("o", "yolo"), ("o", "labelme")],
+    ],
+)
+def test_saved_detections_are_the_commands_own_files(name, to, monkeypatch):
+    monkeypatch.setattr("findling.cli.commands.detect.load_model", lambda *_: MODEL)
+    line = f"detect model in -o cli/{name} --to {to} --counts cli/n.csv --crops cli/crops"
+    app(line.split(), result_action="return_value", exit_on_error=False)
+    results = list(findling.detect_each(MODEL, "in"))
+    findling.save_detections(results, f"api/{name}", to=to, counts="api/n.csv", crops="api/crops")
+    assert contents("api") == contents("cli")
+    assert len(contents("api/crops")) == 3
+    with pytest.raises(FindlingError, match=r"exists|labels .* already"):
+        findling.save_detections(results, f"api/{name}", to=to)
+    findling.save_detections(results, f"api/{name}", to=to, overwrite=True)
+
+
+def test_what_cannot_be_saved_is_refused():
+    found = MODEL.detect("in/a.png")
+    for wrong, cause in [
+        (MODEL.detect(np.zeros((9, 9))), "have none"),
+        ([found, found], "two results"),
+        ([], "nothing to save"),
+    ]:
+        with pytest.raises(FindlingError, match=cause):
+            findling.save_detections(wrong, "out.csv")
+    assert not Path("out.csv").exists()
+
+
+def test_a_drawing_replaces_only_an_earlier_drawing():
+    found = MODEL.detect("in/a.png")
+    for _ in range(2):
+        drawing = findling.draw(found.source, found, "drawn.png")
+    assert np.array_equal(drawing, Image.open("drawn.png"))
+    assert not np.array_equal(drawing, Image.open("in/a.png"))
+    with pytest.raises(FindlingError, match="not a drawing"):
+        findling.draw("in/a.png", found, "in/sub/a.png")
+    with pytest.raises(FindlingError, match="is an input"):
+        findling.draw("in/a.png", found, "in/a.png", overwrite=True)
+
+
+def test_an_evaluation_makes_a_report_and_stays_a_plain_record():
+    findling.save_detections(findling.detect_each(MODEL, "in"), "labels.json")
+    result = findling.evaluate(MODEL, "labels.json")
+    findling.save_report(result, "report.html", name="Patches")
+    assert "Evaluation of Patches" in Path("report.html").read_text(encoding="utf-8")
+    copy = pickle.loads(pickle.dumps(result))
+    assert copy == result
+    assert vars(result).keys() == asdict(result).keys()
+    with pytest.raises(FindlingError, match="not a copy"):
+        findling.save_report(copy, "report.html")
+    Path("mine.html").write_text("notes")
+    with pytest.raises(FindlingError, match="not a report"):
+        findling.save_report(result, "mine.html")
