@@ -21,7 +21,7 @@ _SEPARATORS = ";\t|,"  # The comma is last, because between the others it may be
 _MIN_CELLS = 4  # Those of a box.
 _SAMPLED_CHARACTERS = 10_000
 _SPACED_COMMA = re.compile(r",\s+")
-_WITH_DECIMAL_COMMA = re.compile(r'"?[-+]?\d*,\d+([eE][-+]?\d+)?"?')
+_WITH_DECIMAL_COMMA = re.compile(r'"?[-+]?\d*,\d+([eE][-+]?\d+)?("?;?|,)')
 _STARTS_WITH_NUMBER = re.compile(r"""\s*"?\s*([-+]?[.,]?\d|nan\b)""", re.IGNORECASE)
 _PUNCTUATION = re.compile(r'[#;",|]')
 
@@ -34,11 +34,10 @@ def separator_of(line: str) -> str:
     """The first separator that parts a header or a row into enough cells, or else a space."""
     line = line[:_SAMPLED_CHARACTERS]
     words = line.split()
-    is_spaced = len(words) >= _MIN_CELLS and all(
-        _WITH_DECIMAL_COMMA.fullmatch(word) for word in words if "," in word
-    )
+    decimals = [bool(_WITH_DECIMAL_COMMA.fullmatch(word)) for word in words if "," in word]
+    commas_are_decimal = len(words) >= _MIN_CELLS and 2 * sum(decimals) > len(decimals)
     line = _SPACED_COMMA.sub(",", line)
-    candidates = _SEPARATORS[:-1] if is_spaced else _SEPARATORS
+    candidates = _SEPARATORS[:-1] if commas_are_decimal else _SEPARATORS
     return next((one for one in candidates if len(_cells(line, one)) >= _MIN_CELLS), " ")
 
 
