@@ -1,13 +1,14 @@
-"""Methods that learn nothing and take no time, and labelled patches for them to be examined on."""
+"""Methods that learn nothing and take no time, and labelled patches for them to be validated on."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from patches import PatchDetector, save_picture
 
 from findling.core.modelfile import StateDict
 from findling.core.settings import Settings
+from findling.training.context import TrainResult
 from findling.workflow import methods
 
 
@@ -34,26 +35,28 @@ class StorableDetector(PatchDetector):
 
 
 class Scripted:
-    """`before` and `after` the exam, it calls these with the job."""
+    """`before` and `after` validation, it calls these with the context."""
+
+    uses_cluster = uses_pytorch = False
 
     def __init__(self, settings=ScriptedSettings, before=None, after=None):
         self.parse_settings, self.before, self.after = settings.parse, before, after
-        self.jobs = []
+        self.contexts = []
 
-    def train(self, data, settings, job):
-        self.jobs.append(job)
+    def train(self, data, settings, ctx):
+        self.contexts.append(ctx)
         blind_to = getattr(settings, "blind_to", None)
         detector = StorableDetector(data.classes, settings.own_threshold, blind_to=blind_to)
-        job.saved()
-        job.report("Pretending", 0.5)
+        ctx.report("Pretending", 0.5)
         if self.before:
-            self.before(job)
-        if not job.exam.is_sat and not job.must_stop():
-            job.exam.sit(detector)
-            job.save(lambda: StateDict({}, {}))
+            self.before(ctx)
+        validation = ctx.validation
+        if not validation.done and not ctx.budget.stop_if_spent():
+            validation = validation.run(detector)
+            ctx.save(lambda: StateDict({}, {}), validation)
         if self.after:
-            self.after(job)
-        return detector
+            self.after(replace(ctx, validation=validation))
+        return TrainResult(detector, validation)
 
     def restore(self, contents):
         return StorableDetector(**contents.header)

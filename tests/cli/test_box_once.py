@@ -12,7 +12,7 @@ from crowds import culture, write_frames
 import findling
 from findling import Detections, FindlingError
 from findling.core.boxes import coverage, iou
-from findling.runtime.job import Job
+from findling.runtime.budget import Stopwatch
 
 FRAMES, BOXES = culture(10, 3, 2)
 BOX = "--box " + ",".join(map(str, BOXES[0, 0]))
@@ -21,9 +21,9 @@ LABELS = Path("cells-labels/labels.json")
 
 
 class Recording(scripted.Scripted):
-    def train(self, data, settings, job):
+    def train(self, data, settings, ctx):
         self.data = data
-        return super().train(data, settings, job)
+        return super().train(data, settings, ctx)
 
 
 @pytest.fixture(autouse=True)
@@ -130,7 +130,7 @@ def test_python_saves_labels_only_where_it_is_told_to():
 
 def test_tracking_leaves_most_of_the_budget_to_training(monkeypatch, caplog, method):
     seconds = iter(range(1000))
-    monkeypatch.setattr(Job, "elapsed", lambda job: next(seconds))
+    monkeypatch.setattr(Stopwatch, "elapsed", lambda clock: next(seconds))
     with caplog.at_level(logging.WARNING):
         findling.train("clip.mp4", "quick", 20, box=BOXES[0, 0])
     assert "time to track only up to" in caplog.text
@@ -144,7 +144,7 @@ def test_labels_that_a_budget_cut_short_are_made_anew_unless_corrected(
     options = {"box": BOXES[0, 0], "label": "cell", "save_labels": LABELS.parent}
     with monkeypatch.context() as patch:
         seconds = iter(range(1000))
-        patch.setattr(Job, "elapsed", lambda job: next(seconds))
+        patch.setattr(Stopwatch, "elapsed", lambda clock: next(seconds))
         findling.train("clip.mp4", "quick", 20, **options)
     few = len(method.data)
     if corrected:

@@ -125,7 +125,7 @@ def test_a_worker_that_lacks_the_file(farm, run):
 
 
 def test_what_a_killed_run_left_on_the_cluster_is_dropped(farm, run):
-    farm.client.register_plugin(cluster.worker.parcel(b""), "findling/Client-gone/1")
+    farm.client.register_plugin(cluster.worker.as_plugin(b""), "findling/Client-gone/1")
     run(f"detect model in/0.png --cluster {farm.address}")
     assert not farm.parcels()
 
@@ -139,7 +139,7 @@ def test_a_worker_killed_midway_changes_nothing(farm, run):
 
 def test_no_workers_at_the_start_or_any_more(shared_farm, run, monkeypatch):
     monkeypatch.setattr(cluster, "_WORKER_SECONDS", 0.2)
-    monkeypatch.setattr(cluster, "_ROLL_CALL_SECONDS", 0.2)
+    monkeypatch.setattr(cluster, "_POLL_SECONDS", 0.2)
     shared_farm.staff(1)
     (shared_farm.folder / "doom").touch()
     for _ in range(2):

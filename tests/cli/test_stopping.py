@@ -28,7 +28,7 @@ def method(tmp_path, monkeypatch):
     return method
 
 
-def terminate(job):
+def terminate(ctx):
     assert signal.getsignal(signal.SIGTERM) is not signal.SIG_DFL
     signal.raise_signal(signal.SIGTERM)
 
@@ -104,7 +104,7 @@ def test_the_library_replaces_only_the_checkpoint_of_a_finished_training():
 
 
 def test_of_two_trainings_to_one_file_both_models_stay(run, method):
-    def rival(job):
+    def rival(ctx):
         Path("m.findling").write_bytes(whole)
         Path("m.findling.checkpoint").write_text("a third run's")
 
@@ -127,7 +127,7 @@ def test_a_model_that_cannot_be_written_goes_elsewhere(run, method, monkeypatch,
 
     Path("rescue").mkdir()
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "rescue"))
-    method.after = lambda job: monkeypatch.setattr(Path, "write_bytes", write_bytes)
+    method.after = lambda ctx: monkeypatch.setattr(Path, "write_bytes", write_bytes)
     with pytest.raises(FindlingError, match=r"No space left.*The model is in") as failure:
         run(TRAIN)
     (rescued,) = (tmp_path / "rescue").glob("*/m.findling")
@@ -138,7 +138,7 @@ def test_a_model_that_cannot_be_written_goes_elsewhere(run, method, monkeypatch,
 @pytest.mark.parametrize("library", ["numpy", "torch"])
 def test_a_lack_of_memory_is_a_clear_error(method, library):
     module = pytest.importorskip(library)
-    method.before = lambda job: module.empty(2**56)
+    method.before = lambda ctx: module.empty(2**56)
     with pytest.raises(FindlingError, match=r"The memory ran out.*batch"):
         findling.train("data", "quick")
 

@@ -16,7 +16,7 @@ from example_files import write_example_files
 import findling
 from findling.cli.main import app
 from findling.workflow import methods
-from findling.workflow.training import train
+from findling.workflow.training import run
 
 # What marks an example that cannot run here, and why. Such a command is still parsed.
 CANNOT_RUN = {
@@ -35,22 +35,22 @@ class Hurried:
 
     def __init__(self, name, detectors):
         self._name, self._method, self._detectors = name, methods.find_method(name), detectors
-        self.parse_settings = self._method.parse_settings
+        self.uses_cluster, self.uses_pytorch = self._method.uses_cluster, self._method.uses_pytorch
 
-    def train(self, data, settings, job):
+    def train(self, data, settings, ctx):
         problem = self._name, data.classes
         if problem in self._detectors:
-            job.exam.sit(self._detectors[problem])
+            validation = ctx.validation.run(self._detectors[problem])
         else:
             haste = {key: _HASTE[key] for key in _HASTE.keys() & type(settings).model_fields}
             if "parts" in settings.model_fields_set:
                 del haste["parts"]  # A cascade needs some.
             if self._name == "yolo1":
                 del haste["zoom"]  # Its input has a fixed size.
-            self._detectors[problem] = self._method.train(
-                data, settings.model_copy(update=haste), job
+            self._detectors[problem], validation = self._method.train(
+                data, settings.model_copy(update=haste), ctx
             )
-        return self._detectors[problem]
+        return self._detectors[problem], validation
 
 
 @pytest.fixture(scope="module")
@@ -58,7 +58,7 @@ def example_files(tmp_path_factory):
     folder, detectors = tmp_path_factory.mktemp("examples"), {}
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(os, "environ", os.environ.copy())  # The commands set thread counts in it.
-        patch.setattr(train, "find_method", lambda name: Hurried(name, detectors))
+        patch.setattr(run, "find_method", lambda name: Hurried(name, detectors))
         with chdir(folder):
             write_example_files()
         yield folder

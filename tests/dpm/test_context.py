@@ -12,14 +12,14 @@ from findling.data.dataset import Dataset, Sample
 from findling.dpm.context import Context
 from findling.dpm.context_learning import with_context
 from findling.dpm.detector import ClassModel, PartDetector
-from findling.runtime.validation import Validation
+from findling.training.validation import Validation
 
 STORED = Path(__file__).parents[1] / "stored"
 CLASSES = ("fish", "bird", "reef")
 BOXES = np.array([[20.0 * n, 0, 20 * n + 10, 10] for n in range(5)])
 
 
-def sit(telling, pictures=24, seed=0):
+def validated(telling, pictures=24, seed=0):
     """Fish and birds are hard to tell apart. If `telling`, a reef comes with just the fish."""
     random, samples, answers = np.random.default_rng(seed), [], {}
     for index in range(pictures):
@@ -33,7 +33,9 @@ def sit(telling, pictures=24, seed=0):
         answers[index] = Detections(BOXES, logistic(margins), labels).best_first()
         no = np.zeros(true.sum(), bool)
         samples.append(Sample(Path(f"{index}.png"), 100, 10, BOXES[true], labels[true], no, no))
-    return Dataset(tuple(samples), CLASSES), Validation(asked=frozenset(answers), answers=answers)
+    return Dataset(tuple(samples), CLASSES), Validation(
+        val_indices=frozenset(answers), predictions=answers
+    )
 
 
 def blank_detector(classes=CLASSES):
@@ -50,22 +52,23 @@ def margin_gap(answers):
 
 
 def test_context_is_learned_where_it_helps_and_holds_on_new_pictures():
-    data, exam = sit(telling=True)
-    assert abs(margin_gap(exam.answers)) < 0.3
-    context = with_context(blank_detector(), data, exam).context
-    assert margin_gap(exam.answers) > 1
-    unseen = sit(telling=True, seed=1)[1].answers
-    assert margin_gap({i: context.rescore(found) for i, found in unseen.items()}) > 1
+    data, validation = validated(telling=True)
+    assert abs(margin_gap(validation.predictions)) < 0.3
+    detector, validation = with_context(blank_detector(), data, validation)
+    assert margin_gap(validation.predictions) > 1
+    unseen = validated(telling=True, seed=1)[1].predictions
+    assert margin_gap({i: detector.context.rescore(found) for i, found in unseen.items()}) > 1
 
 
 @pytest.mark.parametrize(
     ("telling", "pictures", "classes"), [(False, 24, CLASSES), (True, 5, CLASSES), (True, 24, "a")]
 )
 def test_otherwise_nothing_changes(telling, pictures, classes):
-    (data, exam), detector = sit(telling, pictures), blank_detector(classes)
-    before = dict(exam.answers)
-    assert with_context(detector, data, exam) is detector
-    assert exam.answers == before
+    (data, validation), detector = validated(telling, pictures), blank_detector(classes)
+    before = dict(validation.predictions)
+    result = with_context(detector, data, validation)
+    assert result.detector is detector
+    assert result.validation.predictions == before
 
 
 def test_margins_move_by_the_presence_of_each_class():

@@ -9,7 +9,7 @@ import findling
 from findling import FindlingError
 from findling.core import modelfile
 from findling.core.boxes import iou
-from findling.runtime import job
+from findling.training import checkpoint as checkpoint_module
 
 
 def weights(model):
@@ -63,7 +63,7 @@ def test_resuming_gives_the_same_model(model, roofs, tmp_path, monkeypatch):
         if done > 0.6:
             raise SystemExit
 
-    monkeypatch.setattr(job, "_WORK_BETWEEN_SAVES", 0)
+    monkeypatch.setattr(checkpoint_module, "_WORK_BETWEEN_SAVES", 0)
     options = {"checkpoint": tmp_path / "state", "resume": True}
     with pytest.raises(SystemExit):
         findling.train(roofs, "dpm", progress=kill, **options)
@@ -80,7 +80,7 @@ def test_resuming_gives_the_same_model(model, roofs, tmp_path, monkeypatch):
 
 
 def test_the_cache_can_be_bounded_and_the_cascade_left_out(roofs, tmp_path, monkeypatch):
-    monkeypatch.setattr(job, "_WORK_BETWEEN_SAVES", 0)
+    monkeypatch.setattr(checkpoint_module, "_WORK_BETWEEN_SAVES", 0)
     exact = findling.train(roofs, "dpm", checkpoint=tmp_path / "state", cache_mb=3, cascade=False)
     assert exact.detector.cascade is None
     arrays = modelfile.read(tmp_path / "state", "checkpoint").arrays

@@ -7,10 +7,15 @@ from scenes import scene, scenes
 
 import findling
 from findling.cli.commands.show import show
+from findling.core import modelfile
 from findling.core.boxes import iou
 from findling.ism import method
-from findling.runtime.job import Job
-from findling.workflow.training.train import TrainingInterrupted, run_training
+from findling.runtime.budget import Budget
+from findling.runtime.progress import Progress
+from findling.training.checkpoint import Checkpoint
+from findling.training.context import TrainContext
+from findling.workflow.training.request import TrainRequest
+from findling.workflow.training.run import TrainingInterrupted, train_and_validate
 
 QUICK = {"entries": 200, "verify": False}
 
@@ -135,10 +140,10 @@ def test_threads_change_nothing(roofs, model, monkeypatch):
 
 
 def test_an_interrupted_run_gives_a_model_and_resumes(roofs, tmp_path):
-    job, shares = Job(checkpoint=tmp_path / "state"), []
-    job.progress = lambda doing, done, seconds: setattr(job, "interrupted", done > 0.5)
+    progress, shares = Progress(lambda _, done, __: done > 0.5 and progress.interrupt()), []
+    request, checkpoint = TrainRequest.parse("ism", QUICK), Checkpoint(tmp_path / "state")
     with pytest.raises(TrainingInterrupted) as stop:
-        run_training(roofs, "ism", None, QUICK, job)
+        train_and_validate(roofs, request, Budget(None, progress), checkpoint)
     assert stop.value.model.verdict.recall.value == 1
     resumed = findling.train(
         roofs,
@@ -153,33 +158,44 @@ def test_an_interrupted_run_gives_a_model_and_resumes(roofs, tmp_path):
     assert np.array_equal(resumed.detect(picture, 0).scores, whole.detect(picture, 0).scores)
 
 
-def test_resuming_in_a_hurry_keeps_the_model_of_the_checkpoint(roofs, tmp_path, monkeypatch):
-    def run(job):
-        reports = []
-        job.progress = lambda *report: reports.append(report)
-        monkeypatch.setattr(job, "elapsed", lambda: float(len(reports)))
-        return run_training(roofs, "ism", job.budget, QUICK, job)
+class ReportClock:
+    """Each report of progress takes a second."""
 
-    run(Job(budget=1000, checkpoint=tmp_path / "state"))
-    hurried = Job(budget=6, checkpoint=tmp_path / "state", resume=True)
-    model = run(hurried)
+    def __init__(self):
+        self.reports = 0
+
+    def tick(self, *_):
+        self.reports += 1
+
+    def elapsed(self):
+        return float(self.reports)
+
+
+def ticking_budget(seconds):
+    clock = ReportClock()
+    return Budget(seconds, Progress(clock.tick), clock)
+
+
+def test_resuming_in_a_hurry_keeps_the_model_of_the_checkpoint(roofs, tmp_path):
+    request, path, hurried = TrainRequest.parse("ism", QUICK), tmp_path / "state", ticking_budget(6)
+    train_and_validate(roofs, request, ticking_budget(1000), Checkpoint(path))
+    model, _ = train_and_validate(roofs, request, hurried, Checkpoint(path, resume=True))
     assert hurried.cut_short
-    assert np.array_equal(model.detector.codebook.centres, hurried.saved().arrays["centres"])
+    stored = modelfile.read(path, "checkpoint")
+    assert np.array_equal(model.detector.codebook.centres, stored.arrays["centres"])
 
 
 @pytest.mark.parametrize("ticks", [1, 12, 25, 60])
-def test_any_budget_gives_a_model_or_says_that_it_is_too_short(roofs, monkeypatch, ticks):
-    job, reports = Job(budget=ticks), []
-    job.progress = lambda *report: reports.append(report)
-    monkeypatch.setattr(job, "elapsed", lambda: float(len(reports)))
-    settings = method.parse_settings({"entries": 100})
+def test_any_budget_gives_a_model_or_says_that_it_is_too_short(roofs, ticks):
+    budget, settings = ticking_budget(ticks), method.parse_settings({"entries": 100})
+    ctx = TrainContext(budget=budget, report=budget.report)
     if ticks == 1:
         with pytest.raises(findling.FindlingError, match="too short"):
-            method.train(roofs, settings, job)
+            method.train(roofs, settings, ctx)
     else:
-        assert len(method.train(roofs, settings, job).detect(picture_of(["roof"])[0], 0))
-        assert job.cut_short
-        assert len(reports) <= ticks
+        assert len(method.train(roofs, settings, ctx).detector.detect(picture_of(["roof"])[0], 0))
+        assert budget.cut_short
+        assert budget.elapsed() <= ticks
 
 
 def test_objects_without_keypoints_are_refused_with_advice(tmp_path):

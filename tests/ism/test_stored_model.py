@@ -8,7 +8,8 @@ from scenes import scenes
 
 import findling
 from findling.ism import method
-from findling.runtime.job import Job
+from findling.training.checkpoint import Checkpoint
+from findling.training.context import TrainContext
 
 STORED = Path(__file__).parents[1] / "stored"
 
@@ -27,10 +28,11 @@ def test_a_model_of_format_3(unseen):
 
 def test_a_checkpoint_of_format_3(unseen, tmp_path):
     shares = []
-    job = Job(checkpoint=shutil.copy(STORED / "ism-3.checkpoint", tmp_path / "state"), resume=True)
-    job.progress = lambda doing, done, seconds: shares.append(done)
+    ctx = TrainContext(report=lambda activity, done: shares.append(done))
+    path = shutil.copy(STORED / "ism-3.checkpoint", tmp_path / "state")
+    ctx = Checkpoint(path, resume=True).attach(ctx, {})
     data = findling.read_dataset(scenes(tmp_path / "seen", [["roof"]] * 6))
-    detector = method.train(data, method.parse_settings({"entries": 60}), job)
+    detector, validation = method.train(data, method.parse_settings({"entries": 60}), ctx)
     assert min(shares) > 0.4
-    assert job.exam.is_sat
+    assert validation.done
     assert findling.evaluate(findling.Model("ism", detector), unseen).ap50 == 1

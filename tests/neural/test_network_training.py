@@ -19,7 +19,8 @@ from findling.neural.models.yolo import v1, v2
 from findling.neural.settings import SETTINGS
 from findling.neural.training.batches import stack_targets
 from findling.neural.training.learner import Learner, Network
-from findling.runtime.job import Job
+from findling.runtime.budget import Stopwatch
+from findling.training.context import TrainContext
 from findling.workflow import methods as table
 
 MODULES = {"finder": head, "heatmap": heatmap, "ssd": ssd, "yolo1": v1, "yolo2": v2}
@@ -68,7 +69,7 @@ def test_a_heatmap_model_is_small_and_hot_on_its_objects(trained, shapes, tmp_pa
 @pytest.mark.parametrize("method", MODULES)
 def test_a_batch_without_objects_is_fine(shapes, view, method):
     settings = SETTINGS[method].parse({})
-    recipe = MODULES[method].recipe(findling.read_dataset(shapes), settings, Job())
+    recipe = MODULES[method].recipe(findling.read_dataset(shapes), settings, TrainContext())
     views, pixels = [view(recipe.side)] * 2, np.zeros((2, 3, recipe.side, recipe.side), np.float32)
     inputs = recipe.backbone.frozen(pixels) if recipe.backbone.frozen else [pixels]
     network = Network(recipe)
@@ -134,7 +135,7 @@ def test_a_budget_hurries_the_schedule_to_its_end(shapes, monkeypatch, caplog):
         step(learner, gradients, number, done)
 
     monkeypatch.setattr(Learner, "step", noting)
-    monkeypatch.setattr(Job, "elapsed", lambda job: float(len(shares)))  # A second a step.
+    monkeypatch.setattr(Stopwatch, "elapsed", lambda clock: float(len(shares)))  # A second a step.
     model = findling.train(shapes, "heatmap", 30, batch=1)
     assert 20 < len(shares) < 30
     assert shares[-1] > 0.9

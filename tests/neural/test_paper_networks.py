@@ -16,7 +16,7 @@ from findling.neural.models.yolo.trunks import load_trunk, stack
 from findling.neural.settings import SETTINGS
 from findling.neural.training.batches import stack_targets
 from findling.neural.training.learner import Network
-from findling.runtime.job import Job
+from findling.training.context import TrainContext
 
 
 def paper(module, shapes, **settings):
@@ -24,7 +24,9 @@ def paper(module, shapes, **settings):
     data = findling.read_dataset(shapes)
     data = Dataset(data.samples, (*data.classes, *map(str, range(18))))
     name = {v1: "yolo1", v2: "yolo2", ssd: "ssd"}[module]
-    return module.recipe(data, SETTINGS[name].parse({"preset": "paper", **settings}), Job())
+    return module.recipe(
+        data, SETTINGS[name].parse({"preset": "paper", **settings}), TrainContext()
+    )
 
 
 def weight_count(recipe):

@@ -20,7 +20,8 @@ from findling.neural.udn import training
 from findling.neural.udn.layout import LEVELS, WHOLE
 from findling.neural.udn.mining import mine
 from findling.neural.udn.sampler import pools
-from findling.runtime.job import Job
+from findling.training.context import TrainContext, TrainResult
+from findling.training.validation import Validation
 
 SCHEDULES = {
     "default": {"steps": 150, "batch": 12, "occlusion": 0.6},
@@ -148,28 +149,33 @@ def test_resuming_gives_the_model_of_an_unbroken_run(shapes, quick, tmp_path, st
     assert resumed.calibration == quick.calibration
 
 
-def test_neither_stage_fits_the_held_out_pictures_before_the_exam(shapes, quick, monkeypatch):
-    data, seen, exams = findling.read_dataset(shapes), set(), []
+def test_neither_stage_fits_the_held_out_pictures_before_validation(shapes, quick, monkeypatch):
+    data, seen, validations = findling.read_dataset(shapes), set(), []
 
-    def train_dpm(pictures, settings, job):
+    def train_dpm(pictures, settings, ctx):
         seen.update(sample.path for sample in pictures)
-        return quick.detector.proposer.detector
+        return TrainResult(quick.detector.proposer.detector, ctx.validation)
 
     class Watched(training.Sampler):
         def _cut(self, index, box):
-            if not exams[0].is_sat:
+            if len(validations) == 1:
                 seen.add(data.samples[index].path)
             return super()._cut(index, box)
 
-    def mining(pictures, proposer, others, job):
-        exams.append(job.exam)
-        return mine(pictures, proposer, others, job)
+    def mining(pictures, proposer, others, ctx):
+        validations.append(ctx.validation)
+        return mine(pictures, proposer, others, ctx)
 
+    def validate(validation, detector, run=Validation.run):
+        validations.append(run(validation, detector))
+        return validations[-1]
+
+    monkeypatch.setattr(Validation, "run", validate)
     monkeypatch.setattr(dpm, "train", train_dpm)
     monkeypatch.setattr(training, "Sampler", Watched)
     monkeypatch.setattr(training, "mine", mining)
     findling.train(data, "udn", **QUICK | {"batch": 6, "occlusion": 0.5})
-    held_out = {data.samples[index].path for index in exams[0].held_out}
+    held_out = {data.samples[index].path for index in validations[0].held_out}
     assert held_out
     assert seen == {sample.path for sample in data} - held_out
 
@@ -216,6 +222,8 @@ def test_crowds_and_difficult_objects_are_neither_objects_nor_background(unseen)
 def test_the_floor_gives_the_wanted_number_of_proposals(unseen):
     scores = np.linspace(1, 0, 100)
     ranked = Detections(np.tile([0, 0, 9, 9], (100, 1)), scores, ["roof"] * 100)
-    mined = mine(replace(unseen, samples=unseen.samples[1:3]), lambda picture: ranked, 6, Job())
+    mined = mine(
+        replace(unseen, samples=unseen.samples[1:3]), lambda picture: ranked, 6, TrainContext()
+    )
     assert mined.header["floor"] == pytest.approx(scores[10])
     assert np.bincount(mined.arrays["pictures"]).tolist() == [14, 14]

@@ -15,7 +15,8 @@ import findling
 from findling.core import modelfile
 from findling.dpm.settings import DpmSettings
 from findling.dpm.training import trainer
-from findling.runtime.job import Job
+from findling.training.checkpoint import Checkpoint
+from findling.training.context import TrainContext
 from findling.workflow.methods import find_method
 
 HERE = Path(__file__).parent
@@ -25,6 +26,11 @@ NETWORK = {"steps": 120, "batch": 4}
 @pytest.fixture
 def unseen(tmp_path):
     return scenes(tmp_path / "unseen", [["roof"]] * 4, seed=1)
+
+
+def resuming(path, shares):
+    ctx = TrainContext(report=lambda activity, done: shares.append(done))
+    return Checkpoint(path, resume=True).attach(ctx, identity={})
 
 
 def test_a_model_of_format_1(unseen):
@@ -40,10 +46,9 @@ def test_a_checkpoint_of_format_1(unseen, tmp_path):
     stored = modelfile.read(HERE / "dpm-1.checkpoint", "checkpoint")
     modelfile.write(tmp_path / "state", "checkpoint", stored)
     shares = []
-    job = Job(checkpoint=tmp_path / "state", resume=True)
-    job.progress = lambda doing, done, seconds: shares.append(done)
+    ctx = resuming(tmp_path / "state", shares)
     data = findling.read_dataset(scenes(tmp_path / "seen", [["roof"]] * 6))
-    detector = trainer.train(data, DpmSettings(parts=2, cache_mb=0.1), job)
+    detector, _ = trainer.train(data, DpmSettings(parts=2, cache_mb=0.1), ctx)
     assert min(shares) > 0.1
     assert findling.evaluate(findling.Model("dpm", detector), unseen).ap50 == 1
 
@@ -76,13 +81,10 @@ def test_a_model_of_format_4(unseen):
 )
 def test_a_checkpoint_of_format_2(unseen, tmp_path, method, settings):
     shares = []
-    job = Job(
-        checkpoint=shutil.copy(HERE / f"{method}-2.checkpoint", tmp_path / "state"), resume=True
-    )
-    job.progress = lambda doing, done, seconds: shares.append(done)
+    ctx = resuming(shutil.copy(HERE / f"{method}-2.checkpoint", tmp_path / "state"), shares)
     data = findling.read_dataset(scenes(tmp_path / "seen", [["roof"]] * 6))
     module = find_method(method)
-    detector = module.train(data, module.parse_settings(settings), job)
+    detector, validation = module.train(data, module.parse_settings(settings), ctx)
     assert min(shares) > 0.1
-    assert job.exam.held_out
+    assert validation.held_out
     assert findling.evaluate(findling.Model(method, detector), unseen).ap50 == 1

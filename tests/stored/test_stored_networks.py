@@ -10,7 +10,7 @@ import pytest
 from scenes import scenes
 
 import findling
-from findling.runtime.job import Job
+from findling.training.checkpoint import Checkpoint
 
 SETTINGS = {
     "finder": {"context": "vit_small_patch14_dinov2.lvd142m"},
@@ -31,16 +31,16 @@ def test_a_checkpoint_of_format_3_resumes(tmp_path, monkeypatch, name):
     stored = Path(__file__).with_name(f"{name}-3.checkpoint.xz")
     (checkpoint := tmp_path / "state").write_bytes(lzma.decompress(stored.read_bytes()))
     data = scenes(tmp_path, [["roof", "right"], ["right"], ["roof"]] * 2)
-    saved = Job.saved
+    attach = Checkpoint.attach
 
-    def saved_for_any_data(job):
-        del job.identity["data"]  # The bytes of a PNG depend on the version of zlib.
-        return saved(job)
+    def attach_for_any_data(checkpoint, ctx, identity):
+        del identity["data"]  # The bytes of a PNG depend on the version of zlib.
+        return attach(checkpoint, ctx, identity)
 
     def stop(doing, done, left):
         raise RestoredError(doing, done)
 
-    monkeypatch.setattr(Job, "saved", saved_for_any_data)
+    monkeypatch.setattr(Checkpoint, "attach", attach_for_any_data)
     options = SETTINGS[name] | {"steps": 5, "batch": 2, "checkpoint": checkpoint, "resume": True}
     with pytest.raises(RestoredError) as first:
         findling.train(data, name.removesuffix("-paper"), progress=stop, **options)

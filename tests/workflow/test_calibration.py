@@ -7,8 +7,9 @@ from sklearn.linear_model import LogisticRegression
 from findling import Detections
 from findling.core.logistic import logistic
 from findling.metrics.match_table import MatchTable
+from findling.training.logistic_regression import fit_logistic
 from findling.workflow.model.calibration import Calibration
-from findling.workflow.training.calibration_fit import _regress, fit_calibration
+from findling.workflow.training.calibration_fit import fit_calibration
 from findling.workflow.training.thresholds import Goal
 
 shifts = st.floats(-3, 3)
@@ -45,7 +46,7 @@ def test_the_regression_is_scikit_learns():
     inputs = random.normal(size=(300, 4))
     truth = random.random(300) < logistic(inputs @ [2, -1, 0, 0.5])
     oracle = LogisticRegression(C=0.4, fit_intercept=False, tol=1e-10).fit(inputs, truth)
-    assert _regress(inputs, np.zeros(300), truth, 0.4) == pytest.approx(oracle.coef_[0], abs=1e-4)
+    assert fit_logistic(inputs, truth, 0.4) == pytest.approx(oracle.coef_[0], abs=1e-4)
 
 
 def distorted(pictures):

@@ -15,11 +15,11 @@ def labels(tmp_path_factory):
 
 @pytest.fixture(autouse=True)
 def scripts(monkeypatch):
-    def crash(job):
+    def crash(ctx):
         raise MemoryError
 
-    def dawdle(job):
-        job.began -= job.budget
+    def dawdle(ctx):
+        ctx.budget.clock.started -= ctx.budget.seconds
 
     scripts = {
         "broken": Scripted(before=crash),
@@ -40,12 +40,12 @@ def test_every_method_gets_a_row_and_the_best_wins(labels, scripts):
     assert (broken.ap50, broken.remark[:18]) == (None, "The memory ran out")
     assert (slow.ap50, slow.remark[:15]) == (None, "Too little time")
     assert "plain, because it had the best AP50 of 2 methods" in str(comparison.winner.verdict)
-    assert len({script.jobs[0].exam.held_out for script in scripts.values()}) == 1
+    assert len({script.contexts[0].validation.held_out for script in scripts.values()}) == 1
 
 
 def test_time_that_one_method_leaves_goes_to_the_rest(labels, scripts):
     findling.compare(labels, budget=4000)
-    budgets = [script.jobs[0].budget / 0.95 for script in scripts.values()]
+    budgets = [script.contexts[0].budget.seconds / 0.95 for script in scripts.values()]
     assert budgets == pytest.approx([1000, 1333, 2000, 2100], rel=0.02)
 
 
@@ -54,7 +54,7 @@ def test_the_time_to_load_a_trainer_is_shared(labels, scripts, monkeypatch):
         "findling.workflow.training.trial._load_trainer", {"slow": 600, "plain": 0}.get
     )
     findling.compare(labels, ["slow", "plain"], budget=4000)
-    budgets = [scripts[name].jobs[0].budget / 0.95 for name in ("slow", "plain")]
+    budgets = [scripts[name].contexts[0].budget.seconds / 0.95 for name in ("slow", "plain")]
     assert budgets == pytest.approx([1700, 1785], rel=0.02)
 
 
@@ -78,7 +78,7 @@ def test_a_setting_goes_to_the_methods_that_know_it(labels, scripts):
 def test_refusals(labels, scripts, options, message):
     with pytest.raises(FindlingError, match=message):
         findling.compare(labels, **options)
-    assert not scripts["plain"].jobs
+    assert not scripts["plain"].contexts
 
 
 def test_two_pictures_are_too_few(tmp_path):
@@ -95,7 +95,7 @@ def test_the_command(labels, scripts, tmp_path, capsys, monkeypatch):
     table = run("-o", tmp_path / "best", "--device", "cpu", "--budget", 1e5).splitlines()
     assert [line.split()[0] for line in table[2:]] == ["method", "plain", "blind", "broken", "slow"]
     assert "Too little time" in table[-1]
-    assert (findling.load(tmp_path / "best").method, scripts["blind"].jobs[0].device) == (
+    assert (findling.load(tmp_path / "best").method, scripts["blind"].contexts[0].device) == (
         "plain",
         "cpu",
     )

@@ -6,7 +6,8 @@ import pytest
 from scenes import scenes
 
 import findling
-from findling.runtime.job import Job
+from findling.runtime.budget import Budget
+from findling.training.context import TrainContext
 from findling.workflow.methods import find_method, installed_methods
 
 
@@ -16,5 +17,9 @@ def test_every_kind_of_method_says_that_crops_need_negatives(tmp_path, caplog, m
     crops = [replace(s, boxes=np.array([[0.0, 0, s.width, s.height]])) for s in data]
     module = find_method(method)
     with suppress(findling.FindlingError):  # The budget ends it before any learning.
-        module.train(replace(data, samples=tuple(crops)), module.parse_settings({}), Job(budget=0))
+        module.train(
+            replace(data, samples=tuple(crops)),
+            module.parse_settings({}),
+            TrainContext(budget=Budget(0)),
+        )
     assert "The boxes of roof fill the pictures" in caplog.text

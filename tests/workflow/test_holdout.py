@@ -27,13 +27,13 @@ def split(samples, seed=0, budget=math.inf):
 )
 def test_about_a_fifth_is_held_out(samples, pictures, asked):
     holdout = split(samples[:pictures])
-    assert (len(holdout.asked), holdout.asked) == (asked, holdout.held_out)
-    assert len(holdout.fitted - holdout.held_out) == min(math.ceil(asked / 2), 6)
+    assert (len(holdout.val_indices), holdout.val_indices) == (asked, holdout.held_out)
+    assert len(holdout.train_probe_indices - holdout.held_out) == min(math.ceil(asked / 2), 6)
 
 
 def test_the_seed_decides_and_a_short_budget_asks_less(samples):
     assert split(samples[:30]) == split(samples[:30]) != split(samples[:30], seed=1)
-    assert len(split(samples[:100], budget=15).asked) == 6
+    assert len(split(samples[:100], budget=15).val_indices) == 6
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -53,7 +53,7 @@ def test_background_is_asked_too_but_no_damaged_picture(samples, tmp_path):
     (broken := tmp_path / "broken.jpg").write_text("no picture")
     columns = "boxes", "labels", "difficult", "crowd"
     empty = [replace(s, **{c: getattr(s, c)[:0] for c in columns}) for s in samples[10:50]]
-    asked = split([*samples[:10], *empty, *[replace(samples[0], path=broken)] * 30]).asked
+    asked = split([*samples[:10], *empty, *[replace(samples[0], path=broken)] * 30]).val_indices
     assert sorted(0 if index < 10 else 1 if index < 50 else 2 for index in asked) == [0, 0, 1, 1]
 
 
@@ -68,9 +68,9 @@ def test_mirrored_and_resaved_copies_stay_together(samples, tmp_path):
         copies.append(replace(sample, path=path, width=200, height=160, boxes=boxes))
     holdout = split([*samples[:15], *copies])
     assert holdout.held_out == {
-        (index + shift) % 30 for index in holdout.asked for shift in (0, 15)
+        (index + shift) % 30 for index in holdout.val_indices for shift in (0, 15)
     }
-    assert len(holdout.asked) == 6
+    assert len(holdout.val_indices) == 6
 
 
 def test_neighbouring_frames_are_held_out_with_an_asked_one(samples, tmp_path):
@@ -83,8 +83,11 @@ def test_neighbouring_frames_are_held_out_with_an_asked_one(samples, tmp_path):
         )
         frames.append(replace(samples[0], path=path))
     holdout = split(frames)
-    assert len(holdout.asked) > 3
-    assert {i + step for i in holdout.asked for step in (-1, 1)} - {-1, 60} <= holdout.held_out
+    assert len(holdout.val_indices) > 3
+    assert {i + step for i in holdout.val_indices for step in (-1, 1)} - {
+        -1,
+        60,
+    } <= holdout.held_out
 
 
 def test_one_scene_cannot_be_split_but_other_objects_before_one_camera_can(samples):
@@ -107,7 +110,7 @@ def test_a_short_budget_decodes_few_of_many_pictures_and_still_finds_their_copie
     paths, data = [], Dataset(samples * 2, tuple(set(samples[0].labels.tolist())))
     holdout = split_for_validation(data, counting_reader(paths), 0, budget=0.01)
     assert len(paths) < len(data) / 4
-    assert len(holdout.asked) == 6
+    assert len(holdout.val_indices) == 6
     assert holdout == split_for_validation(data, PictureReader(), 0, budget=18)
 
 

@@ -1,4 +1,3 @@
-import time
 from dataclasses import replace
 
 import pytest
@@ -7,9 +6,8 @@ from scripted import Scripted, install, patch_set
 import findling
 from findling import FindlingError
 from findling.core import modelfile
-from findling.runtime.job import Job
-from findling.workflow.methods import Choice
-from findling.workflow.training import train
+from findling.workflow.methods import MethodChoice
+from findling.workflow.training import request
 
 
 @pytest.fixture(scope="module")
@@ -42,7 +40,7 @@ def test_the_threshold_fits_and_the_ranges_cover(seen, unseen):
 
 def test_the_verdict_has_the_figures_that_evaluate_gives_on_those_pictures(seen, method):
     model = findling.train(seen, "plain")
-    asked = tuple(seen.samples[index] for index in method.jobs[0].exam.asked)
+    asked = tuple(seen.samples[index] for index in method.contexts[0].validation.val_indices)
     result, verdict = findling.evaluate(model, replace(seen, samples=asked)), model.verdict
     assert (result.precision, result.recall) == (verdict.precision.value, verdict.recall.value)
     assert (result.count_error, result.threshold) == (verdict.count_error.value, verdict.threshold)
@@ -66,10 +64,10 @@ def test_the_count_is_unbiased(seen, unseen):
 def test_a_bad_goal_is_refused_before_training(seen, method, goal):
     with pytest.raises(FindlingError, match=r"as in recall=0\.9"):
         findling.train(seen, "plain", goal=goal)
-    assert not method.jobs
+    assert not method.contexts
 
 
-def test_a_goal_out_of_reach_is_owned_up_to(seen):
+def test_a_goal_out_of_reach_is_reported(seen):
     shifted = [replace(s, boxes=s.boxes + 5 * (s.labels == "red")[:, None]) for s in seen]
     model = findling.train(replace(seen, samples=tuple(shifted)), "plain", goal="recall=0.9")
     assert "No threshold gives a recall of 90%" in str(model.verdict)
@@ -79,15 +77,23 @@ def test_a_goal_out_of_reach_is_owned_up_to(seen):
 
 @pytest.mark.parametrize(
     ("pictures", "learnt", "advice"),
-    [(60, "fitted", "should help"), (60, "all", "gain little"), (10, "all", "narrow these ranges")],
+    [
+        (60, "fitted", "should help"),
+        (60, "all", "gain little"),
+        (10, "all", "narrow these intervals"),
+    ],
 )
 def test_whether_more_labels_would_help(seen, method, pictures, learnt, advice):
-    def memorise(job):
-        for index in job.exam.fitted if learnt == "fitted" else job.exam.answers:
+    def memorise(ctx):
+        for index in (
+            ctx.validation.train_probe_indices if learnt == "fitted" else ctx.validation.predictions
+        ):
             sample = seen.samples[index]
-            job.exam.answers[index] = findling.Detections(sample.boxes, [0.9] * 6, sample.labels)
-        for index in job.exam.asked if learnt == "fitted" else ():
-            job.exam.answers[index] = job.exam.answers[index][::2]
+            ctx.validation.predictions[index] = findling.Detections(
+                sample.boxes, [0.9] * 6, sample.labels
+            )
+        for index in ctx.validation.val_indices if learnt == "fitted" else ():
+            ctx.validation.predictions[index] = ctx.validation.predictions[index][::2]
 
     method.after = memorise
     model = findling.train(replace(seen, samples=seen.samples[:pictures]), "plain")
@@ -109,8 +115,8 @@ def test_too_few_pictures_are_not_measured(seen):
     assert model.verdict.scarce == {"red": 6, "green": 6}
 
 
-def test_a_run_that_stops_before_the_exam_is_not_measured(seen, method):
-    method.before = lambda job: setattr(job, "interrupted", True)
+def test_a_run_that_stops_before_validation_is_not_measured(seen, method):
+    method.before = lambda ctx: ctx.budget.progress.interrupt()
     with pytest.raises(KeyboardInterrupt) as stop:
         findling.train(seen, "plain")
     assert stop.value.model.calibration is None
@@ -118,7 +124,7 @@ def test_a_run_that_stops_before_the_exam_is_not_measured(seen, method):
     assert "stopped too soon" in str(stop.value.model.verdict)
 
 
-def test_a_resumed_run_keeps_its_exam(seen, method, tmp_path, monkeypatch):
+def test_a_resumed_run_keeps_its_validation(seen, method, tmp_path, monkeypatch):
     options = {"checkpoint": tmp_path / "state", "resume": True}
     unbroken = findling.train(seen, "plain", **options)
     monkeypatch.setattr("scripted.StorableDetector.detect", None)
@@ -126,33 +132,20 @@ def test_a_resumed_run_keeps_its_exam(seen, method, tmp_path, monkeypatch):
     assert (resumed.calibration, resumed.verdict) == (unbroken.calibration, unbroken.verdict)
 
 
-def test_a_checkpoint_without_an_exam_holds_nothing_out(seen, method, tmp_path):
+def test_a_checkpoint_without_validation_holds_nothing_out(seen, method, tmp_path):
     findling.train(seen, "plain", checkpoint=(path := tmp_path / "state"))
     header = modelfile.read(path, "checkpoint").header
     del header["exam"]
     modelfile.write(path, "checkpoint", modelfile.StateDict(header, {}))
     model = findling.train(seen, "plain", checkpoint=path, resume=True)
-    assert (model.calibration, method.jobs[1].exam.held_out) == (None, frozenset())
+    assert (model.calibration, method.contexts[1].validation.held_out) == (None, frozenset())
 
 
 def test_auto_gives_its_reason_and_a_saved_model_keeps_it(seen, method, monkeypatch, tmp_path):
-    monkeypatch.setattr(train, "choose_method", lambda _: Choice("plain", "it is quick."))
+    monkeypatch.setattr(request, "choose_method", lambda _: MethodChoice("plain", "it is quick."))
     model = findling.train(seen, device="cpu")
-    assert (method.jobs[0].budget, method.jobs[0].device) == (120, "cpu")
+    assert (method.contexts[0].budget.seconds, method.contexts[0].device) == (120, "cpu")
     model.save(tmp_path / "model")
     loaded = findling.load(tmp_path / "model")
     assert (loaded.calibration, loaded.verdict) == (model.calibration, model.verdict)
     assert str(loaded.verdict).startswith("Method: plain, because it is quick.")
-
-
-def test_time_set_aside_is_not_spent(monkeypatch):
-    clock = [0.0]
-    monkeypatch.setattr(time, "monotonic", lambda: clock[0])
-    job = Job(budget=10, began=-1)
-    with job.aside():
-        clock[0] += 100
-        with job.aside():
-            clock[0] += 100
-        assert not job.must_stop()
-    clock[0] += 2
-    assert job.elapsed() == 3

@@ -12,13 +12,13 @@ def interleave(
 ) -> list[Item]:
     """The first item of each group, then the second of each, and so on. Ties keep their order.
 
-    An item of several groups takes the earliest of their turns. Those of none are one more group.
+    An item of several groups takes its earliest rank in any of them. Items of none form a group.
     """
     seen: Counter[Hashable] = Counter()
 
-    def turn(item: Item) -> int:
+    def rank(item: Item) -> int:
         groups = set(groups_of(item)) or {None}
         seen.update(groups)
         return min(seen[group] for group in groups)
 
-    return sorted(items, key=turn)
+    return sorted(items, key=rank)

@@ -1,7 +1,7 @@
 """Learning context from the held-out pictures, and keeping it only if it helps on them.
 
-The original fits a cubic SVM to thousands of pictures. An exam has a few dozen at most, so this is
-a logistic regression, in which the classes share most of what they learn.
+The original fits a cubic SVM to thousands of pictures. Validation has a few dozen at most, so this
+is a logistic regression, in which the classes share most of what they learn.
 """
 
 from collections.abc import Sequence
@@ -9,17 +9,18 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import minimize
+from scipy import sparse
 
-from findling.arrays import Doubles
 from findling.core.detections import Detections
-from findling.core.logistic import logistic, logit
+from findling.core.logistic import logit
 from findling.data.dataset import Dataset
 from findling.dpm.context import Context, presence
 from findling.dpm.detector import PartDetector
 from findling.metrics.match_table import MatchTable
 from findling.metrics.precision import PROTOCOLS, Matches, average_precisions
-from findling.runtime.validation import Validation
+from findling.training.context import TrainResult
+from findling.training.logistic_regression import fit_logistic
+from findling.training.validation import Validation
 
 _FOLDS = 6
 _MIN_GAIN = 0.01  # In mean AP.
@@ -34,16 +35,19 @@ class _Answer(NamedTuple):
     tally: MatchTable
 
 
-def with_context(detector: PartDetector, data: Dataset, exam: Validation) -> PartDetector:
-    """If context is kept, the exam's answers are rescored, each by a fit that has not seen it."""
-    asked, classes = sorted(exam.asked & exam.answers.keys()), detector.classes
+def with_context(
+    detector: PartDetector, data: Dataset, validation: Validation
+) -> TrainResult[PartDetector]:
+    """The detector with context if that helps, and then with predictions rescored out of fold."""
+    predictions, classes = validation.predictions, detector.classes
+    asked = sorted(validation.val_indices & predictions.keys())
     if len(classes) < 2 or len(asked) < _FOLDS:
-        return detector
+        return TrainResult(detector, validation)
 
     def marked(found: Detections, index: int) -> _Answer:
         return _Answer(found, MatchTable.of(found, data.samples[index], classes))
 
-    answers = {index: marked(exam.answers[index], index) for index in asked}
+    answers = {index: marked(predictions[index], index) for index in asked}
     pivot = float(logit(detector.threshold))
     rescored: dict[int, Detections] = {}
     for fold in (asked[start::_FOLDS] for start in range(_FOLDS)):
@@ -51,10 +55,12 @@ def with_context(detector: PartDetector, data: Dataset, exam: Validation) -> Par
         rescored |= {i: context.rescore(answers[i].found) for i in fold}
     tried = [marked(rescored[index], index) for index in asked]
     if _mean_ap(tried) < _mean_ap([*answers.values()]) + _MIN_GAIN:
-        return detector
+        return TrainResult(detector, validation)
     context = _fit([*answers.values()], classes, pivot)
-    exam.answers = {i: context.rescore(found) for i, found in exam.answers.items()} | rescored
-    return replace(detector, context=context)
+    predictions = {i: context.rescore(found) for i, found in predictions.items()} | rescored
+    return TrainResult(
+        replace(detector, context=context), replace(validation, predictions=predictions)
+    )
 
 
 def _fit(answers: Sequence[_Answer], classes: tuple[str, ...], pivot: float) -> Context:
@@ -68,20 +74,15 @@ def _fit(answers: Sequence[_Answer], classes: tuple[str, ...], pivot: float) -> 
     own, constant = np.eye(count, count + 1), np.tile(np.eye(count + 1)[-1], (count, 1))
     shared = _SHARED_LEEWAY * np.stack([own, (1 - own - constant) / (count - 1), constant])
 
-    def table(values: Doubles) -> Doubles:
-        return values[4:].reshape(own.shape) + np.tensordot(values[1:4], shared, 1)
-
-    def cost(values: Doubles) -> tuple[float, Doubles]:
-        logits = (1 + values[0]) * margins + (present @ table(values).T)[pictures, kinds]
-        errors, sums = logistic(logits) - right, np.zeros((len(answers), count))
-        np.add.at(sums, (pictures, kinds), errors)
-        by_weight = sums.T @ present
-        slopes = np.hstack([errors @ margins, np.tensordot(shared, by_weight), by_weight.ravel()])
-        loss = (np.logaddexp(0, logits) - right * logits).sum()
-        return _WEIGHT * loss + values @ values / 2, _WEIGHT * slopes + values
-
-    values = minimize(cost, np.zeros(4 + own.size), method="L-BFGS-B", jac=True).x
-    weights = table(values) / max(1 + values[0], _MIN_SLOPE)
+    # Coefficients: the margin's slope, the three shared weights, and then a row for each class.
+    by_shared = (present @ shared.transpose(0, 2, 1))[:, pictures, kinds].T
+    rows, columns = np.arange(len(kinds))[:, None], np.arange(own.size).reshape(own.shape)[kinds]
+    places = np.broadcast_to(rows, columns.shape).ravel(), columns.ravel()
+    by_class = sparse.coo_array((present[pictures].ravel(), places), (len(kinds), own.size))
+    inputs = sparse.hstack([np.column_stack([margins, by_shared]), by_class], "csr")
+    values = fit_logistic(inputs, right, _WEIGHT, offsets=margins)
+    table = values[4:].reshape(own.shape) + np.tensordot(values[1:4], shared, 1)
+    weights = table / max(1 + values[0], _MIN_SLOPE)
     # On average a class's margins stay where they were: the rest is for the calibration.
     shifts = (present @ weights.T)[pictures, kinds] - weights[kinds, -1]
     seen = np.bincount(kinds, minlength=count).clip(min=1)

@@ -9,9 +9,10 @@ if TYPE_CHECKING:
     from findling.core.detector import Detector
     from findling.data.dataset import Dataset
     from findling.dpm.settings import DpmSettings
-    from findling.runtime.job import Job
+    from findling.training.context import TrainContext, TrainResult
 
 restore = unpack
+uses_cluster, uses_pytorch = True, False
 
 
 def parse_settings(values: Mapping[str, object]) -> "DpmSettings":
@@ -20,7 +21,7 @@ def parse_settings(values: Mapping[str, object]) -> "DpmSettings":
     return DpmSettings.parse(values)
 
 
-def train(data: "Dataset", settings: "DpmSettings", job: "Job") -> "Detector":
+def train(data: "Dataset", settings: "DpmSettings", ctx: "TrainContext") -> "TrainResult[Detector]":
     from findling.dpm.training.trainer import train
 
-    return train(data, settings, job)
+    return train(data, settings, ctx)

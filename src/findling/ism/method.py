@@ -9,9 +9,10 @@ if TYPE_CHECKING:
     from findling.core.detector import Detector
     from findling.data.dataset import Dataset
     from findling.ism.settings import IsmSettings
-    from findling.runtime.job import Job
+    from findling.training.context import TrainContext, TrainResult
 
 restore = unpack
+uses_cluster, uses_pytorch = False, False
 
 
 def parse_settings(values: Mapping[str, object]) -> "IsmSettings":
@@ -20,7 +21,7 @@ def parse_settings(values: Mapping[str, object]) -> "IsmSettings":
     return IsmSettings.parse(values)
 
 
-def train(data: "Dataset", settings: "IsmSettings", job: "Job") -> "Detector":
+def train(data: "Dataset", settings: "IsmSettings", ctx: "TrainContext") -> "TrainResult[Detector]":
     from findling.ism.training.trainer import train
 
-    return train(data, settings, job)
+    return train(data, settings, ctx)

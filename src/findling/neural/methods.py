@@ -13,7 +13,7 @@ from findling.neural.inference.heatmap import HeatmapDetector
 if TYPE_CHECKING:
     from findling.data.dataset import Dataset
     from findling.neural.settings import NetworkSettings
-    from findling.runtime.job import Job
+    from findling.training.context import TrainContext, TrainResult
 
 
 @dataclass(frozen=True)
@@ -23,18 +23,21 @@ class NetworkMethod:
     name: str
     module: str
     detector: type[NetworkDetector] = NetworkDetector
+    uses_cluster, uses_pytorch = False, True
 
     def parse_settings(self, values: Mapping[str, object]) -> "NetworkSettings":
         from findling.neural.settings import SETTINGS
 
         return SETTINGS[self.name].parse(values)
 
-    def train(self, data: "Dataset", settings: "NetworkSettings", job: "Job") -> NetworkDetector:
+    def train(
+        self, data: "Dataset", settings: "NetworkSettings", ctx: "TrainContext"
+    ) -> "TrainResult[NetworkDetector]":
         require_deep_extra(self.name)
         from findling.neural.training.trainer import train
 
         recipe = import_module(f"findling.neural.models.{self.module}").recipe
-        return train(recipe, self.detector, data, settings, job)
+        return train(recipe, self.detector, data, settings, ctx)
 
     def restore(self, contents: StateDict) -> NetworkDetector:
         return self.detector.restore(contents)

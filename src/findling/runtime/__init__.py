@@ -1,1 +1,1 @@
-"""Threads, time, progress and compiled kernels."""
+"""How work runs: `progress.Progress`, `budget.Budget`, `parallel`, `cluster` and `kernels`."""

@@ -13,7 +13,7 @@ from findling.core.modelfile import StateDict
 from findling.errors import FindlingError
 from findling.media.pictures.reader import PictureReader
 from findling.runtime.kernels.jit import compile_seconds
-from findling.runtime.parallel.pool import LOCAL, Pool
+from findling.runtime.parallel.local import LOCAL, Pool
 from findling.runtime.stopping import catching_stop
 from findling.runtime.validation import Validation
 

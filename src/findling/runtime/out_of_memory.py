@@ -16,6 +16,7 @@ _SYMPTOMS = re.compile(
 
 @contextmanager
 def reporting_out_of_memory(remedy: str) -> Iterator[None]:
+    """Turn any lack of memory into a `FindlingError` that ends with `remedy`."""
     try:
         yield
     except FindlingError:

@@ -25,13 +25,19 @@ class Progress:
         self.interrupted = False
         self._first_report: tuple[float, float] | None = None
 
-    def report(self, activity: str, done: float) -> None:
-        """Tell the callback what is going on, and the fraction of the run that is done."""
+    def report(
+        self, activity: str, done: float, min_done: float = 0, max_seconds: float = math.inf
+    ) -> None:
+        """Tell the callback what is going on, and the fraction of the run that is done.
+
+        A run with a time limit bounds what is shown by `min_done` and the `max_seconds` left.
+        """
         if self.callback is not None:
             now = self._clock()
             since, done_then = self._first_report = self._first_report or (now, done)
             pace = (now - since) / (done - done_then) if done > done_then else math.inf
-            self.callback(activity, min(done, 1), pace * (1 - done) if done < 1 else 0)
+            seconds = max(min(pace * (1 - done), max_seconds), 0) if done < 1 else 0
+            self.callback(activity, min(max(done, min_done), 1), seconds)
 
     def interrupt(self) -> None:
         """Ask the run to stop."""

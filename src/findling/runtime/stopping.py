@@ -12,7 +12,7 @@ _TERMINATIONS = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasa
 
 
 def treat_termination_as_ctrl_c() -> None:
-    """For the command. A signal that is ignored, as under `nohup`, stays so."""
+    """Make SIGTERM and SIGHUP raise like Ctrl-C, unless they are ignored, as under `nohup`."""
     for number in filter(_is_unhandled, _TERMINATIONS):
         signal.signal(number, _interrupt)
 
@@ -47,7 +47,7 @@ def catching_stop(note: Callable[[], None]) -> Iterator[None]:
 
 
 def _interrupt(*_: object) -> None:
-    """Only once: `timeout` and a closing terminal signal twice, which must not end the tidying."""
+    """Raise, but only once: `timeout` and a closing terminal signal twice, during clean-up."""
     for number in _TERMINATIONS:
         signal.signal(number, signal.SIG_IGN)
     raise KeyboardInterrupt

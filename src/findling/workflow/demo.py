@@ -14,7 +14,7 @@ from findling.drawing.overlay import draw_detections
 from findling.errors import FindlingError
 from findling.media.pictures.loading import as_pixels
 from findling.media.pictures.writing import DRAWING, save_picture
-from findling.runtime.job import Progress
+from findling.runtime.progress import ProgressCallback
 from findling.workflow.labels.convert import write_dataset
 from findling.workflow.training.train import train
 
@@ -30,7 +30,7 @@ _BOXES = (
 
 
 def default_folder() -> Path:
-    """One in the working folder if that can be written, so that a first run never needs options."""
+    """`findling-demo` if that can be written, or else a temporary folder."""
     try:
         check_writable(_FOLDER / "found.png")
     except FindlingError:
@@ -38,8 +38,10 @@ def default_folder() -> Path:
     return _FOLDER
 
 
-def run_demo(folder: Path, progress: Progress | None = None, overwrite: bool = False) -> Detections:
-    """Write the two halves, the labels, the model, its portrait and `found.png` into a folder."""
+def run_demo(
+    folder: Path, progress: ProgressCallback | None = None, overwrite: bool = False
+) -> Detections:
+    """Write the two halves, the labels, the model, `model.png` and `found.png` into a folder."""
     for name in ("seen.png", "unseen.png", "model.png", "found.png"):
         check_output(folder / name, DRAWING, overwrite)
     check_output(model_path := folder / "coins.findling", modelfile.output_kind("model"), overwrite)

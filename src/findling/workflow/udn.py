@@ -17,7 +17,7 @@ from findling.errors import FindlingError
 from findling.media.pictures.loading import fingerprint
 from findling.neural.extra import require_deep_extra
 from findling.neural.udn.detector import Proposer, Rescorer
-from findling.runtime.validation import Validation
+from findling.training.validation import Validation
 from findling.workflow.methods import find_method
 from findling.workflow.model.model import load
 from findling.workflow.scaling.training_sizes import TrainingSizes
@@ -26,13 +26,15 @@ if TYPE_CHECKING:
     from findling.data.dataset import Dataset
     from findling.neural.udn.mining import Propose
     from findling.neural.udn.settings import UdnSettings
-    from findling.runtime.job import Job
-    from findling.runtime.stages import Stages
+    from findling.training.context import TrainContext, TrainResult
+    from findling.training.stages import Stages
 
 log = logging.getLogger(__name__)
 
 _PROPOSER_UNTIL = 0.3  # Of a budget.
-_MAX_IOU = 0.5
+_PROPOSER_NMS_IOU = 0.5
+
+uses_cluster, uses_pytorch = False, True
 
 
 def parse_settings(values: Mapping[str, object]) -> "UdnSettings":
@@ -41,11 +43,13 @@ def parse_settings(values: Mapping[str, object]) -> "UdnSettings":
     return UdnSettings.parse(values)
 
 
-def train(data: "Dataset", settings: "UdnSettings", job: "Job") -> Rescorer:
+def train(data: "Dataset", settings: "UdnSettings", ctx: "TrainContext") -> "TrainResult[Rescorer]":
     require_deep_extra("udn")
     from findling.neural.udn import training
 
-    return training.train(data, settings, job, partial(_proposer, data, settings))
+    if settings.proposer and not ctx.resumed:
+        ctx = _check_proposer(settings.proposer, data, ctx)
+    return training.train(data, settings, ctx, partial(_proposer, data, settings))
 
 
 def restore(contents: StateDict) -> Rescorer:
@@ -61,7 +65,7 @@ def _proposer(
     data: "Dataset", settings: "UdnSettings", stages: "Stages"
 ) -> tuple[Proposer, "Propose"]:
     if settings.proposer:
-        stored = stages.run("proposer", 0, partial(_borrowed, settings.proposer, data))
+        stored = stages.run("proposer", 0, partial(_borrowed, settings.proposer))
     else:
         stored = stages.run("proposer", _PROPOSER_UNTIL, partial(_learned, data, settings.mirror))
     proposer = _restore_proposer(stored)
@@ -74,34 +78,41 @@ def _proposer(
     return proposer, propose
 
 
-def _learned(data: "Dataset", mirror: bool | None, job: "Job") -> StateDict:
-    """A DPM of root filters. It never fits the held-out pictures, and so sits no exam itself."""
-    held_out, job.exam = job.exam.held_out, Validation()
-    others = tuple(sample for index, sample in enumerate(data) if index not in held_out)
+def _learned(data: "Dataset", mirror: bool | None, ctx: "TrainContext") -> StateDict:
+    """A DPM of root filters. It never trains on the held-out pictures, and is not validated."""
+    others = tuple(s for index, s in enumerate(data) if index not in ctx.validation.held_out)
     settings = dpm.parse_settings({"parts": 0, "mirror": mirror})
-    detector = dpm.train(replace(data, samples=others), settings, job)
-    return Proposer("dpm", _lenient(detector)).to_state_dict()
+    result = dpm.train(
+        replace(data, samples=others), settings, replace(ctx, validation=Validation())
+    )
+    return Proposer("dpm", _lenient(result.detector)).to_state_dict()
 
 
-def _borrowed(path: Path, data: "Dataset", job: "Job") -> StateDict:
-    """That of a model file. The pictures that it has fitted are of no use to the exam."""
-    model, exam = load(path.expanduser()), job.exam
-    if model.trained_on and model.read != job.read:
+def _check_proposer(path: Path, data: "Dataset", ctx: "TrainContext") -> "TrainContext":
+    """The context, without validation if the model at `path` has seen the held-out pictures."""
+    model = load(path.expanduser())
+    if model.trained_on and model.read != ctx.read:
         raise FindlingError(
             f"The proposer {path} reads pictures in other channels or at other levels than this "
             "data needs. Train it on this data, or leave out the setting proposer."
         )
-    if any(fingerprint(data.samples[index].path) in model.trained_on for index in exam.held_out):
+    if any(fingerprint(data.samples[i].path) in model.trained_on for i in ctx.validation.held_out):
         log.info("%s was trained on these pictures, so none can be held out from it.", path)
-        exam.restore(StateDict({}, {}))
+        return replace(ctx, validation=Validation())
+    return ctx
+
+
+def _borrowed(path: Path, _: "TrainContext") -> StateDict:
+    """The proposer of a model file."""
+    model = load(path.expanduser())
     if isinstance(model.detector, Rescorer):
         return model.detector.proposer.to_state_dict()
     return Proposer(model.method, _lenient(model.detector)).to_state_dict()
 
 
 def _lenient(detector: Detector) -> Detector:
-    """Of boxes that overlap, the network chooses better than a DPM does."""
+    """The detector with laxer NMS: among overlapping boxes, the network chooses better."""
     if not isinstance(detector, PartDetector):
         return detector
-    kinds = (replace(k, nms_iou=_MAX_IOU, nms_ioa=1) for k in detector.kinds)
+    kinds = (replace(k, nms_iou=_PROPOSER_NMS_IOU, nms_ioa=1) for k in detector.kinds)
     return replace(detector, kinds=tuple(kinds))

@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, Annotated
 from cyclopts import Parameter
 
 from findling.cli import options
-from findling.cli.learning import began, check_outputs, read_training_set
+from findling.cli.learning import budget_start, settings_for
 from findling.cli.progress import showing_progress
 from findling.cli.tables import aligned
 
 if TYPE_CHECKING:
-    from findling.workflow.training.compare import Comparison
+    from findling.workflow.training.comparison import Comparison
 
 log = logging.getLogger(__name__)
 
@@ -48,36 +48,42 @@ def compare(
         budget: The most seconds for them all. Default: for each, what auto would take.
         seed: Picks the held-out pictures, and seeds each method.
     """
-    start = began(report)
+    started = budget_start()
     options.limit_threads(threads)
-    from findling.core.settings import gather
-    from findling.runtime.job import Job
-    from findling.runtime.parallel.pool import open_pool
-    from findling.workflow.training.compare import ComparisonInterrupted, run_comparison
-    from findling.workflow.training.outputs import store_model
+    from findling.workflow.training import compare as workflow
 
-    check_outputs(output, report, overwrite, [*data, *filter(None, [config])])
-    job, settings = Job(seed, began=start, device=device), gather(config, assignments)
-    pictures = read_training_set(data, split, images, negatives, output)
+    settings = settings_for(workflow.compare, config, assignments, output, report)
+    describe = _json if json else _table
     try:
-        with open_pool(cluster) as job.pool, showing_progress() as job.progress:
-            comparison = run_comparison(pictures, method, budget, settings, job, goal)
-    except ComparisonInterrupted as interruption:
-        comparison, job.interrupted = interruption.comparison, True
-        log.warning("Stopped. Only the methods that had finished are ranked.")
-    try:
-        if output:
-            store_model(comparison.winner, output, job)
-    finally:
-        print(dumps(comparison.summary(), indent=2) if json else _table(comparison), flush=True)
-    if job.interrupted:
-        raise KeyboardInterrupt
+        with showing_progress() as progress:
+            comparison = workflow.compare(
+                data,
+                method,
+                budget,
+                seed,
+                output=output,
+                report=report,
+                goal=goal,
+                device=device,
+                split=split,
+                images=images,
+                negatives=negatives,
+                progress=progress,
+                cluster=cluster,
+                overwrite=overwrite,
+                started=started,
+                **settings,
+            )
+    except (workflow.ComparisonInterrupted, workflow.ComparisonOutputError) as stop:
+        print(describe(stop.comparison), flush=True)
+        raise
+    print(describe(comparison), flush=True)
     if output:
         log.info("Wrote %s.\n%s", output, comparison.winner.verdict)
-    if report:
-        from findling.report.pages import report_comparison
 
-        report_comparison(report, comparison)
+
+def _json(comparison: "Comparison") -> str:
+    return dumps(comparison.summary(), indent=2)
 
 
 def _table(comparison: "Comparison") -> str:

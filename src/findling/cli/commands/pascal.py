@@ -1,11 +1,12 @@
 """`findling pascal`."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 from cyclopts import Parameter
 
 from findling.cli import options
+from findling.cli.learning import settings_for
 from findling.cli.loading import load_model
 from findling.cli.progress import showing_progress, tell
 
@@ -39,14 +40,10 @@ def pascal(
         resume: Carry on training from where the same command was stopped.
     """
     options.limit_threads(threads)
-    from findling.core.settings import gather
-    from findling.dpm.settings import DpmSettings
     from findling.workflow.evaluation import pascal as workflow
-    from findling.workflow.model.settings import ReadingSettings
 
     loaded = load_model(model, config, assignments) if model else None
-    settings: dict[str, Any] = {} if model else gather(config, assignments)
-    DpmSettings.parse(ReadingSettings.split(settings)[1])  # Before the labels are read.
+    settings = {} if model else settings_for(workflow.pascal, config, assignments)
     with showing_progress() as progress:
         run = workflow.pascal(
             devkit,

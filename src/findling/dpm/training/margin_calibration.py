@@ -1,6 +1,6 @@
 """Putting the margins of all classes on one scale, by cross-validation on the caches.
 
-This sees every box of a rare class, which the exam cannot. The exam sees whole pictures.
+This sees every box of a rare class, which validation cannot. Validation sees whole pictures.
 """
 
 from collections.abc import Callable, Sequence
@@ -8,15 +8,15 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import minimize
 
 from findling.arrays import Doubles, Flags
-from findling.core.logistic import logistic
 from findling.dpm.training.images import FOLDS
 from findling.dpm.training.state import Pupil
 from findling.dpm.training.svm.solver import Objective, Problem
+from findling.training.logistic_regression import fit_logistic
 
 _USUAL_LINE = (5.0, 1.5)  # Slope and intercept of the logit.
+_LINE_BOUNDS = [(1.0, 12.0), (None, None)]
 _LOWEST_TRUSTED = -0.9  # Below this, the cache no longer holds every negative.
 _THRESHOLDS = (0.2, 0.5)
 
@@ -81,10 +81,6 @@ def _fit_line(trial: Trial, prior: Doubles, firmness: float) -> Doubles:
     trusted = trial.margins > _LOWEST_TRUSTED
     inputs = np.column_stack([trial.margins, np.ones(len(trusted))])[trusted]
     truth, counts = trial.positive[trusted], trial.counts[trusted]
-
-    def cost(line: Doubles) -> tuple[float, Doubles]:
-        logits, gap = inputs @ line, line - prior
-        loss = counts @ (np.logaddexp(0, logits) - truth * logits) + firmness * gap @ gap / 2
-        return loss, (counts * (logistic(logits) - truth)) @ inputs + firmness * gap
-
-    return minimize(cost, prior, jac=True, bounds=[(1.0, 12.0), (None, None)]).x
+    return fit_logistic(
+        inputs, truth, counts, prior_mean=prior, prior_precision=firmness, bounds=_LINE_BOUNDS
+    )

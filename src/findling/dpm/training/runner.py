@@ -11,8 +11,8 @@ from findling.dpm.training.state import Pupil
 from findling.dpm.training.svm.cache import Examples
 from findling.dpm.training.svm.fitting import Fit, fit_whole
 from findling.dpm.training.svm.solver import Objective
-from findling.runtime.job import Job
 from findling.runtime.parallel.threads import parallel_map
+from findling.training.context import TrainContext
 
 Finds = list[list[Examples]]
 """What one view gave: examples for each class and star."""
@@ -25,7 +25,7 @@ class State:
     Attributes:
         cursor: where the next search for examples starts.
         settled: the name of a stage whose other steps are not needed.
-        scale: that of the model which sat the exam, once it has.
+        scale: that of the model that was validated, once it is.
     """
 
     pupils: tuple[Pupil, ...]
@@ -50,8 +50,8 @@ class Classroom:
         view_seconds, fit_seconds: what a view and a refit of all classes last took.
     """
 
-    def __init__(self, album: Album, job: Job, fit: Fit = fit_whole) -> None:
-        self.album, self.job, self._fit = album, job, fit
+    def __init__(self, album: Album, ctx: TrainContext, fit: Fit = fit_whole) -> None:
+        self.album, self.ctx, self._fit = album, ctx, fit
         self.view_seconds = self.fit_seconds = 0.0
         self.on_view: Callable[[], None] = lambda: None
 
@@ -59,25 +59,25 @@ class Classroom:
         self, search: Callable[[View], Finds], views: Sequence[tuple[int, int]], reserve: float = 0
     ) -> Generator[Finds, None, None]:
         """Search each (picture, variation), until only `reserve` seconds are left."""
-        began, album, pool = self.job.elapsed(), self.album, self.job.pool
+        began, album, pool = self.ctx.budget.elapsed(), self.album, self.ctx.pool
         pool.share(album)  # A cluster's workers keep it, and its decoded pictures, between sweeps.
         with closing(pool.map(lambda view: search(album.view(*view)), views)) as results:
             for count, finds in enumerate(results, 1):
-                self.view_seconds = (self.job.elapsed() - began) / count
+                self.view_seconds = (self.ctx.budget.elapsed() - began) / count
                 self.on_view()
                 yield finds
-                if self.job.must_stop(reserve):
+                if self.ctx.budget.stop_if_spent(reserve):
                     return
 
     def fit(self, pupils: Iterable[Pupil], objective: Objective) -> tuple[Pupil, ...]:
         def refit(pupil: Pupil) -> Pupil:
-            if not pupil.has_both_signs or self.job.must_stop():
+            if not pupil.has_both_signs or self.ctx.budget.stop_if_spent():
                 return pupil
-            return self._fit(pupil, objective, self.job.must_stop)
+            return self._fit(pupil, objective, self.ctx.budget.stop_if_spent)
 
-        began = self.job.elapsed()
+        began = self.ctx.budget.elapsed()
         fitted = tuple(parallel_map(refit, pupils))
-        self.fit_seconds = self.job.elapsed() - began
+        self.fit_seconds = self.ctx.budget.elapsed() - began
         return fitted
 
 

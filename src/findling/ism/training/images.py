@@ -14,7 +14,7 @@ from findling.data.dataset import Sample
 from findling.data.image_cache import cached_loader
 from findling.ism.detector import zoomed
 from findling.ism.training.plan import Plan
-from findling.runtime.job import Job
+from findling.training.context import TrainContext
 
 _KEPT_BYTES = 300e6
 _MAX_SIDE = 1000  # Of a view, unless its object needs more.
@@ -56,11 +56,11 @@ class View:
 class Album:
     """Crops are given a mirrored margin, or their edges would be learned as part of the object."""
 
-    def __init__(self, samples: Sequence[Sample], plan: Plan, job: Job) -> None:
-        self.samples, self._plan, self._seed = samples, plan, job.seed
+    def __init__(self, samples: Sequence[Sample], plan: Plan, ctx: TrainContext) -> None:
+        self.samples, self._plan, self._seed = samples, plan, ctx.seed
         shrink = min(plan.zoom, 1.0)
         self._growth = plan.zoom / shrink
-        self._picture = cached_loader(samples, [shrink] * len(samples), job.read, _KEPT_BYTES)
+        self._picture = cached_loader(samples, [shrink] * len(samples), ctx.read, _KEPT_BYTES)
 
     def in_turn(self, left_out: Collection[int]) -> list[int]:
         """The pictures, shuffled so that every class and the background come early."""

@@ -24,8 +24,8 @@ from findling.ism.training.images import Album
 from findling.ism.training.plan import Plan
 from findling.ism.training.state import Lesson, Pupil
 from findling.ism.training.vocabulary import learn_codebook
-from findling.runtime.job import Job
 from findling.runtime.parallel.threads import parallel_map
+from findling.training.context import TrainContext
 
 log = logging.getLogger(__name__)
 
@@ -47,20 +47,20 @@ class Course:
     """`span` is the part of all the training that this is, for the reports of progress."""
 
     def __init__(
-        self, album: Album, plan: Plan, job: Job, seconds: float, span: tuple[float, float]
+        self, album: Album, plan: Plan, ctx: TrainContext, seconds: float, span: tuple[float, float]
     ) -> None:
-        self._album, self._plan, self._job, self._span = album, plan, job, span
-        self._began, self._seconds = job.elapsed(), seconds
+        self._album, self._plan, self._ctx, self._span = album, plan, ctx, span
+        self._began, self._seconds = ctx.budget.elapsed(), seconds
 
     def learn(self, left_out: Collection[int]) -> ShapeDetector | None:
         """None if it was stopped before it had anything to give."""
-        plan, job, pictures = self._plan, self._job, self._album.in_turn(left_out)
+        plan, ctx, pictures = self._plan, self._ctx, self._album.in_turn(left_out)
         exemplars, mirror = self._exemplars(pictures)
-        if job.must_stop():
+        if ctx.budget.stop_if_spent():
             return None
         _check_parts(exemplars, warn=not left_out)
         everything = [exemplar for own in exemplars.values() for exemplar in own]
-        codebook = learn_codebook(everything, plan, job.seed)
+        codebook = learn_codebook(everything, plan, ctx.seed)
         if not len(codebook):
             raise FindlingError(
                 "No part of the objects was seen twice, so the codebook is empty. Lower the "
@@ -69,9 +69,9 @@ class Course:
         background = None if plan.is_paper else self._background(pictures, codebook)
         pupils = []
         for kind in plan.classes:
-            if job.must_stop():
+            if ctx.budget.stop_if_spent():
                 return None
-            pupils.append(Pupil(kind, exemplars[kind.name], codebook, background, job.seed))
+            pupils.append(Pupil(kind, exemplars[kind.name], codebook, background, ctx.seed))
             self._report("Placing the parts", _BACKGROUND, _PUPILS, len(pupils) / len(exemplars))
         self._study(pictures, codebook, pupils, mirror)
         kinds = tuple(pupil.graduate() for pupil in pupils)
@@ -128,7 +128,7 @@ class Course:
                 return []
             view = view.mirrored() if mirror and sum(turn) % 2 else view
             parts = codebook.parts_of(view.pixels)
-            random = np.random.default_rng([self._job.seed, *turn])
+            random = np.random.default_rng([self._ctx.seed, *turn])
             return [pupil.study(view, parts, folds[turn[0]], random) for pupil in pupils]
 
         def revise() -> None:
@@ -173,18 +173,19 @@ class Course:
             for count, result in enumerate(results, 1):
                 yield result
                 self._report(doing, *span, count / len(items))
-                unfinished = count < len(items) and (may_stop() or self._job.must_stop())
+                unfinished = count < len(items) and (may_stop() or self._ctx.budget.stop_if_spent())
                 if unfinished and self._is_late(limit or span[1]):
                     return
 
     def _is_late(self, share: float) -> bool:
-        job = self._job
-        late = job.elapsed() > self._began + share * self._seconds
-        job.cut_short |= late
-        return job.must_stop() or late
+        budget = self._ctx.budget
+        late = budget.elapsed() > self._began + share * self._seconds
+        if late:
+            budget.mark_cut_short()
+        return budget.stop_if_spent() or late
 
     def _report(self, doing: str, start: float, end: float, share: float) -> None:
-        self._job.report(doing, float(np.interp(start + share * (end - start), (0, 1), self._span)))
+        self._ctx.report(doing, float(np.interp(start + share * (end - start), (0, 1), self._span)))
 
 
 def _check_parts(exemplars: dict[str, list[Exemplar]], warn: bool) -> None:

@@ -21,7 +21,7 @@ from findling.media.pictures.loading import fingerprint
 from findling.neural.inference.session import INPUT, Runner
 from findling.neural.settings import BackboneSettings
 from findling.neural.training.to_onnx import trace
-from findling.runtime.job import Job
+from findling.training.context import TrainContext
 
 log = logging.getLogger(__name__)
 
@@ -77,23 +77,23 @@ class Standardised(nn.Module):
         return self.layers((pixels - self.mean) * self.gain)
 
 
-def load_backbone(settings: BackboneSettings, job: Job) -> Backbone:
+def load_backbone(settings: BackboneSettings, ctx: TrainContext) -> Backbone:
     """One that gives maps at `STRIDES`."""
     name = settings.backbone or SMALL_BACKBONE
     if not settings.is_frozen:
-        with job.aside():
+        with ctx.budget.clock.paused():
             layers = _pyramid(name)
         channels = _channels(layers, torch.zeros(1, 3, 64, 64))
         return Backbone(channels, layers, pretrained=name != "none")
-    return freeze(name, _pyramid_graph, job)
+    return freeze(name, _pyramid_graph, ctx)
 
 
 def load_backbone_and(
-    load_other: Callable[[], Other], settings: BackboneSettings, job: Job
+    load_other: Callable[[], Other], settings: BackboneSettings, ctx: TrainContext
 ) -> tuple[Backbone, Other]:
     """The backbone, and what `load_other` gives. One error names all that cannot be downloaded."""
     try:
-        backbone = load_backbone(settings, job)
+        backbone = load_backbone(settings, ctx)
     except DownloadError as first:
         try:
             load_other()
@@ -103,7 +103,7 @@ def load_backbone_and(
     return backbone, load_other()
 
 
-def freeze(name: str, build: Callable[[str], onnx.ModelProto], job: Job) -> Backbone:
+def freeze(name: str, build: Callable[[str], onnx.ModelProto], ctx: TrainContext) -> Backbone:
     """The graph is kept on disk, which spares later runs the import of timm and the tracing."""
     folder = _folder_of(name)
     key = [
@@ -117,7 +117,7 @@ def freeze(name: str, build: Callable[[str], onnx.ModelProto], job: Job) -> Back
     try:
         stored = modelfile.read(path, "checkpoint")
     except FindlingError:
-        with job.aside():
+        with ctx.budget.clock.paused():
             log.info("Preparing the backbone %s. This happens once.", name)
             stored = _stored(build(name))
             with suppress(FindlingError):  # Without a cache, it only happens again.

@@ -29,7 +29,7 @@ from findling.neural.models.dino_views import COST, Pose
 from findling.neural.settings import ContextSettings
 from findling.neural.training.input_scale import Scale
 from findling.neural.training.to_onnx import join, trace
-from findling.runtime.job import Job
+from findling.training.context import TrainContext
 
 TRANSFORMER = "vit_small_patch14_dinov2.lvd142m"
 STRIDE = 16
@@ -81,7 +81,7 @@ def choose_context(
     scale: Scale,
     fitting: Fitting,
     settings: ContextSettings,
-    job: Job,
+    ctx: TrainContext,
     posed: bool = False,
 ) -> "Context | None":
     """Objects of one clip, or of one size before a fixed camera, look alike. They gain nothing."""
@@ -89,10 +89,10 @@ def choose_context(
     name = settings.context or (TRANSFORMER if varied else "none")
     if name == "none":
         return None
-    if settings.is_frozen and (span := _affordable_span(scale, job.first_budget)):
+    if settings.is_frozen and (span := _affordable_span(scale, ctx.first_budget)):
         plain = len(data) * (scale.fitting.size[0] / span) ** 2
-        posed &= COST * plain <= _affordable_patches(job.first_budget - _SECONDS_BEFORE_POSES)
-        return Context(name, span, posed, data, fitting, job)
+        posed &= COST * plain <= _affordable_patches(ctx.first_budget - _SECONDS_BEFORE_POSES)
+        return Context(name, span, posed, data, fitting, ctx)
     if settings.context:
         raise FindlingError(
             f"The context {name} needs a frozen backbone, pictures that are not tiled, and time to "
@@ -126,9 +126,9 @@ class Context:
     """
 
     def __init__(
-        self, name: str, span: int, posed: bool, data: Dataset, fitting: Fitting, job: Job
+        self, name: str, span: int, posed: bool, data: Dataset, fitting: Fitting, ctx: TrainContext
     ) -> None:
-        transformer = freeze(name, _quantised_transformer, job)
+        transformer = freeze(name, _quantised_transformer, ctx)
         assert transformer.frozen
         graph = trace(Shrink(span), {INPUT: torch.zeros(1, 3, 64, 64)}, ["shrunken"])
         graph = join(graph, onnx.load_from_string(transformer.frozen.graph), "context")
@@ -137,7 +137,7 @@ class Context:
         self.seconds = patches / _PATCHES_A_SECOND
         self.nbytes = len(data) * patches * (COST if posed else 1) * self.channels * _KEPT.itemsize
         self._runner = Runner(graph.SerializeToString())
-        self._data, self._fitting, self._read = data, fitting, job.read
+        self._data, self._fitting, self._read = data, fitting, ctx.read
         self._span, self._posed = span, posed
         self._maps: dict[tuple[int, Pose], Tensor] = {}
         self._locks: dict[tuple[int, Pose], threading.Lock] = defaultdict(threading.Lock)

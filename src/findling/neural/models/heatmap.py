@@ -17,7 +17,7 @@ from findling.neural.models.layers import Taps, inside_any
 from findling.neural.settings import HeatmapSettings
 from findling.neural.training.input_scale import choose_scale
 from findling.neural.training.recipe import Head, Recipe, usual_steps
-from findling.runtime.job import Job
+from findling.training.context import TrainContext
 
 _WIDTH = 40
 _DILATIONS = ((1, 1, 2, 1), (1, 2, 3, 1), (1, 2, 4, 2), (1, 3, 6, 2))
@@ -67,7 +67,7 @@ def shallow_network(reach: float) -> nn.Module:
     return Taps(layers)
 
 
-def recipe(data: Dataset, settings: HeatmapSettings, job: Job) -> Recipe:
+def recipe(data: Dataset, settings: HeatmapSettings, ctx: TrainContext) -> Recipe:
     scale = choose_scale(
         data, settings.zoom, small=22, typical=48, most_pixels=640 * 480, multiple=STRIDE
     )

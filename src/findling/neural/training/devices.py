@@ -7,13 +7,13 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import replace
 
 import torch
-from threadpoolctl import threadpool_limits
 from torch import Tensor, nn
 
 from findling.errors import FindlingError, unknown_name
 from findling.neural.training.batches import Batch
 from findling.neural.training.learner import Learner
 from findling.neural.training.recipe import Recipe
+from findling.runtime.parallel.blas import one_blas_thread
 
 log = logging.getLogger(__name__)
 
@@ -129,7 +129,7 @@ def borrowing_torch(seed: int) -> Iterator[None]:
     """Seeds PyTorch, and gives the caller's program its random state and thread counts back."""
     threads = torch.get_num_threads()
     try:
-        with torch.random.fork_rng([]), torch.enable_grad(), threadpool_limits(1, "blas"):
+        with torch.random.fork_rng([]), torch.enable_grad(), one_blas_thread:
             torch.default_generator.manual_seed(seed)
             yield
     finally:

@@ -1,4 +1,4 @@
-"""The one training loop: steps within a budget, with progress, the exam and checkpoints."""
+"""The one training loop: steps within a budget, with progress, validation and checkpoints."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
@@ -17,12 +17,12 @@ from findling.neural.training.learner import Diverged, Learner
 from findling.neural.training.pacing import Pacer
 from findling.neural.training.recipe import Recipe
 from findling.runtime.allocator import release_freed_memory
-from findling.runtime.job import Job
 from findling.runtime.parallel.threads import free_threads
+from findling.training.context import TrainContext, TrainResult
 
 Trained = TypeVar("Trained", bound=Detector)
 
-_EXAM_AT = 0.7  # Of the schedule.
+_VALIDATE_AT = 0.7  # Of the schedule.
 _AMPLE_STEPS = 400
 _SECONDS_BETWEEN_SAVES = 5.0
 _SECONDS_TO_PACK, _SECONDS_A_WEIGHT = 1.2, 1e-7
@@ -38,28 +38,28 @@ class Position:
 
 
 class Run:
-    """`augmenters` make the views before the exam and after it."""
+    """`augmenters` make the views before validation and after it."""
 
     def __init__(
         self,
         recipe: Recipe,
         augmenters: tuple[ViewMaker, ViewMaker],
-        job: Job,
-        saved: StateDict | None,
+        ctx: TrainContext,
     ) -> None:
-        self._recipe, self._augmenters, self._job = recipe, augmenters, job
+        self._recipe, self._augmenters, self._ctx = recipe, augmenters, ctx
+        self._validation, saved = ctx.validation, ctx.resumed
         self.position = Position(**saved.header) if saved else Position()
         # Behind a frozen backbone, making the views is about half of the work.
         torch.set_num_threads(max(free_threads() // (2 if recipe.backbone.frozen else 1), 1))
-        self._batches = Batches(recipe, job.seed, self._augmenter)
-        self._device = choose_device(job.device, recipe, self._batches.first)
+        self._batches = Batches(recipe, ctx.seed, self._augmenter)
+        self._device = choose_device(ctx.device, recipe, self._batches.first)
         self._learner = Learner(recipe, self._device, self._batches.first)
         if saved:
             self._learner.restore(saved)
-        self._pacer = Pacer(recipe.steps, job)
+        self._pacer = Pacer(recipe.steps, ctx.budget)
         self._packing = _SECONDS_TO_PACK + _SECONDS_A_WEIGHT * self._learner.weight_count
 
-    def complete(self, detector: Callable[[bytes], Trained], data: Dataset) -> Trained:
+    def complete(self, detector: Callable[[bytes], Trained], data: Dataset) -> TrainResult[Trained]:
         """If the loss is not finite, it names the pictures of `data` that are at fault."""
         try:
             with borrowing_generator(self._device):
@@ -74,53 +74,56 @@ class Run:
         finally:
             self._batches.close()
 
-    def _learn(self, detector: Callable[[bytes], Trained]) -> Trained:
-        job, position = self._job, self.position
-        next_save = job.elapsed() + _SECONDS_BETWEEN_SAVES
+    def _learn(self, detector: Callable[[bytes], Trained]) -> TrainResult[Trained]:
+        ctx, budget, position = self._ctx, self._ctx.budget, self.position
+        next_save = budget.elapsed() + _SECONDS_BETWEEN_SAVES
         while position.done < 1:
-            if position.done >= _EXAM_AT and self._exam_is_due() and not job.interrupted:
+            if (
+                position.done >= _VALIDATE_AT
+                and self._validation.is_pending
+                and not budget.interrupted
+            ):
                 self._batches.close()
-                job.exam.sit(detector(self._learner.graph()))
+                self._validation = self._validation.run(detector(self._learner.graph()))
                 position.open_from = self._batches.made_by(position.step)
-            began = job.elapsed()
+            began = budget.elapsed()
             if not self._step():
                 break
             position.step += 1
             position.done = self._pacer.advance(
-                position.done, job.elapsed() - began, self._reserve()
+                position.done, budget.elapsed() - began, self._reserve()
             )
-            if self._exam_is_due():
-                position.done = min(position.done, _EXAM_AT)
-            job.report("Training", position.done)
-            if job.elapsed() > next_save:
-                job.save(self._state)
+            if self._validation.is_pending:
+                position.done = min(position.done, _VALIDATE_AT)
+            ctx.report("Training", position.done)
+            if budget.elapsed() > next_save:
+                ctx.save(self._state, self._validation)
                 release_freed_memory()
-                next_save = job.elapsed() + _SECONDS_BETWEEN_SAVES
+                next_save = budget.elapsed() + _SECONDS_BETWEEN_SAVES
         if not position.step:
-            raise job.too_short()
-        if job.interrupted:
-            job.save(self._state, force=True)
-        if self._recipe.open_ended:
-            job.cut_short &= position.step < _AMPLE_STEPS
-        return detector(self._learner.graph())
-
-    def _exam_is_due(self) -> bool:
-        return bool(self._job.exam.held_out) and not self._job.exam.is_sat
+            raise budget.too_short()
+        if budget.interrupted:
+            ctx.save(self._state, self._validation, force=True)
+        if self._recipe.open_ended and position.step >= _AMPLE_STEPS:
+            budget.mark_cut_short(False)
+        return TrainResult(detector(self._learner.graph()), self._validation)
 
     def _reserve(self) -> float:
-        """The seconds that the exam, if it is still to come, and the end will take."""
-        if not self._exam_is_due():
+        """The seconds that validation, if it is still to come, and the end will take."""
+        if not self._validation.is_pending:
             return self._packing
         context = self._recipe.context.seconds / free_threads() if self._recipe.context else 0
-        return 2 * self._packing + self._job.exam.pictures * (self._pacer.seconds_a_step + context)
+        return 2 * self._packing + self._validation.picture_count * (
+            self._pacer.seconds_a_step + context
+        )
 
     def _step(self) -> bool:
         """False if the time ran out first."""
-        job, step = self._job, self.position.step
-        torch.manual_seed(hash((job.seed, step)))  # For dropout.
+        ctx, step = self._ctx, self.position.step
+        torch.manual_seed(hash((ctx.seed, step)))  # For dropout.
         total: Sequence[Tensor] = ()
         for batch in self._batches.of_step(step):
-            if job.must_stop(self._packing):
+            if ctx.budget.stop_if_spent(self._packing):
                 return False
             part = self._learner.gradients(batch, step * self._recipe.batch)
             total = torch._foreach_add(list(total), list(part)) if total else part

@@ -3,14 +3,14 @@
 from collections import deque
 from statistics import fmean
 
-from findling.runtime.job import Job
+from findling.runtime.budget import Budget
 
 _SETTLING_STEPS, _REMEMBERED_STEPS = 3, 25
 
 
 class Pacer:
-    def __init__(self, steps: int, job: Job) -> None:
-        self._steps, self._job = steps, job
+    def __init__(self, steps: int, budget: Budget) -> None:
+        self._steps, self._budget = steps, budget
         self._durations: deque[float] = deque(maxlen=_REMEMBERED_STEPS)
         self._taken = 0
 
@@ -23,8 +23,9 @@ class Pacer:
         self._taken += 1
         if self._taken > _SETTLING_STEPS:  # The first are slow, and say little of the pace.
             self._durations.append(seconds)
-        left = self._job.budget - self._job.elapsed() - reserve
+        left = self._budget.seconds - self._budget.elapsed() - reserve
         hurried = (1 - done) * self.seconds_a_step / max(left, self.seconds_a_step, 1e-9)
-        self._job.cut_short |= hurried > 1 / self._steps
+        if hurried > 1 / self._steps:
+            self._budget.mark_cut_short()
         done += max(hurried, 1 / self._steps)
         return 1.0 if done > 1 - 0.5 / self._steps else done

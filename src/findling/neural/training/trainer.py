@@ -17,9 +17,9 @@ from findling.neural.settings import NetworkSettings
 from findling.neural.training.devices import borrowing_torch, find_device
 from findling.neural.training.loop import Run
 from findling.neural.training.recipe import Recipe
-from findling.runtime.job import Job
+from findling.training.context import TrainContext, TrainResult
 
-RecipeMaker: TypeAlias = Callable[[Dataset, Any, Job], Recipe]
+RecipeMaker: TypeAlias = Callable[[Dataset, Any, TrainContext], Recipe]
 
 _CACHE_BYTES = 1e9  # For the decoded pictures and the context's maps of them.
 _MIN_IOU, _MIN_COVERED, _MIN_RIVAL_IOU = 0.45, 0.8, 0.6
@@ -30,35 +30,33 @@ def train(
     kind: type[NetworkDetector],
     data: Dataset,
     settings: NetworkSettings,
-    job: Job,
-) -> NetworkDetector:
-    find_device(job.device)  # A wrong name is refused before any work.
-    if not (saved := job.saved()):
-        settings.refuse_ignored()
+    ctx: TrainContext,
+) -> TrainResult[NetworkDetector]:
+    find_device(ctx.device)  # A wrong name is refused before any work.
     warn_of_no_background(data)
-    with borrowing_torch(job.seed):
+    with borrowing_torch(ctx.seed):
         given = settings.model_dump(include={"steps", "batch", "rate"}, exclude_none=True)
-        recipe = replace(make_recipe(data, settings, job), **given)
+        recipe = replace(make_recipe(data, settings, ctx), **given)
         fields = {} if recipe.published else allowed_overlaps(data)
 
         def detector(graph: bytes) -> NetworkDetector:
             return kind(data.classes, Runner(graph), recipe.fitting, **fields, **recipe.detection)
 
-        run = Run(recipe, _augmenters(recipe, data, settings, job), job, saved)
+        run = Run(recipe, _augmenters(recipe, data, settings, ctx), ctx)
         return run.complete(detector, data)
 
 
 def _augmenters(
-    recipe: Recipe, data: Dataset, settings: NetworkSettings, job: Job
+    recipe: Recipe, data: Dataset, settings: NetworkSettings, ctx: TrainContext
 ) -> tuple[Augmenter, Augmenter]:
     most_magnified = 4 if recipe.published else 1.5
     taken = recipe.context.nbytes if recipe.context else 0
-    picture = shelve_pictures(data, recipe.zooms * most_magnified, job, taken)
+    picture = shelve_pictures(data, recipe.zooms * most_magnified, ctx, taken)
     if recipe.published:
         symmetry = Symmetry.stated(settings.mirror, settings.turn)
     else:
         symmetry = find_symmetry(data, picture, settings.mirror, settings.turn)
-    variety, held_out = replace(recipe.variety, symmetry=symmetry), job.exam.held_out
+    variety, held_out = replace(recipe.variety, symmetry=symmetry), ctx.validation.held_out
     return (
         Augmenter(data, picture, recipe.zooms, variety, absent=held_out),
         Augmenter(data, picture, recipe.zooms, variety, favoured=held_out),
@@ -66,11 +64,11 @@ def _augmenters(
 
 
 def shelve_pictures(
-    data: Dataset, zooms: Doubles, job: Job, bytes_taken: float = 0
+    data: Dataset, zooms: Doubles, ctx: TrainContext, bytes_taken: float = 0
 ) -> Callable[[int], Pixels | None]:
     """The training pictures by index, at no more pixels than the greatest `zooms` need."""
     return cached_loader(
-        data.samples, zooms.clip(max=1).tolist(), job.read, _CACHE_BYTES - bytes_taken
+        data.samples, zooms.clip(max=1).tolist(), ctx.read, _CACHE_BYTES - bytes_taken
     )
 
 

@@ -12,8 +12,8 @@ from findling.core.interleaving import interleave
 from findling.core.modelfile import StateDict
 from findling.data.dataset import Dataset, Sample
 from findling.errors import FindlingError
-from findling.runtime.job import Job
 from findling.runtime.parallel.threads import parallel_map
+from findling.training.context import TrainContext
 
 Propose: TypeAlias = Callable[[Pixels], Detections]
 """Gives the proposer's whole ranked list for a picture of any size."""
@@ -23,7 +23,7 @@ _TO_LEARN = 1.5  # The network learns from more mistakes than it will be asked a
 _SPARE = 3  # A busy picture may give this many times its share.
 
 
-def mine(data: Dataset, propose: Propose, others: int, job: Job) -> StateDict:
+def mine(data: Dataset, propose: Propose, others: int, ctx: TrainContext) -> StateDict:
     """The `boxes`, `scores` and `pictures` of the proposals, from as many as there is time for.
 
     The header has the `floor`: the score that gives a labelled picture, on average, some proposals
@@ -32,17 +32,17 @@ def mine(data: Dataset, propose: Propose, others: int, job: Job) -> StateDict:
 
     def search(index: int) -> Detections:
         try:
-            pixels = job.read(data.samples[index].path)
+            pixels = ctx.read(data.samples[index].path)
         except FindlingError:  # Training reports a damaged picture, when it meets it.
             return Detections()
         return propose(pixels)[: _SPARE * _share(data.samples[index], _TO_LEARN * others)]
 
-    order, finds = _in_turn(data, np.random.default_rng(job.seed)), {}
+    order, finds = _in_turn(data, np.random.default_rng(ctx.seed)), {}
     with closing(parallel_map(search, order)) as results:
         for index, found in zip(order, results, strict=True):
             finds[index] = found
-            job.report("Gathering proposals", len(finds) / len(order))
-            if len(finds) < len(order) and job.must_stop():
+            ctx.report("Gathering proposals", len(finds) / len(order))
+            if len(finds) < len(order) and ctx.budget.stop_if_spent():
                 break
     labelled = [index for index in finds if len(data.samples[index].boxes)]
     ranked = np.sort(np.concatenate([finds[index].scores for index in labelled]))[::-1]

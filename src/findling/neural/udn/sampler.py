@@ -28,7 +28,7 @@ _SIDES = (0, 2, 3, 3, 1)  # Left, right, bottom and top. Most things stand in fr
 _UNLABELLED = 0.3  # The odds of a mistake in a labelled picture, which is often a missed label.
 
 
-class Pool(NamedTuple):
+class WindowPool(NamedTuple):
     """Boxes to draw from, with their pictures, their odds, and how far their copies stray."""
 
     pictures: Ints
@@ -37,7 +37,7 @@ class Pool(NamedTuple):
     spread: Doubles
 
 
-def pools(data: Dataset, mined: StateDict, seed: int) -> tuple[Pool, Pool]:
+def pools(data: Dataset, mined: StateDict, seed: int) -> tuple[WindowPool, WindowPool]:
     """That of the objects, and that of the background."""
     truth, kinds, owners = clear_boxes(data)
     random, proposed = np.random.default_rng(seed), len(mined.arrays["boxes"])
@@ -60,7 +60,7 @@ def pools(data: Dataset, mined: StateDict, seed: int) -> tuple[Pool, Pool]:
 
     hits = np.flatnonzero(ious >= _NEAR)
     rarity = np.bincount(kinds)[kinds] ** -0.5
-    objects = Pool(
+    objects = WindowPool(
         np.concatenate([owners, pictures[hits]]),
         np.vstack([truth, boxes[hits]]),
         np.concatenate([rarity / rarity.sum(), np.full(len(hits), 0.5 / max(len(hits), 1))]),
@@ -71,7 +71,7 @@ def pools(data: Dataset, mined: StateDict, seed: int) -> tuple[Pool, Pool]:
     odds = (np.arange(len(misses)) + _HARDEST * len(misses)) ** -0.6
     labelled = np.array([len(sample.boxes) > 0 for sample in data])
     odds[labelled[pictures[misses]] & (ious[misses] < _TOUCHING)] *= _UNLABELLED
-    return objects, Pool(pictures[misses], boxes[misses], odds, np.full(len(misses), _TREMOR))
+    return objects, WindowPool(pictures[misses], boxes[misses], odds, np.full(len(misses), _TREMOR))
 
 
 class Sampler:
@@ -85,7 +85,7 @@ class Sampler:
         data: Dataset,
         picture: Callable[[int], Pixels | None],
         window: Window,
-        sources: tuple[Pool, Pool],
+        sources: tuple[WindowPool, WindowPool],
         variety: Variety,
         occlusion: float,
         absent: Collection[int] = (),
@@ -115,7 +115,7 @@ class Sampler:
         layer = Layer(index, np.array([0, 0, *self._window.size]), np.zeros((3, 2)))
         return View(planes, boxes, kinds, np.full(len(kinds), index), hidden, (layer,))
 
-    def _draw(self, pool: Pool, random: Generator) -> tuple[int, Reals]:
+    def _draw(self, pool: WindowPool, random: Generator) -> tuple[int, Reals]:
         row = draw_index(pool.odds, random)
         index, box = int(pool.pictures[row]), pool.boxes[row]
         sample = self._data.samples[index]

@@ -29,8 +29,8 @@ from findling.neural.udn.layout import Layout
 from findling.neural.udn.mining import Propose, mine
 from findling.neural.udn.sampler import Sampler, pools, stray
 from findling.neural.udn.settings import UdnSettings
-from findling.runtime.job import Job
-from findling.runtime.stages import Stages
+from findling.training.context import TrainContext, TrainResult
+from findling.training.stages import Stages
 
 _PROPOSALS_UNTIL = 0.45  # Of a budget.
 _OCCLUSION = 0.25
@@ -42,17 +42,15 @@ _SAME_COLOURS = Colours(0, 1, 1, 0)
 def train(
     data: Dataset,
     settings: UdnSettings,
-    job: Job,
+    ctx: TrainContext,
     get_proposer: Callable[[Stages], tuple[Proposer, Propose]],
-) -> Rescorer:
+) -> TrainResult[Rescorer]:
     """The proposer is asked for late, so that a wrong device or backbone is reported at once."""
-    find_device(job.device)
-    if settings.ignored() and not job.saved():
-        settings.refuse_ignored()
-    stages, paper = Stages(job), settings.preset == "paper"
-    with borrowing_torch(job.seed):
+    find_device(ctx.device)
+    stages, paper = Stages(ctx), settings.preset == "paper"
+    with borrowing_torch(ctx.seed):
         layout = Layout.published() if paper else Layout.fitted(_usual_aspect(data))
-        recipe = _recipe(data, settings, layout, job)
+        recipe = _recipe(data, settings, layout, ctx)
         proposer, propose = get_proposer(stages)
         mining = partial(mine, data, propose, settings.proposals)
         mined = stages.run("proposals", _PROPOSALS_UNTIL, mining)
@@ -70,10 +68,10 @@ def train(
 
         last = stages.last()
         samplers = _samplers(data, settings, recipe, layout, mined, last)
-        return Run(recipe, samplers, last, last.saved()).complete(detector, data)
+        return Run(recipe, samplers, last).complete(detector, data)
 
 
-def _recipe(data: Dataset, settings: UdnSettings, layout: Layout, job: Job) -> Recipe:
+def _recipe(data: Dataset, settings: UdnSettings, layout: Layout, ctx: TrainContext) -> Recipe:
     classes, window = len(data.classes), layout.window
     head: PublishedHead | DefaultHead
     if settings.preset == "paper":
@@ -83,7 +81,7 @@ def _recipe(data: Dataset, settings: UdnSettings, layout: Layout, job: Job) -> R
         variety = Variety(partial(stray, reach=0.5), _SAME_COLOURS, focused=1 / 6)
         batch, rate = 60, 0.02
     else:
-        backbone = load_backbone(settings.of_backbone, job)
+        backbone = load_backbone(settings.of_backbone, ctx)
         head = DefaultHead(backbone.channels, classes, layout, settings)
         variety, batch, rate = Variety(stray, focused=0.45), 48, 0.004
     batch = settings.batch or batch
@@ -115,16 +113,21 @@ def _zooms(data: Dataset, layout: Layout) -> Doubles:
 
 
 def _samplers(
-    data: Dataset, settings: UdnSettings, recipe: Recipe, layout: Layout, mined: StateDict, job: Job
+    data: Dataset,
+    settings: UdnSettings,
+    recipe: Recipe,
+    layout: Layout,
+    mined: StateDict,
+    ctx: TrainContext,
 ) -> tuple[Sampler, Sampler]:
-    """That for before the exam, and that for after it."""
-    picture = shelve_pictures(data, recipe.zooms, job)
+    """That for before validation, and that for after it."""
+    picture = shelve_pictures(data, recipe.zooms, ctx)
     if settings.preset == "paper":
         symmetry, occlusion = Symmetry.stated(settings.mirror, False), 0.0
     else:
         symmetry, occlusion = find_symmetry(data, picture, settings.mirror, False), _OCCLUSION
     if settings.occlusion is not None:
         occlusion = settings.occlusion
-    sources, variety = pools(data, mined, job.seed), replace(recipe.variety, symmetry=symmetry)
+    sources, variety = pools(data, mined, ctx.seed), replace(recipe.variety, symmetry=symmetry)
     sampler = partial(Sampler, data, picture, layout.window, sources, variety, occlusion)
-    return sampler(absent=job.exam.held_out), sampler(favoured=job.exam.held_out)
+    return sampler(absent=ctx.validation.held_out), sampler(favoured=ctx.validation.held_out)

@@ -19,7 +19,7 @@ _silenced = WeakSet[threading.Thread]()
 
 @contextmanager
 def open_client(address: str, seconds: float) -> Iterator[Any]:
-    """`seconds` is how long to wait for the scheduler."""
+    """A Dask client, after waiting up to so many `seconds` for the scheduler."""
     try:
         if not re.fullmatch(r".*[^:/]:\d+", address):
             raise ValueError("it needs a host and a port")
@@ -49,7 +49,7 @@ def open_client(address: str, seconds: float) -> Iterator[Any]:
 
 
 async def _role(address: str, seconds: float) -> object:
-    """A `Client` would wait for ever on a port that stays silent, such as the dashboard's."""
+    """What answers at the address. A `Client` would wait for ever on a silent port."""
     await _silence_this_thread()
     secure = Security().get_connection_args("client")  # type: ignore[no-untyped-call]
     peer = rpc(address, timeout=seconds, connection_args=secure)  # type: ignore[no-untyped-call]
@@ -58,15 +58,15 @@ async def _role(address: str, seconds: float) -> object:
 
 
 async def _silence_this_thread() -> None:
-    """Dask's thread logs tracebacks for a lost scheduler, of which our own message says enough.
+    """Drop the tracebacks that Dask's thread logs for a lost scheduler. Our message is enough.
 
     Which library notices first, and whether before the client is closed, is a matter of timing.
     """
     _silenced.add(threading.current_thread())
     for name in list(logging.root.manager.loggerDict):
         if name.partition(".")[0] in ("asyncio", "distributed", "tornado"):
-            logging.getLogger(name).addFilter(_may_speak)  # Only the first call adds it.
+            logging.getLogger(name).addFilter(_is_not_silenced)  # Only the first call adds it.
 
 
-def _may_speak(_: logging.LogRecord) -> bool:
+def _is_not_silenced(_: logging.LogRecord) -> bool:
     return threading.current_thread() not in _silenced

@@ -17,18 +17,18 @@ from distributed.client import ClosedClientError
 from findling.errors import FindlingError
 from findling.runtime.cluster import worker
 from findling.runtime.cluster.client import open_client
-from findling.runtime.parallel.pool import Answer, Item, Pool, Result, Task
+from findling.runtime.parallel.local import Item, Output, Pool, Result, Task
 from findling.runtime.parallel.threads import parallel_map
 
 log = logging.getLogger(__name__)
 
 _SCHEDULER_SECONDS, _WORKER_SECONDS = 10.0, 30.0  # To wait for one.
-_ROLL_CALL_SECONDS = 2.0
-_TASKS_A_THREAD = 3
-_MAX_BYTES_UNDER_WAY = 256e6
-_DELIVERIES = 3
-_PARCEL = re.compile(r"findling/(?P<client>.+)/\w+")
-_CUT_OFF = (OSError, CancelledError, ClosedClientError)
+_POLL_SECONDS = 2.0
+_TASKS_PER_THREAD = 3
+_MAX_PENDING_BYTES = 256e6
+_SEND_ATTEMPTS = 3
+_SHARED_NAME = re.compile(r"findling/(?P<client>.+)/\w+")
+_CONNECTION_ERRORS = (OSError, CancelledError, ClosedClientError)
 
 
 @contextmanager
@@ -41,68 +41,68 @@ def connect(address: str) -> Iterator["Cluster"]:
 
 
 class Cluster(Pool):
-    """Dask runs the tasks of a lost worker again, so the answers do not depend on who stays."""
+    """A pool of Dask workers. A lost worker's tasks run again, so results do not depend on it."""
 
     is_remote = True
 
     def __init__(self, client: Any, address: str) -> None:
         self._client, self._address = client, address
-        self._parcels: dict[int, str] = {}
+        self._shared_names: dict[int, str] = {}
         self._shared: list[object] = []  # While they live, nothing else gets their `id`.
-        self._threads, self._next_roll_call = 0, 0.0
-        with self._in_touch():
-            self._call_roll()
+        self._threads, self._next_poll = 0, 0.0
+        with self._connected():
+            self._poll_workers()
             self._check_versions()
             self._drop_orphans()
 
     def share(self, thing: object) -> None:
-        if id(thing) not in self._parcels:
-            self._parcels[id(thing)] = self._deliver(thing)
+        if id(thing) not in self._shared_names:
+            self._shared_names[id(thing)] = self._send(thing)
             self._shared.append(thing)
 
     def relay(
         self,
         items: Iterable[Item],
-        brief: Callable[[Item], Task],
-        work: Callable[[Task], Answer],
-        finish: Callable[[Item, Answer], Result],
+        pre: Callable[[Item], Task],
+        work: Callable[[Task], Output],
+        post: Callable[[Item, Output], Result],
         alone: bool = False,
     ) -> Generator[Result, None, None]:
-        name = self._deliver(work)
+        name = self._send(work)
         try:
-            with closing(self._answers(items, brief, name, alone)) as answers:
-                yield from (map if alone else parallel_map)(lambda pair: finish(*pair), answers)
+            with closing(self._outputs(items, pre, name, alone)) as answers:
+                yield from (map if alone else parallel_map)(lambda pair: post(*pair), answers)
         finally:
             self._drop(name)
 
     def close(self) -> None:
-        for name in self._parcels.values():
+        for name in self._shared_names.values():
             self._drop(name)
 
-    def _answers(
-        self, items: Iterable[Item], brief: Callable[[Item], object], work: str, alone: bool
+    def _outputs(
+        self, items: Iterable[Item], pre: Callable[[Item], object], work: str, alone: bool
     ) -> Generator[tuple[Item, Any], None, None]:
-        """Dask forgets a task, done or not, when its future is gone."""
+        """Each item with its output. Dask forgets a task, done or not, once its future is gone."""
         pending: deque[tuple[Item, Any]] = deque()
         for item in items:
-            task = worker.pack(brief(item), self._parcels)
-            with self._in_touch():
-                errand = worker.run, worker.VERSIONS, work, task, alone
-                pending.append((item, self._client.submit(*errand, pure=False)))
-            room = min(_TASKS_A_THREAD * self._threads, _MAX_BYTES_UNDER_WAY / len(task))
-            while len(pending) > room:
-                yield self._answer(*pending.popleft())
+            task = worker.pack(pre(item), self._shared_names)
+            with self._connected():
+                call = worker.run, worker.VERSIONS, work, task, alone
+                pending.append((item, self._client.submit(*call, pure=False)))
+            max_pending = min(_TASKS_PER_THREAD * self._threads, _MAX_PENDING_BYTES / len(task))
+            while len(pending) > max_pending:
+                yield self._output(*pending.popleft())
         while pending:
-            yield self._answer(*pending.popleft())
+            yield self._output(*pending.popleft())
 
-    def _answer(self, item: Item, future: Any) -> tuple[Item, Any]:
-        with self._in_touch():
+    def _output(self, item: Item, future: Any) -> tuple[Item, Any]:
+        with self._connected():
             try:
-                reply: worker.Reply = pickle.loads(self._wait_for(future))
-            except (FindlingError, *_CUT_OFF):
+                reply: worker.TaskReply = pickle.loads(self._wait_for(future))
+            except (FindlingError, *_CONNECTION_ERRORS):
                 raise
             except Exception as error:
-                self._check_versions()  # One that joined late may not know what an errand is.
+                self._check_versions()  # One that joined late may lack `worker.run`.
                 if isinstance(error, KilledWorker):
                     raise FindlingError(
                         f"Workers of {self._address} keep dying on one task, perhaps for lack of "
@@ -113,21 +113,21 @@ class Cluster(Pool):
             log.warning("%s", warning)
         if reply.error:
             raise reply.error
-        return item, reply.answer
+        return item, reply.output
 
     def _wait_for(self, future: Any) -> Any:
-        """In spells, since even an answer that is ready may be lost with the last worker."""
-        spell = _ROLL_CALL_SECONDS
+        """The future's result. It polls, since even a ready one is lost with the last worker."""
+        timeout = _POLL_SECONDS
         while True:
-            self._call_roll()
+            self._poll_workers()
             with suppress(TimeoutError):
-                return future.result(spell)
+                return future.result(timeout)
             if future.done():  # Its download needs longer.
-                spell *= 2
+                timeout *= 2
 
-    def _call_roll(self) -> None:
+    def _poll_workers(self) -> None:
         """Count the workers' threads now and then. While there are none, wait."""
-        if (began := time.monotonic()) < self._next_roll_call:
+        if (began := time.monotonic()) < self._next_poll:
             return
         if not (workers := self._client.nthreads()):
             log.info("Waiting for a worker to join %s.", self._address)
@@ -140,10 +140,10 @@ class Cluster(Pool):
             time.sleep(0.1)
             workers = self._client.nthreads()
         self._threads = sum(workers.values())
-        self._next_roll_call = time.monotonic() + _ROLL_CALL_SECONDS
+        self._next_poll = time.monotonic() + _POLL_SECONDS
 
     def _check_versions(self) -> None:
-        """By the standard library alone, since they may have any Findling, or none."""
+        """Compare versions by the standard library alone, since a peer may lack Findling."""
         for program, probe in worker.PROBES.items():
             ours = worker.VERSIONS[program]
             answers = self._client.run(*probe, on_error="return")
@@ -157,37 +157,37 @@ class Cluster(Pool):
                     known = theirs if isinstance(theirs, str) else None
                     raise worker.other_version(who, program, known, ours)
 
-    def _deliver(self, thing: object) -> str:
+    def _send(self, thing: object) -> str:
         name = f"findling/{self._client.id}/{uuid.uuid4().hex}"
-        parcel = worker.parcel(worker.pack(thing, self._parcels))
-        with self._in_touch():
-            for _ in range(_DELIVERIES - 1):
+        plugin = worker.as_plugin(worker.pack(thing, self._shared_names))
+        with self._connected():
+            for _ in range(_SEND_ATTEMPTS - 1):
                 with suppress(OSError):  # A worker died meanwhile.
-                    self._client.register_plugin(parcel, name)
+                    self._client.register_plugin(plugin, name)
                     return name
-            self._client.register_plugin(parcel, name)
+            self._client.register_plugin(plugin, name)
         return name
 
     def _drop(self, name: str) -> None:
-        with suppress(FindlingError, ValueError), self._in_touch():  # It may be gone already.
+        with suppress(FindlingError, ValueError), self._connected():  # It may be gone already.
             self._client.unregister_worker_plugin(name)
 
     def _drop_orphans(self) -> None:
-        """The parcels of runs that were killed."""
+        """Drop the shared objects of runs that were killed."""
         names, clients = self._client.run_on_scheduler(
             lambda dask_scheduler: ([*dask_scheduler.worker_plugins], [*dask_scheduler.clients])
         )
         for name in names:
-            if (parcel := _PARCEL.fullmatch(name)) and parcel["client"] not in clients:
+            if (shared := _SHARED_NAME.fullmatch(name)) and shared["client"] not in clients:
                 self._drop(name)
 
     @contextmanager
-    def _in_touch(self) -> Iterator[None]:
+    def _connected(self) -> Iterator[None]:
         try:
             if self._client.status != "running":
                 raise ClosedClientError
             yield
-        except _CUT_OFF as error:
+        except _CONNECTION_ERRORS as error:
             raise FindlingError(
                 f"The connection to the cluster at {self._address} broke. Check that its "
                 "scheduler is running, and try again."

@@ -15,9 +15,9 @@ from typing import Any, NamedTuple
 
 import cloudpickle  # type: ignore[import-untyped]
 from distributed import WorkerPlugin, get_worker
-from threadpoolctl import threadpool_limits
 
 from findling.errors import FindlingError
+from findling.runtime.parallel.blas import one_blas_thread
 from findling.runtime.parallel.threads import spreading_over
 
 # What must be alike on every machine, and the call that tells. Functions may be sent as bytecode,
@@ -28,30 +28,30 @@ PROBES: dict[str, tuple[Any, ...]] = {
 }
 VERSIONS = {program: ask(*arguments) for program, (ask, *arguments) in PROBES.items()}
 
-_GLIMPSE_BYTES = 4096
-_opening, _whole_machine = threading.RLock(), threading.Lock()
+_SIGNATURE_BYTES = 4096
+_unpickling, _whole_machine = threading.RLock(), threading.Lock()
 
 
-class Reply(NamedTuple):
-    """`warnings` were logged on the way to the `answer`, or to the `error`."""
+class TaskReply(NamedTuple):
+    """A task's `output` or `error`, and the `warnings` that it logged."""
 
-    answer: Any
+    output: Any
     error: Exception | None
     warnings: list[str]
 
 
 class UnfitWorkerError(FindlingError):
-    """No fault of the task, so it ends the whole run."""
+    """A worker has the wrong versions or files. This ends the whole run."""
 
 
 def pack(thing: object, shared: Mapping[int, str]) -> bytes:
-    """`shared` has, by `id`, the parcels of things that the workers hold already."""
+    """`thing`, pickled. `shared` names, by `id`, the objects that the workers hold already."""
     _Packer(stream := io.BytesIO(), shared).dump(thing)
     return stream.getvalue()
 
 
-def parcel(packed: bytes) -> WorkerPlugin:
-    """Dask gives a plugin once to each worker, also to one that joins later.
+def as_plugin(packed: bytes) -> WorkerPlugin:
+    """A shared object as a plugin, which Dask gives once to each worker, even a later one.
 
     It is of Dask's own class, so that it does no harm to a worker that has no Findling.
     """
@@ -61,10 +61,10 @@ def parcel(packed: bytes) -> WorkerPlugin:
 
 
 def run(wanted: Mapping[str, str], work: str, task: bytes, alone: bool) -> bytes:
-    """Do one task with the function in the parcel `work`. Returns a pickled `Reply`."""
-    worker, answer, failure = get_worker(), None, None
-    logging.getLogger("findling").addHandler(_listener)  # Only the first call adds it.
-    _listener.own.heard = heard = list[str]()
+    """Do one task with the shared function `work`. Returns a pickled `TaskReply`."""
+    worker, output, failure = get_worker(), None, None
+    logging.getLogger("findling").addHandler(_collector)  # Only the first call adds it.
+    _collector.own.warnings = warnings = list[str]()
     try:
         for program, own in VERSIONS.items():
             if own != wanted[program]:
@@ -72,12 +72,13 @@ def run(wanted: Mapping[str, str], work: str, task: bytes, alone: bool) -> bytes
                     f"The worker at {worker.address}", program, own, wanted[program]
                 )
         threads = worker.state.nthreads if alone else 1
-        with _whole_machine if alone else nullcontext(), spreading_over(threads):
-            answer = _opened(work)(pickle.loads(task))
+        function, argument = _shared_object(work), pickle.loads(task)  # This may load a BLAS.
+        with _whole_machine if alone else nullcontext(), spreading_over(threads), one_blas_thread:
+            output = function(argument)
     except Exception as error:
         error.add_note(f"On the worker at {worker.address}:\n{traceback.format_exc()}")
         failure = error
-    reply: bytes = cloudpickle.dumps(Reply(answer, failure, heard))
+    reply: bytes = cloudpickle.dumps(TaskReply(output, failure, warnings))
     return reply
 
 
@@ -95,26 +96,25 @@ class _Packer(cloudpickle.Pickler):  # type: ignore[misc]
 
     def reducer_override(self, thing: object) -> tuple[Callable[..., Any], tuple[Any, ...]] | Any:
         if id(thing) in self._shared:
-            return _opened, (self._shared[id(thing)],)
+            return _shared_object, (self._shared[id(thing)],)
         if isinstance(thing, Path):
-            return _found, (str(thing.absolute()), _glimpse(thing))
+            return _checked_path, (str(thing.absolute()), _file_signature(thing))
         return super().reducer_override(thing)
 
 
-def _opened(name: str) -> Any:
-    """The thing in a parcel. It is unpacked once, and lives as long as the parcel does."""
+def _shared_object(name: str) -> Any:
+    """The shared object of that name. It is unpickled once, and lives as long as its plugin."""
     held = vars(get_worker().plugins[name])
-    with _opening:
+    with _unpickling:
         if "thing" not in held:
             held["thing"] = pickle.loads(held["packed"])
             del held["packed"]
-            threadpool_limits(1, "blas")  # As on the local pool, or sums would differ.
     return held["thing"]
 
 
-def _found(name: str, expected: tuple[int, int] | None) -> Path:
-    """A file that the sender cannot read either is left for the work to report."""
-    if (seen := _glimpse(path := Path(name))) != expected:
+def _checked_path(name: str, expected: tuple[int, int] | None) -> Path:
+    """The path, if it is the sender's file. One that neither can read is left to the work."""
+    if (seen := _file_signature(path := Path(name))) != expected:
         trouble = "cannot see" if seen is None else "sees another file at"
         raise UnfitWorkerError(
             f"The worker at {get_worker().address} {trouble} {path}. Every worker needs the "
@@ -123,26 +123,26 @@ def _found(name: str, expected: tuple[int, int] | None) -> Path:
     return path
 
 
-def _glimpse(path: Path) -> tuple[int, int] | None:
+def _file_signature(path: Path) -> tuple[int, int] | None:
     """The size of a file, and the checksum of a piece from its middle."""
     try:
         with path.open("rb") as file:
             size = file.seek(0, io.SEEK_END)
-            file.seek(max(size - _GLIMPSE_BYTES, 0) // 2)
-            return size, zlib.crc32(file.read(_GLIMPSE_BYTES))
+            file.seek(max(size - _SIGNATURE_BYTES, 0) // 2)
+            return size, zlib.crc32(file.read(_SIGNATURE_BYTES))
     except OSError:
         return None
 
 
-class _Listener(logging.Handler):
-    """Nobody reads a worker's log, so warnings go back with the answer."""
+class _WarningCollector(logging.Handler):
+    """Collects a task's warnings for its reply, since nobody reads a worker's log."""
 
     def __init__(self) -> None:
         super().__init__(logging.WARNING)
         self.own = threading.local()
 
     def emit(self, record: logging.LogRecord) -> None:
-        getattr(self.own, "heard", []).append(record.getMessage())
+        getattr(self.own, "warnings", []).append(record.getMessage())
 
 
-_listener = _Listener()
+_collector = _WarningCollector()

@@ -21,14 +21,15 @@ _IMPORT = re.compile(rb"^from (findling[\w.]*) import (\([^)]*|.*)", re.MULTILIN
 
 
 class KernelCache(FunctionCache):  # type: ignore[misc]
+    """A kernel's cache. Numba's own checks only the kernel's file, and would run stale code."""
+
     def __init__(self, function: Callable[..., object]) -> None:
-        """Numba looks only at the kernel's own file, and would run stale code after an upgrade."""
         super().__init__(function)
         stamp = _source_stamp(Path(function.__code__.co_filename))
         self._cache_file = _CheckedFiles(self.cache_path, self._impl.filename_base, stamp)
 
     def load_overload(self, signature: Any, context: Any) -> Any:
-        """Numba would first load its whole compiler, and SciPy's linear algebra with it."""
+        """Load a kernel without Numba's whole compiler, which would import SciPy too."""
         rtsys.initialize(context)
         with self._guard_against_spurious_io_errors():
             return self._load_overload(signature, context)
@@ -48,7 +49,7 @@ class _CheckedFiles(IndexDataCacheFile):  # type: ignore[misc]
             return {}
 
     def _save_data(self, name: str, kernel: Any) -> None:
-        """With a checksum, since damaged machine code may still load, and then crash."""
+        """Save with a checksum, since damaged machine code may still load, and then crash."""
         pickled = self._dump(kernel)
         with self._open_for_write(self._data_path(name)) as file:
             file.write(_checksum(pickled) + pickled)

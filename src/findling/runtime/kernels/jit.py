@@ -15,8 +15,8 @@ Function = TypeVar("Function", bound=Callable[..., object])
 log = logging.getLogger(__name__)
 
 # No "nnan" or "ninf": minus infinity marks impossible placements and must keep its meaning.
-_LIBERTIES = {"contract", "nsz"}
-_OPTIONS = {"error_model": "numpy", "fastmath": _LIBERTIES, "no_cfunc_wrapper": True}
+_FASTMATH = {"contract", "nsz"}
+_OPTIONS = {"error_model": "numpy", "fastmath": _FASTMATH, "no_cfunc_wrapper": True}
 
 _ONCE = "Compiling for this processor. This happens once, in under 30 s."
 _EVERY_TIME = (
@@ -32,7 +32,7 @@ def kernel(function: Function) -> Function:
 
 def summing_kernel(function: Function) -> Function:
     """Compile a kernel that may add in any order, and so keep a sum in vectors."""
-    return _cached(function, _OPTIONS | {"fastmath": _LIBERTIES | {"reassoc"}})
+    return _cached(function, _OPTIONS | {"fastmath": _FASTMATH | {"reassoc"}})
 
 
 def _cached(function: Function, options: Mapping[str, object]) -> Function:
@@ -40,7 +40,7 @@ def _cached(function: Function, options: Mapping[str, object]) -> Function:
     try:
         compiled._cache = KernelCache(function)
     except RuntimeError:
-        _watch.notice = _EVERY_TIME
+        _timer.notice = _EVERY_TIME
     return cast(Function, compiled)
 
 
@@ -56,11 +56,11 @@ def inline(function: Function) -> Function:
 
 def compile_seconds() -> float:
     """Time that this process has spent compiling, which budgets leave out."""
-    return _watch.seconds + (time.monotonic() - _watch.began if _watch.depth else 0)
+    return _timer.seconds + (time.monotonic() - _timer.began if _timer.depth else 0)
 
 
-class _CompileWatch(event.Listener):  # type: ignore[misc]
-    """Numba reports real compiles only, not cache hits, and one thread at a time."""
+class _CompileTimer(event.Listener):  # type: ignore[misc]
+    """Adds up Numba's compile time. Numba reports no cache hits, and one thread at a time."""
 
     def __init__(self) -> None:
         self.seconds = self.began = 0.0
@@ -81,5 +81,5 @@ class _CompileWatch(event.Listener):  # type: ignore[misc]
         self.depth = max(self.depth - 1, 0)
 
 
-_watch = _CompileWatch()
-event.register("numba:compile", _watch)
+_timer = _CompileTimer()
+event.register("numba:compile", _timer)

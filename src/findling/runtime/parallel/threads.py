@@ -80,5 +80,5 @@ def parallel_map(
 
 @cache
 def _pool(threads: int, process: int) -> ThreadPoolExecutor:
-    """Keyed by process too, because a forked child inherits the pool but not its threads."""
+    """The executor. A forked child needs its own, since it does not inherit the threads."""
     return ThreadPoolExecutor(threads, _WORKER_NAME)

@@ -16,14 +16,14 @@ _USUAL_YEAR, _LAST_WITH_11_POINTS = 2007, 2009
 
 @dataclass(frozen=True)
 class Devkit:
-    """`folder` holds `Annotations`, `JPEGImages` and `ImageSets`."""
+    """One year's data. Its `folder` holds `Annotations`, `JPEGImages` and `ImageSets`."""
 
     folder: Path
     year: int
 
     @staticmethod
     def find(path: Path, year: int | None) -> "Devkit":
-        """`path` is a VOCdevkit, the folder around it, or the folder of one year."""
+        """The devkit at `path`: a VOCdevkit, the folder around it, or the folder of one year."""
         patterns = ("VOC[0-9][0-9][0-9][0-9]", "VOCdevkit/VOC[0-9][0-9][0-9][0-9]")
         years = {int(f.name[3:]): f for pattern in patterns for f in path.glob(pattern)}
         if (path / _LISTS).is_dir():
@@ -45,7 +45,7 @@ class Devkit:
         return "voc07" if self.year <= _LAST_WITH_11_POINTS else "voc"
 
     def pictures(self, split: str) -> dict[str, Path]:
-        """By their ids, in the order of the split's list."""
+        """The split's pictures by their ids, in the order of its list."""
         if not (names := self.folder / _LISTS / f"{split}.txt").is_file():
             raise FindlingError(
                 f"There is no list of pictures at {names}. Unpack that part of the data, or "

@@ -15,18 +15,20 @@ from findling.data.formats import coco
 from findling.data.parsing.json_xml import read_json
 from findling.data.reading.diagnostics import Diagnostics
 from findling.errors import FindlingError
-from findling.workflow.from_box.labelling import BoxedClip, Labelled
+from findling.workflow.from_box.labelling import BoxedClip, PseudoLabels
 
 _OUR_FILES = re.compile(r"labels\.json|frame_\d{6,}\.(jpg|tif)")
 _FAR_LONGER = 1.5
 _DESCRIPTION = (
-    "Model-labelled: Findling's tracker made these boxes from those given in one frame. "
-    "Boxes with iscrowd 1 are look-alikes or in doubt, and are neither learned nor background."
+    "Model-labels: Findling's tracker made these boxes from those given in one frame. "
+    "Boxes with iscrowd 1 resemble the object or are in doubt, and training ignores them."
 )
 
 
 @dataclass(frozen=True)
 class LabelFolder:
+    """The folder at `path`, which need not exist yet."""
+
     path: Path
 
     @property
@@ -36,7 +38,7 @@ class LabelFolder:
     def holds_labels_of(self, clip: BoxedClip) -> bool:
         return self._info().get("made_from") == clip.request()
 
-    def can_be_bettered(self, seconds: float) -> bool:
+    def were_hurried(self, seconds: float) -> bool:
         """Whether far less time than this cut the labels short, and nobody has corrected them."""
         cut = self._info().get("cut_short")
         if not isinstance(cut, dict) or cut.get("checksum") != _checksum(self.file):
@@ -67,23 +69,23 @@ class LabelFolder:
         if is_new:  # A mistake that shows later leaves nothing behind.
             self.path.rmdir()
 
-    def save(self, labelled: Labelled, clip: BoxedClip) -> None:
-        """Nothing moves in until all is written, so a stop or a full disk leaves what was there."""
-        pages, cut_short_at = labelled
+    def save(self, labels: PseudoLabels, clip: BoxedClip) -> None:
+        """Write the labels and frames. A stop or a full disk leaves what was there before."""
+        images, cut_short_at = labels
         info = {"description": _DESCRIPTION, "made_from": clip.request()}
-        names, stale = [page.source.name.name for page in pages], self._own_files()
+        names, stale = [image.source.name.name for image in images], self._own_files()
         names.append(self.file.name)
         with reporting_write_errors(self.path):
             self.path.mkdir(parents=True, exist_ok=True)
             with TemporaryDirectory(prefix=".draft-", dir=self.path) as draft:
-                for page in pages:
-                    shutil.copyfile(page.source.path, Path(draft, page.source.name))
+                for image in images:
+                    shutil.copyfile(image.source.path, Path(draft, image.source.name))
                 file = Path(draft, self.file.name)
-                coco.write(pages, clip.classes, file, Diagnostics(), info)
+                coco.write(images, clip.classes, file, Diagnostics(), info)
                 if cut_short_at is not None:
                     info["cut_short"] = {"seconds": cut_short_at, "checksum": _checksum(file)}
                     file.unlink()
-                    coco.write(pages, clip.classes, file, Diagnostics(), info)
+                    coco.write(images, clip.classes, file, Diagnostics(), info)
                 if not may_write(self.file):
                     raise FindlingError(
                         f"Something else wrote {self.file} during this run, and it stays as it is. "
@@ -99,12 +101,12 @@ class LabelFolder:
         return info if isinstance(info, dict) else {}
 
     def _own_files(self) -> set[Path]:
-        """Names prove nothing by themselves: a user's frames are called just the same."""
+        """The files that Findling wrote. Names alone prove nothing: a user's may be the same."""
         if "made_from" not in self._info():
             return set()
         return {file for file in self.path.iterdir() if _OUR_FILES.fullmatch(file.name)}
 
 
 def _checksum(file: Path) -> int:
-    """Of all but the info, which holds it."""
+    """The checksum of a COCO file without its `info`, which holds that checksum."""
     return zlib.crc32(json.dumps({**json.loads(file.read_bytes()), "info": None}).encode())

@@ -14,6 +14,7 @@ from numpy.typing import ArrayLike
 
 from findling.arrays import Doubles
 from findling.core import boxes as geometry
+from findling.data.dataset import Dataset
 from findling.data.reading.records import NAMELESS, Annotation
 from findling.data.reading.repair import tidy_name
 from findling.data.writing.records import ImageAnnotations
@@ -22,7 +23,7 @@ from findling.media.addresses import as_source, is_camera
 from findling.media.sources import Source, absolute, walk
 from findling.media.video.footage import Footage, is_footage
 from findling.media.video.frames import BrokenFootageError
-from findling.runtime.job import Job
+from findling.runtime.budget import Budget
 from findling.runtime.parallel.blas import one_blas_thread
 from findling.runtime.parallel.threads import parallel_map
 from findling.tracking.coordinates import check_typed_box
@@ -37,13 +38,14 @@ log = logging.getLogger(__name__)
 
 _MAX_FRAMES, _FEW_FRAMES = 40, 8
 _EXAMPLE_FRAMES = 10
-_TRACKING_SHARE = 0.6  # Of the time for labelling.
+_TRACKING_FRACTION = 0.6  # Of the time for labelling.
 
 
-class Labelled(NamedTuple):
-    pages: list[ImageAnnotations]
+class PseudoLabels(NamedTuple):
+    """The labelled frames, and the seconds that labelling was given if those were too few."""
+
+    annotated: list[ImageAnnotations]
     cut_short_at: float | None
-    """The seconds that it was given, if those were too few."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,9 +59,14 @@ class BoxedClip:
 
     @staticmethod
     def of(
-        source: str | os.PathLike[str], box: ArrayLike, label: str | Sequence[str], span: Span
+        source: Dataset | str | os.PathLike[str],
+        box: ArrayLike,
+        label: str | Sequence[str],
+        span: Span,
     ) -> "BoxedClip":
-        """`label` is one name for all the boxes, or one for each."""
+        """The clip of a user's arguments. `label` is one name for all boxes, or one for each."""
+        if isinstance(source, Dataset):
+            raise FindlingError("A box needs a video or a folder of frames, and not a data set.")
         boxes, path = as_boxes(box), as_source(source)
         names = [*map(tidy_name, [label] if isinstance(label, str) else label)] or [NAMELESS]
         if len(names) not in (1, len(boxes)) or not all(names):
@@ -90,86 +97,92 @@ class BoxedClip:
         return {"clip": absolute(self.source).name, "bytes": size, **boxes, **asdict(self.span)}
 
     @one_blas_thread
-    def label(self, scratch: Path, job: Job, seconds: float) -> Labelled:
+    def label(self, scratch: Path, budget: Budget, seconds: float) -> PseudoLabels:
         """The frames to learn from, as files in `scratch`, within about so many `seconds`."""
-        began = job.elapsed()
-        shots, is_whole = self._track(
-            FrameReservoir(scratch), job, began + _TRACKING_SHARE * seconds
+        began = budget.elapsed()
+        sampled, is_whole = self._track(
+            FrameReservoir(scratch), budget, began + _TRACKING_FRACTION * seconds
         )
-        shots = select_frames(shots, _MAX_FRAMES)
-        kinds = self._kinds(shots[:_EXAMPLE_FRAMES])
-        pages = []
-        with closing(parallel_map(partial(self._page, kinds), shots)) as labelled:
-            for page in labelled:
-                pages.append(page)
-                _report(job, f"Looking for look-alikes, frame {len(pages)} of {len(shots)}")
-                if len(pages) >= _FEW_FRAMES and job.elapsed() > began + seconds:
+        sampled = select_frames(sampled, _MAX_FRAMES)
+        finders = self._distractor_finders(sampled[:_EXAMPLE_FRAMES])
+        annotated = []
+        with closing(parallel_map(partial(self._annotate, finders), sampled)) as labelled:
+            for image in labelled:
+                annotated.append(image)
+                _report(
+                    budget, f"Looking for similar regions, frame {len(annotated)} of {len(sampled)}"
+                )
+                if len(annotated) >= _FEW_FRAMES and budget.elapsed() > began + seconds:
                     break
-        if len(pages) < _FEW_FRAMES:
+        if len(annotated) < _FEW_FRAMES:
             log.warning(
-                "Frames in which the tracker was sure: only %d, which is few to learn from. "
+                "Frames in which the tracker was confident: only %d, which is few to learn from. "
                 "Choose a --start from which the object stays in view for longer.",
-                len(pages),
+                len(annotated),
             )
-        pages.sort(key=lambda page: page.source.name)
-        return Labelled(pages, None if is_whole and len(pages) == len(shots) else seconds)
+        annotated.sort(key=lambda image: image.source.name)
+        return PseudoLabels(
+            annotated, None if is_whole and len(annotated) == len(sampled) else seconds
+        )
 
     def _track(
-        self, album: FrameReservoir, job: Job, deadline: float
+        self, reservoir: FrameReservoir, budget: Budget, deadline: float
     ) -> tuple[list[TrackedFrame], bool]:
-        """Also whether the time sufficed."""
+        """The sampled frames, and whether there was time to track the whole span."""
         footage = Footage(self.source, self.span.fps)
         frames = checked(footage.frames(self.span.start, self.span.end), self._check_boxes)
         steps = hold_boxes(frames, lambda _: self.boxes, partial(Tracker, fps=footage.fps))
         try:
             with closing(steps):
                 for frame, tracks in steps:
-                    album.offer(frame, tracks)
-                    _report(job, f"Tracking, frame {frame.index}")
-                    if job.elapsed() > deadline:
+                    reservoir.offer(frame, tracks)
+                    _report(budget, f"Tracking, frame {frame.index}")
+                    if budget.elapsed() > deadline:
                         log.warning(
                             "There was time to track only up to %.1f s of %s. For more, give a "
                             "longer --budget.",
                             *(frame.time, footage.name),
                         )
-                        return album.shots, False
+                        return reservoir.shots, False
         except BrokenFootageError as error:
-            if not album.shots:
+            if not reservoir.shots:
                 raise
             log.warning("%s", error)
-        return album.shots, True
+        return reservoir.shots, True
 
     def _check_boxes(self, width: int, height: int) -> None:
         for box in self.boxes:
             check_typed_box(box, width, height)
 
-    def _kinds(self, shots: Sequence[TrackedFrame]) -> dict[str, DistractorFinder]:
+    def _distractor_finders(self, sampled: Sequence[TrackedFrame]) -> dict[str, DistractorFinder]:
         examples: dict[str, list[BoxedFrame]] = {name: [] for name in self.labels}
-        for shot in shots:
-            pixels = shot.pixels()
-            for target in np.flatnonzero(shot.sure):
-                examples[self.labels[target]].append(BoxedFrame(pixels, shot.boxes[target]))
+        for tracked in sampled:
+            pixels = tracked.pixels()
+            for target in np.flatnonzero(tracked.sure):
+                examples[self.labels[target]].append(BoxedFrame(pixels, tracked.boxes[target]))
         return {name: DistractorFinder(own) for name, own in examples.items()}
 
-    def _page(self, kinds: dict[str, DistractorFinder], shot: TrackedFrame) -> ImageAnnotations:
-        """A box in doubt, like a look-alike, is a crowd: neither an object nor background."""
-        pixels = shot.pixels()
+    def _annotate(
+        self, finders: dict[str, DistractorFinder], tracked: TrackedFrame
+    ) -> ImageAnnotations:
+        """A frame's labels. Doubtful boxes and distractors are crowds, which training ignores."""
+        pixels = tracked.pixels()
         height, width, _ = pixels.shape
-        boxes = geometry.clip(shot.boxes, width, height)
-        rows = list(zip(boxes, self.labels, ~shot.sure, strict=True))
-        for name, kind in kinds.items():
-            like = shot.boxes[self.labels.index(name)]
-            rows += [(box, name, True) for box in kind.others(pixels, like, boxes[shot.sure])]
-        marks = [
+        boxes = geometry.clip(tracked.boxes, width, height)
+        rows = list(zip(boxes, self.labels, ~tracked.sure, strict=True))
+        for name, finder in finders.items():
+            like = tracked.boxes[self.labels.index(name)]
+            rows += [(box, name, True) for box in finder.others(pixels, like, boxes[tracked.sure])]
+        annotations = [
             Annotation(tuple(box.round(1).tolist()), name, crowd=bool(crowd))
             for box, name, crowd in rows
             if geometry.sizes(box.round(1)).min() > 0
         ]
-        source = Source(shot.path, Path(shot.path.name))
-        return ImageAnnotations(source, width, height, marks, tracked=True)
+        source = Source(tracked.path, Path(tracked.path.name))
+        return ImageAnnotations(source, width, height, annotations, tracked=True)
 
 
-def _report(job: Job, doing: str) -> None:
-    """Apart from the job's own reports, whose pace is that of training."""
-    if job.progress:
-        job.progress(doing, min(job.elapsed() / job.budget, 1), job.seconds_left())
+def _report(budget: Budget, activity: str) -> None:
+    """Call the callback directly, since `Progress` estimates the pace of training alone."""
+    if callback := budget.progress.callback:
+        callback(activity, min(budget.elapsed() / budget.seconds, 1), budget.seconds_left())

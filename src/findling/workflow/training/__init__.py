@@ -1,1 +1,1 @@
-"""Training, validation and calibration: `train.train` and `compare.compare`."""
+"""Training: `train.train` and `compare.compare`, which both rest on `run.train_and_validate`."""

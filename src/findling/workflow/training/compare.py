@@ -1,46 +1,31 @@
 """Training several methods on one split, within one budget, to see which suits the data."""
 
 import logging
-import os
-from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, field, replace
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
-from typing import Any
 
 from findling.data.dataset import Dataset
-from findling.data.reading.api import read_dataset
+from findling.data.reading.arguments import PathLike
 from findling.errors import FindlingError
-from findling.runtime.job import Job, Progress
-from findling.runtime.parallel.pool import open_pool
+from findling.runtime.budget import Budget
+from findling.runtime.parallel.pool import Pool, open_pool
+from findling.runtime.progress import ProgressCallback
 from findling.workflow.evaluation.results import EvaluationDetails
-from findling.workflow.methods import find_method, installed_methods
-from findling.workflow.model.model import Model
-from findling.workflow.training.assembly import prepare
+from findling.workflow.methods import installed_methods, setting_names
+from findling.workflow.training.comparison import Comparison, ComparisonEntry
+from findling.workflow.training.outputs import TrainOutputs, store_model
+from findling.workflow.training.request import TrainRequest, auto_budget, start_budget
 from findling.workflow.training.split import split_for_validation
-from findling.workflow.training.thresholds import Goal
-from findling.workflow.training.train import check_request, training_set, usual_budget
-from findling.workflow.training.trial import ComparisonEntry, Trial, TrialTask
+from findling.workflow.training.training_data import (
+    DataSource,
+    TrainingSetReader,
+    as_sources,
+    optional_path,
+)
+from findling.workflow.training.trial import TrialRunner, TrialTask
 
 log = logging.getLogger(__name__)
-
-
-@dataclass(frozen=True)
-class Comparison:
-    """The methods, best first by AP50, and the held-out pictures and objects that ranked them."""
-
-    entries: tuple[ComparisonEntry, ...]
-    pictures: int
-    objects: int
-    reviews: dict[str, EvaluationDetails] = field(repr=False)
-
-    @property
-    def winner(self) -> Model:
-        """The best method's model, which has gone on to learn from all the pictures."""
-        return self.reviews[self.entries[0].method].model
-
-    def summary(self) -> dict[str, Any]:
-        sizes = {"pictures": self.pictures, "objects": self.objects}
-        return {"winner": self.winner.method, **sizes, "entries": [*map(asdict, self.entries)]}
 
 
 class ComparisonInterrupted(KeyboardInterrupt):
@@ -51,106 +36,150 @@ class ComparisonInterrupted(KeyboardInterrupt):
         self.comparison = comparison
 
 
+class ComparisonOutputError(FindlingError):
+    """The winner or the report could not be written. The work is kept as `comparison`."""
+
+    def __init__(self, cause: FindlingError, comparison: Comparison) -> None:
+        super().__init__(str(cause))
+        self.comparison = comparison
+
+
 def compare(
-    data: Dataset | str | os.PathLike[str],
+    data: DataSource | Sequence[DataSource],
     methods: Sequence[str] = (),
     budget: float | None = None,
     seed: int = 0,
     *,
+    output: PathLike | None = None,
+    report: PathLike | None = None,
     goal: str = "f1",
     device: str = "auto",
-    negatives: str | os.PathLike[str] | None = None,
-    progress: Progress | None = None,
+    split: str | None = None,
+    images: PathLike | None = None,
+    negatives: PathLike | None = None,
+    progress: ProgressCallback | None = None,
     cluster: str | None = None,
+    overwrite: bool = False,
+    started: float | None = None,
     **settings: object,
 ) -> Comparison:
-    """Train each method, by default all that are installed, and rank them on the same pictures.
+    """Train several methods, and rank them on the same validation (held-out) pictures.
 
     Args:
-        budget: seconds for them all. Without one, each has what `auto` would take.
-        cluster: the address of a Dask scheduler, whose workers then train a method each.
-        settings: each goes to the methods that know it.
+        data: A label file, a folder of labels and pictures, a `Dataset`, or a list of them.
+        methods: The names of the methods. By default, all that are installed.
+        budget: The most seconds for them all. By default, each has what `auto` would take.
+        seed: Picks the validation pictures, and seeds each method.
+        output: A model file to write the winner to.
+        report: An HTML file to write, with the ranking and the winner's results.
+        goal: What the thresholds are for, as for `train`.
+        device: Where networks train, as for `train`.
+        split: The only split of the label files to read.
+        images: The folder of the pictures, if they are not beside the labels.
+        negatives: A folder of pictures that hold none of the objects.
+        progress: A function that is told the progress, as for `train`.
+        cluster: The address of a Dask scheduler, whose workers then train a method each.
+        overwrite: Whether to replace outputs that are not Findling's own.
+        started: The reading of `time.monotonic` from which the budget counts. By default, now.
+        **settings: Each goes to the methods that have it.
+
+    Returns:
+        The ranking, with the best model as its `winner`.
+
+    Raises:
+        KeyboardInterrupt: On Ctrl-C or SIGTERM. If any method had finished, the exception's
+            `comparison` ranks those, and the best is written to `output`.
+
+    Example:
+        >>> comparison = findling.compare("labels.json", ["dpm", "ism"])
+        >>> sorted(entry.method for entry in comparison.entries)
+        ['dpm', 'ism']
     """
-    job = Job(seed, progress=progress, device=device)
-    data = data if isinstance(data, Dataset) else read_dataset(data)
-    with open_pool(cluster) as job.pool:
-        return run_comparison(training_set(data, negatives), methods, budget, settings, job, goal)
+    outputs = TrainOutputs(optional_path("output", output), optional_path("report", report))
+    limit = start_budget(budget, progress, started, outputs.seconds_to_write)
+    requests = [
+        TrainRequest.parse(name, own, seed, goal, device)
+        for name, own in _settings_by_method(methods, settings).items()
+    ]
+    outputs.claim(overwrite, sources := as_sources(data))
+    pictures = TrainingSetReader.of(split, images, negatives, outputs.paths).training_set(sources)
+    seconds = budget or auto_budget(len(pictures)) * len(requests)
+    with open_pool(cluster) as pool:
+        comparison = _run_trials(pictures, requests, seconds, limit, pool)
+    try:
+        if outputs.model:
+            store_model(comparison.winner, outputs.model, limit.progress)
+        if limit.interrupted:
+            raise ComparisonInterrupted(comparison)
+        outputs.report_comparison(comparison)
+    except FindlingError as error:
+        raise ComparisonOutputError(error, comparison) from error
+    return comparison
 
 
-def run_comparison(
-    data: Dataset,
-    methods: Sequence[str],
-    budget: float | None,
-    settings: Mapping[str, object],
-    job: Job,
-    goal: str = "f1",
+def _settings_by_method(
+    methods: Sequence[str], settings: Mapping[str, object]
+) -> dict[str, dict[str, object]]:
+    """For each method, the settings without those that only other methods have."""
+    is_list = isinstance(methods, Iterable) and not isinstance(methods, str)
+    names = [*map(str, methods if is_list else [methods])] or installed_methods()
+    own = {name: setting_names(name) for name in names}
+    known = set[str]().union(*own.values())
+    return {
+        name: {key: value for key, value in settings.items() if key not in known - own[name]}
+        for name in names
+    }
+
+
+def _run_trials(
+    data: Dataset, requests: Sequence[TrainRequest], seconds: float, budget: Budget, pool: Pool
 ) -> Comparison:
-    check_request(budget, job.seed)
-    Goal.parse(goal)
-    names = list(dict.fromkeys([methods] if isinstance(methods, str) else methods))
-    names = names or installed_methods()
-    own_settings = _share_out(settings, prepare(data, settings, job), names)
-    budget = budget or usual_budget(data) * len(names)
-    holdout = split_for_validation(data, job.read, job.seed, budget / len(names))
-    if not holdout.asked:
+    """The ranking of all the methods or, once `budget` is interrupted, of those that finished."""
+    names, first = [request.choice.method for request in requests], requests[0]
+    split = split_for_validation(data, first.reader(data), first.seed, seconds / len(names))
+    if not split.val_indices:
         raise FindlingError(
             "No picture can be held out to compare the methods on. Label more pictures that "
             "differ from these: each class needs three or more."
         )
-    log.info("Comparing %s. This takes up to %.0f s.", ", ".join(names), budget)
+    log.info("Comparing %s. This takes up to %.0f s.", ", ".join(names), seconds)
     entries: list[ComparisonEntry] = []
-    reviews, spent = {}, job.elapsed()
+    details, spent = {}, budget.elapsed()
 
-    def turn(number: int) -> TrialTask:
-        name, sharers = names[number], len(names) - len(entries)
-        tell = None if job.pool.is_remote else partial(_tell, job, names, number)
-        return TrialTask(name, budget - spent, sharers, own_settings[name], tell)
+    def report(number: int, activity: str, done: float, _: float) -> None:
+        budget.progress.report(f"{names[number]}: {activity}", (number + done) / len(names))
 
-    trial = Trial(data, holdout, job.seed, job.device, goal)
-    turns = job.pool.relay(range(len(names)), turn, trial, lambda _, score: score, alone=True)
+    def task(number: int) -> TrialTask:
+        progress = None if pool.is_remote else partial(report, number)
+        return TrialTask(requests[number], seconds - spent, len(names) - len(entries), progress)
+
+    runner = TrialRunner(data, split)
+    results = pool.relay(range(len(names)), task, runner, lambda _, result: result, alone=True)
     try:
-        for entry, review, seconds in turns:
-            entries.append(entry)
-            spent += seconds
-            if review:
-                reviews[entry.method] = review
+        for result in results:
+            entries.append(entry := result.entry)
+            spent += result.seconds
+            if result.details:
+                details[entry.method] = result.details
             outcome = entry.remark if entry.ap50 is None else f"AP50 {entry.ap50:.3f}"
             log.info("%s: %s", entry.method, outcome)
     except KeyboardInterrupt:
-        if reviews:
-            raise ComparisonInterrupted(_ranked(entries, reviews)) from None
-        raise
-    if not reviews:
+        if not details:
+            raise
+        budget.progress.interrupt()
+        log.warning("Stopped. Only the methods that had finished are ranked.")
+    if not details:
         raise FindlingError(f"No method gave a model to compare. {names[0]}: {entries[0].remark}")
-    return _ranked(entries, reviews)
+    return _ranked(entries, details)
 
 
-def _share_out(
-    settings: Mapping[str, object], for_methods: Mapping[str, object], names: Sequence[str]
-) -> dict[str, dict[str, object]]:
-    """Each method's settings, checked before any of them is trained."""
-    fields = {name: type(find_method(name).parse_settings({})).model_fields for name in names}
-    known = {key for own in fields.values() for key in own}
-    shares = {}
-    for name in names:
-        foreign = known - set(fields[name])
-        find_method(name).parse_settings({k: v for k, v in for_methods.items() if k not in foreign})
-        shares[name] = {key: value for key, value in settings.items() if key not in foreign}
-    return shares
-
-
-def _tell(job: Job, names: Sequence[str], number: int, doing: str, done: float, _: float) -> None:
-    job.report(f"{names[number]}: {doing}", (number + done) / len(names))
-
-
-def _ranked(entries: list[ComparisonEntry], reviews: dict[str, EvaluationDetails]) -> Comparison:
+def _ranked(entries: list[ComparisonEntry], details: dict[str, EvaluationDetails]) -> Comparison:
     entries.sort(key=lambda e: (e.ap50 is not None, e.ap50 or 0, e.ap or 0), reverse=True)
-    best = reviews[entries[0].method]
+    best = details[entries[0].method]
     if verdict := best.model.verdict:
-        reason = f"it had the best AP50 of {len(reviews)} methods on held-out pictures."
-        reason = reason if len(reviews) > 1 else "no other method was measured."
+        reason = f"it had the best AP50 of {len(details)} methods on held-out pictures."
+        reason = reason if len(details) > 1 else "no other method was measured."
         model = replace(best.model, verdict=replace(verdict, reason=reason))
-        reviews[model.method] = replace(best, model=model)
-    return Comparison(
-        tuple(entries), len(best.image_results), int(best.match_table.objects.sum()), reviews
-    )
+        details[model.method] = replace(best, model=model)
+    objects = int(best.match_table.objects.sum())
+    return Comparison(tuple(entries), len(best.image_results), objects, details)

@@ -12,57 +12,59 @@ from findling.errors import FindlingError
 from findling.metrics.match_table import MatchTable
 
 _THRESHOLDS = np.unique(logistic(np.linspace(-4.5, 4.5, 181)).round(3))
-_BLUR = 0.3  # In logits. Each detection passes a threshold by degrees, which smooths every curve.
-_COUNT_LEEWAY = 2.0  # In logits: how far the threshold for counting may be from that for F1.
+_SMOOTHING = (
+    0.3  # In logits. Each detection passes a threshold by degrees, which smooths every curve.
+)
+_COUNT_STD = 2.0  # In logits: how far the threshold for counting may be from that for F1.
 _NEARLY_ALL = 0.98
-_LEAST_F1 = 0.1
+_MIN_F1 = 0.1
 _MISPLACED = 0.3  # Of the best F1.
 _TWO_DIGITS = Context(2, ROUND_DOWN)  # Rounding up would lose the detection that set a threshold.
 
 
 @dataclass(frozen=True)
 class Goal:
-    """`kind` is `f1`, `count`, `recall` or `precision`. The last two have a `target`."""
+    """What a threshold is for: `f1`, `count`, or a `target` of `recall` or `precision`."""
 
-    kind: str = "f1"
+    metric: str = "f1"
     target: float = 0.0
 
     @classmethod
     def parse(cls, text: str) -> Self:
-        kind, equals, number = (part.strip() for part in text.lower().partition("="))
-        if kind in ("f1", "count") and not equals:
-            return cls(kind)
+        metric, equals, number = (part.strip() for part in text.lower().partition("="))
+        if metric in ("f1", "count") and not equals:
+            return cls(metric)
         try:
             target = float(number.removesuffix("%")) / (100 if number.endswith("%") else 1)
         except ValueError:
             target = 0
-        if kind in ("recall", "precision") and 0 < target <= 1:
-            return cls(kind, target)
+        if metric in ("recall", "precision") and 0 < target <= 1:
+            return cls(metric, target)
         raise FindlingError(
-            f"The goal is {text!r}. Give f1, count, or a share above 0 and up to 1, as in "
+            f"The goal is {text!r}. Give f1, count, or a fraction above 0 and up to 1, as in "
             "recall=0.9 or precision=0.95."
         )
 
     def __str__(self) -> str:
         plain = {"f1": "the best balance of precision and recall", "count": "an unbiased count"}
-        return plain.get(self.kind, f"a {self.kind} of {100 * self.target:g}%")
+        return plain.get(self.metric, f"a {self.metric} of {100 * self.target:g}%")
 
     def threshold(self, match_table: MatchTable) -> tuple[float, bool]:
-        """For scores that are chances. Also says whether the goal is within reach."""
+        """The threshold for calibrated scores, and whether it reaches the goal."""
         balanced = balanced_threshold(match_table)
-        if self.kind == "f1":
+        if self.metric == "f1":
             chosen = unless_misplaced(round(balanced, 2), match_table)
             return float(_TWO_DIGITS.create_decimal(str(chosen))), True
-        passing = logistic((logit(match_table.scores) - logit(_THRESHOLDS)[:, None]) / _BLUR)
+        passing = logistic((logit(match_table.scores) - logit(_THRESHOLDS)[:, None]) / _SMOOTHING)
         found, objects = passing.sum(axis=1), match_table.objects.sum()
-        if self.kind == "count":
+        if self.metric == "count":
             return _for_counting(found, match_table, balanced), True
-        if self.kind == "recall":
+        if self.metric == "recall":
             recall = passing @ match_table.right / objects
             reachable = match_table.right.sum() / objects
             enough = recall >= min(self.target, _NEARLY_ALL * recall[0])
             return float(_THRESHOLDS[enough][-1]), bool(reachable >= self.target)
-        # The chances steady the few detections at the top, and the outcomes correct the chances.
+        # The probabilities steady the few detections at the top, and the outcomes correct them.
         precision = passing @ (match_table.right + match_table.scores) / 2 / found.clip(1e-9)
         precision[found < min(1, found[0])] = 0
         enough = precision >= min(self.target, precision.max())
@@ -70,19 +72,21 @@ class Goal:
 
 
 def balanced_threshold(match_table: MatchTable) -> float:
-    """Of true chances, half the best F1 is the threshold that gives it (Lipton et al., 2014)."""
-    return max(match_table.peak.f1, _LEAST_F1) / 2
+    """Half the best F1, which maximises F1 for calibrated scores (Lipton et al., 2014)."""
+    return max(match_table.peak.f1, _MIN_F1) / 2
 
 
 def unless_misplaced(threshold: float, match_table: MatchTable) -> float:
-    """One that gives far less than the best F1, as it may in a weak model, yields to the best."""
+    """The threshold or, if its F1 is far below the best, as in a weak model, the best one."""
     misplaced = match_table.at(threshold).f1 < _MISPLACED * match_table.peak.f1
     return match_table.peak.threshold if misplaced else threshold
 
 
 def _for_counting(found: Doubles, match_table: MatchTable, balanced: float) -> float:
-    """As many found as there are, to within the luck of so few pictures."""
+    """The threshold that finds as many as there are, within the noise of so few pictures."""
     outcome = match_table.at(balanced)
-    luck = 1 + outcome.found.sum() + outcome.objects.sum() - 2 * outcome.hits.sum()
-    strayed = (logit(_THRESHOLDS) - logit(balanced)) / _COUNT_LEEWAY
-    return float(_THRESHOLDS[np.argmin((found - outcome.objects.sum()) ** 2 / luck + strayed**2)])
+    variance = 1 + outcome.found.sum() + outcome.objects.sum() - 2 * outcome.hits.sum()
+    deviation = (logit(_THRESHOLDS) - logit(balanced)) / _COUNT_STD
+    return float(
+        _THRESHOLDS[np.argmin((found - outcome.objects.sum()) ** 2 / variance + deviation**2)]
+    )

@@ -27,8 +27,8 @@ def first_lesson(
     negatives: int,
 ) -> list[Pupil]:
     """Fill the caches. Of a budget, this takes half at most."""
-    search = partial(_first_examples, pupils, pyramid, negatives, room.job.seed)
-    reserve = room.job.seconds_left() / 2 if room.job.is_limited else 0
+    search = partial(_first_examples, pupils, pyramid, negatives, room.ctx.seed)
+    reserve = room.ctx.budget.seconds_left() / 2 if room.ctx.budget.is_limited else 0
     return extend(pupils, list(room.show(search, views, reserve)))
 
 

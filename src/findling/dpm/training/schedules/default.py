@@ -32,17 +32,17 @@ from findling.dpm.training.svm import pruning
 from findling.dpm.training.svm.solver import Objective
 from findling.features.pyramid import Pyramid
 from findling.runtime.allocator import release_freed_memory
-from findling.runtime.job import Job
 from findling.runtime.parallel.threads import parallel_map
+from findling.training.context import TrainContext
 
 _SWEEP = (30, 200)  # The fewest and the most labelled views between two fits.
 _ROOT_SWEEPS, _ROOT_PASSES = 4, 0.5
 _PART_SWEEPS, _PART_PASSES = 6, 2.0
 _ROOT_SHARE = 0.35  # Of a budget.
 _SEED_EFFORT, _PART_EFFORT = 0.3, 3.0  # Of a view, against one searched with roots.
-_SEARCH_EFFORT = 2.0  # Of a picture in the exam, against a view.
-_CONTEXT_EFFORT = 0.25  # Of an answer of the exam, likewise.
-_SWEEPS_AFTER_EXAM = 2
+_SEARCH_EFFORT = 2.0  # Of a validation picture, against a view.
+_CONTEXT_EFFORT = 0.25  # Of rescoring its predictions, likewise.
+_SWEEPS_AFTER_VALIDATION = 2
 _MAX_SEED_BOXES = 20_000
 _FINDS_MB = 500  # A sweep ends once its finds take this, or cache_mb if that is more.
 _ROOTS = "Learning roots"
@@ -56,7 +56,7 @@ _OBJECTIVE = Objective(
 
 
 class _Sweep(NamedTuple):
-    """`late` ones come after the exam, and so see the held-out pictures too."""
+    """`late` ones come after validation, and so see the held-out pictures too."""
 
     size: int
     first: bool
@@ -64,8 +64,9 @@ class _Sweep(NamedTuple):
 
 
 class DefaultSchedule:
-    def __init__(self, data: Dataset, settings: DpmSettings, job: Job) -> None:
-        self._data, self._settings, self._job = data, settings, job
+    def __init__(self, data: Dataset, settings: DpmSettings, ctx: TrainContext) -> None:
+        self._data, self._settings, self._random_seed = data, settings, ctx.seed
+        self._budget, self.validation = ctx.budget, ctx.validation
         sizes = root_shapes.box_sizes(data)
         groups = [
             root_shapes.aspect_groups(own, settings.components or root_shapes.component_count(own))
@@ -75,9 +76,9 @@ class DefaultSchedule:
         warn_of_gaps(data, mixtures, self._zoom, _QUEST.least_iou)
         self.start = State(tuple(map(partial(enrol, data), data.classes, mixtures, groups)))
         self._overlaps = AllowedOverlaps.of(data)
-        album = Album(data.samples, self._zoom, job.seed, job.read, reframed=True)
-        self.room = Classroom(album, job)
-        self._rota = Rota(data.samples, job.seed)
+        album = Album(data.samples, self._zoom, ctx.seed, ctx.read, reframed=True)
+        self.room = Classroom(album, ctx)
+        self._rota = Rota(data.samples, ctx.seed)
         pictures = min(len(self._rota.labelled), _SWEEP[1])
         self._seed_size = max(pictures, 2 * _SWEEP[0], len(data.classes))
         self._pyramid = Pyramid(interval=_MINING_INTERVAL, zoom=self.room.album.zoom)
@@ -89,7 +90,9 @@ class DefaultSchedule:
         roots = list(self._sweep_sizes(_ROOT_SWEEPS, _ROOT_PASSES))
         parts = list(self._sweep_sizes(_PART_SWEEPS, _PART_PASSES)) if self._settings.parts else []
         for number, size in enumerate(roots + parts):
-            sweep = _Sweep(size, number == 0, number >= len(roots + parts) - _SWEEPS_AFTER_EXAM)
+            sweep = _Sweep(
+                size, number == 0, number >= len(roots + parts) - _SWEEPS_AFTER_VALIDATION
+            )
             if number < len(roots):
                 yield Step(_ROOTS, size * each, 1, partial(self._roots, sweep))
             else:
@@ -111,7 +114,9 @@ class DefaultSchedule:
         )
 
     def _scale(self, state: State) -> Scale:
-        trial = partial(cross_validate, objective=self._objective, must_stop=self._job.must_stop)
+        trial = partial(
+            cross_validate, objective=self._objective, must_stop=self._budget.stop_if_spent
+        )
         return calibrate(list(parallel_map(trial, state.pupils)))
 
     def _sweep_sizes(self, sweeps: int, passes: float) -> Iterator[int]:
@@ -128,20 +133,26 @@ class DefaultSchedule:
         boxes = np.cumsum([len(self._data.samples[index].boxes) for index, _ in views])
         fitting = int(np.searchsorted(boxes, _MAX_SEED_BOXES))
         del views[max(fitting, _SWEEP[0], 2 * len(state.pupils)) :]
-        held_out = self._job.exam.held_out
+        held_out = self.validation.held_out
         pupils: Sequence[Pupil] = state.pupils
         for hidden, negatives in ((False, _RANDOM_NEGATIVES), (True, 0)):
             own = [view for view in views if (view[0] in held_out) == hidden]
             pupils = first_lesson(self.room, pupils, own, self._pyramid, negatives)
-        random, mirror = np.random.default_rng(self._job.seed), self._settings.mirror
-        pupils = [split_by_facing(pupil, mirror, random, self._job.must_stop) for pupil in pupils]
+        random, mirror = np.random.default_rng(self._random_seed), self._settings.mirror
+        pupils = [
+            split_by_facing(pupil, mirror, random, self._budget.stop_if_spent) for pupil in pupils
+        ]
         keys = [key for index in held_out for key in self.room.album.box_keys(index)]
         pupils = [pupil.keeping(~(pupil.positive & np.isin(pupil.keys, keys))) for pupil in pupils]
         return State(self.room.fit(pupils, self._objective))
 
     def _roots(self, sweep: _Sweep, state: State) -> State:
-        for_parts = (1 - _ROOT_SHARE) * self._job.budget if self._job.is_limited else 0
-        if not sweep.first and self._can_afford_parts(state) and self._job.must_stop(for_parts):
+        for_parts = (1 - _ROOT_SHARE) * self._budget.seconds if self._budget.is_limited else 0
+        if (
+            not sweep.first
+            and self._can_afford_parts(state)
+            and self._budget.stop_if_spent(for_parts)
+        ):
             return replace(state, settled=_ROOTS)
         pupils = [p.keeping(~p.positive) for p in state.pupils] if sweep.first else state.pupils
         return self._sweep(state, pupils, sweep)
@@ -150,7 +161,7 @@ class DefaultSchedule:
         pupils = list(state.pupils)
         bare = [index for index, pupil in enumerate(pupils) if not pupil.mixture.has_parts]
         if bare and not sweep.late and self._can_afford_parts(state):
-            random = np.random.default_rng(self._job.seed)
+            random = np.random.default_rng(self._random_seed)
             for index in bare:
                 pupils[index] = pupils[index].given_parts(self._settings.parts, None, random)
         return self._sweep(state, pupils, sweep)
@@ -159,35 +170,39 @@ class DefaultSchedule:
         """Parts start with an empty cache, and take two sweeps to catch up with the roots."""
         sweep = _SWEEP[0] * self.room.view_seconds + self.room.fit_seconds
         seconds = _PART_EFFORT * (2 * sweep + self._reserve(state))
-        return self._settings.parts > 0 and not state.scale and not self._job.must_stop(seconds)
+        return (
+            self._settings.parts > 0 and not state.scale and not self._budget.stop_if_spent(seconds)
+        )
 
     def _reserve(self, state: State) -> float:
-        """Seconds for one more fit and the context, and for the scale and the exam if still due."""
-        exam, fits, views = self._job.exam, 1.3, 1.0
+        """Seconds for one more fit and the context, and for the scale and validation if due."""
+        validation, fits, views = self.validation, 1.3, 1.0
         if len(state.pupils) > 1:
-            views += _CONTEXT_EFFORT * len(exam.asked)
+            views += _CONTEXT_EFFORT * len(validation.val_indices)
         if not state.scale:
             fits += 0.8 * FOLDS
-        if self._awaits_exam(state):
+        if self._awaits_validation(state):
             fits += 1
-            views += _SEARCH_EFFORT * exam.pictures + len(exam.held_out)
+            views += _SEARCH_EFFORT * validation.picture_count + len(validation.held_out)
         return fits * self.room.fit_seconds + views * self.room.view_seconds
 
-    def _awaits_exam(self, state: State) -> bool:
-        return bool(self._job.exam.held_out and state.cursor and not state.scale)
+    def _awaits_validation(self, state: State) -> bool:
+        return bool(self.validation.is_pending and state.cursor and not state.scale)
 
     def _sweep(self, state: State, pupils: Sequence[Pupil], sweep: _Sweep) -> State:
-        """Sit the exam if its time has come, and choose the views."""
-        job, mirror = self._job, any(pupil.mixture.mirrored for pupil in pupils)
+        """Run the validation if its time has come, and choose the views."""
+        budget, mirror = self._budget, any(pupil.mixture.mirrored for pupil in pupils)
         views = self._rota.views(state.cursor, sweep.size, mirror)
-        due = self._awaits_exam(state) and (sweep.late or job.must_stop(self._reserve(state)))
-        if due and not job.interrupted:
+        due = self._awaits_validation(state) and (
+            sweep.late or budget.stop_if_spent(self._reserve(state))
+        )
+        if due and not budget.interrupted:
             state = replace(state, scale=self._scale(state))
-            job.exam.sit(self.finish(state))
-            views = self._rota.catch_up(job.exam.held_out, state.cursor, mirror) + views
+            self.validation = self.validation.run(self.finish(state))
+            views = self._rota.catch_up(self.validation.held_out, state.cursor, mirror) + views
         elif not state.scale:
-            views = [view for view in views if view[0] not in job.exam.held_out]
-        if job.must_stop(self._reserve(state)) or not views:
+            views = [view for view in views if view[0] not in self.validation.held_out]
+        if budget.stop_if_spent(self._reserve(state)) or not views:
             return state
         return self._teach(state, pupils, views, sweep)
 
@@ -209,7 +224,7 @@ class DefaultSchedule:
             )
             taught[index] = self._bounded(taught[index], -np.inf)
         fitted = self.room.fit(taught, self._objective)
-        if self._job.must_stop():
+        if self._budget.stop_if_spent():
             return state
         if merged:
             # A fit answers only the hardest negatives, and may open the door to others. Half a

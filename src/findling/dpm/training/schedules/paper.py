@@ -32,7 +32,7 @@ from findling.dpm.training.svm import pruning
 from findling.dpm.training.svm.fitting import fit_by_working_set
 from findling.dpm.training.svm.solver import Objective, Problem
 from findling.features.pyramid import Pyramid
-from findling.runtime.job import Job
+from findling.training.context import TrainContext
 
 _OBJECTIVE = Objective(
     c=0.001, positive_weight=2, rounding=0, sharpness=1000, tolerance=1e-6, most_steps=1000
@@ -66,8 +66,9 @@ _STAGES = (
 
 
 class PaperSchedule:
-    def __init__(self, data: Dataset, settings: DpmSettings, job: Job) -> None:
-        self._data, self._settings, self._job = data, settings, job
+    def __init__(self, data: Dataset, settings: DpmSettings, ctx: TrainContext) -> None:
+        self._data, self._settings, self._ctx = data, settings, ctx
+        self.validation = ctx.validation  # Never run: the original trains on every picture.
         pupils = []
         for name, sizes in zip(data.classes, root_shapes.box_sizes(data), strict=True):
             groups = root_shapes.aspect_groups(sizes, settings.components or _COMPONENTS)
@@ -78,8 +79,8 @@ class PaperSchedule:
         self._rival_iou = AllowedOverlaps.of(data).between
         self._zoom = root_shapes.paper_zoom(settings.smallest)
         warn_of_gaps(data, [pupil.mixture for pupil in pupils], self._zoom, _MIN_IOU)
-        album = Album(data.samples, self._zoom, job.seed, job.read)
-        self.room = Classroom(album, job, fit_by_working_set)
+        album = Album(data.samples, self._zoom, ctx.seed, ctx.read)
+        self.room = Classroom(album, ctx, fit_by_working_set)
         self._labelled = [(index, 0) for index, sample in enumerate(data) if sample.usable.any()]
         self._objective = replace(_OBJECTIVE, c=settings.c or _OBJECTIVE.c)
 
@@ -107,8 +108,11 @@ class PaperSchedule:
         each = -(-_NEGATIVES // 2 // len(self._background(final=True)))
         pyramid = self._pyramid(_NEGATIVE_INTERVAL)
         pupils = first_lesson(self.room, state.pupils, views, pyramid, each)
-        random, mirror = np.random.default_rng(self._job.seed), self._settings.mirror is not False
-        pupils = [split_by_facing(pupil, mirror, random, self._job.must_stop) for pupil in pupils]
+        random, mirror = np.random.default_rng(self._ctx.seed), self._settings.mirror is not False
+        pupils = [
+            split_by_facing(pupil, mirror, random, self._ctx.budget.stop_if_spent)
+            for pupil in pupils
+        ]
         objective = replace(self._objective, positive_weight=1, sharpness=0)
         return State(self.room.fit(pupils, objective))
 
@@ -118,7 +122,7 @@ class PaperSchedule:
         objective = self._objective if stage.merged else replace(self._objective, sharpness=0)
         pupils: Sequence[Pupil] = state.pupils
         if number == 0 and not stage.final:
-            random = np.random.default_rng(self._job.seed)
+            random = np.random.default_rng(self._ctx.seed)
             parts = self._settings.parts * stage.parts
             pupils = [pupil.given_parts(parts, _PART_SIDE, random) for pupil in pupils]
         if not stage.final:
@@ -138,7 +142,7 @@ class PaperSchedule:
                 enough = mining > 0 and complete and not grown.any()
             if not enough or number == stage.relabellings - 1:
                 pupils = [self._shrunk(pupil) for pupil in self.room.fit(pupils, objective)]
-            if self._job.must_stop():
+            if self._ctx.budget.stop_if_spent():
                 break
             pairs = zip(state.pupils, pupils, strict=True)
             state = State(tuple(new if new.has_both_signs else old for old, new in pairs), cursor)
@@ -184,7 +188,7 @@ class PaperSchedule:
         return pruning.hardest(pupil, min((free + supports) // 2, free), -np.inf)
 
     def _background(self, final: bool) -> list[tuple[int, int]]:
-        order = np.random.default_rng(self._job.seed).permutation(len(self._data)).tolist()
+        order = np.random.default_rng(self._ctx.seed).permutation(len(self._data)).tolist()
         chosen: set[int] = set()
         for pupil in self.start.pupils:
             free = [i for i in order if pupil.mines(self._data.samples[i].labels)]

@@ -21,7 +21,7 @@ from findling.neural.models.layers import Pyramid, by_cell, cells_of, inside_any
 from findling.neural.settings import ContextSettings
 from findling.neural.training.input_scale import choose_scale
 from findling.neural.training.recipe import Head, Recipe, usual_steps
-from findling.runtime.job import Job
+from findling.training.context import TrainContext
 
 _WIDTH = 64
 _CORE = 0.25  # The radius, in a box's own size, of the cells that stand for it.
@@ -150,10 +150,10 @@ def _roughened(true: Tensor, proposed: Tensor, random: torch.Generator) -> Tenso
     return torch.where(real[..., None], proposed, rough)
 
 
-def recipe(data: Dataset, settings: ContextSettings, job: Job) -> Recipe:
+def recipe(data: Dataset, settings: ContextSettings, ctx: TrainContext) -> Recipe:
     scale = choose_scale(data, settings.zoom, small=32, typical=176, most_pixels=640 * 480)
-    load_context = partial(choose_context, data, scale, scale.fitting, settings, job, posed=True)
-    backbone, context = load_backbone_and(load_context, settings, job)
+    load_context = partial(choose_context, data, scale, scale.fitting, settings, ctx, posed=True)
+    backbone, context = load_backbone_and(load_context, settings, ctx)
     channels = [*backbone.channels, *([context.channels] if context else [])]
     stride = 8 if scale.extent(2) < 56 and scale.extent(50) < 100 else 16
     return Recipe(
@@ -170,6 +170,6 @@ def recipe(data: Dataset, settings: ContextSettings, job: Job) -> Recipe:
         reuse=3 if context else 2,
         context=context,
         open_ended=True,
-        # A clip's exam is too easy to show how far scores fall once its object's looks change.
+        # A clip's validation is too easy to show how scores fall once its object's looks change.
         detection={"threshold": 0.2 if data.is_tracked else 0.3},
     )

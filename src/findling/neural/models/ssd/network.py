@@ -25,7 +25,7 @@ from findling.neural.models.ssd.multibox import Level, Multibox, MultiboxHead, d
 from findling.neural.settings import SsdSettings
 from findling.neural.training.input_scale import Scale, choose_scale
 from findling.neural.training.recipe import Published, Recipe, usual_steps
-from findling.runtime.job import Job
+from findling.training.context import TrainContext
 
 _VGG = "vgg16.tv_in1k"
 _CHANNELS, _GRIDS = (512, 1024, 512, 256, 256, 256), (38, 19, 10, 5, 3, 1)
@@ -124,11 +124,11 @@ class SmallHead(MultiboxHead):
         )
 
 
-def recipe(data: Dataset, settings: SsdSettings, job: Job) -> Recipe:
+def recipe(data: Dataset, settings: SsdSettings, ctx: TrainContext) -> Recipe:
     if settings.preset == "paper":
-        return _paper_recipe(data, settings, job)
+        return _paper_recipe(data, settings, ctx)
     scale = choose_scale(data, settings.zoom, small=32, typical=140, most_pixels=576 * 448)
-    backbone, side = load_backbone(settings, job), scale.view_side
+    backbone, side = load_backbone(settings, ctx), scale.view_side
     return Recipe(
         backbone,
         SmallHead(
@@ -144,8 +144,8 @@ def recipe(data: Dataset, settings: SsdSettings, job: Job) -> Recipe:
     )
 
 
-def _paper_recipe(data: Dataset, settings: SsdSettings, job: Job) -> Recipe:
-    with job.aside():
+def _paper_recipe(data: Dataset, settings: SsdSettings, ctx: TrainContext) -> Recipe:
+    with ctx.budget.clock.paused():
         trunk = _vgg_trunk(settings.backbone or _VGG)
     return Recipe.as_published(
         data,

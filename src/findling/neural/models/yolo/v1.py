@@ -27,7 +27,7 @@ from findling.neural.models.yolo.v1_loss import GridHead, Guesses
 from findling.neural.settings import Yolo1Settings
 from findling.neural.training.input_scale import choose_scale, longest_sides
 from findling.neural.training.recipe import Published, Recipe, usual_steps
-from findling.runtime.job import Job
+from findling.training.context import TrainContext
 
 _AGREEING_IOU = 0.45
 _PRETRAINED = (
@@ -115,7 +115,7 @@ class SmallHead(GridHead):
         return pooled, 1 - (-agreement @ scores).exp()
 
 
-def recipe(data: Dataset, settings: Yolo1Settings, job: Job) -> Recipe:
+def recipe(data: Dataset, settings: Yolo1Settings, ctx: TrainContext) -> Recipe:
     if settings.preset == "paper":
         return _paper_recipe(data, settings)
     scale = choose_scale(data, settings.zoom, small=32, typical=128, most_pixels=448 * 336)
@@ -126,17 +126,17 @@ def recipe(data: Dataset, settings: Yolo1Settings, job: Job) -> Recipe:
     side = settings.grid * stride if settings.grid else side
     # Where pictures are too large for the input, it sees a piece of one at a time.
     zoom = max(side / longest, min(scale.fitting.zoom, scale.least_zoom))
-    if settings.zoom and settings.zoom * longest < side - stride and not job.saved():
+    if settings.zoom and settings.zoom * longest < side - stride and not ctx.resumed:
         raise FindlingError(
             f"The setting zoom would have no effect: yolo1 fills an input of {side} pixels, "
             f"which takes a zoom of {zoom:.2f}. Leave it out, or make the input smaller with grid."
         )
     fitting = Fitting("stretch", (side, side), zoom)
     if settings.context or (stride == 32 and zoom * longest <= side + 1):
-        load_context = partial(choose_context, data, scale, fitting, settings, job)
-        backbone, context = load_backbone_and(load_context, settings, job)
+        load_context = partial(choose_context, data, scale, fitting, settings, ctx)
+        backbone, context = load_backbone_and(load_context, settings, ctx)
     else:
-        backbone, context = load_backbone(settings, job), None
+        backbone, context = load_backbone(settings, ctx), None
     channels = [*backbone.channels, *([context.channels] if context else [])]
     return Recipe(
         backbone,

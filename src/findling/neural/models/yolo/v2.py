@@ -21,7 +21,7 @@ from findling.neural.models.yolo.v2_loss import RegionHead, Regions, fit_anchors
 from findling.neural.settings import Yolo2Settings
 from findling.neural.training.input_scale import choose_scale, clear_boxes, longest_sides
 from findling.neural.training.recipe import Published, Recipe, usual_steps
-from findling.runtime.job import Job
+from findling.training.context import TrainContext
 
 _GOOD_FIT = 0.75  # A mean IoU at which more anchors would only split up the examples.
 _TO_THE_TAP = (
@@ -77,7 +77,7 @@ def _changing_side(step: int, seed: int, sides: range) -> int:
     return int(np.random.default_rng([seed, step // 10, 2]).choice(sides))
 
 
-def recipe(data: Dataset, settings: Yolo2Settings, job: Job) -> Recipe:
+def recipe(data: Dataset, settings: Yolo2Settings, ctx: TrainContext) -> Recipe:
     if settings.preset == "paper":
         return _paper_recipe(data, settings)
     scale = choose_scale(data, settings.zoom, small=32, typical=140, most_pixels=576 * 448)
@@ -85,7 +85,7 @@ def recipe(data: Dataset, settings: Yolo2Settings, job: Job) -> Recipe:
         anchors = fit_anchors(scale.sizes, count)
         if shape_fits(scale.sizes, anchors).max(axis=1).mean() >= _GOOD_FIT:
             break
-    backbone = load_backbone(settings, job)
+    backbone = load_backbone(settings, ctx)
     side = scale.view_side
     return Recipe(
         backbone,

@@ -1,0 +1,91 @@
+"""What a training is asked to do, checked before any long work."""
+
+import math
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass
+from numbers import Integral, Real
+from typing import Self
+
+from findling.core.settings import Settings
+from findling.data.dataset import Dataset
+from findling.errors import FindlingError
+from findling.media.pictures.reader import PictureReader
+from findling.runtime.budget import Budget, Stopwatch
+from findling.runtime.progress import Progress, ProgressCallback
+from findling.workflow.methods import MethodChoice, choose_method, find_method
+from findling.workflow.model.settings import ReadingSettings
+from findling.workflow.training.thresholds import Goal
+
+_AUTO_SECONDS_A_PICTURE = 2.0
+_MIN_AUTO_SECONDS, _MAX_AUTO_SECONDS = 60.0, 600.0
+_AUTO_SECONDS_A_CLIP = 35.0  # Once it is labelled. Its frames are much alike.
+_AUTO_SECONDS_TO_LABEL = 200.0
+_LABELLING_FRACTION = 0.4  # Of a given budget.
+
+
+@dataclass(frozen=True)
+class TrainRequest:
+    """A method with its parsed `settings`, and the `channels` of the pictures that it is to see."""
+
+    choice: MethodChoice
+    settings: Settings
+    channels: tuple[int, ...]
+    goal: Goal
+    seed: int
+    device: str
+
+    @classmethod
+    def parse(
+        cls,
+        method: str,
+        settings: Mapping[str, object],
+        seed: int = 0,
+        goal: str = "f1",
+        device: str = "auto",
+    ) -> Self:
+        """The request that a user's arguments describe. `method` may be `auto`."""
+        if not isinstance(seed, Integral) or seed < 0:
+            raise FindlingError(f"The seed is {seed!r}. Give a whole number from 0 up.")
+        parsed_goal = Goal.parse(str(goal))
+        choice = choose_method(settings) if method == "auto" else MethodChoice(str(method), "")
+        module, (reading, own) = find_method(choice.method), ReadingSettings.split(settings)
+        parsed = module.parse_settings(own)
+        return cls(choice, parsed, reading.channels, parsed_goal, int(seed), str(device))
+
+    def reader(self, data: Dataset) -> PictureReader:
+        """A reader of the requested channels, at levels that suit these pictures."""
+        return PictureReader(self.channels).fitted_to([sample.path for sample in data])
+
+
+def start_budget(
+    seconds: float | None,
+    progress: ProgressCallback | None,
+    started: float | None = None,
+    reserve: float = 0.0,
+) -> Budget:
+    """A budget that counts from `started` or from now, less a `reserve` for what follows."""
+    if seconds is not None and not (isinstance(seconds, Real) and seconds > 0):
+        raise FindlingError(f"The budget is {seconds!r}. Give a number of seconds above 0.")
+    if progress is not None and not callable(progress):
+        raise FindlingError(f"The argument progress is {progress!r}. Give a function.")
+    if started is not None and not isinstance(started, Real):
+        raise FindlingError(f"The argument started is {started!r}. Give a time.monotonic().")
+    clock = Stopwatch((time.monotonic() if started is None else started) - reserve)
+    return Budget(seconds, Progress(progress, clock.elapsed), clock)
+
+
+def auto_budget(pictures: int) -> float:
+    """The seconds that the method `auto` takes for so many pictures."""
+    return min(max(_AUTO_SECONDS_A_PICTURE * pictures, _MIN_AUTO_SECONDS), _MAX_AUTO_SECONDS)
+
+
+def labelling_seconds(budget: Budget, is_automatic: bool) -> float:
+    """The time that labelling a boxed clip may take."""
+    return _AUTO_SECONDS_TO_LABEL if is_automatic else _LABELLING_FRACTION * budget.seconds_left()
+
+
+def auto_budget_after_labelling(budget: Budget, other_pictures: int) -> float:
+    """The seconds that `auto` takes in all for a clip that is labelled, and so many pictures."""
+    seconds = _AUTO_SECONDS_A_CLIP + _AUTO_SECONDS_A_PICTURE * other_pictures
+    return math.ceil(budget.elapsed() + min(seconds, _MAX_AUTO_SECONDS))

@@ -1,0 +1,125 @@
+"""Running one method on a training set, and calibrating its model on the validation pictures."""
+
+import hashlib
+import json
+import logging
+from dataclasses import replace
+from typing import NamedTuple
+
+from findling.data.dataset import Dataset
+from findling.media.pictures.loading import fingerprint
+from findling.runtime.budget import Budget
+from findling.runtime.out_of_memory import reporting_out_of_memory
+from findling.runtime.parallel.local import LOCAL, Pool
+from findling.runtime.parallel.threads import parallel_map
+from findling.training.checkpoint import Checkpoint
+from findling.training.context import TrainContext
+from findling.training.validation import Validation
+from findling.workflow.methods import find_method
+from findling.workflow.model.model import Model
+from findling.workflow.training.request import TrainRequest
+from findling.workflow.training.split import split_for_validation
+from findling.workflow.training.validator import Validator
+
+log = logging.getLogger(__name__)
+
+LESS_MEMORY = (
+    "Close other programs, or train on smaller pictures. A network needs less with a lower "
+    "--set batch=N, and a dpm with a lower --set cache_mb=N."
+)
+
+
+class TrainingInterrupted(KeyboardInterrupt):
+    """Ctrl-C or SIGTERM during training. `model` is the best so far."""
+
+    def __init__(self, model: Model) -> None:
+        super().__init__("Training was interrupted.")
+        self.model = model
+
+
+class ValidatedModel(NamedTuple):
+    model: Model
+    validation: Validation
+
+
+@reporting_out_of_memory(LESS_MEMORY)
+def train_and_validate(
+    data: Dataset,
+    request: TrainRequest,
+    budget: Budget,
+    checkpoint: Checkpoint | None = None,
+    pool: Pool = LOCAL,
+    split: Validation | None = None,
+) -> ValidatedModel:
+    """A calibrated model, and its validation. Runs that are compared are given the same `split`."""
+    name, settings = request.choice.method, request.settings
+    method, read = find_method(name), request.reader(data)
+    if pool.is_remote and not method.uses_cluster:
+        log.warning("The cluster only mines for a DPM. %s learns on this machine.", name)
+    if request.device not in ("auto", "cpu") and not method.uses_pytorch:
+        log.warning("Only a network trains on a GPU. %s learns on the CPU.", name)
+    fingerprints = _fingerprints(data, budget)
+    split = split or split_for_validation(data, read, request.seed, budget.seconds)
+    validator = Validator(data, request, read, split, budget)
+    ctx = TrainContext(
+        seed=request.seed,
+        budget=budget,
+        first_budget=budget.seconds,
+        report=budget.report,
+        validation=replace(split, predict=validator.predict),
+        device=request.device,
+        read=read,
+        pool=pool,
+    )
+    if checkpoint:
+        ctx = checkpoint.attach(ctx, _identity(request, data, fingerprints))
+    if not ctx.resumed:
+        settings.refuse_ignored()
+    with budget.progress.catching_interrupt():
+        detector, validation = method.train(data, settings, ctx)
+    model = validator.calibrate(detector, validation)
+    model = replace(model, settings=settings.as_used(), trained_on=frozenset(fingerprints))
+    model = _note_pseudo_labels(model, data)
+    if budget.interrupted:
+        raise TrainingInterrupted(model)
+    return ValidatedModel(model, validation)
+
+
+def _note_pseudo_labels(model: Model, data: Dataset) -> Model:
+    """The model, with a remark in its verdict if that rests on the labels of a tracker."""
+    verdict = model.verdict
+    if not (verdict and verdict.pictures and any(sample.tracked for sample in data)):
+        return model
+    remark = (
+        "These results rest on model-made labels (pseudo-labels), in frames that are "
+        "near-duplicates of the training frames, and they leave out regions that resemble the "
+        "object. Expect less on other footage."
+    )
+    advice = "" if data.is_tracked else verdict.advice
+    remarks = remark, *verdict.remarks
+    return replace(model, verdict=replace(verdict, remarks=remarks, advice=advice))
+
+
+def _fingerprints(data: Dataset, budget: Budget) -> list[str]:
+    """The pictures' fingerprints. Reading many large files can outlast a short budget."""
+    fingerprints = []
+    for one in parallel_map(fingerprint, [sample.path for sample in data]):
+        if budget.stop_if_spent():
+            raise budget.too_short()
+        fingerprints.append(one)
+    return fingerprints
+
+
+def _identity(request: TrainRequest, data: Dataset, fingerprints: list[str]) -> dict[str, str]:
+    """What must be the same for a run to resume another."""
+    digest = hashlib.sha256(json.dumps([data.classes, fingerprints]).encode())
+    for sample in data:
+        columns = sample.boxes, sample.labels, sample.difficult, sample.crowd
+        digest.update(json.dumps([column.tolist() for column in columns]).encode())
+    return {
+        **({"channels": str(request.channels)} if request.channels else {}),
+        "method": request.choice.method,
+        "settings": request.settings.model_dump_json(exclude_defaults=True),
+        "seed": str(request.seed),
+        "data": digest.hexdigest(),
+    }
