@@ -166,6 +166,8 @@ def test_saving_replaces_only_what_it_may():
     assert len(read_dataset("copy.csv")) == 1
     with pytest.raises(FindlingError, match="is an input"):
         data[:1].save("labels.json", overwrite=True)
+    with pytest.raises(FindlingError, match="not among the classes"):
+        Dataset(data.samples, ("nut",)).save("other.json")
 
 
 def test_a_data_set_is_checked_as_its_files_are():

@@ -62,8 +62,8 @@ def build_samples(
         columns = boxes[own], labels[own], difficult[own], crowd[own], record.split
         moved = _transformed_masks(masks[own], transform) if masks else ()
         seen = None if visible is None else visible[own]
-        fields = *columns, moved, seen, record.tracked, record.origin
-        samples.append(Sample(record.picture, transform.width, transform.height, *fields))
+        rest = *columns, moved, seen, record.tracked, record.origin
+        samples.append(Sample(record.picture, transform.width, transform.height, *rest))
     used = sorted(names[np.bincount(codes[keep], minlength=len(names)) > 0].tolist())
     _note_cases(used, notes)
     return tuple(samples), tuple(dict.fromkeys([*filter(None, map(tidy_name, declared)), *used]))

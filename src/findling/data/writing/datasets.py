@@ -55,6 +55,8 @@ def write_samples(
         ids: those of the COCO files that the data came from, for a COCO file to keep.
     """
     output = LabelOutput.choose(target, to)
+    if unknown := {name for sample in samples for name in sample.labels.tolist()} - {*classes}:
+        raise FindlingError(f"The label {min(unknown)!r} is not among the classes. Add it.")
     if output.format == "yolo" and len(kept := _without_distractors(samples)) < len(samples):
         # A trainer given the original folder would take the frames left out for background.
         samples, copy_pictures = kept, True
