@@ -225,12 +225,12 @@ def test_an_output_with_the_longest_name(run):
 
 
 def press_ctrl_c(run, monkeypatch, line):
-    def press(job, doing, done):
-        job.interrupted |= doing.endswith("frame 2")
+    def press(progress, activity, done):
+        progress.interrupted |= activity.endswith("frame 2")
 
     numbered_clip(Path("a.mp4"), 6)
     with monkeypatch.context() as patch:
-        patch.setattr("findling.runtime.job.Job.report", press)
+        patch.setattr("findling.runtime.progress.Progress.report", press)
         with pytest.raises(KeyboardInterrupt):
             run(line)
 

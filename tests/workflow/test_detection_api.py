@@ -11,6 +11,7 @@ import tifffile
 from clips import numbered_clip
 from patches import patch_model, save_picture
 from PIL import Image
+from scenes import scenes
 
 import findling
 from findling import FindlingError
@@ -52,6 +53,8 @@ def test_wrong_bytes_and_files_are_named():
         MODEL.detect(b"words")
     with Path("in/a.png").open() as text, pytest.raises(FindlingError, match="open as text"):
         MODEL.detect(text)
+    with pytest.raises(FindlingError, match="use detect"):
+        MODEL.search("in/a.png")
     (closed := io.BytesIO()).close()
     with pytest.raises(FindlingError, match="is closed"):
         MODEL.detect(closed)
@@ -141,6 +144,13 @@ def test_a_drawing_replaces_only_an_earlier_drawing():
         findling.draw("in/a.png", found, "in/sub/a.png")
     with pytest.raises(FindlingError, match="is an input"):
         findling.draw("in/a.png", found, "in/a.png", overwrite=True)
+
+
+def test_a_comparison_makes_a_report(tmp_path):
+    (folder := tmp_path / "scenes").mkdir()
+    comparison = findling.compare(scenes(folder, [["roof"]] * 12), ["dpm"], parts=0)
+    findling.save_report(comparison, "ranking.html")
+    assert "Worst misses" in Path("ranking.html").read_text(encoding="utf-8")
 
 
 def test_an_evaluation_makes_a_report_and_stays_a_plain_record():

@@ -217,6 +217,16 @@ def test_pictures_of_one_size_share_a_choice_that_is_told_once(model, tmp_path, 
     assert "960 x 960 pixels are rescaled" in rescaled
 
 
+def test_a_whole_folder_decides_the_scale(model, tmp_path, caplog):
+    """The first picture has no evidence of its own."""
+    fields = [field(480, 480, share=0), *(field(480, 480, seed, 0.1) for seed in range(5))]
+    (folder := tmp_path / "slides").mkdir()
+    for number, (pixels, _) in enumerate(fields):
+        Image.fromarray(pixels).save(folder / f"{number}.png")
+    assert [*map(len, detect_each(model, folder))] == [len(boxes) for _, boxes in fields]
+    assert "two scales" not in caplog.text
+
+
 def test_a_mixture_of_both_kinds_loses_no_object(model):
     (wide, boxes), (near, others) = field(480, 480, share=0.1), field(SIDE, SIDE)
     first, second = detect_each(model, [wide, resized(near, 4)])

@@ -7,7 +7,7 @@ from findling.errors import FindlingError
 from findling.report import pages
 from findling.report.paths import check_report
 from findling.workflow.evaluation.results import Evaluation, EvaluationDetails
-from findling.workflow.training.compare import Comparison
+from findling.workflow.training.comparison import Comparison
 
 
 def save_report(

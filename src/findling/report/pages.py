@@ -15,7 +15,7 @@ from findling.report.mistakes import Mistakes
 from findling.workflow.evaluation.results import EvaluationDetails
 from findling.workflow.model.model import Model
 from findling.workflow.model.verdict import CONFIDENCE, counted
-from findling.workflow.training.compare import Comparison
+from findling.workflow.training.comparison import Comparison
 
 log = logging.getLogger(__name__)
 

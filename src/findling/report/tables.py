@@ -1,6 +1,6 @@
 """Results as text, the same on a terminal and on a page."""
 
-from findling.workflow.training.trial import ComparisonEntry
+from findling.workflow.training.comparison import ComparisonEntry
 
 COMPARISON_COLUMNS = (
     *("method", "AP50", "AP50:95", "F1", "count error"),

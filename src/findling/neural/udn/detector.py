@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import asdict, dataclass
-from typing import TYPE_CHECKING, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 
@@ -139,7 +139,8 @@ class Rescorer:
         members = unbundle(contents)
         network, layout = members["network"], members["layout"]
         window = Window(tuple(layout.header["size"]), tuple(layout.header["margin"]))
-        fields = with_field_names(network.header) | {"classes": tuple(network.header["classes"])}
+        fields: dict[str, Any] = with_field_names(network.header)
+        fields["classes"] = tuple(fields["classes"])
         return cls(
             restore_proposer(members["proposer"]),
             Runner(network.arrays["graph"].tobytes()),

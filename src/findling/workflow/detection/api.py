@@ -214,8 +214,9 @@ def _with_origins(
 ) -> tuple[list[FrameResult], list[Origin]]:
     """The results to save. Their names start below the deepest folder that holds every picture."""
     by_frame: dict[tuple[Path, int], tuple[Detections, Origin]] = {}
-    is_many = isinstance(detections, Iterable) and not isinstance(detections, Detections)
-    for found in detections if is_many else [detections]:  # type: ignore[union-attr]
+    if isinstance(detections, Detections) or not isinstance(detections, Iterable):
+        detections = [detections]
+    for found in detections:
         if (origin := origin_of(found)) is None or origin.source is None:
             raise FindlingError(
                 "Saved detections name their picture's file, and these have none. Save what "

@@ -18,7 +18,6 @@ from findling.metrics.match_table import MatchTable
 from findling.metrics.miss_rate import MissCurve
 from findling.metrics.precision import ApProtocol, Matches, average_precisions
 from findling.metrics.uiuc import WindowRule
-from findling.runtime.validation import Validation
 from findling.workflow.detection.api import detect_each
 from findling.workflow.evaluation.image_result import ImageResult
 from findling.workflow.evaluation.results import ClassScore, Evaluation, EvaluationDetails
@@ -67,15 +66,6 @@ def evaluate_in_detail(
     trained_on = _count_trained_on(model, data)
     detections = detect_each(model, [sample.path for sample in data], threshold=0, cluster=cluster)
     return _details(model, data, detections, metric, trained_on)
-
-
-def validation_details(model: Model, data: Dataset, exam: Validation) -> EvaluationDetails | None:
-    """The evaluation on the validation pictures, if the model was calibrated on them."""
-    if (calibration := model.calibration) is None:
-        return None
-    answers = {data.samples[i]: found for i, found in exam.answers.items() if i in exam.asked}
-    detections = map(calibration.apply, answers.values())
-    return _details(model, replace(data, samples=tuple(answers)), detections, "coco", 0)
 
 
 def _details(

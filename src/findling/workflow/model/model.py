@@ -6,10 +6,12 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
+import numpy as np
+
 from findling.arrays import Floats, Pixels
 from findling.core import modelfile
 from findling.core.detections import Detections, check_threshold
-from findling.core.detector import Detector, HeatDetector, HighRecallDetector
+from findling.core.detector import Detector, HeatDetector
 from findling.errors import FindlingError, unknown_name
 from findling.media.addresses import public_name
 from findling.media.pictures.loading import Picture, rereadable
@@ -76,13 +78,6 @@ class Model:
         """The score that a detection needs, unless another threshold is given."""
         return (self.calibration or self.detector).threshold
 
-    @property
-    def tracking_threshold(self) -> float:
-        """The default threshold for tracking. It is higher than `threshold` for an imported DPM."""
-        if isinstance(self.detector, HighRecallDetector) and not self.trained_on:
-            return max(self.threshold, self.detector.min_tracking_threshold)
-        return self.threshold
-
     def detect(self, picture: Picture, threshold: float | None = None) -> Detections:
         """The objects in one picture, best first.
 
@@ -118,6 +113,8 @@ class Model:
             rescale: replaces the model's own setting, for this picture.
         """
         check_threshold(threshold)
+        if not isinstance(pixels, np.ndarray) or (pixels.shape[2:], pixels.dtype) != ((3,), "u1"):
+            raise FindlingError("search takes what model.read gives. For a picture, use detect.")
         threshold = self.threshold if threshold is None else threshold
         min_score = self._raw_threshold(threshold)
         if self.training_sizes is None:
@@ -219,7 +216,7 @@ class Model:
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Another process gets what a file would give it, without any locks or caches."""
-        return _restore, (self.to_state_dict(),)
+        return restore_model, (self.to_state_dict(),)
 
     def __repr__(self) -> str:
         return f"<Model: {self.method} of {list(self.classes)}, threshold {self.threshold:.3g}>"
@@ -254,7 +251,7 @@ def load(path: str | os.PathLike[str], /, **settings: object) -> Model:
         ('person',)
     """
     if not isinstance(path, str | os.PathLike):
-        raise FindlingError(f"Give a model or its path, and not a {type(path).__name__}.")
+        raise FindlingError(f"Give a model or its path. This is of type {type(path).__name__}.")
     path = model_file(Path(path))
     if not settings:
         return _open(path, {})  # There is no need to wait for pydantic.
@@ -276,8 +273,9 @@ def load(path: str | os.PathLike[str], /, **settings: object) -> Model:
                 "picture whole. Leave out rescale."
             )
         model = replace(model, rescale=ours.rescale)
+    object_size = (ours.object_size[0], ours.object_size[1]) if ours.object_size else None
     read = replace(model.read, channels=ours.channels or model.read.channels)
-    return replace(model, read=read, object_size=_range(ours.object_size or model.object_size))
+    return replace(model, read=read, object_size=object_size or model.object_size)
 
 
 def setting_names(path: Path) -> list[str]:
@@ -333,15 +331,15 @@ def _open(path: Path, darknet_settings: dict[str, object]) -> Model:
             raise foreign from None
         raise
     with modelfile.reporting_damage(path, "model"):
-        return _restore(stored)
+        return restore_model(stored)
 
 
-def _restore(stored: modelfile.StateDict) -> Model:
+def restore_model(stored: modelfile.StateDict) -> Model:
+    """The inverse of `Model.to_state_dict`."""
     header = stored.header
-    extras: dict[str, Any] = {
-        "object_size": _range(header.get("object_size")),
-        "rescale": header.get("rescale"),
-    }
+    extras: dict[str, Any] = {"rescale": header.get("rescale")}
+    if header.get("object_size"):
+        extras["object_size"] = tuple(header["object_size"])
     if "calibration" in header:
         from findling.workflow.model.calibration import Calibration
 
@@ -358,7 +356,3 @@ def _restore(stored: modelfile.StateDict) -> Model:
     detector = find_method(header["method"]).restore(contents)
     trained_on = frozenset(header["trained_on"])
     return Model(header["method"], detector, header["settings"], trained_on, **extras)
-
-
-def _range(sizes: Any) -> Range | None:
-    return (sizes[0], sizes[1]) if sizes else None
