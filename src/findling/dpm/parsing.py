@@ -30,8 +30,8 @@ def find_places(maps: Maps, nodes: Ints, floor: float, peaks_only: bool) -> Ints
                     if row[x] > floor and (
                         not peaks_only or _is_peak(maps.scores, origin + y * step + x, step)
                     ):
-                        place = places[count]
-                        place[NODE], place[LEVEL], place[Y], place[X] = node, octave, y, x
+                        found = places[count]
+                        found[NODE], found[LEVEL], found[Y], found[X] = node, octave, y, x
                         count += 1
     return places[:count]
 

@@ -79,7 +79,8 @@ class Searcher:
 
     def _dense(self, scorer: Scorer, levels: Sequence[Floats], first: int, floor: float) -> Parses:
         maps = scorer.score(levels, first)
-        return scorer.parse(maps, first, find_places(maps, scorer.goals, floor, self._peaks_only))
+        places = find_places(maps, scorer.goals, floor, self._peaks_only)
+        return scorer.parse(maps, first, places)
 
 
 def _narrow(parses: Parses) -> Parses:
@@ -91,7 +92,7 @@ def _narrow(parses: Parses) -> Parses:
 
 def _rankings(scorer: Scorer, groups: Sequence[Parses]) -> Iterator[Ranking]:
     components = scorer.network.components
-    owners = scorer.network.owners(np.concatenate([group.places[:, NODE] for group in groups]))
+    owners = np.concatenate([scorer.network.owners(own.places[:, NODE]) for own in groups])
     scores = np.concatenate([group.scores for group in groups])
     parses = Parses.join(groups, np.lexsort((-scores, owners)))
     counts = np.bincount(owners, minlength=len(components))

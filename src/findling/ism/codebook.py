@@ -20,7 +20,7 @@ class Matches(NamedTuple):
 
     Attributes:
         points: (N, 3) x, y and scale.
-        entries, shares: (N, K) the nearest entries, and how a point's vote is split among them.
+        entries, shares: (N, K) the nearest entries, and how a point's vote is split.
     """
 
     points: Floats

@@ -54,8 +54,8 @@ def derive_cascade(grammars: Sequence[Grammar]) -> Cascade:
     draft = Draft(grammars)
     first_bounds = [
         regression.hopes(samples)[:, 0] + CAUTION * regression.errors[0] + max(rule.bias)
-        for grammar, fits, sampled in zip(grammars, draft.forecasts, draft.samples, strict=True)
-        for rule, regression, samples in zip(grammar.components, fits, sampled, strict=True)
+        for grammar, fits, own in zip(grammars, draft.forecasts, draft.samples, strict=True)
+        for rule, regression, samples in zip(grammar.components, fits, own, strict=True)
     ]
     quantiles = 1 - _MAX_PASSING, 1 - _MIN_PASSING
     lowest, highest = np.quantile(np.concatenate(first_bounds), quantiles).tolist()

@@ -62,7 +62,8 @@ class ScoreSampler:
     def observe(self, levels: Sequence[Floats], places: Ints) -> list[ScoreSamples]:
         """The scores of each component at these locations, less the impossible ones."""
         places = places[np.argsort(places[:, LEVEL], kind="stable")]
-        terms = self._pca.trace(levels, places, roughen(levels, self._lens, self._padding)).terms
+        projected = roughen(levels, self._lens, self._padding)
+        terms = self._pca.trace(levels, places, projected).terms
         totals = self._exact.trace(levels, places).totals
         padded = {octave: self._padded(levels[octave]) for octave in np.unique(places[:, LEVEL])}
         samples = []
@@ -143,8 +144,8 @@ class BoundRegression:
     def gate(self, filters: Floats, slack: float) -> Gate:
         """The pruning thresholds, with `slack` standard errors added to every bound."""
         stages = self.stages + np.outer(slack * self.errors, (0, 0, 1))
-        sketch = np.tensordot(self.mix, filters, 1)
-        return Gate(sketch.astype(np.float32), self.order, stages.astype(np.float32))
+        sketch = np.tensordot(self.mix, filters, 1).astype(np.float32)
+        return Gate(sketch, self.order, stages.astype(np.float32))
 
 
 def _regress(targets: Doubles, *columns: Doubles) -> tuple[Doubles, float]:

@@ -38,7 +38,8 @@ def fit_lens(levels: Sequence[Floats], filters: Sequence[Floats]) -> Lens:
     mean = cells.mean(axis=0, dtype=float)
     for_features = np.column_stack([axes / spreads @ best, np.zeros(CHANNELS)])
     for_filters = np.column_stack([axes * spreads @ best, (np.arange(CHANNELS) == OUTSIDE) - mean])
-    return Lens(*(np.ascontiguousarray(a, np.float32) for a in (mean, for_features, for_filters)))
+    arrays = mean, for_features, for_filters
+    return Lens(*(np.ascontiguousarray(array, np.float32) for array in arrays))
 
 
 def roughen(levels: Sequence[Floats], lens: Lens, padding: Sequence[int]) -> list[Floats]:

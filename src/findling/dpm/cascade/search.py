@@ -84,7 +84,8 @@ class CascadeSearch:
         places[:, LEVEL] += 1
         biases = self._biases_at(places, first, len(levels))
         prefiltered = bounds - biases - self._constants[places[:, NODE]]
-        trace = self._pca.trace(levels, places, projected, prefiltered, np.float32(floor) - biases)
+        cutoffs = np.float32(floor) - biases
+        trace = self._pca.trace(levels, places, projected, prefiltered, cutoffs)
         # Where parts move freely, the best location may be beside the one whose root fits.
         places = _with_neighbours(places[trace.totals > -np.inf])
         padded = np.array([level.shape[:2] for level in levels]) + 2 * (self._scorer.padding + 1)
@@ -100,10 +101,10 @@ class CascadeSearch:
 def _prefilter_grammar(grammar: Grammar, gates: Sequence[Gate]) -> Grammar:
     """The grammar of the prefilters, whose scores are the first bounds."""
     components = tuple(
-        replace(rule, children=(Anchor(index),), bias=tuple(np.add(rule.bias, gate.stages[0, 2])))
-        for index, (rule, gate) in enumerate(zip(grammar.components, gates, strict=True))
+        replace(rule, children=(Anchor(index),), bias=tuple(np.add(rule.bias, own.stages[0, 2])))
+        for index, (rule, own) in enumerate(zip(grammar.components, gates, strict=True))
     )
-    return Grammar(tuple(gate.sketch for gate in gates), (), components, grammar.padding)
+    return Grammar(tuple(own.sketch for own in gates), (), components, grammar.padding)
 
 
 def _with_neighbours(places: Ints) -> Ints:
@@ -132,5 +133,4 @@ def _best_of_each(places: Ints, scores: Floats) -> Ints:
 
 
 def _keys(places: Ints) -> Ints:
-    keys: Ints = places @ (1 << _SHIFTS)
-    return keys
+    return places @ (1 << _SHIFTS)

@@ -98,8 +98,8 @@ def opened(path: Path) -> Iterator[Tiff]:
 
 
 def _header(series: TiffPageSeries) -> Header:
-    orientation = _orientation(series.keyframe)
-    return Header(*orientation.turn_size(_extent(series, "X"), _extent(series, "Y")), orientation)
+    orientation, size = _orientation(series.keyframe), (_extent(series, "X"), _extent(series, "Y"))
+    return Header(*orientation.turn_size(*size), orientation)
 
 
 def _orientation(page: TiffPage) -> Orientation:
