@@ -135,8 +135,6 @@ def save_detections(
     Example:
         >>> results = findling.detect_each("cells.findling", "photos")
         >>> findling.save_detections(results, "found.json", counts="counts.csv")
-        >>> findling.read_dataset("found.json").classes
-        ('cell',)
     """
     from findling.data.writing.api import LabelOutput
     from findling.workflow.detection.outputs import DetectOutputs
