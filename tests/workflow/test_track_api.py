@@ -93,7 +93,7 @@ def test_an_endless_source_is_read_lazily_and_let_go():
         ({"source": ["none.png"]}, r"none\.png"),
         ({"start": 99}, "no frame"),
         ({"start": [1]}, "start is of the type list"),
-        ({"fps": "25"}, "Give a number"),
+        ({"fps": "25"}, "frame rate"),
         ({"box": (1, 2, 3)}, "not four numbers"),
         ({"line": (500, 0, 500, 9)}, "outside"),
         ({"method": "sort"}, "tracking method"),
@@ -151,6 +151,14 @@ def test_saving_spares_the_inputs_and_omits_no_step():
     with pytest.raises(FindlingError, match="taken already"):
         run.save("late.csv")
     assert run.finish().frames == 40
+
+
+def test_a_closed_run_saves_and_scores_nothing():
+    run = findling.track("clip.mov", detections="gt.txt", truth="gt.txt")
+    run.close()
+    with pytest.raises(FindlingError, match="track again"):
+        run.save("empty.csv")
+    assert run.finish().scores == {}
 
 
 def test_a_broken_video_is_saved_up_to_the_break_and_reported():

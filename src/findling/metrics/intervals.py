@@ -26,10 +26,9 @@ def share_interval(successes: Ints, trials: Ints, confidence: float) -> tuple[fl
     """Wilson's score interval for the proportion `successes.sum() / trials.sum()`."""
     successes, trials = successes[trials > 0], trials[trials > 0]
     proportion = successes.sum() / trials.sum()
-    z2_n = _z2_over_n(
-        successes, trials, proportion * (1 - proportion), clustering(trials), confidence
-    )
-    half_width = np.sqrt(z2_n * (proportion * (1 - proportion) + z2_n / 4))
+    variance = proportion * (1 - proportion)
+    z2_n = _z2_over_n(successes, trials, variance, clustering(trials), confidence)
+    half_width = np.sqrt(z2_n * (variance + z2_n / 4))
     low, high = (proportion + z2_n / 2 + np.array([-half_width, half_width])) / (1 + z2_n)
     return float(np.clip(low, 0, proportion)), float(np.clip(high, proportion, 1))
 
@@ -40,9 +39,8 @@ def rate_interval(events: Ints, trials: Ints, confidence: float) -> tuple[float,
     prior = 2 * clustering(trials) - 1  # A bad picture has no limit to its events.
     z2_n = _z2_over_n(events, trials, rate, prior, confidence)
     half_width = np.sqrt(z2_n * (rate + z2_n / 4))
-    return float(np.clip(rate + z2_n / 2 - half_width, 0, rate)), float(
-        rate + z2_n / 2 + half_width
-    )
+    centre = rate + z2_n / 2
+    return float(np.clip(centre - half_width, 0, rate)), float(centre + half_width)
 
 
 def _z2_over_n(

@@ -40,11 +40,8 @@ class MissCurve:
     def of(cls, match_table: MatchTable) -> Self:
         scores, found, hits = match_table.running()
         corners = np.diff(hits, prepend=0) > 0
-        columns = (
-            scores,
-            (found - hits) / len(match_table.objects),
-            1 - hits / match_table.objects.sum(),
-        )
+        pictures, objects = len(match_table.objects), match_table.objects.sum()
+        columns = scores, (found - hits) / pictures, 1 - hits / objects
         return cls(*(tuple(column[corners].tolist()) for column in columns))
 
     def at(self, false_positives: float) -> float:

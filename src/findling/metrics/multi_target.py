@@ -116,9 +116,8 @@ def _clear_mot(frames: list[_FrameOverlaps], true_count: int) -> tuple[int, int]
     for frame in frames:
         overlaps = frame.overlaps()
         continues = previous_match[frame.true_ids][:, None] == frame.found_ids
-        rows, cols = max_weight_matching(
-            (overlaps + _CONTINUITY_BONUS * continues) * (overlaps >= _MATCH_IOU - _EPSILON)
-        )
+        gains = (overlaps + _CONTINUITY_BONUS * continues) * (overlaps >= _MATCH_IOU - _EPSILON)
+        rows, cols = max_weight_matching(gains)
         true_ids, found_ids = frame.true_ids[rows], frame.found_ids[cols]
         matched += len(rows)
         switches += int(((last_match[true_ids] >= 0) & (last_match[true_ids] != found_ids)).sum())
@@ -147,9 +146,8 @@ def _hota(frames: list[_FrameOverlaps], lengths: Ints) -> tuple[Doubles, Doubles
     matches: dict[tuple[int, int], Doubles] = {}
     for frame in frames:
         overlaps = frame.overlaps()
-        rows, cols = max_weight_matching(
-            alignment[np.ix_(frame.true_ids, frame.found_ids)] * overlaps
-        )
+        gains = alignment[np.ix_(frame.true_ids, frame.found_ids)] * overlaps
+        rows, cols = max_weight_matching(gains)
         for row, col in zip(rows, cols, strict=True):
             pair = frame.true_ids[row], frame.found_ids[col]
             counts = matches.setdefault(pair, np.zeros(len(_HOTA_IOUS)))

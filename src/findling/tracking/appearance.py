@@ -47,7 +47,7 @@ def describe(pixels: Pixels, boxes: Doubles) -> Floats:
 
 @inline
 def _vote(histogram: Floats, pixels: Pixels, y: int, x: int, weight: float) -> None:
-    """Share a pixel among the nearest bins of lightness and of two opponent colours."""
+    """Spread a pixel over the nearest bins of lightness and of two opponent colours."""
     red, green, blue = float(pixels[y, x, 0]), float(pixels[y, x, 1]), float(pixels[y, x, 2])
     total = red + green + blue
     # Dividing by lightness discounts shadows; the offset keeps dark noise from being colourful.
@@ -58,10 +58,8 @@ def _vote(histogram: Floats, pixels: Pixels, y: int, x: int, weight: float) -> N
     for i in range(int(light), int(light) + 2):
         for j in range(int(red_blue), int(red_blue) + 2):
             for k in range(int(green_magenta), int(green_magenta) + 2):
-                fraction = (
-                    (1 - abs(i - light)) * (1 - abs(j - red_blue)) * (1 - abs(k - green_magenta))
-                )
-                histogram[(i * _LEVELS + j) * _LEVELS + k] += weight * fraction
+                part = (1 - abs(i - light)) * (1 - abs(j - red_blue)) * (1 - abs(k - green_magenta))
+                histogram[(i * _LEVELS + j) * _LEVELS + k] += weight * part
 
 
 @inline
@@ -79,10 +77,9 @@ def _normalise(descriptor: Floats, background: Floats) -> None:
         inside = 0.0
         for band in range(_BANDS):
             inside += descriptor[band * _BINS + colour] / total
+        weight = (inside / (inside + background[colour] + 1e-9)) ** 2
         for band in range(_BANDS):
-            descriptor[band * _BINS + colour] *= (
-                inside / (inside + background[colour] + 1e-9)
-            ) ** 2
+            descriptor[band * _BINS + colour] *= weight
     for band in range(_BANDS):
         total = 0.0
         for place in range(band * _BINS, (band + 1) * _BINS):

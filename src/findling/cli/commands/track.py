@@ -67,7 +67,7 @@ def track(
     outputs = TrackOutputs.choose(output, to, draw, summary)
     videos = outputs.find_sources(sources)
     boxes, settings = read_points("--box", box), gather(config, assignments)
-    request = TrackRequest.of(
+    request = TrackRequest(
         boxes, lines, model, detections, truth, method, detect_every, threshold, settings
     )
     outputs.check(videos, [*sources, *request.files, *filter(None, [config])], overwrite)

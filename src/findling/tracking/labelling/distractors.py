@@ -48,45 +48,27 @@ class DistractorFinder:
             neighbours = self._search(picture, box, box[None], 0, math.inf)[:_NEIGHBOURS]
             if len(neighbours):
                 weight = _NEIGHBOURS_WEIGHT * len(neighbours) / _NEIGHBOURS
-                self._templates += weight * self._mean_descriptors(
-                    [BoxedFrame(picture, b) for b in neighbours]
-                )
-        scores = [
-            self._matcher.score(self._templates[0], self._matcher.describe(*example))
-            for example in examples
-        ]
+                instances = [BoxedFrame(picture, neighbour) for neighbour in neighbours]
+                self._templates += weight * self._mean_descriptors(instances)
+        descriptors = [self._matcher.describe(*example) for example in examples]
+        scores = [self._matcher.score(self._templates[0], one) for one in descriptors]
         self._self_score = float(np.median(scores))
         # Even so it matches itself far better than any other instance can. Where several match
         # clearly, a weak match is more likely one of them than noise.
-        self._is_in_crowd = (
-            is_rigid
-            and len(
-                self._search(picture, box, box[None], _UPRIGHT_RATIO * self._self_score, math.inf)
-            )
-            >= _MIN_CROWD
-        )
+        min_score = _UPRIGHT_RATIO * self._self_score
+        alike = self._search(picture, box, box[None], min_score, math.inf) if is_rigid else ()
+        self._max_weak = _MAX_WEAK if len(alike) >= _MIN_CROWD else 0
 
     def others(self, picture: Pixels, like: Doubles, known: Reals) -> Reals:
         """The boxes of distractors, about as large as the box `like`, that are not `known`."""
         height, width, _ = picture.shape
-        self_score, max_weak = self._self_score, _MAX_WEAK if self._is_in_crowd else 0
-        boxes = self._search(
-            picture,
-            like,
-            known,
-            _UPRIGHT_RATIO * self_score,
-            _ROTATED_RATIO * self_score,
-            self_score,
-            max_weak,
-        )
+        min_scores = _UPRIGHT_RATIO * self._self_score, _ROTATED_RATIO * self._self_score
+        boxes = self._search(picture, like, known, *min_scores, self._self_score, self._max_weak)
         return geometry.clip(boxes, width, height)
 
     def _mean_descriptors(self, examples: Sequence[BoxedFrame]) -> Floats:
-        sides = [
-            self._matcher.rotated_descriptors(*each, flip)
-            for each in examples
-            for flip in (False, True)
-        ]
+        describe = self._matcher.rotated_descriptors
+        sides = [describe(*each, mirrored) for each in examples for mirrored in (False, True)]
         mean: Floats = np.mean(sides, axis=0)
         return mean
 
@@ -119,9 +101,8 @@ class DistractorFinder:
         matcher, boxes, scores, angle_indices, spreads = self._matcher, [], [], [], []
         width, height = matcher.size
         sizes = geometry.sizes(np.array([RotatedBox(0, 0, width, height, a).box() for a in ANGLES]))
-        for scale in _SCALES * max(
-            math.sqrt(geometry.areas(like) / matcher.size.prod()), _MIN_SCALE
-        ):
+        size_ratio = math.sqrt(geometry.areas(like) / matcher.size.prod())
+        for scale in _SCALES * max(size_ratio, _MIN_SCALE):
             found, centres = matcher.score_map(picture, scale, self._templates, ANGLES)
             spreads.append(found[..., 0].std())
             rows, cols, angle_index = np.nonzero(found > 2 * spreads[-1])

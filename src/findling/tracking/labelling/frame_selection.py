@@ -28,25 +28,19 @@ def select_frames(frames: Sequence[TrackedFrame], max_count: int) -> list[Tracke
     matchers = [TemplateMatcher(first, size) for size in geometry.sizes(frames[0].boxes)]
 
     def describe_targets(frame: TrackedFrame) -> list[Floats]:
-        pixels = frame.pixels()
-        return [
-            matcher.describe(pixels, box)
-            for matcher, box in zip(matchers, frame.boxes, strict=True)
-        ]
+        pixels, targets = frame.pixels(), zip(matchers, frame.boxes, strict=True)
+        return [matcher.describe(pixels, box) for matcher, box in targets]
 
     is_label = np.zeros((len(matchers), len(frames)), bool)
     distances = np.zeros((len(frames), len(frames)))
     for target, own in enumerate(zip(*parallel_map(describe_targets, frames), strict=True)):
-        descriptors, boxes = (
-            normalised(np.array(own)),
-            np.array([frame.boxes[target] for frame in frames]),
-        )
+        descriptors = normalised(np.array(own))
+        boxes = np.array([frame.boxes[target] for frame in frames])
         cosines = _cosines(descriptors, descriptors)
         reliable = np.array([frame.sure[target] for frame in frames])
         reliable[1:] &= ~_has_drifted(matchers[target], first, descriptors, boxes)[1:]
-        is_label[target] = _verified(
-            reliable, [frame.absences[target] for frame in frames], cosines
-        )
+        absences = [frame.absences[target] for frame in frames]
+        is_label[target] = _verified(reliable, absences, cosines)
         distances += 1 - cosines + _box_distances(boxes)
     chosen = _farthest_first(distances, is_label.sum(axis=0) > 0, max_count)
     return [replace(frames[index], sure=is_label[:, index]) for index in chosen]
@@ -65,11 +59,10 @@ def _has_drifted(
     steps = np.log(geometry.areas(boxes) / geometry.areas(boxes[0])) / np.log(_SCALE_STEP**2)
     steps = steps.round().clip(min=-3)
     for step in np.unique(steps):
-        scores, centres = matcher.score_map(
-            first, _SCALE_STEP**step, descriptors[steps == step], [0]
-        )
+        own = steps == step
+        scores, centres = matcher.score_map(first, _SCALE_STEP**step, descriptors[own], [0])
         away = (abs(centres - geometry.centres(boxes[0])) > matcher.size / 2).any(axis=2)
-        background[steps == step] = scores[away].max(axis=0, initial=0)
+        background[own] = scores[away].max(axis=0, initial=0)
     drifted: Flags = background > target.clip(min=_MIN_BACKGROUND_SCORE)
     return drifted
 
@@ -88,10 +81,8 @@ def _box_distances(boxes: Doubles) -> Doubles:
     """(N, N) how much boxes differ in place, and so in background, and in size."""
     logs = np.log(geometry.sizes(boxes))
     resized = abs(logs[:, None] - logs).mean(axis=2)
-    distances: Doubles = (
-        _POSITION_WEIGHT * (1 - geometry.iou(boxes, boxes)) + _SIZE_WEIGHT * resized
-    )
-    return distances
+    moved = 1 - geometry.iou(boxes, boxes)
+    return np.asarray(_POSITION_WEIGHT * moved + _SIZE_WEIGHT * resized)
 
 
 def _farthest_first(distances: Doubles, usable: Flags, max_count: int) -> list[int]:

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from findling.arrays import Doubles, Ints, Names, Reals
+from findling.arrays import Doubles, Floats, Ints, Names, Reals
 from findling.metrics.matching import max_weight_matching
 from findling.tracking.appearance import AppearanceModel, descriptor_distances
 from findling.tracking.multi.motion import SceneNoise
@@ -42,9 +42,7 @@ class Association:
         if not targets:
             return []
         noises = self.scene.noise * found.noise_scales[:, None]
-        distances = descriptor_distances(
-            np.array([target.descriptor for target in targets]), found.descriptors
-        )
+        distances = descriptor_distances(_descriptors(targets), found.descriptors)
         unseen = np.array([last_detection - target.detected_at for target in targets])
         unconfirmed = np.array([not target.id for target in targets])
         gains = (
@@ -66,14 +64,9 @@ class Association:
         log_boxes = np.array([target.motion.log_box for target in new_targets])
         noises = np.tile(self.scene.noise, (len(new_targets), 1))
         labels = np.array([target.label for target in new_targets])
-        descriptors = (
-            np.array([target.descriptor for target in group]) for group in (lost, new_targets)
-        )
-        gains = (
-            _log_likelihoods(lost, log_boxes, noises, labels)
-            + self._appearance_odds(descriptor_distances(*descriptors))
-            + _REID_PRIOR
-        )
+        distances = descriptor_distances(_descriptors(lost), _descriptors(new_targets))
+        gains = _log_likelihoods(lost, log_boxes, noises, labels) + self._appearance_odds(distances)
+        gains += _REID_PRIOR
         overlap = np.subtract.outer(
             [t.last_confident for t in lost], [t.first_confident for t in new_targets]
         )
@@ -95,14 +88,17 @@ class Association:
         self._appearance.learn(between[same], between[~same])
 
 
+def _descriptors(targets: Sequence[Target]) -> Floats:
+    return np.array([target.descriptor for target in targets])
+
+
 def _log_likelihoods(
     targets: Sequence[Target], log_boxes: Doubles, noises: Doubles, labels: Names
 ) -> Doubles:
     likelihoods = np.array([target.motion.log_likelihoods(log_boxes, noises) for target in targets])
     for row, target in enumerate(targets):
         if target.propagated:  # Its correlation tracker is as likely to be right as wrong.
-            likelihoods[row] = np.logaddexp(
-                likelihoods[row], target.propagated.log_likelihoods(log_boxes, noises)
-            ) - np.log(2)
+            propagated = target.propagated.log_likelihoods(log_boxes, noises)
+            likelihoods[row] = np.logaddexp(likelihoods[row], propagated) - np.log(2)
     other_class = np.array([target.label for target in targets])[:, None] != labels
     return np.where(other_class, likelihoods + _OTHER_CLASS, likelihoods)

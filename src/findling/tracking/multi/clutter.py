@@ -58,9 +58,8 @@ def above_clutter(detections: Tracks, ceiling: float) -> Tracks:
     """The rows worth tracking, scored by confidence. The best clutter may be half-hidden things."""
     min_score = (np.median(detections.scores[detections.scores < ceiling]) + ceiling) / 2
     kept = detections[detections.scores >= min_score]
-    kept.scores = np.minimum(
-        confidences_from_persistence(kept), np.where(kept.scores < ceiling, _LOW_CONFIDENCE, 1)
-    )
+    caps = np.where(kept.scores < ceiling, _LOW_CONFIDENCE, 1)
+    kept.scores = np.minimum(confidences_from_persistence(kept), caps)
     return kept
 
 

@@ -135,9 +135,8 @@ def _mix(filters: Doubles, weights: Doubles, mode_priors: Doubles, switching: fl
         for k, weight in enumerate(weights):
             state = filters[k, axis]
             dx, dv = state[_X] - position, state[_V] - speed
-            new = (
-                switching * mode_priors[k] / (switching * mode_priors[k] + (1 - switching) * weight)
-            )
+            inflow = switching * mode_priors[k]
+            new = inflow / (inflow + (1 - switching) * weight)
             old = 1 - new
             state[_X] -= new * dx
             state[_V] -= new * dv

@@ -47,7 +47,7 @@ class OfflineSmoother:
         # The time of each frame still buffered, and how far the camera had panned by then.
         self._first = tracker.frame + 1
         self._times: list[float] = []
-        self._camera_shifts: list[Doubles] = []
+        self._shifts: list[Doubles] = []
         self._released = 0
         self._final_ids: dict[int, int] = {}
 
@@ -55,9 +55,7 @@ class OfflineSmoother:
         """Take in what the update returned."""
         tracker = self._tracker
         self._times.append(tracker.time)
-        self._camera_shifts.append(
-            tracker.camera_shift + (self._camera_shifts[-1] if self._camera_shifts else 0)
-        )
+        self._shifts.append(tracker.camera_shift + (self._shifts[-1] if self._shifts else 0))
         for young, old in tracker.merged_ids.items():
             if (tracklet := self._tracklets.pop(young, None)) and tracklet.observations:
                 past = self._tracklets.setdefault(old, _Tracklet(tracklet.label)).observations
@@ -73,14 +71,9 @@ class OfflineSmoother:
         return self._release(bisect_left(self._times, tracker.time - self._delay))
 
     def finish(self) -> list[Tracks]:
-        for (
-            identity,
-            propagated_path,
-        ) in self._tracker.propagated_paths().items():  # No detection will test these.
-            if tracklet := self._tracklets.get(identity):
-                tracklet.observations += [
-                    observation._replace(confidence=1.0) for observation in propagated_path
-                ]
+        for identity, path in self._tracker.propagated_paths().items():
+            if tracklet := self._tracklets.get(identity):  # No detection will verify its path.
+                tracklet.observations += [one._replace(confidence=1.0) for one in path]
         return self._release(len(self._times)) if self._times else []
 
     @property
@@ -91,10 +84,8 @@ class OfflineSmoother:
         return self._longest_gap + _CONFIRMATION_SECONDS + 3 * min(interval, _MAX_INTERVAL_SECONDS)
 
     def _release(self, end: int) -> list[Tracks]:
-        times, camera_shifts = np.array(self._times), np.array(self._camera_shifts)
-        rows = Tracks.join(
-            [self._smoothed(n, times, camera_shifts) for n in sorted(self._tracklets)]
-        )
+        times, shifts = np.array(self._times), np.array(self._shifts)
+        rows = Tracks.join([self._smoothed(n, times, shifts) for n in sorted(self._tracklets)])
         rows = rows[rows.frames < self._first + end]
         rows, ids = rows[np.argsort(rows.frames, kind="stable")], self._final_ids
         rows.ids[:] = [ids.setdefault(identity, len(ids) + 1) for identity in rows.ids.tolist()]
@@ -103,35 +94,27 @@ class OfflineSmoother:
         final = [rows[by_frame.get(self._first + n, [])] for n in range(self._released, end)]
 
         forgotten = bisect_left(self._times, self._times[end - 1] - self._delay)
-        del self._times[:forgotten], self._camera_shifts[:forgotten]
+        del self._times[:forgotten], self._shifts[:forgotten]
         self._first, self._released = self._first + forgotten, end - forgotten
         self._tracklets = {n: t for n, t in self._tracklets.items() if t.observations}
         return final
 
-    def _smoothed(self, identity: int, times: Doubles, camera_shifts: Doubles) -> Tracks:
+    def _smoothed(self, identity: int, times: Doubles, shifts: Doubles) -> Tracks:
         tracklet = self._tracklets[identity]
         observations = tracklet.observations
         del observations[: _position(observations, self._first)]
-        confident = [
-            n
-            for n, observation in enumerate(observations)
-            if observation.confidence > _END_CONFIDENCE
-        ]
+        confident = [n for n, one in enumerate(observations) if one.confidence > _END_CONFIDENCE]
         if not confident:
             return Tracks()
-        frames, log_boxes, noises, process_noises, _, scores = map(
-            np.array, zip(*observations[: confident[-1] + 1], strict=True)
-        )
+        columns = zip(*observations[: confident[-1] + 1], strict=True)
+        frames, log_boxes, noises, process_noises, _, scores = map(np.array, columns)
         span = np.arange(frames[0], frames[-1] + 1)
-        times, camera_shifts, seen = (
-            times[span - self._first],
-            camera_shifts[span - self._first],
-            frames - frames[0],
-        )
+        times, shifts = times[span - self._first], shifts[span - self._first]
+        seen = frames - frames[0]
 
-        log_boxes[:, :2] -= camera_shifts[seen]
+        log_boxes[:, :2] -= shifts[seen]
         path = smooth(times, seen, log_boxes, noises, np.interp(times, times[seen], process_noises))
-        path[:, :2] += camera_shifts
+        path[:, :2] += shifts
         all_scores = np.full(len(span), FILLED_SCORE)
         all_scores[seen] = scores
         after, before = np.searchsorted(frames, span), np.searchsorted(frames, span, "right") - 1

@@ -142,10 +142,8 @@ class Target:
     def _verify_propagation(self, log_box: Doubles, noise: Doubles) -> None:
         """Keep the propagated path if a detection supports it, spreading the drift along it."""
         assert self.propagated
-        with_it, without = (
-            m.log_likelihoods(log_box[None], noise[None]) for m in (self.propagated, self.motion)
-        )
-        if with_it > without:
+        measured = log_box[None], noise[None]
+        if self.propagated.log_likelihoods(*measured) > self.motion.log_likelihoods(*measured):
             self.motion = self.propagated
             self.evidence += _PERSISTENCE_BONUS
             *path, end = self.propagated_path
@@ -166,11 +164,8 @@ class Target:
 
     def inherit(self, lost: "Target") -> None:
         """Take over the identity of the lost target that this one has turned out to be."""
-        self.id, self.confirmed_at, self.first_confident = (
-            lost.id,
-            lost.confirmed_at,
-            lost.first_confident,
-        )
+        self.id, self.confirmed_at = lost.id, lost.confirmed_at
+        self.first_confident = lost.first_confident
         self.descriptor = blend(self.descriptor, lost.descriptor, 0.5)
         self._descriptor_weight += lost._descriptor_weight
         self._votes += lost._votes

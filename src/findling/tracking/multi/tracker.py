@@ -174,11 +174,8 @@ class MultiTracker:
     def _confirm(self) -> None:
         """Give an id to each target with enough evidence: a lost target's, or else a new one."""
         present = [t for t in self._targets if t.detected_at == self.time]
-        new_targets = [
-            t
-            for t in present
-            if t.evidence >= self.settings.evidence and self.time - t.confirmed_at < _REID_SECONDS
-        ]
+        young = [t for t in present if self.time - t.confirmed_at < _REID_SECONDS]
+        new_targets = [t for t in young if t.evidence >= self.settings.evidence]
         lost = [t for t in self._targets if t.id and t.detected_at < self.time]
         for old, new in self._association.reidentify(lost, new_targets):
             if new.id:
@@ -225,7 +222,5 @@ class MultiTracker:
 
     def _is_kept(self, target: Target, in_view: bool) -> bool:
         max_age = self.settings.memory if in_view else min(self.settings.memory, _EXIT_SECONDS)
-        return (
-            target.evidence >= _DELETION_EVIDENCE
-            and self.last_detection - target.detected_at <= max_age
-        )
+        age = self.last_detection - target.detected_at
+        return target.evidence >= _DELETION_EVIDENCE and age <= max_age

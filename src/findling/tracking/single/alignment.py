@@ -66,9 +66,7 @@ class Aligner:
         residuals = self.template - features
         residuals += np.float32(_FIRST_TEMPLATE_WEIGHT) * (self.first_template - self.template)
         steps = _solve(residuals, self.jacobian, self.variances, self.damping)
-        right, down, size, aspect, angle = (
-            min(max(step, -_MAX_STEP), _MAX_STEP) for step in steps.tolist()
-        )
+        right, down, size, aspect, angle = steps.clip(-_MAX_STEP, _MAX_STEP).tolist()
         aspect -= _ASPECT_DECAY * math.log(pose.width / pose.height / self.first_aspect) / 2 / _UNIT
         tilt = math.remainder(pose.angle, math.tau)
         angle -= _ANGLE_DECAY * tilt * math.exp(-((tilt / _SLIGHT_TILT) ** 2)) / _UNIT
@@ -81,9 +79,8 @@ class Aligner:
         features, ahead, behind = self._features_at(picture, pose, [parameter])
         blend(self.variances, _cell_squares(features - self.template), max(rate, 1 / self.updates))
         blend(self.template, features, rate)
-        blend(
-            self.jacobian[parameter], (ahead - behind) / 2, min(rate * _JACOBIAN_RATE_FACTOR, 0.5)
-        )
+        column_rate = min(rate * _JACOBIAN_RATE_FACTOR, 0.5)
+        blend(self.jacobian[parameter], (ahead - behind) / 2, column_rate)
 
     def _features_at(self, picture: Bytes, pose: RotatedBox, parameters: Sequence[int]) -> Floats:
         """(N, cells, CHANNELS) features at the pose, then a unit either way in each parameter."""
@@ -127,21 +124,17 @@ def _solve(residuals: Floats, jacobian: Floats, variances: Floats, damping: Doub
     cells, squares = len(residuals), _cell_squares(residuals)
     mean_square, mean_variance = _total(squares) / cells, _total(variances) / cells
     sums = np.zeros((_PARAMETERS, _PARAMETERS + 1, LANES), np.float32)
-    error = 0.0
+    size, error = residuals.size, 0.0
     for cell in range(cells):
         weight = 1 / ((variances[cell] + mean_variance) * (squares[cell] + 2 * mean_square))
         error += weight * squares[cell]
         for at in range(cell * CHANNELS, (cell + 1) * CHANNELS, LANES):
             for i in range(_PARAMETERS):
-                column = load(jacobian, i * residuals.size + at) * weight
+                weighted = load(jacobian, i * size + at) * weight
                 for j in range(_PARAMETERS + 1):
-                    other = (
-                        load(residuals, at)
-                        if j == _PARAMETERS
-                        else load(jacobian, j * residuals.size + at)
-                    )
+                    term = load(jacobian, j * size + at) if j < _PARAMETERS else load(residuals, at)
                     to = (i * (_PARAMETERS + 1) + j) * LANES
-                    store(sums, to, load(sums, to) + column * other)
+                    store(sums, to, load(sums, to) + weighted * term)
 
     system = np.empty((_PARAMETERS, _PARAMETERS + 1))
     for i in range(_PARAMETERS):

@@ -11,7 +11,7 @@ from findling.tracking.single import search
 from findling.tracking.single.alignment import Aligner
 from findling.tracking.single.filters import learning_rate
 from findling.tracking.single.locator import Localisation, Locator
-from findling.tracking.single.state import Estimate
+from findling.tracking.single.state import PoseEstimate
 from findling.tracking.single.windows import RotatedBox
 
 # A score is a hypothesis's evidence over this target's running mean. From the top, a hypothesis
@@ -63,19 +63,17 @@ class AutoTracker:
         self.rate = learning_rate(settings.memory, fps)
         self.lost_below = settings.lost_below
         self.locator = Locator(picture, pose, settings.colour_weight)
-        self.aligner = Aligner(
-            picture, pose, self.locator.colour_model, settings.resize, settings.rotate
-        )
+        colours = self.locator.colour_model
+        self.aligner = Aligner(picture, pose, colours, settings.resize, settings.rotate)
         self.velocity = search.Velocity()
         self.mean_evidence = _FIRST_EVIDENCE_FACTOR * self._evaluate(picture, pose).evidence
         self.frames_tracked = self.attempts = 0
         self.lost, self.visible = False, True
 
-    def step(self, picture: Bytes, others: Doubles) -> Estimate:
+    def step(self, picture: Bytes, others: Doubles) -> PoseEstimate:
         before, continuous = self.pose, self.visible
-        best = self._evaluate(
-            picture, _within_limits(self.velocity.predict(before), before, picture)
-        )
+        predicted = _within_limits(self.velocity.predict(before), before, picture)
+        best = self._evaluate(picture, predicted)
         if self.lost and _is_among(best, others):
             best = best._replace(evidence=0.0)
         needed = self.lost_below + _RESUME_MARGIN * self.lost
@@ -94,7 +92,7 @@ class AutoTracker:
             self.velocity.reset()
         # Resuming takes more than holding on does, and the score keeps to the lost side meanwhile.
         reported = score * self.lost_below / needed if self.lost else min(score, 1.0)
-        return Estimate(self.pose, reported, self.lost)
+        return PoseEstimate(self.pose, reported, self.lost)
 
     def zoom(self, across: float, down: float) -> None:
         self.pose = self.pose.zoomed(across, down)
@@ -115,9 +113,8 @@ class AutoTracker:
         places = [(search.nearby(self.last_confident, self.attempts), _PLAUSIBLE)]
         if self.lost:
             height, width, _ = picture.shape
-            places.append(
-                (search.anywhere(self.last_confident, self.attempts, width, height), _CONFIDENT)
-            )
+            tile = search.anywhere(self.last_confident, self.attempts, width, height)
+            places.append((tile, _CONFIDENT))
         self.attempts += 1
         for place, enough in places:
             needed = max(enough, _SWITCH_RATIO * self._score(local))
@@ -139,9 +136,8 @@ class AutoTracker:
         self.frames_tracked += 1
         self._learn(picture, best.found, confidence)
         # The mean falls more slowly than it rises, so that a low score stays low.
-        rate = max(
-            confidence * self.rate * (0.5 if score < 1 else 1), 1 / (self.frames_tracked + 1)
-        )
+        rate = confidence * self.rate * (0.5 if score < 1 else 1)
+        rate = max(rate, 1 / (self.frames_tracked + 1))
         self.mean_evidence += rate * (best.evidence - self.mean_evidence)
 
     def _learn(self, picture: Bytes, found: Localisation, confidence: float) -> None:

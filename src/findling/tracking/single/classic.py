@@ -17,7 +17,7 @@ from findling.tracking.single.filters import (
     tapered,
 )
 from findling.tracking.single.fourier import nearest_side
-from findling.tracking.single.state import Estimate
+from findling.tracking.single.state import PoseEstimate
 from findling.tracking.single.windows import RotatedBox, brightness, crop_windows, grey_crop, halved
 
 _FULL_RESOLUTION_BELOW = 100
@@ -66,11 +66,10 @@ class Csk:
         self.taper = hann(rows, cols)
         sigma = settings.label_width * max(pose.side / stride, 1)
         labels = gaussian_labels(rows, cols, sigma)
-        self.filter = KernelFilter(
-            self._features_at(picture), labels, settings.bandwidth, settings.ridge
-        )
+        first = self._features_at(picture)
+        self.filter = KernelFilter(first, labels, settings.bandwidth, settings.ridge)
 
-    def step(self, picture: Bytes, others: Doubles) -> Estimate:
+    def step(self, picture: Bytes, others: Doubles) -> PoseEstimate:
         sample = self._features_at(picture)
         right, down, peak = find_peak(self.filter.respond(sample), False)
         if right or down:
@@ -79,7 +78,7 @@ class Csk:
             sample = self._features_at(picture)
         self.filter.learn(sample, self.rate)
         score = min(max(peak, 0.0), 1.0)
-        return Estimate(self.pose, score, score < self.lost_below)
+        return PoseEstimate(self.pose, score, score < self.lost_below)
 
     def zoom(self, across: float, down: float) -> None:
         self.pose = self.pose.zoomed(across, down)

@@ -95,6 +95,5 @@ def _count(
         target = histograms[0, at] * keep + counts[0, at] * to_target + floor
         background = histograms[1, at] * keep + counts[1, at] * to_background + floor
         histograms[0, at], histograms[1, at] = target, background
-        likelihoods[at] = (target + _UNSEEN * _UNSEEN_WEIGHT) / (
-            target + background + _UNSEEN_WEIGHT
-        )
+        total = target + background + _UNSEEN_WEIGHT
+        likelihoods[at] = (target + _UNSEEN * _UNSEEN_WEIGHT) / total

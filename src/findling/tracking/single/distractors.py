@@ -49,24 +49,19 @@ class Distractors:
         for row, one in enumerate(self._all):
             gate = _GATE + _GATE_GROWTH * (frame.time - one.seen)
             away = np.linalg.norm(geometry.centres(found - one.box), axis=1)
-            possible = (
-                descriptor_distances(one.descriptor[None], descriptors)[0]
-                < as_target + _APPEARANCE_MARGIN
-            )
+            distances = descriptor_distances(one.descriptor[None], descriptors)[0]
+            possible = distances < as_target + _APPEARANCE_MARGIN
             gains[row] = possible * (1 - away / (gate * geometry.areas(one.box) ** 0.5))
             one.misses += 1
         rows, cols = max_weight_matching(gains)
         for row, col in zip(rows.tolist(), cols.tolist(), strict=True):
-            self._all[row] = _Distractor(
-                found[col], descriptors[col], frame.time, self._all[row].is_certain
-            )
+            is_certain = self._all[row].is_certain
+            self._all[row] = _Distractor(found[col], descriptors[col], frame.time, is_certain)
         for one in self._all:
             one.is_certain &= one.misses <= _MAX_MISSES
         self._all = [one for one in self._all if frame.time - one.seen <= _MEMORY]
         return np.isin(np.arange(len(found)), cols)
 
     def add(self, frame: Frame, boxes: Doubles) -> None:
-        descriptors = describe(frame.pixels, boxes)
-        self._all += [
-            _Distractor(*each, frame.time) for each in zip(boxes, descriptors, strict=True)
-        ]
+        for box, descriptor in zip(boxes, describe(frame.pixels, boxes), strict=True):
+            self._all.append(_Distractor(box, descriptor, frame.time))

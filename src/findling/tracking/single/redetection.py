@@ -33,19 +33,16 @@ class Redetector:
         self._find, self._threshold, self._every = find, threshold, every
         found = find(first)
         self.targets = [BoxedTarget(tracker, first.pixels, found) for tracker in trackers]
-        self._last_confident = first, self._boxes(self.targets)
+        self._last_confident = first, _boxes(self.targets)
         self._distractors: Distractors | None = None
         self._wait = 0
 
     def update(self, frame: Frame) -> None:
         others = self._distractors.certain if self._distractors else np.empty((0, 4))
-        list(
-            parallel_map(
-                partial(BoxedTarget.update, pixels=frame.pixels, others=others), self.targets
-            )
-        )
+        update = partial(BoxedTarget.update, pixels=frame.pixels, others=others)
+        list(parallel_map(update, self.targets))
         if all(one.is_confirmed and one.state.score >= _CONFIDENT for one in self.targets):
-            self._last_confident = frame, self._boxes(self.targets)
+            self._last_confident = frame, _boxes(self.targets)
             self._distractors, self._wait = None, 0
             return
         self._distractors = self._distractors or self._initial_distractors()
@@ -61,18 +58,15 @@ class Redetector:
         for target, box in zip(self.targets, boxes, strict=True):
             target.recognise(found, box)
             target.update_descriptor(frame.pixels, box)
-        return Distractors(
-            frame, found.boxes[~overlaps_targets(found.boxes, boxes)].astype(np.float64)
-        )
+        others = found.boxes[~overlaps_targets(found.boxes, boxes)]
+        return Distractors(frame, others.astype(np.float64))
 
     def _search(self, frame: Frame, distractors: Distractors) -> None:
         found = self._find(frame)
         confirmed = [target for target in self.targets if target.is_confirmed]
         in_view = [target.recognise(found, target.box) for target in confirmed]
-        found = found[~overlaps_targets(found.boxes, self._boxes(confirmed))]
-        free = ~overlaps_targets(
-            found.boxes, self._boxes([t for t in self.targets if t.has_backup])
-        )
+        found = found[~overlaps_targets(found.boxes, _boxes(confirmed))]
+        free = ~overlaps_targets(found.boxes, _boxes([t for t in self.targets if t.has_backup]))
         descriptors = np.concatenate([target.descriptors for target in self.targets])
         taken = distractors.match(frame, found.boxes[free].astype(np.float64), descriptors)
         found = found[~np.isin(np.arange(len(found)), np.flatnonzero(free)[taken])]
@@ -82,9 +76,9 @@ class Redetector:
         for target in self.targets:
             if target not in confirmed:
                 tracked = [one for one in self.targets if one is not target and not one.state.lost]
-                own = found[~overlaps_targets(found.boxes, self._boxes(tracked))]
+                own = found[~overlaps_targets(found.boxes, _boxes(tracked))]
                 target.redetect(frame, own, self._threshold)
 
-    @staticmethod
-    def _boxes(targets: Sequence[BoxedTarget]) -> Doubles:
-        return np.array([target.state.box for target in targets], np.float64).reshape(-1, 4)
+
+def _boxes(targets: Sequence[BoxedTarget]) -> Doubles:
+    return np.array([target.state.box for target in targets], np.float64).reshape(-1, 4)

@@ -27,7 +27,7 @@ class TrackState:
     lost: bool
 
 
-class Estimate(NamedTuple):
+class PoseEstimate(NamedTuple):
     """A method's own result, before it is turned into the user's box."""
 
     pose: RotatedBox

@@ -87,15 +87,12 @@ class BoxedTarget:
         found, is_tracked = found[found.labels == self.label], not self.tracker.state.lost
         boxes = found.boxes + self._margins * np.tile(geometry.sizes(found.boxes), 2)
         confident = found.scores >= threshold
-        if (
-            is_tracked
-            and overlaps_targets(boxes[confident | (not self._backup)], self.box[None]).any()
-        ):
+        supporting = boxes[confident | (not self._backup)]
+        if is_tracked and overlaps_targets(supporting, self.box[None]).any():
             self._confirm(self.tracker)
             return
-        similarity = (
-            describe(frame.pixels, np.vstack([self.box, boxes])) @ self.descriptors.T
-        ).max(axis=1)
+        descriptors = describe(frame.pixels, np.vstack([self.box, boxes]))
+        similarity = (descriptors @ self.descriptors.T).max(axis=1)
         # The tracker may have drifted onto background. Only a higher similarity overrules it.
         possible = similarity[1:] >= max(_MIN_SIMILARITY, similarity[0] * is_tracked)
         if self._backup and overlaps_targets(boxes[possible], _box(self._backup)[None]).any():

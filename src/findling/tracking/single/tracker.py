@@ -16,12 +16,12 @@ from findling.tracking.coordinates import as_boxes, checked_box
 from findling.tracking.single.auto import AutoSettings, AutoTracker
 from findling.tracking.single.box_adapter import BoxAdapter
 from findling.tracking.single.classic import Csk, CskSettings, Kcf, KcfSettings
-from findling.tracking.single.state import Estimate, TrackState
+from findling.tracking.single.state import PoseEstimate, TrackState
 from findling.tracking.single.windows import RotatedBox
 
 
 class TrackingMethod(Protocol):
-    def step(self, picture: Bytes, others: Doubles) -> Estimate:
+    def step(self, picture: Bytes, others: Doubles) -> PoseEstimate:
         """A method that searches for a lost target passes over the boxes of `others`."""
 
     def zoom(self, across: float, down: float) -> None:
@@ -118,9 +118,8 @@ class Tracker:
         pose = RotatedBox.of(checked_box(box, width, height))
         self._size = width, height
         self._adapter = BoxAdapter(pose, *self._size)
-        self._method = METHODS[self.method][0](
-            picture, self._adapter.first, self.fps, self.settings
-        )
+        start, _ = METHODS[self.method]
+        self._method = start(picture, self._adapter.first, self.fps, self.settings)
         self.state = TrackState(pose.box(), 1.0, False)
         return self.state
 

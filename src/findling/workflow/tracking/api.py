@@ -65,9 +65,8 @@ def track(
         1 [1]
     """
     check_type("seconds, or text such as 1:05", Real | str | None, start=start, end=end)
-    check_type("a number", Real | None, fps=fps)
     span = Span.of(start, end, fps)
-    request = TrackRequest.of(
+    request = TrackRequest(
         box, line, model, detections, truth, method, detect_every, threshold, settings
     )
     if isinstance(source, str | os.PathLike):

@@ -71,10 +71,8 @@ def hold_boxes(
         first = next(frames)
         trackers = [start(first.pixels, box) for box in boxes(first)]
         redetector = start_redetector(trackers, first) if start_redetector else None
-        labels = (
-            [target.label or NAMELESS for target in redetector.targets] if redetector else NAMELESS
-        )
         targets: Sequence[Tracker | BoxedTarget] = redetector.targets if redetector else trackers
+        labels = [t.label or NAMELESS for t in redetector.targets] if redetector else NAMELESS
         yield first, _tracks(first, targets, labels)
         for frame in frames:
             if redetector:

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass
 from functools import partial
 from itertools import chain
 from numbers import Integral, Real
@@ -11,7 +10,7 @@ from typing import Any
 
 from numpy.typing import ArrayLike
 
-from findling.arrays import Doubles
+from findling.arrays import Doubles, Pixels
 from findling.core.detections import check_threshold
 from findling.errors import FindlingError, unknown_name
 from findling.media.video.footage import Footage
@@ -25,12 +24,7 @@ from findling.workflow.model import model as models
 from findling.workflow.model.model import Model, ModelOrPath
 from findling.workflow.model.settings import SearchSettings
 from findling.workflow.tracking.ground_truth import TrackGroundTruth
-from findling.workflow.tracking.loop import (
-    Step,
-    Steps,
-    follow_detections,
-    hold_boxes,
-)
+from findling.workflow.tracking.loop import Step, Steps, follow_detections, hold_boxes
 from findling.workflow.tracking.sources import DetectionSource, FileDetections, ModelDetections
 
 FilePath = str | os.PathLike[str]
@@ -38,23 +32,11 @@ FilePath = str | os.PathLike[str]
 _OPTIONS = {"box", "fps", "method", "threshold"}
 
 
-@dataclass(frozen=True, eq=False)
 class TrackRequest:
     """The arguments of `track` that hold for every source. `files` are those that it reads."""
 
-    boxes: Doubles
-    lines: Doubles
-    model: Model | None
-    detections: Path | None
-    truth: TrackGroundTruth | None
-    method: str
-    detect_every: int
-    threshold: float | None
-    settings: Mapping[str, object]
-    files: list[Path]
-
-    @staticmethod
-    def of(
+    def __init__(
+        self,
         box: ArrayLike,
         line: ArrayLike,
         model: ModelOrPath | None,
@@ -64,29 +46,22 @@ class TrackRequest:
         detect_every: int,
         threshold: float | None,
         settings: Mapping[str, object],
-    ) -> "TrackRequest":
-        """Open the model and the ground truth, and refuse arguments that do not go together."""
+    ) -> None:
         check_method(method)
         check_type("a model or its path", Model | str | os.PathLike | None, model=model)
         check_type("a path", str | os.PathLike | None, detections=detections, truth=truth)
         check_type("a whole number", Integral, detect_every=detect_every)
         check_type("a number", Real | None, threshold=threshold)
-        loaded, settings = open_model(model, method, settings)
+        self.method, self.detect_every, self.threshold = method, detect_every, threshold
+        self.boxes, self.lines = as_boxes(box), as_boxes(line, "line")
+        self.model, self.settings = open_model(model, method, settings)
+        self.detections = None if detections is None else Path(detections)
+        self.truth = None if truth is None else TrackGroundTruth(Path(truth))
         model_path = None if isinstance(model, Model | None) else models.model_file(Path(model))
-        return TrackRequest(
-            as_boxes(box),
-            as_boxes(line, "line"),
-            loaded,
-            None if detections is None else Path(detections),
-            None if truth is None else TrackGroundTruth(Path(truth)),
-            method,
-            detect_every,
-            threshold,
-            settings,
-            [Path(file) for file in (model_path, detections, truth) if file],
-        )
+        self.files = [Path(file) for file in (model_path, detections, truth) if file]
+        self._check_combination()
 
-    def __post_init__(self) -> None:
+    def _check_combination(self) -> None:
         given = bool(len(self.boxes) or self.model) + (self.detections is not None)
         if given > 1 or not (given or self.truth):
             raise FindlingError(
@@ -148,7 +123,10 @@ class TrackRequest:
             redetector = partial(
                 Redetector, find=source.find, threshold=source.threshold, every=self.detect_every
             )
-        start = partial(Tracker, method=self.method, fps=fps, **self.settings)
+
+        def start(pixels: Pixels, box: Doubles) -> Tracker:
+            return Tracker(pixels, box, self.method, fps, **self.settings)
+
         results = hold_boxes(frames, lambda _: boxes, start, redetector)
         return (Step(frame.index, frame.time, tracks, frame.pixels) for frame, tracks in results)
 

@@ -48,7 +48,7 @@ class TrackRun(Iterator[Step]):
         position: SourcePosition,
     ) -> None:
         self._request, self._footage, self._span, self._progress = request, footage, span, progress
-        self._summariser = Summariser(footage.name, request)
+        self._summariser, self._is_unused = Summariser(footage.name, request), True
         with ExitStack() as stack:
             frames = stack.enter_context(closing(play(footage, span, progress, position)))
             steps = request.follow(footage, next(frames), frames)
@@ -56,6 +56,7 @@ class TrackRun(Iterator[Step]):
             self._open = stack.pop_all()
 
     def __next__(self) -> Step:
+        self._is_unused = False
         try:
             step = next(self._steps)
         except BaseException:
@@ -66,6 +67,7 @@ class TrackRun(Iterator[Step]):
 
     def close(self) -> None:
         """Stop early, and let go of the video or camera."""
+        self._is_unused = False
         self._open.close()
 
     def finish(self) -> TrackSummary:
@@ -98,7 +100,7 @@ class TrackRun(Iterator[Step]):
         """
         check_type("a path", str | PathLike | None, output=output, draw=draw)
         check_type("csv or mot", str | None, to=to)
-        if self._summariser.summary.frames:
+        if not self._is_unused:
             raise FindlingError("Steps have been taken already. Call track again, and save that.")
         is_delayed = self._request.follows_all and self._request.settings.get("hindsight") != 0
         is_read_once = isinstance(self._footage, FrameStream) and not self._footage.is_replayable

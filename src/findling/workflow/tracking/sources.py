@@ -1,7 +1,6 @@
 """Where the detections that feed a tracker come from: a model, or a file."""
 
 import logging
-from dataclasses import replace
 from pathlib import Path, PureWindowsPath
 from typing import Protocol
 
@@ -48,8 +47,8 @@ class ModelDetections:
         self.threshold, self._model, self._scales = threshold, model, ScaleSelector(model)
 
     def find(self, frame: Frame) -> Detections:
-        model = replace(self._model, rescale=self._scales.select(frame.picture))
-        return model.detect(frame.picture, low_threshold(self.threshold))
+        pixels, rescale = self._model.read(frame.picture), self._scales.select(frame.picture)
+        return self._model.search(pixels, low_threshold(self.threshold), rescale)
 
 
 class FileDetections:

@@ -14,12 +14,7 @@ from findling.workflow.tracking.request import TrackRequest
 
 @dataclass(frozen=True)
 class TargetSummary:
-    """How well one boxed target was tracked.
-
-    Attributes:
-        box: Where it was in the first frame.
-        jumps: The frames in which its track jumped, perhaps to a look-alike.
-    """
+    """How well one boxed target was tracked. `box` is where it was in the first frame."""
 
     id: int
     box: list[float]
@@ -87,7 +82,7 @@ class Summariser:
         }
         summary.uncounted_jumps = {str(line): line.jumps for line in self.counts.lines}
         summary.targets = list(map(self._target, self._boxed.ids.tolist(), self._boxed.boxes))
-        if self._truth:
+        if self._truth and summary.frames:
             try:
                 summary.scores = self._truth.report(self._found)
             except FindlingError as error:
