@@ -113,7 +113,7 @@ class Model:
             rescale: replaces the model's own setting, for this picture.
         """
         check_threshold(threshold)
-        if not isinstance(pixels, np.ndarray) or (pixels.shape[2:], pixels.dtype) != ((3,), "u1"):
+        if not isinstance(pixels, np.ndarray) or pixels.shape[2:] != (3,) or pixels.dtype != "u1":
             raise FindlingError("search takes what model.read gives. For a picture, use detect.")
         threshold = self.threshold if threshold is None else threshold
         min_score = self._raw_threshold(threshold)
