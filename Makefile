@@ -28,6 +28,7 @@ docs: $(VENV)/.has-test
 	$(BIN)/python tools/write_command_reference.py
 
 # The manual as web pages, in site/. Any warning, broken link or missing anchor fails the build.
+# Its search box needs a web server, such as `mkdocs serve`.
 site: $(VENV)/.has-test
 	PATH="$(abspath $(BIN)):$$PATH" NO_MKDOCS_2_WARNING=1 mkdocs build --strict
 

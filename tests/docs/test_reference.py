@@ -79,3 +79,9 @@ def test_the_modules_that_the_manual_names_exist():
     not_ours = {name for row in voc_settings for name in manual.code_spans(row["voc_config"])}
     for name in names - not_ours - {"data.yaml"}:
         resolve_name(f"findling.{name}")
+
+
+def test_examples_in_docstrings_are_under_the_heading_that_the_site_shows_as_code():
+    files = manual.ROOT.glob("src/**/*.py")
+    singular = [file.name for file in files if " Example:\n" in file.read_text(encoding="utf-8")]
+    assert singular == [], "Write `Examples:`, or the site shows `>>>` as a quotation."

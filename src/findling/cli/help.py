@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     SettingsByOwner = Mapping[str, type[Settings]]
 
 # An option goes into the first group that names it. All the others are main options, and lead.
-_COMMAND_GROUPS = {
+_COMMAND_GROUPS: dict[str, dict[str, tuple[str, ...]]] = {
     "train": {
         "Learning from one box in a video": (
             ("--box", "--label", "--save-labels", "--start", "--end", "--fps")
