@@ -55,8 +55,8 @@ def test_one_box_gives_saved_labels_in_which_no_cell_is_background(run, method):
             assert coverage(true[1:], sample.boxes[sample.crowd]).max(axis=1).min() > 0.5
 
 
-def test_the_verdict_excuses_look_alikes_and_owns_up_to_its_labels(run, monkeypatch):
-    monkeypatch.setattr("findling.workflow.training.near_duplicates._MIN_CORRELATIONS", (2, 2))
+def test_the_verdict_ignores_distractors_and_mentions_the_pseudo_labels(run, monkeypatch):
+    monkeypatch.setattr("findling.data.duplicates._MIN_CORRELATIONS", (2, 2))
     verdict = findling.train("clip.mp4", "quick", box=BOXES[0, 0]).verdict
     assert verdict.precision.value == verdict.recall.value == 1
     assert "model-made labels" in str(verdict)

@@ -7,8 +7,8 @@ from PIL import Image
 from scripted import patch_set
 
 from findling import Dataset, read_dataset
+from findling.data.duplicates import NearDuplicates
 from findling.media.pictures.reader import PictureReader
-from findling.workflow.training.near_duplicates import NearDuplicates
 from findling.workflow.training.split import split_for_validation
 
 
@@ -98,8 +98,8 @@ def test_one_scene_cannot_be_split_but_other_objects_before_one_camera_can(sampl
 @pytest.mark.parametrize("name", ["raccoon", "blood", "cards"])
 def test_few_real_pictures_are_taken_for_copies(real_data, name):
     data = read_dataset(real_data / "few-shot" / name / "train30.json")
-    twins = NearDuplicates(data, PictureReader())
-    assert np.mean([len(twins.of(index)) for index in range(len(data))]) < 1.1
+    duplicates = NearDuplicates(data, PictureReader())
+    assert np.mean([len(duplicates.of(index)) for index in range(len(data))]) < 1.1
 
 
 def counting_reader(paths):
@@ -116,6 +116,6 @@ def test_a_short_budget_decodes_few_of_many_pictures_and_still_finds_their_copie
 
 def test_pictures_that_there_is_no_time_to_compare_count_as_twins_if_their_boxes_do(samples):
     paths, data = [], Dataset((samples[0],) * 100 + samples[1:3], ("patch",))
-    twins = NearDuplicates(data, counting_reader(paths), max_decoded=20)
-    assert twins.of(0).tolist() == twins.of(70).tolist() == list(range(100))
+    duplicates = NearDuplicates(data, counting_reader(paths), max_decoded=20)
+    assert duplicates.of(0).tolist() == duplicates.of(70).tolist() == list(range(100))
     assert len(paths) < 30

@@ -28,8 +28,8 @@ def settings_for(
 
     check_not_inputs(filter(None, outputs), filter(None, [config]))
     settings = gather(config, assignments)
-    if taken := settings.keys() & inspect.signature(function).parameters.keys():
+    if taken := [name for name in settings if name in inspect.signature(function).parameters]:
         raise FindlingError(
-            f"Unknown setting {min(taken)!r}. Leave it out, or see --help for an option like it."
+            f"Unknown setting {taken[0]!r}. Leave it out, or see --help for an option like it."
         )
     return settings

@@ -79,7 +79,8 @@ def _fit(answers: Sequence[_Answer], classes: tuple[str, ...], pivot: float) -> 
     rows, columns = np.arange(len(kinds))[:, None], np.arange(own.size).reshape(own.shape)[kinds]
     places = np.broadcast_to(rows, columns.shape).ravel(), columns.ravel()
     by_class = sparse.coo_array((present[pictures].ravel(), places), (len(kinds), own.size))
-    inputs = sparse.hstack([np.column_stack([margins, by_shared]), by_class], "csr")
+    common = sparse.coo_array(np.column_stack([margins, by_shared]))
+    inputs = sparse.hstack([common, by_class], format="csr")
     values = fit_logistic(inputs, right, _WEIGHT, offsets=margins)
     table = values[4:].reshape(own.shape) + np.tensordot(values[1:4], shared, 1)
     weights = table / max(1 + values[0], _MIN_SLOPE)

@@ -20,7 +20,7 @@ from findling.workflow.from_box.labelling import BoxedClip, PseudoLabels
 _OUR_FILES = re.compile(r"labels\.json|frame_\d{6,}\.(jpg|tif)")
 _FAR_LONGER = 1.5
 _DESCRIPTION = (
-    "Model-labels: Findling's tracker made these boxes from those given in one frame. "
+    "Model-labelled: Findling's tracker made these boxes from those given in one frame. "
     "Boxes with iscrowd 1 resemble the object or are in doubt, and training ignores them."
 )
 

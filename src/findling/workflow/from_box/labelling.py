@@ -44,7 +44,7 @@ _TRACKING_FRACTION = 0.6  # Of the time for labelling.
 class PseudoLabels(NamedTuple):
     """The labelled frames, and the seconds that labelling was given if those were too few."""
 
-    annotated: list[ImageAnnotations]
+    images: list[ImageAnnotations]
     cut_short_at: float | None
 
 
@@ -100,30 +100,26 @@ class BoxedClip:
     def label(self, scratch: Path, budget: Budget, seconds: float) -> PseudoLabels:
         """The frames to learn from, as files in `scratch`, within about so many `seconds`."""
         began = budget.elapsed()
-        sampled, is_whole = self._track(
+        kept, is_whole = self._track(
             FrameReservoir(scratch), budget, began + _TRACKING_FRACTION * seconds
         )
-        sampled = select_frames(sampled, _MAX_FRAMES)
-        finders = self._distractor_finders(sampled[:_EXAMPLE_FRAMES])
-        annotated = []
-        with closing(parallel_map(partial(self._annotate, finders), sampled)) as labelled:
+        kept = select_frames(kept, _MAX_FRAMES)
+        finders = self._distractor_finders(kept[:_EXAMPLE_FRAMES])
+        images = []
+        with closing(parallel_map(partial(self._annotate, finders), kept)) as labelled:
             for image in labelled:
-                annotated.append(image)
-                _report(
-                    budget, f"Looking for similar regions, frame {len(annotated)} of {len(sampled)}"
-                )
-                if len(annotated) >= _FEW_FRAMES and budget.elapsed() > began + seconds:
+                images.append(image)
+                _report(budget, f"Finding similar regions, frame {len(images)} of {len(kept)}")
+                if len(images) >= _FEW_FRAMES and budget.elapsed() > began + seconds:
                     break
-        if len(annotated) < _FEW_FRAMES:
+        if len(images) < _FEW_FRAMES:
             log.warning(
                 "Frames in which the tracker was confident: only %d, which is few to learn from. "
                 "Choose a --start from which the object stays in view for longer.",
-                len(annotated),
+                len(images),
             )
-        annotated.sort(key=lambda image: image.source.name)
-        return PseudoLabels(
-            annotated, None if is_whole and len(annotated) == len(sampled) else seconds
-        )
+        images.sort(key=lambda image: image.source.name)
+        return PseudoLabels(images, None if is_whole and len(images) == len(kept) else seconds)
 
     def _track(
         self, reservoir: FrameReservoir, budget: Budget, deadline: float
@@ -154,31 +150,31 @@ class BoxedClip:
         for box in self.boxes:
             check_typed_box(box, width, height)
 
-    def _distractor_finders(self, sampled: Sequence[TrackedFrame]) -> dict[str, DistractorFinder]:
+    def _distractor_finders(self, kept: Sequence[TrackedFrame]) -> dict[str, DistractorFinder]:
         examples: dict[str, list[BoxedFrame]] = {name: [] for name in self.labels}
-        for tracked in sampled:
-            pixels = tracked.pixels()
-            for target in np.flatnonzero(tracked.sure):
-                examples[self.labels[target]].append(BoxedFrame(pixels, tracked.boxes[target]))
+        for frame in kept:
+            pixels = frame.pixels()
+            for target in np.flatnonzero(frame.sure):
+                examples[self.labels[target]].append(BoxedFrame(pixels, frame.boxes[target]))
         return {name: DistractorFinder(own) for name, own in examples.items()}
 
     def _annotate(
-        self, finders: dict[str, DistractorFinder], tracked: TrackedFrame
+        self, finders: dict[str, DistractorFinder], frame: TrackedFrame
     ) -> ImageAnnotations:
         """A frame's labels. Doubtful boxes and distractors are crowds, which training ignores."""
-        pixels = tracked.pixels()
+        pixels = frame.pixels()
         height, width, _ = pixels.shape
-        boxes = geometry.clip(tracked.boxes, width, height)
-        rows = list(zip(boxes, self.labels, ~tracked.sure, strict=True))
+        boxes = geometry.clip(frame.boxes, width, height)
+        rows = list(zip(boxes, self.labels, ~frame.sure, strict=True))
         for name, finder in finders.items():
-            like = tracked.boxes[self.labels.index(name)]
-            rows += [(box, name, True) for box in finder.others(pixels, like, boxes[tracked.sure])]
+            like = frame.boxes[self.labels.index(name)]
+            rows += [(box, name, True) for box in finder.others(pixels, like, boxes[frame.sure])]
         annotations = [
             Annotation(tuple(box.round(1).tolist()), name, crowd=bool(crowd))
             for box, name, crowd in rows
             if geometry.sizes(box.round(1)).min() > 0
         ]
-        source = Source(tracked.path, Path(tracked.path.name))
+        source = Source(frame.path, Path(frame.path.name))
         return ImageAnnotations(source, width, height, annotations, tracked=True)
 
 

@@ -7,9 +7,9 @@ import numpy as np
 
 from findling.arrays import Flags, Ints
 from findling.data.dataset import Dataset
+from findling.data.duplicates import NearDuplicates
 from findling.media.pictures.reader import PictureReader
 from findling.training.validation import Validation
-from findling.workflow.training.near_duplicates import NearDuplicates
 
 _VAL_FRACTION = 0.2
 _VAL_PICTURES = (6, 40)  # The range within which a budget sets their number.
@@ -60,7 +60,8 @@ def split_for_validation(
     if val:
         val += islice(filter(take, background[:_MAX_TRIED].tolist()), quotas[1])
     probes = labelled[~held[labelled]][: min(-(-len(val) // 2), _MAX_TRAIN_PROBES)]
-    return Validation(*map(frozenset, (np.flatnonzero(held).tolist(), val, probes.tolist())))
+    held_out = frozenset(np.flatnonzero(held).tolist())
+    return Validation(held_out, frozenset(val), frozenset(probes.tolist()))
 
 
 def _by_need(candidates: Ints, shows: Flags, held: Flags) -> Iterator[int]:

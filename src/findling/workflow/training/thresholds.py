@@ -12,9 +12,7 @@ from findling.errors import FindlingError
 from findling.metrics.match_table import MatchTable
 
 _THRESHOLDS = np.unique(logistic(np.linspace(-4.5, 4.5, 181)).round(3))
-_SMOOTHING = (
-    0.3  # In logits. Each detection passes a threshold by degrees, which smooths every curve.
-)
+_SMOOTHING = 0.3  # In logits. Each detection passes a threshold by degrees, to smooth the curves.
 _COUNT_STD = 2.0  # In logits: how far the threshold for counting may be from that for F1.
 _NEARLY_ALL = 0.98
 _MIN_F1 = 0.1
