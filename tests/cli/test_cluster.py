@@ -155,7 +155,7 @@ def test_a_worker_of_another_version_at_the_start_or_later(shared_farm, run, tmp
     refusal = pytest.raises(FindlingError, match=r"worker at tcp.* has Findling 0\.0\.1, and this")
     shared_farm.staff(0)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(cluster.Cluster, "_call_roll", lambda self: None)
+        patch.setattr(cluster.Cluster, "_poll_workers", lambda self: None)
         with cluster.connect(shared_farm.address) as pool:
             shared_farm.hire(1, [tmp_path / "old"])
             with refusal:

@@ -48,17 +48,12 @@ def train(data: Dataset, settings: DpmSettings, ctx: TrainContext) -> TrainResul
         room.on_view = partial(report, number, count(1))
         began, before, state = budget.elapsed(), state, step.run(state)
         _check_taught(state, budget)
+        validation, took = schedule.validation, budget.elapsed() - began
         if budget.interrupted and before.cursor:
-            ctx.save(
-                partial(checkpoint.pack, number, before, room), schedule.validation, force=True
-            )
-        elif (
-            state.cursor
-            and state is not before
-            and budget.seconds_left() > budget.elapsed() - began
-        ):
+            ctx.save(partial(checkpoint.pack, number, before, room), validation, force=True)
+        elif state.cursor and state is not before and not budget.is_spent(took):
             # With less time left than a step takes, a checkpoint would only delay the end.
-            ctx.save(partial(checkpoint.pack, number + 1, state, room), schedule.validation)
+            ctx.save(partial(checkpoint.pack, number + 1, state, room), validation)
         del before  # Its cache is as large as the new one.
     if not state.cursor:  # Until it has met hard negatives, a model fires on everything.
         raise budget.too_short()

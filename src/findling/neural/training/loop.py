@@ -41,10 +41,7 @@ class Run:
     """`augmenters` make the views before validation and after it."""
 
     def __init__(
-        self,
-        recipe: Recipe,
-        augmenters: tuple[ViewMaker, ViewMaker],
-        ctx: TrainContext,
+        self, recipe: Recipe, augmenters: tuple[ViewMaker, ViewMaker], ctx: TrainContext
     ) -> None:
         self._recipe, self._augmenters, self._ctx = recipe, augmenters, ctx
         self._validation, saved = ctx.validation, ctx.resumed
@@ -78,11 +75,8 @@ class Run:
         ctx, budget, position = self._ctx, self._ctx.budget, self.position
         next_save = budget.elapsed() + _SECONDS_BETWEEN_SAVES
         while position.done < 1:
-            if (
-                position.done >= _VALIDATE_AT
-                and self._validation.is_pending
-                and not budget.interrupted
-            ):
+            is_due = position.done >= _VALIDATE_AT and self._validation.is_pending
+            if is_due and not budget.interrupted:
                 self._batches.close()
                 self._validation = self._validation.run(detector(self._learner.graph()))
                 position.open_from = self._batches.made_by(position.step)
@@ -113,9 +107,8 @@ class Run:
         if not self._validation.is_pending:
             return self._packing
         context = self._recipe.context.seconds / free_threads() if self._recipe.context else 0
-        return 2 * self._packing + self._validation.picture_count * (
-            self._pacer.seconds_a_step + context
-        )
+        seconds_a_picture = self._pacer.seconds_a_step + context
+        return 2 * self._packing + self._validation.picture_count * seconds_a_picture
 
     def _step(self) -> bool:
         """False if the time ran out first."""
