@@ -50,7 +50,7 @@ def test_one_box_gives_saved_labels_in_which_no_cell_is_background(run, method):
     for data in (first, method.data):
         assert data.classes == ("cell",)
         for sample, true in zip(data, BOXES, strict=True):
-            assert sample.tracked
+            assert sample.pseudo_labelled
             assert iou(sample.boxes[sample.usable], true[:1]).item() > 0.8
             assert coverage(true[1:], sample.boxes[sample.crowd]).max(axis=1).min() > 0.5
 
@@ -110,7 +110,7 @@ def test_several_boxes_and_more_data_beside_a_folder_of_frames(run, method):
     span = "--fps 10 --start 0.6"
     run(f"train frames {more} {boxes} --label a --label b {span} --method quick -o test.findling")
     assert method.data.classes == ("a", "b", "red", "green")
-    assert [sample.tracked for sample in method.data] == [True] * 4 + [False] * 2
+    assert [sample.pseudo_labelled for sample in method.data] == [True] * 4 + [False] * 2
     last = method.data.samples[3]
     assert last.path.name == "frame_000009.jpg"
     assert last.boxes[last.usable] == pytest.approx(BOXES[9, :2], abs=2)

@@ -10,10 +10,10 @@ from PIL import Image
 from findling import Dataset, Detections, FindlingError, Footage, detect_each, evaluate, track
 from findling.core import boxes as geometry
 from findling.data.dataset import Sample
-from findling.runtime.job import Job
+from findling.workflow.model.model import Model
 from findling.workflow.scaling.evidence import ScaleEvidence, ScaleFit
 from findling.workflow.scaling.tiling import Tiling, merge
-from findling.workflow.training.assembly import assemble
+from findling.workflow.scaling.training_sizes import TrainingSizes
 
 SIDE = 120
 
@@ -67,7 +67,8 @@ def model(request, tmp_path):
         labels, no = np.resize(["red", "green"], len(boxes)), np.zeros(len(boxes), bool)
         samples.append(Sample(path, SIDE, SIDE, boxes, labels, no, no))
     detector = SizedDetector(tile=SIDE if request.param else 300, rescales=request.param)
-    return assemble("patches", detector, Dataset(tuple(samples), detector.classes), Job())
+    sizes = TrainingSizes.of(Dataset(tuple(samples), detector.classes), detector)
+    return Model("patches", detector, training_sizes=sizes)
 
 
 @given(st.integers(30, 400), st.integers(30, 400), st.integers(55, 150), st.booleans())

@@ -197,9 +197,9 @@ class Dataset:
         )
 
     @property
-    def is_tracked(self) -> bool:
+    def is_pseudo_labelled(self) -> bool:
         """Whether most of the pictures with objects are frames that a tracker labelled."""
-        return sum(1 if s.tracked else -1 for s in self if s.usable.any()) > 0
+        return sum(1 if s.pseudo_labelled else -1 for s in self if s.usable.any()) > 0
 
     def boxed_classes(self) -> set[str]:
         """The classes that have a usable box."""

@@ -26,7 +26,7 @@ class Sample:
         masks: a polygon, a painted mask or None for each box; empty where no box has one. Code
             that moves boxes or takes some away must do the same here, or empty it.
         visible: the fraction of each object that nothing hides, or None if no label gives it.
-        tracked: whether it is a video's frame, whose boxes a tracker made.
+        pseudo_labelled: whether it is a video's frame, whose boxes a tracker made.
         label_file: the file that the labels were read from, which saving never replaces.
 
     Example:
@@ -45,7 +45,7 @@ class Sample:
     split: str | None = None
     masks: tuple[Mask | None, ...] = ()
     visible: Doubles | None = None
-    tracked: bool = False
+    pseudo_labelled: bool = False
     label_file: Path | None = None
     _folder: TemporaryImages | None = field(default=None, repr=False)  # Keeps `path` on the disk.
 

@@ -101,8 +101,8 @@ def _image(record: JsonObject) -> tuple[Key, tuple[RawRecord, bool]]:
     """The picture's id, the picture, and whether it is marked as unreviewed."""
     size = stated_size(record.get("width"), record.get("height"))
     split = split_named(str(record["split"])) if "split" in record else None
-    tracked = record.get("model_labelled") == _TRACKED
-    picture = RawRecord(str(record["file_name"]), [], size, False, split, tracked)
+    pseudo_labelled = record.get("model_labelled") == _TRACKED
+    picture = RawRecord(str(record["file_name"]), [], size, False, split, pseudo_labelled)
     return _key(record["id"]), (picture, flag(record.get(UNREVIEWED)))
 
 
@@ -237,7 +237,7 @@ def write(
             size = {"width": image.width, "height": image.height}
             fields = {"id": key, "file_name": image.source.name.as_posix(), **size}
             split = {"split": image.split} if image.split else {}
-            maker = {"model_labelled": _TRACKED} if image.tracked else {}
+            maker = {"model_labelled": _TRACKED} if image.pseudo_labelled else {}
             doubt = {UNREVIEWED: True} if image.is_unreviewed else {}
             print(json.dumps(fields | split | maker | doubt), file=waiting)
             for ann in image.marks:

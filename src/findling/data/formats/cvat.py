@@ -202,7 +202,7 @@ def _add_shapes(node: Element, ann: Annotation, group: int, image: ImageAnnotati
         attributes["score"] = str(ann.score)
 
     def add(kind: str, **geometry: object) -> None:
-        source = "auto" if image.predicted or image.tracked else "manual"
+        source = "auto" if image.predicted or image.pseudo_labelled else "manual"
         first = {"label": ann.label, "source": source, "occluded": 0}
         last = {"z_order": 0, "group_id": group if drawn.is_group else None}
         shape = add_child(node, kind, **first, **geometry, **last)

@@ -20,7 +20,7 @@ class RawRecord(NamedTuple):
     size: Size | None = None
     fractions: bool = False
     split: str | None = None
-    tracked: bool = False
+    pseudo_labelled: bool = False
 
 
 def one_set_each(
@@ -45,11 +45,13 @@ def listed_records(
 ) -> list[ImageRecord]:
     """The records of a file that lists many pictures."""
     records, of_file = [], split_of_file(path, locator)
-    for name, anns, size, fractions, own, tracked in pictures:
+    for name, anns, size, fractions, own, pseudo_labelled in pictures:
         split = of_file if of_file == "test" else own or of_file
         with locator.notes.going_on():
             if picture := locator.locate(name, path, split):
-                records.append(ImageRecord(picture, path, anns, size, fractions, split, tracked))
+                records.append(
+                    ImageRecord(picture, path, anns, size, fractions, split, pseudo_labelled)
+                )
             else:
                 locator.notes.add(MISSING, f"{name} in {path}")
     if not any(record.split for record in records):

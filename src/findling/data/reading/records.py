@@ -55,7 +55,7 @@ class ImageRecord:
     size: Size | None = None
     fractions: bool = False
     split: str | None = None
-    tracked: bool = False
+    pseudo_labelled: bool = False
 
 
 class Labels(NamedTuple):

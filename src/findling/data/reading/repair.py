@@ -62,7 +62,7 @@ def build_samples(
         columns = boxes[own], labels[own], difficult[own], crowd[own], record.split
         moved = _transformed_masks(masks[own], transform) if masks else ()
         seen = None if visible is None else visible[own]
-        rest = *columns, moved, seen, record.tracked, record.origin
+        rest = *columns, moved, seen, record.pseudo_labelled, record.origin
         samples.append(Sample(record.picture, transform.width, transform.height, *rest))
     used = sorted(names[np.bincount(codes[keep], minlength=len(names)) > 0].tolist())
     _note_cases(used, notes)

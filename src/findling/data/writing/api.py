@@ -139,5 +139,5 @@ def _noting_what_only_coco_holds(
     for image in images:
         hidden = sum(ann.visible < 1 for ann in image.marks)
         notes.add("Visible shares left out because only coco holds them", image.source.path, hidden)
-        notes.add(_UNMARKED, image.source.path, int(image.tracked))
+        notes.add(_UNMARKED, image.source.path, int(image.pseudo_labelled))
         yield image

@@ -161,7 +161,12 @@ def _image_annotations(sample: Sample, name: Path, split: str | None) -> ImageAn
     rows = zip(*(c.tolist() for c in columns), sample.masks or [None] * count, visible, strict=True)
     anns = [Annotation(tuple(box), *fields)._replace(visible=seen) for box, *fields, seen in rows]
     return ImageAnnotations(
-        Source(sample.path, name), sample.width, sample.height, anns, split, tracked=sample.tracked
+        Source(sample.path, name),
+        sample.width,
+        sample.height,
+        anns,
+        split,
+        pseudo_labelled=sample.pseudo_labelled,
     )
 
 
@@ -181,7 +186,7 @@ def _check_no_leftovers(output: LabelOutput, folder: Path, targets: Sequence[Pat
 
 def _without_distractors(samples: Sequence[Sample]) -> Sequence[Sample]:
     """For YOLO, which would teach a trainer that a clip's ignore regions are background."""
-    kept = [sample for sample in samples if not (sample.tracked and sample.crowd.any())]
+    kept = [sample for sample in samples if not (sample.pseudo_labelled and sample.crowd.any())]
     cause = "look-alikes or boxes in doubt, which YOLO would turn into background"
     if samples and not kept:
         raise FindlingError(

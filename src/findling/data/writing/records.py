@@ -42,7 +42,7 @@ class ImageAnnotations(NamedTuple):
     marks: list[Annotation]
     split: str | None = None
     predicted: bool = False
-    tracked: bool = False
+    pseudo_labelled: bool = False
     id: int | str | None = None
 
     @property

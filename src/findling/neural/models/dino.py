@@ -85,7 +85,7 @@ def choose_context(
     posed: bool = False,
 ) -> "Context | None":
     """Objects of one clip, or of one size before a fixed camera, look alike. They gain nothing."""
-    varied = scale.spread >= _STEADY_SPREAD and not data.is_tracked
+    varied = scale.spread >= _STEADY_SPREAD and not data.is_pseudo_labelled
     name = settings.context or (TRANSFORMER if varied else "none")
     if name == "none":
         return None

@@ -82,7 +82,7 @@ def choose_scale(
     medians = [np.median(sides[kinds == kind]) for kind in np.unique(kinds)]
     smaller = min(np.percentile(sides, 20), *medians)
     least = zoom or float(min(_SMALLEST_SEEN / smaller, _MAX_ZOOM))
-    margin, spread = (_TRACKED_MARGIN, _TRACKED_SPREAD) if data.is_tracked else (1.0, 0.0)
+    margin, spread = (_TRACKED_MARGIN, _TRACKED_SPREAD) if data.is_pseudo_labelled else (1.0, 0.0)
     if zoom is None:
         zoom = max(margin * small / smaller, min(typical / np.median(sides), _CHEAP_SIDE / usual))
         zoom = min(zoom, math.sqrt(most_pixels) / usual, _LARGEST_SEEN / np.percentile(sides, 90))

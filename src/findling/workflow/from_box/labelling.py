@@ -175,7 +175,7 @@ class BoxedClip:
             if geometry.sizes(box.round(1)).min() > 0
         ]
         source = Source(frame.path, Path(frame.path.name))
-        return ImageAnnotations(source, width, height, annotations, tracked=True)
+        return ImageAnnotations(source, width, height, annotations, pseudo_labelled=True)
 
 
 def _report(budget: Budget, activity: str) -> None:

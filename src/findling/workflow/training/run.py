@@ -88,14 +88,14 @@ def train_and_validate(
 def _note_pseudo_labels(model: Model, data: Dataset) -> Model:
     """The model, with a remark in its verdict if that rests on the labels of a tracker."""
     verdict = model.verdict
-    if not (verdict and verdict.pictures and any(sample.tracked for sample in data)):
+    if not (verdict and verdict.pictures and any(sample.pseudo_labelled for sample in data)):
         return model
     remark = (
         "These results rest on model-made labels (pseudo-labels), in frames that are "
         "near-duplicates of the training frames, and they leave out regions that resemble the "
         "object. Expect less on other footage."
     )
-    advice = "" if data.is_tracked else verdict.advice
+    advice = "" if data.is_pseudo_labelled else verdict.advice
     remarks = remark, *verdict.remarks
     return replace(model, verdict=replace(verdict, remarks=remarks, advice=advice))
 

@@ -171,5 +171,5 @@ def recipe(data: Dataset, settings: ContextSettings, ctx: TrainContext) -> Recip
         context=context,
         open_ended=True,
         # A clip's validation is too easy to show how scores fall once its object's looks change.
-        detection={"threshold": 0.2 if data.is_tracked else 0.3},
+        detection={"threshold": 0.2 if data.is_pseudo_labelled else 0.3},
     )
