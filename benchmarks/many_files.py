@@ -30,9 +30,9 @@ class Trivial:
 
 def detect_trivially() -> None:
     from findling.cli.main import main
-    from findling.workflow.model import model
+    from findling.workflow.model import loading, model
 
-    model.load = lambda path: model.Model("trivial", Trivial())
+    loading.load = lambda path: model.Model("trivial", Trivial())
     main()
 
 

@@ -13,7 +13,7 @@ def start(line, prelude="", **options):
     """Starts a command line in a process of its own."""
     script = (
         f"import sys; sys.path.insert(0, {str(Path(__file__).parent)!r})\n"
-        "import patches, findling.workflow.model.model as models, findling.cli.main as cli\n"
+        "import patches, findling.workflow.model.loading as models, findling.cli.main as cli\n"
         f"models.load = lambda path: patches.patch_model()\n{prelude}\ncli.main()"
     )
     command = [sys.executable, "-c", script, *line.split()]

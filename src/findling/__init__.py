@@ -22,8 +22,8 @@ if TYPE_CHECKING:
     from findling.workflow.evaluation.pascal import pascal as pascal
     from findling.workflow.evaluation.results import Evaluation as Evaluation
     from findling.workflow.export.api import export as export
+    from findling.workflow.model.loading import load as load
     from findling.workflow.model.model import Model as Model
-    from findling.workflow.model.model import load as load
     from findling.workflow.model.verdict import Verdict as Verdict
     from findling.workflow.tracking.api import track as track
     from findling.workflow.training.compare import compare as compare
@@ -48,7 +48,7 @@ _MODULES = {
     "draw": "workflow.detection.api",
     "evaluate": "workflow.evaluation.evaluate",
     "export": "workflow.export.api",
-    "load": "workflow.model.model",
+    "load": "workflow.model.loading",
     "pascal": "workflow.evaluation.pascal",
     "read_dataset": "data.reading.api",
     "save_detections": "workflow.detection.api",

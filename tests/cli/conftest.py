@@ -11,7 +11,7 @@ def run(monkeypatch, capsys):
 
     def run(line, classes=()):
         monkeypatch.setattr(
-            "findling.workflow.model.model.load", lambda path: patch_model(*classes)
+            "findling.workflow.model.loading.load", lambda path: patch_model(*classes)
         )
         app(line.split(), result_action="return_value", exit_on_error=False)
         return capsys.readouterr().out

@@ -35,7 +35,7 @@ def test_the_order_within_a_class_stays(calibration, name):
 def test_the_raw_floor_loses_nothing_and_adds_little(calibration, threshold):
     scores = np.repeat(logistic(np.linspace(16, -30, 2000)), 2)
     found = Detections(np.zeros((4000, 4)), scores, ["a", "b"] * 2000)
-    above = calibration.apply(found.at_least(floor := calibration.raw_floor(threshold)))
+    above = calibration.apply(found.at_least(floor := calibration.raw_threshold(threshold)))
     assert len(above.at_least(threshold)) == len(calibration.apply(found).at_least(threshold))
     highest = calibration.probabilities(np.full(2, floor), np.array(["a", "b"])).max()
     assert highest == pytest.approx(threshold, abs=1e-3)
@@ -90,14 +90,14 @@ def test_without_evidence_the_threshold_is_the_detectors_own():
         match_table.objects,
     )
     calibration = fit_calibration(faint, "ab", 0.3)
-    assert calibration.raw_floor(calibration.threshold) == pytest.approx(0.3, abs=1e-3)
+    assert calibration.raw_threshold(calibration.threshold) == pytest.approx(0.3, abs=1e-3)
 
 
 def test_a_timid_model_that_got_nothing_right_still_finds_something():
     scores, none = np.linspace(0.07, 0.01, 7, dtype=np.float32), np.zeros(7, int)
     match_table = MatchTable(scores, none.astype(bool), none, none, np.array([[3]]))
     calibration = fit_calibration(match_table, ["a"], own_threshold=0.3)
-    assert 1 <= np.count_nonzero(scores >= calibration.raw_floor(calibration.threshold)) <= 3
+    assert 1 <= np.count_nonzero(scores >= calibration.raw_threshold(calibration.threshold)) <= 3
 
 
 def test_a_threshold_that_is_given_up_passes_the_detection_that_replaces_it():

@@ -9,7 +9,7 @@ if TYPE_CHECKING:
 
 
 def load_model(path: Path, config: Path | None, assignments: Sequence[str]) -> "Model":
-    from findling.workflow.model.model import load
+    from findling.workflow.model.loading import load
 
     if config is None and not assignments:
         return load(path)  # Without settings there is no need to wait for pydantic.

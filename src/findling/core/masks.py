@@ -18,7 +18,7 @@ class MaskPatch(NamedTuple):
 
     rows: slice
     cols: slice
-    figure: Flags
+    foreground: Flags
 
     @staticmethod
     def of(mask: Bytes, box: Reals, width: int, height: int) -> "MaskPatch":
@@ -29,7 +29,7 @@ class MaskPatch(NamedTuple):
     def pasted(self, width: int, height: int) -> Flags:
         """The mask over a whole picture of that size."""
         whole = np.zeros((height, width), np.bool_)
-        whole[self.rows, self.cols] = self.figure
+        whole[self.rows, self.cols] = self.foreground
         return whole
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
-from findling.dpm.storage import unpack
+from findling.dpm.detector import PartDetector
 
 if TYPE_CHECKING:
     from findling.core.detector import Detector
@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from findling.dpm.settings import DpmSettings
     from findling.training.context import TrainContext, TrainResult
 
-restore = unpack
+restore = PartDetector.restore
 uses_cluster, uses_pytorch = True, False
 
 

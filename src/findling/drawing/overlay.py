@@ -101,19 +101,19 @@ class Canvas:
 
     def mask(self, patch: MaskPatch, colour: Colour) -> None:
         """Tint a mask, and outline it from within."""
-        reach, inner = self._stroke // 2, patch.figure
+        reach, inner = self._stroke // 2, patch.foreground
         for _ in range(reach):
             wide = np.pad(inner, 1)
             inner = inner & wide[:-2, 1:-1] & wide[2:, 1:-1] & wide[1:-1, :-2] & wide[1:-1, 2:]
         self._paint(patch, inner, colour, _MASK_OPACITY)
-        self._paint(patch, patch.figure & ~inner, colour)
+        self._paint(patch, patch.foreground & ~inner, colour)
 
     def hatch(self, patch: MaskPatch) -> None:
         """Darken an area, and rule it with slanting lines."""
         ys, xs = np.ogrid[patch.rows, patch.cols]
-        self._paint(patch, patch.figure, _SHADE, _SHADE_OPACITY)
+        self._paint(patch, patch.foreground, _SHADE, _SHADE_OPACITY)
         lines = (xs + ys) % (3 * self._stroke) < self._stroke // 2
-        self._paint(patch, patch.figure & lines, _HATCHING)
+        self._paint(patch, patch.foreground & lines, _HATCHING)
 
     def line(self, points: Reals, colour: Colour) -> None:
         """Join (N, 2) points, as for the trail of a track."""

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
-from findling.ism.storage import unpack
+from findling.ism.detector import ShapeDetector
 
 if TYPE_CHECKING:
     from findling.core.detector import Detector
@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from findling.ism.settings import IsmSettings
     from findling.training.context import TrainContext, TrainResult
 
-restore = unpack
+restore = ShapeDetector.restore
 uses_cluster, uses_pytorch = False, False
 
 

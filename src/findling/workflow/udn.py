@@ -19,7 +19,7 @@ from findling.neural.extra import require_deep_extra
 from findling.neural.udn.detector import Proposer, Rescorer
 from findling.training.validation import Validation
 from findling.workflow.methods import find_method
-from findling.workflow.model.model import load
+from findling.workflow.model.loading import load
 from findling.workflow.scaling.training_sizes import TrainingSizes
 
 if TYPE_CHECKING:

@@ -54,7 +54,7 @@ def detect(
     from findling.runtime.parallel.pool import open_pool
     from findling.workflow.detection.outputs import DetectOutputs
     from findling.workflow.detection.run import PROBES, DetectionRun
-    from findling.workflow.model.model import model_file
+    from findling.workflow.model.loading import model_file
     from findling.workflow.video.span import Span
 
     span = Span.of(start, end, fps)

@@ -55,13 +55,13 @@ def fields(mask: Mask, width: int, height: int, as_runs: bool) -> dict[str, Any]
         outline = [ring.round(6).ravel().tolist() for ring in mask.rings]
     else:
         outline = {"size": [height, width], "counts": _counts(patch, width, height)}
-    return {"segmentation": outline, "area": int(np.count_nonzero(patch.figure))}
+    return {"segmentation": outline, "area": int(np.count_nonzero(patch.foreground))}
 
 
 def _counts(patch: MaskPatch, width: int, height: int) -> list[int]:
     """The columns to either side of the patch are only counted, since a picture may be vast."""
-    columns = np.zeros((patch.figure.shape[1], height), np.bool_)
-    columns[:, patch.rows] = patch.figure.T
+    columns = np.zeros((patch.foreground.shape[1], height), np.bool_)
+    columns[:, patch.rows] = patch.foreground.T
     counts = count_runs(columns)
     counts[0] += int(patch.cols.start) * height
     if rest := width * height - sum(counts):

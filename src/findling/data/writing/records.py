@@ -98,7 +98,7 @@ def _bitmap(result: Result, row: int) -> Bitmap:
     x1, x2 = first_centre(found.boxes[row, ::2], width).tolist()
     y1, y2 = first_centre(found.boxes[row, 1::2], height).tolist()
     region = x1, y1, x2, y2
-    return Bitmap(lambda: found.patch(row, width, height).figure, region, result.source.path)
+    return Bitmap(lambda: found.patch(row, width, height).foreground, region, result.source.path)
 
 
 def tidy(value: float) -> float:

@@ -7,7 +7,6 @@ from findling.data.crop_warning import warn_of_no_background
 from findling.data.dataset import Dataset
 from findling.ism.detector import ShapeDetector
 from findling.ism.settings import IsmSettings
-from findling.ism.storage import unpack
 from findling.ism.training.images import Album
 from findling.ism.training.plan import Plan
 from findling.ism.training.training_pass import Course
@@ -26,7 +25,7 @@ def train(data: Dataset, settings: IsmSettings, ctx: TrainContext) -> TrainResul
     album = Album(data.samples, plan, ctx)
     budget, validation, validated, took = ctx.budget, ctx.validation, None, 0.0
     if ctx.resumed:
-        validated, took = unpack(ctx.resumed), ctx.resumed.header["seconds"]
+        validated, took = ShapeDetector.restore(ctx.resumed), ctx.resumed.header["seconds"]
     elif validation.is_pending:
         began = budget.elapsed()
         course = Course(album, plan, ctx, _FIRST * budget.seconds_left(), (0, _FIRST))

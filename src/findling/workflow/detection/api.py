@@ -23,7 +23,8 @@ from findling.workflow.detection import inputs
 from findling.workflow.detection.crops import EarlierCrops, cut_crops, save_crops
 from findling.workflow.detection.pipeline import detect_frames
 from findling.workflow.detection.worker import DetectWorker, FrameResult
-from findling.workflow.model.model import Model, ModelOrPath, as_model
+from findling.workflow.model.loading import ModelOrPath, as_model
+from findling.workflow.model.model import Model
 from findling.workflow.model.origin import Origin, origin_of
 from findling.workflow.video.span import SourcePosition, Span
 

@@ -21,7 +21,8 @@ from findling.metrics.uiuc import WindowRule
 from findling.workflow.detection.api import detect_each
 from findling.workflow.evaluation.image_result import ImageResult
 from findling.workflow.evaluation.results import ClassScore, Evaluation, EvaluationDetails
-from findling.workflow.model.model import Model, ModelOrPath, as_model
+from findling.workflow.model.loading import ModelOrPath, as_model
+from findling.workflow.model.model import Model
 
 log = logging.getLogger(__name__)
 
@@ -65,10 +66,10 @@ def evaluate_in_detail(
     data = for_evaluation(data if isinstance(data, Dataset) else read_dataset(data))
     trained_on = _count_trained_on(model, data)
     detections = detect_each(model, [sample.path for sample in data], threshold=0, cluster=cluster)
-    return _details(model, data, detections, metric, trained_on)
+    return evaluate_detections(model, data, detections, metric, trained_on)
 
 
-def _details(
+def evaluate_detections(
     model: Model,
     data: Dataset,
     detections: Iterable[Detections],

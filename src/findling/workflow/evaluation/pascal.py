@@ -22,7 +22,8 @@ from findling.runtime.parallel.threads import parallel_map
 from findling.runtime.progress import Progress, ProgressCallback
 from findling.training.checkpoint import Checkpoint
 from findling.workflow.evaluation.voc_devkit import Devkit
-from findling.workflow.model.model import Model, ModelOrPath, as_model
+from findling.workflow.model.loading import ModelOrPath, as_model
+from findling.workflow.model.model import Model
 from findling.workflow.training.outputs import checkpoint_of, store_model
 from findling.workflow.training.request import TrainRequest, start_budget
 from findling.workflow.training.run import TrainingInterrupted, train_and_validate

@@ -10,7 +10,8 @@ from findling.core.detections import check_threshold
 from findling.core.detector import ExportableDetector
 from findling.core.outputs import OutputKind, check_output, has_mark, mark_of
 from findling.errors import FindlingError, unknown_name
-from findling.workflow.model.model import Model, ModelOrPath, as_model, model_file
+from findling.workflow.model.loading import ModelOrPath, as_model, model_file
+from findling.workflow.model.model import Model
 
 if TYPE_CHECKING:
     from findling.dpm.detector import PartDetector
@@ -84,7 +85,7 @@ def _write_network(model: Model, path: Path, only: str | None, threshold: float)
     notes = {
         "method": model.method,
         "reading": model.read.header(),
-        "threshold": calibration.raw_floor(threshold) if calibration else threshold,
+        "threshold": calibration.raw_threshold(threshold) if calibration else threshold,
         "class_thresholds": [_raw_threshold(model, name, threshold) for name in model.classes],
         "calibration": calibration.header() if calibration else None,
     }
@@ -111,4 +112,4 @@ def _raw_threshold(model: Model, name: str, threshold: float) -> float:
     if (calibration := model.calibration) is None:
         return threshold
     level = calibration.level + calibration.offsets.get(name, 0.0)
-    return replace(calibration, level=level, offsets={}).raw_floor(threshold)
+    return replace(calibration, level=level, offsets={}).raw_threshold(threshold)

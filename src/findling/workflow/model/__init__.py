@@ -1,1 +1,1 @@
-"""A stored or imported model: `model.Model`, and `load`."""
+"""A stored or imported model: `model.Model`, and `loading.load`."""

@@ -46,7 +46,7 @@ class Calibration:
         probabilities = self.probabilities(found.scores, found.labels)
         return found.replace(scores=probabilities).best_first()
 
-    def raw_floor(self, threshold: float) -> float:
+    def raw_threshold(self, threshold: float) -> float:
         """The lowest raw score that can reach a probability of `threshold`, in any class."""
         lowest = logit(threshold * (1 - _ROUNDING)).clip(max=_MAX_LINEAR_LOGIT)
         lowest = lowest - self.level - max([0, *self.offsets.values()])

@@ -2,9 +2,9 @@
 
 import json
 import os
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -12,11 +12,9 @@ from findling.arrays import Floats, Pixels
 from findling.core import modelfile
 from findling.core.detections import Detections, check_threshold
 from findling.core.detector import Detector, HeatDetector
-from findling.errors import FindlingError, unknown_name
-from findling.media.addresses import public_name
+from findling.errors import FindlingError
 from findling.media.pictures.loading import Picture, rereadable
 from findling.media.pictures.reader import PictureReader
-from findling.media.sources import PICTURE_SUFFIXES, VIDEO_SUFFIXES
 from findling.workflow.methods import find_method
 from findling.workflow.model.origin import Origin, as_png
 from findling.workflow.scaling.evidence import ScaleEvidence, ScaleProbe, log_choice
@@ -26,9 +24,6 @@ from findling.workflow.scaling.training_sizes import Range, Rescale, TrainingSiz
 if TYPE_CHECKING:
     from findling.workflow.model.calibration import Calibration
     from findling.workflow.model.verdict import Verdict
-
-_DARKNET_SUFFIXES = (".cfg", ".weights")
-_PACKAGED = {"person": Path(__file__).parents[2] / "models" / "person.findling"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -166,7 +161,7 @@ class Model:
         return self._tilings(sizes, pixels, choice)
 
     def _raw_threshold(self, threshold: float) -> float:
-        return self.calibration.raw_floor(threshold) if self.calibration else threshold
+        return self.calibration.raw_threshold(threshold) if self.calibration else threshold
 
     def _postprocess(self, found: Detections, threshold: float) -> Detections:
         """The detector's own detections, limited to the wanted sizes and calibrated."""
@@ -223,115 +218,6 @@ class Model:
 
     def _repr_png_(self) -> bytes:
         return as_png(self.detector.visualise())
-
-
-ModelOrPath: TypeAlias = Model | str | os.PathLike[str]
-
-
-def as_model(model: ModelOrPath) -> Model:
-    """The model itself, or the one that a path names."""
-    return model if isinstance(model, Model) else load(model)
-
-
-def load(path: str | os.PathLike[str], /, **settings: object) -> Model:
-    """Open a stored or imported model.
-
-    Args:
-        path: a Findling model, a DPM's `.mat` (voc-release5) or `.xml` (OpenCV), or Darknet's
-            `.cfg` or `.weights`. `"person"` is the model that comes with Findling, unless there is
-            a file of that name.
-        **settings: every model takes `channels`, `object_size` and `rescale`. A DPM also takes
-            `cascade`.
-
-    Returns:
-        The `Model`.
-
-    Example:
-        >>> findling.load("person", object_size=(40, 400)).classes
-        ('person',)
-    """
-    if not isinstance(path, str | os.PathLike):
-        raise FindlingError(f"Give a model or its path. This is of type {type(path).__name__}.")
-    path = model_file(Path(path))
-    if not settings:
-        return _open(path, {})  # There is no need to wait for pydantic.
-    from findling.workflow.model.settings import SearchSettings
-
-    ours, others = SearchSettings.split(settings)
-    if others and path.suffix.lower() not in _DARKNET_SUFFIXES:
-        raise unknown_name("detection setting", next(iter(others)), SearchSettings.model_fields)
-    model = _open(path, others)
-    if ours.cascade is not None:
-        from findling.workflow.model.cascade_setting import with_cascade
-
-        detector = with_cascade(model.detector, model.calibration, path, ours.cascade)
-        model = replace(model, detector=detector)
-    if ours.rescale is not None:
-        if model.training_sizes is None:
-            raise FindlingError(
-                f"{path} does not hold the size of its training pictures, so it searches every "
-                "picture whole. Leave out rescale."
-            )
-        model = replace(model, rescale=ours.rescale)
-    object_size = (ours.object_size[0], ours.object_size[1]) if ours.object_size else None
-    read = replace(model.read, channels=ours.channels or model.read.channels)
-    return replace(model, read=read, object_size=object_size or model.object_size)
-
-
-def setting_names(path: Path) -> list[str]:
-    """The names of the settings that `load` takes for this file."""
-    from findling.workflow.model.settings import SearchSettings
-
-    if path.suffix.lower() not in _DARKNET_SUFFIXES:
-        return [*SearchSettings.model_fields]
-    from findling.neural.darknet.loading import DarknetSettings
-
-    return [*SearchSettings.model_fields, *DarknetSettings.model_fields]
-
-
-def model_file(path: Path) -> Path:
-    """The file that `load` opens."""
-    return path if path.is_file() else _PACKAGED.get(str(path).lower(), path)
-
-
-def _open(path: Path, darknet_settings: dict[str, object]) -> Model:
-    misplaced = FindlingError(f"{path} is no model file. Name the model first, then the pictures.")
-    if path.is_dir():
-        raise misplaced
-    if not path.is_file():
-        raise FindlingError(
-            f"There is no model file at {public_name(path)}. "
-            "Check the path, train one, or name 'person'."
-        )
-    if path.suffix.lower() in _DARKNET_SUFFIXES:
-        from findling.neural.darknet.loading import load_darknet
-
-        return Model("darknet", load_darknet(path, darknet_settings))
-    if path.suffix.lower() == ".xml":
-        from findling.dpm.exchange.opencv import read_opencv_model
-
-        return Model("dpm", read_opencv_model(path))
-    try:
-        with path.open("rb") as file:
-            is_matlab = file.read(6) == b"MATLAB"
-    except OSError as error:
-        raise FindlingError(f"Cannot read the model {path}: {error.strerror}.") from error
-    if is_matlab:
-        from findling.dpm.exchange.matlab import read_matlab_model
-
-        return Model("dpm", read_matlab_model(path))
-    try:
-        stored = modelfile.read(path, "model")
-    except FindlingError:
-        if path.suffix.lower() in PICTURE_SUFFIXES | VIDEO_SUFFIXES:
-            raise misplaced from None
-        from findling.workflow.model.foreign_files import foreign_model_error
-
-        if foreign := foreign_model_error(path):
-            raise foreign from None
-        raise
-    with modelfile.reporting_damage(path, "model"):
-        return restore_model(stored)
 
 
 def restore_model(stored: modelfile.StateDict) -> Model:

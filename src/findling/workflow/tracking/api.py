@@ -11,7 +11,7 @@ from findling.media.pictures.loading import Picture
 from findling.media.video.footage import Footage
 from findling.media.video.frames import Frame
 from findling.runtime.progress import Progress
-from findling.workflow.model.model import ModelOrPath
+from findling.workflow.model.loading import ModelOrPath
 from findling.workflow.tracking.frame_stream import FrameStream
 from findling.workflow.tracking.request import FilePath, TrackRequest, check_type
 from findling.workflow.tracking.run import TrackRun

@@ -20,8 +20,9 @@ from findling.tracking.multi.settings import MultiSettings
 from findling.tracking.multi.tracker import MultiTracker
 from findling.tracking.single.redetection import Redetector
 from findling.tracking.single.tracker import METHODS, Tracker, check_method
-from findling.workflow.model import model as models
-from findling.workflow.model.model import Model, ModelOrPath
+from findling.workflow.model import loading
+from findling.workflow.model.loading import ModelOrPath
+from findling.workflow.model.model import Model
 from findling.workflow.model.settings import SearchSettings
 from findling.workflow.tracking.ground_truth import TrackGroundTruth
 from findling.workflow.tracking.loop import Step, Steps, follow_detections, hold_boxes
@@ -57,7 +58,7 @@ class TrackRequest:
         self.model, self.settings = open_model(model, method, settings)
         self.detections = None if detections is None else Path(detections)
         self.truth = None if truth is None else TrackGroundTruth(Path(truth))
-        model_path = None if isinstance(model, Model | None) else models.model_file(Path(model))
+        model_path = None if isinstance(model, Model | None) else loading.model_file(Path(model))
         self.files = [Path(file) for file in (model_path, detections, truth) if file]
         self._check_combination()
 
@@ -148,9 +149,9 @@ def open_model(
                 f"{name} is a setting of a model. Name a model file, or give it to findling.load."
             )
         return model, settings
-    own = models.setting_names(Path(model))
+    own = loading.setting_names(Path(model))
     known = dict.fromkeys([*METHODS[method][1].model_fields, *MultiSettings.model_fields, *own])
     for name in settings.keys() - known.keys() - _OPTIONS:
         raise unknown_name("setting", name, known)
-    loaded = models.load(model, **{name: settings[name] for name in settings if name in own})
+    loaded = loading.load(model, **{name: settings[name] for name in settings if name in own})
     return loaded, {name: settings[name] for name in settings if name not in own}

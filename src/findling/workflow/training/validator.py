@@ -17,7 +17,7 @@ from findling.metrics.match_table import MatchTable, OperatingPoint
 from findling.runtime.budget import Budget
 from findling.runtime.parallel.threads import parallel_map
 from findling.training.validation import Validation
-from findling.workflow.evaluation.evaluate import _details
+from findling.workflow.evaluation.evaluate import evaluate_detections
 from findling.workflow.evaluation.results import EvaluationDetails
 from findling.workflow.model.calibration import Calibration
 from findling.workflow.model.model import Model
@@ -152,7 +152,7 @@ def validation_details(
     indices = [index for index in validation.predictions if index in validation.val_indices]
     pictures = replace(data, samples=tuple(data.samples[index] for index in indices))
     detections = (calibration.apply(validation.predictions[index]) for index in indices)
-    return _details(model, pictures, detections, "coco", 0)
+    return evaluate_detections(model, pictures, detections, "coco", 0)
 
 
 def _with_metrics(verdict: Verdict, point: OperatingPoint) -> Verdict:
