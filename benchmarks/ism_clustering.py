@@ -22,10 +22,10 @@ PEERS = {"SciPy": "scipy.cluster.hierarchy", "fastcluster": "fastcluster"}
 
 
 def descriptors(count: int) -> np.ndarray:
-    from findling.ism.codebook import Describer
+    from findling.ism.codebook import FeatureExtractor
     from findling.media.pictures.loading import as_pixels
 
-    describer = Describer("gradients", radius=3.0, contrast=4.0)
+    describer = FeatureExtractor("gradients", radius=3.0, contrast=4.0)
     crops = sorted((data_folder() / "uiuc-cars" / "TrainImages").glob("*.pgm"))
     every = np.vstack([describer.describe(*describer.keypoints(as_pixels(c))) for c in crops])
     return np.random.default_rng(0).choice(every, count, replace=False)

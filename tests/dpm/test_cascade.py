@@ -15,11 +15,11 @@ from findling.core.logistic import logistic
 from findling.dpm.cascade import learning
 from findling.dpm.cascade.derivation import dead_leaves
 from findling.dpm.cascade.learning import learn_cascade
-from findling.dpm.cascade.lens import fit_lens, roughen
-from findling.dpm.cascade.tracing import Tracer
+from findling.dpm.cascade.projection import fit_pca, project
+from findling.dpm.cascade.stages import SparseScorer
 from findling.dpm.detector import ClassModel, PartDetector, search_floor
 from findling.dpm.grammar import Anchor, Deformation, Grammar, Structure
-from findling.dpm.parsing import find_places
+from findling.dpm.parsing import find_locations
 from findling.dpm.scoring import Scorer
 from findling.features.hog import OUTSIDE
 from findling.features.pyramid import Pyramid
@@ -60,38 +60,38 @@ def assert_alike(found, expected):
 @pytest.fixture
 def never_gives_up(monkeypatch):
     """Pictures as small as these would be left to the exact search."""
-    for name in ("_ROUGH_COST", "_EXACT_COST"):
+    for name in ("_PCA_COST", "_EXACT_COST"):
         monkeypatch.setattr(f"findling.dpm.cascade.search.{name}", 1e-9)
 
 
 @given(st.integers(0, 999), st.integers(0, 9), st.integers(0, 14))
-def test_tracing_is_the_dense_search_at_every_place(seed, rows, cols):
+def test_sparse_scoring_is_the_dense_search_at_every_place(seed, rows, cols):
     random = np.random.default_rng(seed)
     scorer = Scorer([random_stars(random)], Pyramid(interval=1))
     levels = random_levels(random, rows, cols)
     maps = scorer.score(levels, 0)
-    expected = scorer.parse(maps, 0, find_places(maps, scorer.goals, -1e9, False))
-    trace = Tracer(scorer.network).trace(levels, expected.places)
+    expected = scorer.parse(maps, 0, find_locations(maps, scorer.goals, -1e9, False))
+    trace = SparseScorer(scorer.graph).score(levels, expected.locations)
     np.testing.assert_allclose(trace.totals, expected.scores, atol=1e-4)
     assert (trace.leaves == expected.leaves).all(axis=2).mean() > 0.99  # Ties may go either way.
 
 
-def test_a_lens_loses_nothing_of_filters_that_look_in_seven_directions():
+def test_pca_loses_nothing_of_filters_that_look_in_seven_directions():
     random = np.random.default_rng(0)
     level = random_levels(random, 10, 11)[1]
     weights = (random.normal(size=(50, 7)) @ random.normal(size=(7, 32))).astype(np.float32)
     weights[:, OUTSIDE] = random.normal(size=50)
-    lens = fit_lens([level], [weights])
-    (rough,) = roughen([level], lens, (0, 1))
+    pca = fit_pca([level], [weights])
+    (projected,) = project([level], pca, (0, 1))
     marker = np.arange(32) == OUTSIDE
     padded = np.pad(level - marker, [(5, 5), (6, 6), (0, 0)]) + marker
-    expected = (padded - lens.mean) @ weights.T
-    np.testing.assert_allclose(rough @ (weights @ lens.for_filters).T, expected, atol=0.02)
+    expected = (padded - pca.mean) @ weights.T
+    np.testing.assert_allclose(projected @ (weights @ pca.for_filters).T, expected, atol=0.02)
 
 
 @pytest.mark.parametrize("peaks_only", [False, True])
-def test_open_gates_give_the_exact_search(peaks_only, never_gives_up, monkeypatch):
-    monkeypatch.setattr("findling.dpm.cascade.derivation.CAUTION", 1e3)
+def test_no_pruning_gives_the_exact_search(peaks_only, never_gives_up, monkeypatch):
+    monkeypatch.setattr("findling.dpm.cascade.derivation.SLACK", 1e3)
     random = np.random.default_rng(1)
     kinds = tuple(ClassModel(name, random_stars(random)) for name in "ab")
     exact = PartDetector(kinds, Pyramid(interval=2), 0.5, peaks_only)
@@ -100,11 +100,11 @@ def test_open_gates_give_the_exact_search(peaks_only, never_gives_up, monkeypatc
     ours, theirs = replace(exact, cascade=cascade).search(picture, -9), exact.search(picture, -9)
     for (scorer, _, found), (*_, expected) in zip(ours, theirs, strict=True):
         # In the padding, equal scores leave the peaks to rounding.
-        boxes = [scorer.boxes(parses.places) for parses in (found, expected)]
+        boxes = [scorer.boxes(parses.locations) for parses in (found, expected)]
         inside = [((own >= 0) & (own <= 90)).all(axis=1) for own in boxes]
         found, expected = found[inside[0]], expected[inside[1]]
         assert len(expected.scores) > 3
-        assert sorted(found.places.tolist()) == sorted(expected.places.tolist())
+        assert sorted(found.locations.tolist()) == sorted(expected.locations.tolist())
         np.testing.assert_allclose(found.scores, expected.scores, atol=1e-4)
 
 
@@ -121,11 +121,11 @@ def car(golden):
 @pytest.mark.parametrize(
     ("name", "photo"), [("car", "000034"), ("bicycle", "000084"), ("inriaperson", "000061")]
 )
-def test_an_imported_model_finds_the_same_objects_with_little_effort(golden, name, photo):
+def test_an_imported_model_finds_the_same_objects_with_little_cost(golden, name, photo):
     exact = findling.load(golden / f"models/{name}_final.mat").detector
     pruned, picture = exact.with_cascade(True), np.array(Image.open(golden / f"images/{photo}.png"))
     assert exact.cascade is None
-    assert pruned.searcher.effort(to_planes(picture), -0.5) < 0.35
+    assert pruned.searcher.cost(to_planes(picture), -0.5) < 0.35
     expected = exact.detect(picture, USUAL)
     assert len(expected) > 0
     assert_alike(pruned.detect(picture, USUAL), expected)
@@ -139,8 +139,8 @@ def test_a_threshold_only_filters_above_the_highest_margin(car, golden):
 
 def test_it_is_off_below_the_lowest_margin(car, golden):
     picture, cascade = as_pixels(golden / "images/crop_a.png"), car.detector.cascade
-    shut = [[g._replace(stages=g.stages - np.float32([0, 0, 99])) for g in cascade.gates[0]]]
-    detector = replace(car.detector, cascade=replace(cascade, gates=shut, lowest=-2.0))
+    shut = [[g._replace(stages=g.stages - np.float32([0, 0, 99])) for g in cascade.pruning[0]]]
+    detector = replace(car.detector, cascade=replace(cascade, pruning=shut, lowest=-2.0))
     assert_alike(detector.detect(picture, 0.1), detector.with_cascade(False).detect(picture, 0.1))
     assert len(detector.search(picture, -2.0)[0][2].scores) == 0
     assert len(detector.search(picture, -2.001)[0][2].scores) > 0
@@ -151,7 +151,7 @@ def test_it_is_saved_with_the_model_and_can_be_turned_off(car, golden, tmp_path)
     stored, street = findling.load(path), golden / "images/000034.png"
     assert stored.detector.cascade.lowest == car.detector.cascade.lowest
     assert_alike(stored.detect(street, USUAL), car.detect(street, USUAL))
-    np.testing.assert_equal(stored.detector.cascade.gates, car.detector.cascade.gates)
+    np.testing.assert_equal(stored.detector.cascade.pruning, car.detector.cascade.pruning)
     assert findling.load(path, cascade=False).detector.cascade is None
 
 
@@ -181,7 +181,7 @@ def roofs(tmp_path_factory):
 
 
 def test_a_learned_cascade_keeps_what_training_finds(roofs, never_gives_up, monkeypatch):
-    monkeypatch.setattr(learning, "CAUTION", -50.0)  # So that the pictures alone open the gates.
+    monkeypatch.setattr(learning, "SLACK", -50.0)  # So that the pictures alone set the slack.
     exact, samples = roofs
     pruned = learn_cascade(exact, samples, as_pixels, lambda: False)
     assert pruned.cascade.lowest < search_floor(exact.threshold) < pruned.cascade.highest

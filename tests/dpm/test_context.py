@@ -9,7 +9,7 @@ import findling
 from findling.core.detections import Detections
 from findling.core.logistic import logistic, logit
 from findling.data.dataset import Dataset, Sample
-from findling.dpm.context import Context
+from findling.dpm.context import ContextRescorer
 from findling.dpm.context_learning import with_context
 from findling.dpm.detector import ClassModel, PartDetector
 from findling.training.validation import Validation
@@ -72,7 +72,7 @@ def test_otherwise_nothing_changes(telling, pictures, classes):
 
 
 def test_margins_move_by_the_presence_of_each_class():
-    context = Context(("a", "b"), 1.0, np.array([[0, 2, 0.25], [9, 0, 0]]))
+    context = ContextRescorer(("a", "b"), 1.0, np.array([[0, 2, 0.25], [9, 0, 0]]))
     found = Detections(BOXES[:3], logistic([4, 1.75, 0]), ["a", "b", "a"])
     np.testing.assert_allclose(logit(context.rescore(found).scores), [4.75, 3.25, 0.75], atol=1e-4)
     assert not len(context.rescore(Detections()))

@@ -152,7 +152,7 @@ def test_opencv_scores_as_we_do(opencv, tmp_path, parts):
     findling.export(model, tmp_path / "x.xml", threshold=0.1)
     boxes, margins = opencv(tmp_path / "x.xml", pixels := picture()[:128, :192])
     scorer, _, parses = model.detector.search(pixels, -3)[0]
-    same = iou(boxes, scorer.boxes(parses.places)).argmax(axis=1)
+    same = iou(boxes, scorer.boxes(parses.locations)).argmax(axis=1)
     assert len(same) > 5
     np.testing.assert_allclose(margins, parses.scores[same], atol=2e-3)
 

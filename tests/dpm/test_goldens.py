@@ -121,15 +121,15 @@ def test_raw_detections(golden, name):
         case = read_case(golden, name, photo)
         search = model(golden, name).search(picture(golden, photo), case["threshold"] - 0.5)
         [(scorer, nodes, parses)] = search
-        rows = {tuple(place[1:]): row for row, place in enumerate(parses.places.tolist())}
+        rows = {tuple(place[1:]): row for row, place in enumerate(parses.locations.tolist())}
         for raw in case["raw"]:
             row = rows[tuple(raw["level_y_x"])]
             errors.append(abs(parses.scores[row] - raw["score"]))
             filters = scorer.boxes(parses.leaves[row])[: len(raw["filters"])] + ONE_BASED
             gaps = np.abs(filters[:, None] - raw["filter_boxes"]).max(axis=2).min(axis=0)
-            window = scorer.boxes(parses.places[[row]])[0] + ONE_BASED
+            window = scorer.boxes(parses.locations[[row]])[0] + ONE_BASED
             same_parses.append(
-                nodes.index(parses.places[row, 0]) + 1 == raw["component"]
+                nodes.index(parses.locations[row, 0]) + 1 == raw["component"]
                 and np.allclose(window, raw["box"], atol=0.01)
                 and gaps.max() < 0.01
             )

@@ -12,7 +12,7 @@ from sklearn.svm import SVC
 
 from findling import read_dataset
 from findling.core.boxes import clip, iou
-from findling.dpm.parsing import find_places
+from findling.dpm.parsing import find_locations
 from findling.dpm.scoring import Scorer
 from findling.dpm.training.images import Album
 from findling.dpm.training.init.parts import place_parts, with_parts
@@ -152,8 +152,8 @@ def search(tmp_path):
     windows, scores = [], []
     for first in range(4):
         maps = scorer.score(pyramid.chain(view.planes, first), first)
-        parses = scorer.parse(maps, first, find_places(maps, scorer.goals, -np.inf, False))
-        windows.append(clip(scorer.boxes(parses.places), *view.planes.shape[:0:-1]))
+        parses = scorer.parse(maps, first, find_locations(maps, scorer.goals, -np.inf, False))
+        windows.append(clip(scorer.boxes(parses.locations), *view.planes.shape[:0:-1]))
         scores.append(parses.scores)
     [[found]] = Miner([pupil], pyramid, Quest(positives=True, negatives=50))(view)
     return found, star, iou(np.vstack(windows), view.boxes)[:, 0], np.concatenate(scores)

@@ -112,7 +112,7 @@ def test_the_papers_preset(roofs, tmp_path, settings):
     assert (kind.verifier, kind.bandwidth) == (None, (0.08, 0.15))
     codebook = model.detector.codebook
     assert codebook.describer.descriptor == settings.get("descriptor", "gradients")
-    assert (codebook.reach == pytest.approx(2 - 2 * 0.7, abs=1e-3)) == bool(settings)
+    assert (codebook.max_distance == pytest.approx(2 - 2 * 0.7, abs=1e-3)) == bool(settings)
     assert np.add.reduceat(kind.seen.weights, kind.seen.starts[:-1]) == pytest.approx(1, abs=1e-4)
     assert findling.evaluate(model, scenes(tmp_path, [["roof"]] * 4, seed=1)).ap50 > 0.9
 

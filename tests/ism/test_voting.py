@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from findling.ism import mdl
-from findling.ism.codebook import Matches
+from findling.ism.codebook import KeypointMatches
 from findling.ism.hypotheses import Hypotheses
 from findling.ism.modes import support
 from findling.ism.segmentation import SIDE, segment
@@ -23,13 +23,13 @@ SEEN = Occurrences(
 )
 
 
-def parts_of(*objects, noise=0.0):
+def matches_of(*objects, noise=0.0):
     points = np.vstack(
         [[(*(spot * size / 16 + (x, y)), size / 16) for spot in SPOTS] for x, y, size in objects]
     )
     points += np.random.default_rng(0).normal(0, noise, points.shape) * points[:, 2:] * (1, 1, 0.1)
     entries = np.tile(np.arange(len(SPOTS), dtype=np.int32), len(objects))[:, None]
-    return Matches(np.float32(points), entries, np.ones(entries.shape, np.float32))
+    return KeypointMatches(np.float32(points), entries, np.ones(entries.shape, np.float32))
 
 
 def proposals(parts, count):
@@ -43,7 +43,7 @@ def random_votes(request):
     starts = np.r_[0, np.sort(random.integers(0, 200, 19)), 200]
     offsets = random.uniform((-9, -9, 2, -1), (9, 9, 6, 1), (200, 4)).astype(np.float32)
     seen = SEEN._replace(starts=starts, offsets=offsets, weights=random.random(200, np.float32))
-    parts = Matches(
+    parts = KeypointMatches(
         random.uniform((0, 0, 1), (300, 200, 8), (400, 3)).astype(np.float32),
         random.integers(0, 20, (400, 2), np.int32),
         random.choice(np.float32([0, 0.5]), (400, 2)),
@@ -53,9 +53,9 @@ def random_votes(request):
 
 def test_votes_are_those_of_the_obvious_loop(random_votes):
     parts, seen, votes = random_votes
-    cast = dict(zip(map(tuple, votes.sources.tolist()), votes.ballots, strict=True))
+    cast = dict(zip(map(tuple, votes.sources.tolist()), votes.table, strict=True))
     wanted = 0
-    for point, match in np.argwhere(parts.shares):
+    for point, match in np.argwhere(parts.activations):
         (x, y, scale), entry = parts.points[point], parts.entries[point, match]
         for row in range(*seen.starts[entry : entry + 2]):
             across, down, octaves, _ = seen.offsets[row]
@@ -63,24 +63,24 @@ def test_votes_are_those_of_the_obvious_loop(random_votes):
             if 0 <= place[0] < 300 and 0 <= place[1] < 200 and 20 <= 2 ** place[2] <= 160:
                 wanted += 1
                 assert np.allclose(cast[point, row], [*place, seen.weights[row] / 2], atol=1e-3)
-    assert 0.7 * len(votes.ballots) < wanted <= len(votes.ballots)
-    assert votes.totals.sum() == pytest.approx(votes.ballots[:, 3].sum(), rel=1e-4)
+    assert 0.7 * len(votes.table) < wanted <= len(votes.table)
+    assert votes.totals.sum() == pytest.approx(votes.table[:, 3].sum(), rel=1e-4)
 
 
 def test_support_is_every_vote_in_the_kernel(random_votes):
     votes = random_votes[2]
     places = np.random.default_rng(1).uniform((-30, -30, 3), (330, 230, 8), (20_000, 3))
     found = support(votes, np.float32(places))
-    assert len(found.votes) > len(votes.ballots)
+    assert len(found.votes) > len(votes.table)
     for at, place in enumerate(places[:300]):
         radii = [votes.bandwidth.radius * 2 ** place[2]] * 2 + [votes.bandwidth.depth]
-        inside = np.linalg.norm((votes.ballots[:, :3] - place) / radii, axis=1) <= 1
+        inside = np.linalg.norm((votes.table[:, :3] - place) / radii, axis=1) <= 1
         own = found.votes[found.starts[at] : found.starts[at + 1]]
         assert sorted(own) == np.flatnonzero(inside).tolist()
 
 
 def test_small_and_large_objects_are_equally_strong_modes():
-    found = proposals(parts_of((50, 60, 30), (190, 100, 130), noise=0.3), 2)
+    found = proposals(matches_of((50, 60, 30), (190, 100, 130), noise=0.3), 2)
     boxes = found.boxes[np.argsort(found.boxes[:, 0])]
     assert boxes == pytest.approx(np.array([[35, 45, 65, 75], [125, 35, 255, 165]]), abs=1.5)
     assert found.strengths == pytest.approx([len(SPOTS)] * 2, abs=1)
@@ -88,7 +88,7 @@ def test_small_and_large_objects_are_equally_strong_modes():
 
 
 def test_supporting_votes_paste_their_masks():
-    found = proposals(parts_of((150, 100, 80)), 1)
+    found = proposals(matches_of((150, 100, 80)), 1)
     segments = segment(found, np.arange(1), found.boxes, 3.0)
     assert np.array_equal(segments.masks(np.full((SIDE, SIDE), 127)) > 127, LEFT_HALF > 127)
     within_box = ((SPOTS + 6).clip(max=8) - (SPOTS - 6).clip(min=-8)).prod(axis=1) / 12**2

@@ -9,7 +9,7 @@ from scipy.special import expit
 import findling
 from findling.neural.darknet import winograd
 from findling.neural.darknet.cfg import Section
-from findling.neural.darknet.layers import Trunk, reorg
+from findling.neural.darknet.layers import LayerStack, reorg
 from findling.neural.darknet.onnx_builder import Graph
 from findling.neural.inference.session import INPUT, Runner
 
@@ -53,9 +53,9 @@ def test_a_network_in_pieces_equals_the_whole(tmp_path, monkeypatch):
     text += " [detection] side=2 classes=3 coords=4 [route] layers=1" + conv(64)
     cfg = write_network(tmp_path, text)
     whole = candidates(findling.load(cfg).detector, photo())
-    monkeypatch.setattr("findling.neural.darknet.onnx_builder._WEIGHTS_A_PIECE", 1)
+    monkeypatch.setattr("findling.neural.darknet.onnx_builder._SUBGRAPH_WEIGHTS", 1)
     detector = findling.load(cfg).detector
-    assert len(detector.runner.network.graph.pieces()) == 7
+    assert len(detector.runner.network.graph.subgraphs()) == 7
     for given, due in zip(candidates(detector, photo()), whole, strict=True):
         np.testing.assert_allclose(given, due, rtol=1e-4, atol=1e-5)
 
@@ -63,7 +63,7 @@ def test_a_network_in_pieces_equals_the_whole(tmp_path, monkeypatch):
 def test_reorg_is_not_space_to_depth():
     section = Section("reorg", "", 1, {"stride": "2"})
     output = evaluate(
-        lambda x: reorg(section, x, Trunk(x.graph, 0)), np.arange(16).reshape(1, 4, 2, 2)
+        lambda x: reorg(section, x, LayerStack(x.graph, 0)), np.arange(16).reshape(1, 4, 2, 2)
     )
     assert output.ravel().tolist() == [0, 2, 8, 10, 1, 3, 9, 11, 4, 6, 12, 14, 5, 7, 13, 15]
 

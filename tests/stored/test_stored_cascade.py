@@ -15,7 +15,7 @@ def test_a_cascade_of_format_3(tmp_path):
     model = findling.load(Path(__file__).with_name("cascade-3.findling"))
     pixels = model.read(scenes(tmp_path, [["roof"]], seed=1).parent / "0.png")
     pixels = np.pad(pixels, [(0, 300), (0, 300), (0, 0)], "edge")  # Or pruning would not pay.
-    assert 0 < model.detector.searcher.effort(to_planes(pixels), search_floor(0.9)) < 1
+    assert 0 < model.detector.searcher.cost(to_planes(pixels), search_floor(0.9)) < 1
     found = model.detector.detect(pixels, 0.9)
     assert found.boxes[0] == pytest.approx([9.27, 8.06, 65.13, 63.58], abs=0.1)
     exact = model.detector.with_cascade(False).detect(pixels, 0.9)

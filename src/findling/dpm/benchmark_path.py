@@ -30,7 +30,7 @@ class BenchmarkDetector(PartDetector):
         height, width, _ = picture.shape
         found, rankings = super().search(picture, floor), []
         for model, (scorer, nodes, parses) in zip(self.kinds, found, strict=True):
-            windows = geometry.clip(scorer.boxes(parses.places), width, height)
+            windows = geometry.clip(scorer.boxes(parses.locations), width, height)
             rows = np.flatnonzero(geometry.areas(windows) > 0)
             rows = rows[nms(windows[rows], model.nms_iou, model.nms_ioa)]
             rankings.append(Ranking(scorer, nodes, parses[rows]))

@@ -23,7 +23,7 @@ def presence(found: Detections, classes: Sequence[str], pivot: float) -> Doubles
 
 
 @dataclass(frozen=True, eq=False)
-class Context:
+class ContextRescorer:
     """A linear rescorer. `weights` is (classes, classes + 1): margin gained from `presence`."""
 
     classes: tuple[str, ...]

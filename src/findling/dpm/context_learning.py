@@ -14,7 +14,7 @@ from scipy import sparse
 from findling.core.detections import Detections
 from findling.core.logistic import logit
 from findling.data.dataset import Dataset
-from findling.dpm.context import Context, presence
+from findling.dpm.context import ContextRescorer, presence
 from findling.dpm.detector import PartDetector
 from findling.metrics.match_table import MatchTable
 from findling.metrics.precision import PROTOCOLS, Matches, average_precisions
@@ -63,7 +63,7 @@ def with_context(
     )
 
 
-def _fit(answers: Sequence[_Answer], classes: tuple[str, ...], pivot: float) -> Context:
+def _fit(answers: Sequence[_Answer], classes: tuple[str, ...], pivot: float) -> ContextRescorer:
     tally, count = _tally(answers), len(classes)
     margins = logit(tally.scores) - pivot
     near = margins > -_REACH
@@ -88,7 +88,7 @@ def _fit(answers: Sequence[_Answer], classes: tuple[str, ...], pivot: float) -> 
     shifts = (present @ weights.T)[pictures, kinds] - weights[kinds, -1]
     seen = np.bincount(kinds, minlength=count).clip(min=1)
     weights[:, -1] = -np.bincount(kinds, shifts, count) / seen
-    return Context(classes, pivot, weights)
+    return ContextRescorer(classes, pivot, weights)
 
 
 def _tally(answers: Sequence[_Answer]) -> MatchTable:

@@ -14,9 +14,9 @@ from findling.core.logistic import logistic
 from findling.core.modelfile import StateDict
 from findling.core.nms import cross_class_nms, nms
 from findling.dpm.box_prediction import predict_boxes
-from findling.dpm.cascade.gates import Cascade, Gate, are_stars, have_parts
-from findling.dpm.cascade.lens import Lens
-from findling.dpm.context import Context
+from findling.dpm.cascade.projection import PcaProjection
+from findling.dpm.cascade.thresholds import Cascade, PruningThresholds, are_stars, have_parts
+from findling.dpm.context import ContextRescorer
 from findling.dpm.grammar import Anchor, Deformation, Grammar, Rule, Structure
 from findling.dpm.parsing import NODE
 from findling.dpm.searching import Ranking, Searcher
@@ -33,6 +33,7 @@ EXTREME_MARGIN = 80.0
 _MAX_CELLS = 12.5e6  # Of the finest level. Each takes about 600 bytes.
 _TILE_CELLS = 400
 _BOXES_AT_ONCE = 2**14
+_PRUNING_KEYS = ("sketch", "order", "stages")  # In model files.
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,7 +70,7 @@ class PartDetector:
     peaks_only: bool = False
     cross_class_iou: float = 1.0
     cascade: Cascade | None = None
-    context: Context | None = None
+    context: ContextRescorer | None = None
 
     export_formats: ClassVar = (".xml", ".mat")
     min_tracking_threshold: ClassVar = 0.38  # voc-release5's own thresholds lie in the clutter.
@@ -170,10 +171,10 @@ class PartDetector:
             header["context"] = self.context.header()
         if cascade := self.cascade:
             header["cascade"] = {"lowest": cascade.lowest, "highest": cascade.highest}
-            arrays |= _named("lens", cascade.lens)
-            for index, gates in enumerate(cascade.gates):
-                for n, gate in enumerate(gates):
-                    arrays |= _named(f"{index}.gate.{n}", gate)
+            arrays |= _named("lens", PcaProjection._fields, cascade.pca)
+            for index, pruning in enumerate(cascade.pruning):
+                for n, tests in enumerate(pruning):
+                    arrays |= _named(f"{index}.gate.{n}", _PRUNING_KEYS, tests)
         return StateDict(header, arrays)
 
     @classmethod
@@ -201,7 +202,7 @@ class PartDetector:
             header["peaks_only"],
             header["rival_iou"],
             cascade=_cascade(contents, kinds) if "cascade" in header else None,
-            context=Context.restore(header["context"]) if "context" in header else None,
+            context=ContextRescorer.restore(header["context"]) if "context" in header else None,
         )
 
     def visualise(self) -> "Image":
@@ -226,10 +227,10 @@ def search_floor(threshold: float) -> float:
 def _finish(kind: ClassModel, ranking: Ranking, width: int, height: int) -> Detections:
     """Clip, predict, clip and suppress, as the original's `process` does."""
     scorer, nodes, parses = ranking
-    boxes = geometry.clip(scorer.boxes(parses.places), width, height)
+    boxes = geometry.clip(scorer.boxes(parses.locations), width, height)
     visible = (geometry.sizes(boxes) > 0).all(axis=1)
     for node, weights in zip(nodes, kind.box_weights, strict=False):
-        own = np.flatnonzero(visible & (parses.places[:, NODE] == node))
+        own = np.flatnonzero(visible & (parses.locations[:, NODE] == node))
         for rows in np.split(own, range(_BOXES_AT_ONCE, len(own), _BOXES_AT_ONCE)):
             filters = scorer.boxes(parses.leaves[rows, : len(weights) // 2])
             boxes[rows] = geometry.clip(predict_boxes(boxes[rows], filters, weights), width, height)
@@ -239,22 +240,26 @@ def _finish(kind: ClassModel, ranking: Ranking, width: int, height: int) -> Dete
     return Detections(boxes[rows], scores, np.full(len(rows), kind.name), parts)
 
 
-def _named(prefix: str, arrays: Lens | Gate) -> dict[str, Any]:
-    return {f"{prefix}.{name}": array for name, array in arrays._asdict().items()}
+def _named(
+    prefix: str, keys: tuple[str, ...], arrays: PcaProjection | PruningThresholds
+) -> dict[str, Any]:
+    return {f"{prefix}.{name}": array for name, array in zip(keys, arrays, strict=True)}
 
 
 def _cascade(contents: StateDict, kinds: list[ClassModel]) -> Cascade:
     def arrays(prefix: str, names: tuple[str, ...]) -> list[Any]:
         return [contents.arrays[f"{prefix}.{name}"] for name in names]
 
-    gates = tuple(
+    pruning = tuple(
         tuple(
-            Gate(*arrays(f"{index}.gate.{n}", Gate._fields))
+            PruningThresholds(*arrays(f"{index}.gate.{n}", _PRUNING_KEYS))
             for n in range(len(kind.grammar.components))
         )
         for index, kind in enumerate(kinds)
     )
-    return Cascade(Lens(*arrays("lens", Lens._fields)), gates, **contents.header["cascade"])
+    return Cascade(
+        PcaProjection(*arrays("lens", PcaProjection._fields)), pruning, **contents.header["cascade"]
+    )
 
 
 def _rule(stored: dict[str, Any]) -> Rule:

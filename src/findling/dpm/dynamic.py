@@ -6,7 +6,7 @@ import numpy as np
 
 from findling.arrays import Floats, Index, Ints
 from findling.dpm.grammar import REACH
-from findling.dpm.network import BEST, SUM, Tables
+from findling.dpm.graph import BEST, SUM, Tables
 from findling.runtime.kernels.jit import inline, kernel, subroutine
 from findling.runtime.kernels.simd import LANES, Vector, full, load, maximum, store, whole_vectors
 

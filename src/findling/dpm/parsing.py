@@ -5,7 +5,7 @@ import numpy as np
 from findling.arrays import Floats, Index, Ints
 from findling.dpm.dynamic import ABSENT, Maps, follow
 from findling.dpm.grammar import REACH
-from findling.dpm.network import BEST, FILTER, Tables
+from findling.dpm.graph import BEST, FILTER, Tables
 from findling.runtime.kernels.jit import inline, kernel, subroutine
 
 NODE, LEVEL, Y, X, DY, DX = range(6)
@@ -13,12 +13,12 @@ NODE, LEVEL, Y, X, DY, DX = range(6)
 
 
 @kernel
-def find_places(maps: Maps, nodes: Ints, floor: float, peaks_only: bool) -> Ints:
-    """(N, 4) locations where one of `nodes` scores above `floor`."""
+def find_locations(maps: Maps, nodes: Ints, cutoff: float, peaks_only: bool) -> Ints:
+    """(N, 4) locations where one of `nodes` scores above `cutoff`."""
     capacity = 0
     for octave in range(len(maps.shapes)):
         capacity += maps.shapes[octave, 0] * maps.shapes[octave, 1] * len(nodes)
-    places = np.empty((capacity, 4), np.int32)
+    locations = np.empty((capacity, 4), np.int32)
     count = 0
     for octave in range(len(maps.shapes)):
         rows, cols, step = maps.shapes[octave]
@@ -27,17 +27,17 @@ def find_places(maps: Maps, nodes: Ints, floor: float, peaks_only: bool) -> Ints
             for y in range(0 if origin == ABSENT else rows):
                 row = maps.scores[origin + y * step :]
                 for x in range(cols):
-                    if row[x] > floor and (
+                    if row[x] > cutoff and (
                         not peaks_only or _is_peak(maps.scores, origin + y * step + x, step)
                     ):
-                        found = places[count]
+                        found = locations[count]
                         found[NODE], found[LEVEL], found[Y], found[X] = node, octave, y, x
                         count += 1
-    return places[:count]
+    return locations[:count]
 
 
-def scores_at(maps: Maps, places: Ints) -> Floats:
-    nodes, octaves, y, x = places.T
+def scores_at(maps: Maps, locations: Ints) -> Floats:
+    nodes, octaves, y, x = locations.T
     scores: Floats = maps.scores[maps.origins[octaves, nodes] + y * maps.shapes[octaves, 2] + x]
     return scores
 
@@ -52,19 +52,19 @@ def _is_peak(scores: Floats, at: int, step: int) -> bool:
 
 
 @kernel
-def parse(maps: Maps, tables: Tables, places: Ints, max_leaves: int) -> tuple[Floats, Ints]:
+def parse(maps: Maps, tables: Tables, locations: Ints, max_leaves: int) -> tuple[Floats, Ints]:
     """The score of each location, and (N, most_leaves, 6) the locations of its filters.
 
     A location that is a choice of rules is changed to name the best one. Filters come in the order
     of the rules' children, then ABSENT. No map of best moves is kept: searching again at the few
     locations that matter is cheaper.
     """
-    scores = np.empty(len(places), np.float32)
-    leaves = np.full((len(places), max_leaves, 6), ABSENT, np.int32)
+    scores = np.empty(len(locations), np.float32)
+    leaves = np.full((len(locations), max_leaves, 6), ABSENT, np.int32)
     pending = np.empty((max_leaves, 6), np.int32)
-    for index in range(len(places)):
-        node, octave, y, x = places[index]
-        places[index, NODE] = node = _best_rule(maps, tables, node, octave, y, x)
+    for index in range(len(locations)):
+        node, octave, y, x = locations[index]
+        locations[index, NODE] = node = _best_rule(maps, tables, node, octave, y, x)
         scores[index] = maps.scores[_index(maps, node, octave, y, x)]
         found = 0
         set_leaf(pending[0], node, octave, y, x, np.intp(0), np.intp(0))

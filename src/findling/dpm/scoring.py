@@ -11,7 +11,7 @@ from findling.arrays import Flags, Floats, Ints
 from findling.dpm.correlation import FilterBank, correlate, prepare_bank
 from findling.dpm.dynamic import ABSENT, Maps, apply_rules, start_responses
 from findling.dpm.grammar import REACH, Grammar
-from findling.dpm.network import GrammarGraph
+from findling.dpm.graph import GrammarGraph
 from findling.dpm.parsing import LEVEL, NODE, X, Y, parse
 from findling.features.hog import OUTSIDE
 from findling.features.pyramid import Pyramid
@@ -31,17 +31,17 @@ class Parses:
     """
 
     scores: Floats
-    places: Ints
+    locations: Ints
     leaves: Ints
 
     def __getitem__(self, which: Ints | Flags | slice) -> "Parses":
-        return Parses(self.scores[which], self.places[which], self.leaves[which])
+        return Parses(self.scores[which], self.locations[which], self.leaves[which])
 
     @staticmethod
     def join(groups: Sequence["Parses"], order: Ints | None = None) -> "Parses":
         """The groups' rows in an `order`, which spares a copy of leaves that may fill gigabytes."""
         scores = np.concatenate([group.scores for group in groups])
-        places = np.concatenate([group.places for group in groups])
+        locations = np.concatenate([group.locations for group in groups])
         order = np.arange(len(scores)) if order is None else order
         targets = np.empty_like(order)
         targets[order] = np.arange(len(order))
@@ -50,7 +50,7 @@ class Parses:
         for group in groups:
             own, targets = np.split(targets, [len(group.scores)])
             leaves[own] = group.leaves
-        return Parses(scores[order], places[order], leaves)
+        return Parses(scores[order], locations[order], leaves)
 
 
 class _Plan(NamedTuple):
@@ -85,15 +85,15 @@ class Scorer:
     """
 
     def __init__(self, grammars: Sequence[Grammar], pyramid: Pyramid, choose: bool = False) -> None:
-        self.network = network = GrammarGraph(grammars)
+        self.graph = graph = GrammarGraph(grammars)
         self.pyramid = pyramid
-        self.goals = np.array(network.starts) if choose else np.concatenate(network.components)
-        self.padding = np.array([network.tables.pad_rows, network.tables.pad_cols])
-        self._filter_shapes = np.array([weights.shape[:2] for weights in network.filters])
-        self._constants = np.array([weights[..., OUTSIDE].sum() for weights in network.filters])
+        self.goals = np.array(graph.starts) if choose else np.concatenate(graph.components)
+        self.padding = np.array([graph.tables.pad_rows, graph.tables.pad_cols])
+        self._filter_shapes = np.array([weights.shape[:2] for weights in graph.filters])
+        self._constants = np.array([weights[..., OUTSIDE].sum() for weights in graph.filters])
         self._plan = cache(self._make_plan)
         self._layout = lru_cache(4 * pyramid.interval)(self._make_layout)
-        self._bank = cache(lambda nodes: prepare_bank([network.filters[node] for node in nodes]))
+        self._bank = cache(lambda nodes: prepare_bank([graph.filters[node] for node in nodes]))
 
     def score(self, levels: Sequence[Floats], first: int) -> Maps:
         """The score maps of the chain that starts at level `first`."""
@@ -108,34 +108,34 @@ class Scorer:
                 start, rows, step = layout.responses[octave]
                 responses = maps.scores[start : start + len(nodes) * rows * step]
                 correlate(levels[octave], bank, responses.reshape(-1, rows, step), *corner)
-            apply_rules(maps, octave, self.network.tables, plan.biases[octave])
+            apply_rules(maps, octave, self.graph.tables, plan.biases[octave])
         return maps
 
-    def parse(self, maps: Maps, first: int, places: Ints) -> Parses:
+    def parse(self, maps: Maps, first: int, locations: Ints) -> Parses:
         """The parses at locations of a chain. Their levels count in the whole pyramid."""
-        places = places.copy()
-        scores, leaves = parse(maps, self.network.tables, places, self.network.max_leaves)
-        return self.in_pyramid(Parses(scores, places, leaves), first)
+        locations = locations.copy()
+        scores, leaves = parse(maps, self.graph.tables, locations, self.graph.max_leaves)
+        return self.in_pyramid(Parses(scores, locations, leaves), first)
 
     def in_pyramid(self, parses: Parses, first: int) -> Parses:
         """Change parses that count the octaves of a chain to count levels of the whole pyramid."""
-        for table in (parses.places, parses.leaves):
+        for table in (parses.locations, parses.leaves):
             table[..., LEVEL] = first + table[..., LEVEL] * self.pyramid.interval
         return parses
 
-    def corners(self, places: Ints) -> Ints:
+    def corners(self, locations: Ints) -> Ints:
         """The row and column, in their unpadded level, of the first cell of (..., 4+) locations."""
-        corners: Ints = places[..., Y : X + 1] - self.padding - 1
+        corners: Ints = locations[..., Y : X + 1] - self.padding - 1
         return corners
 
-    def boxes(self, places: Ints) -> Floats:
+    def boxes(self, locations: Ints) -> Floats:
         """The (..., 4) boxes of (..., 4+) components or filters; NaN for those that are absent."""
-        boxes = self.network.windows[places[..., NODE]]
+        boxes = self.graph.windows[locations[..., NODE]]
         # A level's first cell is the second of the picture.
-        boxes[..., :2] += self.corners(places)[..., ::-1] + 1
+        boxes[..., :2] += self.corners(locations)[..., ::-1] + 1
         boxes[..., 2:] += boxes[..., :2]
-        boxes *= self.pyramid.cell_sizes(places[..., LEVEL, None])
-        boxes[places[..., NODE] == ABSENT] = np.nan
+        boxes *= self.pyramid.cell_sizes(locations[..., LEVEL, None])
+        boxes[locations[..., NODE] == ABSENT] = np.nan
         return boxes
 
     def _make_layout(self, first: int, shapes: tuple[tuple[int, ...], ...]) -> _Layout:
@@ -154,9 +154,9 @@ class Scorer:
         )
 
     def _make_plan(self, first: int, octaves: int) -> _Plan:
-        biases = self.network.biases(self.pyramid.chain_levels(first, octaves))
-        needed = self.network.needed(biases, self.goals.tolist())
-        filters = [np.flatnonzero(row[: len(self.network.filters)]) for row in needed]
+        biases = self.graph.biases(self.pyramid.chain_levels(first, octaves))
+        needed = self.graph.needed(biases, self.goals.tolist())
+        filters = [np.flatnonzero(row[: len(self.graph.filters)]) for row in needed]
         banks = [self._bank(tuple(nodes)) if len(nodes) else None for nodes in filters]
         return _Plan(biases, needed, filters, banks)
 

@@ -8,11 +8,11 @@ from typing import NamedTuple
 import numpy as np
 
 from findling.arrays import Floats
-from findling.dpm.cascade.gates import Cascade
-from findling.dpm.cascade.lens import roughen
+from findling.dpm.cascade.projection import project
 from findling.dpm.cascade.search import CascadeSearch
+from findling.dpm.cascade.thresholds import Cascade
 from findling.dpm.grammar import Grammar
-from findling.dpm.parsing import NODE, find_places
+from findling.dpm.parsing import NODE, find_locations
 from findling.dpm.scoring import Parses, Scorer, batches
 from findling.features.pyramid import Pyramid
 from findling.runtime.parallel.threads import parallel_map
@@ -44,43 +44,43 @@ class Searcher:
             own = [grammars[index] for index in batch]
             self._scorers.append(scorer := Scorer(own, pyramid, choose=not peaks_only))
             if cascade:
-                gates = [cascade.gates[index] for index in batch]
-                self._pruned.append(CascadeSearch(scorer, own, cascade.lens, gates, peaks_only))
+                pruning = [cascade.pruning[index] for index in batch]
+                self._pruned.append(CascadeSearch(scorer, own, cascade.pca, pruning, peaks_only))
 
-    def search(self, planes: Floats, floor: float) -> list[Ranking]:
+    def search(self, planes: Floats, cutoff: float) -> list[Ranking]:
         """What each grammar finds above a margin."""
-        chains = parallel_map(partial(self._chain, planes, floor), range(self._pyramid.interval))
+        chains = parallel_map(partial(self._chain, planes, cutoff), range(self._pyramid.interval))
         return [
             ranking
             for scorer, *groups in zip(self._scorers, *chains, strict=True)
             for ranking in _rankings(scorer, groups)
         ]
 
-    def _chain(self, planes: Floats, floor: float, first: int) -> list[Parses]:
+    def _chain(self, planes: Floats, cutoff: float, first: int) -> list[Parses]:
         """Each scorer's parses above a margin, in the chain that starts at level `first`."""
         levels, cascade = self._pyramid.chain(planes, first), self._cascade
-        if cascade is None or floor < cascade.lowest:
-            return [_narrow(self._dense(own, levels, first, floor)) for own in self._scorers]
-        projected, found = roughen(levels, cascade.lens, self._padding), []
+        if cascade is None or cutoff < cascade.lowest:
+            return [_narrow(self._dense(own, levels, first, cutoff)) for own in self._scorers]
+        projected, found = project(levels, cascade.pca, self._padding), []
         for scorer, pruned in zip(self._scorers, self._pruned, strict=True):
-            parses = pruned.search(levels, projected, first, min(floor, cascade.highest))
-            parses = parses or self._dense(scorer, levels, first, floor)
-            found.append(parses[parses.scores > floor])
+            parses = pruned.search(levels, projected, first, min(cutoff, cascade.highest))
+            parses = parses or self._dense(scorer, levels, first, cutoff)
+            found.append(parses[parses.scores > cutoff])
         return found
 
-    def effort(self, planes: Floats, floor: float) -> float:
+    def cost(self, planes: Floats, cutoff: float) -> float:
         """The cascade's estimated cost in the first chain, as a fraction of the exact search's."""
-        if self._cascade is None or floor < self._cascade.lowest:
+        if self._cascade is None or cutoff < self._cascade.lowest:
             return 1.0
-        levels, cutoff = self._pyramid.chain(planes, 0), min(floor, self._cascade.highest)
-        projected = roughen(levels, self._cascade.lens, self._padding)
-        costs = [own.candidates(levels, projected, 0, cutoff)[1] for own in self._pruned]
+        levels, capped = self._pyramid.chain(planes, 0), min(cutoff, self._cascade.highest)
+        projected = project(levels, self._cascade.pca, self._padding)
+        costs = [own.candidates(levels, projected, 0, capped)[1] for own in self._pruned]
         return float(np.mean(costs))
 
-    def _dense(self, scorer: Scorer, levels: Sequence[Floats], first: int, floor: float) -> Parses:
+    def _dense(self, scorer: Scorer, levels: Sequence[Floats], first: int, cutoff: float) -> Parses:
         maps = scorer.score(levels, first)
-        places = find_places(maps, scorer.goals, floor, self._peaks_only)
-        return scorer.parse(maps, first, places)
+        locations = find_locations(maps, scorer.goals, cutoff, self._peaks_only)
+        return scorer.parse(maps, first, locations)
 
 
 def _narrow(parses: Parses) -> Parses:
@@ -91,8 +91,10 @@ def _narrow(parses: Parses) -> Parses:
 
 
 def _rankings(scorer: Scorer, groups: Sequence[Parses]) -> Iterator[Ranking]:
-    components = scorer.network.components
-    owners = np.concatenate([scorer.network.owners(own.places[:, NODE]) for own in groups])
+    components = scorer.graph.components
+    owners = np.concatenate(
+        [scorer.graph.grammar_indices(own.locations[:, NODE]) for own in groups]
+    )
     scores = np.concatenate([group.scores for group in groups])
     parses = Parses.join(groups, np.lexsort((-scores, owners)))
     counts = np.bincount(owners, minlength=len(components))

@@ -22,7 +22,7 @@ _SHORTLIST = 24
 _NONE = -1
 
 
-class Tree(NamedTuple):
+class Dendrogram(NamedTuple):
     """The dendrogram: the N - 1 merges, lowest first.
 
     Attributes:
@@ -59,7 +59,7 @@ class _Clusters(NamedTuple):
     horizons: Doubles
 
 
-def average_link(points: Reals) -> Tree:
+def average_link(points: Reals) -> Dendrogram:
     """The merges of SciPy's `linkage(pdist(points, "sqeuclidean"), "average")`."""
     # Copies would merge one at a time, after a search each.
     rows = np.ascontiguousarray(points).view(f"V{points.itemsize * points.shape[1]}").ravel()
@@ -71,7 +71,7 @@ def average_link(points: Reals) -> Tree:
     pairs = np.vstack([np.column_stack([firsts[originals[copies]], copies]), firsts[pairs]])
     heights = np.concatenate([np.zeros(len(copies)), heights])
     order = np.argsort(heights, kind="stable")
-    return Tree(pairs[order], heights[order])
+    return Dendrogram(pairs[order], heights[order])
 
 
 def _merge_all(means: Doubles, sizes: Ints) -> tuple[Ints, Doubles]:

@@ -15,21 +15,21 @@ from findling.ism.neighbours import Neighbours
 _DESCRIPTORS = {"gradients": gradient_histograms, "patch": patches}
 
 
-class Matches(NamedTuple):
+class KeypointMatches(NamedTuple):
     """The keypoints of a picture, and the codebook entries that each activates.
 
     Attributes:
         points: (N, 3) x, y and scale.
-        entries, shares: (N, K) the nearest entries, and how a point's vote is split.
+        entries, activations: (N, K) the nearest entries, and how a point's vote is split.
     """
 
     points: Floats
     entries: Ints
-    shares: Floats
+    activations: Floats
 
 
 @dataclass(frozen=True)
-class Describer:
+class FeatureExtractor:
     """Finds keypoints and describes them. `radius` is half a patch's side, in keypoint scales."""
 
     descriptor: str
@@ -51,30 +51,30 @@ class Codebook:
     Attributes:
         axes: (D, d) the directions in which descriptors are compared.
         centres: (E, d) of the entries.
-        looks: (E, 16, 16) each entry's mean patch, to draw.
-        reach, most_matches: a descriptor matches its nearest entries, within a squared distance.
+        patches: (E, 16, 16) each entry's mean patch, to draw.
+        max_distance, max_matches: limit the nearest entries that match. Distances are squared.
     """
 
-    describer: Describer
+    describer: FeatureExtractor
     axes: Floats
     centres: Floats
-    looks: Bytes
-    reach: float
-    most_matches: int
+    patches: Bytes
+    max_distance: float
+    max_matches: int
 
     def __len__(self) -> int:
         return len(self.centres)
 
-    def parts_of(self, picture: Pixels) -> Matches:
+    def match_picture(self, picture: Pixels) -> KeypointMatches:
         """The matches of all the keypoints of a picture."""
         space, points = self.describer.keypoints(picture)
         return self.match(points, self.describer.describe(space, points))
 
-    def match(self, points: Floats, descriptors: Floats) -> Matches:
-        entries, distances = self._neighbours.nearest(descriptors @ self.axes, self.most_matches)
-        near = distances <= self.reach
-        shares = near / near.sum(axis=1, keepdims=True).clip(min=1)
-        return Matches(points, entries, shares.astype(np.float32))
+    def match(self, points: Floats, descriptors: Floats) -> KeypointMatches:
+        entries, distances = self._neighbours.nearest(descriptors @ self.axes, self.max_matches)
+        near = distances <= self.max_distance
+        activations = near / near.sum(axis=1, keepdims=True).clip(min=1)
+        return KeypointMatches(points, entries, activations.astype(np.float32))
 
     @cached_property
     def _neighbours(self) -> Neighbours:

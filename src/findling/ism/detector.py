@@ -15,11 +15,11 @@ from findling.core.logistic import logistic
 from findling.core.modelfile import StateDict
 from findling.core.nms import cross_class_nms, nms
 from findling.ism import mdl
-from findling.ism.codebook import Codebook, Describer, Matches
+from findling.ism.codebook import Codebook, FeatureExtractor, KeypointMatches
 from findling.ism.hypotheses import Hypotheses
 from findling.ism.modes import densities
 from findling.ism.segmentation import segment
-from findling.ism.verifier import Copies, Verifier, Window
+from findling.ism.verifier import HogWindow, ImagePyramid, Verifier
 from findling.ism.voting import Bandwidth, Occurrences, Votes, cast_votes
 from findling.runtime.parallel.blas import one_blas_thread
 from findling.runtime.parallel.threads import parallel_map
@@ -54,25 +54,25 @@ class Kind:
     strength: float = 1.0
     weakest: float = 0.0
 
-    def votes(self, parts: Matches, shape: tuple[int, ...]) -> Votes:
+    def votes(self, parts: KeypointMatches, shape: tuple[int, ...]) -> Votes:
         return cast_votes(parts, self.seen, self.sizes, shape, self.bandwidth)
 
-    def propose(self, parts: Matches, shape: tuple[int, ...]) -> Hypotheses:
+    def propose(self, parts: KeypointMatches, shape: tuple[int, ...]) -> Hypotheses:
         count = _MIN_LOOKS + round(shape[0] * shape[1] / self.room)
         return Hypotheses.strongest(parts, self.seen, self.votes(parts, shape), count, self.weakest)
 
-    def detect(self, parts: Matches, picture: Pixels, radius: float) -> Detections:
+    def detect(self, parts: KeypointMatches, picture: Pixels, radius: float) -> Detections:
         found = self.propose(parts, picture.shape)
-        boxes, rows = found.boxes, np.arange(len(found.places))
+        boxes, rows = found.boxes, np.arange(len(found.modes))
         if self.verifier:
-            copies = Copies(picture)
+            copies = ImagePyramid(picture)
             boxes = self.verifier.refine(copies, boxes)
             margins = self.verifier.margins(self.verifier.inputs(copies, boxes, found.evidence))
             rows = np.argsort(-margins, kind="stable")[: np.count_nonzero(margins > _HOPELESS)]
         rows = rows[nms(boxes[rows], self.nms_iou)]
         segments = segment(found, rows, boxes[rows], radius)
         masks = segments.masks(self.usual_outline)
-        saved = mdl.savings(segments.figure, masks, self.strength)
+        saved = mdl.savings(segments.foreground, masks, self.strength)
         if self.verifier:
             logits = _MARGIN_SLOPE * margins[rows] + _MARGIN_LEVEL
         else:
@@ -82,7 +82,7 @@ class Kind:
         labels = np.full(len(rows), self.name)
         return Detections(boxes[rows], logistic(logits), labels, masks=masks)[logits > -np.inf]
 
-    def heat(self, parts: Matches, shape: tuple[int, ...]) -> Floats:
+    def heat(self, parts: KeypointMatches, shape: tuple[int, ...]) -> Floats:
         """The densest votes at any size, against those for a true object."""
         votes, (height, width) = self.votes(parts, shape), shape[:2]
         size = math.ceil(width / _HEAT_STRIDE), math.ceil(height / _HEAT_STRIDE)
@@ -126,7 +126,7 @@ class ShapeDetector:
     @one_blas_thread
     def detect(self, picture: Pixels, threshold: float) -> Detections:
         view, radius = zoomed(picture, self.zoom), self.codebook.describer.radius
-        parts = self.codebook.parts_of(view)
+        parts = self.codebook.match_picture(view)
         groups = parallel_map(lambda kind: kind.detect(parts, view, radius), self.kinds)
         found = Detections.join(list(groups)).best_first()
         if len(self.kinds) > 1:
@@ -142,17 +142,17 @@ class ShapeDetector:
     def heat(self, picture: Pixels) -> Floats:
         """Where each class's votes fall."""
         view = zoomed(picture, self.zoom)
-        parts = self.codebook.parts_of(view)
+        parts = self.codebook.match_picture(view)
         return np.array([kind.heat(parts, view.shape) for kind in self.kinds])
 
     def to_state_dict(self) -> StateDict:
         book = self.codebook
-        arrays: dict[str, Any] = {"axes": book.axes, "centres": book.centres, "looks": book.looks}
+        arrays: dict[str, Any] = {"axes": book.axes, "centres": book.centres, "looks": book.patches}
         kinds = []
         for index, kind in enumerate(self.kinds):
             columns = kind.seen._asdict()
             if kind.verifier:
-                columns |= {"moves": kind.verifier.moves, "verifier": kind.verifier.weights}
+                columns |= {"moves": kind.verifier.deltas, "verifier": kind.verifier.weights}
             arrays |= {f"{index}.{name}": column for name, column in columns.items()}
             kinds.append(
                 {
@@ -168,8 +168,8 @@ class ShapeDetector:
             )
         header = {
             "describer": asdict(book.describer),
-            "reach": book.reach,
-            "most_matches": book.most_matches,
+            "reach": book.max_distance,
+            "most_matches": book.max_matches,
             "kinds": kinds,
             "zoom": self.zoom,
             "rival_iou": self.cross_class_iou,
@@ -181,7 +181,7 @@ class ShapeDetector:
     def restore(cls, contents: StateDict) -> Self:
         header, arrays = contents.header, contents.arrays
         codebook = Codebook(
-            Describer(**header["describer"]),
+            FeatureExtractor(**header["describer"]),
             arrays["axes"],
             arrays["centres"],
             arrays["looks"],
@@ -218,7 +218,7 @@ def _kind(stored: dict[str, Any], contents: StateDict, index: int) -> Kind:
         Bandwidth(**stored["bandwidth"]),
         stored["room"],
         stored["most_iou"],
-        window and Verifier(Window(**window), array("moves"), array("verifier")),
+        window and Verifier(HogWindow(**window), array("moves"), array("verifier")),
         stored["strength"],
         stored["weakest"],
     )

@@ -10,7 +10,7 @@ import numpy as np
 from findling.arrays import Floats, Ints, Reals
 from findling.core import boxes as geometry
 from findling.core.nms import nms
-from findling.ism.codebook import Matches
+from findling.ism.codebook import KeypointMatches
 from findling.ism.modes import Support, mean_shift, peaks, support
 from findling.ism.voting import Occurrences, Votes
 
@@ -22,33 +22,40 @@ EVIDENCE = 1 + _ZONES**2
 
 @dataclass(frozen=True, eq=False)
 class Hypotheses:
-    """The modes (`places`) of the `votes` that the matches (`parts`) cast through `occurrences`."""
+    """The `modes` of the `votes` that `matches` cast through `occurrences`."""
 
-    parts: Matches
+    matches: KeypointMatches
     occurrences: Occurrences
     votes: Votes
-    places: Floats
+    modes: Floats
 
     @classmethod
     def strongest(
-        cls, parts: Matches, occurrences: Occurrences, votes: Votes, count: int, weakest: float
+        cls,
+        matches: KeypointMatches,
+        occurrences: Occurrences,
+        votes: Votes,
+        count: int,
+        min_strength: float,
     ) -> Self:
-        """Up to `count` distinct modes that are stronger than `weakest`, strongest first."""
-        places, strengths = mean_shift(votes, peaks(votes, _SEEDS_PER_MODE * count))
+        """Up to `count` distinct modes that are stronger than `min_strength`, strongest first."""
+        modes, strengths = mean_shift(votes, peaks(votes, _SEEDS_PER_MODE * count))
         best_first = np.argsort(-strengths, kind="stable")
-        places = places[best_first[strengths[best_first] > weakest]]
-        squares = geometry.from_centres(places[:, :2], np.exp2(places[:, 2:]))
-        return cls(parts, occurrences, votes, places[nms(squares, _MODE_NMS_IOU)][:count])
+        modes = modes[best_first[strengths[best_first] > min_strength]]
+        squares = geometry.from_centres(modes[:, :2], np.exp2(modes[:, 2:]))
+        return cls(matches, occurrences, votes, modes[nms(squares, _MODE_NMS_IOU)][:count])
 
     @classmethod
-    def near(cls, parts: Matches, occurrences: Occurrences, votes: Votes, boxes: Reals) -> Self:
+    def near(
+        cls, matches: KeypointMatches, occurrences: Occurrences, votes: Votes, boxes: Reals
+    ) -> Self:
         """The modes that mean shift reaches from the boxes' centres and sizes."""
         seeds = np.column_stack([geometry.centres(boxes), np.log2(geometry.areas(boxes)) / 2])
-        return cls(parts, occurrences, votes, mean_shift(votes, seeds.astype(np.float32))[0])
+        return cls(matches, occurrences, votes, mean_shift(votes, seeds.astype(np.float32))[0])
 
     @cached_property
     def support(self) -> Support:
-        return support(self.votes, self.places)
+        return support(self.votes, self.modes)
 
     @cached_property
     def strengths(self) -> Reals:
@@ -59,30 +66,30 @@ class Hypotheses:
     def boxes(self) -> Reals:
         """(N, 4) boxes, each with the mean aspect ratio of the objects that its votes come from."""
         aspects = self._sums(self.occurrences.offsets[self._sources[:, 1], 3]) / self.strengths
-        sides = np.exp2(self.places[:, 2:] + aspects[:, None] * [0.5, -0.5])
-        return geometry.from_centres(self.places[:, :2], sides)
+        sides = np.exp2(self.modes[:, 2:] + aspects[:, None] * [0.5, -0.5])
+        return geometry.from_centres(self.modes[:, :2], sides)
 
     @cached_property
     def evidence(self) -> Floats:
         """(N, EVIDENCE) how strong the votes are, and how they spread over the zones of the box."""
-        zones = self.support.places * _ZONES**2
+        zones = self.support.modes * _ZONES**2
         for axis, stride in enumerate((1, _ZONES)):
             low, side = self.boxes[:, axis], geometry.sizes(self.boxes)[:, axis]
-            within = self.parts.points[self._sources[:, 0], axis] - low[self.support.places]
-            zone = (within * (_ZONES / side)[self.support.places]).clip(0, _ZONES - 1)
+            within = self.matches.points[self._sources[:, 0], axis] - low[self.support.modes]
+            zone = (within * (_ZONES / side)[self.support.modes]).clip(0, _ZONES - 1)
             zones += stride * zone.astype(int)
-        shape = len(self.places), _ZONES**2
+        shape = len(self.modes), _ZONES**2
         spread = np.bincount(zones, self._weights, math.prod(shape)).reshape(shape)
         strengths = self.strengths[:, None]
         return np.hstack([np.log(strengths), np.sqrt(spread / strengths)], dtype=np.float32)
 
     def _sums(self, values: Reals | float) -> Reals:
         weights = self._weights * values
-        return np.bincount(self.support.places, weights, len(self.places)).astype(float)
+        return np.bincount(self.support.modes, weights, len(self.modes)).astype(float)
 
     @cached_property
     def _weights(self) -> Floats:
-        weights: Floats = self.votes.ballots[self.support.votes, 3]
+        weights: Floats = self.votes.table[self.support.votes, 3]
         return weights
 
     @cached_property

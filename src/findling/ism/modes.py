@@ -21,7 +21,7 @@ class Support(NamedTuple):
 
     starts: Ints
     votes: Ints
-    places: Ints
+    modes: Ints
 
 
 @kernel
@@ -75,17 +75,17 @@ def _peaks(votes: Votes, density: Floats) -> Floats:
 @kernel
 def mean_shift(votes: Votes, seeds: Floats) -> tuple[Floats, Floats]:
     """The (N, 3) modes that the seeds converge to, and the weight of the votes at each."""
-    places, strengths = seeds.copy(), np.zeros(len(seeds), np.float32)
-    ballots, near = votes.ballots, np.empty(len(votes.ballots) + 1, np.uint32)
+    modes, strengths = seeds.copy(), np.zeros(len(seeds), np.float32)
+    table, near = votes.table, np.empty(len(votes.table) + 1, np.uint32)
     radius, depth = votes.bandwidth
     for seed in range(len(seeds)):
-        mode = places[seed]
+        mode = modes[seed]
         for _ in range(_MAX_ITERATIONS):
             x = y = z = total = 0.0
             for vote in near[: _gather(votes, mode, near)]:
-                weight = np.float64(ballots[vote, 3])
-                x, y = x + weight * ballots[vote, 0], y + weight * ballots[vote, 1]
-                z, total = z + weight * ballots[vote, 2], total + weight
+                weight = np.float64(table[vote, 3])
+                x, y = x + weight * table[vote, 0], y + weight * table[vote, 1]
+                z, total = z + weight * table[vote, 2], total + weight
             if not total:
                 break
             x, y, z, strengths[seed] = x / total, y / total, z / total, total
@@ -94,24 +94,24 @@ def mean_shift(votes: Votes, seeds: Floats) -> tuple[Floats, Floats]:
             mode[0], mode[1], mode[2] = x, y, z
             if shift < _CONVERGED**2:
                 break
-    return places, strengths
+    return modes, strengths
 
 
-def support(votes: Votes, places: Floats) -> Support:
+def support(votes: Votes, modes: Floats) -> Support:
     """The votes within the kernel around each of (N, 3) modes."""
-    starts, near = np.zeros(len(places) + 1, np.int64), np.empty(len(votes.ballots) + 1, np.uint32)
-    while not _support(votes, places, starts, near):
+    starts, near = np.zeros(len(modes) + 1, np.int64), np.empty(len(votes.table) + 1, np.uint32)
+    while not _support(votes, modes, starts, near):
         near = np.empty(2 * len(near), np.uint32)
-    supported = np.repeat(np.arange(len(places)), np.diff(starts))
+    supported = np.repeat(np.arange(len(modes)), np.diff(starts))
     return Support(starts, near[: starts[-1]].astype(np.intp), supported)
 
 
 @kernel
-def _support(votes: Votes, places: Floats, starts: Ints, near: Ints) -> bool:
+def _support(votes: Votes, modes: Floats, starts: Ints, near: Ints) -> bool:
     """Fill `starts` and `near`, and return whether `near` was long enough."""
-    own = np.empty(len(votes.ballots) + 1, np.uint32)
-    for mode in range(len(places)):
-        count = _gather(votes, places[mode], own)
+    own = np.empty(len(votes.table) + 1, np.uint32)
+    for mode in range(len(modes)):
+        count = _gather(votes, modes[mode], own)
         starts[mode + 1] = starts[mode] + count
         if starts[mode + 1] > len(near):
             return False
@@ -123,7 +123,7 @@ def _support(votes: Votes, places: Floats, starts: Ints, near: Ints) -> bool:
 @subroutine
 def _gather(votes: Votes, mode: Floats, near: Ints) -> int:
     """List the votes in the ellipsoid around a location, and count them."""
-    ballots, starts, count = votes.ballots, votes.starts, np.uintp(0)
+    table, starts, count = votes.table, votes.starts, np.uintp(0)
     x, y, z = mode[0], mode[1], mode[2]
     radius, depth = votes.bandwidth.radius * 2**z, votes.bandwidth.depth
     sideways, deep = np.float32(radius**-2), np.float32(depth**-2)
@@ -137,7 +137,7 @@ def _gather(votes: Votes, mode: Floats, near: Ints) -> int:
         for row in range(top, bottom):
             bins = first + row * cols
             for vote in range(np.uintp(starts[bins + left]), np.uintp(starts[bins + right])):
-                dx, dy, dz = ballots[vote, 0] - x, ballots[vote, 1] - y, ballots[vote, 2] - z
+                dx, dy, dz = table[vote, 0] - x, table[vote, 1] - y, table[vote, 2] - z
                 near[count] = vote  # It is kept only by counting it, which needs no branch.
                 count += np.uintp((dx * dx + dy * dy) * sideways + dz * dz * deep <= 1)
     return int(np.intp(count))

@@ -20,13 +20,13 @@ _PRIOR = 0.5  # The weight of the class's mean mask, relative to that of all the
 class Segments(NamedTuple):
     """(N, SIDE, SIDE) over each box: the weight of the votes for foreground, and of all votes."""
 
-    figure: Floats
+    foreground: Floats
     covered: Floats
 
     def masks(self, mean_mask: Reals) -> Bytes:
         """The probability of foreground, 0 to 255. Where few votes reach, `mean_mask` decides."""
         prior = _PRIOR * self.covered.mean(axis=(1, 2), keepdims=True) + 1e-12
-        levels: Reals = (255 * self.figure + prior * mean_mask) / (self.covered + prior)
+        levels: Reals = (255 * self.foreground + prior * mean_mask) / (self.covered + prior)
         return levels.astype(np.uint8)
 
 
@@ -34,7 +34,7 @@ def segment(found: Hypotheses, rows: Ints, boxes: Reals, radius: float) -> Segme
     """The segments of some `rows` of the hypotheses. `radius` is a patch's, in keypoint scales."""
     segments = Segments(*np.zeros((2, len(rows), SIDE, SIDE), np.float32))
     boxes, reach = np.ascontiguousarray(boxes, np.float32), _SPREAD * radius
-    voting = found.parts.points, found.occurrences, found.votes, found.support
+    voting = found.matches.points, found.occurrences, found.votes, found.support
     _paste(*voting, rows, boxes, reach, segments)
     return segments
 
@@ -51,19 +51,19 @@ def _paste(
     segments: Segments,
 ) -> None:
     """Each vote spreads its weight over its patch, so a small patch counts more where it lies."""
-    figure, covered = segments
+    foreground, covered = segments
     outlines, sources = occurrences.outlines, np.empty((2, SIDE), np.int64)
     for index in range(len(rows)):
         box = boxes[index]
         for vote in support.votes[support.starts[rows[index]] : support.starts[rows[index] + 1]]:
             point, occurrence = votes.sources[vote, 0], votes.sources[vote, 1]
-            reach, size = radius * points[point, 2], 2 ** votes.ballots[vote, 2]
+            reach, size = radius * points[point, 2], 2 ** votes.table[vote, 2]
             stretch = 2 ** (occurrences.offsets[occurrence, 3] / 2)
-            x, y = votes.ballots[vote, 0], votes.ballots[vote, 1]
+            x, y = votes.table[vote, 0], votes.table[vote, 1]
             left, right = _cells(box[::2], points[point, 0], reach, x, size * stretch, sources[0])
             top, bottom = _cells(box[1::2], points[point, 1], reach, y, size / stretch, sources[1])
             area = (2 * reach * SIDE) ** 2 / ((box[2] - box[0]) * (box[3] - box[1]))
-            weight = np.float32(votes.ballots[vote, 3] / area)
+            weight = np.float32(votes.table[vote, 3] / area)
             owner = occurrences.owners[occurrence]
             for row in range(top, bottom):
                 for col in range(left, right):
@@ -72,7 +72,7 @@ def _paste(
                     for col in range(left, right):
                         if 0 <= sources[0, col] < SIDE:
                             level = outlines[owner, sources[1, row], sources[0, col]]
-                            figure[index, row, col] += weight * np.float32(level / 255)
+                            foreground[index, row, col] += weight * np.float32(level / 255)
 
 
 @inline

@@ -18,7 +18,7 @@ _BATCH = 32
 _PASSES, _MAX_DELTA = 2, 0.4
 
 
-class Copies:
+class ImagePyramid:
     """A picture's pyramid of halvings, each made when it is first needed."""
 
     def __init__(self, picture: Pixels) -> None:
@@ -32,7 +32,7 @@ class Copies:
 
 
 @dataclass(frozen=True)
-class Window:
+class HogWindow:
     """A grid of cells, of which a `rim` on every side lies outside the box."""
 
     rows: int
@@ -43,7 +43,7 @@ class Window:
     def length(self) -> int:
         return self.rows * self.cols * (CHANNELS + _COLOURS)
 
-    def features(self, picture: Copies, boxes: Reals, angles: Reals | float = 0.0) -> Floats:
+    def features(self, picture: ImagePyramid, boxes: Reals, angles: Reals | float = 0.0) -> Floats:
         """(N, length) the HOG and colour of each cell, for boxes rotated by `angles`."""
         cells = geometry.sizes(boxes) / (np.array([self.cols, self.rows]) - 2 * self.rim)
         cosines, sines = np.cos(angles), np.sin(angles)
@@ -87,22 +87,22 @@ class Verifier:
     """Linear models of a window's features. The last row of each is its bias.
 
     Attributes:
-        moves: (length + 1, 4) to the object's box, as `moved` takes them. All zero if boxes stay.
+        deltas: (length + 1, 4) to the object's box, as `moved` takes them. All zero if boxes stay.
         weights: of the features and then of the votes' evidence. They give a margin.
     """
 
-    window: Window
-    moves: Floats
+    window: HogWindow
+    deltas: Floats
     weights: Floats
 
-    def refine(self, picture: Copies, boxes: Reals) -> Reals:
+    def refine(self, picture: ImagePyramid, boxes: Reals) -> Reals:
         """The boxes after box regression."""
-        for _ in range(_PASSES if self.moves.any() else 0):
-            moves = self.window.features(picture, boxes) @ self.moves[:-1] + self.moves[-1]
-            boxes = moved(boxes, moves.clip(-_MAX_DELTA, _MAX_DELTA))
+        for _ in range(_PASSES if self.deltas.any() else 0):
+            deltas = self.window.features(picture, boxes) @ self.deltas[:-1] + self.deltas[-1]
+            boxes = apply_deltas(boxes, deltas.clip(-_MAX_DELTA, _MAX_DELTA))
         return boxes
 
-    def inputs(self, picture: Copies, boxes: Reals, evidence: Floats) -> Floats:
+    def inputs(self, picture: ImagePyramid, boxes: Reals, evidence: Floats) -> Floats:
         """The features that `margins` takes: those of each box, and its votes' evidence."""
         return np.hstack([self.window.features(picture, boxes), evidence])
 
@@ -111,8 +111,8 @@ class Verifier:
         return margins
 
 
-def moved(boxes: Reals, moves: Reals) -> Reals:
+def apply_deltas(boxes: Reals, deltas: Reals) -> Reals:
     """The boxes with deltas applied: shifts in fractions of their sides, and log scale factors."""
     sides = geometry.sizes(boxes)
-    centres = geometry.centres(boxes) + moves[:, :2] * sides
-    return geometry.from_centres(centres, sides * np.exp(moves[:, 2:]))
+    centres = geometry.centres(boxes) + deltas[:, :2] * sides
+    return geometry.from_centres(centres, sides * np.exp(deltas[:, 2:]))

@@ -56,7 +56,7 @@ def _part(
 ) -> Image.Image:
     """An entry's mean patch, and a dot in a box of these `sides` for each place where it lies."""
     tile = Image.new("RGB", (2 * _TILE, _TILE), (245, 245, 245))
-    look = ImageOps.autocontrast(Image.fromarray(codebook.looks[entry]))
+    look = ImageOps.autocontrast(Image.fromarray(codebook.patches[entry]))
     tile.paste(look.resize((_TILE, _TILE), Image.Resampling.BICUBIC))
     pen, middle = ImageDraw.Draw(tile), np.array([1.5, 0.5]) * _TILE
     pen.rectangle([*(middle - sides / 2), *(middle + sides / 2)], outline=_FRAME)

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from findling.arrays import Bytes, Floats, Ints
-from findling.ism.codebook import Matches
+from findling.ism.codebook import KeypointMatches
 from findling.runtime.kernels.jit import kernel
 
 
@@ -48,7 +48,7 @@ class Votes(NamedTuple):
     """The votes of a picture, in the order of their bins.
 
     Attributes:
-        ballots: (V, 4) the location that is voted for, and the weight.
+        table: (V, 4) the location that is voted for, and the weight.
         sources: (V, 2) the keypoint and the occurrence.
         starts: a bin's votes run from its start to the next.
         totals: the weight in each bin.
@@ -57,7 +57,7 @@ class Votes(NamedTuple):
         floor: where the first layer starts, on the third axis.
     """
 
-    ballots: Floats
+    table: Floats
     sources: Ints
     starts: Ints
     totals: Floats
@@ -68,7 +68,7 @@ class Votes(NamedTuple):
 
 
 def cast_votes(
-    matches: Matches,
+    matches: KeypointMatches,
     occurrences: Occurrences,
     sizes: tuple[float, float],
     shape: tuple[int, ...],
@@ -82,20 +82,20 @@ def cast_votes(
     grids = (np.array(shape[:2]) / widths[:, None]).astype(np.int64) + 1
     bins = grids.prod(axis=1)
     layers = np.column_stack([bins.cumsum() - bins, grids])
-    capacity = int((np.diff(occurrences.starts)[matches.entries] * (matches.shares > 0)).sum())
-    ballots, sources = np.empty((capacity, 4), np.float32), np.empty((capacity, 2), np.int32)
+    capacity = int((np.diff(occurrences.starts)[matches.entries] * (matches.activations > 0)).sum())
+    table, sources = np.empty((capacity, 4), np.float32), np.empty((capacity, 2), np.int32)
     starts, totals = np.zeros(bins.sum() + 2, np.int64), np.zeros(bins.sum(), np.float32)
-    votes = Votes(ballots, sources, starts, totals, layers, widths, floor, bandwidth)
+    votes = Votes(table, sources, starts, totals, layers, widths, floor, bandwidth)
     _cast(matches, occurrences, votes)
     count = starts[-1]
-    return votes._replace(ballots=ballots[:count], sources=sources[:count], starts=starts[:-1])
+    return votes._replace(table=table[:count], sources=sources[:count], starts=starts[:-1])
 
 
 @kernel
-def _cast(matches: Matches, occurrences: Occurrences, votes: Votes) -> None:
+def _cast(matches: KeypointMatches, occurrences: Occurrences, votes: Votes) -> None:
     """A counting sort: the first pass counts each bin's votes, and the second puts them there."""
-    points, entries, shares = matches
-    ballots, sources, starts, totals, layers, widths, floor, bandwidth = votes
+    points, entries, activations = matches
+    table, sources, starts, totals, layers, widths, floor, bandwidth = votes
     layers_per_octave = 1 / bandwidth.depth
     offsets, weights, firsts = occurrences.offsets, occurrences.weights, occurrences.starts
     for placing in range(2):
@@ -103,7 +103,7 @@ def _cast(matches: Matches, occurrences: Occurrences, votes: Votes) -> None:
             scale = points[point, 2]
             octaves = np.log2(scale)
             for match in range(entries.shape[1]):
-                entry, activation = entries[point, match], shares[point, match]
+                entry, activation = entries[point, match], activations[point, match]
                 for row in range(firsts[entry], firsts[entry + 1] if activation else 0):
                     x = points[point, 0] + offsets[row, 0] * scale
                     y = points[point, 1] + offsets[row, 1] * scale
@@ -117,8 +117,8 @@ def _cast(matches: Matches, occurrences: Occurrences, votes: Votes) -> None:
                     cell = layers[layer, 0] + down * layers[layer, 2] + across
                     if placing:
                         at, weight = starts[cell + 1], activation * weights[row]
-                        ballots[at, 0], ballots[at, 1], ballots[at, 2] = x, y, z
-                        ballots[at, 3], sources[at, 0], sources[at, 1] = weight, point, row
+                        table[at, 0], table[at, 1], table[at, 2] = x, y, z
+                        table[at, 3], sources[at, 0], sources[at, 1] = weight, point, row
                         starts[cell + 1] += 1
                         totals[cell] += weight
                     else:

@@ -29,7 +29,7 @@ class LabelTransform(NamedTuple):
 
     def move(self, boxes: Doubles) -> Doubles:
         scaled = boxes * np.array(self.scale * 2)
-        return self.orientation.turn_boxes(scaled, self.width, self.height)
+        return self.orientation.upright_boxes(scaled, self.width, self.height)
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,7 +77,7 @@ class Bitmap:
 
     def patch(self, width: int, height: int) -> MaskPatch:
         try:
-            painted = self.orientation.turn_pixels(self.decode())
+            painted = self.orientation.upright_pixels(self.decode())
         except MALFORMED as error:
             raise malformed(self.origin, "a mask", error) from error
         x1, y1, x2, y2 = self.region

@@ -16,7 +16,7 @@ _UPRIGHT_ASSUMED = (
 def label_transform(record: ImageRecord, notes: Diagnostics) -> LabelTransform:
     """The map onto the upright picture. Only a stated size shows that boxes need one."""
     width, height, orientation = quick_header(record.picture)[:3]
-    turn_shows = record.size and orientation.turn_size(width, height) != (width, height)
+    turn_shows = record.size and orientation.upright_size(width, height) != (width, height)
     if record.marks and any(orientation) and not turn_shows:
         notes.add(_UPRIGHT_ASSUMED, record.picture)
     if record.fractions:
@@ -24,7 +24,7 @@ def label_transform(record: ImageRecord, notes: Diagnostics) -> LabelTransform:
     if record.size is None or record.size == (width, height) or not record.marks:
         return LabelTransform(width, height)
     for turn in (Orientation(), orientation):
-        size = turn.turn_size(width, height)
+        size = turn.upright_size(width, height)
         if not _same_shape(record.size, size):
             continue
         if record.size != size:

@@ -7,13 +7,13 @@ from PIL import Image, ImageDraw
 
 from findling.arrays import Pixels
 from findling.dpm.cascade.fitting import BoundRegression, ScoreSampler, join_samples
-from findling.dpm.cascade.gates import Cascade, Gate
-from findling.dpm.cascade.lens import fit_lens
+from findling.dpm.cascade.projection import fit_pca
+from findling.dpm.cascade.thresholds import Cascade, PruningThresholds
 from findling.dpm.grammar import Grammar
 from findling.features.pyramid import Pyramid
 from findling.features.resample import to_planes
 
-CAUTION = 2.0
+SLACK = 2.0
 """Standard errors that are added to every bound, unless training pictures need more."""
 
 # Fractions of locations that pass the prefilter. With more, pruning seldom pays; with fewer,
@@ -23,43 +23,43 @@ _SIDE, _LEAVES, _RADII, _NOISE = 400, 3000, (4, 100), 2.0
 _SCALES = 3
 
 
-class Draft:
+class CascadeBuilder:
     """The PCA projection, and each component's fitted bounds. Lists have an item a class."""
 
     def __init__(self, grammars: Sequence[Grammar]) -> None:
         random = np.random.default_rng(0)
         planes = to_planes(dead_leaves(random))
         chains = [Pyramid(interval=_SCALES).chain(planes, first)[:2] for first in range(_SCALES)]
-        self.lens = fit_lens([fine for fine, _ in chains], [f for g in grammars for f in g.filters])
-        self.witnesses = [ScoreSampler(grammar, self.lens) for grammar in grammars]
+        self.pca = fit_pca([fine for fine, _ in chains], [f for g in grammars for f in g.filters])
+        self.samplers = [ScoreSampler(grammar, self.pca) for grammar in grammars]
         self.samples = [
-            join_samples(own.observe(c, own.random_locations(c, random)) for c in chains)
-            for own in self.witnesses
+            join_samples(own.sample(c, own.random_locations(c, random)) for c in chains)
+            for own in self.samplers
         ]
-        self.forecasts = [list(map(BoundRegression.fit, fits)) for fits in self.samples]
+        self.regressions = [list(map(BoundRegression.fit, fits)) for fits in self.samples]
 
-    def gates(self, slacks: Sequence[float]) -> tuple[tuple[Gate, ...], ...]:
+    def pruning(self, slacks: Sequence[float]) -> tuple[tuple[PruningThresholds, ...], ...]:
         """The pruning thresholds of each class and component, for each class's slack."""
         return tuple(
             tuple(
-                regression.gate(filters, slack)
-                for regression, filters in zip(fits, sampler.ingredients.values(), strict=True)
+                regression.thresholds(filters, slack)
+                for regression, filters in zip(fits, sampler.bases.values(), strict=True)
             )
-            for fits, sampler, slack in zip(self.forecasts, self.witnesses, slacks, strict=True)
+            for fits, sampler, slack in zip(self.regressions, self.samplers, slacks, strict=True)
         )
 
 
 def derive_cascade(grammars: Sequence[Grammar]) -> Cascade:
     """A cascade for the range of margins over which pruning saves time."""
-    draft = Draft(grammars)
+    builder = CascadeBuilder(grammars)
     first_bounds = [
-        regression.hopes(samples)[:, 0] + CAUTION * regression.errors[0] + max(rule.bias)
-        for grammar, fits, own in zip(grammars, draft.forecasts, draft.samples, strict=True)
+        regression.bounds(samples)[:, 0] + SLACK * regression.errors[0] + max(rule.bias)
+        for grammar, fits, own in zip(grammars, builder.regressions, builder.samples, strict=True)
         for rule, regression, samples in zip(grammar.components, fits, own, strict=True)
     ]
     quantiles = 1 - _MAX_PASSING, 1 - _MIN_PASSING
     lowest, highest = np.quantile(np.concatenate(first_bounds), quantiles).tolist()
-    return Cascade(draft.lens, draft.gates([CAUTION] * len(grammars)), lowest, highest)
+    return Cascade(builder.pca, builder.pruning([SLACK] * len(grammars)), lowest, highest)
 
 
 def dead_leaves(random: np.random.Generator) -> Pixels:

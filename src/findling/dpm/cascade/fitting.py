@@ -8,11 +8,11 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from findling.arrays import Doubles, Floats, Ints
-from findling.dpm.cascade.gates import Gate, links_of
-from findling.dpm.cascade.lens import Lens, roughen
-from findling.dpm.cascade.tracing import Tracer
+from findling.dpm.cascade.projection import PcaProjection, project
+from findling.dpm.cascade.stages import SparseScorer
+from findling.dpm.cascade.thresholds import PruningThresholds, links_of
 from findling.dpm.grammar import REACH, Grammar
-from findling.dpm.network import GrammarGraph
+from findling.dpm.graph import GrammarGraph
 from findling.dpm.parsing import LEVEL, NODE, X, Y
 from findling.features.hog import CHANNELS, OUTSIDE
 
@@ -42,40 +42,40 @@ class ScoreSamples(NamedTuple):
 class ScoreSampler:
     """Samples the scores of one grammar's components, from which their bounds are fitted."""
 
-    def __init__(self, grammar: Grammar, lens: Lens) -> None:
-        self._network = network = GrammarGraph([grammar])
-        self._pca, self._exact = Tracer(network, lens), Tracer(network)
-        self._lens, self._padding = lens, grammar.padding
+    def __init__(self, grammar: Grammar, pca: PcaProjection) -> None:
+        self._graph = graph = GrammarGraph([grammar])
+        self._pca, self._exact = SparseScorer(graph, pca), SparseScorer(graph)
+        self._projection, self._padding = pca, grammar.padding
         self._border = np.add(grammar.padding, 1)
-        self.ingredients = {node: prefilter_basis(network, node) for node in network.components[0]}
+        self.bases = {node: prefilter_basis(graph, node) for node in graph.components[0]}
 
     def random_locations(self, levels: Sequence[Floats], random: np.random.Generator) -> Ints:
         """Random locations of each component, with their centres on the second level of a chain."""
         groups, shape = [], np.array(levels[1].shape[:2])
-        for node, filters in self.ingredients.items():
+        for node, filters in self.bases.items():
             root = np.array(filters.shape[1:3])
             corners = random.integers(shape + 1, size=(_LOCATIONS, 2)) + self._border - root // 2
             corners = corners.clip(0, shape + 2 * self._border - root)
             groups.append(np.column_stack([np.tile((node, 1), (_LOCATIONS, 1)), corners]))
         return np.concatenate(groups, dtype=np.int32)
 
-    def observe(self, levels: Sequence[Floats], places: Ints) -> list[ScoreSamples]:
+    def sample(self, levels: Sequence[Floats], locations: Ints) -> list[ScoreSamples]:
         """The scores of each component at these locations, less the impossible ones."""
-        places = places[np.argsort(places[:, LEVEL], kind="stable")]
-        projected = roughen(levels, self._lens, self._padding)
-        terms = self._pca.trace(levels, places, projected).terms
-        totals = self._exact.trace(levels, places).totals
-        padded = {octave: self._padded(levels[octave]) for octave in np.unique(places[:, LEVEL])}
+        locations = locations[np.argsort(locations[:, LEVEL], kind="stable")]
+        projected = project(levels, self._projection, self._padding)
+        terms = self._pca.score(levels, locations, projected).terms
+        totals = self._exact.score(levels, locations).totals
+        padded = {octave: self._padded(levels[octave]) for octave in np.unique(locations[:, LEVEL])}
         samples = []
-        for node, filters in self.ingredients.items():
-            rows = np.flatnonzero((places[:, NODE] == node) & (totals > -np.inf))
+        for node, filters in self.bases.items():
+            rows = np.flatnonzero((locations[:, NODE] == node) & (totals > -np.inf))
             responses = np.empty((len(rows), len(filters)), np.float32)
             for octave, level in padded.items():
-                here = places[rows, LEVEL] == octave
-                y, x = places[rows[here], Y : X + 1].T
+                here = locations[rows, LEVEL] == octave
+                y, x = locations[rows[here], Y : X + 1].T
                 windows = sliding_window_view(level, filters.shape[1:])[y, x, 0]
                 responses[here] = np.tensordot(windows, filters, ((1, 2, 3), (1, 2, 3)))
-            count = len(self._network.tables.links[links_of(self._network, node)])
+            count = len(self._graph.tables.links[links_of(self._graph, node)])
             samples.append(ScoreSamples(responses, terms[rows, :count], totals[rows]))
         return samples
 
@@ -87,7 +87,7 @@ class ScoreSampler:
 
 
 def join_samples(observations: Iterable[Sequence[ScoreSamples]]) -> list[ScoreSamples]:
-    """The samples of each component, joined from many calls of `observe`."""
+    """The samples of each component, joined from many calls of `sample`."""
     return [
         ScoreSamples(*map(np.concatenate, zip(*own, strict=True)))
         for own in zip(*observations, strict=True)
@@ -133,19 +133,19 @@ class BoundRegression:
         stages[:, 0] /= gain
         return cls(mix * gain, np.array(order), stages, np.maximum(errors / slopes, _EPSILON))
 
-    def hopes(self, samples: ScoreSamples) -> Doubles:
+    def bounds(self, samples: ScoreSamples) -> Doubles:
         """(N, stages) the bounds at the sampled locations, before any slack."""
         partial_sums = np.pad(samples.terms[:, self.order], [(0, 0), (1, 0)]).cumsum(axis=1)
         by_prefilter, by_sum, constants = self.stages.T
         prefiltered = samples.responses @ self.mix
-        hopes: Doubles = np.outer(prefiltered, by_prefilter) + partial_sums * by_sum + constants
-        return hopes
+        bounds: Doubles = np.outer(prefiltered, by_prefilter) + partial_sums * by_sum + constants
+        return bounds
 
-    def gate(self, filters: Floats, slack: float) -> Gate:
+    def thresholds(self, filters: Floats, slack: float) -> PruningThresholds:
         """The pruning thresholds, with `slack` standard errors added to every bound."""
         stages = self.stages + np.outer(slack * self.errors, (0, 0, 1))
-        sketch = np.tensordot(self.mix, filters, 1).astype(np.float32)
-        return Gate(sketch, self.order, stages.astype(np.float32))
+        prefilter = np.tensordot(self.mix, filters, 1).astype(np.float32)
+        return PruningThresholds(prefilter, self.order, stages.astype(np.float32))
 
 
 def _regress(targets: Doubles, *columns: Doubles) -> tuple[Doubles, float]:
@@ -155,18 +155,18 @@ def _regress(targets: Doubles, *columns: Doubles) -> tuple[Doubles, float]:
     return weights, float(np.std(targets - inputs @ weights))
 
 
-def prefilter_basis(network: GrammarGraph, node: int) -> Floats:
+def prefilter_basis(graph: GrammarGraph, node: int) -> Floats:
     """(5, rows, cols, 32) the basis of a prefilter: the root, and the parts folded onto its cells.
 
     A part that may move gains from any texture, in proportion to its weights' norms, so those norms
     are folded too. Both are split into the weights of the picture and those of the padding.
     """
-    span = links_of(network, node)
-    links, costs = network.tables.links[span], network.tables.costs[span]
-    root = network.filters[links[0, 0]]
+    span = links_of(graph, node)
+    links, costs = graph.tables.links[span], graph.tables.costs[span]
+    root = graph.filters[links[0, 0]]
     folded, norms = np.zeros(root.shape), np.zeros((*root.shape[:2], 1))
     for (child, x, y, _, _), (dx2, _, dy2, _) in zip(links[1:], costs[1:], strict=True):
-        part = network.filters[child]
+        part = graph.filters[child]
         typical = _TYPICAL_COST * max(float(np.linalg.norm(part)), 1e-6)
         down = _cell_probabilities(y, part.shape[0], dy2 / typical, root.shape[0])
         across = _cell_probabilities(x, part.shape[1], dx2 / typical, root.shape[1])

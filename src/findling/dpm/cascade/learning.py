@@ -12,8 +12,8 @@ from findling.arrays import Ints, Pixels
 from findling.core.boxes import centres, sizes
 from findling.core.nms import nms
 from findling.data.dataset import Sample
-from findling.dpm.cascade.derivation import CAUTION, Draft
-from findling.dpm.cascade.gates import Cascade, are_stars, have_parts
+from findling.dpm.cascade.derivation import SLACK, CascadeBuilder
+from findling.dpm.cascade.thresholds import Cascade, are_stars, have_parts
 from findling.dpm.detector import PartDetector, search_floor
 from findling.dpm.parsing import LEVEL, NODE
 from findling.errors import FindlingError
@@ -21,7 +21,7 @@ from findling.features.resample import to_planes
 
 _PICTURES, _SIDE_CELLS = 8, 140  # How many are searched, and their most cells of the finest level.
 _LEEWAY = 2.0  # Logits about the detector's threshold. Calibration and context move the one in use.
-_MAX_EFFORT = 0.4
+_MAX_COST = 0.4
 
 
 def learn_cascade(
@@ -37,22 +37,22 @@ def learn_cascade(
     grammars = detector.grammars
     if must_stop() or not (have_parts(grammars) and are_stars(grammars)):
         return detector
-    draft, usual = Draft(grammars), search_floor(detector.threshold)
+    builder, usual = CascadeBuilder(grammars), search_floor(detector.threshold)
     lowest, highest = usual - _LEEWAY, usual + _LEEWAY
-    pictures, cautions = [], np.full(len(grammars), CAUTION)
+    pictures, slacks = [], np.full(len(grammars), SLACK)
     for picture in _pieces(detector, samples, read):
         if must_stop():
             return detector
         pictures.append(picture)
-        cautions = np.maximum(cautions, _needed_cautions(detector, draft, picture, lowest))
-    cascade = Cascade(draft.lens, draft.gates(cautions.tolist()), lowest, highest)
+        slacks = np.maximum(slacks, _needed_slacks(detector, builder, picture, lowest))
+    cascade = Cascade(builder.pca, builder.pruning(slacks.tolist()), lowest, highest)
     pruned = replace(detector, cascade=cascade)
-    efforts = []
+    costs = []
     for picture in pictures:
         if must_stop():
             return detector
-        efforts.append(pruned.searcher.effort(to_planes(picture), usual))
-    return pruned if efforts and np.mean(efforts) <= _MAX_EFFORT else detector
+        costs.append(pruned.searcher.cost(to_planes(picture), usual))
+    return pruned if costs and np.mean(costs) <= _MAX_COST else detector
 
 
 def _pieces(
@@ -74,33 +74,35 @@ def _pieces(
             yield np.ascontiguousarray(read(sample.path)[top:bottom, left:right])
 
 
-def _needed_cautions(
-    detector: PartDetector, draft: Draft, picture: Pixels, floor: float
+def _needed_slacks(
+    detector: PartDetector, builder: CascadeBuilder, picture: Pixels, cutoff: float
 ) -> list[float]:
     """For each class, the caution that would keep each of its finds at that find's own margin."""
     interval, found = detector.pyramid.interval, []
-    searches = detector.search(picture, floor)
-    for kind, witness, (scorer, nodes, parses) in zip(
-        detector.kinds, draft.witnesses, searches, strict=True
+    searches = detector.search(picture, cutoff)
+    for kind, sampler, (scorer, nodes, parses) in zip(
+        detector.kinds, builder.samplers, searches, strict=True
     ):
-        kept = nms(scorer.boxes(parses.places), kind.nms_iou, kind.nms_ioa)
-        places, witness_nodes = parses.places[kept], np.array(list(witness.ingredients))
-        places[:, NODE] = witness_nodes[np.searchsorted(nodes, places[:, NODE])]
-        found.append(places)
-    cautions = [0.0] * len(found)
+        kept = nms(scorer.boxes(parses.locations), kind.nms_iou, kind.nms_ioa)
+        locations, witness_nodes = parses.locations[kept], np.array(list(sampler.bases))
+        locations[:, NODE] = witness_nodes[np.searchsorted(nodes, locations[:, NODE])]
+        found.append(locations)
+    slacks = [0.0] * len(found)
     planes = to_planes(picture)
     for first in np.unique(np.concatenate(found)[:, LEVEL] % interval).tolist():
         levels = detector.pyramid.chain(planes, first)
-        for index, places in enumerate(found):
-            own = _in_chain(places, first, interval)
-            observed = draft.witnesses[index].observe(levels, own) if len(own) else []
-            for forecast, evidence in zip(draft.forecasts[index], observed, strict=False):
-                shortfalls = (evidence.totals[:, None] - forecast.hopes(evidence)) / forecast.errors
-                cautions[index] = shortfalls.max(initial=cautions[index])
-    return cautions
+        for index, locations in enumerate(found):
+            own = _in_chain(locations, first, interval)
+            observed = builder.samplers[index].sample(levels, own) if len(own) else []
+            for regression, sampled in zip(builder.regressions[index], observed, strict=False):
+                shortfalls = (
+                    sampled.totals[:, None] - regression.bounds(sampled)
+                ) / regression.errors
+                slacks[index] = shortfalls.max(initial=slacks[index])
+    return slacks
 
 
-def _in_chain(places: Ints, first: int, interval: int) -> Ints:
-    own: Ints = places[places[:, LEVEL] % interval == first]
+def _in_chain(locations: Ints, first: int, interval: int) -> Ints:
+    own: Ints = locations[locations[:, LEVEL] % interval == first]
     own[:, LEVEL] //= interval
     return own

@@ -75,9 +75,9 @@ def _slide(
             left = _accumulate(left, weight, cells, source, depth)
             right = _accumulate(right, weight, cells, source + 4 * depth, depth)
             at, source = at + LANES, source + LANES
-    for place in range(4):
-        store(scratch, place * LANES, left[place])
-        store(scratch, (4 + place) * LANES, right[place])
+    for location in range(4):
+        store(scratch, location * LANES, left[location])
+        store(scratch, (4 + location) * LANES, right[location])
     transpose_block(scratch, 0, LANES, scratch, LANES * LANES, LANES)
     total = full(0.0)
     for lane in range(LANES):

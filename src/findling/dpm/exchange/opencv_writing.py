@@ -15,7 +15,7 @@ from numpy.typing import ArrayLike
 from findling.arrays import Floats
 from findling.core.outputs import mark_of, replacing
 from findling.data.parsing.json_xml import add_texts, xml_text
-from findling.dpm.cascade.gates import Gate
+from findling.dpm.cascade.thresholds import PruningThresholds
 from findling.dpm.exchange.octaves import to_octaves
 from findling.dpm.exchange.stars import Component
 from findling.features.hog import CHANNELS
@@ -29,18 +29,18 @@ def write_opencv_model(
     components: Sequence[Component],
     pyramid: Pyramid,
     margin: float,
-    gates: Sequence[Gate],
+    pruning: Sequence[PruningThresholds],
     bar: float,
 ) -> None:
-    """`margin` is the threshold. Any `gates` drop the places that have no hope of `bar`."""
+    """`margin` is the threshold. With `pruning`, locations with a bound under `bar` are cut."""
     roots = [component.root for component in components]
     parts = [part for component in components for part in component.parts]
     sizes = [len(component.parts) for component in components]
     biases = np.array([to_octaves(component.bias, pyramid.interval) for component in components])
     offsets = biases[:, 1:].max(axis=1)
     limits = [np.full(4 * (size + 1), _NO_PRUNING) for size in sizes]
-    for own, gate in zip(limits, gates, strict=False):
-        own[1] = bar - gate.stages[0, 2]
+    for own, tests in zip(limits, pruning, strict=False):
+        own[1] = bar - tests.stages[0, 2]
     rows, cols = np.max([weights.shape[:2] for weights in roots], axis=0)
 
     root = add_texts(
@@ -58,7 +58,7 @@ def write_opencv_model(
     )
     _add_matrix(root, "PCAcoeff", np.eye(CHANNELS, dtype=np.float32))
     _add_matrices(root, "RootFilters", roots)
-    _add_matrices(root, "RootPCAFilters", [gate.sketch for gate in gates] or roots)
+    _add_matrices(root, "RootPCAFilters", [tests.prefilter for tests in pruning] or roots)
     _add_matrices(root, "PartFilters", [part.weights for part in parts])
     _add_matrices(root, "PartPCAFilters", [np.zeros((1, CHANNELS), np.float32)] * len(parts))
     _add_rows(root, "PrunThreshold", limits)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from findling.arrays import Floats
-from findling.dpm.cascade.gates import are_stars
+from findling.dpm.cascade.thresholds import are_stars
 from findling.dpm.grammar import Anchor, Bias, Deformation, Grammar, Structure
 
 Cost = tuple[float, float, float, float]

@@ -10,10 +10,10 @@ from findling.arrays import Bytes, Flags, Floats, Reals
 from findling.core import boxes as geometry
 from findling.core.interleaving import interleave
 from findling.features.descriptors import patches
-from findling.ism.codebook import Describer
+from findling.ism.codebook import FeatureExtractor
 from findling.ism.segmentation import SIDE
 from findling.ism.training.images import Album, View
-from findling.ism.verifier import Copies, Window
+from findling.ism.verifier import HogWindow, ImagePyramid
 
 FOLDS = 3
 
@@ -22,7 +22,7 @@ _COARSEST = 0.25  # The largest scale of a part, in sizes of its object.
 _ON_FIGURE = 0.15  # The least share of a part's middle that lies on its object's mask.
 _LOOK_GAIN = 600.0
 _MIN_FOR_ONE_WAY, _ONE_WAY_SHARE, _MAX_COMPARED = 6, 0.9, 100
-_FACE = Window(6, 6, 0)
+_FACE = HogWindow(6, 6, 0)
 
 
 class Address(NamedTuple):
@@ -42,10 +42,10 @@ class Exemplar:
     outline: Bytes
     points: Floats
     descriptors: Floats
-    looks: Bytes
+    patches: Bytes
 
     @classmethod
-    def of(cls, view: View, fold: int, outline: Bytes, describer: Describer) -> Self:
+    def of(cls, view: View, fold: int, outline: Bytes, describer: FeatureExtractor) -> Self:
         space, points = describer.keypoints(view.pixels)
         points = points[_lie_on(points, view.boxes[0], outline)]
         looks = patches(space, points, describer.radius) * _LOOK_GAIN + 128
@@ -61,7 +61,7 @@ class Exemplar:
         box: Reals = self.view.boxes[0]
         return box
 
-    def mirrored(self, describer: Describer) -> "Exemplar":
+    def mirrored(self, describer: FeatureExtractor) -> "Exemplar":
         return Exemplar.of(self.view.mirrored(), self.fold, self.outline[:, ::-1], describer)
 
 
@@ -86,7 +86,7 @@ def addresses(album: Album, pictures: Sequence[int], most: int) -> list[Address]
     return sorted(chosen, key=lambda address: order[address.picture])
 
 
-def exemplar_at(album: Album, address: Address, describer: Describer) -> Exemplar | None:
+def exemplar_at(album: Album, address: Address, describer: FeatureExtractor) -> Exemplar | None:
     view = album.close_up(address.picture, address.row, _MAX_SIZE)
     outline = album.outline(address.picture, address.row, SIDE)
     return Exemplar.of(view, address.fold, outline, describer) if view else None
@@ -98,7 +98,7 @@ def face_one_way(exemplars: Sequence[Exemplar]) -> bool:
     if len(views) < _MIN_FOR_ONE_WAY:
         return False
     plain, mirrored = (
-        np.vstack([_FACE.features(Copies(view.pixels), view.boxes) for view in group])
+        np.vstack([_FACE.features(ImagePyramid(view.pixels), view.boxes) for view in group])
         for group in (views, map(View.mirrored, views))
     )
     lopsided = plain - mirrored

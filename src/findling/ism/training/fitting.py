@@ -11,7 +11,7 @@ from findling.arrays import Doubles, Flags, Floats, Reals
 from findling.core import boxes as geometry
 from findling.ism.hypotheses import EVIDENCE
 from findling.ism.training.exemplars import Exemplar
-from findling.ism.verifier import Copies, Window, moved
+from findling.ism.verifier import HogWindow, ImagePyramid, apply_deltas
 from findling.runtime.parallel.threads import parallel_map
 
 _TRIES_AN_OBJECT, _MAX_TRIES = 24, 3000
@@ -26,10 +26,12 @@ def jolted(boxes: Reals, force: float, random: np.random.Generator) -> tuple[Rea
     """Boxes that are a little off, as proposed ones are, and an angle to turn each by."""
     shift_x, shift_y, growth, stretch, turn = random.normal(0, force, (5, len(boxes)))
     sides = _GROWTH * growth[:, None] + _STRETCH * stretch[:, None] * [1, -1]
-    return moved(boxes, np.column_stack([_SHIFT * shift_x, _SHIFT * shift_y, sides])), _TURN * turn
+    return apply_deltas(
+        boxes, np.column_stack([_SHIFT * shift_x, _SHIFT * shift_y, sides])
+    ), _TURN * turn
 
 
-def fit_moves(exemplars: Sequence[Exemplar], window: Window, seed: int) -> Floats:
+def fit_moves(exemplars: Sequence[Exemplar], window: HogWindow, seed: int) -> Floats:
     """From the features of a box that is off, to the move that puts it right."""
     tries = min(_TRIES_AN_OBJECT, math.ceil(_MAX_TRIES / len(exemplars)))
 
@@ -39,7 +41,7 @@ def fit_moves(exemplars: Sequence[Exemplar], window: Window, seed: int) -> Float
         sides = geometry.sizes(boxes)
         shifts = (geometry.centres(view.boxes) - geometry.centres(boxes)) / sides
         moves = np.hstack([shifts, np.log(geometry.sizes(view.boxes) / sides)])
-        return window.features(Copies(view.pixels), boxes, turns), moves
+        return window.features(ImagePyramid(view.pixels), boxes, turns), moves
 
     inputs, moves = map(np.vstack, zip(*parallel_map(attempt, range(len(exemplars))), strict=True))
     mean, usual = inputs.mean(axis=0), moves.mean(axis=0)

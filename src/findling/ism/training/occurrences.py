@@ -22,7 +22,7 @@ class Sightings:
     """Every match between an entry and a part of an object. See `Occurrences` for the rest."""
 
     entries: Ints
-    shares: Floats
+    activations: Floats
     offsets: Floats
     owners: Ints
     folds: Ints
@@ -40,10 +40,10 @@ class Sightings:
         offsets = np.column_stack([centres, (width + height) / 2, width - height])
         masks = np.array([exemplar.outline for exemplar in exemplars])
         outlines, owners = np.unique(masks, axis=0, return_inverse=True)
-        rows, cols = np.nonzero(matches.shares)
+        rows, cols = np.nonzero(matches.activations)
         return cls(
             matches.entries[rows, cols],
-            matches.shares[rows, cols],
+            matches.activations[rows, cols],
             offsets[rows].astype(np.float32),
             owners[objects[rows]].astype(np.int32),
             np.array([exemplar.fold for exemplar in exemplars])[objects[rows]],
@@ -71,7 +71,7 @@ class Sightings:
         `background` is each entry's share of the parts that lie on no object. Sightings that
         vote alike become one, and an entry keeps only its best.
         """
-        entries, shares, offsets = self.entries[rows], self.shares[rows], self.offsets[rows]
+        entries, shares, offsets = self.entries[rows], self.activations[rows], self.offsets[rows]
         radius, depth = bandwidth
         places = offsets[:, :2] / np.exp2(offsets[:, 2:3]) / radius
         cells = np.rint([*places.T, offsets[:, 2] / depth]).clip(-128, 127).astype(np.int64) + 128

@@ -12,9 +12,9 @@ from findling.data.allowed_overlaps import AllowedOverlaps
 from findling.data.dataset import Dataset
 from findling.data.statistics import are_cut_out
 from findling.errors import FindlingError
-from findling.ism.codebook import Describer
+from findling.ism.codebook import FeatureExtractor
 from findling.ism.settings import IsmSettings
-from findling.ism.verifier import Window
+from findling.ism.verifier import HogWindow
 from findling.ism.voting import Bandwidth
 
 _RADIUS = 3.0
@@ -41,7 +41,7 @@ class ClassPlan:
     bandwidth: Bandwidth
     room: float
     nms_iou: float
-    window: Window | None
+    window: HogWindow | None
 
 
 @dataclass(frozen=True)
@@ -49,7 +49,7 @@ class Plan:
     """`similarity` and `mirror` are None where the pictures are to decide."""
 
     is_paper: bool
-    describer: Describer
+    describer: FeatureExtractor
     similarity: float | None
     entries: int
     mirror: bool | None
@@ -84,7 +84,7 @@ class Plan:
             )
         return cls(
             paper,
-            Describer(settings.descriptor, _RADIUS, settings.contrast),
+            FeatureExtractor(settings.descriptor, _RADIUS, settings.contrast),
             settings.similarity or own_similarity,
             settings.entries or (_PAPER_ENTRIES if paper else _ENTRIES),
             settings.mirror if settings.mirror is not None else (paper or None),
@@ -117,9 +117,9 @@ def _sizes(
     return max(least, _MIN_SIZE), max(most, _MIN_SIZE)
 
 
-def _window(boxes: Reals, rim: int) -> Window:
+def _window(boxes: Reals, rim: int) -> HogWindow:
     width, height = geometry.sizes(boxes).T
     cells = np.clip(np.median(width * height) / _PIXELS_A_CELL, *_CELLS)
     aspect = np.median(width / height).clip(1 / 8, 8)
     cols, rows = (round(math.sqrt(cells * shape)) for shape in (aspect, 1 / aspect))
-    return Window(rows + 2 * rim, cols + 2 * rim, rim)
+    return HogWindow(rows + 2 * rim, cols + 2 * rim, rim)

@@ -8,7 +8,7 @@ import numpy as np
 
 from findling.arrays import Doubles, Flags, Floats, Reals
 from findling.core import boxes as geometry
-from findling.ism.codebook import Codebook, Matches
+from findling.ism.codebook import Codebook, KeypointMatches
 from findling.ism.detector import Kind
 from findling.ism.hypotheses import EVIDENCE, Hypotheses
 from findling.ism.training.exemplars import FOLDS, Exemplar
@@ -16,7 +16,7 @@ from findling.ism.training.fitting import fit_margins, fit_moves, jolted
 from findling.ism.training.images import View
 from findling.ism.training.occurrences import Sightings
 from findling.ism.training.plan import ClassPlan
-from findling.ism.verifier import Copies, Verifier
+from findling.ism.verifier import ImagePyramid, Verifier
 
 _RIGHT, _WRONG = 0.65, 0.4  # The IoU of a proposal with a true box.
 _IN_CROWD = 0.7
@@ -80,7 +80,9 @@ class Pupil:
         self._strengths: list[Reals] = [np.zeros(0)]
         self._examples: list[Examples] = []
 
-    def study(self, view: View, parts: Matches, fold: int, random: np.random.Generator) -> Lesson:
+    def study(
+        self, view: View, parts: KeypointMatches, fold: int, random: np.random.Generator
+    ) -> Lesson:
         """Threads may call this at once."""
         kind = replace(self._kind, seen=self._seen_outside[fold])
         found = kind.propose(parts, view.pixels.shape)
@@ -90,7 +92,7 @@ class Pupil:
         if not (verifier := kind.verifier):
             return Lesson(true.strengths, None)
 
-        picture = Copies(view.pixels)
+        picture = ImagePyramid(view.pixels)
         boxes = verifier.refine(picture, found.boxes)
         shown = geometry.clip(boxes, *view.pixels.shape[1::-1])
         fits = geometry.iou(shown, view.boxes[own])

@@ -106,7 +106,7 @@ class Course:
         def count(turn: tuple[int, int]) -> Doubles:
             if (view := self._album.view(*turn)) is None:
                 return np.zeros(len(codebook))
-            points, entries, shares = codebook.parts_of(view.pixels)
+            points, entries, shares = codebook.match_picture(view.pixels)
             free = np.ones(view.pixels.shape[:2], bool)
             for left, top, right, bottom in view.boxes.clip(min=0).round().astype(int):
                 free[top:bottom, left:right] = False
@@ -127,7 +127,7 @@ class Course:
             if (view := self._album.view(*turn)) is None:
                 return []
             view = view.mirrored() if mirror and sum(turn) % 2 else view
-            parts = codebook.parts_of(view.pixels)
+            parts = codebook.match_picture(view.pixels)
             random = np.random.default_rng([self._ctx.seed, *turn])
             return [pupil.study(view, parts, folds[turn[0]], random) for pupil in pupils]
 

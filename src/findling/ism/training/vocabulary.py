@@ -7,7 +7,7 @@ from scipy.sparse import csr_array
 
 from findling.arrays import Floats
 from findling.features.descriptors import SIDE
-from findling.ism.clustering import Tree, average_link
+from findling.ism.clustering import Dendrogram, average_link
 from findling.ism.codebook import Codebook
 from findling.ism.training.exemplars import Exemplar
 from findling.ism.training.plan import Plan
@@ -23,7 +23,7 @@ _REACH = 1.5  # Against the threshold of the clustering.
 def learn_codebook(exemplars: Sequence[Exemplar], plan: Plan, seed: int) -> Codebook:
     """It has no entries if no part was seen twice."""
     descriptors = np.vstack([exemplar.descriptors for exemplar in exemplars])
-    looks = np.vstack([exemplar.looks for exemplar in exemplars])
+    looks = np.vstack([exemplar.patches for exemplar in exemplars])
     chosen = np.random.default_rng(seed).permutation(len(descriptors))[:_MAX_CLUSTERED]
     descriptors, looks = descriptors[chosen], looks[chosen]
     axes = _principal_axes(descriptors, descriptors.shape[1] if plan.is_paper else _AXES)
@@ -40,8 +40,8 @@ def learn_codebook(exemplars: Sequence[Exemplar], plan: Plan, seed: int) -> Code
         axes,
         (means @ points).astype(np.float32),
         (means @ looks).astype(np.uint8).reshape(-1, SIDE, SIDE),
-        reach=height * (1 if plan.is_paper else _REACH) + 1e-4,
-        most_matches=_PAPER_MATCHES if plan.is_paper else _MATCHES,
+        max_distance=height * (1 if plan.is_paper else _REACH) + 1e-4,
+        max_matches=_PAPER_MATCHES if plan.is_paper else _MATCHES,
     )
 
 
@@ -50,7 +50,7 @@ def _principal_axes(descriptors: Floats, count: int) -> Floats:
     return np.ascontiguousarray(vectors[:, ::-1][:, :count], np.float32)
 
 
-def _own_height(tree: Tree, entries: int) -> float:
+def _own_height(tree: Dendrogram, entries: int) -> float:
     """That which leaves about enough clusters to fill the codebook, unless they would be tiny."""
     count = len(tree.heights) + 1
     clusters = max(round(min(count / _MEMBERS, _CLUSTERS_AN_ENTRY * entries)), 1)

@@ -38,7 +38,7 @@ class ValueRange(NamedTuple):
     @staticmethod
     def of(values: NDArray[Any]) -> "ValueRange":
         """The range for values that are scaled without regard to other pictures."""
-        if is_plain(values):
+        if is_8bit(values):
             return ValueRange(0.0, 255.0 if values.dtype == np.uint8 else 1.0)
         low, high, _ = Levels.of(values, _MAX_SAMPLES)
         return ValueRange.spanning(low, high, values.dtype.kind == "f")
@@ -76,14 +76,14 @@ class Levels(NamedTuple):
         return Levels(float(low), float(high), float(background))
 
 
-def is_plain(values: NDArray[Any]) -> bool:
+def is_8bit(values: NDArray[Any]) -> bool:
     return values.dtype in (np.uint8, np.bool_)
 
 
 def channel_groups(raster: Raster) -> list[NDArray[Any]]:
     """The groups of channels that share a scale: all the colours, or each measurement."""
     values, count = raster.values, raster.values.shape[2] - raster.alpha
-    if raster.alpha and not is_plain(values) and _full_opacity(values[..., -1]):
+    if raster.alpha and not is_8bit(values) and _full_opacity(values[..., -1]):
         # What lies under full transparency must not set the scale.
         values = np.ma.masked_where(np.broadcast_to(values[..., -1:] == 0, values.shape), values)
     if raster.separate:

@@ -21,15 +21,15 @@ class Orientation(NamedTuple):
         """The orientation for a tag's value. A missing or invalid one means upright."""
         return Orientation(value in (5, 6, 7, 8), value in (2, 3, 6, 7), value in (3, 4, 7, 8))
 
-    def turn_size(self, width: int, height: int) -> tuple[int, int]:
+    def upright_size(self, width: int, height: int) -> tuple[int, int]:
         return (height, width) if self.transpose else (width, height)
 
-    def turn_pixels(self, pixels: NDArray[Any]) -> NDArray[Any]:
+    def upright_pixels(self, pixels: NDArray[Any]) -> NDArray[Any]:
         if self.transpose:
             pixels = pixels.swapaxes(0, 1)
         return pixels[:: -1 if self.flip_y else 1, :: -1 if self.flip_x else 1]
 
-    def turn_boxes(self, boxes: Doubles, width: int, height: int) -> Doubles:
+    def upright_boxes(self, boxes: Doubles, width: int, height: int) -> Doubles:
         """Boxes on the stored pixels, as boxes on the upright picture of that size."""
         turned = boxes[:, [1, 0, 3, 2]] if self.transpose else boxes.copy()
         if self.flip_x:

@@ -50,7 +50,7 @@ def header_of(image: Image.Image, path: Path) -> Header:
             "Save it as a video, or save its frames as separate files."
         )
     orientation = _orientation(image)
-    return Header(*orientation.turn_size(*image.size), orientation)
+    return Header(*orientation.upright_size(*image.size), orientation)
 
 
 def is_deep(image: ImageFile.ImageFile) -> bool:
@@ -64,7 +64,7 @@ def decode(path: Path) -> Raster:
         if image.format in ("JPEG", "MPO"):
             pixels = decode_jpeg(path.read_bytes())
             if pixels is not None:
-                return Raster(orientation.turn_pixels(pixels), str(path))
+                return Raster(orientation.upright_pixels(pixels), str(path))
         if image.format == "PNG":
             with opened(path) as copy:
                 copy.verify()  # Decoding passes over the checksums.
@@ -72,7 +72,7 @@ def decode(path: Path) -> Raster:
             return raster_of(image, str(path))
     from imagecodecs import png_decode
 
-    values = orientation.turn_pixels(png_decode(path.read_bytes()))
+    values = orientation.upright_pixels(png_decode(path.read_bytes()))
     return Raster(values, str(path), alpha=values.shape[2] != 3)
 
 
@@ -81,7 +81,7 @@ def raster_of(image: Image.Image, name: str) -> Raster:
     # Pillow rotates a TIFF itself as it loads.
     orientation = Orientation() if image.format == "TIFF" else _orientation(image)
     image.load()
-    return Raster.of(orientation.turn_pixels(_values(image)), name)
+    return Raster.of(orientation.upright_pixels(_values(image)), name)
 
 
 def _values(image: Image.Image) -> NDArray[Any]:

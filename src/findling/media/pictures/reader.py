@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from findling.arrays import Pixels
 from findling.errors import FindlingError
-from findling.media.pictures.depth import Levels, ValueRange, channel_groups, is_plain, to_rgb
+from findling.media.pictures.depth import Levels, ValueRange, channel_groups, is_8bit, to_rgb
 from findling.media.pictures.loading import Picture, as_raster, is_deep
 from findling.media.pictures.raster import Raster
 from findling.runtime.parallel.threads import parallel_map
@@ -155,7 +155,7 @@ class PictureReader:
 
 def _depth(values: NDArray[Any]) -> str:
     name = "float" if values.dtype.kind == "f" else values.dtype.name
-    return _8_BIT if is_plain(values) else name
+    return _8_BIT if is_8bit(values) else name
 
 
 def _unstretched(values: NDArray[Any]) -> ValueRange:

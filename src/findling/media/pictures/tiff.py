@@ -75,7 +75,7 @@ class Tiff:
         has_channels = _extent(series, "C") > 1
         if not has_channels and _needs_pillow(page):
             return self._raster_by_pillow(series, frame)
-        values = _without_no_data(_orientation(page).turn_pixels(_values(series, frame)), page)
+        values = _without_no_data(_orientation(page).upright_pixels(_values(series, frame)), page)
         if page.photometric == PHOTOMETRIC.MINISWHITE and not has_channels:
             values = ~values if values.dtype.kind == "u" else -values
         alpha = not has_channels and any(page.extrasamples[-1:]) and _is_opacity(values[..., -1])
@@ -99,7 +99,7 @@ def opened(path: Path) -> Iterator[Tiff]:
 
 def _header(series: TiffPageSeries) -> Header:
     orientation, size = _orientation(series.keyframe), (_extent(series, "X"), _extent(series, "Y"))
-    return Header(*orientation.turn_size(*size), orientation)
+    return Header(*orientation.upright_size(*size), orientation)
 
 
 def _orientation(page: TiffPage) -> Orientation:

@@ -26,7 +26,7 @@ class DarknetRunner(Runner):
         # The last subgraphs are the largest, so their copies are freed before the rest is opened.
         sessions = [
             open_session(subgraph.graph, threads, _weights_of(subgraph, self.arrays, network.tiles))
-            for subgraph in reversed(network.graph.pieces())
+            for subgraph in reversed(network.graph.subgraphs())
         ][::-1]
         return lambda pixels: _run_in_turn(sessions, {INPUT: pixels, **self.arrays})
 

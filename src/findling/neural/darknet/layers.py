@@ -28,7 +28,7 @@ _ACTIVATIONS: dict[str, Callable[[Value], Value]] = {
 
 
 @dataclass
-class Trunk:
+class LayerStack:
     """The graph and weight blocks of the layers that have been built so far.
 
     Attributes:
@@ -61,7 +61,7 @@ class Trunk:
         return value
 
 
-def convolutional(section: Section, x: Value, trunk: Trunk) -> Value:
+def convolutional(section: Section, x: Value, stack: LayerStack) -> Value:
     filters = section.integer("filters", 1, MAX_CHANNELS, 1)
     groups = section.integer("groups", 1, MAX_CHANNELS, 1)
     size, stride = _kernel_option(section, "size"), _kernel_option(section, "stride")
@@ -73,12 +73,12 @@ def convolutional(section: Section, x: Value, trunk: Trunk) -> Value:
     sides = _output_sides(section, x, size, stride, 2 * padding)
     shape = (filters, channels // groups, size, size)
     normalised = section.flag("batch_normalize")
-    weights, bias = trunk.add_weights("convolutional", shape, filters, normalised)
+    weights, bias = stack.add_weights("convolutional", shape, filters, normalised)
     ordinary = (size, stride, padding, groups) == (3, 1, 1, 1)
     tile = winograd.best_tile(x.shape, filters) if ordinary else None
-    if tile and (floats := winograd.extra_floats(x.shape, filters, tile)) <= trunk.spare:
-        trunk.spare -= floats
-        trunk.tiles[weights.name] = tile
+    if tile and (floats := winograd.extra_floats(x.shape, filters, tile)) <= stack.spare:
+        stack.spare -= floats
+        stack.tiles[weights.name] = tile
         names = winograd.matrix_names(weights.name, tile)
         matrices = [x.graph.weights(name, (filters, channels)) for name in names]
         y = winograd.convolve(x, matrices, bias, tile)
@@ -88,7 +88,7 @@ def convolutional(section: Section, x: Value, trunk: Trunk) -> Value:
     return _activate(section, y, "logistic")
 
 
-def local(section: Section, x: Value, trunk: Trunk) -> Value:
+def local(section: Section, x: Value, stack: LayerStack) -> Value:
     """A convolution with other weights at each position."""
     filters = section.integer("filters", 1, MAX_CHANNELS, 1)
     size, stride = _kernel_option(section, "size"), _kernel_option(section, "stride")
@@ -98,21 +98,21 @@ def local(section: Section, x: Value, trunk: Trunk) -> Value:
     down, across = (stride * np.arange(count)[:, None] + np.arange(size) for count in (rows, cols))
     patches = padded.take(3, across).take(2, down).permute(2, 4, 1, 3, 5, 0)
     shape = (rows * cols, filters, x.shape[1] * size * size)
-    weights, bias = trunk.add_weights("local", shape, rows * cols * filters)
+    weights, bias = stack.add_weights("local", shape, rows * cols * filters)
     products = weights @ patches.reshape(rows * cols, -1, 1)
     y = products.permute(1, 0, 2).reshape(-1) + bias
     return _activate(section, y.reshape(1, filters, rows, cols), "logistic")
 
 
-def connected(section: Section, x: Value, trunk: Trunk) -> Value:
+def connected(section: Section, x: Value, stack: LayerStack) -> Value:
     count = section.integer("output", 1, MAX_CHANNELS, 1)
     shape, normalised = (count, math.prod(x.shape)), section.flag("batch_normalize")
-    weights, bias = trunk.add_weights("connected", shape, count, normalised)
+    weights, bias = stack.add_weights("connected", shape, count, normalised)
     y = (weights @ x.reshape(-1, 1)).reshape(-1) + bias
     return _activate(section, y.reshape(1, count, 1, 1), "logistic")
 
 
-def maxpool(section: Section, x: Value, trunk: Trunk) -> Value:
+def maxpool(section: Section, x: Value, stack: LayerStack) -> Value:
     stride = _kernel_option(section, "stride")
     size = _kernel_option(section, "size", stride)
     padding = section.integer("padding", 0, 2 * (size - 1), size - 1)
@@ -121,7 +121,7 @@ def maxpool(section: Section, x: Value, trunk: Trunk) -> Value:
     return x.apply("MaxPool", shape=shape, **window)
 
 
-def reorg(section: Section, x: Value, trunk: Trunk) -> Value:
+def reorg(section: Section, x: Value, stack: LayerStack) -> Value:
     """YOLO v2's reorg: like space-to-depth, but Darknet reads the buffer in another shape."""
     stride = _kernel_option(section, "stride")
     _, channels, rows, cols = x.shape
@@ -131,7 +131,7 @@ def reorg(section: Section, x: Value, trunk: Trunk) -> Value:
     return shuffled.reshape(1, -1, rows // stride, cols // stride)
 
 
-def upsample(section: Section, x: Value, trunk: Trunk) -> Value:
+def upsample(section: Section, x: Value, stack: LayerStack) -> Value:
     stride, scale = _kernel_option(section, "stride", 2), section.number("scale", 1)
     shape = (*x.shape[:2], x.shape[2] * stride, x.shape[3] * stride)
     nearest = {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
@@ -139,27 +139,27 @@ def upsample(section: Section, x: Value, trunk: Trunk) -> Value:
     return y if scale == 1 else y * scale
 
 
-def crop(section: Section, x: Value, trunk: Trunk) -> Value:
+def crop(section: Section, x: Value, stack: LayerStack) -> Value:
     for axis, key in ((2, "crop_height"), (3, "crop_width")):
         length = section.integer(key, 1, x.shape[axis], 1)
         x = x.narrow(axis, (x.shape[axis] - length) // 2, length)
     return x if section.flag("noadjust") else x * 2.0 - 1.0
 
 
-def shortcut(section: Section, x: Value, trunk: Trunk) -> Value:
+def shortcut(section: Section, x: Value, stack: LayerStack) -> Value:
     """A residual sum. Where the channel counts differ, the channels that both have are added."""
-    for other in trunk.outputs_named(section, "from"):
+    for other in stack.outputs_named(section, "from"):
         _check_sides(section, x, other)
         missing = x.shape[1] - other.shape[1]
         x += other.pad(1, 0, missing) if missing > 0 else other.narrow(1, 0, x.shape[1])
     return _activate(section, x, "linear")
 
 
-def route(section: Section, trunk: Trunk) -> Value:
+def route(section: Section, stack: LayerStack) -> Value:
     groups = section.integer("groups", 1, MAX_CHANNELS, 1)
     group = section.integer("group_id", 0, groups - 1, 0)
     slices = []
-    for source in (sources := trunk.outputs_named(section, "layers")):
+    for source in (sources := stack.outputs_named(section, "layers")):
         _check_sides(section, sources[0], source)
         width, rest = divmod(source.shape[1], groups)
         if rest:
@@ -168,10 +168,10 @@ def route(section: Section, trunk: Trunk) -> Value:
     return slices[0].join(1, *slices[1:])
 
 
-LAYERS: dict[str, Callable[[Section, Value, Trunk], Value]] = {
+LAYERS: dict[str, Callable[[Section, Value, LayerStack], Value]] = {
     layer.__name__: layer
     for layer in (connected, convolutional, crop, local, maxpool, reorg, shortcut, upsample)
-} | {"dropout": lambda section, x, trunk: x}
+} | {"dropout": lambda section, x, stack: x}
 
 
 def _describe(maps: Value) -> str:

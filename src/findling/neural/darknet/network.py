@@ -8,7 +8,7 @@ import numpy as np
 
 from findling.neural.darknet.cfg import Section
 from findling.neural.darknet.heads import HEADS, HeadOutput, check_box_count
-from findling.neural.darknet.layers import LAYERS, Trunk, route
+from findling.neural.darknet.layers import LAYERS, LayerStack, route
 from findling.neural.darknet.onnx_builder import Graph, Value
 from findling.neural.darknet.weights import WeightBlock
 from findling.neural.inference.session import INPUT
@@ -41,32 +41,32 @@ def build(
     sections: Sequence[Section], size: tuple[int, int], winograd: bool = False
 ) -> DarknetNetwork:
     net, *layers = sections
-    trunk = Trunk(Graph(), spare=_SPARE_FLOATS if winograd else 0)
-    pixels = _pixels(net, trunk.graph, size)
+    stack = LayerStack(Graph(), spare=_SPARE_FLOATS if winograd else 0)
+    pixels = _pixels(net, stack.graph, size)
     heads: list[HeadOutput] = []
     for section in layers:
         output = None
         if section.kind == "route":
-            output = route(section, trunk)
+            output = route(section, stack)
         elif section.kind in LAYERS or section.kind in HEADS:
-            x = trunk.output(section, -1) if trunk.outputs else pixels
+            x = stack.output(section, -1) if stack.outputs else pixels
             if section.kind in LAYERS:
-                output = LAYERS[section.kind](section, x, trunk)
+                output = LAYERS[section.kind](section, x, stack)
             else:
                 heads.append(HEADS[section.kind](section, x, size))
                 _check_heads(section, heads)
         else:
             raise section.unsupported("this layer", [*LAYERS, *HEADS, "route"])
         section.refuse_other_options()
-        trunk.outputs.append(output)
-        _check_memory(section, trunk)
-        trunk.graph.allow_cut()
+        stack.outputs.append(output)
+        _check_memory(section, stack)
+        stack.graph.allow_cut()
     if not heads:
         raise net.error("the network has no [yolo], [region] or [detection] layer to give boxes.")
     boxes, scores = (first.join(0, *others) for first, *others in zip(*heads, strict=True))
-    trunk.graph.output("boxes", boxes)
-    trunk.graph.output("scores", scores)
-    return DarknetNetwork(sections, size, trunk.graph, trunk.blocks, trunk.tiles, scores.shape[1])
+    stack.graph.output("boxes", boxes)
+    stack.graph.output("scores", scores)
+    return DarknetNetwork(sections, size, stack.graph, stack.blocks, stack.tiles, scores.shape[1])
 
 
 def _pixels(net: Section, graph: Graph, size: tuple[int, int]) -> Value:
@@ -88,11 +88,11 @@ def _check_heads(section: Section, heads: Sequence[HeadOutput]) -> None:
     check_box_count(section, sum(head.boxes.shape[0] for head in heads))
 
 
-def _check_memory(section: Section, trunk: Trunk) -> None:
-    if sum(block.floats for block in trunk.blocks) > _MAX_WEIGHTS:
+def _check_memory(section: Section, stack: LayerStack) -> None:
+    if sum(block.floats for block in stack.blocks) > _MAX_WEIGHTS:
         raise section.error(f"the network is over the limit of {_MAX_WEIGHTS:,} weights.")
-    maps = sum(math.prod(output.shape) for output in trunk.outputs if output)
-    if trunk.graph.largest > _MAX_LAYER_FLOATS or maps > _MAX_TOTAL_FLOATS:
+    maps = sum(math.prod(output.shape) for output in stack.outputs if output)
+    if stack.graph.largest > _MAX_LAYER_FLOATS or maps > _MAX_TOTAL_FLOATS:
         raise section.error(
             "the outputs are over the limit of 1 GiB a layer or 8 GiB in all. Use a smaller input."
         )

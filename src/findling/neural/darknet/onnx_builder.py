@@ -16,7 +16,7 @@ Operand: TypeAlias = "Value | ArrayLike"
 
 _OPSET = 18  # The first with Mish.
 _IR_VERSION = 8
-_WEIGHTS_A_PIECE = 2**24
+_SUBGRAPH_WEIGHTS = 2**24
 
 
 class Subgraph(NamedTuple):
@@ -80,23 +80,23 @@ class Graph:
 
     def allow_cut(self) -> None:
         """End a subgraph here, if it has enough weights."""
-        if self._weights_since_cut >= _WEIGHTS_A_PIECE:
+        if self._weights_since_cut >= _SUBGRAPH_WEIGHTS:
             self._cuts.append(len(self._nodes))
             self._weights_since_cut = 0
 
     def serialise(self) -> bytes:
         return self._subgraph(self._nodes, self._outputs).graph
 
-    def pieces(self) -> list[Subgraph]:
+    def subgraphs(self) -> list[Subgraph]:
         """The subgraphs, to be run in turn. Each outputs what later ones take, or final outputs."""
-        pieces: list[Subgraph] = []
+        subgraphs: list[Subgraph] = []
         wanted = set(self._outputs)
         for start, stop in reversed(list(pairwise([*self._cuts, len(self._nodes)]))):
             nodes = self._nodes[start:stop]
             if outputs := [name for node in nodes for name in node.output if name in wanted]:
-                pieces.insert(0, self._subgraph(nodes, outputs))
+                subgraphs.insert(0, self._subgraph(nodes, outputs))
                 wanted.update(name for node in nodes for name in node.input)
-        return pieces
+        return subgraphs
 
     def _subgraph(self, nodes: Sequence[NodeProto], outputs: Sequence[str]) -> Subgraph:
         made = {name for node in nodes for name in node.output}

@@ -10,7 +10,7 @@ from findling.arrays import Doubles, Flags, Ints, Pixels
 from findling.core import boxes as geometry
 from findling.core.outputs import reporting_write_errors
 from findling.data.tracks.record import Tracks
-from findling.media.pictures.depth import is_plain
+from findling.media.pictures.depth import is_8bit
 from findling.media.pictures.loading import as_pixels
 from findling.media.video.frames import Frame
 
@@ -69,7 +69,7 @@ def _save(frame: Frame, folder: Path) -> Path:
     raster = frame.raster
     path = folder / f"frame_{frame.index:06d}.jpg"
     with reporting_write_errors(path):
-        if raster is None or (is_plain(raster.values) and not raster.separate):
+        if raster is None or (is_8bit(raster.values) and not raster.separate):
             Image.fromarray(frame.pixels).save(path, quality=95, subsampling=0)
             return path
         from tifffile import imwrite

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from findling.core.logistic import logit
-from findling.dpm.cascade.gates import Gate
+from findling.dpm.cascade.thresholds import PruningThresholds
 from findling.dpm.detector import EXTREME_MARGIN, ClassModel, PartDetector
 from findling.dpm.exchange.matlab_writing import write_matlab_model
 from findling.dpm.exchange.octaves import finest_root_cell, rescaled, to_octaves
@@ -42,11 +42,11 @@ def export_dpm(
             f"Cannot write {path}: OpenCV runs only star models, with one root and its parts to "
             "each component, and this is a grammar model. Export it as .mat, or use a star model."
         )
-    gates, prune_at = _gates(detector, index, margin)
-    write_opencv_model(path, components, pyramid, margin, gates, prune_at)
+    pruning, prune_at = _pruning(detector, index, margin)
+    write_opencv_model(path, components, pyramid, margin, pruning, prune_at)
     if class_model.box_weights:
         differences.append("OpenCV has no box prediction, so its boxes are the root's windows.")
-    if gates:
+    if pruning:
         differences.append(
             f"OpenCV prunes for a margin of {prune_at:.2f}, and may lose a weak detection. For a "
             "lower one, export again with --threshold."
@@ -67,13 +67,15 @@ def _unzoomed(class_model: ClassModel, pyramid: Pyramid, for_opencv: bool) -> Py
     return replace(plain, extra_octave=True)
 
 
-def _gates(detector: PartDetector, index: int, margin: float) -> tuple[tuple[Gate, ...], float]:
+def _pruning(
+    detector: PartDetector, index: int, margin: float
+) -> tuple[tuple[PruningThresholds, ...], float]:
     """The cascade and the margin that it prunes for. Without one, OpenCV takes many seconds."""
     cascade = detector.cascade
     if cascade is None or margin < cascade.lowest:
         alone = replace(detector, kinds=(detector.kinds[index],), cascade=None)
         cascade, index = alone.with_cascade(True).cascade, 0
-    return (cascade.gates[index], min(margin, cascade.highest)) if cascade else ((), margin)
+    return (cascade.pruning[index], min(margin, cascade.highest)) if cascade else ((), margin)
 
 
 def _model_differences(

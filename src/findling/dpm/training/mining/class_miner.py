@@ -9,7 +9,7 @@ from findling.arrays import Bytes, Doubles, Flags, Floats, Ints
 from findling.core import boxes as geometry
 from findling.core.nms import nms, overlaps_any
 from findling.dpm.dynamic import Maps
-from findling.dpm.parsing import DX, DY, LEVEL, NODE, find_places, scores_at
+from findling.dpm.parsing import DX, DY, LEVEL, NODE, find_locations, scores_at
 from findling.dpm.scoring import Parses, Scorer
 from findling.dpm.training.images import View
 from findling.dpm.training.mining.latent import best_placements
@@ -69,7 +69,7 @@ class Hunt:
         self._merits: list[Doubles] = []
 
     def search(self, maps: Maps, first: int) -> None:
-        network, pyramid = self._scorer.network, self._scorer.pyramid
+        network, pyramid = self._scorer.graph, self._scorer.pyramid
         cell_sizes = pyramid.cell_sizes(pyramid.chain_levels(first, len(maps.shapes)))
         padding = network.tables.pad_rows, network.tables.pad_cols
         places, merits = best_placements(
@@ -77,7 +77,7 @@ class Hunt:
             *(self._view.boxes[self._lessons], self._allowed, self._quest.iou_reward),
         )
         placed = merits > -np.inf
-        hard = find_places(maps, self._nodes, self._floor, self._quest.distinct)
+        hard = find_locations(maps, self._nodes, self._floor, self._quest.distinct)
         hard = hard[np.argsort(-scores_at(maps, hard), kind="stable")[: self._most]]
         self._parses.append(self._scorer.parse(maps, first, np.vstack([places[placed], hard])))
         self._owners += [self._lessons[placed], np.full(len(hard), -1)]
@@ -85,10 +85,10 @@ class Hunt:
 
     def examples(self, chains: Sequence[Sequence[Floats]]) -> list[Examples]:
         parses, owners = Parses.join(self._parses), np.concatenate(self._owners)
-        windows = geometry.clip(self._scorer.boxes(parses.places), *self._size)
+        windows = geometry.clip(self._scorer.boxes(parses.locations), *self._size)
         rows = np.append(self._positives(owners, windows), self._negatives(parses, owners, windows))
         parses, owners, windows = parses[rows], owners[rows], windows[rows]
-        mixture, components = self._pupil.mixture, parses.places[:, NODE]
+        mixture, components = self._pupil.mixture, parses.locations[:, NODE]
         stars, sides = np.divmod(np.searchsorted(self._nodes, components), mixture.sides)
         by_star = (stars == index for index in range(len(mixture.stars)))
         return [
@@ -132,10 +132,10 @@ class Hunt:
 
         dy, dx = leaves[:, 1:, DY], leaves[:, 1:, DX] * (1 - 2 * mirrored[:, None])
         moves = -np.stack([dx * dx, dx, dy * dy, dy], axis=2).reshape(count, 4 * parts)
-        size_terms = mixture.size_terms(parses.places[:, LEVEL] / interval)
+        size_terms = mixture.size_terms(parses.locations[:, LEVEL] / interval)
 
         source = view.key, 0 if self._quest.merged else index
-        position = np.column_stack([np.full((count, 2), source), parses.places[:, LEVEL:]])
+        position = np.column_stack([np.full((count, 2), source), parses.locations[:, LEVEL:]])
         keys = np.ravel_multi_index(position.T, _KEY_FIELDS, mode="wrap")
         keys[positive] = view.box_keys[owners[positive]]
         return Examples(

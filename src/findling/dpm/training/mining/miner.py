@@ -38,7 +38,7 @@ class Miner:
         for scorer, pupils in self._batches:
             hunts = [
                 Hunt(scorer, np.array(nodes), pupil, view, self._quest)
-                for pupil, nodes in zip(pupils, scorer.network.components, strict=True)
+                for pupil, nodes in zip(pupils, scorer.graph.components, strict=True)
             ]
             for chain, levels in enumerate(chains):
                 idle = self._idle_octaves(scorer, view, chain, len(levels))
@@ -54,6 +54,6 @@ class Miner:
         if self._quest.negatives:
             return 0
         cells = self._pyramid.cell_sizes(self._pyramid.chain_levels(chain, octaves)[1:-1])
-        widest = scorer.network.windows[scorer.goals, 2:].prod(axis=1).max()
+        widest = scorer.graph.windows[scorer.goals, 2:].prod(axis=1).max()
         least = areas(view.boxes[view.usable]).min(initial=np.inf)
         return int((widest * cells**2 < self._quest.least_iou * least).sum())

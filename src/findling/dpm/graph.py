@@ -72,7 +72,7 @@ class GrammarGraph:
         rows = [[bias[min(level, len(bias) - 1)] for bias in self._biases] for level in levels]
         return np.array(rows, np.float32)
 
-    def owners(self, components: Ints) -> Ints:
+    def grammar_indices(self, components: Ints) -> Ints:
         """The index of the grammar that each of these nodes is a component of."""
         return np.searchsorted([nodes[-1] for nodes in self.components], components)
 

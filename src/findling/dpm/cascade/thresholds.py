@@ -10,24 +10,24 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from findling.arrays import Floats, Ints
-from findling.dpm.cascade.lens import Lens
+from findling.dpm.cascade.projection import PcaProjection
 from findling.dpm.grammar import Grammar
-from findling.dpm.network import FILTER, SUM, GrammarGraph
+from findling.dpm.graph import FILTER, SUM, GrammarGraph
 
 _PINNING_COST = 100  # voc-release5 pins a root by a cost of 1000 a cell.
 
 
-class Gate(NamedTuple):
-    """The stages of one component. Bounds leave out its bias. Field names are stored keys.
+class PruningThresholds(NamedTuple):
+    """The stages of one component. Bounds leave out its bias.
 
     Attributes:
-        sketch: (rows, cols, 32) the prefilter: the root with the parts folded into it.
+        prefilter: (rows, cols, 32) the root with the parts folded into it.
         order: the component's filters as they are scored. The root, 0, is first.
         stages: (filters + 1, 3) the bound before each of them and after the last, as weights of the
             prefilter's response, of the PCA filters' sum so far, and of 1. The first weight is 1.
     """
 
-    sketch: Floats
+    prefilter: Floats
     order: Ints
     stages: Floats
 
@@ -41,29 +41,29 @@ class Cascade:
         highest: for a higher margin it prunes no harder, so from here on a threshold only filters.
     """
 
-    lens: Lens
-    gates: tuple[tuple[Gate, ...], ...]
+    pca: PcaProjection
+    pruning: tuple[tuple[PruningThresholds, ...], ...]
     lowest: float
     highest: float
 
 
-def links_of(network: GrammarGraph, node: int) -> slice:
-    return slice(*network.tables.nodes[node, 1:].tolist())
+def links_of(graph: GrammarGraph, node: int) -> slice:
+    return slice(*graph.tables.nodes[node, 1:].tolist())
 
 
 def are_stars(grammars: Sequence[Grammar]) -> bool:
-    networks = (GrammarGraph([grammar]) for grammar in grammars)
-    return all(_is_star(network, node) for network in networks for node in network.components[0])
+    graphs = (GrammarGraph([grammar]) for grammar in grammars)
+    return all(_is_star(graph, node) for graph in graphs for node in graph.components[0])
 
 
 def have_parts(grammars: Sequence[Grammar]) -> bool:
     return all(len(rule.children) > 1 for grammar in grammars for rule in grammar.components)
 
 
-def _is_star(network: GrammarGraph, node: int) -> bool:
+def _is_star(graph: GrammarGraph, node: int) -> bool:
     """Whether a component is a root that stays at its corner, and parts one octave finer."""
-    nodes, links, costs, *_ = network.tables
-    own = links_of(network, node)
+    nodes, links, costs, *_ = graph.tables
+    own = links_of(graph, node)
     children, x, y, octaves, moves = links[own].T
     is_pinned = not moves[0] or costs[own][0, ::2].min() >= _PINNING_COST
     return bool(

@@ -10,12 +10,12 @@ from typing import NamedTuple
 import numpy as np
 
 from findling.arrays import Floats, Ints
-from findling.dpm.cascade.gates import Gate
-from findling.dpm.cascade.lens import Lens
+from findling.dpm.cascade.projection import PcaProjection
 from findling.dpm.cascade.responses import respond, scratch_size
+from findling.dpm.cascade.thresholds import PruningThresholds
 from findling.dpm.dynamic import ABSENT, follow
 from findling.dpm.grammar import REACH
-from findling.dpm.network import GrammarGraph, Tables
+from findling.dpm.graph import GrammarGraph, Tables
 from findling.dpm.parsing import LEVEL, NODE, X, Y, best_move, set_leaf
 from findling.runtime.kernels.jit import inline, kernel
 from findling.runtime.kernels.simd import (
@@ -57,7 +57,7 @@ def run_stages(
     coarse: Floats,
     fine: Floats,
     corner: tuple[int, int],
-    places: Ints,
+    locations: Ints,
     prefiltered: Floats,
     cutoffs: Floats,
     terms: Floats,
@@ -77,11 +77,11 @@ def run_stages(
     slots = np.zeros((len(filters), cols // LANES + 2, rows + _SIDE), np.int32)  # In the pool.
     pool, used = aligned((1 + min(slots.size, 2 * _SIDE * terms.size)) * LANES), 0
     scratch = aligned(scratch_size(filters[:, 1].max(), filters[:, 2].max(), fine.shape[2]))
-    window, totals = aligned((_SIDE + 1) * _WIDE), np.empty(len(places), np.float32)
+    window, totals = aligned((_SIDE + 1) * _WIDE), np.empty(len(locations), np.float32)
     root_block = (-1, -1, -1)  # The one at the start of the pool.
-    for index in range(len(places)):
-        node, octave = places[index, NODE], places[index, LEVEL]
-        y, x, first = places[index, Y], places[index, X], nodes[node, 1]
+    for index in range(len(locations)):
+        node, octave = locations[index, NODE], locations[index, LEVEL]
+        y, x, first = locations[index, Y], locations[index, X], nodes[node, 1]
         count, root = nodes[node, 2] - first, links[first, 0]
         if root_block != (root, y, x // LANES):
             root_block = (root, int(y), x // LANES)
@@ -180,29 +180,32 @@ class SparseScores(NamedTuple):
     leaves: Ints
 
 
-class Tracer:
-    """Scores single locations: with PCA filters if given a `lens`, and pruning if given `gates`."""
+class SparseScorer:
+    """Scores single locations, with PCA filters if given `pca`, pruning if given `pruning`."""
 
     def __init__(
-        self, network: GrammarGraph, lens: Lens | None = None, gates: Sequence[Gate] = ()
+        self,
+        graph: GrammarGraph,
+        pca: PcaProjection | None = None,
+        pruning: Sequence[PruningThresholds] = (),
     ) -> None:
-        self._network = network
-        orders = np.tile(np.arange(network.max_leaves), (len(network.windows), 1))
-        stages = np.zeros((len(orders), network.max_leaves + 1, 3), np.float32)
-        for node, gate in zip(np.concatenate(network.components), gates, strict=False):
-            orders[node, : len(gate.order)] = gate.order
-            stages[node, : len(gate.stages)] = gate.stages
-        filters = [own @ lens.for_filters if lens else own for own in network.filters]
+        self._graph = graph
+        orders = np.tile(np.arange(graph.max_leaves), (len(graph.windows), 1))
+        stages = np.zeros((len(orders), graph.max_leaves + 1, 3), np.float32)
+        for node, thresholds in zip(np.concatenate(graph.components), pruning, strict=False):
+            orders[node, : len(thresholds.order)] = thresholds.order
+            stages[node, : len(thresholds.stages)] = thresholds.stages
+        filters = [own @ pca.for_filters if pca else own for own in graph.filters]
         sizes = np.array([own.size for own in filters])
         weights = np.concatenate(filters, axis=None, out=aligned(int(sizes.sum())))
         table = np.column_stack([sizes.cumsum() - sizes, [own.shape[:2] for own in filters]])
         constants = np.array([own[..., -1].sum() for own in filters])
         self._packed = PackedFilters(weights, table, constants, orders, stages)
 
-    def trace(
+    def score(
         self,
         levels: Sequence[Floats],
-        places: Ints,
+        locations: Ints,
         projected: Sequence[Floats] = (),
         prefiltered: Floats | None = None,
         cutoffs: Floats | None = None,
@@ -212,7 +215,7 @@ class Tracer:
         PCA filters need the `projected` levels. To prune, give the prefilters' responses
         and the cutoffs for the bounds, at each location.
         """
-        count, width, tables = len(places), self._network.max_leaves, self._network.tables
+        count, width, tables = len(locations), self._graph.max_leaves, self._graph.tables
         if prefiltered is None or cutoffs is None:
             prefiltered, cutoffs = np.zeros(count, np.float32), np.full(count, -np.inf, np.float32)
         totals, terms = np.empty(count, np.float32), np.empty((count, width), np.float32)
@@ -220,10 +223,10 @@ class Tracer:
         cells = projected or levels
         top = tables.pad_rows + 1 - (cells[0].shape[0] - levels[0].shape[0]) // 2
         left = tables.pad_cols + 1 - (cells[0].shape[1] - levels[0].shape[1]) // 2
-        starts = np.searchsorted(places[:, LEVEL], np.arange(len(levels) + 1)).tolist()
+        starts = np.searchsorted(locations[:, LEVEL], np.arange(len(levels) + 1)).tolist()
         for octave, (start, stop) in enumerate(pairwise(starts)):
             if start < stop:
                 own, coarse, fine = slice(start, stop), cells[octave], cells[octave - 1]
-                rows = places[own], prefiltered[own], cutoffs[own], terms[own], leaves[own]
+                rows = locations[own], prefiltered[own], cutoffs[own], terms[own], leaves[own]
                 totals[own] = run_stages(self._packed, tables, coarse, fine, (top, left), *rows)
         return SparseScores(totals, terms, leaves)

@@ -12,7 +12,7 @@ from findling.runtime.kernels.jit import kernel
 from findling.runtime.kernels.simd import LANES, aligned, broadcast, full, load, store
 
 
-class Lens(NamedTuple):
+class PcaProjection(NamedTuple):
     """Projects a cell to one SIMD vector, whose last lane still marks the padding.
 
     A PCA filter's response to PCA features is near the exact response, less a constant.
@@ -27,7 +27,7 @@ class Lens(NamedTuple):
     for_filters: Floats
 
 
-def fit_lens(levels: Sequence[Floats], filters: Sequence[Floats]) -> Lens:
+def fit_pca(levels: Sequence[Floats], filters: Sequence[Floats]) -> PcaProjection:
     """PCA of the filters' cells, in the space that whitens the levels' cells."""
     cells = np.concatenate([level.reshape(-1, CHANNELS) for level in levels])
     weights = np.concatenate([own.reshape(-1, CHANNELS) for own in filters])
@@ -39,20 +39,20 @@ def fit_lens(levels: Sequence[Floats], filters: Sequence[Floats]) -> Lens:
     for_features = np.column_stack([axes / spreads @ best, np.zeros(CHANNELS)])
     for_filters = np.column_stack([axes * spreads @ best, (np.arange(CHANNELS) == OUTSIDE) - mean])
     arrays = mean, for_features, for_filters
-    return Lens(*(np.ascontiguousarray(array, np.float32) for array in arrays))
+    return PcaProjection(*(np.ascontiguousarray(array, np.float32) for array in arrays))
 
 
-def roughen(levels: Sequence[Floats], lens: Lens, padding: Sequence[int]) -> list[Floats]:
+def project(levels: Sequence[Floats], pca: PcaProjection, padding: Sequence[int]) -> list[Floats]:
     """The levels' PCA features. They are padded, which spares most responses the edge case."""
     top, left = (side + 1 + REACH for side in padding)
-    return [_project(level, lens, top, left) for level in levels]
+    return [_project(level, pca, top, left) for level in levels]
 
 
 @kernel
-def _project(features: Floats, lens: Lens, top: int, left: int) -> Floats:
+def _project(features: Floats, pca: PcaProjection, top: int, left: int) -> Floats:
     """(rows, cols, LANES) for a level, with `top` rows and `left` columns of padding all round."""
     rows, cols, _ = features.shape
-    mean, projection, _ = lens
+    mean, projection, _ = pca
     step = cols + 2 * left
     projected = aligned((rows + 2 * top) * step * LANES).reshape(-1, step, LANES)
     for lane in range(LANES):
