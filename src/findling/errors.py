@@ -7,7 +7,7 @@ from difflib import get_close_matches
 class FindlingError(Exception):
     """The error for every foreseeable failure. Its message gives the file, cause and remedy.
 
-    Example:
+    Examples:
         >>> try:
         ...     findling.load("missing.findling")
         ... except findling.FindlingError as error:

@@ -228,6 +228,6 @@ def test_a_port_that_is_not_the_schedulers(farm, run, monkeypatch):
 def test_an_address_without_a_port_and_a_missing_extra(run, monkeypatch):
     with pytest.raises(FindlingError, match="needs a host and a port"):
         run("detect model in --cluster 8786")
-    monkeypatch.setattr("findling.runtime.parallel.pool.find_spec", lambda name: None)
+    monkeypatch.setattr("findling.runtime.pool.find_spec", lambda name: None)
     with pytest.raises(FindlingError, match=r"findling\[cluster\]"):
         run("detect model in --cluster 8786")

@@ -15,7 +15,7 @@ from findling import FindlingError, read_dataset
 from findling.data.writing.api import LabelOutput
 from findling.drawing.overlay import colour_of
 from findling.media.sources import Source
-from findling.runtime.parallel.pool import LOCAL
+from findling.runtime.pool import LOCAL
 from findling.workflow.detection.inputs import InputFrame
 from findling.workflow.detection.outputs import DetectOutputs
 from findling.workflow.detection.pipeline import detect_frames

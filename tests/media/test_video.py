@@ -10,7 +10,7 @@ from PIL import Image
 from findling.data.reading.diagnostics import Diagnostics
 from findling.data.reading.entries import RawRecord
 from findling.data.reading.records import Annotation
-from findling.data.reading.video_frames import frame_entries
+from findling.data.reading.video_frames import frame_records
 from findling.errors import FindlingError
 from findling.media.video.footage import Footage, is_footage, is_video
 from findling.media.video.frames import BrokenFootageError, Frame
@@ -274,8 +274,8 @@ def test_labels_are_stretched_with_their_frames(tmp_path, monkeypatch, size):
     numbered_clip(tmp_path / "clip.mp4", 2, prepare=widen)
     box = (80, 10, 120, 40) if size == (128, 64) else (60, 10, 90, 40)
     frames, stated = {1: [Annotation(box, "cell")]}, RawRecord("", [], size)
-    (entry,) = frame_entries(frames, stated, tmp_path / "gt.txt", tmp_path, Diagnostics(), first=1)
-    assert (entry.size, entry.marks[0].box) == ((128, 64), pytest.approx((80, 10, 120, 40)))
+    (entry,) = frame_records(frames, stated, tmp_path / "gt.txt", tmp_path, Diagnostics(), first=1)
+    assert (entry.size, entry.annotations[0].box) == ((128, 64), pytest.approx((80, 10, 120, 40)))
 
 
 @pytest.mark.parametrize("layout", ["gray12le", "gray16le"])

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from findling import Detections
 from findling.core.boxes import iou
 from findling.data.dataset import Sample
-from findling.metrics.intervals import rate_interval, share_interval
+from findling.metrics.intervals import proportion_interval, rate_interval
 from findling.metrics.match_table import MatchTable
 
 
@@ -77,7 +77,7 @@ def test_the_intervals_cover_other_pictures(count, objects, share, correlation):
     wholes = 1 + random.poisson(objects - 1, shape)
     parts = random.binomial(wholes, random.beta(share * weight, (1 - share) * weight, shape))
     events = random.poisson(2 * (wholes - parts))
-    for interval, tops, most in ((share_interval, parts, 2.5), (rate_interval, events, 12)):
+    for interval, tops, most in ((proportion_interval, parts, 2.5), (rate_interval, events, 12)):
         ranges = [interval(t[:count], w[:count], 0.9) for t, w in zip(tops, wholes, strict=True)]
         low, high = np.transpose(ranges)
         others = tops[:, count:].sum(axis=1) / wholes[:, count:].sum(axis=1)

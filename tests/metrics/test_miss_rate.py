@@ -11,7 +11,6 @@ from patches import patch_model, save_picture
 from findling import Detections, FindlingError, evaluate, read_dataset
 from findling.cli.commands import evaluate as command
 from findling.metrics.miss_rate import MissCurve
-from findling.workflow.labels.convert import write_dataset
 from findling.workflow.model.model import Model
 
 WIDTH, HEIGHT, FRAMES = 320, 160, 60
@@ -113,10 +112,10 @@ def test_the_log_average_is_that_of_the_slow_steps(street, metric):
 def test_coco_keeps_what_is_hidden_and_other_formats_say_that_they_do_not(street, tmp_path, caplog):
     folder, _, found = street
     model, data = Model("recorded", Recorded(found)), read_dataset(folder)
-    write_dataset(data, tmp_path / "all.json", "coco", [])
+    data.save(tmp_path / "all.json")
     again = read_dataset(tmp_path / "all.json", images=folder)
     assert evaluate(model, again, "caltech") == evaluate(model, data, "caltech")
-    write_dataset(data, tmp_path / "all.csv", "csv", [])
+    data.save(tmp_path / "all.csv")
     assert "Visible shares left out" in caplog.text
     evaluate(model, read_dataset(tmp_path / "all.csv"), "caltech")
     assert "every object counts as visible" in caplog.text

@@ -45,7 +45,7 @@ def test_windows_are_judged_as_the_evaluators_judge_them(real_data, split, suffi
         windows, boxes = windows[one_cut], boxes[one_cut]
         found = Detections(boxes, np.linspace(1, 0, len(boxes)), ["car"] * len(boxes))
         verdicts += (expected := list(slow_verdicts(windows.tolist(), cars)))
-        assert rule.match_table(found, sample, ["car"]).right.tolist() == expected
+        assert rule.match_table(found, sample, ["car"]).true_positive.tolist() == expected
     assert 0.2 < np.mean(verdicts) < 0.4
 
 

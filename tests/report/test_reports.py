@@ -13,8 +13,8 @@ from scripted import BlindSettings, Scripted, install, patch_set
 
 from findling import FindlingError
 from findling.cli.main import app
-from findling.report.mistakes import Mistakes
 from findling.workflow.evaluation.evaluate import evaluate_in_detail
+from findling.workflow.report.mistakes import Mistakes
 
 AWKWARD = ("<script>alert(1)</script>", '$\\frac$ "細胞" & {{ 7*7 }}')
 PREFIX = "<img src=x onerror=alert(1)>'"

@@ -84,7 +84,7 @@ def test_without_evidence_the_threshold_is_the_detectors_own():
     match_table = distorted(6)[0]
     faint = MatchTable(
         match_table.scores / 1000,
-        match_table.right & False,
+        match_table.true_positive & False,
         match_table.class_ids,
         match_table.pictures,
         match_table.objects,

@@ -36,7 +36,7 @@ class Detections:
         masks: (N, S, S) `uint8`, stretched over each box; the object is where they exceed 127.
             S is 0 if the method gives no masks.
 
-    Example:
+    Examples:
         >>> found = findling.Detections([[0, 0, 4, 4], [5, 5, 9, 9]], [0.3, 0.9], ["cat", "dog"])
         >>> found.at_least(0.5).labels.tolist()
         ['dog']

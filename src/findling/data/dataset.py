@@ -30,7 +30,7 @@ class Dataset:
         samples: a `Sample` for each picture.
         classes: the class names.
 
-    Example:
+    Examples:
         >>> data = findling.read_dataset("labels.json")
         >>> data[:3] + findling.read_dataset("people.json")
         Dataset(7 pictures, 14 boxes, classes=('cell', 'person'))
@@ -68,7 +68,7 @@ class Dataset:
         Returns:
             The data set, whose pictures are in no split.
 
-        Example:
+        Examples:
             >>> pictures = np.zeros((2, 48, 64), np.uint16)
             >>> findling.Dataset.from_arrays(pictures, [[[8, 8, 24, 20]], []], "cell")
             Dataset(2 pictures, 1 boxes, classes=('cell',))
@@ -135,7 +135,7 @@ class Dataset:
         Returns:
             The training set and the validation set, whose splits are "train" and "val".
 
-        Example:
+        Examples:
             >>> train, val = findling.read_dataset("labels.json").split(0.25, seed=1)
             >>> len(train), len(val), val[0].split
             (3, 1, 'val')
@@ -179,7 +179,7 @@ class Dataset:
             overwrite: whether to replace existing files. Those that the data set was read from
                 are never replaced.
 
-        Example:
+        Examples:
             >>> findling.read_dataset("labels.json").save("saved", "yolo", copy_pictures=True)
             >>> len(findling.read_dataset("saved"))
             4

@@ -29,7 +29,7 @@ class Sample:
         pseudo_labelled: whether it is a video's frame, whose boxes a tracker made.
         label_file: the file that the labels were read from, which saving never replaces.
 
-    Example:
+    Examples:
         >>> sample = findling.read_dataset("labels.json")[0]
         >>> sample.boxes.shape, sample.labels.tolist()
         ((2, 4), ['cell', 'cell'])

@@ -17,7 +17,7 @@ from findling.data.dataset import Dataset
 from findling.dpm.context import ContextRescorer, presence
 from findling.dpm.detector import PartDetector
 from findling.metrics.match_table import MatchTable
-from findling.metrics.precision import PROTOCOLS, Matches, average_precisions
+from findling.metrics.precision import PROTOCOLS, ApMatches, average_precisions
 from findling.training.context import TrainResult
 from findling.training.logistic_regression import fit_logistic
 from findling.training.validation import Validation
@@ -67,7 +67,7 @@ def _fit(answers: Sequence[_Answer], classes: tuple[str, ...], pivot: float) -> 
     tally, count = _tally(answers), len(classes)
     margins = logit(tally.scores) - pivot
     near = margins > -_REACH
-    margins, right = margins[near].clip(max=_REACH), tally.right[near]
+    margins, right = margins[near].clip(max=_REACH), tally.true_positive[near]
     pictures, kinds = tally.pictures[near], tally.class_ids[near]
     present = np.array([presence(answer.found, classes, pivot) for answer in answers])
     # The weight of a class's own presence, that of the others', and the constant.
@@ -99,7 +99,7 @@ def _mean_ap(answers: Sequence[_Answer]) -> float:
     tally, precisions = _tally(answers), []
     for kind in np.flatnonzero(tally.objects.any(axis=0)).tolist():
         own = tally.of_class(kind)
-        right, every = own.right[None], np.arange(len(own.scores))
-        rulings = Matches(own.scores, every, right, np.zeros_like(right), int(own.objects.sum()))
+        right, every = own.true_positive[None], np.arange(len(own.scores))
+        rulings = ApMatches(own.scores, every, right, np.zeros_like(right), int(own.objects.sum()))
         precisions.append(average_precisions([rulings], PROTOCOLS["voc"])[0])
     return float(np.mean(precisions or [0]))

@@ -16,18 +16,18 @@ _TEST_PICTURES = 50  # The new pictures have sampling error too.
 _DRIFT = 0.005  # Adds to 1 / count, for a model that went on training after it was measured.
 
 
-def clustering(counts: Ints) -> float:
+def design_effect(counts: Ints) -> float:
     """The design effect: how much the prior correlation inflates a variance, for these counts."""
     neighbours = float(counts @ (counts - 1)) / max(int(counts.sum()), 1)
     return 1 + _PRIOR_CORRELATION * neighbours
 
 
-def share_interval(successes: Ints, trials: Ints, confidence: float) -> tuple[float, float]:
+def proportion_interval(successes: Ints, trials: Ints, confidence: float) -> tuple[float, float]:
     """Wilson's score interval for the proportion `successes.sum() / trials.sum()`."""
     successes, trials = successes[trials > 0], trials[trials > 0]
     proportion = successes.sum() / trials.sum()
     variance = proportion * (1 - proportion)
-    z2_n = _z2_over_n(successes, trials, variance, clustering(trials), confidence)
+    z2_n = _z2_over_n(successes, trials, variance, design_effect(trials), confidence)
     half_width = np.sqrt(z2_n * (variance + z2_n / 4))
     low, high = (proportion + z2_n / 2 + np.array([-half_width, half_width])) / (1 + z2_n)
     return float(np.clip(low, 0, proportion)), float(np.clip(high, proportion, 1))
@@ -36,7 +36,7 @@ def share_interval(successes: Ints, trials: Ints, confidence: float) -> tuple[fl
 def rate_interval(events: Ints, trials: Ints, confidence: float) -> tuple[float, float]:
     """The score interval for the rate `events.sum() / trials.sum()`, which may exceed 1."""
     rate = events.sum() / trials.sum()
-    prior = 2 * clustering(trials) - 1  # A bad picture has no limit to its events.
+    prior = 2 * design_effect(trials) - 1  # A bad picture has no limit to its events.
     z2_n = _z2_over_n(events, trials, rate, prior, confidence)
     half_width = np.sqrt(z2_n * (rate + z2_n / 4))
     centre = rate + z2_n / 2

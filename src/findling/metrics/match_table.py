@@ -16,7 +16,7 @@ from findling.metrics.precision import ApProtocol, GroundTruth, assign_objects
 _PROTOCOL = ApProtocol("IoU 0.50", second_choice=True)
 
 
-def objects_taken(found: Detections, sample: Sample) -> Ints:
+def matched_objects(found: Detections, sample: Sample) -> Ints:
     """For each detection, given best first, the true box of its class that it finds, if any."""
     taken = np.full(len(found), UNMATCHED)
     for name in np.unique(sample.labels):
@@ -69,13 +69,13 @@ class MatchTable:
     """Detections, column by column, without those ignored for a difficult object or a crowd.
 
     Attributes:
-        right: which are true positives.
+        true_positive: which are true positives.
         class_ids, pictures: each detection's class and picture, by number.
         objects: (pictures, classes) how many there were to find.
     """
 
     scores: Floats
-    right: Flags
+    true_positive: Flags
     class_ids: Ints
     pictures: Ints
     objects: Ints
@@ -83,7 +83,7 @@ class MatchTable:
     @classmethod
     def of(cls, found: Detections, sample: Sample, classes: Sequence[str]) -> Self:
         """The table of one picture. Detections of other classes are left out."""
-        return cls.of_matches(found, objects_taken(found, sample), sample, classes)
+        return cls.of_matches(found, matched_objects(found, sample), sample, classes)
 
     @classmethod
     def of_matches(
@@ -103,7 +103,7 @@ class MatchTable:
         """The table of many pictures, from that of each."""
         return cls(
             np.concatenate([picture.scores for picture in pictures]),
-            np.concatenate([picture.right for picture in pictures]),
+            np.concatenate([picture.true_positive for picture in pictures]),
             np.concatenate([picture.class_ids for picture in pictures]),
             np.concatenate([picture.pictures + number for number, picture in enumerate(pictures)]),
             np.concatenate([picture.objects for picture in pictures]),
@@ -114,21 +114,26 @@ class MatchTable:
 
     def of_class(self, class_id: int) -> Self:
         own = self.class_ids == class_id
-        columns = self.scores[own], self.right[own], 0 * self.class_ids[own], self.pictures[own]
+        columns = (
+            self.scores[own],
+            self.true_positive[own],
+            0 * self.class_ids[own],
+            self.pictures[own],
+        )
         return type(self)(*columns, self.objects[:, [class_id]])
 
     def at(self, threshold: float) -> OperatingPoint:
         passed = self.scores >= np.float32(threshold)
         found = np.zeros_like(self.objects)
         np.add.at(found, (self.pictures[passed], self.class_ids[passed]), 1)
-        hits = np.bincount(self.pictures[passed & self.right], minlength=len(found))
+        hits = np.bincount(self.pictures[passed & self.true_positive], minlength=len(found))
         miscounts = np.abs(found - self.objects).sum(axis=1)
         return OperatingPoint(hits, found.sum(axis=1), self.objects.sum(axis=1), miscounts)
 
     def running(self) -> tuple[Floats, Ints, Ints]:
         """Each distinct score, falling, with the detections and true positives that reach it."""
         order = np.argsort(-self.scores, kind="stable")
-        scores, hits = self.scores[order], self.right[order].cumsum()
+        scores, hits = self.scores[order], self.true_positive[order].cumsum()
         last = np.flatnonzero(np.diff(scores, append=-1))
         return scores[last], last + 1, hits[last]
 
@@ -147,7 +152,7 @@ class MatchTable:
 
     @cached_property
     def peak(self) -> BestF1:
-        if not self.right.any():
+        if not self.true_positive.any():
             return BestF1(0.0, 1.0)
         scores, precision, recall = self.curve()
         f1 = f1_of(precision, recall)

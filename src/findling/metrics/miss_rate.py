@@ -15,7 +15,7 @@ from findling.core.detections import Detections
 from findling.data.dataset import Sample
 from findling.metrics.match_table import MatchTable
 
-REFERENCES = tuple(10 ** (step / 4) for step in range(-8, 1))
+REFERENCE_FPPI = tuple(10 ** (step / 4) for step in range(-8, 1))
 """The nine rates of false positives, from 0.01 to 1, over which the miss rate is averaged."""
 
 _MIN_MISS_RATE = 1e-10  # The toolbox's stand-in for 0, which has no logarithm.
@@ -50,7 +50,7 @@ class MissCurve:
         return self.miss_rates[corners - 1] if corners else 1.0
 
     def log_average(self) -> float:
-        return geometric_mean(max(self.at(rate), _MIN_MISS_RATE) for rate in REFERENCES)
+        return geometric_mean(max(self.at(rate), _MIN_MISS_RATE) for rate in REFERENCE_FPPI)
 
 
 def with_ignore_regions(sample: Sample) -> Sample:

@@ -55,32 +55,34 @@ class GroundTruth(NamedTuple):
     crowd: Flags
 
 
-class Matches(NamedTuple):
+class ApMatches(NamedTuple):
     """One class's detections in one picture, matched with its objects.
 
     Attributes:
         contenders: the detections that overlap an object at all. The rest are false positives.
-        right, excused: (overlaps, contenders) which are true positives, and which are ignored.
+        true_positive, is_ignored: (overlaps, contenders) which are true positives, and which are ignored.
         objects: how many there were to find.
     """
 
     scores: Floats
     contenders: Ints
-    right: Flags
-    excused: Flags
+    true_positive: Flags
+    is_ignored: Flags
     objects: int
 
 
 def match_detections(
     boxes: Reals, scores: Floats, truth: GroundTruth, protocol: ApProtocol
-) -> Matches:
+) -> ApMatches:
     """Match one class's detections in one picture, at each of the protocol's IoUs."""
     ranked = np.argsort(-scores, kind="stable")[: protocol.cap]
     contenders, matches = assign_objects(boxes[ranked], truth, protocol)
     ignored = truth.difficult | truth.crowd
     found = matches != UNMATCHED
-    excused = found & ignored[matches]
-    return Matches(scores[ranked], contenders, found & ~excused, excused, int((~ignored).sum()))
+    is_ignored = found & ignored[matches]
+    return ApMatches(
+        scores[ranked], contenders, found & ~is_ignored, is_ignored, int((~ignored).sum())
+    )
 
 
 def assign_objects(boxes: Reals, truth: GroundTruth, protocol: ApProtocol) -> tuple[Ints, Ints]:
@@ -100,7 +102,7 @@ def assign_objects(boxes: Reals, truth: GroundTruth, protocol: ApProtocol) -> tu
     return contenders, matches
 
 
-def average_precisions(pictures: Sequence[Matches], protocol: ApProtocol) -> Doubles:
+def average_precisions(pictures: Sequence[ApMatches], protocol: ApProtocol) -> Doubles:
     """One class's AP at each of the protocol's overlaps. There must be an object to find."""
     objects = sum(picture.objects for picture in pictures)
     scores = np.concatenate([picture.scores for picture in pictures])
@@ -109,20 +111,22 @@ def average_precisions(pictures: Sequence[Matches], protocol: ApProtocol) -> Dou
     starts = np.cumsum([0, *(len(picture.scores) for picture in pictures[:-1])])
     contenders = [p.contenders + start for p, start in zip(pictures, starts, strict=True)]
     ranks = ranks[np.concatenate(contenders)]
-    right = np.hstack([picture.right for picture in pictures])
-    excused = np.hstack([picture.excused for picture in pictures])
+    true_positive = np.hstack([picture.true_positive for picture in pictures])
+    is_ignored = np.hstack([picture.is_ignored for picture in pictures])
     return np.array(
         [
             _average_precision(np.sort(ranks[hits]), np.sort(ranks[skipped]), objects, protocol)
-            for hits, skipped in zip(right, excused, strict=True)
+            for hits, skipped in zip(true_positive, is_ignored, strict=True)
         ]
     )
 
 
-def _average_precision(right: Ints, excused: Ints, objects: int, protocol: ApProtocol) -> float:
+def _average_precision(
+    true_positive: Ints, is_ignored: Ints, objects: int, protocol: ApProtocol
+) -> float:
     """AP from the ranks of true positives, where precision peaks, and of ignored detections."""
-    found = np.arange(1, len(right) + 1)
-    counted = right + 1 - np.searchsorted(excused, right)
+    found = np.arange(1, len(true_positive) + 1)
+    counted = true_positive + 1 - np.searchsorted(is_ignored, true_positive)
     envelope = np.maximum.accumulate((found / counted)[::-1])[::-1]
     if protocol.recalls is None:
         return float(envelope.sum() / objects)

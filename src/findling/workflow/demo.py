@@ -15,7 +15,6 @@ from findling.errors import FindlingError
 from findling.media.pictures.loading import as_pixels
 from findling.media.pictures.writing import DRAWING, save_picture
 from findling.runtime.progress import ProgressCallback
-from findling.workflow.labels.convert import write_dataset
 from findling.workflow.training.train import train
 
 _PHOTOGRAPH = Path(__file__).parents[1] / "samples" / "coins.png"  # Its credit lies beside it.
@@ -53,7 +52,7 @@ def run_demo(
     sample = Sample(folder / "seen.png", seen.shape[1], _CUT, boxes, labels, unmarked, unmarked)
     data = Dataset((sample,), ("coin",))
     if not (folder / "labels.json").exists():  # The user may have edited it.
-        write_dataset(data, folder / "labels.json", "coco", inputs=())
+        data.save(folder / "labels.json")
 
     model = train(data, "dpm", progress=progress)
     modelfile.store(model_path, "model", model.to_state_dict())

@@ -60,8 +60,8 @@ def test_a_lone_object_has_hardly_any_distractors():
 
 def test_a_reservoir_of_a_long_clip_stays_small_and_even(tmp_path):
     reservoir = reservoir_of(tmp_path, [ground(16, 16)] * 1000, [[2, 2, 9, 9]] * 1000)
-    assert sorted(tmp_path.iterdir()) == [shot.path for shot in reservoir.shots]
-    assert numbers(reservoir.shots) == list(range(0, 1000, 16))
+    assert sorted(tmp_path.iterdir()) == [shot.path for shot in reservoir.frames]
+    assert numbers(reservoir.frames) == list(range(0, 1000, 16))
 
 
 @pytest.mark.parametrize(("channels", "separate"), [(1, False), (3, False), (2, True), (3, True)])
@@ -69,7 +69,7 @@ def test_deep_frames_keep_their_values(tmp_path, channels, separate):
     values = np.random.default_rng(0).integers(0, 4000, (20, 24, channels), np.uint16)
     reservoir = FrameReservoir(tmp_path)
     reservoir.offer(Frame.of(0, 0, Raster(values, "", separate=separate)), Tracks([2, 2, 9, 9]))
-    kept = as_raster(reservoir.shots[0].path)
+    kept = as_raster(reservoir.frames[0].path)
     assert np.array_equal(kept.values, values)
     assert kept.separate == separate
 
@@ -79,7 +79,7 @@ def test_a_confident_box_that_has_drifted_onto_the_background_is_no_label(tmp_pa
         *(scene([cell()], [(40 + 9 * n, 60)], ground()) for n in range(10)), strict=True
     )
     boxes = [*boxes[:6], *[[200, 150, 226, 176]] * 4]
-    assert sorted(numbers(select_frames(reservoir_of(tmp_path, frames, boxes).shots, 40))) == [
+    assert sorted(numbers(select_frames(reservoir_of(tmp_path, frames, boxes).frames, 40))) == [
         *range(6)
     ]
 
@@ -90,13 +90,13 @@ def test_after_a_loss_only_the_same_appearance_is_a_label(tmp_path):
     frames = [scene([one], [(40 + 9 * n, 60)], ground())[0] for n, one in enumerate(sprites)]
     boxes = [[27 + 9 * n, 47, 53 + 9 * n, 73] for n in range(10)]
     reservoir = reservoir_of(tmp_path, frames, boxes, lost=range(2, 7))
-    assert sorted(numbers(select_frames(reservoir.shots, 40))) == [0, 1, 9]
+    assert sorted(numbers(select_frames(reservoir.frames, 40))) == [0, 1, 9]
 
 
 def test_frames_that_differ_come_before_repeats(tmp_path):
     places = [(50, 60)] * 8 + [(150, 90), (150, 90), (250, 180)]
     frames, boxes = zip(*(scene([cell()], [place], ground()) for place in places), strict=True)
-    chosen = select_frames(reservoir_of(tmp_path, frames, boxes).shots, 3)
+    chosen = select_frames(reservoir_of(tmp_path, frames, boxes).frames, 3)
     assert {tuple(centres(shot.boxes[0])) for shot in chosen} == set(places)
 
 

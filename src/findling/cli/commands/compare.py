@@ -87,7 +87,7 @@ def _json(comparison: "Comparison") -> str:
 
 
 def _table(comparison: "Comparison") -> str:
-    from findling.report.tables import COMPARISON_COLUMNS, comparison_cells
+    from findling.workflow.report.tables import COMPARISON_COLUMNS, comparison_cells
 
     entries = comparison.entries
     rows = [COMPARISON_COLUMNS, *map(comparison_cells, entries)]

@@ -51,7 +51,7 @@ def detect(
     from findling.cli.running import running
     from findling.data.writing.api import LabelOutput
     from findling.media.video.footage import is_footage
-    from findling.runtime.parallel.pool import open_pool
+    from findling.runtime.pool import open_pool
     from findling.workflow.detection.outputs import DetectOutputs
     from findling.workflow.detection.run import PROBES, DetectionRun
     from findling.workflow.model.loading import model_file

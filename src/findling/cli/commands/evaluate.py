@@ -39,8 +39,8 @@ def evaluate(
     options.limit_threads(threads)
     from findling.data.reading.api import read_dataset
     from findling.metrics.catalogue import find_metric
-    from findling.report.paths import check_report
     from findling.workflow.evaluation import evaluate as evaluation
+    from findling.workflow.report.paths import check_report
 
     find_metric(metric)
     if report:
@@ -50,7 +50,7 @@ def evaluate(
     details = evaluation.evaluate_in_detail(loaded, pictures, metric, cluster)
     print(dumps(asdict(details.evaluation), indent=2) if json else _table(details.evaluation))
     if report:
-        from findling.report.pages import report_evaluation
+        from findling.workflow.report.pages import report_evaluation
 
         report_evaluation(report, model.name, details)
 
@@ -89,9 +89,9 @@ def _average_precisions(result: "Evaluation") -> list[str]:
 
 
 def _miss_rates(result: "Evaluation") -> list[str]:
-    from findling.metrics.miss_rate import REFERENCES
+    from findling.metrics.miss_rate import REFERENCE_FPPI
 
-    shown = REFERENCES[::2]
+    shown = REFERENCE_FPPI[::2]
     rows = [["class", "average", *(f"{rate:.2g}" for rate in shown)]]
     for name, score in result.per_class.items():
         assert score.miss_curve

@@ -81,7 +81,7 @@ def _read(path: Path, locator: ImageLocator) -> Labels:
         if category not in names:
             notes.add(UNNAMED, f"{category} in {path}")
         used.add(category)
-        picture[0].marks.append(ann)
+        picture[0].annotations.append(ann)
 
     section("annotations", annotate)
     _check_numbering(path, used, set(categories))
@@ -90,7 +90,7 @@ def _read(path: Path, locator: ImageLocator) -> Labels:
     usable = (
         picture
         for picture, unreviewed in ordered
-        if is_usable(picture.marks, path, notes, picture.name, unreviewed=unreviewed)
+        if is_usable(picture.annotations, path, notes, picture.name, unreviewed=unreviewed)
     )
     parents = {parent for key, (_, parent) in categories.items() if key in used}
     classes = [name for key, name in names.items() if key in used or name not in parents]
@@ -240,7 +240,7 @@ def write(
             maker = {"model_labelled": _TRACKED} if image.pseudo_labelled else {}
             doubt = {UNREVIEWED: True} if image.is_unreviewed else {}
             print(json.dumps(fields | split | maker | doubt), file=waiting)
-            for ann in image.marks:
+            for ann in image.annotations:
                 notes.add(_IGNORE_UNHEEDED, image.source.path, ann.difficult)
                 yield {"image_id": key, "category_id": ids[ann.label], **_fields(ann, image)}
 

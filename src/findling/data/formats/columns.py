@@ -71,7 +71,7 @@ def _read(path: Path, locator: ImageLocator) -> Labels:
         if ann and size and _is_extent(size, ann.box):
             size = None
         picture = pictures.setdefault((name, split), RawRecord(name, [], size, split=split))
-        picture.marks.extend([ann] if ann else [])
+        picture.annotations.extend([ann] if ann else [])
 
     locator.notes.parse_numbered(add, rows, path)
     records = listed_records(pictures.values(), path, locator)
@@ -96,7 +96,7 @@ def _check_frames(path: Path, columns: Columns, rows: Sequence[tuple[int, Row]])
 
 def _check_corners(path: Path, records: Sequence[ImageRecord], notes: Diagnostics) -> None:
     """With no header to say so, only the order of the numbers shows that they are corners."""
-    boxes = (ann.box for record in records for ann in record.marks)
+    boxes = (ann.box for record in records for ann in record.annotations)
     if any(x2 < x1 or y2 < y1 for x1, y1, x2, y2 in boxes):
         raise FindlingError(
             f"{path} has no header, and its numbers are not all corners. Name the columns in a "
@@ -110,9 +110,10 @@ def _check_anchor(path: Path, records: Sequence[ImageRecord]) -> None:
     rows, sizes = [], []
     for record in records:
         with suppress(FindlingError):  # A picture that cannot be read is reported later.
-            sizes += [record.size or quick_header(record.picture)[:2]] * len(record.marks)
+            sizes += [record.size or quick_header(record.picture)[:2]] * len(record.annotations)
             rows += [
-                [x1, y1, x2 - x1, y2 - y1] for x1, y1, x2, y2 in (ann.box for ann in record.marks)
+                [x1, y1, x2 - x1, y2 - y1]
+                for x1, y1, x2, y2 in (ann.box for ann in record.annotations)
             ]
     if other := box_layouts.better_fit(rows, np.array(sizes, np.float64).reshape(-1, 2)):
         raise FindlingError(
@@ -193,7 +194,7 @@ def write(
 
 
 def _objects(image: ImageAnnotations) -> Iterator[Sequence[object]]:
-    for ann in image.marks:
+    for ann in image.annotations:
         yield as_text(ann.label), *map(tidy, ann.box), int(ann.difficult), int(ann.crowd)
-    if not image.marks:
+    if not image.annotations:
         yield [""] * 7

@@ -38,7 +38,7 @@ from findling.data.reading.records import (
     class_name,
     stated_size,
 )
-from findling.data.reading.video_frames import frame_entries
+from findling.data.reading.video_frames import frame_records
 from findling.data.splits import split_named
 from findling.data.writing.records import FLAGS_UNHEEDED, ImageAnnotations, text_output, tidy
 from findling.errors import FindlingError
@@ -67,7 +67,7 @@ def _read(path: Path, locator: ImageLocator) -> Labels:
     images = notes.parse_each(partial(_image, path, notes), root.findall("image"), path, "image {}")
     frames = _tracked(root, path, notes)
     if _are_frames(images) and not locator.locate(images[0].name, path, images[0].split):
-        frames |= {int(image.name[-6:]): image.marks for image in images if image.marks}
+        frames |= {int(image.name[-6:]): image.annotations for image in images if image.annotations}
         images = []
     records = listed_records(images, path, locator) + _video_records(frames, root, path, locator)
     labels = root.iterfind("meta/*/labels/label")
@@ -122,7 +122,7 @@ def _video_records(
         size = stated_size(*sides)
     split = split_of_file(path, locator) or split_named(text_of(root, "meta//subset"))
     stated = RawRecord(text_of(root, "meta//source"), [], size, split=split)
-    return frame_entries(frames, stated, path, locator.around(path), locator.notes, first=0)
+    return frame_records(frames, stated, path, locator.around(path), locator.notes, first=0)
 
 
 def _annotation(
@@ -190,7 +190,7 @@ def _written_image(image: ImageAnnotations) -> Element:
     size, doubt = {"width": image.width, "height": image.height}, int(image.is_unreviewed) or None
     fields = size | {UNREVIEWED: doubt}
     node = element("image", name=image.source.name.as_posix(), subset=image.split, **fields)
-    for group, ann in enumerate(image.marks, 1):
+    for group, ann in enumerate(image.annotations, 1):
         _add_shapes(node, ann, group, image)
     return node
 

@@ -42,9 +42,9 @@ def _read(path: Path, locator: ImageLocator) -> Labels:
     images = parse_xml(read_bytes(path), path, declaration=False).findall("images/image")
     notes = locator.notes
     stated = notes.parse_each(partial(_image, path, notes), images, path, "image {}")
-    if any(ann.label != NAMELESS for picture in stated for ann in picture.marks):
+    if any(ann.label != NAMELESS for picture in stated for ann in picture.annotations):
         for picture in stated:
-            picture.marks[:] = map(_for_every_class, picture.marks)
+            picture.annotations[:] = map(_for_every_class, picture.annotations)
     return with_background(listed_records(stated, path, locator), path, notes)
 
 
@@ -84,7 +84,7 @@ def write(
             if image.is_unreviewed:
                 node.set(UNREVIEWED, "1")
             notes.add(MASKS_LOST, image.source.path, image.masked)
-            for ann in image.marks:
+            for ann in image.annotations:
                 x1, y1, x2, y2 = shapes.whole_pixels(ann.box, image.width, image.height, least=1)
                 flags = dict.fromkeys([*ann.flags(), "ignore"] if ann.flags() else [], 1)
                 extent = {"top": y1, "left": x1, "width": x2 - x1, "height": y2 - y1}

@@ -143,7 +143,7 @@ def write(
 
 
 def _shapes(image: ImageAnnotations) -> Iterator[dict[str, Any]]:
-    for group, ann in enumerate(image.marks):
+    for group, ann in enumerate(image.annotations):
         drawn = shapes.ToolShapes.of(ann, image.width, image.height)
         shared = {
             "label": ann.label,

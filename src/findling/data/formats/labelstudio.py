@@ -189,7 +189,7 @@ def _written_task(
 
 def _results(image: ImageAnnotations, notes: Diagnostics) -> Iterator[JsonObject]:
     across, down = 100 / image.width, 100 / image.height
-    for key, ann in enumerate(image.marks):
+    for key, ann in enumerate(image.annotations):
         value: JsonObject
         if (ring := shapes.ToolShapes.of(ann, image.width, image.height).lone_ring) is not None:
             kind, tag = "polygonlabels", "polygon"

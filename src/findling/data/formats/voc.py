@@ -144,7 +144,7 @@ def write(
         add_texts(SubElement(root, "size"), width=image.width, height=image.height, depth=3)
         add_texts(root, **{UNREVIEWED: int(image.is_unreviewed) or None})
         notes.add(MASKS_LOST, image.source.path, image.masked)
-        for ann in image.marks:
+        for ann in image.annotations:
             _add_object(root, ann, image)
         with text_output(*targets([image.source], folder)) as file:
             file.write(xml_text(root))

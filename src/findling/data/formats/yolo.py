@@ -161,7 +161,7 @@ def _records(
 
 def _check_box_layout(records: Sequence[ImageRecord], notes: Diagnostics) -> None:
     """Scripts that write YOLO files sometimes put corners where centre and size belong."""
-    anns = [ann for record in records for ann in record.marks if ann.mask is None]
+    anns = [ann for record in records for ann in record.annotations if ann.mask is None]
     first, second = np.hsplit(np.reshape([ann.box for ann in anns], (-1, 4)), 2)
     stated = np.hstack([(first + second) / 2, second - first]).round(9)
     if all(ann.score is not None for ann in anns):
@@ -178,16 +178,18 @@ def _check_box_layout(records: Sequence[ImageRecord], notes: Diagnostics) -> Non
 
 def _named(records: list[ImageRecord], names: dict[int, str], locator: ImageLocator) -> Labels:
     """Put names in place of class numbers."""
-    keys = {ann.label for record in records for ann in record.marks}
+    keys = {ann.label for record in records for ann in record.annotations}
     used = {int(key) for key in keys if key.isdecimal()}
     by_key = {str(key): name for key, name in _numbering(names, used, locator).items()}
     unnamed = {str(key) for key in used} - by_key.keys()
     for record in records:
         if unnamed:
-            locator.notes.add(UNNAMED, record.origin, sum(m.label in unnamed for m in record.marks))
-        record.marks = [
+            locator.notes.add(
+                UNNAMED, record.origin, sum(m.label in unnamed for m in record.annotations)
+            )
+        record.annotations = [
             Annotation(box, by_key.get(key, key), False, False, mask)
-            for box, key, _, _, mask, *_ in record.marks
+            for box, key, _, _, mask, *_ in record.annotations
         ]
     return Labels(records, list(by_key.values()))
 
@@ -252,8 +254,8 @@ def _quoted(label_file: Path) -> str:
 def _rows(image: ImageAnnotations, notes: Diagnostics) -> Iterator[tuple[str, Sequence[float]]]:
     """All polygons or all boxes, since trainers misread a file that has both."""
     picture, size = image.source.path, (image.width, image.height)
-    anns = [ann for ann in image.marks if not ann.crowd]
-    notes.add(_CROWDS_AS_BACKGROUND, picture, len(image.marks) - len(anns))
+    anns = [ann for ann in image.annotations if not ann.crowd]
+    notes.add(_CROWDS_AS_BACKGROUND, picture, len(image.annotations) - len(anns))
     notes.add("Difficult objects written as plain ones", picture, sum(m.difficult for m in anns))
     rings = [ring for m in anns if (ring := shapes.ToolShapes.of(m, *size).lone_ring) is not None]
     for at, ann in enumerate(anns):

@@ -60,7 +60,7 @@ def read_dataset(
     Returns:
         The labelled pictures.
 
-    Example:
+    Examples:
         >>> findling.read_dataset("labels.json")
         Dataset(4 pictures, 8 boxes, classes=('cell',))
     """

@@ -57,9 +57,9 @@ def with_background(
         for kind in filter(notes.count, _REMEDIES):
             raise FindlingError(f"{path} labels no objects: {_REMEDIES[kind]}.")
     for record in records:
-        if not record.marks:
+        if not record.annotations:
             notes.add(_BACKGROUND, record.picture)
-    used = {ann.label for record in records for ann in record.marks}
+    used = {ann.label for record in records for ann in record.annotations}
     declared = [name for name in classes if not _means_ignore(name)]
     if ignored := set(filter(_means_ignore, used)):
         real = sorted(used - ignored) or declared
@@ -77,10 +77,10 @@ def _mark_ignored(
     record: ImageRecord, ignored: set[str], classes: Sequence[str], notes: Diagnostics
 ) -> None:
     """A region to ignore becomes a difficult crowd of every class, since matching goes by class."""
-    regions = [ann for ann in record.marks if ann.label in ignored]
-    record.marks = [ann for ann in record.marks if ann.label not in ignored]
+    regions = [ann for ann in record.annotations if ann.label in ignored]
+    record.annotations = [ann for ann in record.annotations if ann.label not in ignored]
     for region in regions:
         notes.add(_IGNORED, f"{region.label} in {record.origin}")
-        record.marks += [
+        record.annotations += [
             region._replace(label=name, difficult=True, crowd=True) for name in classes
         ]

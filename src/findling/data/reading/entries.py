@@ -16,7 +16,7 @@ class RawRecord(NamedTuple):
     """What a file says of one picture, which has yet to be found. See `ImageRecord`."""
 
     name: str
-    marks: list[Annotation]
+    annotations: list[Annotation]
     size: Size | None = None
     fractions: bool = False
     split: str | None = None
@@ -99,7 +99,9 @@ def paired_records(
                 continue
             split = locator.split_of(path)
             if picture := _picture_of(path, stated.name, locator, split):
-                records.append(ImageRecord(picture, path, stated.marks, stated.size, split=split))
+                records.append(
+                    ImageRecord(picture, path, stated.annotations, stated.size, split=split)
+                )
             else:
                 locator.notes.add(MISSING, path)
     return records

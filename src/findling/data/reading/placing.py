@@ -17,11 +17,11 @@ def label_transform(record: ImageRecord, notes: Diagnostics) -> LabelTransform:
     """The map onto the upright picture. Only a stated size shows that boxes need one."""
     width, height, orientation = quick_header(record.picture)[:3]
     turn_shows = record.size and orientation.upright_size(width, height) != (width, height)
-    if record.marks and any(orientation) and not turn_shows:
+    if record.annotations and any(orientation) and not turn_shows:
         notes.add(_UPRIGHT_ASSUMED, record.picture)
     if record.fractions:
         return LabelTransform(width, height, (width, height))
-    if record.size is None or record.size == (width, height) or not record.marks:
+    if record.size is None or record.size == (width, height) or not record.annotations:
         return LabelTransform(width, height)
     for turn in (Orientation(), orientation):
         size = turn.upright_size(width, height)

@@ -51,7 +51,7 @@ class ImageRecord:
 
     picture: Path
     origin: Path
-    marks: list[Annotation]
+    annotations: list[Annotation]
     size: Size | None = None
     fractions: bool = False
     split: str | None = None

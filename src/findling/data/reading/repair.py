@@ -37,8 +37,8 @@ def build_samples(
         [record for record, _ in transformed],
         [transform for _, transform in transformed],
     )
-    anns = [ann for record in records for ann in record.marks]
-    image_ids = np.repeat(np.arange(len(records)), [len(record.marks) for record in records])
+    anns = [ann for record in records for ann in record.annotations]
+    image_ids = np.repeat(np.arange(len(records)), [len(record.annotations) for record in records])
     fields = zip(*anns, strict=True) if anns else [()] * len(Annotation._fields)
     corners, spellings, *flags, masks, _, _, visibilities = fields
     difficult, crowd = (np.array(column, np.bool_) for column in flags)

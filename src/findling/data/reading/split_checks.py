@@ -44,7 +44,7 @@ def _classes_like_splits(records: Sequence[ImageRecord]) -> re.Pattern[str] | No
     """
     classes_of: dict[str | None, set[str]] = defaultdict(set)
     for record in records:
-        classes_of[record.split].update(ann.label for ann in record.marks)
+        classes_of[record.split].update(ann.label for ann in record.annotations)
     names = set().union(*classes_of.values())
     alike = {name for name in names if split_named(name) and not plain_split(name)}
     if len(classes_of) == 2 and None in classes_of:

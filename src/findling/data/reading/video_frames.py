@@ -28,7 +28,7 @@ _FRAME_FOLDERS = ("img1", "images")
 _DECODING_VERSION = 2  # Raise it when a video's frames come out differently, or renumbered.
 
 
-def frame_entries(
+def frame_records(
     frames: Mapping[int, list[Annotation]],
     stated: RawRecord,
     origin: Path,

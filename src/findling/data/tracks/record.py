@@ -30,7 +30,7 @@ class Tracks:
         scores: (N,) from 0 to 1; higher is more confident.
         lost: (N,) whether the target is not seen, so that its box is a guess.
 
-    Example:
+    Examples:
         >>> steps = findling.track("clip.mp4", box=[120, 80, 190, 160])
         >>> tracks = findling.Tracks.join([step.tracks for step in steps])
         >>> tracks[~tracks.lost].to_table()["frame"]

@@ -137,7 +137,7 @@ def _noting_what_only_coco_holds(
     images: Iterable[ImageAnnotations], notes: Diagnostics
 ) -> Iterator[ImageAnnotations]:
     for image in images:
-        hidden = sum(ann.visible < 1 for ann in image.marks)
+        hidden = sum(ann.visible < 1 for ann in image.annotations)
         notes.add("Visible shares left out because only coco holds them", image.source.path, hidden)
         notes.add(_UNMARKED, image.source.path, int(image.pseudo_labelled))
         yield image

@@ -17,10 +17,10 @@ from findling.data.reading.repair import tidy_name
 from findling.data.sample import Sample, source_files
 from findling.data.splits import split_named
 from findling.data.writing.api import LabelOutput
+from findling.data.writing.output_checks import check_outputs
 from findling.data.writing.records import Arrangement, ImageAnnotations, text_output
 from findling.errors import FindlingError
 from findling.media.sources import Source, absolute, shared_length, walk
-from findling.workflow.output_checks import check_outputs
 
 log = logging.getLogger(__name__)
 

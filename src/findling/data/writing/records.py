@@ -39,7 +39,7 @@ class ImageAnnotations(NamedTuple):
     source: Source
     width: int
     height: int
-    marks: list[Annotation]
+    annotations: list[Annotation]
     split: str | None = None
     predicted: bool = False
     pseudo_labelled: bool = False
@@ -48,17 +48,17 @@ class ImageAnnotations(NamedTuple):
     @property
     def is_unreviewed(self) -> bool:
         """Whether a model found nothing here, which does not make the picture background."""
-        return self.predicted and not self.marks
+        return self.predicted and not self.annotations
 
     @property
     def flagged(self) -> int:
         """The number of crowds and difficult objects."""
-        return sum(ann.crowd or ann.difficult for ann in self.marks)
+        return sum(ann.crowd or ann.difficult for ann in self.annotations)
 
     @property
     def masked(self) -> int:
         """The number of objects with a mask."""
-        return sum(ann.mask is not None for ann in self.marks)
+        return sum(ann.mask is not None for ann in self.annotations)
 
     @staticmethod
     def of(result: Result) -> "ImageAnnotations":

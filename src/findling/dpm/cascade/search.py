@@ -133,4 +133,5 @@ def _best_of_each(locations: Ints, scores: Floats) -> Ints:
 
 
 def _keys(locations: Ints) -> Ints:
-    return locations @ (1 << _SHIFTS)
+    keys: Ints = locations @ (1 << _SHIFTS)
+    return keys

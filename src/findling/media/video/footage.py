@@ -65,7 +65,7 @@ class Footage:
         files: a folder's frames, in order.
         stretch: the factors along x and y from a video's stored pixels to its frames' square ones.
 
-    Example:
+    Examples:
         >>> footage = findling.Footage("clip.mp4", fps=10)
         >>> [frame.index for frame in footage.frames(0.2, 0.5)]
         [2, 3, 4]

@@ -27,7 +27,7 @@ class Frame:
         raster: the stored values, for a picture file, a TIFF stack or grey video over 8 bits.
         damaged: whether part of it is missing, or the frames just before it are.
 
-    Example:
+    Examples:
         >>> frame = next(findling.Footage("clip.mp4").frames())
         >>> frame.index, frame.time, frame.pixels.dtype.name
         (0, 0.0, 'uint8')

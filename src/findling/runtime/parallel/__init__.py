@@ -1,1 +1,1 @@
-"""Parallel work: `threads.parallel_map`, `pool.open_pool` and `blas.one_blas_thread`."""
+"""Parallel work: `threads.parallel_map` and `blas.one_blas_thread`."""

@@ -37,13 +37,13 @@ def select_frames(frames: Sequence[TrackedFrame], max_count: int) -> list[Tracke
         descriptors = normalised(np.array(own))
         boxes = np.array([frame.boxes[target] for frame in frames])
         cosines = _cosines(descriptors, descriptors)
-        reliable = np.array([frame.sure[target] for frame in frames])
+        reliable = np.array([frame.reliable[target] for frame in frames])
         reliable[1:] &= ~_has_drifted(matchers[target], first, descriptors, boxes)[1:]
         absences = [frame.absences[target] for frame in frames]
         is_label[target] = _verified(reliable, absences, cosines)
         distances += 1 - cosines + _box_distances(boxes)
     chosen = _farthest_first(distances, is_label.sum(axis=0) > 0, max_count)
-    return [replace(frames[index], sure=is_label[:, index]) for index in chosen]
+    return [replace(frames[index], reliable=is_label[:, index]) for index in chosen]
 
 
 def _cosines(descriptors: Floats, others: Floats) -> Floats:

@@ -30,7 +30,7 @@ class TrackedFrame:
 
     path: Path
     boxes: Doubles
-    sure: Flags
+    reliable: Flags
     absences: Ints
 
     def pixels(self) -> Pixels:
@@ -41,7 +41,7 @@ class FrameReservoir:
     """Keeps frames on disk. When it is full, it drops every second one and doubles its stride."""
 
     def __init__(self, folder: Path) -> None:
-        self.shots: list[TrackedFrame] = []
+        self.frames: list[TrackedFrame] = []
         self._folder = folder
         self._stride, self._wait = 1, 0
         self._absences: Ints = np.zeros(1, np.int64)
@@ -53,14 +53,16 @@ class FrameReservoir:
         height, width, _ = frame.pixels.shape
         boxes = tracks.boxes.astype(np.float64)
         visible = geometry.fractions_inside(boxes, width, height)
-        sure = (tracks.scores >= _MIN_SCORE) & (visible >= _MIN_VISIBLE) | (not self.shots)
-        if self._wait > 0 or not sure.any():
+        reliable = (tracks.scores >= _MIN_SCORE) & (visible >= _MIN_VISIBLE) | (not self.frames)
+        if self._wait > 0 or not reliable.any():
             return
-        self.shots.append(TrackedFrame(_save(frame, self._folder), boxes, sure, self._absences))
-        if len(self.shots) > _CAPACITY:
-            for dropped in self.shots[1::2]:
+        self.frames.append(
+            TrackedFrame(_save(frame, self._folder), boxes, reliable, self._absences)
+        )
+        if len(self.frames) > _CAPACITY:
+            for dropped in self.frames[1::2]:
                 dropped.path.unlink()
-            self.shots, self._stride = self.shots[::2], 2 * self._stride
+            self.frames, self._stride = self.frames[::2], 2 * self._stride
         self._wait = self._stride
 
 

@@ -51,7 +51,7 @@ class MultiTracker:
     Attributes:
         count: How many distinct targets there have been.
 
-    Example:
+    Examples:
         >>> tracker = findling.MultiTracker(fps=25)
         >>> for frame in findling.Footage("clip.mp4").frames():
         ...     found = findling.Detections([[120, 80, 190, 160]], [0.9], ["roof"])

@@ -17,7 +17,7 @@ class TrackState:
         score: From 0 to 1: how well what is in the box matches the target.
         lost: Whether the score is under the setting `lost_below`.
 
-    Example:
+    Examples:
         >>> findling.Tracker("frames/0.jpg", [120, 80, 190, 160]).state
         TrackState(box=array([120.,  80., 190., 160.], dtype=float32), score=1.0, lost=False)
     """

@@ -58,7 +58,7 @@ class Tracker:
     Attributes:
         state: The `TrackState` of the latest frame.
 
-    Example:
+    Examples:
         >>> tracker = findling.Tracker("frames/0.jpg", [120, 80, 190, 160])
         >>> tracker.update("frames/1.jpg").lost
         False

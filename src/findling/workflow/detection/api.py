@@ -17,7 +17,7 @@ from findling.media.pictures.raster import reporting_read_errors
 from findling.media.pictures.writing import DRAWING, save_picture
 from findling.media.sources import Source, absolute, shared_length
 from findling.media.video.footage import Footage, is_footage
-from findling.runtime.parallel.pool import open_pool
+from findling.runtime.pool import open_pool
 from findling.runtime.progress import Progress
 from findling.workflow.detection import inputs
 from findling.workflow.detection.crops import EarlierCrops, cut_crops, save_crops
@@ -59,7 +59,7 @@ def detect_each(
     Returns:
         A `Detections` for each picture or frame. Its `source` and `frame` say which that is.
 
-    Example:
+    Examples:
         >>> for found in findling.detect_each("cells.findling", "photos"):
         ...     print(found.source.name, len(found))
         0.png ...
@@ -90,7 +90,7 @@ def draw(
     Returns:
         An RGB Pillow image.
 
-    Example:
+    Examples:
         >>> found = findling.load("cells.findling").detect("photo.jpg")
         >>> findling.draw("photo.jpg", found, "drawn.png").mode
         'RGB'
@@ -133,7 +133,7 @@ def save_detections(
         crops: a folder for a small picture of each object. This is for pictures, not for video.
         overwrite: whether to replace existing labels and tables, and lose any corrections in them.
 
-    Example:
+    Examples:
         >>> results = findling.detect_each("cells.findling", "photos")
         >>> findling.save_detections(results, "found.json", counts="counts.csv")
     """

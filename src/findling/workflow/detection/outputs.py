@@ -10,6 +10,7 @@ from pathlib import Path
 
 from findling.core.outputs import LABELS, claim, reporting_write_errors
 from findling.data.writing.api import LabelOutput
+from findling.data.writing.output_checks import check_outputs
 from findling.data.writing.records import Result
 from findling.data.writing.spreadsheet import counting
 from findling.errors import FindlingError
@@ -26,7 +27,6 @@ from findling.media.sources import (
 from findling.media.video.footage import holds_frames, is_footage, is_video
 from findling.workflow.detection.prelabelling import keeping_existing_labels
 from findling.workflow.detection.worker import FrameResult
-from findling.workflow.output_checks import check_outputs
 
 log = logging.getLogger(__name__)
 

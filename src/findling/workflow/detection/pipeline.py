@@ -4,7 +4,7 @@ from collections.abc import Callable, Generator, Iterable
 from itertools import groupby
 
 from findling.media.pictures.loading import Picture
-from findling.runtime.parallel.pool import Pool
+from findling.runtime.pool import Pool
 from findling.workflow.detection.inputs import IN_MEMORY, InputFrame
 from findling.workflow.detection.worker import DetectWorker, FrameResult
 from findling.workflow.scaling.training_sizes import Rescale

@@ -17,7 +17,7 @@ from findling.media.addresses import is_camera
 from findling.media.pictures.writing import save_picture
 from findling.media.sources import Source, is_picture, walk
 from findling.media.video.footage import is_footage
-from findling.runtime.parallel.pool import Pool
+from findling.runtime.pool import Pool
 from findling.runtime.progress import Progress
 from findling.workflow.detection.crops import EarlierCrops, save_crops
 from findling.workflow.detection.inputs import InputFrame, InputFrames, source_frames

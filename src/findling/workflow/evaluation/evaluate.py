@@ -16,7 +16,7 @@ from findling.media.pictures.loading import fingerprint
 from findling.metrics.catalogue import find_metric, objects_to_find
 from findling.metrics.match_table import MatchTable
 from findling.metrics.miss_rate import MissCurve
-from findling.metrics.precision import ApProtocol, Matches, average_precisions
+from findling.metrics.precision import ApMatches, ApProtocol, average_precisions
 from findling.metrics.uiuc import WindowRule
 from findling.workflow.detection.api import detect_each
 from findling.workflow.evaluation.image_result import ImageResult
@@ -47,7 +47,7 @@ def evaluate(
     Returns:
         The `Evaluation`. `save_report` makes a page of it, with curves and the worst mistakes.
 
-    Example:
+    Examples:
         >>> result = findling.evaluate("cells.findling", "test.json", "voc")
         >>> 0 <= result.ap50 <= 1
         True
@@ -162,7 +162,7 @@ def _count_trained_on(model: Model, data: Dataset) -> int:
     return len(seen)
 
 
-def _score(pictures: Sequence[Matches], protocol: ApProtocol) -> ClassScore:
+def _score(pictures: Sequence[ApMatches], protocol: ApProtocol) -> ClassScore:
     by_overlap = average_precisions(pictures, protocol)
     objects = sum(picture.objects for picture in pictures)
     return ClassScore(float(by_overlap.mean()), float(by_overlap[0]), objects)

@@ -7,7 +7,7 @@ from typing import Self
 from findling.core.detections import Detections
 from findling.data.dataset import Sample
 from findling.metrics.match_table import MatchTable
-from findling.metrics.precision import ApProtocol, GroundTruth, Matches, match_detections
+from findling.metrics.precision import ApMatches, ApProtocol, GroundTruth, match_detections
 from findling.metrics.uiuc import WindowRule
 
 _MIN_KEPT_SCORE = 0.2  # As a fraction of the threshold.
@@ -25,7 +25,7 @@ class ImageResult:
 
     sample: Sample
     found: Detections
-    matches: dict[str, Matches]
+    matches: dict[str, ApMatches]
     match_table: MatchTable
     by_windows: MatchTable | None = None
 

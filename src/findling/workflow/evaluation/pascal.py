@@ -82,7 +82,7 @@ def pascal(
     Returns:
         A `PascalRun`, with the `ap`, the `model` and the path of the `results`.
 
-    Example:
+    Examples:
         >>> run = findling.pascal("VOCdevkit", "car", "out", model="cars.findling")
         >>> run.results.name
         'comp3_det_test_car.txt'

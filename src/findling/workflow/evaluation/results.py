@@ -64,7 +64,7 @@ class Evaluation(_WithDetails):
         miss_rate: for `miss-rate` and `caltech`, the mean of the classes' log-average miss rates.
         equal_error: for `uiuc`, the recall where it equals the precision.
 
-    Example:
+    Examples:
         >>> result = findling.evaluate("cells.findling", "test.json")
         >>> result.pictures, result.per_class["cell"].objects
         (4, 8)

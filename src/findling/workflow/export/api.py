@@ -49,7 +49,7 @@ def export(
         threshold: the score to store in place of the model's own.
         overwrite: whether to replace a file that is not an earlier export.
 
-    Example:
+    Examples:
         >>> findling.export("person", "person.mat")
         >>> findling.load("person.mat").classes
         ('person',)

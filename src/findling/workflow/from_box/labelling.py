@@ -26,12 +26,12 @@ from findling.media.video.frames import BrokenFootageError
 from findling.runtime.budget import Budget
 from findling.runtime.parallel.blas import one_blas_thread
 from findling.runtime.parallel.threads import parallel_map
-from findling.tracking.coordinates import check_typed_box
+from findling.tracking.coordinates import as_boxes, check_typed_box
 from findling.tracking.labelling.distractors import BoxedFrame, DistractorFinder
 from findling.tracking.labelling.frame_selection import select_frames
 from findling.tracking.labelling.reservoir import FrameReservoir, TrackedFrame
 from findling.tracking.single.tracker import Tracker
-from findling.workflow.tracking.loop import as_boxes, checked, hold_boxes
+from findling.workflow.tracking.loop import track_boxes, with_size_check
 from findling.workflow.video.span import Span
 
 log = logging.getLogger(__name__)
@@ -126,8 +126,8 @@ class BoxedClip:
     ) -> tuple[list[TrackedFrame], bool]:
         """The sampled frames, and whether there was time to track the whole span."""
         footage = Footage(self.source, self.span.fps)
-        frames = checked(footage.frames(self.span.start, self.span.end), self._check_boxes)
-        steps = hold_boxes(frames, lambda _: self.boxes, partial(Tracker, fps=footage.fps))
+        frames = with_size_check(footage.frames(self.span.start, self.span.end), self._check_boxes)
+        steps = track_boxes(frames, lambda _: self.boxes, partial(Tracker, fps=footage.fps))
         try:
             with closing(steps):
                 for frame, tracks in steps:
@@ -139,12 +139,12 @@ class BoxedClip:
                             "longer --budget.",
                             *(frame.time, footage.name),
                         )
-                        return reservoir.shots, False
+                        return reservoir.frames, False
         except BrokenFootageError as error:
-            if not reservoir.shots:
+            if not reservoir.frames:
                 raise
             log.warning("%s", error)
-        return reservoir.shots, True
+        return reservoir.frames, True
 
     def _check_boxes(self, width: int, height: int) -> None:
         for box in self.boxes:
@@ -154,7 +154,7 @@ class BoxedClip:
         examples: dict[str, list[BoxedFrame]] = {name: [] for name in self.labels}
         for frame in kept:
             pixels = frame.pixels()
-            for target in np.flatnonzero(frame.sure):
+            for target in np.flatnonzero(frame.reliable):
                 examples[self.labels[target]].append(BoxedFrame(pixels, frame.boxes[target]))
         return {name: DistractorFinder(own) for name, own in examples.items()}
 
@@ -165,10 +165,12 @@ class BoxedClip:
         pixels = frame.pixels()
         height, width, _ = pixels.shape
         boxes = geometry.clip(frame.boxes, width, height)
-        rows = list(zip(boxes, self.labels, ~frame.sure, strict=True))
+        rows = list(zip(boxes, self.labels, ~frame.reliable, strict=True))
         for name, finder in finders.items():
             like = frame.boxes[self.labels.index(name)]
-            rows += [(box, name, True) for box in finder.others(pixels, like, boxes[frame.sure])]
+            rows += [
+                (box, name, True) for box in finder.others(pixels, like, boxes[frame.reliable])
+            ]
         annotations = [
             Annotation(tuple(box.round(1).tolist()), name, crowd=bool(crowd))
             for box, name, crowd in rows

@@ -108,7 +108,7 @@ def check(
     Returns:
         The report, with the fields that `findling check --json` prints.
 
-    Example:
+    Examples:
         >>> report = findling.check("labels.json", sheet="sheet.png")
         >>> report.problems, report.classes["cell"].boxes
         ([], 8)

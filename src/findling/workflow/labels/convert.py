@@ -1,10 +1,8 @@
 """Converting labels from one format to another."""
 
 import logging
-from collections.abc import Sequence
 from pathlib import Path
 
-from findling.data.dataset import Dataset
 from findling.data.formats import coco, columns
 from findling.data.reading.api import read_labels
 from findling.data.reading.diagnostics import Diagnostics
@@ -65,7 +63,3 @@ def _warn_if_shadowed(
             log.warning("Reading %s again gives the new labels, and passes over its table.", data)
     except FindlingError:
         log.warning("%s now holds two sets of labels. Move one out before you read it again.", data)
-
-
-def write_dataset(data: Dataset, target: Path, to: str, inputs: Sequence[Path]) -> None:
-    data.save(target, to)

@@ -9,7 +9,7 @@ from findling.arrays import Doubles, Names, Reals
 from findling.core.detections import Detections
 from findling.core.logistic import logistic, logit
 
-REACH = 3.0
+LINEAR_RANGE = 3.0
 """In logits from the pivot. Further out, where little was measured, the slope is 1."""
 
 _MAX_LINEAR_LOGIT = 7.0  # Higher ones rise ever more slowly, or float32 scores would tie at 1.
@@ -36,7 +36,9 @@ class Calibration:
         names, which = np.unique(labels, return_inverse=True)
         offsets = np.array([self.offsets.get(name, 0.0) for name in names.tolist()])[which]
         logits = (
-            _piecewise_linear(logit(scores) - self.pivot, self.slope, REACH) + self.level + offsets
+            _piecewise_linear(logit(scores) - self.pivot, self.slope, LINEAR_RANGE)
+            + self.level
+            + offsets
         )
         excess = (logits - _MAX_LINEAR_LOGIT).clip(min=0)
         return logistic(logits.clip(max=_MAX_LINEAR_LOGIT) + np.log1p(excess))
@@ -51,7 +53,9 @@ class Calibration:
         lowest = logit(threshold * (1 - _ROUNDING)).clip(max=_MAX_LINEAR_LOGIT)
         lowest = lowest - self.level - max([0, *self.offsets.values()])
         return float(
-            logistic(_piecewise_linear(lowest, 1 / self.slope, REACH * self.slope) + self.pivot)
+            logistic(
+                _piecewise_linear(lowest, 1 / self.slope, LINEAR_RANGE * self.slope) + self.pivot
+            )
         )
 
     def header(self) -> dict[str, Any]:

@@ -40,7 +40,7 @@ def load(path: str | os.PathLike[str], /, **settings: object) -> Model:
     Returns:
         The `Model`.
 
-    Example:
+    Examples:
         >>> findling.load("person", object_size=(40, 400)).classes
         ('person',)
     """

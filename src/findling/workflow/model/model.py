@@ -43,7 +43,7 @@ class Model:
         rescale: whether to bring pictures to the size of the training pictures. By default that
             is measured, for pictures of another size.
 
-    Example:
+    Examples:
         >>> model = findling.load("cells.findling")
         >>> model.classes
         ('cell',)
@@ -85,7 +85,7 @@ class Model:
         Returns:
             Detections whose boxes are in pixels of the upright picture.
 
-        Example:
+        Examples:
             >>> model = findling.load("cells.findling")
             >>> with open("photo.jpg", "rb") as file:
             ...     len(model.detect(file)) == len(model.detect("photo.jpg"))

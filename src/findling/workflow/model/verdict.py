@@ -41,7 +41,7 @@ class Verdict:
         remarks: why nothing was measured, or why the goal was missed.
         advice: whether more labels would help.
 
-    Example:
+    Examples:
         >>> print(findling.load("cells.findling").verdict)
         Method: ...
     """

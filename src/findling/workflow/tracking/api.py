@@ -58,7 +58,7 @@ def track(
     Returns:
         An iterator of one `Step` a frame, which can also `save` the results or `finish` counting.
 
-    Example:
+    Examples:
         >>> for step in findling.track("clip.mp4", box=[120, 80, 190, 160], end=0.05):
         ...     print(step.frame, step.tracks.ids)
         0 [1]

@@ -16,7 +16,6 @@ from findling.data.tracks.record import Tracks
 from findling.errors import FindlingError
 from findling.media.video.frames import Frame, Frames
 from findling.runtime.parallel.threads import parallel_map
-from findling.tracking.coordinates import as_boxes as as_boxes
 from findling.tracking.multi.smoothing import OfflineSmoother
 from findling.tracking.multi.tracker import MultiTracker
 from findling.tracking.single.redetection import Redetector
@@ -35,7 +34,7 @@ class Step:
         tracks: The targets in it, lost ones included.
         pixels: The frame as an RGB array, or None if the setting `hindsight` delayed the result.
 
-    Example:
+    Examples:
         >>> step = next(findling.track("clip.mp4", box=[120, 80, 190, 160]))
         >>> step.frame, step.time, step.tracks.boxes.tolist()
         (0, 0.0, [[120.0, 80.0, 190.0, 160.0]])
@@ -50,7 +49,7 @@ class Step:
 Steps: TypeAlias = Generator[Step, None, None]
 
 
-def checked(frames: Frames, check: Callable[[int, int], None]) -> Frames:
+def with_size_check(frames: Frames, check: Callable[[int, int], None]) -> Frames:
     """The same frames, once `check` has passed the width and height of the first."""
     with closing(frames):
         first = next(frames)
@@ -60,7 +59,7 @@ def checked(frames: Frames, check: Callable[[int, int], None]) -> Frames:
         yield from frames
 
 
-def hold_boxes(
+def track_boxes(
     frames: Frames,
     boxes: Callable[[Frame], Doubles],
     start: Callable[[Pixels, Doubles], Tracker],

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from findling.data.tracks.writing import SUFFIXES
+from findling.data.writing.output_checks import check_outputs
 from findling.errors import FindlingError, unknown_name
 from findling.media.pictures.loading import is_stack
 from findling.media.sources import VIDEO_SUFFIXES, Source, expand_sources, is_picture
 from findling.media.video.footage import holds_frames
 from findling.workflow.detection.outputs import drawing_paths, without_our_outputs
-from findling.workflow.output_checks import check_outputs
 
 
 @dataclass(frozen=True)

@@ -25,7 +25,7 @@ from findling.workflow.model.loading import ModelOrPath
 from findling.workflow.model.model import Model
 from findling.workflow.model.settings import SearchSettings
 from findling.workflow.tracking.ground_truth import TrackGroundTruth
-from findling.workflow.tracking.loop import Step, Steps, follow_detections, hold_boxes
+from findling.workflow.tracking.loop import Step, Steps, follow_detections, track_boxes
 from findling.workflow.tracking.sources import DetectionSource, FileDetections, ModelDetections
 
 FilePath = str | os.PathLike[str]
@@ -128,7 +128,7 @@ class TrackRequest:
         def start(pixels: Pixels, box: Doubles) -> Tracker:
             return Tracker(pixels, box, self.method, fps, **self.settings)
 
-        results = hold_boxes(frames, lambda _: boxes, start, redetector)
+        results = track_boxes(frames, lambda _: boxes, start, redetector)
         return (Step(frame.index, frame.time, tracks, frame.pixels) for frame, tracks in results)
 
 

@@ -32,7 +32,7 @@ class TrackRun(Iterator[Step]):
     If the footage breaks midway, a `FindlingError` is raised after the last good step. Files are
     still saved up to there.
 
-    Example:
+    Examples:
         >>> run = findling.track("clip.mp4", box=[120, 80, 190, 160], truth="gt.txt")
         >>> summary = run.save("tracks.csv", draw="tracks.mp4")
         >>> summary.frames, summary.scores["idf1"]

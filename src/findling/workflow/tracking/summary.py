@@ -39,7 +39,7 @@ class TrackSummary:
             targets, or `precision` and `success_auc` for one.
         failure: In the command's file, why there are no results, or why they stop early.
 
-    Example:
+    Examples:
         >>> run = findling.track("clip.mp4", box=[120, 80, 190, 160], line=[160, 0, 160, 240])
         >>> run.finish().crossings
         {'160,0,160,240': {'left': {}, 'right': {'object': 1}}}

@@ -9,10 +9,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from findling.core.logistic import logit
-from findling.metrics.intervals import clustering
+from findling.metrics.intervals import design_effect
 from findling.metrics.match_table import MatchTable
 from findling.training.logistic_regression import fit_logistic
-from findling.workflow.model.calibration import REACH, Calibration
+from findling.workflow.model.calibration import LINEAR_RANGE, Calibration
 from findling.workflow.training.thresholds import balanced_threshold, unless_misplaced
 
 _SLOPE_STD, _LEVEL_STD, _OFFSET_STD = 1.0, 0.7, 0.5  # Of the prior.
@@ -29,13 +29,13 @@ def fit_calibration(
     threshold = balanced_threshold(match_table)
     pivot = logit(_prior_threshold(match_table, own_threshold))
     raw = logit(match_table.scores) - pivot
-    near = raw > -REACH  # The many hopeless detections would otherwise decide the line.
-    raw = raw[near].clip(max=2 * REACH)
+    near = raw > -LINEAR_RANGE  # The many hopeless detections would otherwise decide the line.
+    raw = raw[near].clip(max=2 * LINEAR_RANGE)
     class_ids = match_table.class_ids[near, None] == np.arange(len(classes))
-    inputs = np.column_stack([raw.clip(max=REACH), np.ones(len(raw)), class_ids])
+    inputs = np.column_stack([raw.clip(max=LINEAR_RANGE), np.ones(len(raw)), class_ids])
     prior_std = [_SLOPE_STD, _LEVEL_STD, *[_OFFSET_STD * (len(classes) > 1)] * len(classes)]
-    weight = 1 / clustering(match_table.objects.sum(axis=1))
-    start, correct = raw + logit(threshold), match_table.right[near]
+    weight = 1 / design_effect(match_table.objects.sum(axis=1))
+    start, correct = raw + logit(threshold), match_table.true_positive[near]
     steps = fit_logistic(inputs * prior_std, correct, weight, offsets=start, tolerance=_TOLERANCE)
     steeper, higher, *offsets = (steps * prior_std).tolist()
     return Calibration(
@@ -50,7 +50,7 @@ def fit_calibration(
 def _prior_threshold(match_table: MatchTable, own: float) -> float:
     """The detector's own threshold, unless these pictures show it to be useless."""
     own = float(np.clip(own, *_OWN_THRESHOLD_RANGE))
-    if match_table.right.any() or not len(match_table.scores):
+    if match_table.true_positive.any() or not len(match_table.scores):
         return float(np.clip(unless_misplaced(own, match_table), 1e-30, _OWN_THRESHOLD_RANGE[1]))
     # Nothing was right, so only the count can guide.
     as_many_as_objects = float(np.sort(match_table.scores)[-match_table.objects.sum() :][0])

@@ -9,7 +9,7 @@ from findling.data.dataset import Dataset
 from findling.data.reading.arguments import PathLike
 from findling.errors import FindlingError
 from findling.runtime.budget import Budget
-from findling.runtime.parallel.pool import Pool, open_pool
+from findling.runtime.pool import Pool, open_pool
 from findling.runtime.progress import ProgressCallback
 from findling.workflow.evaluation.results import EvaluationDetails
 from findling.workflow.methods import installed_methods, setting_names
@@ -90,7 +90,7 @@ def compare(
         KeyboardInterrupt: On Ctrl-C or SIGTERM. If any method had finished, the exception's
             `comparison` ranks those, and the best is written to `output`.
 
-    Example:
+    Examples:
         >>> comparison = findling.compare("labels.json", ["dpm", "ism"])
         >>> sorted(entry.method for entry in comparison.entries)
         ['dpm', 'ism']

@@ -40,7 +40,7 @@ class Comparison:
         pictures: The number of validation (held-out) pictures.
         objects: The number of objects in them.
 
-    Example:
+    Examples:
         >>> comparison = findling.compare("labels.json", ["dpm"], parts=0)
         >>> comparison.entries[0].method, comparison.winner.classes
         ('dpm', ('cell',))

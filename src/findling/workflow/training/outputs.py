@@ -43,7 +43,7 @@ class TrainOutputs:
         if self.model:
             check_output(self.model, modelfile.output_kind("model"), overwrite, inputs)
         if self.report:
-            from findling.report.paths import check_report
+            from findling.workflow.report.paths import check_report
 
             check_report(self.report, overwrite, inputs)
         if self.model and self.report and self.model.resolve() == self.report.resolve():
@@ -66,14 +66,14 @@ class TrainOutputs:
 
     def report_training(self, model: Model, data: Dataset, validation: Validation) -> None:
         if self.report:
-            from findling.report.pages import report_training
+            from findling.workflow.report.pages import report_training
 
             name = self.model.name if self.model else model.method
             report_training(self.report, name, model, validation_details(model, data, validation))
 
     def report_comparison(self, comparison: Comparison) -> None:
         if self.report:
-            from findling.report.pages import report_comparison
+            from findling.workflow.report.pages import report_comparison
 
             report_comparison(self.report, comparison)
 

@@ -58,12 +58,14 @@ class Goal:
         if self.metric == "count":
             return _for_counting(found, match_table, balanced), True
         if self.metric == "recall":
-            recall = passing @ match_table.right / objects
-            reachable = match_table.right.sum() / objects
+            recall = passing @ match_table.true_positive / objects
+            reachable = match_table.true_positive.sum() / objects
             enough = recall >= min(self.target, _NEARLY_ALL * recall[0])
             return float(_THRESHOLDS[enough][-1]), bool(reachable >= self.target)
         # The probabilities steady the few detections at the top, and the outcomes correct them.
-        precision = passing @ (match_table.right + match_table.scores) / 2 / found.clip(1e-9)
+        precision = (
+            passing @ (match_table.true_positive + match_table.scores) / 2 / found.clip(1e-9)
+        )
         precision[found < min(1, found[0])] = 0
         enough = precision >= min(self.target, precision.max())
         return float(_THRESHOLDS[enough][0]), bool(precision.max() >= self.target)

@@ -17,7 +17,7 @@ from findling.media.addresses import public_name
 from findling.media.video.footage import is_video
 from findling.runtime.budget import Budget
 from findling.runtime.out_of_memory import reporting_out_of_memory
-from findling.runtime.parallel.pool import open_pool
+from findling.runtime.pool import open_pool
 from findling.runtime.progress import ProgressCallback
 from findling.training.checkpoint import Checkpoint
 from findling.workflow.model.model import Model
@@ -109,7 +109,7 @@ def train(
         KeyboardInterrupt: On Ctrl-C or SIGTERM. If there is a model by then, it is the
             exception's `model`, and is written to `output`.
 
-    Example:
+    Examples:
         >>> model = findling.train("labels.json", "dpm", parts=0, output="new.findling")
         >>> model.classes
         ('cell',)

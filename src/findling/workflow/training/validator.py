@@ -12,7 +12,7 @@ from findling.core.detector import Detector
 from findling.data.dataset import Dataset
 from findling.errors import FindlingError
 from findling.media.pictures.reader import PictureReader
-from findling.metrics.intervals import rate_interval, share_interval
+from findling.metrics.intervals import proportion_interval, rate_interval
 from findling.metrics.match_table import MatchTable, OperatingPoint
 from findling.runtime.budget import Budget
 from findling.runtime.parallel.threads import parallel_map
@@ -169,8 +169,8 @@ def _with_metrics(verdict: Verdict, point: OperatingPoint) -> Verdict:
         precision=(
             None
             if precision is None
-            else estimate(precision, *share_interval(hits, found, CONFIDENCE))
+            else estimate(precision, *proportion_interval(hits, found, CONFIDENCE))
         ),
-        recall=estimate(point.recall, *share_interval(hits, objects, CONFIDENCE)),
+        recall=estimate(point.recall, *proportion_interval(hits, objects, CONFIDENCE)),
         count_error=Estimate(point.count_error, _ERRORS_LEFT * low, high),
     )

@@ -33,9 +33,9 @@ def discover(files: Sequence[Path], locator: ImageLocator) -> list[LabelSet]:
 
 def _read(files: Sequence[Path], locator: ImageLocator) -> Labels:
     records = paired_records(_parse, files, locator)
-    if any(ann.label == "person" for record in records for ann in record.marks):
+    if any(ann.label == "person" for record in records for ann in record.annotations):
         for record in records:
-            record.marks = [*map(_as_person, record.marks)]
+            record.annotations = [*map(_as_person, record.annotations)]
     return with_background(records, locator.path, locator.notes)
 
 

@@ -13,7 +13,7 @@ from findling.data.reading.diagnostics import UNNAMED
 from findling.data.reading.entries import RawRecord
 from findling.data.reading.locate_images import ImageLocator
 from findling.data.reading.records import Annotation, ImageRecord, Labels, LabelSet
-from findling.data.reading.video_frames import frame_entries
+from findling.data.reading.video_frames import frame_records
 from findling.data.tracks.reading import DISTRACTOR_CLASSES, table_tracks
 
 NAME = "MOTChallenge"
@@ -69,7 +69,7 @@ def _sequence(path: Path, locator: ImageLocator, alone: bool) -> list[ImageRecor
     if locator.images:
         folder = locator.images if alone else locator.images / folder.name
     stated = RawRecord("", [], split=locator.split_of(path))
-    return frame_entries(frames, stated, path, folder, locator.notes, first=1)
+    return frame_records(frames, stated, path, folder, locator.notes, first=1)
 
 
 def _class_names(path: Path) -> dict[int, str]:

@@ -8,13 +8,13 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from findling.core.outputs import replacing
-from findling.report import charts, tables
-from findling.report.charts import Curve
-from findling.report.gallery import galleries
-from findling.report.mistakes import Mistakes
 from findling.workflow.evaluation.results import EvaluationDetails
 from findling.workflow.model.model import Model
 from findling.workflow.model.verdict import CONFIDENCE, counted
+from findling.workflow.report import charts, tables
+from findling.workflow.report.charts import Curve
+from findling.workflow.report.gallery import galleries
+from findling.workflow.report.mistakes import Mistakes
 from findling.workflow.training.comparison import Comparison
 
 log = logging.getLogger(__name__)
@@ -94,7 +94,7 @@ def _most_confused(mistakes: Mistakes, details: EvaluationDetails) -> list[str]:
 
 def _write(path: Path, template: str, **values: Any) -> None:
     environment = Environment(
-        loader=PackageLoader("findling.report"),
+        loader=PackageLoader("findling.workflow.report"),
         autoescape=True,
         undefined=StrictUndefined,
         trim_blocks=True,

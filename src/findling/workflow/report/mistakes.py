@@ -12,7 +12,7 @@ from findling.arrays import Names, Reals
 from findling.core.boxes import areas, iou
 from findling.core.detections import Detections
 from findling.data.dataset import Sample
-from findling.metrics.match_table import objects_taken
+from findling.metrics.match_table import matched_objects
 from findling.metrics.matching import UNMATCHED
 from findling.workflow.evaluation.results import EvaluationDetails
 
@@ -79,7 +79,7 @@ class Mistakes:
         self.false_alarms = list(filterfalse(self._is_suspect, alarms))
 
     def _classify(self, sample: Sample, found: Detections) -> Iterator[Mistake]:
-        taken, passed = objects_taken(found, sample), found.scores >= np.float32(self._threshold)
+        taken, passed = matched_objects(found, sample), found.scores >= np.float32(self._threshold)
         missed = sample.usable.copy()
         for row in np.flatnonzero(passed & np.append(sample.usable, False)[taken]).tolist():
             name, missed[taken[row]] = str(found.labels[row]), False

@@ -11,8 +11,8 @@ from matplotlib.colors import to_hex
 from matplotlib.figure import Figure
 
 from findling.metrics.match_table import MatchTable, f1_of
-from findling.metrics.miss_rate import REFERENCES, MissCurve
-from findling.report.gallery import data_uri
+from findling.metrics.miss_rate import REFERENCE_FPPI, MissCurve
+from findling.workflow.report.gallery import data_uri
 
 INK, _FAINT, _GRID = "#1c2430", "#667085", "#e6e9ee"
 _STEPS = np.linspace(0, 1, 401)
@@ -69,7 +69,7 @@ def miss_rate_against_false_positives(curves: Sequence[tuple[MissCurve, str]]) -
     lowest = min(curve.at(_FALSE_POSITIVES[-1]) for curve, _ in curves)
     bottom = max(tick for tick in _MISS_TICKS[:-2] if tick <= max(0.9 * lowest, _MISS_TICKS[0]))
     for curve, shade in curves[::-1]:
-        for rates, style in ((_FALSE_POSITIVES, "-"), (REFERENCES, ".")):
+        for rates, style in ((_FALSE_POSITIVES, "-"), (REFERENCE_FPPI, ".")):
             misses = np.clip([curve.at(rate) for rate in rates], bottom, 1)
             axes.plot(rates, misses, style, color=shade, linewidth=1.8, markersize=7)
     axes.set(xlim=_FALSE_POSITIVES[[0, -1]], ylim=(0.95 * bottom, 1.05), xscale="log", yscale="log")

@@ -4,9 +4,9 @@ import os
 from pathlib import Path
 
 from findling.errors import FindlingError
-from findling.report import pages
-from findling.report.paths import check_report
 from findling.workflow.evaluation.results import Evaluation, EvaluationDetails
+from findling.workflow.report import pages
+from findling.workflow.report.paths import check_report
 from findling.workflow.training.comparison import Comparison
 
 
@@ -25,7 +25,7 @@ def save_report(
         name: what the page of an evaluation calls the model.
         overwrite: whether to replace a file of any other kind too.
 
-    Example:
+    Examples:
         >>> result = findling.evaluate("cells.findling", "test.json")
         >>> findling.save_report(result, "report.html")
     """

@@ -13,9 +13,9 @@ from PIL import Image
 from findling.core import boxes as geometry
 from findling.core.interleaving import interleave
 from findling.media.sources import shared_length
-from findling.report.mistakes import Mistake
 from findling.runtime.parallel.threads import parallel_map
 from findling.workflow.evaluation.results import EvaluationDetails
+from findling.workflow.report.mistakes import Mistake
 
 _MAX_THUMBNAILS = 12
 _SIDE = 280
