@@ -21,9 +21,9 @@ _INHERITED = {
 _OTHER_SETTINGS = [
     ("workflow.model.settings:SearchSettings", "Every model", "default"),
     ("neural.darknet.loading:DarknetSettings", "Darknet", "default"),
-    ("tracking.single.auto:AutoSettings", "One target", "auto"),
-    ("tracking.single.classic:CskSettings", "One target", "csk"),
-    ("tracking.single.classic:KcfSettings", "One target", "kcf"),
+    ("tracking.single.settings:AutoSettings", "One target", "auto"),
+    ("tracking.single.settings:CskSettings", "One target", "csk"),
+    ("tracking.single.settings:KcfSettings", "One target", "kcf"),
     ("tracking.multi.settings:MultiSettings", "Many targets", "default"),
 ]
 

@@ -53,9 +53,9 @@ def _model_settings() -> "SettingsByOwner":
 
 def _tracking_settings() -> "SettingsByOwner":
     from findling.tracking.multi.settings import MultiSettings
-    from findling.tracking.single.tracker import METHODS
+    from findling.tracking.single.settings import SETTINGS
 
-    trackers = {f"--box, {name}": settings for name, (_, settings) in METHODS.items()}
+    trackers = {f"--box, {name}": settings for name, settings in SETTINGS.items()}
     return {**trackers, "many targets": MultiSettings, **_model_settings()}
 
 

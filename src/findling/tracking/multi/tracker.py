@@ -21,7 +21,7 @@ from findling.tracking.multi.motion import from_log_boxes
 from findling.tracking.multi.propagation import Propagator
 from findling.tracking.multi.settings import MultiSettings
 from findling.tracking.multi.target import Measurements, Observation, Target
-from findling.tracking.single.tracker import check_method
+from findling.tracking.single.settings import check_method
 
 MAX_DETECTIONS = 5000
 """In one frame. Matching compares every target with every detection."""

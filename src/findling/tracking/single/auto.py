@@ -2,15 +2,13 @@
 
 from typing import NamedTuple
 
-from pydantic import Field
-
 from findling.arrays import Bytes, Doubles, Floats
 from findling.core.boxes import iou
-from findling.core.settings import Settings
 from findling.tracking.single import search
 from findling.tracking.single.alignment import Aligner
 from findling.tracking.single.filters import learning_rate
 from findling.tracking.single.locator import Localisation, Locator
+from findling.tracking.single.settings import AutoSettings
 from findling.tracking.single.state import PoseEstimate
 from findling.tracking.single.windows import RotatedBox
 
@@ -30,19 +28,6 @@ _MIN_EVIDENCE = 0.1
 _COLOUR_RATE_FACTOR, _TEMPLATE_RATE_FACTOR = 2.0, 1.5
 _WARMUP_FRAMES = 20
 _MIN_SIDE = 4.0
-
-
-class AutoSettings(Settings):
-    memory: float = Field(1.65, gt=0)
-    """Seconds in which a frame's weight in the filter falls to 1/e."""
-    colour_weight: float = Field(0.35, ge=0, le=0.9)
-    """The weight of colour in placing the target."""
-    lost_below: float = Field(0.5, ge=0, le=0.75)
-    """The score under which the target counts as lost: learning stops and the search widens."""
-    resize: bool = True
-    """Whether to follow changes of size and aspect."""
-    rotate: bool = True
-    """Whether to follow rotation within the picture's plane."""
 
 
 class Hypothesis(NamedTuple):

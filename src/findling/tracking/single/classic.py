@@ -2,10 +2,7 @@
 
 from typing import ClassVar
 
-from pydantic import Field
-
 from findling.arrays import Bytes, Doubles, Floats
-from findling.core.settings import Settings
 from findling.features.hog import hog
 from findling.tracking.single.filters import (
     FeatureMap,
@@ -17,34 +14,12 @@ from findling.tracking.single.filters import (
     tapered,
 )
 from findling.tracking.single.fourier import nearest_side
+from findling.tracking.single.settings import CskSettings
 from findling.tracking.single.state import PoseEstimate
 from findling.tracking.single.windows import RotatedBox, brightness, crop_windows, grey_crop, halved
 
 _FULL_RESOLUTION_BELOW = 100
 _MIN_PIXELS, _MAX_PIXELS = 24, 512
-
-
-class CskSettings(Settings):
-    padding: float = Field(1.0, ge=0, le=4)
-    """The window is `1 + padding` times the target."""
-    bandwidth: float = Field(0.2, ge=0.01, le=100)
-    """The sigma of the Gaussian kernel."""
-    ridge: float = Field(1e-2, ge=1e-8, le=1e4)
-    label_width: float = Field(1 / 16, ge=0.01, le=1)
-    """The sigma of the labels, as a fraction of the target's side."""
-    memory: float = Field(0.4276, gt=0)
-    """Seconds in which a frame's weight falls to 1/e: the paper's 0.075 a frame at 30 fps."""
-    lost_below: float = Field(0.2, ge=0, le=1)
-    """The score under which `lost` is reported. As in the paper, tracking carries on."""
-
-
-class KcfSettings(CskSettings):
-    padding: float = Field(1.5, ge=0, le=4)
-    bandwidth: float = Field(0.5, ge=0.01, le=100)
-    ridge: float = Field(1e-4, ge=1e-8, le=1e4)
-    label_width: float = Field(0.1, ge=0.01, le=1)
-    memory: float = Field(1.65, gt=0)
-    """The paper's 0.02 a frame at 30 fps."""
 
 
 class Csk:

@@ -23,7 +23,7 @@ _SAME_IOU, _SAME_IOA = 0.3, 0.6
 _GOOD_IOU, _GOOD_IOA = 0.5, 0.7
 _MIN_SIMILARITY = 0.5  # Of the colours.
 _CANDIDATE_RADIUS = 1.5  # In multiples of the side, from one search to the next.
-_BACKUP_SECONDS = 2.0  # Seconds.
+_BACKUP_SECONDS = 2.0
 
 
 class BoxedTarget:

@@ -7,15 +7,15 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from findling.arrays import Bytes, Doubles
-from findling.core.settings import Settings
-from findling.errors import FindlingError, unknown_name
+from findling.errors import FindlingError
 from findling.media.pictures.loading import Picture, as_pixels
 from findling.media.video.frames import check_frame_rate
 from findling.runtime.kernels.simd import LANES
 from findling.tracking.coordinates import as_boxes, checked_box
-from findling.tracking.single.auto import AutoSettings, AutoTracker
+from findling.tracking.single.auto import AutoTracker
 from findling.tracking.single.box_adapter import BoxAdapter
-from findling.tracking.single.classic import Csk, CskSettings, Kcf, KcfSettings
+from findling.tracking.single.classic import Csk, Kcf
+from findling.tracking.single.settings import SETTINGS, check_method
 from findling.tracking.single.state import PoseEstimate, TrackState
 from findling.tracking.single.windows import RotatedBox
 
@@ -28,18 +28,11 @@ class TrackingMethod(Protocol):
         """From now on, frames are so many times as wide and as high."""
 
 
-METHODS: dict[
-    str, tuple[Callable[[Bytes, RotatedBox, float, Any], TrackingMethod], type[Settings]]
-] = {
-    "auto": (AutoTracker, AutoSettings),
-    "csk": (Csk, CskSettings),
-    "kcf": (Kcf, KcfSettings),
+METHODS: dict[str, Callable[[Bytes, RotatedBox, float, Any], TrackingMethod]] = {
+    "auto": AutoTracker,
+    "csk": Csk,
+    "kcf": Kcf,
 }
-
-
-def check_method(method: str) -> None:
-    if not isinstance(method, str) or method not in METHODS:
-        raise unknown_name("tracking method", str(method), METHODS)
 
 
 class Tracker:
@@ -81,7 +74,7 @@ class Tracker:
         check_frame_rate(fps)
         self.method = method
         self.fps = float(fps)
-        self.settings = METHODS[method][1].parse(settings)
+        self.settings = SETTINGS[method].parse(settings)
         self.correct(first_frame, box)
 
     def update(self, frame: Picture, others: ArrayLike = ()) -> TrackState:
@@ -118,7 +111,7 @@ class Tracker:
         pose = RotatedBox.of(checked_box(box, width, height))
         self._size = width, height
         self._adapter = BoxAdapter(pose, *self._size)
-        start, _ = METHODS[self.method]
+        start = METHODS[self.method]
         self._method = start(picture, self._adapter.first, self.fps, self.settings)
         self.state = TrackState(pose.box(), 1.0, False)
         return self.state

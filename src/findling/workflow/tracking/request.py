@@ -19,7 +19,8 @@ from findling.tracking.coordinates import as_boxes, check_line, check_typed_box
 from findling.tracking.multi.settings import MultiSettings
 from findling.tracking.multi.tracker import MultiTracker
 from findling.tracking.single.redetection import Redetector
-from findling.tracking.single.tracker import METHODS, Tracker, check_method
+from findling.tracking.single.settings import SETTINGS, check_method
+from findling.tracking.single.tracker import Tracker
 from findling.workflow.model import loading
 from findling.workflow.model.loading import ModelOrPath
 from findling.workflow.model.model import Model
@@ -83,7 +84,7 @@ class TrackRequest:
             )
         if self.model:
             check_threshold(self.threshold)
-        (MultiSettings if self.follows_all else METHODS[self.method][1]).parse(self.settings)
+        (MultiSettings if self.follows_all else SETTINGS[self.method]).parse(self.settings)
 
     @property
     def follows_all(self) -> bool:
@@ -150,7 +151,7 @@ def open_model(
             )
         return model, settings
     own = loading.setting_names(Path(model))
-    known = dict.fromkeys([*METHODS[method][1].model_fields, *MultiSettings.model_fields, *own])
+    known = dict.fromkeys([*SETTINGS[method].model_fields, *MultiSettings.model_fields, *own])
     for name in settings.keys() - known.keys() - _OPTIONS:
         raise unknown_name("setting", name, known)
     loaded = loading.load(model, **{name: settings[name] for name in settings if name in own})
