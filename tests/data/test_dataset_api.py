@@ -1,5 +1,6 @@
 import copy
 import gc
+import pickle
 import tempfile
 from pathlib import Path
 
@@ -99,6 +100,32 @@ def test_pictures_last_as_long_as_any_of_their_samples(temporary):
     del sample
     gc.collect()
     assert not any(temporary.iterdir())
+
+
+def test_a_pickle_brings_the_pictures_that_were_in_memory(temporary):
+    packed = pickle.dumps(made(3)[1:])
+    gc.collect()
+    assert not any(temporary.iterdir())
+    data = pickle.loads(packed)
+    assert len(list(temporary.glob("*/*"))) == 2
+    for sample, original in zip(data, made(3)[1:], strict=True):
+        assert sample.path.read_bytes() == original.path.read_bytes()
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda data: data[[0, 0]].save("twice.json"),
+        lambda data: data.save("a\0.json"),
+        lambda data: data[0].mask(9),
+        lambda data: check(data, progress=3),
+        lambda data: read_dataset("x" * 5000),
+        lambda data: Dataset.from_arrays([noise(0)], [[BOX]], classes=[["a"], "b"]),
+    ],
+)
+def test_wrong_calls_are_refused(call):
+    with pytest.raises(FindlingError):
+        call(made(2))
 
 
 def test_arrays_train_and_score_as_their_files_do():

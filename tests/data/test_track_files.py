@@ -5,6 +5,7 @@ from findling import FindlingError
 from findling.data.parsing.tables import read_table
 from findling.data.tracks.otb import otb_boxes
 from findling.data.tracks.reading import table_tracks, table_truth
+from findling.data.tracks.record import Tracks
 
 PLAIN = "1,7,11.5,21,30,40,0.9,-1,-1,-1\n2,7,13,21,30,40,0.8,-1,-1,-1\n"
 FORMS = {
@@ -80,3 +81,16 @@ def test_a_faulty_first_row_is_not_taken_for_a_title(saved):
         otb_boxes(read_table(saved(",1,5,5\n2,1,5,5\n")))
     with pytest.raises(FindlingError, match="line 1: in column 1"):
         otb_boxes(read_table(saved("#DIV/0!,1,5,5\n2,1,5,5\n")))
+
+
+def test_tracks_join_from_a_generator():
+    joined = Tracks.join(Tracks([1, 2, 3, 4], frame) for frame in range(3))
+    assert [row.frames.item() for row in joined] == [0, 1, 2]
+
+
+@pytest.mark.parametrize(
+    "call", [lambda: Tracks(np.ones((4, 5))), lambda: Tracks()["x"], lambda: Tracks.join([1])]
+)
+def test_wrong_tracks_are_refused(call):
+    with pytest.raises(FindlingError):
+        call()

@@ -54,7 +54,7 @@ class Dataset:
 
         The boxes are checked and repaired as those of a label file are. Pictures in memory are
         copied without loss to a temporary folder, which is deleted with the last of their samples.
-        To keep the data set, `save` it rather than pickling it.
+        A pickled data set holds these copies.
 
         Args:
             pictures: paths, Pillow images, or RGB, grey or multi-channel arrays of any depth.
@@ -184,13 +184,12 @@ class Dataset:
             >>> len(findling.read_dataset("saved"))
             4
         """
-        from findling.data.reading.arguments import as_path
+        from findling.data.reading.arguments import as_path, check_type
         from findling.data.writing.datasets import write_samples
 
         if not self.samples:
             raise FindlingError(f"The data set has no pictures, so {path} was not written.")
-        if not isinstance(to, str | None):
-            raise FindlingError(f"to is {to!r:.40}. Give the name of a format, such as 'coco'.")
+        check_type("the name of a format", str | None, to=to)
         target = as_path(path, "output")
         write_samples(
             self.samples, self.classes, target, to, copy_pictures=copy_pictures, overwrite=overwrite

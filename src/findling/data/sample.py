@@ -2,11 +2,13 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from numbers import Integral
 from pathlib import Path
 
 from findling.arrays import Doubles, Flags, Names
 from findling.data.masks.mask import Bitmap, Mask
-from findling.data.reading.extracted_images import TemporaryImages
+from findling.data.reading.extracted_images import TemporaryImage
+from findling.errors import FindlingError
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,7 +49,12 @@ class Sample:
     visible: Doubles | None = None
     pseudo_labelled: bool = False
     label_file: Path | None = None
-    _folder: TemporaryImages | None = field(default=None, repr=False)  # Keeps `path` on the disk.
+    _temporary: TemporaryImage | None = field(default=None, repr=False)  # Of a picture in memory.
+
+    def __setstate__(self, state: dict[str, object]) -> None:
+        vars(self).update(state)
+        if self._temporary and self._temporary.name == self.path.name:
+            vars(self)["path"] = self._temporary.path
 
     @property
     def usable(self) -> Flags:
@@ -63,6 +70,10 @@ class Sample:
         Returns:
             (height, width) flags, or None if the object has no mask.
         """
+        if not (isinstance(index, Integral) and -len(self.boxes) <= index < len(self.boxes)):
+            raise FindlingError(
+                f"{index!r:.40} is no index into {len(self.boxes)} boxes. Check it."
+            )
         mask = self.masks[index] if self.masks else None
         return mask.pixels(self.width, self.height) if mask else None
 

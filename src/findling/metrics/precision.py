@@ -60,7 +60,7 @@ class ApMatches(NamedTuple):
 
     Attributes:
         contenders: the detections that overlap an object at all. The rest are false positives.
-        true_positive, is_ignored: (overlaps, contenders) which are true positives, and which are ignored.
+        true_positive, is_ignored: (overlaps, contenders) flags.
         objects: how many there were to find.
     """
 

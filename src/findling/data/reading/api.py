@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from findling.data.dataset import Dataset
-from findling.data.reading.arguments import PathLike, as_path
+from findling.data.reading.arguments import PathLike, as_path, check_type
 from findling.data.reading.detect_format import find_labels
 from findling.data.reading.diagnostics import MISSING, UNLABELLED, Diagnostics
 from findling.data.reading.locate_images import ImageLocator
@@ -75,9 +75,8 @@ def read_labels(
 ) -> Reading:
     """As `read_dataset`, but what was repaired or refused is left in `notes`."""
     path, images = as_path(path, "labels"), None if images is None else as_path(images, "images")
-    if not isinstance(split, str | None):
-        raise FindlingError(f"split is {split!r:.40}. Give a name, such as 'train'.")
-    if not path.exists():
+    check_type("a name, such as train", str | None, split=split)
+    if not os.path.exists(path):  # noqa: PTH110 (it bears a name that is too long)
         raise FindlingError(f"There is no label file or folder at {public_name(path)}. Check it.")
     if images is not None and not images.is_dir():
         raise FindlingError(f"There is no folder of pictures at {images}. Check the path.")

@@ -13,7 +13,7 @@ from PIL import Image
 from findling.core.outputs import reporting_write_errors
 from findling.data.parsing.values import flag, numbers
 from findling.data.reading.diagnostics import MALFORMED, Diagnostics
-from findling.data.reading.extracted_images import TemporaryImages
+from findling.data.reading.extracted_images import TemporaryImage, TemporaryImages
 from findling.data.reading.records import NAMELESS, Annotation, ImageRecord, class_name
 from findling.data.reading.repair import build_samples, tidy_name
 from findling.data.sample import Sample
@@ -27,9 +27,18 @@ PathLike: TypeAlias = str | os.PathLike[str]
 _ORIGIN = Path("<arrays>")  # Stands for the label file in messages.
 
 
+def check_type(expected: str, types: Any, **arguments: object) -> None:
+    """Refuse any of the named arguments that is not of the `types`, which `expected` describes."""
+    for name, value in arguments.items():
+        if not isinstance(value, types):
+            raise FindlingError(f"{name} is of the type {type(value).__name__}. Give {expected}.")
+
+
 def as_path(value: object, argument: str) -> Path:
     if not isinstance(value, str | os.PathLike):
         raise FindlingError(f"The {argument} must be a path, not {type(value).__name__}.")
+    if "\0" in os.fspath(value):
+        raise FindlingError(f"The {argument} {value!r:.60} has a null character. Remove it.")
     return Path(value)
 
 
@@ -39,9 +48,9 @@ def read_arrays(
     """Samples and their classes. `columns` are the per-picture arguments of `from_arrays`."""
     if isinstance(pictures, str) or not isinstance(pictures, Iterable):
         raise FindlingError("pictures must be a list, even where there is only one picture.")
-    if classes is not None and (np.ndim(classes) != 1 or not all(map(_is_name, classes))):
+    declared = [] if classes is None else np.array(classes, object).tolist()
+    if not isinstance(declared, list) or not all(map(_is_name, declared)):
         raise FindlingError(f"classes is {classes!r:.60}. Give a list of names.")
-    declared = [] if classes is None else [*map(str, classes)]
     folder, notes = TemporaryImages(), Diagnostics()
     files = [_file_of(picture, folder.path / f"{at:06}") for at, picture in enumerate(pictures)]
     if len(set(files)) < len(files):
@@ -59,7 +68,10 @@ def read_arrays(
     if declared and (unknown := set(names) - set(map(tidy_name, declared))):
         raise FindlingError(f"The label {min(unknown)!r} is not among the classes. Add it.")
     notes.report()
-    return tuple(replace(sample, label_file=None, _folder=folder) for sample in samples), names
+    owned = {
+        file: TemporaryImage(folder, file.name) for file in files if file.parent == folder.path
+    }
+    return tuple(replace(s, label_file=None, _temporary=owned.get(s.path)) for s in samples), names
 
 
 def _is_name(value: object) -> bool:

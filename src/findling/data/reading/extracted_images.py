@@ -4,6 +4,7 @@ import os
 import shutil
 import tempfile
 import weakref
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
@@ -21,8 +22,30 @@ class TemporaryImages:
         self.path = Path(tempfile.mkdtemp(prefix=_TEMPORARY_PREFIX)).resolve()
         weakref.finalize(self, _delete, self.path, os.getpid())
 
+    def __reduce__(self) -> tuple[type[Self], tuple[()]]:
+        return type(self), ()
+
+
+@dataclass(frozen=True)
+class TemporaryImage:
+    """A file that keeps its folder on the disk. Pickled, it brings its content to a new folder."""
+
+    folder: TemporaryImages
+    name: str
+
+    @property
+    def path(self) -> Path:
+        return self.folder.path / self.name
+
     def __deepcopy__(self, memo: object) -> Self:
         return self
+
+    def __getstate__(self) -> tuple[dict[str, object], bytes]:
+        return vars(self), self.path.read_bytes()
+
+    def __setstate__(self, state: tuple[dict[str, object], bytes]) -> None:
+        vars(self).update(state[0])
+        self.path.write_bytes(state[1])
 
 
 def _delete(folder: Path, owner: int) -> None:

@@ -1,6 +1,6 @@
 """The record of boxes over time: what trackers return, and what ground truth is read into."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, fields
 from typing import TYPE_CHECKING, Any
 
@@ -54,8 +54,8 @@ class Tracks:
         lost: ArrayLike = False,
     ) -> None:
         try:
-            self.boxes = np.array(boxes, np.float64).reshape(-1, 4)
-            count = len(self.boxes)
+            corners = np.array(boxes, np.float64, ndmin=2)
+            self.boxes = corners.reshape(count := len(corners) if corners.size else 0, 4)
             self.frames = np.full(count, frames, np.int64)
             self.ids = np.full(count, ids, np.int64)
             self.labels = np.full(count, np.asarray(labels, np.str_))
@@ -70,7 +70,14 @@ class Tracks:
         return len(self.boxes)
 
     def __getitem__(self, rows: slice | Sequence[int] | Ints | Flags) -> "Tracks":
-        return Tracks(*(getattr(self, column.name)[rows] for column in fields(self)))
+        try:
+            return Tracks(*(getattr(self, column.name)[rows] for column in fields(self)))
+        except IndexError as error:
+            if isinstance(rows, int):  # This is how iteration ends.
+                raise
+            raise FindlingError(
+                f"{rows!r:.40} cannot select from {len(self)} rows. Give indices or flags."
+            ) from error
 
     def to_table(self) -> dict[str, NDArray[Any]]:
         """The columns `frame, id, label, score, x1, y1, x2, y2, lost`, for a `DataFrame`."""
@@ -106,8 +113,13 @@ class Tracks:
         return int(frames[0]) if len(frames) else 0, int(stride)
 
     @staticmethod
-    def join(groups: Sequence["Tracks"]) -> "Tracks":
+    def join(groups: Iterable["Tracks"]) -> "Tracks":
         """The rows of several `Tracks`, one after another."""
+        groups = list(groups) if isinstance(groups, Iterable) else [groups]
+        if not all(isinstance(one, Tracks) for one in groups):
+            raise FindlingError(
+                "Only Tracks can be joined. Give a list of them, as of step.tracks."
+            )
         if not groups:
             return Tracks()
         names = [column.name for column in fields(Tracks)]

@@ -2,6 +2,7 @@
 
 import logging
 import shutil
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from itertools import chain
 from pathlib import Path
@@ -57,6 +58,9 @@ def write_samples(
     output = LabelOutput.choose(target, to)
     if unknown := {name for sample in samples for name in sample.labels.tolist()} - {*classes}:
         raise FindlingError(f"The label {min(unknown)!r} is not among the classes. Add it.")
+    for (picture, _), count in Counter((s.path, s.split) for s in samples).most_common(1):
+        if count > 1:
+            raise FindlingError(f"{picture} is in the data set {count} times. Select it once.")
     if output.format == "yolo" and len(kept := _without_distractors(samples)) < len(samples):
         # A trainer given the original folder would take the frames left out for background.
         samples, copy_pictures = kept, True

@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from itertools import chain, combinations
 from pathlib import Path
@@ -16,7 +16,7 @@ from findling.core.outputs import check_output
 from findling.data.dataset import Dataset, Sample
 from findling.data.duplicates import ImageSignature, exact_duplicates, near_duplicates
 from findling.data.reading.api import read_labels
-from findling.data.reading.arguments import PathLike, as_path
+from findling.data.reading.arguments import PathLike, as_path, check_type
 from findling.data.reading.diagnostics import Diagnostics, abridged, without_repeats
 from findling.data.sample import source_files
 from findling.data.selection import merge
@@ -71,6 +71,11 @@ class LabelReport:
         classes: the counts and box sizes of each class.
         remarks: repairs, omissions and oddities, which stop nothing.
         problems: a message for each fault that would stop a command or spoil a score.
+
+    Examples:
+        >>> report = findling.check("labels.json")
+        >>> report.formats, report.splits["none"].pictures, report.problems
+        (['COCO'], 4, [])
     """
 
     formats: list[str]
@@ -113,6 +118,7 @@ def check(
         >>> report.problems, report.classes["cell"].boxes
         ([], 8)
     """
+    check_type("a function", (Callable, type(None)), progress=progress)
     sources = data if isinstance(data, list | tuple) else [data]
     if not sources:
         raise FindlingError("The list of data is empty. Give a Dataset or the path of labels.")

@@ -6,6 +6,7 @@ from numbers import Real
 
 from numpy.typing import ArrayLike
 
+from findling.data.reading.arguments import PathLike, check_type
 from findling.errors import FindlingError
 from findling.media.pictures.loading import Picture
 from findling.media.video.footage import Footage
@@ -13,17 +14,17 @@ from findling.media.video.frames import Frame
 from findling.runtime.progress import Progress
 from findling.workflow.model.loading import ModelOrPath
 from findling.workflow.tracking.frame_stream import FrameStream
-from findling.workflow.tracking.request import FilePath, TrackRequest, check_type
+from findling.workflow.tracking.request import TrackRequest
 from findling.workflow.tracking.run import TrackRun
 from findling.workflow.video.span import SourcePosition, Span
 
 
 def track(
-    source: FilePath | Footage | Iterable[Picture | Frame],
+    source: PathLike | Footage | Iterable[Picture | Frame],
     *,
     box: ArrayLike = (),
     model: ModelOrPath | None = None,
-    detections: FilePath | None = None,
+    detections: PathLike | None = None,
     method: str = "auto",
     detect_every: int = 1,
     threshold: float | None = None,
@@ -31,7 +32,7 @@ def track(
     end: str | float | None = None,
     fps: float | None = None,
     line: ArrayLike = (),
-    truth: FilePath | None = None,
+    truth: PathLike | None = None,
     **settings: object,
 ) -> TrackRun:
     """Follow objects through a video: those that you box, or all that a detector finds.

@@ -1,17 +1,18 @@
 """What to track and how: the checked arguments of `track`, and the loop that they call for."""
 
+import math
 import os
 from collections.abc import Mapping
 from functools import partial
 from itertools import chain
 from numbers import Integral, Real
 from pathlib import Path
-from typing import Any
 
 from numpy.typing import ArrayLike
 
 from findling.arrays import Doubles, Pixels
 from findling.core.detections import check_threshold
+from findling.data.reading.arguments import PathLike, check_type
 from findling.errors import FindlingError, unknown_name
 from findling.media.video.footage import Footage
 from findling.media.video.frames import Frame, Frames
@@ -29,8 +30,6 @@ from findling.workflow.tracking.ground_truth import TrackGroundTruth
 from findling.workflow.tracking.loop import Step, Steps, follow_detections, track_boxes
 from findling.workflow.tracking.sources import DetectionSource, FileDetections, ModelDetections
 
-FilePath = str | os.PathLike[str]
-
 _OPTIONS = {"box", "fps", "method", "threshold"}
 
 
@@ -42,8 +41,8 @@ class TrackRequest:
         box: ArrayLike,
         line: ArrayLike,
         model: ModelOrPath | None,
-        detections: FilePath | None,
-        truth: FilePath | None,
+        detections: PathLike | None,
+        truth: PathLike | None,
         method: str,
         detect_every: int,
         threshold: float | None,
@@ -84,6 +83,8 @@ class TrackRequest:
             )
         if self.model:
             check_threshold(self.threshold)
+        elif self.threshold is not None and math.isnan(self.threshold):
+            raise FindlingError("The threshold is NaN. Give a score on the file's own scale.")
         (MultiSettings if self.follows_all else SETTINGS[self.method]).parse(self.settings)
 
     @property
@@ -131,13 +132,6 @@ class TrackRequest:
 
         results = track_boxes(frames, lambda _: boxes, start, redetector)
         return (Step(frame.index, frame.time, tracks, frame.pixels) for frame, tracks in results)
-
-
-def check_type(expected: str, types: Any, **arguments: object) -> None:
-    """Refuse any of the named arguments that is not of the `types`, which `expected` describes."""
-    for name, value in arguments.items():
-        if not isinstance(value, types):
-            raise FindlingError(f"{name} is of the type {type(value).__name__}. Give {expected}.")
 
 
 def open_model(

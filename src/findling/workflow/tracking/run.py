@@ -1,14 +1,15 @@
 """Running a request through its sources: the steps, the summaries and the output files."""
 
 import json
+import os
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, nullcontext
 from dataclasses import asdict
-from os import PathLike
 from pathlib import Path
 
 from findling.core.outputs import keep_earlier
+from findling.data.reading.arguments import PathLike, check_type
 from findling.data.tracks.writing import WriteFrame, writing_tracks
 from findling.data.writing.records import text_output
 from findling.drawing.trails import TrailPainter
@@ -21,7 +22,7 @@ from findling.workflow.detection.outputs import drawing_path
 from findling.workflow.tracking.frame_stream import FrameStream
 from findling.workflow.tracking.loop import Step
 from findling.workflow.tracking.outputs import TrackOutputs
-from findling.workflow.tracking.request import FilePath, TrackRequest, check_type
+from findling.workflow.tracking.request import TrackRequest
 from findling.workflow.tracking.summary import Summariser, TrackSummary
 from findling.workflow.video.span import SourcePosition, Span, play
 
@@ -81,10 +82,10 @@ class TrackRun(Iterator[Step]):
 
     def save(
         self,
-        output: FilePath | None = None,
+        output: PathLike | None = None,
         *,
         to: str | None = None,
-        draw: FilePath | None = None,
+        draw: PathLike | None = None,
         overwrite: bool = False,
     ) -> TrackSummary:
         """Track all the frames, and write the results. Call it instead of iterating.
@@ -98,7 +99,7 @@ class TrackRun(Iterator[Step]):
         Returns:
             The counts, line crossings and scores.
         """
-        check_type("a path", str | PathLike | None, output=output, draw=draw)
+        check_type("a path", str | os.PathLike | None, output=output, draw=draw)
         check_type("csv or mot", str | None, to=to)
         if not self._is_unused:
             raise FindlingError("Steps have been taken already. Call track again, and save that.")
