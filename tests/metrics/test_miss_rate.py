@@ -116,7 +116,7 @@ def test_coco_keeps_what_is_hidden_and_other_formats_say_that_they_do_not(street
     again = read_dataset(tmp_path / "all.json", images=folder)
     assert evaluate(model, again, "caltech") == evaluate(model, data, "caltech")
     data.save(tmp_path / "all.csv")
-    assert "Visible shares left out" in caplog.text
+    assert "Visible fractions left out" in caplog.text
     evaluate(model, read_dataset(tmp_path / "all.csv"), "caltech")
     assert "every object counts as visible" in caplog.text
 

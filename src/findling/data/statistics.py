@@ -45,6 +45,5 @@ def are_cut_out(samples: Sequence[Sample]) -> bool:
 
 
 def _allowance(overlaps: list[Doubles], minimum: float, maximum: float) -> float:
-    return float(
-        np.clip(np.quantile(np.concatenate(overlaps), 1 - _RARE) + _SLACK, minimum, maximum)
-    )
+    usual = np.quantile(np.concatenate(overlaps), 1 - _RARE)
+    return float(np.clip(usual + _SLACK, minimum, maximum))

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from tempfile import SpooledTemporaryFile
 from typing import NamedTuple, TypeVar
@@ -13,13 +14,19 @@ from findling.data.masks import shapes
 from findling.data.masks.mask import Corners
 from findling.data.parsing.json_xml import JsonObject, has_key, read_json, write_json_list
 from findling.data.parsing.values import CROWD, DIFFICULT, flag, number, numbers
-from findling.data.reading.background import UNREVIEWED, is_usable, with_background
-from findling.data.reading.diagnostics import MALFORMED, UNNAMED, Diagnostics, within
-from findling.data.reading.entries import RawRecord, listed_records, one_set_each, split_of_file
+from findling.data.reading.diagnostics import MALFORMED, UNNAMED, Diagnostics, parsing_at
+from findling.data.reading.entries import (
+    UNREVIEWED,
+    RawRecord,
+    is_usable,
+    listed_labels,
+    one_set_each,
+    split_of_file,
+)
 from findling.data.reading.locate_images import ImageLocator
-from findling.data.reading.records import Annotation, Labels, LabelSet, Size, stated_size
+from findling.data.reading.records import Annotation, Labels, Size, stated_size
 from findling.data.splits import split_named
-from findling.data.writing.records import ImageAnnotations, text_output, tidy
+from findling.data.writing.records import ImageAnnotations, Images, text_output, tidy
 from findling.errors import FindlingError
 
 NAME = "COCO"
@@ -44,10 +51,6 @@ def recognises(path: Path, start: bytes) -> bool:
     return has_key(start, *sections) and (has_key(start, *fields) or is_picture_list)
 
 
-def discover(files: Sequence[Path], locator: ImageLocator) -> list[LabelSet]:
-    return one_set_each(_read, files, locator)
-
-
 def _read(path: Path, locator: ImageLocator) -> Labels:
     document, notes = read_json(path), locator.notes
     records = coco_keys.sections(document, path)
@@ -63,18 +66,16 @@ def _read(path: Path, locator: ImageLocator) -> Labels:
     def size_of(record: JsonObject) -> Size | None:
         return images[_key(record["image_id"])][0].size
 
-    with within(path, "at the top"):
-        box_layout = coco_boxes.stated_layout(document)
-    box_layout = box_layout or coco_boxes.inferred_layout(
-        records["annotations"], size_of, path, notes
-    )
+    with parsing_at(path, "at the top"):
+        layout = coco_boxes.stated_layout(document)
+    layout = layout or coco_boxes.inferred_layout(records["annotations"], size_of, path, notes)
     only_masks = _are_all_painted_crowds(records["annotations"])
 
     def annotate(record: JsonObject) -> None:
         image, category = record["image_id"], record["category_id"]
         if (name := names.get(category)) is None:
             name = names.get(category := _key(category), str(category))
-        ann = _annotation(record, name, box_layout, only_masks, path, notes)
+        ann = _annotation(record, name, layout, only_masks, path, notes)
         if not (picture := images.get(image) or images.get(_key(image))):
             notes.add("Boxes left out because no picture has their id", f"{image} in {path}")
             return
@@ -94,7 +95,10 @@ def _read(path: Path, locator: ImageLocator) -> Labels:
     )
     parents = {parent for key, (_, parent) in categories.items() if key in used}
     classes = [name for key, name in names.items() if key in used or name not in parents]
-    return with_background(listed_records(usable, path, locator), path, notes, classes)
+    return listed_labels(usable, path, locator, classes)
+
+
+discover = partial(one_set_each, _read)
 
 
 def _image(record: JsonObject) -> tuple[Key, tuple[RawRecord, bool]]:
@@ -114,7 +118,7 @@ def _category(record: JsonObject) -> tuple[Key, tuple[str, str]]:
 def _annotation(
     record: JsonObject,
     name: str,
-    box_layout: BoxLayout,
+    layout: BoxLayout,
     only_masks: bool,
     path: Path,
     notes: Diagnostics,
@@ -136,9 +140,7 @@ def _annotation(
             notes.add("Masks left out because they are malformed", f"{record.get('id')} in {path}")
     if type(bbox) is not list or len(bbox) != 4:
         raise ValueError(f"the bbox is {record['bbox']!r:.60}, not [x, y, width, height]")
-    box = as_corners(
-        numbers(bbox), (not is_plain and coco_boxes.stated_layout(record)) or box_layout
-    )
+    box = as_corners(numbers(bbox), (not is_plain and coco_boxes.stated_layout(record)) or layout)
     if degrees and not _is_painted(record):  # The bbox of a turned ellipse is that of its mask.
         box = shapes.rotated(box, degrees)
     return Annotation(box, name, difficult, crowd, mask, None, (), visible)
@@ -210,9 +212,8 @@ def read_ids(files: Iterable[Path], locator: ImageLocator) -> Ids:
     ids = Ids(set(), set())
     for path in files:
         records = coco_keys.sections(read_json(path), path)
-        ids.categories.update(
-            (name, key) for key, (name, _) in map(_category, records["categories"])
-        )
+        categories = map(_category, records["categories"])
+        ids.categories.update((name, key) for key, (name, _) in categories)
         for key, (stated, _) in map(_image, records["images"]):
             split = stated.split or split_of_file(path, locator)
             if picture := locator.locate(stated.name, path, split):
@@ -221,7 +222,7 @@ def read_ids(files: Iterable[Path], locator: ImageLocator) -> Ids:
 
 
 def write(
-    images: Iterable[ImageAnnotations],
+    images: Images,
     classes: Sequence[str],
     path: Path | None,
     notes: Diagnostics,

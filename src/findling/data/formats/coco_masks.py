@@ -50,9 +50,8 @@ def fields(mask: Mask, width: int, height: int, as_runs: bool) -> dict[str, Any]
         patch = mask.patch(width, height)
     else:
         patch = MaskPatch(slice(0, height), slice(0, width), mask.pixels(width, height))
-    outline: object
     if isinstance(mask, Polygons) and not as_runs:
-        outline = [ring.round(6).ravel().tolist() for ring in mask.rings]
+        outline: object = [ring.round(6).ravel().tolist() for ring in mask.rings]
     else:
         outline = {"size": [height, width], "counts": _counts(patch, width, height)}
     return {"segmentation": outline, "area": int(np.count_nonzero(patch.foreground))}

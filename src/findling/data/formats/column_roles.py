@@ -3,9 +3,10 @@
 import re
 from collections.abc import Iterable, Sequence
 
+from findling.data.formats.box_layouts import as_corners
 from findling.data.masks import shapes
 from findling.data.masks.mask import Corners
-from findling.data.parsing.named_rows import Row, TableHeader, find_header, first_rows
+from findling.data.parsing.tables import Row, TableHeader, find_header, first_rows
 from findling.data.parsing.values import CROWD, DIFFICULT, numbers, object_flags
 from findling.data.reading.records import NAMELESS, Annotation, class_name
 from findling.data.splits import picture_suffix
@@ -105,10 +106,7 @@ class Columns:
                 "BX, BY, Width and Height are not whole pixels, so ImageJ measured with a scale, "
                 "which Analyze > Set Scale removes"
             )
-        a, b, c, d = values
-        if self.corners:
-            return a, b, c, d
-        return shapes.around_rotated(a, b, c, d) if self.centred else shapes.rectangle(a, b, c, d)
+        return as_corners(values, "xyxy" if self.corners else "cxcywh" if self.centred else "xywh")
 
 
 def header_of(text: str) -> TableHeader | None:
@@ -134,7 +132,6 @@ def _implied_header(text: str) -> TableHeader | None:
         first_line = first_line or line
         pattern = "".join("n" if _NUMBER.fullmatch(cell) else "w" for cell in cells[1:] if cell)
         if pattern in ("nnnnw", "nnnnwnn"):
-            return TableHeader(
-                _RETINANET[: len(pattern) + 1], first_line, separator, is_implied=True
-            )
+            names = _RETINANET[: len(pattern) + 1]
+            return TableHeader(names, first_line, separator, is_implied=True)
     return None

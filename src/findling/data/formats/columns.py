@@ -1,7 +1,7 @@
 """CSV with named columns: a row for each object, in pixels."""
 
 import csv
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from itertools import product
 from pathlib import Path
@@ -11,17 +11,22 @@ import numpy as np
 from findling.data.formats import box_layouts
 from findling.data.formats.column_roles import Columns, header_of
 from findling.data.masks.mask import Corners
-from findling.data.parsing.named_rows import Row, read_named_rows
+from findling.data.parsing.tables import Row, read_named_rows
 from findling.data.parsing.text import opening_or_nothing
 from findling.data.parsing.values import check_thousands, refuse_thousands
-from findling.data.reading.background import with_background
-from findling.data.reading.diagnostics import MASKS_LOST, Diagnostics
-from findling.data.reading.entries import RawRecord, listed_records, one_set_each, split_of_file
+from findling.data.reading.diagnostics import Diagnostics
+from findling.data.reading.entries import (
+    RawRecord,
+    listed_records,
+    one_set_each,
+    split_of_file,
+    with_background,
+)
 from findling.data.reading.image_size import quick_header
 from findling.data.reading.locate_images import ImageLocator
 from findling.data.reading.records import NAMELESS, ImageRecord, Labels, LabelSet, stated_size
 from findling.data.splits import picture_suffix, split_named
-from findling.data.writing.records import ImageAnnotations, text_output, tidy
+from findling.data.writing.records import ImageAnnotations, Images, text_output, tidy
 from findling.data.writing.spreadsheet import as_text
 from findling.errors import FindlingError
 
@@ -111,10 +116,7 @@ def _check_anchor(path: Path, records: Sequence[ImageRecord]) -> None:
     for record in records:
         with suppress(FindlingError):  # A picture that cannot be read is reported later.
             sizes += [record.size or quick_header(record.picture)[:2]] * len(record.annotations)
-            rows += [
-                [x1, y1, x2 - x1, y2 - y1]
-                for x1, y1, x2, y2 in (ann.box for ann in record.annotations)
-            ]
+            rows += [[x1, y1, x2 - x1, y2 - y1] for (x1, y1, x2, y2), *_ in record.annotations]
     if other := box_layouts.better_fit(rows, np.array(sizes, np.float64).reshape(-1, 2)):
         raise FindlingError(
             f"{path}: many boxes overshoot their picture if x and y are the top left corner, and "
@@ -156,7 +158,7 @@ def _splits(
     for word, line in unknown.items():
         if known:
             remedy = "Rename it to train, val or test."
-            notes.refuse(FindlingError(f"{path}, line {line}: {word!r:.40} is no split. {remedy}"))
+            notes.refuse(f"{path}, line {line}: {word!r:.40} is no split. {remedy}")
         else:
             notes.add(
                 "Names that are not train, val or test, and give no split", f"{word} in {path}"
@@ -178,17 +180,11 @@ def _check_commas(path: Path, cells: Sequence[tuple[int, str]]) -> None:
             refuse_thousands(path, with_commas)
 
 
-def write(
-    images: Iterable[ImageAnnotations],
-    classes: Sequence[str],
-    path: Path | None,
-    notes: Diagnostics,
-) -> None:
+def write(images: Images, classes: Sequence[str], path: Path | None, notes: Diagnostics) -> None:
     with text_output(path) as file:
         table = csv.writer(file, lineterminator="\n")
         table.writerow(_WRITTEN.split(","))
         for image in images:
-            notes.add(MASKS_LOST, image.source.path, image.masked)
             picture = as_text(image.seen_from(path)), image.width, image.height
             table.writerows((*picture, *cells, image.split) for cells in _objects(image))
 

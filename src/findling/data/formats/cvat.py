@@ -4,7 +4,7 @@ import json
 import math
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 from tempfile import SpooledTemporaryFile
@@ -15,32 +15,25 @@ import numpy as np
 from findling.data.masks import shapes
 from findling.data.masks.mask import Bitmap, Corners, Mask
 from findling.data.masks.rle import Rle, count_runs
-from findling.data.parsing.json_xml import (
-    add_child,
-    add_texts,
-    element,
-    parse_xml,
-    root_tag,
-    text_of,
-    xml_text,
-)
+from findling.data.parsing import json_xml
+from findling.data.parsing.json_xml import add_child, add_texts, element, text_of, xml_text
 from findling.data.parsing.text import read_bytes
 from findling.data.parsing.values import flag, number, numbers, object_flags
-from findling.data.reading.background import UNREVIEWED, is_usable, with_background
-from findling.data.reading.diagnostics import WITHOUT_AREA, Diagnostics, within
-from findling.data.reading.entries import RawRecord, listed_records, one_set_each, split_of_file
-from findling.data.reading.locate_images import ImageLocator
-from findling.data.reading.records import (
-    Annotation,
-    ImageRecord,
-    Labels,
-    LabelSet,
-    class_name,
-    stated_size,
+from findling.data.reading.diagnostics import WITHOUT_AREA, Diagnostics, parsing_at
+from findling.data.reading.entries import (
+    UNREVIEWED,
+    RawRecord,
+    is_usable,
+    listed_records,
+    one_set_each,
+    split_of_file,
+    with_background,
 )
+from findling.data.reading.locate_images import ImageLocator
+from findling.data.reading.records import Annotation, ImageRecord, Labels, class_name, stated_size
 from findling.data.reading.video_frames import frame_records
 from findling.data.splits import split_named
-from findling.data.writing.records import FLAGS_UNHEEDED, ImageAnnotations, text_output, tidy
+from findling.data.writing.records import ImageAnnotations, Images, text_output, tidy
 from findling.errors import FindlingError
 
 NAME = "CVAT"
@@ -51,19 +44,16 @@ Grouped = tuple[str | None, Annotation]
 _EDGES = ("xtl", "ytl", "xbr", "ybr")
 _FRAME_NAME = re.compile(r"frame_[0-9]{6}")
 _WITH_AREA = ("box", "polygon", "ellipse", "mask")
+_BOXED_TYPES = ("", "any", "rectangle", *_WITH_AREA)
 
 
 def recognises(path: Path, start: bytes) -> bool:
     telling = any(tag in start for tag in (b"<image ", b"<track ", b"<meta>"))
-    return telling and root_tag(start) == b"annotations"
-
-
-def discover(files: Sequence[Path], locator: ImageLocator) -> list[LabelSet]:
-    return one_set_each(_read, files, locator)
+    return telling and json_xml.root_tag(start) == b"annotations"
 
 
 def _read(path: Path, locator: ImageLocator) -> Labels:
-    root, notes = parse_xml(read_bytes(path), path), locator.notes
+    root, notes = json_xml.parse_xml(read_bytes(path), path), locator.notes
     images = notes.parse_each(partial(_image, path, notes), root.findall("image"), path, "image {}")
     frames = _tracked(root, path, notes)
     if _are_frames(images) and not locator.locate(images[0].name, path, images[0].split):
@@ -71,17 +61,17 @@ def _read(path: Path, locator: ImageLocator) -> Labels:
         images = []
     records = listed_records(images, path, locator) + _video_records(frames, root, path, locator)
     labels = root.iterfind("meta/*/labels/label")
-    boxable = (
-        label for label in labels if text_of(label, "type") in ("", "any", "rectangle", *_WITH_AREA)
-    )
-    return with_background(records, path, notes, [text_of(label, "name") for label in boxable])
+    classes = [text_of(one, "name") for one in labels if text_of(one, "type") in _BOXED_TYPES]
+    return with_background(records, path, notes, classes)
+
+
+discover = partial(one_set_each, _read)
 
 
 def _image(path: Path, notes: Diagnostics, image: Element) -> RawRecord | None:
     name, size = image.attrib["name"], stated_size(image.get("width"), image.get("height"))
-    anns = notes.parse_each(
-        partial(_annotation, path, notes, {}), image, path, f"shape {{}} of {name}"
-    )
+    parse = partial(_annotation, path, notes, {})
+    anns = notes.parse_each(parse, image, path, f"shape {{}} of {name}")
     objects, unreviewed = shapes.join_groups(anns), flag(image.get(UNREVIEWED))
     drawn = sum(shape.tag != "tag" for shape in image)
     if not is_usable(objects, path, notes, name, shapes=drawn, unreviewed=unreviewed):
@@ -103,9 +93,8 @@ def _tracked(root: Element, path: Path, notes: Diagnostics) -> dict[int, list[An
     frames: dict[int, list[Grouped]] = defaultdict(list)
 
     def add(track: Element, shape: Element) -> None:
-        if not flag(shape.get("outside")) and (
-            grouped := _annotation(path, notes, track.attrib, shape)
-        ):
+        is_inside = not flag(shape.get("outside"))
+        if is_inside and (grouped := _annotation(path, notes, track.attrib, shape)):
             frames[int(number(shape.attrib["frame"]))].append(grouped)
 
     for at, track in enumerate(tracks):
@@ -117,7 +106,7 @@ def _tracked(root: Element, path: Path, notes: Diagnostics) -> dict[int, list[An
 def _video_records(
     frames: dict[int, list[Annotation]], root: Element, path: Path, locator: ImageLocator
 ) -> list[ImageRecord]:
-    with within(path, "<original_size>"):
+    with parsing_at(path, "<original_size>"):
         sides = (text_of(root, f"meta//original_size/{side}") for side in ("width", "height"))
         size = stated_size(*sides)
     split = split_of_file(path, locator) or split_named(text_of(root, "meta//subset"))
@@ -130,9 +119,8 @@ def _annotation(
 ) -> Grouped | None:
     fields = inherited | shape.attrib
     if shape.tag not in _WITH_AREA:
-        notes.add(
-            WITHOUT_AREA, f"{shape.tag} of {fields.get('label')} in {path}", shape.tag != "tag"
-        )
+        place = f"{shape.tag} of {fields.get('label')} in {path}"
+        notes.add(WITHOUT_AREA, place, shape.tag != "tag")
         return None
     attributes = {item.get("name", "").lower(): item.text for item in shape.findall("attribute")}
     box, mask = _geometry(shape.tag, fields, path)
@@ -160,12 +148,7 @@ def _geometry(kind: str, fields: dict[str, str], path: Path) -> tuple[Corners, M
     return region, Bitmap(runs.pixels, region, path)
 
 
-def write(
-    images: Iterable[ImageAnnotations],
-    classes: Sequence[str],
-    path: Path | None,
-    notes: Diagnostics,
-) -> None:
+def write(images: Images, classes: Sequence[str], path: Path | None, notes: Diagnostics) -> None:
     """An image's `id` is its frame in CVAT, which puts the names in lexicographic order."""
     head = add_texts(Element("annotations"), version="1.1")
     labels = add_child(add_child(add_child(head, "meta"), "task"), "labels")
@@ -174,7 +157,6 @@ def write(
     with text_output(path) as file, SpooledTemporaryFile(1 << 20, "w+") as waiting:
         names = []
         for image in images:
-            notes.add(FLAGS_UNHEEDED, image.source.path, image.flagged)
             names.append(image.source.name.as_posix())
             print(json.dumps(xml_text(_written_image(image))), file=waiting)
         frames = {name: frame for frame, name in enumerate(sorted(names))}

@@ -1,51 +1,48 @@
 """dlib's imglab XML: one file, with boxes as left, top, width and height in whole pixels."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 from xml.etree.ElementTree import Element
 
 from findling.data.masks import shapes
-from findling.data.parsing.json_xml import (
-    add_child,
-    add_texts,
-    element,
-    parse_xml,
-    root_tag,
-    text_of,
-    xml_text,
-)
+from findling.data.parsing import json_xml
+from findling.data.parsing.json_xml import add_child, add_texts, element, text_of, xml_text
 from findling.data.parsing.text import read_bytes
 from findling.data.parsing.values import flag, numbers
-from findling.data.reading.background import UNREVIEWED, is_usable, with_background
-from findling.data.reading.diagnostics import MASKS_LOST, WITHOUT_AREA, Diagnostics
-from findling.data.reading.entries import RawRecord, listed_records, one_set_each
+from findling.data.reading.diagnostics import WITHOUT_AREA, Diagnostics
+from findling.data.reading.entries import (
+    UNREVIEWED,
+    RawRecord,
+    is_usable,
+    listed_labels,
+    one_set_each,
+)
 from findling.data.reading.locate_images import ImageLocator
-from findling.data.reading.records import NAMELESS, Annotation, Labels, LabelSet, stated_size
+from findling.data.reading.records import NAMELESS, Annotation, Labels, stated_size
 from findling.data.splits import split_named
-from findling.data.writing.records import ImageAnnotations, text_output
+from findling.data.writing.records import Images, text_output
 
 NAME = "dlib"
 SUFFIXES = (".xml",)
 
 
 def recognises(path: Path, start: bytes) -> bool:
-    return b"<images" in start and root_tag(start) == b"dataset"
-
-
-def discover(files: Sequence[Path], locator: ImageLocator) -> list[LabelSet]:
-    return one_set_each(_read, files, locator)
+    return b"<images" in start and json_xml.root_tag(start) == b"dataset"
 
 
 def _read(path: Path, locator: ImageLocator) -> Labels:
     # imglab declares ISO-8859-1 whatever it writes, and writes names as the system spells them.
-    images = parse_xml(read_bytes(path), path, declaration=False).findall("images/image")
-    notes = locator.notes
+    root = json_xml.parse_xml(read_bytes(path), path, declaration=False)
+    images, notes = root.findall("images/image"), locator.notes
     stated = notes.parse_each(partial(_image, path, notes), images, path, "image {}")
     if any(ann.label != NAMELESS for picture in stated for ann in picture.annotations):
         for picture in stated:
             picture.annotations[:] = map(_for_every_class, picture.annotations)
-    return with_background(listed_records(stated, path, locator), path, notes)
+    return listed_labels(stated, path, locator)
+
+
+discover = partial(one_set_each, _read)
 
 
 def _for_every_class(ann: Annotation) -> Annotation:
@@ -69,12 +66,7 @@ def _annotation(box: Element) -> Annotation:
     return Annotation(shapes.rectangle(*extent), label, difficult or (ignored and not crowd), crowd)
 
 
-def write(
-    images: Iterable[ImageAnnotations],
-    classes: Sequence[str],
-    path: Path | None,
-    notes: Diagnostics,
-) -> None:
+def write(images: Images, classes: Sequence[str], path: Path | None, notes: Diagnostics) -> None:
     """dlib's trainers heed only `ignore`, so crowds and difficult objects get that as well."""
     with text_output(path) as file:
         file.write("<?xml version='1.0' encoding='utf-8'?>\n<dataset>\n<images>\n")
@@ -83,7 +75,6 @@ def write(
             node = element("image", file=image.seen_from(path), **size, split=image.split)
             if image.is_unreviewed:
                 node.set(UNREVIEWED, "1")
-            notes.add(MASKS_LOST, image.source.path, image.masked)
             for ann in image.annotations:
                 x1, y1, x2, y2 = shapes.whole_pixels(ann.box, image.width, image.height, least=1)
                 flags = dict.fromkeys([*ann.flags(), "ignore"] if ann.flags() else [], 1)

@@ -5,7 +5,7 @@ import hashlib
 import io
 import json
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -18,18 +18,24 @@ from findling.data.masks import shapes
 from findling.data.masks.mask import Bitmap, Corners, Mask, png_pixels
 from findling.data.parsing.json_xml import has_key, parse_json
 from findling.data.parsing.values import flag, numbers, object_flags
-from findling.data.reading.background import UNREVIEWED, is_usable, with_background
-from findling.data.reading.diagnostics import WITHOUT_AREA, Diagnostics, within
-from findling.data.reading.entries import RawRecord, has_picture, one_set_of_all, paired_records
+from findling.data.reading.diagnostics import WITHOUT_AREA, Diagnostics, parsing_at
+from findling.data.reading.entries import (
+    UNREVIEWED,
+    RawRecord,
+    has_picture,
+    is_usable,
+    one_set_of_all,
+    paired_records,
+    with_background,
+)
 from findling.data.reading.extracted_images import cache_folder
 from findling.data.reading.locate_images import ImageLocator
-from findling.data.reading.records import Annotation, Labels, LabelSet, class_name, stated_size
-from findling.data.writing.records import FLAGS_UNHEEDED, Arrangement, ImageAnnotations, text_output
-from findling.media.sources import Source
+from findling.data.reading.records import Annotation, Labels, class_name, stated_size
+from findling.data.writing.records import Arrangement, ImageAnnotations, Images, text_output
 
 NAME = "LabelMe"
 SUFFIXES = (".json",)
-ARRANGEMENT = Arrangement("", "", True, lambda images, classes: {})
+ARRANGEMENT = Arrangement("", "", split_folders=True)
 
 _VERSION = "5.5.0"
 _WITHOUT_AREA = ("point", "points", "line", "linestrip", "cuboid")
@@ -43,12 +49,11 @@ def recognises(path: Path, start: bytes) -> bool:
     return has_key(start, "shapes") and has_key(start, "imagePath", "shape_type")
 
 
-def discover(files: Sequence[Path], locator: ImageLocator) -> list[LabelSet]:
-    return one_set_of_all(_read, files, locator)
-
-
 def _read(files: Sequence[Path], locator: ImageLocator) -> Labels:
     return with_background(paired_records(_parse, files, locator), locator.path, locator.notes)
+
+
+discover = partial(one_set_of_all, _read)
 
 
 def _parse(content: bytes, path: Path, locator: ImageLocator) -> RawRecord | None:
@@ -57,11 +62,10 @@ def _parse(content: bytes, path: Path, locator: ImageLocator) -> RawRecord | Non
         locator.notes.add("JSON files passed over because they are not LabelMe's", path)
         return None
     notes = locator.notes
-    with within(path, "at the top"):
+    with parsing_at(path, "at the top"):
         size = stated_size(document.get("imageWidth"), document.get("imageHeight"))
-        grouped = notes.parse_each(
-            partial(_annotation, path, notes), document["shapes"], path, "shape {}"
-        )
+        parse = partial(_annotation, path, notes)
+        grouped = notes.parse_each(parse, document["shapes"], path, "shape {}")
         unreviewed = flag((document.get("flags") or {}).get(UNREVIEWED))
     anns = shapes.join_groups(pair for pair in grouped if pair[1].label != _BACKGROUND)
     without_box = len(document["shapes"]) - len(grouped)
@@ -75,7 +79,7 @@ def _parse(content: bytes, path: Path, locator: ImageLocator) -> RawRecord | Non
 
 
 def _unpacked(text: str, path: Path) -> Path:
-    with within(path, "imageData"):
+    with parsing_at(path, "imageData"):
         content = base64.b64decode(text)
     folder = cache_folder(hashlib.sha256(content).hexdigest()[:16])
     picture = folder / f"{path.stem}.{'png' if content[1:4] == b'PNG' else 'jpg'}"
@@ -119,16 +123,9 @@ def _geometry(kind: str, shape: dict[str, Any], path: Path) -> tuple[Corners, Ma
     return (x1, y1, x2, y2), None
 
 
-def targets(sources: Iterable[Source], folder: Path) -> list[Path]:
-    return [folder / source.name.with_suffix(".json") for source in sources]
-
-
-def write(
-    images: Iterable[ImageAnnotations], classes: Sequence[str], folder: Path, notes: Diagnostics
-) -> None:
+def write(images: Images, classes: Sequence[str], folder: Path, notes: Diagnostics) -> None:
     for image in images:
-        (path,) = targets([image.source], folder)
-        notes.add(FLAGS_UNHEEDED, image.source.path, image.flagged)
+        path = folder / image.source.name.with_suffix(".json")
         document: dict[str, object] = {
             "version": _VERSION,
             "flags": {UNREVIEWED: True} if image.is_unreviewed else {},
@@ -158,8 +155,5 @@ def _shapes(image: ImageAnnotations) -> Iterator[dict[str, Any]]:
         if drawn.cutout:
             x1, y1, x2, y2 = drawn.cutout.bounds()
             Image.fromarray(drawn.cutout.pixels.astype(np.uint8)).save(png := io.BytesIO(), "PNG")
-            mask = {
-                "points": [[x1, y1], [x2 - 1, y2 - 1]],
-                "mask": base64.b64encode(png.getvalue()).decode(),
-            }
-            yield shared | {"shape_type": "mask"} | mask
+            points, mask = [[x1, y1], [x2 - 1, y2 - 1]], base64.b64encode(png.getvalue()).decode()
+            yield shared | {"shape_type": "mask", "points": points, "mask": mask}

@@ -2,7 +2,7 @@
 
 import logging
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 from itertools import chain
 from pathlib import Path
@@ -11,13 +11,12 @@ from urllib.parse import quote, unquote, urlsplit
 from findling.data.formats import labelstudio_regions as regions
 from findling.data.masks import shapes
 from findling.data.parsing.json_xml import JsonObject, has_key, read_json, write_json_list
-from findling.data.reading.background import is_usable, with_background
-from findling.data.reading.diagnostics import MASKS_LOST, UNLABELLED, Diagnostics, within
-from findling.data.reading.entries import RawRecord, listed_records, one_set_each
+from findling.data.reading.diagnostics import MASKS_LOST, UNLABELLED, Diagnostics, parsing_at
+from findling.data.reading.entries import RawRecord, is_usable, listed_labels, one_set_each
 from findling.data.reading.locate_images import ImageLocator
-from findling.data.reading.records import Labels, LabelSet
+from findling.data.reading.records import Labels
 from findling.data.splits import picture_suffix, split_named
-from findling.data.writing.records import FLAGS_UNHEEDED, ImageAnnotations, text_output
+from findling.data.writing.records import ImageAnnotations, Images, text_output
 from findling.media.sources import absolute
 
 log = logging.getLogger(__name__)
@@ -39,20 +38,19 @@ def recognises(path: Path, start: bytes) -> bool:
     )
 
 
-def discover(files: Sequence[Path], locator: ImageLocator) -> list[LabelSet]:
-    return one_set_each(_read, files, locator)
-
-
 def _read(path: Path, locator: ImageLocator) -> Labels:
     document, notes = read_json(path), locator.notes
     tasks = document if isinstance(document, list) else [document]
-    with within(path, "the list of tasks"):
+    with parsing_at(path, "the list of tasks"):
         tasks = [task if "data" in task else _from_json_min(task) for task in tasks]
         reviewed = any(map(_annotations, tasks))
     if not reviewed:
         notes.add("Predictions taken as labels, since no task has an annotation", path, len(tasks))
     stated = notes.parse_each(partial(_task, path, locator, reviewed), tasks, path, "task {}")
-    return with_background(listed_records(chain(*stated), path, locator), path, notes)
+    return listed_labels(chain(*stated), path, locator)
+
+
+discover = partial(one_set_each, _read)
 
 
 def _from_json_min(task: JsonObject) -> JsonObject:
@@ -133,12 +131,7 @@ def _picture_name(address: str) -> str:
     return name if picture_suffix(name) else ""
 
 
-def write(
-    images: Iterable[ImageAnnotations],
-    classes: Sequence[str],
-    path: Path | None,
-    notes: Diagnostics,
-) -> None:
+def write(images: Images, classes: Sequence[str], path: Path | None, notes: Diagnostics) -> None:
     """What a model found is written as predictions, which Label Studio offers for review.
 
     Label Studio serves a storage's files by their path from its document root, and refuses a
@@ -180,7 +173,6 @@ def _written_task(
     address = _LOCAL_FILES + quote(from_root.as_posix(), errors="replace")
     data = {"image": address, _FROM_FILE: image.seen_from(path)}
     results = list(_results(image, notes))
-    notes.add(FLAGS_UNHEEDED, image.source.path, image.flagged)
     if image.predicted:
         return {"data": data, "predictions": [{"model_version": "findling", "result": results}]}
     split = {"split": image.split} if image.split else {}

@@ -91,9 +91,8 @@ def annotation(
         where = f"{label}, not {others[0]}, in {path}"
         notes.add("Shapes with several classes, whose first was taken", where)
     box, mask = _geometry(value, path, *(size or (1, 1)))
-    return Annotation(
-        box, label, not remarks.isdisjoint(DIFFICULT), not remarks.isdisjoint(CROWD), mask
-    )
+    difficult, crowd = (not remarks.isdisjoint(names) for names in (DIFFICULT, CROWD))
+    return Annotation(box, label, difficult, crowd, mask)
 
 
 def _answers(region: Region) -> Iterator[str]:

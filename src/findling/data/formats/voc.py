@@ -1,7 +1,7 @@
 """PASCAL VOC: an XML file for each picture, with boxes as first and last pixel, counted from 1."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from functools import partial
 from itertools import chain
 from pathlib import Path
@@ -12,14 +12,18 @@ from findling.data.masks import shapes
 from findling.data.masks.mask import Corners, Polygons
 from findling.data.parsing.json_xml import add_texts, parse_xml, root_tag, text_of, xml_text
 from findling.data.parsing.values import number, numbers, object_flags
-from findling.data.reading.background import UNREVIEWED, is_usable, with_background
-from findling.data.reading.diagnostics import MASKS_LOST, WITHOUT_AREA, Diagnostics, within
-from findling.data.reading.entries import RawRecord, paired_records
+from findling.data.reading.assign_splits import assign_splits
+from findling.data.reading.diagnostics import WITHOUT_AREA, Diagnostics, parsing_at
+from findling.data.reading.entries import (
+    UNREVIEWED,
+    RawRecord,
+    is_usable,
+    paired_records,
+    with_background,
+)
 from findling.data.reading.locate_images import ImageLocator
 from findling.data.reading.records import Annotation, Labels, LabelSet, stated_size
-from findling.data.reading.split_lists import assign_splits
-from findling.data.writing.records import Arrangement, ImageAnnotations, text_output
-from findling.media.sources import Source
+from findling.data.writing.records import Arrangement, ImageAnnotations, Images, text_output
 
 NAME = "PASCAL VOC"
 SUFFIXES = (".xml",)
@@ -39,18 +43,14 @@ def discover(files: Sequence[Path], locator: ImageLocator) -> list[LabelSet]:
 def _read(files: Sequence[Path], locator: ImageLocator) -> Labels:
     records = paired_records(_parse, locator.with_strays(files, locator.strays(".xml")), locator)
     lists = _split_lists(locator) if locator.is_folder else []
-    return with_background(
-        assign_splits(records, lists, locator.notes), locator.path, locator.notes
-    )
+    records = assign_splits(records, lists, locator.notes)
+    return with_background(records, locator.path, locator.notes)
 
 
 def _split_lists(locator: ImageLocator) -> list[Path]:
     """Those for detection, which are in `ImageSets/Main`, or directly in `ImageSets` or on top."""
-    files = (
-        locator.strays(".txt")
-        if locator.top == locator.root
-        else locator.top.glob("ImageSets/**/*.txt")
-    )
+    on_top = locator.top == locator.root
+    files = locator.strays(".txt") if on_top else locator.top.glob("ImageSets/**/*.txt")
     lists = list(filter(splits.is_list, files))
     for folder in ("main", "imagesets", locator.top.name.lower()):
         if found := [file for file in lists if file.parent.name.lower() == folder]:
@@ -62,7 +62,7 @@ def _parse(content: bytes, path: Path, locator: ImageLocator) -> RawRecord | Non
     if (root := parse_xml(content, path)).tag != "annotation":
         locator.notes.add("XML files passed over because they are not VOC labels", path)
         return None
-    with within(path, "<size>"):
+    with parsing_at(path, "<size>"):
         sides = next(iter(root.findall("size")), root)
         size = stated_size(text_of(sides, "width"), text_of(sides, "height"))
     notes = locator.notes
@@ -131,22 +131,15 @@ def _numbers(element: Element, tags: Sequence[str]) -> list[float]:
     return numbers(texts)
 
 
-def targets(sources: Iterable[Source], folder: Path) -> list[Path]:
-    return [folder / source.name.with_suffix(".xml") for source in sources]
-
-
-def write(
-    images: Iterable[ImageAnnotations], classes: Sequence[str], folder: Path, notes: Diagnostics
-) -> None:
+def write(images: Images, classes: Sequence[str], folder: Path, notes: Diagnostics) -> None:
     """Boxes are rounded to whole pixels, which is all that many VOC tools read."""
     for image in images:
         root = add_texts(Element("annotation"), filename=image.source.path.name)
         add_texts(SubElement(root, "size"), width=image.width, height=image.height, depth=3)
         add_texts(root, **{UNREVIEWED: int(image.is_unreviewed) or None})
-        notes.add(MASKS_LOST, image.source.path, image.masked)
         for ann in image.annotations:
             _add_object(root, ann, image)
-        with text_output(*targets([image.source], folder)) as file:
+        with text_output(folder / image.source.name.with_suffix(".xml")) as file:
             file.write(xml_text(root))
 
 

@@ -3,7 +3,7 @@
 import logging
 import os
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache, partial
 from pathlib import Path
 from urllib.parse import quote
@@ -18,21 +18,20 @@ from findling.data.formats.yolo_pairs import Pair, Pairing
 from findling.data.masks import shapes
 from findling.data.parsing.text import opening, opening_or_nothing, read_lines
 from findling.data.reading import foreign_formats
-from findling.data.reading.background import is_usable, with_background
+from findling.data.reading.assign_splits import assign_splits
 from findling.data.reading.diagnostics import MASKS_LOST, MISSING, UNNAMED, Diagnostics
+from findling.data.reading.entries import is_usable, with_background
 from findling.data.reading.locate_images import ImageLocator
 from findling.data.reading.records import Annotation, ImageRecord, Labels, LabelSet
-from findling.data.reading.split_lists import assign_splits
-from findling.data.writing.records import Arrangement, ImageAnnotations, text_output
+from findling.data.writing.records import Arrangement, ImageAnnotations, Images, text_output
 from findling.errors import FindlingError
-from findling.media.sources import Source
 
 log = logging.getLogger(__name__)
 
 NAME = "YOLO"
 SUFFIXES = (".txt", ".yaml", ".yml", ".names", ".labels", ".data")
 
-_NAMES_FILE = "classes.txt"
+NAMES_FILE = "classes.txt"
 _UNREVIEWED_FILE = ".unreviewed"
 """Lists the label files beside it that `detect` left empty, since those can bear no mark."""
 _NOT_REACHED = "Label files left out because data.yaml leads to no picture of theirs"
@@ -48,6 +47,7 @@ _EMPTY_PRELABELS = (
     "Empty label files, which Findling will not learn as background, though other trainers will"
 )
 
+ClassNames = tuple[tuple[int, str], ...]
 SaysKeypoints = Callable[[Path], bool | None]
 """What the configuration of a label folder says of its long rows."""
 
@@ -91,7 +91,7 @@ def _read_config(path: Path, recognised: Sequence[Path], locator: ImageLocator) 
                 f"No picture that {path} leads to has a label file of its name; the first label "
                 f"file is {notes.first(_NOT_REACHED)}. Name their pictures' folder with --images."
             )
-    return _finished([_named(records, config.names, locator)], locator)
+    return _named({tuple(config.names.items()): records}, locator)
 
 
 def _read_loose(files: Sequence[Path], locator: ImageLocator) -> Labels:
@@ -100,18 +100,13 @@ def _read_loose(files: Sequence[Path], locator: ImageLocator) -> Labels:
     says_keypoints = cache(lambda folder: yolo_config.says_keypoints(names_file(folder)))
 
     @cache
-    def names_in(folder: Path) -> tuple[tuple[int, str], ...]:
+    def names_in(folder: Path) -> ClassNames:
         return tuple(yolo_config.read_names(path).items()) if (path := names_file(folder)) else ()
 
     groups = defaultdict(list)
     for record in _loose_records(files, locator, says_keypoints):
         groups[names_in(record.origin.parent)].append(record)
-    return _finished([_named(own, dict(names), locator) for names, own in groups.items()], locator)
-
-
-def _finished(parts: Sequence[Labels], locator: ImageLocator) -> Labels:
-    records, classes = Labels.join(parts)
-    return with_background(records, locator.path, locator.notes, classes)
+    return _named(groups, locator)
 
 
 def _loose_records(
@@ -124,7 +119,7 @@ def _loose_records(
         if foreign and path.parent in foreign and not splits.is_list(path):
             continue
         split = locator.split_of(path)
-        with locator.notes.going_on():
+        with locator.notes.collecting():
             if splits.is_list(path) and opening(path).strip() and not _has_rows(path):
                 lists.append(path)
             elif picture := locator.locate(path.stem, path, split):
@@ -149,7 +144,7 @@ def _records(
     inferred, records = yolo_rows.keypoint_folders(unstated, notes), []
     unreviewed_in = cache(_unreviewed_in)
     for (picture, path, split), says in zip(pairs, stated, strict=True):
-        with notes.going_on():
+        with notes.collecting():
             keypoints = says or bool(inferred and path.parent in inferred)
             anns = yolo_rows.read_annotations(path, keypoints, notes)
             unreviewed = not anns and _quoted(path) in unreviewed_in(path.parent)
@@ -168,25 +163,29 @@ def _check_box_layout(records: Sequence[ImageRecord], notes: Diagnostics) -> Non
         stated = np.column_stack([stated, [ann.score for ann in anns]])
     if meaning := yolo_geometry.other_box_layout(stated):
         notes.refuse(
-            FindlingError(
-                f"The rows in {records[0].origin.parent} seem to give {meaning}, since as YOLO's "
-                "centre and size many boxes overshoot their picture. Write class, centre and "
-                "size or, if they are that already, clip them to their pictures."
-            )
+            f"The rows in {records[0].origin.parent} seem to give {meaning}, since as YOLO's "
+            "centre and size many boxes overshoot their picture. Write class, centre and "
+            "size or, if they are that already, clip them to their pictures."
         )
 
 
-def _named(records: list[ImageRecord], names: dict[int, str], locator: ImageLocator) -> Labels:
-    """Put names in place of class numbers."""
+def _named(groups: dict[ClassNames, list[ImageRecord]], locator: ImageLocator) -> Labels:
+    """The labels, with each group's own names in place of its class numbers."""
+    records, classes = Labels.join(
+        [_rename(own, dict(key), locator) for key, own in groups.items()]
+    )
+    return with_background(records, locator.path, locator.notes, classes)
+
+
+def _rename(records: list[ImageRecord], names: dict[int, str], locator: ImageLocator) -> Labels:
     keys = {ann.label for record in records for ann in record.annotations}
     used = {int(key) for key in keys if key.isdecimal()}
     by_key = {str(key): name for key, name in _numbering(names, used, locator).items()}
     unnamed = {str(key) for key in used} - by_key.keys()
     for record in records:
         if unnamed:
-            locator.notes.add(
-                UNNAMED, record.origin, sum(m.label in unnamed for m in record.annotations)
-            )
+            count = sum(ann.label in unnamed for ann in record.annotations)
+            locator.notes.add(UNNAMED, record.origin, count)
         record.annotations = [
             Annotation(box, by_key.get(key, key), False, False, mask)
             for box, key, _, _, mask, *_ in record.annotations
@@ -211,19 +210,13 @@ def _numbering(names: dict[int, str], used: set[int], locator: ImageLocator) -> 
     return known
 
 
-def targets(sources: Iterable[Source], folder: Path) -> list[Path]:
-    return [folder / _NAMES_FILE, *(folder / source.name.with_suffix(".txt") for source in sources)]
-
-
-def write(
-    images: Iterable[ImageAnnotations], classes: Sequence[str], folder: Path, notes: Diagnostics
-) -> None:
+def write(images: Images, classes: Sequence[str], folder: Path, notes: Diagnostics) -> None:
     """Scores are left out, because YOLO's trainers refuse a sixth column."""
-    with text_output(folder / _NAMES_FILE) as file:
+    with text_output(folder / NAMES_FILE) as file:
         file.writelines(f"{name}\n" for name in classes)
     keys = {name: key for key, name in enumerate(classes)}
     for image in images:
-        path = targets([image.source], folder)[1]
+        path = folder / image.source.name.with_suffix(".txt")
         if image.is_unreviewed:
             _list_as_unreviewed(path)
             notes.add(_EMPTY_PRELABELS, image.source.path)
@@ -256,8 +249,8 @@ def _rows(image: ImageAnnotations, notes: Diagnostics) -> Iterator[tuple[str, Se
     picture, size = image.source.path, (image.width, image.height)
     anns = [ann for ann in image.annotations if not ann.crowd]
     notes.add(_CROWDS_AS_BACKGROUND, picture, len(image.annotations) - len(anns))
-    notes.add("Difficult objects written as plain ones", picture, sum(m.difficult for m in anns))
-    rings = [ring for m in anns if (ring := shapes.ToolShapes.of(m, *size).lone_ring) is not None]
+    notes.add("Difficult objects written as plain ones", picture, sum(a.difficult for a in anns))
+    rings = [ring for a in anns if (ring := shapes.ToolShapes.of(a, *size).lone_ring) is not None]
     for at, ann in enumerate(anns):
         if len(rings) == len(anns):
             yield ann.label, rings[at].clip(0, size).ravel().tolist()

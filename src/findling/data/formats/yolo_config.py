@@ -112,7 +112,7 @@ def names_file(start: Path, locator: ImageLocator) -> Path | None:
         listing = sorted(filter(_NAMING_FILE.fullmatch, os.listdir(folder)))  # noqa: PTH208
         files = (folder / name for name in listing)
         found = [file for file in files if _is_names_file(file) or is_config(file, opening(file))]
-        if len({tuple(filter(None, _in_order(read_names(file)))) for file in found}) > 1:
+        if len({_in_order(read_names(file)) for file in found}) > 1:
             raise FindlingError(
                 f"{' and '.join(map(str, found))} list different classes. Name the one to use."
             )
@@ -121,8 +121,8 @@ def names_file(start: Path, locator: ImageLocator) -> Path | None:
     return None
 
 
-def _in_order(names: dict[int, str]) -> list[str]:
-    return [name for _, name in sorted(names.items())]
+def _in_order(names: dict[int, str]) -> tuple[str, ...]:
+    return tuple(name for _, name in sorted(names.items()) if name)
 
 
 def read_names(path: Path) -> dict[int, str]:

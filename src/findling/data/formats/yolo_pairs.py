@@ -5,6 +5,7 @@ import os
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
@@ -14,7 +15,6 @@ from findling.data.parsing.text import read_lines
 from findling.data.reading.diagnostics import MISSING, UNLABELLED, Diagnostics
 from findling.data.reading.locate_images import folded
 from findling.data.splits import picture_suffix, split_named
-from findling.errors import FindlingError
 from findling.media.sources import absolute, is_picture, walk
 
 _PICTURE_FOLDER = re.compile(r"(?:jpeg)?images|^(?:image|imgs?)$", re.IGNORECASE)
@@ -144,12 +144,10 @@ class Pairing:
         for picture, file, _ in pairs:
             if (other := owners.setdefault(file, picture)) != picture and file not in shared:
                 shared.add(file)
-                self.notes.set_aside.add(picture.stem)
+                self.notes.excluded_stems.add(picture.stem)
                 self.notes.refuse(
-                    FindlingError(
-                        f"{file} labels one picture, which could be {other} or {picture}. "
-                        "Rename the other picture, or move it out."
-                    )
+                    f"{file} labels one picture, which could be {other} or {picture}. "
+                    "Rename the other picture, or move it out."
                 )
         return [pair for pair in pairs if pair.label_file not in shared]
 
@@ -166,10 +164,7 @@ def _roots(config: Config) -> list[Path]:
 def _listing(folder: Path) -> dict[str, list[str]]:
     """A folder's names by their folded form. What cannot be listed has none."""
     names = defaultdict(list)
-    for name in sorted(os.listdir(folder)) if _can_list(folder) else ():
-        names[folded(name)].append(name)
+    with suppress(OSError):
+        for name in sorted(os.listdir(folder)):
+            names[folded(name)].append(name)
     return dict(names)
-
-
-def _can_list(folder: Path) -> bool:
-    return os.path.isdir(folder) and os.access(folder, os.R_OK)

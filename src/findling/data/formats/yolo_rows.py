@@ -70,7 +70,7 @@ def keypoint_folders(files: Iterable[Path], notes: Diagnostics) -> set[Path]:
     for folders in by_length.values():
         meaning = yolo_geometry.long_row_meaning(np.concatenate(list(folders.values())))
         if meaning == "tracks":
-            notes.refuse(FindlingError(f"{min(folders)} {_TRACKS}"))
+            notes.refuse(f"{min(folders)} {_TRACKS}")
             continue
         if meaning == "keypoints":
             found.update(folders)

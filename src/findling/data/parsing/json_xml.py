@@ -92,7 +92,7 @@ def text_of(parent: Element, path: str) -> str:
 
 
 def element(tag: str, **attributes: object) -> Element:
-    """Attributes that are None are left out."""
+    """An element with those attributes that are not None."""
     return Element(tag, {key: str(value) for key, value in attributes.items() if value is not None})
 
 

@@ -1,17 +1,35 @@
-"""Tables of numbers in text, as programs and spreadsheets write them."""
+"""Tables in text, as programs and spreadsheets write them: of numbers, or with named columns."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
 from findling.arrays import Doubles, Flags
-from findling.data.parsing.delimited import count_numbers, lines_of, separator_of, split_rows
+from findling.data.parsing.delimited import (
+    count_numbers,
+    lines_of,
+    separator_of,
+    split_line,
+    split_rows,
+)
 from findling.data.parsing.text import read_text
 from findling.data.parsing.values import check_thousands, flag, number
+from findling.data.reading.diagnostics import Diagnostics
 from findling.errors import FindlingError
+
+Row: TypeAlias = dict[str, str]
+IsHeader: TypeAlias = Callable[[Sequence[str]], bool]
+
+_MAX_LINES_ABOVE = 50
+# A unit other than pixels stays in the name, so that its column is not taken for pixels.
+_NOT_NAME = re.compile(
+    r"[(\[](?!\s*(?:[nuµμmc]?m|microns?|in|inch(?:es)?|percent)\s*[)\]]).{,20}?[)\]]|[\W_]"
+)
 
 
 @dataclass(frozen=True)
@@ -118,3 +136,59 @@ def _square(table: Table) -> None:
                 f"there are {len(row)} values where the first row has {len(rows[0])}. "
                 "Give every row the same columns",
             )
+
+
+class TableHeader(NamedTuple):
+    """A table's header, its names in lower case, without spaces, punctuation or brackets."""
+
+    names: list[str]
+    line: int
+    separator: str
+    is_implied: bool = False  # The file has none, and `line` is that of its first row.
+
+
+def find_header(text: str, is_header: IsHeader) -> TableHeader | None:
+    for line, separator, cells in first_rows(text):
+        if len(names := _names(cells)) > 1 and is_header(names):
+            return TableHeader(names, line, separator)
+    return None
+
+
+def first_rows(text: str) -> Iterator[tuple[int, str, list[str]]]:
+    """The number, the separator and the cells of each line near the top."""
+    for at, line in enumerate(islice(lines_of(text), _MAX_LINES_ABOVE), 1):
+        yield at, *split_line(line)
+
+
+def read_named_rows(
+    path: Path, header_of: Callable[[str], TableHeader | None], example: str, notes: Diagnostics
+) -> tuple[TableHeader, list[tuple[int, Row]]]:
+    """The header that `header_of` finds in the text, and each row after its line number.
+
+    Titles above the header, blank rows, comments and repeats of the header are passed over.
+    """
+    text = read_text(path)
+    if not (header := header_of(text)):
+        raise FindlingError(
+            f"{path} has no header that names a picture and a box. Start it with: {example}."
+        )
+    names, rows = header.names, []
+    if twice := [name for name in names if name and names.count(name) > 1]:
+        raise FindlingError(
+            f"{path}, line {header.line}: two columns are named {twice[0]}. Rename one."
+        )
+    lines = islice(lines_of(text), header.line - 1, None)
+    heading = None if header.is_implied else split_line(next(lines))[1]
+    for line, cells in split_rows(lines, header.separator, path, header.line + bool(heading)):
+        if any(cells[len(names) :]):
+            notes.refuse(
+                f"{path}, line {line}: there are {len(cells)} values for {len(names)} columns. "
+                "Put quotes around those that hold a comma."
+            )
+        elif cells != heading:
+            rows.append((line, dict(zip(names, cells + [""] * len(names), strict=False))))
+    return header, rows
+
+
+def _names(cells: Iterable[str]) -> list[str]:
+    return [_NOT_NAME.sub("", cell.lower().replace("%", "percent")) for cell in cells]

@@ -10,13 +10,13 @@ from typing import NamedTuple
 
 from findling.data.dataset import Dataset
 from findling.data.reading.arguments import PathLike, as_path, check_type
+from findling.data.reading.assign_splits import drop_repeated_val, unsplit_classes
 from findling.data.reading.detect_format import find_labels
 from findling.data.reading.diagnostics import MISSING, UNLABELLED, Diagnostics
 from findling.data.reading.locate_images import ImageLocator
 from findling.data.reading.passed_over import no_labels
 from findling.data.reading.records import ImageRecord, Labels
 from findling.data.reading.repair import build_samples
-from findling.data.reading.split_checks import drop_repeated_val, unsplit_classes
 from findling.data.sample import source_files
 from findling.data.splits import bare_name, picture_suffix, split_named, splits_meant
 from findling.errors import FindlingError
@@ -43,10 +43,7 @@ class Reading(NamedTuple):
 
 
 def read_dataset(
-    path: PathLike,
-    *,
-    split: str | None = None,
-    images: PathLike | None = None,
+    path: PathLike, *, split: str | None = None, images: PathLike | None = None
 ) -> Dataset:
     """Read a label file, or a folder of labels and pictures, in whichever format it is.
 
@@ -90,7 +87,7 @@ def read_labels(
 def _read(locator: ImageLocator, wanted: set[str] | None) -> Reading:
     found, parts = find_labels(locator, wanted), []
     for item in found:
-        with locator.notes.going_on():
+        with locator.notes.collecting():
             parts.append(item.labels.read())
     records, classes = Labels.join(parts)
     label_files = list(dict.fromkeys(record.origin for record in records))
@@ -110,7 +107,10 @@ def _read(locator: ImageLocator, wanted: set[str] | None) -> Reading:
 
 @contextmanager
 def _collector_paused() -> Iterator[None]:
-    """Labels are many small objects with no cycles, which Python would search again and again."""
+    """Labels are many small objects with no cycles, which Python would search again and again.
+
+    Without this, COCO and YOLO files are read less than twice as fast as by supervision.
+    """
     was_on = gc.isenabled()
     gc.disable()
     try:
@@ -124,14 +124,12 @@ def _check_pictures(records: Sequence[ImageRecord], locator: ImageLocator) -> No
     notes = locator.notes
     if not records and not notes.faults:
         if MISSING not in notes.cases:
-            raise no_labels(
-                locator, f"{locator.path} labels no pictures.", "Export the labels again."
-            )
-        remedy = (
-            "Check their names and folder" if locator.images else "Name their folder with --images"
-        )
+            lead = f"{locator.path} labels no pictures."
+            raise no_labels(locator, lead, "Export the labels again.")
+        given = locator.images
+        remedy = "Check their names and folder" if given else "Name their folder with --images"
         raise FindlingError(
-            f"None of the labelled pictures is in {locator.images or locator.top}; the first is "
+            f"None of the labelled pictures is in {given or locator.top}; the first is "
             f"{notes.first(MISSING)}. {remedy}."
         )
     seen: dict[tuple[str, str | None], ImageRecord] = {}
@@ -139,10 +137,8 @@ def _check_pictures(records: Sequence[ImageRecord], locator: ImageLocator) -> No
         if (other := seen.setdefault((str(record.picture), record.split), record)) is not record:
             origins = " and ".join(map(str, dict.fromkeys([other.origin, record.origin])))
             notes.refuse(
-                FindlingError(
-                    f"{record.picture} is labelled twice, in {origins}. Name one set of labels, "
-                    "or remove one of the two."
-                )
+                f"{record.picture} is labelled twice, in {origins}. Name one set of labels, "
+                "or remove one of the two."
             )
 
 
@@ -161,7 +157,7 @@ def _count_unlabelled(records: Sequence[ImageRecord], notes: Diagnostics) -> Non
     for folder, names in sorted(labelled.items()):
         for name in sorted(set(os.listdir(folder)) - names, key=natural_key):  # noqa: PTH208
             if picture_suffix(name) and not name.startswith("."):
-                notes.add(UNLABELLED, folder + name, bare_name(name) not in notes.set_aside)
+                notes.add(UNLABELLED, folder + name, bare_name(name) not in notes.excluded_stems)
 
 
 def _only(wanted: set[str], records: Sequence[ImageRecord], path: Path) -> list[ImageRecord]:

@@ -35,15 +35,15 @@ class Diagnostics:
     """Repairs and omissions, kept so that each kind is reported once.
 
     Attributes:
-        thorough: whether to collect faults and read on, rather than stop at the first.
+        collects_faults: whether to collect faults and read on, rather than stop at the first.
         cases: for each kind, where it came up and how many times there.
-        set_aside: the stems of pictures that have labels, but are left out for a reason given.
+        excluded_stems: the stems of pictures that have labels, but are left out for a reason given.
     """
 
-    thorough: bool = False
+    collects_faults: bool = False
     cases: dict[str, list[tuple[object, int]]] = field(default_factory=dict)
     faults: list[str] = field(default_factory=list)
-    set_aside: set[str] = field(default_factory=set)
+    excluded_stems: set[str] = field(default_factory=set)
 
     def absorb(self, other: "Diagnostics") -> None:
         self.faults += other.faults
@@ -65,14 +65,15 @@ class Diagnostics:
             lead = "first: " if (count := self.count(kind)) > 1 else ""
             log.warning("%s: %d (%s%s).", kind, count, lead, self.first(kind))
 
-    def refuse(self, fault: FindlingError) -> None:
-        if not self.thorough:
-            raise fault
+    def refuse(self, fault: FindlingError | str) -> None:
+        """Raise the fault, or else collect it."""
+        if not self.collects_faults:
+            raise FindlingError(fault) if isinstance(fault, str) else fault
         self.faults.append(str(fault))
 
     @contextmanager
-    def going_on(self) -> Iterator[None]:
-        """Around a piece of work that the rest can do without."""
+    def collecting(self) -> Iterator[None]:
+        """A context whose error goes to `refuse`, for work that the rest can do without."""
         try:
             yield
         except FindlingError as fault:
@@ -85,7 +86,7 @@ class Diagnostics:
         path: Path,
         place: str,
     ) -> list[Parsed]:
-        """`parse` gives None for a record to pass over. `place` has `{}` for a record's number."""
+        """The records that `parse` accepts, without Nones. `place` has `{}` for their number."""
         return self.parse_numbered(parse, enumerate(records, 1), path, place)
 
     def parse_numbered(
@@ -128,7 +129,7 @@ def malformed(path: Path, place: str, error: Exception) -> FindlingError:
 
 
 @contextmanager
-def within(path: Path, place: str) -> Iterator[None]:
+def parsing_at(path: Path, place: str) -> Iterator[None]:
     """Turns a malformed field into an error that says where it is."""
     try:
         yield

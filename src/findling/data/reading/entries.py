@@ -1,4 +1,8 @@
-"""The two ways to keep labels: in one file for all the pictures, or in a file for each."""
+"""From what label files state to image records: one file for all pictures, or a file for each.
+
+A picture with no boxes teaches a model that nothing in it is an object. That is wrong for a
+picture that nobody has reviewed, for one whose objects gave no boxes, and in a region to ignore.
+"""
 
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
@@ -6,10 +10,25 @@ from pathlib import Path
 from typing import NamedTuple
 
 from findling.data.parsing.text import read_bytes
-from findling.data.reading.diagnostics import MISSING
+from findling.data.reading.diagnostics import MISSING, Diagnostics
 from findling.data.reading.locate_images import ImageLocator
 from findling.data.reading.records import Annotation, ImageRecord, Labels, LabelSet, Size
 from findling.data.splits import bare_name, picture_suffix, split_named, without_split
+from findling.errors import FindlingError
+
+UNREVIEWED = "unreviewed"
+"""The field by which `detect` marks a picture where its model found nothing."""
+
+_BACKGROUND = "Pictures with no boxes, taken as background"
+_IGNORED = "Regions to ignore, kept as a crowd of each class"
+_NOT_REVIEWED = "Pictures not taken as background, since only a model found them empty"
+_NOT_BOXED = "Pictures not taken as background, since they have shapes that give no box"
+_REMEDIES = {
+    _NOT_REVIEWED: "a model found nothing in its pictures, and nobody has reviewed them. Draw "
+    "their boxes or, if they are empty, give them as --negatives",
+    _NOT_BOXED: "its shapes are points, lines or others that give no box. Draw boxes or polygons",
+}
+_IGNORE_LABELS = {"ignore", "dontcare", "ignoreregion", "ignoredregion"}
 
 
 class RawRecord(NamedTuple):
@@ -40,18 +59,22 @@ def one_set_each(
     ]
 
 
+def listed_labels(
+    pictures: Iterable[RawRecord], path: Path, locator: ImageLocator, classes: Sequence[str] = ()
+) -> Labels:
+    """The labels of a file that lists many pictures."""
+    return with_background(listed_records(pictures, path, locator), path, locator.notes, classes)
+
+
 def listed_records(
     pictures: Iterable[RawRecord], path: Path, locator: ImageLocator
 ) -> list[ImageRecord]:
-    """The records of a file that lists many pictures."""
     records, of_file = [], split_of_file(path, locator)
-    for name, anns, size, fractions, own, pseudo_labelled in pictures:
+    for name, anns, size, fractions, own, pseudo in pictures:
         split = of_file if of_file == "test" else own or of_file
-        with locator.notes.going_on():
+        with locator.notes.collecting():
             if picture := locator.locate(name, path, split):
-                records.append(
-                    ImageRecord(picture, path, anns, size, fractions, split, pseudo_labelled)
-                )
+                records.append(ImageRecord(picture, path, anns, size, fractions, split, pseudo))
             else:
                 locator.notes.add(MISSING, f"{name} in {path}")
     if not any(record.split for record in records):
@@ -90,7 +113,7 @@ def paired_records(
     """The records of files that label a picture each. `parse` gives None for another's file."""
     records = []
     for path in files:
-        with locator.notes.going_on():
+        with locator.notes.collecting():
             if (content := read_bytes(path)).strip(b"\xef\xbb\xbf \t\r\n"):
                 stated = parse(content, path, locator)
             else:
@@ -99,9 +122,8 @@ def paired_records(
                 continue
             split = locator.split_of(path)
             if picture := _picture_of(path, stated.name, locator, split):
-                records.append(
-                    ImageRecord(picture, path, stated.annotations, stated.size, split=split)
-                )
+                anns, size = stated.annotations, stated.size
+                records.append(ImageRecord(picture, path, anns, size, split=split))
             else:
                 locator.notes.add(MISSING, path)
     return records
@@ -126,3 +148,62 @@ def _picture_of(path: Path, name: str, locator: ImageLocator, split: str | None)
 
 def split_of_file(path: Path, locator: ImageLocator) -> str | None:
     return split_named(path.stem) or locator.split_of(path)
+
+
+def is_usable(
+    anns: Sequence[Annotation],
+    path: Path,
+    notes: Diagnostics,
+    name: str = "",
+    *,
+    shapes: int = 0,
+    unreviewed: bool = False,
+) -> bool:
+    """Whether a picture has boxes or is true background. Any other is counted in `notes`.
+
+    Args:
+        name: the picture, where the label file at `path` has many.
+        shapes: how many regions the file has for it, with or without a box.
+    """
+    if anns or not (shapes or unreviewed):
+        return True
+    notes.add(_NOT_BOXED if shapes else _NOT_REVIEWED, f"{name} in {path}" if name else path)
+    notes.excluded_stems.add(bare_name(name or path.stem))
+    return False
+
+
+def with_background(
+    records: list[ImageRecord], path: Path, notes: Diagnostics, classes: Sequence[str] = ()
+) -> Labels:
+    """The labels of these records, with the background counted and regions to ignore marked."""
+    if not records and not notes.faults and MISSING not in notes.cases:
+        for kind in filter(notes.count, _REMEDIES):
+            raise FindlingError(f"{path} labels no objects: {_REMEDIES[kind]}.")
+    for record in records:
+        if not record.annotations:
+            notes.add(_BACKGROUND, record.picture)
+    used = {ann.label for record in records for ann in record.annotations}
+    declared = [name for name in classes if not _means_ignore(name)]
+    if ignored := set(filter(_means_ignore, used)):
+        real = sorted(used - ignored) or declared
+        for record in records:
+            _mark_ignored(record, ignored, real, notes)
+    return Labels(records, declared)
+
+
+def _means_ignore(label: str) -> bool:
+    """As LabelMe's `__ignore__`, KITTI's `DontCare` and VisDrone's `ignored regions` do."""
+    return "".join(filter(str.isalnum, label)).lower().removesuffix("s") in _IGNORE_LABELS
+
+
+def _mark_ignored(
+    record: ImageRecord, ignored: set[str], classes: Sequence[str], notes: Diagnostics
+) -> None:
+    """A region to ignore becomes a difficult crowd of every class, since matching goes by class."""
+    regions = [ann for ann in record.annotations if ann.label in ignored]
+    record.annotations = [ann for ann in record.annotations if ann.label not in ignored]
+    for region in regions:
+        notes.add(_IGNORED, f"{region.label} in {record.origin}")
+        record.annotations += [
+            region._replace(label=name, difficult=True, crowd=True) for name in classes
+        ]

@@ -106,9 +106,8 @@ class ImageLocator:
         """
         stated = name.strip().replace("\\", "/").removeprefix("./")
         folder = self._folder(label_file)
-        for base in (
-            (folder.far if "/" in stated else folder.near) if picture_suffix(stated) else ()
-        ):
+        bases = folder.far if "/" in stated else folder.near
+        for base in bases if picture_suffix(stated) else ():
             if os.path.isfile(found := os.path.join(base, stated)):
                 return _normalised(found) if ".." in stated else Path(found)
         same_named = self._same_named(stated, folder.group, split)

@@ -1,7 +1,7 @@
 """What to say of the files around the labels that were not read."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from itertools import filterfalse
 from pathlib import Path
 
@@ -31,15 +31,14 @@ def no_labels(locator: ImageLocator, lead: str, remedy: str) -> FindlingError:
     """
     whole = locator.is_folder or yolo_config.describes_folder(locator.path)
     files = locator.files if whole else [locator.path]
-    by_kind = _by_kind(files, locator)
+    by_kind = defaultdict(list)
+    for file in files:
+        by_kind[None if file in locator.recognised else identify(file, locator)].append(file)
     others = [file for file in by_kind.pop(None, []) if not is_picture(file)]
     # Labels of a known format come before the archives and tables that may lie beside them.
     kinds = sorted(filter(None, by_kind), key=lambda kind: not kind.is_labels)
-    lines = [
-        lead
-        if any(kind.is_labels for kind in kinds) or (kinds and not whole)
-        else f"{lead} {remedy}"
-    ]
+    has_own_remedy = any(kind.is_labels for kind in kinds) or (kinds and not whole)
+    lines = [lead if has_own_remedy else f"{lead} {remedy}"]
     lines += [f"{_listing(by_kind[kind], locator)}: {kind}" for kind in kinds]
     if others and whole:
         lines.append(f"Passed over: {_listing(others, locator)}.")
@@ -48,9 +47,8 @@ def no_labels(locator: ImageLocator, lead: str, remedy: str) -> FindlingError:
 
 def note_foreign_labels(locator: ImageLocator) -> None:
     """Count the label files that lie among those which are read, but are in a foreign format."""
-    for file in filterfalse(
-        is_picture, filterfalse(locator.recognised.__contains__, locator.files)
-    ):
+    unread = (file for file in locator.files if file not in locator.recognised)
+    for file in filterfalse(is_picture, unread):
         if (kind := identify(file, locator)) and kind.is_labels:
             locator.notes.add(f"Files passed over because they are {kind.what}", file)
 
@@ -67,13 +65,6 @@ def identify(file: Path, locator: ImageLocator) -> Unreadable | None:
         return _TEXT_TABLE
     kind = foreign_formats.identify(file, start)
     return kind or (_NO_HEADER if suffix in columns.SUFFIXES and locator.is_folder else None)
-
-
-def _by_kind(files: Iterable[Path], locator: ImageLocator) -> dict[Unreadable | None, list[Path]]:
-    by_kind = defaultdict(list)
-    for file in files:
-        by_kind[None if file in locator.recognised else identify(file, locator)].append(file)
-    return by_kind
 
 
 def _listing(files: Sequence[Path], locator: ImageLocator) -> str:

@@ -5,8 +5,10 @@ The boxes of all the pictures are repaired together, as one array.
 
 import re
 import unicodedata
-from collections.abc import Iterable, Iterator, Sequence
+from collections import Counter
+from collections.abc import Iterable, Sequence
 from itertools import chain, compress, pairwise
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,10 +16,11 @@ from findling.arrays import Doubles, Flags, Ints, Names
 from findling.core.boxes import areas
 from findling.data.masks.mask import LabelTransform, Mask
 from findling.data.reading.diagnostics import Diagnostics
-from findling.data.reading.placing import label_transform
-from findling.data.reading.records import Annotation, ImageRecord
+from findling.data.reading.image_size import quick_header
+from findling.data.reading.records import Annotation, ImageRecord, Size
 from findling.data.sample import Sample
 from findling.errors import FindlingError
+from findling.media.pictures.orientation import Orientation
 
 MAX_NAME_LENGTH = 256
 
@@ -26,17 +29,23 @@ _SLACK = 1.001
 _MAX_OUTSIDE_FRACTION = 0.2
 _MOSTLY_OUTSIDE = "Boxes that lie mostly outside their picture"
 _GAPS = re.compile(r"[\s\x00-\x1f\ufeff\ufffe\uffff\ud800-\udfff]+")
+_UPRIGHT_ASSUMED = (
+    "Pictures with an EXIF turn whose boxes are taken to be on the upright picture, which "
+    "`check -o sheet.png` lets you confirm"
+)
 
 
 def build_samples(
     records: Sequence[ImageRecord], declared: Iterable[str], notes: Diagnostics
 ) -> tuple[tuple[Sample, ...], tuple[str, ...]]:
     """The samples and their classes, checked against the pictures and repaired where possible."""
-    transformed = list(_transformed(records, notes))
-    records, transforms = (
-        [record for record, _ in transformed],
-        [transform for _, transform in transformed],
-    )
+    transformed = []
+    for record in records:
+        try:
+            transformed.append((record, _label_transform(record, notes)))
+        except FindlingError as fault:
+            notes.refuse(fault)
+    records, transforms = [pair[0] for pair in transformed], [pair[1] for pair in transformed]
     anns = [ann for record in records for ann in record.annotations]
     image_ids = np.repeat(np.arange(len(records)), [len(record.annotations) for record in records])
     fields = zip(*anns, strict=True) if anns else [()] * len(Annotation._fields)
@@ -49,7 +58,7 @@ def build_samples(
     _check_units(stated, counter)
     boxes, keep = _repaired(stated, transforms, counter)
     repeated = _repeats(np.column_stack([image_ids, 2 * codes + crowd, boxes]))
-    counter.count("Repeated boxes left out", keep & repeated)
+    counter.add("Repeated boxes left out", keep & repeated)
     keep &= ~repeated
 
     boxes, labels, difficult, crowd = boxes[keep], names[codes[keep]], difficult[keep], crowd[keep]
@@ -65,7 +74,7 @@ def build_samples(
         rest = *columns, moved, seen, record.pseudo_labelled, record.origin
         samples.append(Sample(record.picture, transform.width, transform.height, *rest))
     used = sorted(names[np.bincount(codes[keep], minlength=len(names)) > 0].tolist())
-    _note_cases(used, notes)
+    _note_names_differing_in_case(used, notes)
     return tuple(samples), tuple(dict.fromkeys([*filter(None, map(tidy_name, declared)), *used]))
 
 
@@ -73,28 +82,50 @@ def tidy_name(name: str) -> str:
     return unicodedata.normalize("NFC", _GAPS.sub(" ", name).strip())
 
 
-class _BoxCounter:
+class _BoxCounter(NamedTuple):
     """Counts boxes in the diagnostics, under their pictures and label files."""
 
-    def __init__(self, records: Sequence[ImageRecord], image_ids: Ints, notes: Diagnostics) -> None:
-        self.records, self.image_ids, self.notes = records, image_ids, notes
+    records: Sequence[ImageRecord]
+    image_ids: Ints
+    notes: Diagnostics
 
-    def count(self, kind: str, which: Flags) -> None:
-        for image_id, count in zip(
-            *np.unique(self.image_ids[which], return_counts=True), strict=True
-        ):
+    def add(self, kind: str, which: Flags) -> None:
+        for image_id, count in Counter(self.image_ids[which].tolist()).items():
             record = self.records[image_id]
-            self.notes.add(kind, f"{record.picture.name} in {record.origin}", int(count))
+            self.notes.add(kind, f"{record.picture.name} in {record.origin}", count)
 
 
-def _transformed(
-    records: Iterable[ImageRecord], notes: Diagnostics
-) -> Iterator[tuple[ImageRecord, LabelTransform]]:
-    for record in records:
-        try:
-            yield record, label_transform(record, notes)
-        except FindlingError as fault:
-            notes.refuse(fault)
+def _label_transform(record: ImageRecord, notes: Diagnostics) -> LabelTransform:
+    """The map onto the upright picture. Only a stated size shows that boxes need one."""
+    width, height, orientation = quick_header(record.picture)[:3]
+    turn_shows = record.size and orientation.upright_size(width, height) != (width, height)
+    if record.annotations and any(orientation) and not turn_shows:
+        notes.add(_UPRIGHT_ASSUMED, record.picture)
+    if record.fractions:
+        return LabelTransform(width, height, (width, height))
+    if record.size is None or record.size == (width, height) or not record.annotations:
+        return LabelTransform(width, height)
+    for turn in (Orientation(), orientation):
+        size = turn.upright_size(width, height)
+        if not _same_shape(record.size, size):
+            continue
+        if record.size != size:
+            notes.add("Pictures whose boxes were rescaled from the stated size", record.picture)
+        if any(turn):
+            notes.add("Pictures whose boxes were turned upright with them", record.picture)
+        scale = size[0] / record.size[0], size[1] / record.size[1]
+        return LabelTransform(width, height, scale, turn)
+    raise FindlingError(
+        f"{record.origin} says that {record.picture} is {record.size[0]:g} x {record.size[1]:g}, "
+        f"but it is {width} x {height}. Use the picture that was labelled or, if the boxes fit "
+        "this one, correct the stated size."
+    )
+
+
+def _same_shape(first: Size, second: Size) -> bool:
+    """Whether one size is the other rescaled, give or take a pixel of the smaller."""
+    close = abs(first[0] * second[1] - first[1] * second[0]) <= max(*first, *second)
+    return close and min(first) >= 1
 
 
 def _class_codes(
@@ -114,20 +145,17 @@ def _class_codes(
 
 
 def _check_units(stated: Doubles, counter: _BoxCounter) -> None:
-    in_pixels = ~np.array([record.fractions for record in counter.records], np.bool_)[
-        counter.image_ids
-    ]
+    are_fractions = np.array([record.fractions for record in counter.records], np.bool_)
+    in_pixels = ~are_fractions[counter.image_ids]
     if in_pixels.any() and (stated[in_pixels] <= 2).all():
         origin = counter.records[counter.image_ids[in_pixels.argmax()]].origin
         counter.notes.refuse(
-            FindlingError(
-                f"{origin}: every box lies within 2 pixels of the corner, so the numbers "
-                "look like fractions. Multiply them by the picture's width and height."
-            )
+            f"{origin}: every box lies within 2 pixels of the corner, so the numbers "
+            "look like fractions. Multiply them by the picture's width and height."
         )
     else:
         tiny = in_pixels & (abs(stated) <= 1).all(axis=1) & (areas(stated) > 0)
-        counter.count("Boxes within the first pixel, whose numbers may be fractions", tiny)
+        counter.add("Boxes within the first pixel, whose numbers may be fractions", tiny)
 
 
 def _repaired(
@@ -136,27 +164,20 @@ def _repaired(
     """The boxes on their upright pictures, and which of them are worth keeping."""
     first, second = stated[:, :2], stated[:, 2:]
     backwards = np.logical_or(*(first > second).T)
-    counter.count("Boxes whose corners were put in order", backwards)
-    whole = _moved(
-        np.hstack([np.minimum(first, second), np.maximum(first, second)]),
-        transforms,
-        counter.image_ids,
-    )
+    counter.add("Boxes whose corners were put in order", backwards)
+    ordered = np.hstack([np.minimum(first, second), np.maximum(first, second)])
+    whole = _moved(ordered, transforms, counter.image_ids)
     limits = np.array([transform[:2] * 2 for transform in transforms]).reshape(-1, 4)
     boxes = np.clip(whole, 0, limits[counter.image_ids])
     keep = areas(boxes) > 0
-    counter.count(_MOSTLY_OUTSIDE, outside := areas(boxes) < areas(whole) / 2)
-    counter.count(
-        "Boxes clipped to their picture", keep & (abs(boxes - whole) > _SLACK).any(axis=1)
-    )
-    counter.count("Boxes left out because they cover none of their picture", ~keep)
+    counter.add(_MOSTLY_OUTSIDE, outside := areas(boxes) < areas(whole) / 2)
+    counter.add("Boxes clipped to their picture", keep & (abs(boxes - whole) > _SLACK).any(axis=1))
+    counter.add("Boxes left out because they cover none of their picture", ~keep)
     if outside.sum() > max(2, _MAX_OUTSIDE_FRACTION * len(boxes)):
         counter.notes.refuse(
-            FindlingError(
-                f"{outside.sum()} of {len(boxes)} boxes lie mostly outside their picture, the "
-                f"first on {counter.notes.first(_MOSTLY_OUTSIDE)}. Use the pictures that were "
-                "labelled, at that size."
-            )
+            f"{outside.sum()} of {len(boxes)} boxes lie mostly outside their picture, the "
+            f"first on {counter.notes.first(_MOSTLY_OUTSIDE)}. Use the pictures that were "
+            "labelled, at that size."
         )
     return boxes, keep
 
@@ -189,7 +210,7 @@ def _transformed_masks(
     return tuple(mask and mask.transformed(transform) for mask in masks)
 
 
-def _note_cases(names: Iterable[str], notes: Diagnostics) -> None:
+def _note_names_differing_in_case(names: Iterable[str], notes: Diagnostics) -> None:
     spellings: dict[str, str] = {}
     for name in names:
         if (other := spellings.setdefault(name.casefold(), name)) != name:

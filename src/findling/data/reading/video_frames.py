@@ -67,9 +67,8 @@ def frame_records(
         elif frame not in frames:
             notes.add(UNLABELLED, f"frame {frame + first} in {origin}")
         else:
-            records.append(
-                ImageRecord(pictures[frame], origin, frames[frame], size, split=stated.split)
-            )
+            record = ImageRecord(pictures[frame], origin, frames[frame], size, split=stated.split)
+            records.append(record)
     return records
 
 

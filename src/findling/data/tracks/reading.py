@@ -91,9 +91,8 @@ def _findling_rows(table: Table) -> Tracks:
     if (identity := table.find(_ID)) is not None:
         tracks.ids = _whole_numbers(table, identity)
     if (label := table.find(["label", "class"])) is not None:
-        tracks.labels = np.array(
-            [tidy_name(from_text(cell)) or NAMELESS for cell in table.texts(label)]
-        )
+        names = (tidy_name(from_text(cell)) for cell in table.texts(label))
+        tracks.labels = np.array([name or NAMELESS for name in names])
     if (score := table.find(_SCORE)) is not None:
         tracks.scores = table.numbers(score)
     if (lost := table.find(["lost"])) is not None:

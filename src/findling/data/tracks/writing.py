@@ -26,11 +26,8 @@ def writing_tracks(
 
         def write(tracks: Tracks, time: float, footage: Footage) -> None:
             extra = (as_text(footage.name),) * name_sources
-            rows = (
-                _csv_rows(tracks, time)
-                if format_name == "csv"
-                else _mot_rows(tracks, footage.stretch)
-            )
+            is_csv = format_name == "csv"
+            rows = _csv_rows(tracks, time) if is_csv else _mot_rows(tracks, footage.stretch)
             table.write(row + extra for row in rows)
 
         yield write

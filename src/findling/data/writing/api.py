@@ -7,9 +7,9 @@ from pathlib import Path
 from types import ModuleType
 
 from findling.core.outputs import may_write
-from findling.data.reading.diagnostics import Diagnostics
+from findling.data.reading.diagnostics import MASKS_LOST, Diagnostics
 from findling.data.writing import spreadsheet
-from findling.data.writing.records import ImageAnnotations, Result
+from findling.data.writing.records import ImageAnnotations, Images, Result
 from findling.errors import FindlingError, unknown_name
 from findling.media.sources import Source
 
@@ -25,6 +25,8 @@ FORMATS = {
     "csv": ".csv",
 }
 _IMPLIED = {".json": "coco", ".csv": "csv"}
+_VISIBILITY_LOST = "Visible fractions left out because only coco holds them"
+_FLAGS_UNHEEDED = "Crowds and difficult objects whose mark other tools will not heed"
 _UNMARKED = "Pictures no longer marked as model-labelled, because only coco holds that"
 
 
@@ -33,7 +35,7 @@ class LabelOutput:
     """A file, a folder with a file for each picture, or standard output where `path` is None.
 
     A format's module has `write(images, classes, path, notes)`. One that writes a folder also has
-    `targets(sources, folder)`, and `ARRANGEMENT` for a whole data set.
+    `ARRANGEMENT` for a whole data set.
 
     Attributes:
         labelled: how many pictures have a file in the folder already, which stays as it is.
@@ -77,15 +79,13 @@ class LabelOutput:
 
     def targets(self, sources: Iterable[Source]) -> Iterator[Path]:
         """Every file that `write` may make."""
-        if self.is_folder:
-            yield from self.module.targets([], self.path)
-            yield from map(self.file_of, sources)
-        elif self.path:
-            yield self.path
+        if self.path and self.format == "yolo":
+            yield self.path / self.module.NAMES_FILE
+        yield from map(self.file_of, sources) if self.is_folder else filter(None, [self.path])
 
     def file_of(self, source: Source) -> Path:
         """A picture's own file, in a format that has one for each."""
-        return Path(self.module.targets([source], self.path)[-1])
+        return Path(self.path or "", source.name.with_suffix(self.module.SUFFIXES[0]))
 
     def write(self, results: Iterable[Result], classes: Sequence[str], live: bool = False) -> None:
         """What a model found, with its scores. `live` results come from a camera."""
@@ -114,13 +114,23 @@ class LabelOutput:
                 "during this run. Those labels stay as they are, and the rest are this run's."
             )
 
-    def write_images(self, images: Iterable[ImageAnnotations], classes: Sequence[str]) -> None:
-        """Whatever the format cannot hold is counted and logged."""
+    def write_images(self, images: Images, classes: Sequence[str], **options: object) -> None:
+        """Write these labels. Whatever the format cannot hold is counted and logged."""
         notes = _Totals()
-        if self.format != "coco":
-            images = _noting_what_only_coco_holds(images, notes)
-        self.module.write(images, classes, self.path, notes)
+        self.module.write(self._noting_losses(images, notes), classes, self.path, notes, **options)
         notes.report()
+
+    def _noting_losses(self, images: Images, notes: Diagnostics) -> Images:
+        for image in images:
+            anns, picture = image.annotations, image.source.path
+            if self.format != "coco":
+                notes.add(_VISIBILITY_LOST, picture, sum(ann.visible < 1 for ann in anns))
+                notes.add(_UNMARKED, picture, int(image.pseudo_labelled))
+            if self.format in ("voc", "dlib", "csv"):
+                notes.add(MASKS_LOST, picture, sum(ann.mask is not None for ann in anns))
+            if self.format in ("labelme", "cvat", "labelstudio"):
+                notes.add(_FLAGS_UNHEEDED, picture, sum(ann.crowd or ann.difficult for ann in anns))
+            yield image
 
 
 class _Totals(Diagnostics):
@@ -131,13 +141,3 @@ class _Totals(Diagnostics):
             self.cases[kind] = [(self.first(kind), self.count(kind) + count)]
         else:
             super().add(kind, where, count)
-
-
-def _noting_what_only_coco_holds(
-    images: Iterable[ImageAnnotations], notes: Diagnostics
-) -> Iterator[ImageAnnotations]:
-    for image in images:
-        hidden = sum(ann.visible < 1 for ann in image.annotations)
-        notes.add("Visible shares left out because only coco holds them", image.source.path, hidden)
-        notes.add(_UNMARKED, image.source.path, int(image.pseudo_labelled))
-        yield image

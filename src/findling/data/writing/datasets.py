@@ -6,12 +6,11 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from itertools import chain
 from pathlib import Path
-from typing import NamedTuple, TypeVar
+from typing import TypeVar
 
 from findling.core.outputs import replacing
 from findling.data.formats import coco
 from findling.data.parsing.text import opening_or_nothing
-from findling.data.reading.diagnostics import Diagnostics
 from findling.data.reading.extracted_images import is_extracted
 from findling.data.reading.records import Annotation
 from findling.data.reading.repair import tidy_name
@@ -27,14 +26,7 @@ log = logging.getLogger(__name__)
 
 Item = TypeVar("Item")
 
-_ONE_FILE = Arrangement("", "images", False, lambda images, classes: {})
-
-
-class WrittenLabels(NamedTuple):
-    """What `write_samples` wrote."""
-
-    samples: Sequence[Sample]
-    has_pictures: bool
+_ONE_FILE = Arrangement("", "images", split_folders=False)
 
 
 def write_samples(
@@ -47,13 +39,16 @@ def write_samples(
     overwrite: bool,
     inputs: Iterable[Path] = (),
     ids: coco.Ids | None = None,
-) -> WrittenLabels:
+) -> tuple[Sequence[Sample], bool]:
     """Write everything or nothing, and never over the samples' own files or other `inputs`.
 
     The files' names come from where the pictures are, never from what a label file called them.
 
     Args:
         ids: those of the COCO files that the data came from, for a COCO file to keep.
+
+    Returns:
+        The samples that were written, and whether their pictures were copied.
     """
     output = LabelOutput.choose(target, to)
     if unknown := {name for sample in samples for name in sample.labels.tolist()} - {*classes}:
@@ -72,15 +67,15 @@ def write_samples(
     else:
         arrangement, folder = _ONE_FILE, target.parent
         images = _images_of_file(samples, target)
-    category_ids = None
+    options = {}
     if ids:
-        images, category_ids = _with_ids(images, classes, ids)
+        images, options["category_ids"] = _with_ids(images, classes, ids)
     copies: dict[Path, Path] = {}
     if copy_pictures:
         for at, image in enumerate(images):
             copies[copy := folder / arrangement.pictures / image.source.name] = image.source.path
             images[at] = image._replace(source=image.source._replace(path=copy))
-    described = arrangement.describe(images, classes)
+    described = arrangement.describe(images, classes) if arrangement.describe else {}
     index = {folder / name: text for name, text in described.items()}
     labels = list(output.targets(image.source for image in images))
     if output.is_folder and not any(s.path.is_relative_to(absolute(target)) for s in samples):
@@ -90,15 +85,11 @@ def write_samples(
     for copy, original in copies.items():
         with replacing(copy) as draft:
             shutil.copyfile(original, draft)
-    if category_ids:
-        coco.write(images, classes, target, notes := Diagnostics(), category_ids=category_ids)
-        notes.report()
-    else:
-        output.write_images(images, classes)
+    output.write_images(images, classes, **options)
     for path, text in index.items():
         with text_output(path) as file:
             file.write(text)
-    return WrittenLabels(samples, copy_pictures)
+    return samples, copy_pictures
 
 
 def _with_ids(
@@ -130,9 +121,7 @@ def _images_of_file(samples: Sequence[Sample], file: Path) -> list[ImageAnnotati
         log.info("Other tools will not tell the splits in %s apart. --split writes just one.", file)
     said = splits == {split_named(file.stem)}
     named = zip(samples, _names(samples), strict=True)
-    return [
-        _image_annotations(sample, name, None if said else sample.split) for sample, name in named
-    ]
+    return [_image_annotations(one, name, None if said else one.split) for one, name in named]
 
 
 def _images_by_split(samples: Sequence[Sample], split_folders: bool) -> list[ImageAnnotations]:
@@ -164,14 +153,8 @@ def _image_annotations(sample: Sample, name: Path, split: str | None) -> ImageAn
     columns = sample.boxes, sample.labels, sample.difficult, sample.crowd
     rows = zip(*(c.tolist() for c in columns), sample.masks or [None] * count, visible, strict=True)
     anns = [Annotation(tuple(box), *fields)._replace(visible=seen) for box, *fields, seen in rows]
-    return ImageAnnotations(
-        Source(sample.path, name),
-        sample.width,
-        sample.height,
-        anns,
-        split,
-        pseudo_labelled=sample.pseudo_labelled,
-    )
+    source, size = Source(sample.path, name), (sample.width, sample.height)
+    return ImageAnnotations(source, *size, anns, split, pseudo_labelled=sample.pseudo_labelled)
 
 
 def _check_no_leftovers(output: LabelOutput, folder: Path, targets: Sequence[Path]) -> None:
@@ -179,9 +162,7 @@ def _check_no_leftovers(output: LabelOutput, folder: Path, targets: Sequence[Pat
     others = set(walk(folder)) - set(targets) if folder.is_dir() else ()
     alike = sorted(file for file in others if file.suffix == targets[-1].suffix)
     starts = ((file, opening_or_nothing(file)) for file in alike)
-    if old := [
-        file for file, start in starts if not start or output.module.recognises(file, start)
-    ]:
+    if old := [at for at, start in starts if not start or output.module.recognises(at, start)]:
         raise FindlingError(
             f"{folder} has other label files, which would be read with the new ones: {len(old)} "
             f"(first: {old[0]}). Move them out, or write to a new folder."

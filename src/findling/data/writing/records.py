@@ -3,20 +3,20 @@
 import math
 import os
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, NamedTuple, TextIO
+from typing import Any, NamedTuple, TextIO, TypeAlias
 
 from findling.arrays import Floats
 from findling.core.detections import Detections
 from findling.core.masks import first_centre
-from findling.core.outputs import replacing
+from findling.core.outputs import growing, replacing
 from findling.data.masks.mask import Bitmap
 from findling.data.reading.records import Annotation, PartAnnotation
 from findling.media.sources import Source
 
-FLAGS_UNHEEDED = "Crowds and difficult objects whose mark other tools will not heed"
+Images: TypeAlias = Iterable["ImageAnnotations"]
 
 
 class Result(NamedTuple):
@@ -50,23 +50,11 @@ class ImageAnnotations(NamedTuple):
         """Whether a model found nothing here, which does not make the picture background."""
         return self.predicted and not self.annotations
 
-    @property
-    def flagged(self) -> int:
-        """The number of crowds and difficult objects."""
-        return sum(ann.crowd or ann.difficult for ann in self.annotations)
-
-    @property
-    def masked(self) -> int:
-        """The number of objects with a mask."""
-        return sum(ann.mask is not None for ann in self.annotations)
-
     @staticmethod
     def of(result: Result) -> "ImageAnnotations":
         found = result.found
-        rows = zip(
-            shortest(found.boxes), found.labels.tolist(), shortest(found.scores), strict=True
-        )
-        anns = [Annotation(tuple(box), label, score=score) for box, label, score in rows]
+        rows = zip(shortest(found.boxes), found.labels, shortest(found.scores), strict=True)
+        anns = [Annotation(tuple(box), str(label), score=score) for box, label, score in rows]
         if found.has_masks or found.parts.size:
             anns = [_with_parts_and_mask(ann, result, row) for row, ann in enumerate(anns)]
         return ImageAnnotations(result.source, result.width, result.height, anns, predicted=True)
@@ -80,13 +68,11 @@ class ImageAnnotations(NamedTuple):
 
 
 def _with_parts_and_mask(ann: Annotation, result: Result, row: int) -> Annotation:
-    """With its parts and its mask."""
     found = result.found
+    rows = zip(shortest(found.parts[row]), shortest(found.visibility[row]), strict=True)
     parts = tuple(
         PartAnnotation(tuple(box), None if math.isnan(visibility) else visibility)
-        for box, visibility in zip(
-            shortest(found.parts[row]), shortest(found.visibility[row]), strict=True
-        )
+        for box, visibility in rows
         if not math.isnan(box[0])
     )
     return ann._replace(parts=parts, mask=_bitmap(result, row) if found.has_masks else None)
@@ -107,13 +93,13 @@ def tidy(value: float) -> float:
 
 
 @contextmanager
-def text_output(path: Path | None) -> Iterator[TextIO]:
-    """A file that appears only once it is whole, or else standard output."""
+def text_output(path: Path | None, live: bool = False) -> Iterator[TextIO]:
+    """A file that appears only once it is whole, unless it is `live`; or else standard output."""
     if path is None:
         yield sys.stdout
         return
     with (
-        replacing(path) as draft,
+        (growing if live else replacing)(path) as draft,
         draft.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file,
     ):
         yield file
@@ -136,4 +122,4 @@ class Arrangement(NamedTuple):
     labels: str
     pictures: str
     split_folders: bool
-    describe: Callable[[Sequence[ImageAnnotations], Sequence[str]], dict[str, str]]
+    describe: Callable[[Sequence[ImageAnnotations], Sequence[str]], dict[str, str]] | None = None

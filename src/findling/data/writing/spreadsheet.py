@@ -2,17 +2,16 @@
 
 import csv
 import os
-import sys
 import time
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TextIO
 
-from findling.core.outputs import growing, is_stream, replacing, reporting_write_errors
-from findling.data.writing.records import Result, shortest
+from findling.core.outputs import is_stream, reporting_write_errors
+from findling.data.writing.records import Result, shortest, text_output
 from findling.media.sources import Source
 
 COLUMNS = ("source", "frame", "label", "score", "x1", "y1", "x2", "y2")
@@ -45,13 +44,7 @@ def writing_table(path: Path | None, header: Sequence[str], live: bool) -> Itera
 
     The header waits for the first result, so that a run which cannot start leaves nothing.
     """
-    with ExitStack() as stack:
-        file = sys.stdout
-        if path:
-            draft = stack.enter_context(growing(path) if live else replacing(path))
-            file = stack.enter_context(
-                draft.open("w", encoding="utf-8", errors="backslashreplace", newline="")
-            )
+    with text_output(path, live) as file:
         table = CsvWriter(file, path, live)
         table.queued += [header] if header else []
         yield table

@@ -1,6 +1,7 @@
 """The time of each frame, on a clock that runs slow where frames are sparse."""
 
 import math
+from numbers import Real
 
 from findling.errors import FindlingError
 
@@ -21,7 +22,7 @@ class Clock:
         is_first = last == -math.inf
         if true_time is None:
             true_time = 0.0 if is_first else last + self._period
-        if not last < true_time < math.inf:
+        if not (isinstance(true_time, Real) and last < true_time < math.inf):
             raise FindlingError(f"The time {true_time} is not after the last frame's, {last}.")
         behind = skipped = 0.0
         if not is_first:

@@ -122,10 +122,9 @@ def check(
     sources = data if isinstance(data, list | tuple) else [data]
     if not sources:
         raise FindlingError("The list of data is empty. Give a Dataset or the path of labels.")
-    notes = Diagnostics(thorough=True)
-    parts, formats, inputs = zip(
-        *(_read(one, split, images, notes) for one in sources), strict=True
-    )
+    notes = Diagnostics(collects_faults=True)
+    readings = [_read(one, split, images, notes) for one in sources]
+    parts, formats, inputs = zip(*readings, strict=True)
     dataset = merge(parts) if parts[1:] else parts[0]
     if sheet is not None:
         check_output(as_path(sheet, "sheet"), DRAWING, overwrite, chain(*inputs))
@@ -143,7 +142,7 @@ def _read(
         if split or images:
             raise FindlingError("split and images apply to a path, not a Dataset. Leave them out.")
         return data, [], source_files(data)
-    reading = read_labels(data, split, images, own := Diagnostics(thorough=True))
+    reading = read_labels(data, split, images, own := Diagnostics(collects_faults=True))
     notes.absorb(own)
     return reading.dataset, reading.formats, reading.files_used()
 
@@ -164,14 +163,12 @@ def _examine_pictures(
     samples: Sequence[Sample], notes: Diagnostics, progress: ProgressCallback
 ) -> None:
     readable, signatures = [], []
-    for at, (sample, outcome) in enumerate(
-        zip(samples, parallel_map(_signature, samples), strict=True)
-    ):
+    for at, outcome in enumerate(parallel_map(_signature, samples)):
         progress("Checking pictures", at / len(samples), math.inf)
         if isinstance(outcome, FindlingError):
             notes.refuse(outcome)
         else:
-            readable.append(sample)
+            readable.append(samples[at])
             signatures.append(outcome)
     splits = [sample.split or "train" for sample in readable]  # No split is trained on too.
 
@@ -184,7 +181,7 @@ def _examine_pictures(
     for group in exact_duplicates(signatures):
         if len({splits[at] for at in group}) > 1:
             cause = "are duplicates in different splits, which makes scores too high"
-            notes.refuse(FindlingError(f"{named(group)} {cause}. Keep the picture in one split."))
+            notes.refuse(f"{named(group)} {cause}. Keep the picture in one split.")
         else:
             notes.add("Duplicate pictures within a split", named(group), len(group) - 1)
     members = defaultdict(list)
@@ -240,15 +237,8 @@ def _classes(data: Dataset) -> dict[str, ClassSummary]:
 def _summary(rows: Reals) -> ClassSummary:
     pictures, *flags, widths, heights = rows.T
     difficult, crowds, masks = (int(column.sum()) for column in flags)
-    return ClassSummary(
-        len(rows),
-        len(set(pictures)),
-        difficult,
-        crowds,
-        masks,
-        _min_median_max(widths),
-        _min_median_max(heights),
-    )
+    spreads = _min_median_max(widths), _min_median_max(heights)
+    return ClassSummary(len(rows), len(set(pictures)), difficult, crowds, masks, *spreads)
 
 
 def _min_median_max(values: Reals) -> list[float]:

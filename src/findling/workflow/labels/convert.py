@@ -34,7 +34,7 @@ def convert_labels(
     if columns.is_converted(out):  # One that lies among the labels, unread, is only a digest.
         inputs = [path for path in inputs if path != absolute(out)] + reading.files_used()
     keeps_ids = to == "coco" and reading.formats == [coco.NAME]
-    written = write_samples(
+    samples, has_pictures = write_samples(
         reading.dataset.samples,
         reading.dataset.classes,
         out,
@@ -44,13 +44,13 @@ def convert_labels(
         inputs=inputs,
         ids=coco.read_ids(reading.label_files, reading.locator) if keeps_ids else None,
     )
-    boxes = sum(len(sample.boxes) for sample in written.samples)
-    log.info("Wrote %s. Pictures: %d. Boxes read: %d.", out, len(written.samples), boxes)
+    boxes = sum(len(sample.boxes) for sample in samples)
+    log.info("Wrote %s. Pictures: %d. Boxes read: %d.", out, len(samples), boxes)
     lost_ids = "the objects' ids" if keeps_ids else "ids"
     log.info("Any scores, keypoints, other attributes and %s were not carried over.", lost_ids)
     if data.is_dir() and out.resolve().is_relative_to(data.resolve()):
         _warn_if_shadowed(data, split, images, reading.formats)
-    if not written.has_pictures and to in _WITHOUT_PICTURE_PATHS:
+    if not has_pictures and to in _WITHOUT_PICTURE_PATHS:
         log.info("It does not say where the pictures are: read it with --images.")
 
 

@@ -5,15 +5,15 @@ A row is: class, left, top, width, height, occluded, four for the visible part, 
 
 import re
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
 from findling.data.masks import shapes
 from findling.data.parsing.delimited import read_rows
 from findling.data.parsing.values import numbers
-from findling.data.reading.background import with_background
-from findling.data.reading.entries import RawRecord, one_set_of_all, paired_records
+from findling.data.reading.entries import RawRecord, one_set_of_all, paired_records, with_background
 from findling.data.reading.locate_images import ImageLocator
-from findling.data.reading.records import Annotation, Labels, LabelSet
+from findling.data.reading.records import Annotation, Labels
 from findling.errors import FindlingError
 
 NAME = "bbGt"
@@ -27,16 +27,15 @@ def recognises(path: Path, start: bytes) -> bool:
     return bool(_HEADING.search(start, 0, 256))
 
 
-def discover(files: Sequence[Path], locator: ImageLocator) -> list[LabelSet]:
-    return one_set_of_all(_read, files, locator)
-
-
 def _read(files: Sequence[Path], locator: ImageLocator) -> Labels:
     records = paired_records(_parse, files, locator)
     if any(ann.label == "person" for record in records for ann in record.annotations):
         for record in records:
             record.annotations = [*map(_as_person, record.annotations)]
     return with_background(records, locator.path, locator.notes)
+
+
+discover = partial(one_set_of_all, _read)
 
 
 def _parse(content: bytes, path: Path, locator: ImageLocator) -> RawRecord:

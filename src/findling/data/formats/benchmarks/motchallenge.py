@@ -46,7 +46,7 @@ def discover(files: Sequence[Path], locator: ImageLocator) -> list[LabelSet]:
 def _read(files: Sequence[Path], locator: ImageLocator) -> Labels:
     records = []
     for file in files:
-        with locator.notes.going_on():
+        with locator.notes.collecting():
             records += _sequence(file, locator, alone=len(files) == 1)
     return Labels(records)
 
@@ -56,12 +56,11 @@ def _sequence(path: Path, locator: ImageLocator, alone: bool) -> list[ImageRecor
     tracks = table_tracks(table)
     # From MOT16 on there are nine columns. Before, the last three were a place in the world.
     classes = table.numbers(7) if table.width == 9 else np.ones(len(tracks))
-    names = _class_names(path.with_name("labels.txt"))
+    listing = path.with_name("labels.txt")  # As CVAT writes it.
+    names = dict(enumerate(read_lines(listing), 1)) if listing.is_file() else _MOT16_CLASSES
     anns = []
-    for box, key, score in zip(
-        tracks.boxes.tolist(), classes.astype(int).tolist(), tracks.scores, strict=True
-    ):
-        key = 1 if key == -1 else key
+    for box, number, score in zip(tracks.boxes.tolist(), classes, tracks.scores, strict=True):
+        key = 1 if int(number) == -1 else int(number)
         locator.notes.add(UNNAMED, path, key not in names)
         anns.append(Annotation(tuple(box), names.get(key, str(key)), bool(score == 0)))
     frames = {frame: [anns[row] for row in rows] for frame, rows in tracks.rows_by_frame().items()}
@@ -70,10 +69,3 @@ def _sequence(path: Path, locator: ImageLocator, alone: bool) -> list[ImageRecor
         folder = locator.images if alone else locator.images / folder.name
     stated = RawRecord("", [], split=locator.split_of(path))
     return frame_records(frames, stated, path, folder, locator.notes, first=1)
-
-
-def _class_names(path: Path) -> dict[int, str]:
-    """CVAT lists them beside the tracks."""
-    if not path.is_file():
-        return _MOT16_CLASSES
-    return dict(enumerate(read_lines(path), 1))

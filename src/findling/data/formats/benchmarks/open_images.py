@@ -2,17 +2,20 @@
 
 import csv
 from collections import defaultdict
-from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
 from findling.data.parsing.json_xml import parsing
-from findling.data.parsing.named_rows import Row, TableHeader, find_header, read_named_rows
+from findling.data.parsing.tables import Row, TableHeader, find_header, read_named_rows
 from findling.data.parsing.text import read_text
 from findling.data.parsing.values import fractions
-from findling.data.reading.background import with_background
-from findling.data.reading.entries import RawRecord, listed_records, one_set_each
+from findling.data.reading.entries import (
+    RawRecord,
+    listed_labels,
+    one_set_each,
+)
 from findling.data.reading.locate_images import ImageLocator
-from findling.data.reading.records import Annotation, Labels, LabelSet, class_name
+from findling.data.reading.records import Annotation, Labels, class_name
 
 NAME = "Open Images"
 SUFFIXES = (".csv",)
@@ -26,10 +29,6 @@ def _header(text: str) -> TableHeader | None:
 
 def recognises(path: Path, start: bytes) -> bool:
     return _header(start.decode(errors="replace")) is not None
-
-
-def discover(files: Sequence[Path], locator: ImageLocator) -> list[LabelSet]:
-    return one_set_each(_read, files, locator)
 
 
 def _read(path: Path, locator: ImageLocator) -> Labels:
@@ -46,16 +45,18 @@ def _read(path: Path, locator: ImageLocator) -> Labels:
 
     locator.notes.parse_numbered(add, rows, path)
     stated = (RawRecord(name, own, fractions=True) for name, own in anns.items())
-    return with_background(listed_records(stated, path, locator), path, locator.notes)
+    return listed_labels(stated, path, locator)
+
+
+discover = partial(one_set_each, _read)
 
 
 def _descriptions(path: Path) -> dict[str, str]:
     """From ids such as /m/01yrx to names, by the table that comes with the data set."""
     folders = path.parent, path.parent.parent / "metadata", path.parent.parent
     patterns = "*class-descriptions*.csv", "classes.csv"
-    for file in (
-        file for at in folders for pattern in patterns for file in sorted(at.glob(pattern))
-    ):
+    files = (file for at in folders for pattern in patterns for file in sorted(at.glob(pattern)))
+    for file in files:
         if not file.name.startswith("."):
             with parsing(file, "CSV", csv.Error):
                 rows = csv.reader(read_text(file).splitlines())

@@ -12,12 +12,11 @@ from findling.arrays import Flags
 from findling.data.masks.mask import Bitmap, Mask
 from findling.data.parsing.text import wrong_encoding
 from findling.data.parsing.values import numbers
-from findling.data.reading.background import with_background
-from findling.data.reading.diagnostics import within
-from findling.data.reading.entries import RawRecord, one_set_of_all, paired_records
+from findling.data.reading.diagnostics import parsing_at
+from findling.data.reading.entries import RawRecord, one_set_of_all, paired_records, with_background
 from findling.data.reading.image_size import quick_header
 from findling.data.reading.locate_images import ImageLocator
-from findling.data.reading.records import Annotation, ImageRecord, Labels, LabelSet, stated_size
+from findling.data.reading.records import Annotation, ImageRecord, Labels, stated_size
 from findling.errors import FindlingError
 from findling.media.sources import is_picture, walk
 
@@ -42,10 +41,6 @@ def recognises(path: Path, start: bytes) -> bool:
     return sum(line.strip()[:1] not in (b"", b"#") for line in above) <= _MAX_TITLES
 
 
-def discover(files: Sequence[Path], locator: ImageLocator) -> list[LabelSet]:
-    return one_set_of_all(_read, files, locator)
-
-
 def _read(files: Sequence[Path], locator: ImageLocator) -> Labels:
     records = paired_records(_parse, files, locator)
     labels = with_background(records, locator.path, locator.notes)
@@ -57,6 +52,9 @@ def _read(files: Sequence[Path], locator: ImageLocator) -> Labels:
             split = locator.split_of(file)
             labels.records.extend(ImageRecord(at, folder, [], split=split) for at in pictures)
     return labels
+
+
+discover = partial(one_set_of_all, _read)
 
 
 def _parse(content: bytes, path: Path, locator: ImageLocator) -> RawRecord:
@@ -85,7 +83,7 @@ def _parse(content: bytes, path: Path, locator: ImageLocator) -> RawRecord:
         raise FindlingError(
             f"{path} announces {count[1]} objects, but has boxes for {len(boxes)}. Copy it again."
         )
-    with within(path, "`Image size`"):
+    with parsing_at(path, "`Image size`"):
         size = stated_size(*sides.groups()) if (sides := _SIZE.search(text)) else None
     return RawRecord(filename[1], locator.notes.parse_numbered(annotation, boxes, path), size)
 
