@@ -25,9 +25,9 @@ def descriptors(count: int) -> np.ndarray:
     from findling.ism.codebook import FeatureExtractor
     from findling.media.pictures.loading import as_pixels
 
-    describer = FeatureExtractor("gradients", radius=3.0, contrast=4.0)
+    extractor = FeatureExtractor("gradients", radius=3.0, contrast=4.0)
     crops = sorted((data_folder() / "uiuc-cars" / "TrainImages").glob("*.pgm"))
-    every = np.vstack([describer.describe(*describer.keypoints(as_pixels(c))) for c in crops])
+    every = np.vstack([extractor.describe(*extractor.keypoints(as_pixels(c))) for c in crops])
     return np.random.default_rng(0).choice(every, count, replace=False)
 
 

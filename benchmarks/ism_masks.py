@@ -23,7 +23,7 @@ def main() -> None:
     test = replace(data, samples=data.samples[::3])
     training = replace(data, samples=tuple(s for at, s in enumerate(data) if at % 3))
     model = findling.train(training, "ism")
-    outline = model.detector.kinds[0].usual_outline.astype(np.uint8)
+    mean_mask = model.detector.class_models[0].mean_mask.astype(np.uint8)
     overlaps = defaultdict(list)
     for sample in test:
         found = model.detect(sample.path)
@@ -34,7 +34,7 @@ def main() -> None:
             filled = own.replace(masks=np.full_like(own.masks, 255))
             rivals = {
                 "segmentation": own,
-                "mean outline": own.replace(masks=outline[None]),
+                "mean outline": own.replace(masks=mean_mask[None]),
                 "filled box": filled,
                 "filled true box": filled.replace(boxes=sample.boxes[person]),
             }

@@ -21,7 +21,7 @@ BOXES = np.array([[20.0 * n, 0, 20 * n + 10, 10] for n in range(5)])
 
 def validated(telling, pictures=24, seed=0):
     """Fish and birds are hard to tell apart. If `telling`, a reef comes with just the fish."""
-    random, samples, answers = np.random.default_rng(seed), [], {}
+    random, samples, predictions = np.random.default_rng(seed), [], {}
     for index in range(pictures):
         real, other = CLASSES[index % 2], CLASSES[1 - index % 2]
         has_reef = real == "fish" if telling else index % 4 < 2
@@ -30,11 +30,11 @@ def validated(telling, pictures=24, seed=0):
         margins = np.append(random.normal(size=4) * 0.5, 4 if has_reef else -4)
         if not telling:
             margins[:2] += 3
-        answers[index] = Detections(BOXES, logistic(margins), labels).best_first()
+        predictions[index] = Detections(BOXES, logistic(margins), labels).best_first()
         no = np.zeros(true.sum(), bool)
         samples.append(Sample(Path(f"{index}.png"), 100, 10, BOXES[true], labels[true], no, no))
     return Dataset(tuple(samples), CLASSES), Validation(
-        val_indices=frozenset(answers), predictions=answers
+        val_indices=frozenset(predictions), predictions=predictions
     )
 
 
@@ -42,11 +42,11 @@ def blank_detector(classes=CLASSES):
     return PartDetector(tuple(ClassModel(name, None) for name in classes), None, 0.5)
 
 
-def margin_gap(answers):
+def margin_gap(predictions):
     """By how much fish outscore birds where there are fish, and the reverse."""
     signs = (
         np.select([f.labels == "fish", f.labels == "bird"], [1, -1]) @ logit(f.scores) * (-1) ** i
-        for i, f in answers.items()
+        for i, f in predictions.items()
     )
     return np.mean(list(signs)) / 2
 

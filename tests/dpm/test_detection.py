@@ -87,7 +87,7 @@ def test_threads_change_nothing(car, street, monkeypatch):
 
 
 @pytest.mark.parametrize("shape", [(1, 1), (3, 500), (500, 3), (20, 20), (41, 41)])
-def test_tiny_pictures_hold_nothing_sure(car, shape):
+def test_tiny_pictures_hold_no_confident_detection(car, shape):
     found = car.detect(np.full((*shape, 3), 128, np.uint8), threshold=0.5)
     assert found.boxes.shape == (0, 4)
 
@@ -98,13 +98,13 @@ def test_a_picture_past_the_limit_is_refused(car):
 
 
 @pytest.mark.parametrize("name", ["car", "person_grammar"])
-def test_a_portrait_shows_strokes(real_data, name):
+def test_a_visualisation_shows_strokes(real_data, name):
     model = findling.load(real_data / f"voc-release5/models/{name}_final.mat")
     shades = np.asarray(model.detector.visualise())
     assert shades.min() == 0
     assert len(np.unique(shades)) > 100
 
 
-def test_a_portrait_spells_accented_names():
+def test_a_visualisation_spells_accented_names():
     [grammar] = findling.load("person").detector.grammars
     assert draw_model({"Bär": grammar}) != draw_model({"Bür": grammar})

@@ -54,12 +54,12 @@ def small_model(names=("thing",), parts=2, zoom=1.0, finest=3, **fields):
     def weights(*shape):
         return random.normal(0, 0.02, (*shape, 32)).astype(np.float32)
 
-    def kind(name):
+    def class_model(name):
         own = tuple(Part(weights(3, 3), 2 * n, n, (0.1, 0.02, 0.2, -0.03)) for n in range(parts))
         star = Component(weights(4, 5), own, (-np.inf,) * finest + (-1.0,))
         return ClassModel(name, as_grammar([star], (4, 5)))
 
-    detector = PartDetector(tuple(map(kind, names)), Pyramid(interval=3, zoom=zoom), 0.3)
+    detector = PartDetector(tuple(map(class_model, names)), Pyramid(interval=3, zoom=zoom), 0.3)
     return findling.Model("dpm", detector, **fields)
 
 
@@ -203,7 +203,12 @@ def test_what_cannot_be_exported_is_refused(released, tmp_path):
         (grammar, tmp_path / "x.xml", {}, "only star models"),
         (small_model("ab"), tmp_path / "x.mat", {}, "--class and one of: a, b"),
         (small_model(), tmp_path / "x.mat", {"only": "think"}, "Did you mean 'thing'"),
-        (findling.load(STORED / "darknet-2.findling"), tmp_path / "x.xml", {}, "as .onnx"),
+        (
+            findling.load(STORED / "darknet-2.findling"),
+            tmp_path / "x.xml",
+            {},
+            "End the name in .onnx",
+        ),
         (small_model(), labels, {}, "exists and is not a model"),
     ]:
         with pytest.raises(FindlingError, match=message):

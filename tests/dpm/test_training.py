@@ -19,7 +19,7 @@ def weights(model):
 
 
 def counted_right(model, labels):
-    """The share of pictures in which the stored threshold gives just the true labels."""
+    """The fraction of pictures in which the stored threshold gives just the true labels."""
     data = findling.read_dataset(labels)
     return np.mean([sorted(model.detect(s.path).labels) == sorted(s.labels) for s in data])
 
@@ -71,11 +71,11 @@ def test_resuming_gives_the_same_model(model, roofs, tmp_path, monkeypatch):
         findling.train(roofs, "dpm", parts=2, **options)
     with pytest.raises(FindlingError, match="the data changed"):
         findling.train(scenes(tmp_path, [["roof"]] * 6, seed=2), "dpm", **options)
-    shares = []
+    fractions = []
     resumed = findling.train(
-        roofs, "dpm", progress=lambda _, done, __: shares.append(done), **options
+        roofs, "dpm", progress=lambda _, done, __: fractions.append(done), **options
     )
-    assert min(shares) > 0.4
+    assert min(fractions) > 0.4
     np.testing.assert_array_equal(weights(resumed), weights(model))
 
 
@@ -137,7 +137,7 @@ def test_any_size_and_shape_is_learned(tmp_path, shape):
     assert iou(model.detect(sample.path, 0).boxes[:1], sample.boxes) > 0.5
 
 
-def test_large_pictures_are_learned_in_pieces(roofs, unseen_roofs, monkeypatch):
+def test_large_pictures_are_learned_in_crops(roofs, unseen_roofs, monkeypatch):
     monkeypatch.setattr("findling.dpm.training.images._MAX_PIXELS", 15000)
     assert findling.evaluate(findling.train(roofs, "dpm", parts=0), unseen_roofs).ap50 == 1
 
@@ -171,10 +171,10 @@ def test_a_picture_that_breaks_midway_is_left_out(tmp_path, unseen_roofs, caplog
 def test_the_paper_preset(tmp_path, unseen_roofs):
     labels = scenes(tmp_path, [["roof"]] * 6 + [[]] * 3, sides=(60, 75))
     model = findling.train(labels, "dpm", preset="paper", components=1, c=0.02)
-    [kind] = model.detector.kinds
-    assert (len(kind.grammar.components), model.detector.pyramid.interval) == (2, 10)
+    [class_model] = model.detector.kinds
+    assert (len(class_model.grammar.components), model.detector.pyramid.interval) == (2, 10)
     assert model.detector.cascade is None
-    assert [weights.shape[:2] for weights in kind.grammar.filters[1:9]] == [(6, 6)] * 8
+    assert [weights.shape[:2] for weights in class_model.grammar.filters[1:9]] == [(6, 6)] * 8
     assert (
         findling.evaluate(model, scenes(tmp_path / "b", [["roof"]] * 6, 1, sides=(60, 75))).ap50
         > 0.95

@@ -108,12 +108,14 @@ def test_mirroring_finds_objects_that_face_the_other_way(tmp_path):
 @pytest.mark.parametrize("settings", [{}, {"descriptor": "patch"}])
 def test_the_papers_preset(roofs, tmp_path, settings):
     model = findling.train(roofs, "ism", preset="paper", **settings)
-    [kind] = model.detector.kinds
-    assert (kind.verifier, kind.bandwidth) == (None, (0.08, 0.15))
+    [roof] = model.detector.class_models
+    assert (roof.verifier, roof.bandwidth) == (None, (0.08, 0.15))
     codebook = model.detector.codebook
-    assert codebook.describer.descriptor == settings.get("descriptor", "gradients")
+    assert codebook.extractor.descriptor == settings.get("descriptor", "gradients")
     assert (codebook.max_distance == pytest.approx(2 - 2 * 0.7, abs=1e-3)) == bool(settings)
-    assert np.add.reduceat(kind.seen.weights, kind.seen.starts[:-1]) == pytest.approx(1, abs=1e-4)
+    assert np.add.reduceat(roof.occurrences.weights, roof.occurrences.starts[:-1]) == pytest.approx(
+        1, abs=1e-4
+    )
     assert findling.evaluate(model, scenes(tmp_path, [["roof"]] * 4, seed=1)).ap50 > 0.9
 
 
@@ -140,7 +142,7 @@ def test_threads_change_nothing(roofs, model, monkeypatch):
 
 
 def test_an_interrupted_run_gives_a_model_and_resumes(roofs, tmp_path):
-    progress, shares = Progress(lambda _, done, __: done > 0.5 and progress.interrupt()), []
+    progress, fractions = Progress(lambda _, done, __: done > 0.5 and progress.interrupt()), []
     request, checkpoint = TrainRequest.parse("ism", QUICK), Checkpoint(tmp_path / "state")
     with pytest.raises(TrainingInterrupted) as stop:
         train_and_validate(roofs, request, Budget(None, progress), checkpoint)
@@ -150,10 +152,10 @@ def test_an_interrupted_run_gives_a_model_and_resumes(roofs, tmp_path):
         "ism",
         checkpoint=tmp_path / "state",
         resume=True,
-        progress=lambda doing, done, seconds: shares.append(done),
+        progress=lambda doing, done, seconds: fractions.append(done),
         **QUICK,
     )
-    assert min(shares) > 0.4
+    assert min(fractions) > 0.4
     whole, (picture, _) = findling.train(roofs, "ism", **QUICK), picture_of(["roof"])
     assert np.array_equal(resumed.detect(picture, 0).scores, whole.detect(picture, 0).scores)
 

@@ -27,12 +27,12 @@ def test_a_model_of_format_3(unseen):
 
 
 def test_a_checkpoint_of_format_3(unseen, tmp_path):
-    shares = []
-    ctx = TrainContext(report=lambda activity, done: shares.append(done))
+    fractions = []
+    ctx = TrainContext(report=lambda activity, done: fractions.append(done))
     path = shutil.copy(STORED / "ism-3.checkpoint", tmp_path / "state")
     ctx = Checkpoint(path, resume=True).attach(ctx, {})
     data = findling.read_dataset(scenes(tmp_path / "seen", [["roof"]] * 6))
     detector, validation = method.train(data, method.parse_settings({"entries": 60}), ctx)
-    assert min(shares) > 0.4
+    assert min(fractions) > 0.4
     assert validation.done
     assert findling.evaluate(findling.Model("ism", detector), unseen).ap50 == 1

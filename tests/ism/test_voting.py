@@ -6,7 +6,7 @@ from findling.ism.codebook import KeypointMatches
 from findling.ism.hypotheses import Hypotheses
 from findling.ism.modes import support
 from findling.ism.segmentation import SIDE, segment
-from findling.ism.training.occurrences import Sightings
+from findling.ism.training.occurrences import CodebookMatches
 from findling.ism.voting import Bandwidth, Occurrences, cast_votes
 
 SHAPE, SIZES = (200, 300), (20.0, 160.0)
@@ -14,7 +14,7 @@ WIDE, NARROW = Bandwidth(0.14, 0.3), Bandwidth(0.08, 0.15)
 LEFT_HALF = np.uint8(255) * (np.arange(SIDE) < SIDE // 2) * np.ones((1, SIDE, 1), np.uint8)
 # Each entry lies in one place of an object whose size is 16 of the entry's scales.
 SPOTS = np.stack(np.meshgrid(*[np.linspace(-7, 7, 6)] * 2), axis=-1).reshape(-1, 2)
-SEEN = Occurrences(
+OCCURRENCES = Occurrences(
     np.arange(len(SPOTS) + 1),
     np.float32([(*-spot, 4, 0) for spot in SPOTS]),
     np.ones(len(SPOTS), np.float32),
@@ -32,9 +32,9 @@ def matches_of(*objects, noise=0.0):
     return KeypointMatches(np.float32(points), entries, np.ones(entries.shape, np.float32))
 
 
-def proposals(parts, count):
-    votes = cast_votes(parts, SEEN, SIZES, SHAPE, WIDE)
-    return Hypotheses.strongest(parts, SEEN, votes, count, 0.0)
+def proposals(matches, count):
+    votes = cast_votes(matches, OCCURRENCES, SIZES, SHAPE, WIDE)
+    return Hypotheses.strongest(matches, OCCURRENCES, votes, count, 0.0)
 
 
 @pytest.fixture(scope="module", params=[WIDE, NARROW])
@@ -42,27 +42,31 @@ def random_votes(request):
     random = np.random.default_rng(0)
     starts = np.r_[0, np.sort(random.integers(0, 200, 19)), 200]
     offsets = random.uniform((-9, -9, 2, -1), (9, 9, 6, 1), (200, 4)).astype(np.float32)
-    seen = SEEN._replace(starts=starts, offsets=offsets, weights=random.random(200, np.float32))
-    parts = KeypointMatches(
+    occurrences = OCCURRENCES._replace(
+        starts=starts, offsets=offsets, weights=random.random(200, np.float32)
+    )
+    matches = KeypointMatches(
         random.uniform((0, 0, 1), (300, 200, 8), (400, 3)).astype(np.float32),
         random.integers(0, 20, (400, 2), np.int32),
         random.choice(np.float32([0, 0.5]), (400, 2)),
     )
-    return parts, seen, cast_votes(parts, seen, SIZES, SHAPE, request.param)
+    return matches, occurrences, cast_votes(matches, occurrences, SIZES, SHAPE, request.param)
 
 
 def test_votes_are_those_of_the_obvious_loop(random_votes):
-    parts, seen, votes = random_votes
+    matches, occurrences, votes = random_votes
     cast = dict(zip(map(tuple, votes.sources.tolist()), votes.table, strict=True))
     wanted = 0
-    for point, match in np.argwhere(parts.activations):
-        (x, y, scale), entry = parts.points[point], parts.entries[point, match]
-        for row in range(*seen.starts[entry : entry + 2]):
-            across, down, octaves, _ = seen.offsets[row]
+    for point, match in np.argwhere(matches.activations):
+        (x, y, scale), entry = matches.points[point], matches.entries[point, match]
+        for row in range(*occurrences.starts[entry : entry + 2]):
+            across, down, octaves, _ = occurrences.offsets[row]
             place = x + across * scale, y + down * scale, np.log2(scale) + octaves
             if 0 <= place[0] < 300 and 0 <= place[1] < 200 and 20 <= 2 ** place[2] <= 160:
                 wanted += 1
-                assert np.allclose(cast[point, row], [*place, seen.weights[row] / 2], atol=1e-3)
+                assert np.allclose(
+                    cast[point, row], [*place, occurrences.weights[row] / 2], atol=1e-3
+                )
     assert 0.7 * len(votes.table) < wanted <= len(votes.table)
     assert votes.totals.sum() == pytest.approx(votes.table[:, 3].sum(), rel=1e-4)
 
@@ -114,8 +118,10 @@ def test_weights_favour_entries_that_are_rare_elsewhere_and_stay_in_place():
     offsets = np.tile(np.float32([3, 3, 4, 0]), (30, 1))
     offsets[20:, 0] = np.arange(10) * 5
     rows, zeros = np.arange(30), np.zeros(30, np.int32)
-    sightings = Sightings(rows // 10, np.ones(30, np.float32), offsets, zeros, zeros, LEFT_HALF, 4)
-    assert sightings.even(rows).weights == pytest.approx([0.1] * 30)
-    seen = sightings.weighed(rows, np.array([0, 0.5, 0, 0.5]), WIDE)
-    assert np.diff(seen.starts).tolist() == [1, 1, 10, 0]
-    assert seen.weights[0] > 5 * seen.weights[1:].max()
+    matches = CodebookMatches(
+        rows // 10, np.ones(30, np.float32), offsets, zeros, zeros, LEFT_HALF, 4
+    )
+    assert matches.uniform(rows).weights == pytest.approx([0.1] * 30)
+    occurrences = matches.weighted(rows, np.array([0, 0.5, 0, 0.5]), WIDE)
+    assert np.diff(occurrences.starts).tolist() == [1, 1, 10, 0]
+    assert occurrences.weights[0] > 5 * occurrences.weights[1:].max()

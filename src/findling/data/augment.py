@@ -4,8 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from findling.arrays import Doubles, Reals
+from findling.arrays import Doubles, Flags, Reals
 from findling.core import boxes as geometry
+
+_MIN_VISIBLE = 0.8
 
 
 class Affine(NamedTuple):
@@ -35,6 +37,11 @@ class Affine(NamedTuple):
     def boxes(self, boxes: Reals) -> Reals:
         """The picture's boxes in the crop, unclipped."""
         return geometry.from_centres(self.centres(boxes), self.sizes(boxes))
+
+
+def nearly_whole(boxes: Reals, width: float, height: float) -> Flags:
+    """The boxes of which enough lies in a crop to learn the whole object from."""
+    return geometry.fractions_inside(boxes, width, height) >= _MIN_VISIBLE
 
 
 def rotation(degrees: float) -> Doubles:

@@ -41,8 +41,8 @@ class ClassModel:
     """The model of one class.
 
     Attributes:
-        box_weights: for each component, if boxes are predicted from the filters' places.
-        most_iou, most_covered: the overlaps that suppression allows.
+        box_weights: for each component, if boxes are predicted from the filters' locations.
+        nms_iou, nms_ioa: the overlaps that NMS allows.
     """
 
     name: str
@@ -54,12 +54,12 @@ class ClassModel:
 
 @dataclass(frozen=True, eq=False)
 class PartDetector:
-    """Scores are the logistic function of the grammars' margins.
+    """A DPM of one or more classes. Its scores are the logistic function of the margins.
 
     Attributes:
         peaks_only: whether only local maxima of a component are candidates. The original takes
             the best component at every position.
-        rival_iou: the overlap beyond which boxes of different classes are one object.
+        cross_class_iou: the overlap beyond which boxes of different classes are one object.
         cascade: without one, or below its lowest margin, the search is exact.
         context: rescores each class by the others in the picture.
     """
@@ -77,11 +77,11 @@ class PartDetector:
 
     @property
     def classes(self) -> tuple[str, ...]:
-        return tuple(kind.name for kind in self.kinds)
+        return tuple(model.name for model in self.kinds)
 
     @property
     def grammars(self) -> list[Grammar]:
-        return [kind.grammar for kind in self.kinds]
+        return [model.grammar for model in self.kinds]
 
     @property
     def tile(self) -> int:
@@ -93,19 +93,15 @@ class PartDetector:
 
     def detect(self, picture: Pixels, threshold: float) -> Detections:
         height, width, _ = picture.shape
-        most_pixels = _MAX_CELLS * self.pyramid.finest_cell**2
-        if width * height > most_pixels:
+        max_pixels = _MAX_CELLS * self.pyramid.finest_cell**2
+        if width * height > max_pixels:
             raise FindlingError(
                 f"The picture has {width} x {height} pixels, and this model searches at most "
-                f"{most_pixels / 1e6:.0f} million at once. Cut the picture into tiles."
+                f"{max_pixels / 1e6:.0f} million at once. Cut the picture into tiles."
             )
-        rankings = self.search(picture, self._floor(threshold))
-        found = Detections.join(
-            [
-                _finish(kind, ranking, width, height)
-                for kind, ranking in zip(self.kinds, rankings, strict=True)
-            ]
-        ).best_first()
+        rankings = self.search(picture, self._cutoff(threshold))
+        pairs = zip(self.kinds, rankings, strict=True)
+        found = Detections.join([_finish(*pair, width, height) for pair in pairs]).best_first()
         if len(self.kinds) > 1:
             found = cross_class_nms(found, self.cross_class_iou, self.threshold)
         return (self.context.rescore(found) if self.context else found).at_least(threshold)
@@ -124,7 +120,7 @@ class PartDetector:
         return float(logistic(self.cascade.highest)) if self.cascade and not self.context else None
 
     def prunes_at(self, threshold: float) -> bool:
-        return self.cascade is not None and self._floor(threshold) >= self.cascade.lowest
+        return self.cascade is not None and self._cutoff(threshold) >= self.cascade.lowest
 
     def with_cascade(self, on: bool) -> "PartDetector":
         """Turn pruning on or off. A cascade that was not learned is derived from the filters."""
@@ -143,25 +139,25 @@ class PartDetector:
 
     def to_state_dict(self) -> StateDict:
         arrays: dict[str, Any] = {}
-        kinds = []
-        for index, kind in enumerate(self.kinds):
-            grammar = kind.grammar
+        models = []
+        for index, model in enumerate(self.kinds):
+            grammar = model.grammar
             arrays |= {f"{index}.filter.{n}": weights for n, weights in enumerate(grammar.filters)}
-            arrays |= {f"{index}.box.{n}": weights for n, weights in enumerate(kind.box_weights)}
-            kinds.append(
+            arrays |= {f"{index}.box.{n}": weights for n, weights in enumerate(model.box_weights)}
+            models.append(
                 {
-                    "name": kind.name,
-                    "most_iou": kind.nms_iou,
-                    "most_covered": kind.nms_ioa,
+                    "name": model.name,
+                    "most_iou": model.nms_iou,
+                    "most_covered": model.nms_ioa,
                     "filters": len(grammar.filters),
-                    "box_weights": len(kind.box_weights),
+                    "box_weights": len(model.box_weights),
                     "rules": [[asdict(rule) for rule in rules] for rules in grammar.rules],
                     "components": [asdict(rule) for rule in grammar.components],
                     "padding": grammar.padding,
                 }
             )
         header = {
-            "kinds": kinds,
+            "kinds": models,
             "pyramid": asdict(self.pyramid),
             "threshold": self.threshold,
             "peaks_only": self.peaks_only,
@@ -180,37 +176,33 @@ class PartDetector:
     @classmethod
     def restore(cls, contents: StateDict) -> Self:
         header, arrays = contents.header, contents.arrays
-        kinds = []
-        for index, kind in enumerate(header["kinds"]):
+        models = []
+        for index, stored in enumerate(header["kinds"]):
             grammar = Grammar(
-                tuple(arrays[f"{index}.filter.{n}"] for n in range(kind["filters"])),
-                tuple(tuple(map(_rule, rules)) for rules in kind["rules"]),
-                tuple(map(_structure, kind["components"])),
-                tuple(kind["padding"]),
+                tuple(arrays[f"{index}.filter.{n}"] for n in range(stored["filters"])),
+                tuple(tuple(map(_rule, rules)) for rules in stored["rules"]),
+                tuple(map(_structure, stored["components"])),
+                tuple(stored["padding"]),
             )
-            box_weights = tuple(arrays[f"{index}.box.{n}"] for n in range(kind["box_weights"]))
-            kinds.append(
-                ClassModel(
-                    kind["name"], grammar, box_weights, kind["most_iou"], kind["most_covered"]
-                )
-            )
-        pyramid = Pyramid(**header["pyramid"])
+            box_weights = tuple(arrays[f"{index}.box.{n}"] for n in range(stored["box_weights"]))
+            overlaps = stored["most_iou"], stored["most_covered"]
+            models.append(ClassModel(stored["name"], grammar, box_weights, *overlaps))
         return cls(
-            tuple(kinds),
-            pyramid,
+            tuple(models),
+            Pyramid(**header["pyramid"]),
             header["threshold"],
             header["peaks_only"],
             header["rival_iou"],
-            cascade=_cascade(contents, kinds) if "cascade" in header else None,
+            cascade=_cascade(contents, models) if "cascade" in header else None,
             context=ContextRescorer.restore(header["context"]) if "context" in header else None,
         )
 
     def visualise(self) -> "Image":
         from findling.dpm.visualise import draw_model
 
-        return draw_model({kind.name: kind.grammar for kind in self.kinds})
+        return draw_model({model.name: model.grammar for model in self.kinds})
 
-    def _floor(self, threshold: float) -> float:
+    def _cutoff(self, threshold: float) -> float:
         return search_floor(self.context.floor(threshold) if self.context else threshold)
 
     @cached_property
@@ -224,20 +216,20 @@ def search_floor(threshold: float) -> float:
     return max(math.log(score / (1 - score)), -EXTREME_MARGIN) if score > 0 else -EXTREME_MARGIN
 
 
-def _finish(kind: ClassModel, ranking: Ranking, width: int, height: int) -> Detections:
+def _finish(model: ClassModel, ranking: Ranking, width: int, height: int) -> Detections:
     """Clip, predict, clip and suppress, as the original's `process` does."""
     scorer, nodes, parses = ranking
     boxes = geometry.clip(scorer.boxes(parses.locations), width, height)
     visible = (geometry.sizes(boxes) > 0).all(axis=1)
-    for node, weights in zip(nodes, kind.box_weights, strict=False):
+    for node, weights in zip(nodes, model.box_weights, strict=False):
         own = np.flatnonzero(visible & (parses.locations[:, NODE] == node))
         for rows in np.split(own, range(_BOXES_AT_ONCE, len(own), _BOXES_AT_ONCE)):
             filters = scorer.boxes(parses.leaves[rows, : len(weights) // 2])
             boxes[rows] = geometry.clip(predict_boxes(boxes[rows], filters, weights), width, height)
     rows = np.flatnonzero(visible & (geometry.sizes(boxes) > 0).all(axis=1))
-    rows = rows[nms(boxes[rows], kind.nms_iou, kind.nms_ioa)]
+    rows = rows[nms(boxes[rows], model.nms_iou, model.nms_ioa)]
     scores, parts = logistic(parses.scores[rows]), scorer.boxes(parses.leaves[rows])
-    return Detections(boxes[rows], scores, np.full(len(rows), kind.name), parts)
+    return Detections(boxes[rows], scores, np.full(len(rows), model.name), parts)
 
 
 def _named(
@@ -246,16 +238,16 @@ def _named(
     return {f"{prefix}.{name}": array for name, array in zip(keys, arrays, strict=True)}
 
 
-def _cascade(contents: StateDict, kinds: list[ClassModel]) -> Cascade:
+def _cascade(contents: StateDict, models: list[ClassModel]) -> Cascade:
     def arrays(prefix: str, names: tuple[str, ...]) -> list[Any]:
         return [contents.arrays[f"{prefix}.{name}"] for name in names]
 
     pruning = tuple(
         tuple(
             PruningThresholds(*arrays(f"{index}.gate.{n}", _PRUNING_KEYS))
-            for n in range(len(kind.grammar.components))
+            for n in range(len(model.grammar.components))
         )
-        for index, kind in enumerate(kinds)
+        for index, model in enumerate(models)
     )
     return Cascade(
         PcaProjection(*arrays("lens", PcaProjection._fields)), pruning, **contents.header["cascade"]

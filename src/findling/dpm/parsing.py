@@ -53,7 +53,7 @@ def _is_peak(scores: Floats, at: int, step: int) -> bool:
 
 @kernel
 def parse(maps: Maps, tables: Tables, locations: Ints, max_leaves: int) -> tuple[Floats, Ints]:
-    """The score of each location, and (N, most_leaves, 6) the locations of its filters.
+    """The score of each location, and (N, max_leaves, 6) the locations of its filters.
 
     A location that is a choice of rules is changed to name the best one. Filters come in the order
     of the rules' children, then ABSENT. No map of best moves is kept: searching again at the few

@@ -15,10 +15,10 @@ _CELL = 28  # Pixels of a root's cell.
 _GAP = 16
 _CAPTION = 22
 _WIDEST = 2000
-_COSTLIEST = 1.0  # Drawn white. A margin of 1 is the whole gap between sure and unsure.
+_COSTLIEST = 1.0  # Drawn white. A margin of 1 is as wide as the SVM's own.
 
 
-class _Piece(NamedTuple):
+class _PlacedFilter(NamedTuple):
     """A filter at its anchor, in pixels."""
 
     weights: Floats
@@ -34,38 +34,40 @@ class _Piece(NamedTuple):
 
 
 def draw_model(grammars: Mapping[str, Grammar]) -> Image.Image:
-    """Mirror images are left out. Where a symbol has a choice of rules, the first is drawn."""
+    """The components' filters, less mirror images. Of a choice of rules, the first is drawn."""
     cards = []
     for name, grammar in grammars.items():
-        before: list[_Piece] = []
+        before: list[_PlacedFilter] = []
         for number, rule in enumerate(grammar.components, 1):
-            pieces = list(_pieces(grammar, rule, 0, 0, _CELL))
-            if not (before and np.array_equal(pieces[0].weights, mirror(before[0].weights))):
-                cards.append(_card(f"{name}, component {number}", pieces))
-            before = pieces
+            filters = list(_placed_filters(grammar, rule, 0, 0, _CELL))
+            if not (before and np.array_equal(filters[0].weights, mirror(before[0].weights))):
+                cards.append(_card(f"{name}, component {number}", filters))
+            before = filters
     return _tile(cards)
 
 
-def _pieces(grammar: Grammar, rule: Structure, x: int, y: int, cell: int) -> Iterator[_Piece]:
+def _placed_filters(
+    grammar: Grammar, rule: Structure, x: int, y: int, cell: int
+) -> Iterator[_PlacedFilter]:
     for anchor in rule.children:
         finer, symbol, move = cell >> anchor.octaves, anchor.symbol, None
         left, top = x + anchor.x * finer, y + anchor.y * finer
         while (rules := grammar.rules_of(symbol)) and isinstance(rules[0], Deformation):
             move, symbol = rules[0], rules[0].child
         if rules and isinstance(rules[0], Structure):
-            yield from _pieces(grammar, rules[0], left, top, finer)
+            yield from _placed_filters(grammar, rules[0], left, top, finer)
         else:
-            yield _Piece(grammar.filters[symbol], left, top, finer, move)
+            yield _PlacedFilter(grammar.filters[symbol], left, top, finer, move)
 
 
-def _card(title: str, pieces: Sequence[_Piece]) -> Image.Image:
-    roots = [piece for piece in pieces if piece.cell == _CELL]
-    parts = [piece for piece in pieces if piece.cell < _CELL]
-    panels = {"root": [(piece, _strokes(piece)) for piece in roots]}
+def _card(title: str, filters: Sequence[_PlacedFilter]) -> Image.Image:
+    roots = [placed for placed in filters if placed.cell == _CELL]
+    parts = [placed for placed in filters if placed.cell < _CELL]
+    panels = {"root": [(placed, _strokes(placed)) for placed in roots]}
     if parts:
-        panels["parts"] = [(piece, _strokes(piece)) for piece in parts]
-        panels["costs"] = [(piece, _bowl(piece)) for piece in parts]
-    boxes = np.array([piece.box for piece in pieces])
+        panels["parts"] = [(placed, _strokes(placed)) for placed in parts]
+        panels["costs"] = [(placed, _bowl(placed)) for placed in parts]
+    boxes = np.array([placed.box for placed in filters])
     left, top = boxes[:, :2].min(axis=0).tolist()
     width, height = (boxes[:, 2:].max(axis=0) - (left, top)).tolist()
 
@@ -78,32 +80,32 @@ def _card(title: str, pieces: Sequence[_Piece]) -> Image.Image:
         x = column * (width + _GAP)
         pen.text((x, _CAPTION + height + 2), caption, font=face)
         pen.rectangle((x, _CAPTION, x + width - 1, _CAPTION + height - 1), 40)
-        for piece, drawing in drawings:
+        for placed, drawing in drawings:
             frame = 0, 0, drawing.width - 1, drawing.height - 1
             ImageDraw.Draw(drawing).rectangle(frame, outline=160)
-            card.paste(drawing, (x + piece.x - left, _CAPTION + piece.y - top))
+            card.paste(drawing, (x + placed.x - left, _CAPTION + placed.y - top))
     return card
 
 
-def _strokes(piece: _Piece) -> Image.Image:
-    """In each cell, a line along each edge direction, as bright as the filter likes that edge."""
-    rows, cols, _ = piece.weights.shape
-    by_direction = piece.weights[..., : SIGNED + UNSIGNED].reshape(rows, cols, -1, UNSIGNED)
-    liking = by_direction.clip(min=0).sum(axis=2)
-    y, x = np.mgrid[: piece.cell, : piece.cell] - (piece.cell - 1) / 2
+def _strokes(placed: _PlacedFilter) -> Image.Image:
+    """In each cell, a line along each edge direction, as bright as its positive weights."""
+    rows, cols, _ = placed.weights.shape
+    by_direction = placed.weights[..., : SIGNED + UNSIGNED].reshape(rows, cols, -1, UNSIGNED)
+    strengths = by_direction.clip(min=0).sum(axis=2)
+    y, x = np.mgrid[: placed.cell, : placed.cell] - (placed.cell - 1) / 2
     angles = np.arange(UNSIGNED)[:, None, None] * np.pi / UNSIGNED
     lines = (1.2 - np.abs(x * np.cos(angles) + y * np.sin(angles))).clip(0, 1)
-    lines *= np.hypot(x, y) < piece.cell / 2
-    cells = (liking[..., None, None] ** 1.5 * lines).max(axis=2)
-    drawing = cells.transpose(0, 2, 1, 3).reshape(rows * piece.cell, -1)
+    lines *= np.hypot(x, y) < placed.cell / 2
+    cells = (strengths[..., None, None] ** 1.5 * lines).max(axis=2)
+    drawing = cells.transpose(0, 2, 1, 3).reshape(rows * placed.cell, -1)
     return Image.fromarray((drawing * 255 / max(drawing.max(), 1e-9)).astype(np.uint8))
 
 
-def _bowl(piece: _Piece) -> Image.Image:
+def _bowl(placed: _PlacedFilter) -> Image.Image:
     """The cost of each place of a part's centre, darker where it is cheaper."""
-    rows, cols, _ = piece.weights.shape
-    dx2, dx, dy2, dy = piece.move.cost if piece.move else (0, 0, 0, 0)
-    up, leftward = (np.linspace(REACH, -REACH, side * piece.cell) for side in (rows, cols))
+    rows, cols, _ = placed.weights.shape
+    dx2, dx, dy2, dy = placed.move.cost if placed.move else (0, 0, 0, 0)
+    up, leftward = (np.linspace(REACH, -REACH, side * placed.cell) for side in (rows, cols))
     cost = (dy2 * up**2 + dy * up)[:, None] + dx2 * leftward**2 + dx * leftward
     return Image.fromarray((((cost - cost.min()) / _COSTLIEST).clip(max=1) * 255).astype(np.uint8))
 

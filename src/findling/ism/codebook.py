@@ -55,7 +55,7 @@ class Codebook:
         max_distance, max_matches: limit the nearest entries that match. Distances are squared.
     """
 
-    describer: FeatureExtractor
+    extractor: FeatureExtractor
     axes: Floats
     centres: Floats
     patches: Bytes
@@ -67,8 +67,8 @@ class Codebook:
 
     def match_picture(self, picture: Pixels) -> KeypointMatches:
         """The matches of all the keypoints of a picture."""
-        space, points = self.describer.keypoints(picture)
-        return self.match(points, self.describer.describe(space, points))
+        space, points = self.extractor.keypoints(picture)
+        return self.match(points, self.extractor.describe(space, points))
 
     def match(self, points: Floats, descriptors: Floats) -> KeypointMatches:
         entries, distances = self._neighbours.nearest(descriptors @ self.axes, self.max_matches)

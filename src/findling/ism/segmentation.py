@@ -52,7 +52,7 @@ def _paste(
 ) -> None:
     """Each vote spreads its weight over its patch, so a small patch counts more where it lies."""
     foreground, covered = segments
-    outlines, sources = occurrences.outlines, np.empty((2, SIDE), np.int64)
+    masks, sources = occurrences.masks, np.empty((2, SIDE), np.int64)
     for index in range(len(rows)):
         box = boxes[index]
         for vote in support.votes[support.starts[rows[index]] : support.starts[rows[index] + 1]]:
@@ -64,14 +64,14 @@ def _paste(
             top, bottom = _cells(box[1::2], points[point, 1], reach, y, size / stretch, sources[1])
             area = (2 * reach * SIDE) ** 2 / ((box[2] - box[0]) * (box[3] - box[1]))
             weight = np.float32(votes.table[vote, 3] / area)
-            owner = occurrences.owners[occurrence]
+            mask_id = occurrences.mask_ids[occurrence]
             for row in range(top, bottom):
                 for col in range(left, right):
                     covered[index, row, col] += weight
                 if 0 <= sources[1, row] < SIDE:
                     for col in range(left, right):
                         if 0 <= sources[0, col] < SIDE:
-                            level = outlines[owner, sources[1, row], sources[0, col]]
+                            level = masks[mask_id, sources[1, row], sources[0, col]]
                             foreground[index, row, col] += weight * np.float32(level / 255)
 
 

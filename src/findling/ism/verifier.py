@@ -87,7 +87,7 @@ class Verifier:
     """Linear models of a window's features. The last row of each is its bias.
 
     Attributes:
-        deltas: (length + 1, 4) to the object's box, as `moved` takes them. All zero if boxes stay.
+        deltas: (length + 1, 4) to the object's box, for `apply_deltas`. All zero if boxes stay.
         weights: of the features and then of the votes' evidence. They give a margin.
     """
 

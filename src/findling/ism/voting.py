@@ -33,15 +33,15 @@ class Occurrences(NamedTuple):
         starts: (E + 1,) an entry's rows run from its start to the next.
         offsets: (M, 4) to the object's centre, in scales of the keypoint; and the binary logarithms
             of its size in those scales, and of its width over its height.
-        owners: (M,) that object's row in `outlines`.
-        outlines: (K, S, S) masks from 0 to 255, each stretched over its object's box.
+        mask_ids: (M,) that object's row in `masks`.
+        masks: (K, S, S) from 0 to 255, each stretched over its object's box.
     """
 
     starts: Ints
     offsets: Floats
     weights: Floats
-    owners: Ints
-    outlines: Bytes
+    mask_ids: Ints
+    masks: Bytes
 
 
 class Votes(NamedTuple):

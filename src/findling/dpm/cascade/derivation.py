@@ -1,4 +1,4 @@
-"""Deriving a cascade from a model alone, with a synthetic picture in location of photographs."""
+"""Deriving a cascade from a model alone, with a synthetic picture in place of photographs."""
 
 from collections.abc import Sequence
 

@@ -20,7 +20,9 @@ from findling.errors import FindlingError
 from findling.features.resample import to_planes
 
 _PICTURES, _SIDE_CELLS = 8, 140  # How many are searched, and their most cells of the finest level.
-_LEEWAY = 2.0  # Logits about the detector's threshold. Calibration and context move the one in use.
+_MARGIN_RANGE = (
+    2.0  # Logits about the detector's threshold. Calibration and context move the one in use.
+)
 _MAX_COST = 0.4
 
 
@@ -38,9 +40,9 @@ def learn_cascade(
     if must_stop() or not (have_parts(grammars) and are_stars(grammars)):
         return detector
     builder, usual = CascadeBuilder(grammars), search_floor(detector.threshold)
-    lowest, highest = usual - _LEEWAY, usual + _LEEWAY
+    lowest, highest = usual - _MARGIN_RANGE, usual + _MARGIN_RANGE
     pictures, slacks = [], np.full(len(grammars), SLACK)
-    for picture in _pieces(detector, samples, read):
+    for picture in _crops(detector, samples, read):
         if must_stop():
             return detector
         pictures.append(picture)
@@ -55,7 +57,7 @@ def learn_cascade(
     return pruned if costs and np.mean(costs) <= _MAX_COST else detector
 
 
-def _pieces(
+def _crops(
     detector: PartDetector, samples: Sequence[Sample], read: Callable[[Path], Pixels]
 ) -> Iterator[Pixels]:
     """A few pictures, with the classes taking turns. A large one is cut around its object."""
@@ -67,8 +69,8 @@ def _pieces(
     for sample, name in list(dict(turns).items())[:_PICTURES]:
         box = sample.boxes[sample.labels == name][:1]
         extent = np.maximum(side, 1.5 * sizes(box)[0])
-        room = np.maximum((sample.width, sample.height) - extent, 0)
-        start = np.clip(centres(box)[0] - extent / 2, 0, room)
+        max_start = np.maximum((sample.width, sample.height) - extent, 0)
+        start = np.clip(centres(box)[0] - extent / 2, 0, max_start)
         left, top, right, bottom = np.append(start, start + extent).astype(int)
         with suppress(FindlingError):  # Training reports a damaged picture, when it meets it.
             yield np.ascontiguousarray(read(sample.path)[top:bottom, left:right])
@@ -77,13 +79,13 @@ def _pieces(
 def _needed_slacks(
     detector: PartDetector, builder: CascadeBuilder, picture: Pixels, cutoff: float
 ) -> list[float]:
-    """For each class, the caution that would keep each of its finds at that find's own margin."""
+    """For each class, the slack that would keep each of its detections at its own margin."""
     interval, found = detector.pyramid.interval, []
     searches = detector.search(picture, cutoff)
-    for kind, sampler, (scorer, nodes, parses) in zip(
+    for model, sampler, (scorer, nodes, parses) in zip(
         detector.kinds, builder.samplers, searches, strict=True
     ):
-        kept = nms(scorer.boxes(parses.locations), kind.nms_iou, kind.nms_ioa)
+        kept = nms(scorer.boxes(parses.locations), model.nms_iou, model.nms_ioa)
         locations, witness_nodes = parses.locations[kept], np.array(list(sampler.bases))
         locations[:, NODE] = witness_nodes[np.searchsorted(nodes, locations[:, NODE])]
         found.append(locations)

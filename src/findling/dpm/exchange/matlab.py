@@ -30,8 +30,8 @@ def read_matlab_model(path: Path) -> PartDetector:
             np.column_stack([fit.x1, fit.y1, fit.x2, fit.y2]).astype(np.float32)
             for fit in np.atleast_1d(getattr(model, "bboxpred", []))
         )
-        kind = ClassModel(str(getattr(model, "class")), _Reader(model).grammar(), box_weights)
-        return PartDetector((kind,), pyramid, float(logistic(model.thresh)))
+        imported = ClassModel(str(getattr(model, "class")), _Reader(model).grammar(), box_weights)
+        return PartDetector((imported,), pyramid, float(logistic(model.thresh)))
     except Exception as error:  # SciPy's reader fails in many ways, and so do missing fields.
         raise FindlingError(
             f"{path} is damaged or is not a voc-release5 model ({error}). "

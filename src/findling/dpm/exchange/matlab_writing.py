@@ -29,10 +29,10 @@ _DESCRIPTION = f"MATLAB 5.0 MAT-file. {mark_of('export')}".encode().ljust(116)
 Fields = Mapping[str, Any]
 
 
-def write_matlab_model(path: Path, kind: ClassModel, pyramid: Pyramid, margin: float) -> None:
+def write_matlab_model(path: Path, source: ClassModel, pyramid: Pyramid, margin: float) -> None:
     """`margin` is the threshold."""
-    stars = as_stars(kind.grammar)
-    grammar = as_grammar(stars, kind.grammar.padding) if stars else kind.grammar
+    stars = as_stars(source.grammar)
+    grammar = as_grammar(stars, source.grammar.padding) if stars else source.grammar
     tables = _Tables(pyramid.interval)
     filters = [tables.filter(index, weights) for index, weights in enumerate(grammar.filters)]
     alternatives = [grammar.components, *[()] * len(filters), *grammar.rules]
@@ -47,7 +47,7 @@ def write_matlab_model(path: Path, kind: ClassModel, pyramid: Pyramid, margin: f
     features = {"sbin": pyramid.cell, "dim": CHANNELS, "truncation_dim": CHANNELS}
     features |= {"extra_octave": pyramid.extra_octave, "bias": _BIAS_FEATURE}
     model = {
-        "class": kind.name,
+        "class": source.name,
         "year": "2007",  # The original names files by it, even for its INRIA model.
         "note": "Exported by Findling",
         "filters": _structs(filters),
@@ -67,8 +67,8 @@ def write_matlab_model(path: Path, kind: ClassModel, pyramid: Pyramid, margin: f
         "features": features,
         "stats": dict.fromkeys([*_TIMES, "filter_usage"], _NOTHING),
     }
-    if kind.box_weights:
-        model["bboxpred"] = _cells([_box_fit(weights) for weights in kind.box_weights]).T
+    if source.box_weights:
+        model["bboxpred"] = _cells([_box_fit(weights) for weights in source.box_weights]).T
     with replacing(path) as draft:
         savemat(draft, {"model": _stored(model)}, do_compression=True)
         with draft.open("r+b") as file:
@@ -125,11 +125,11 @@ class _Tables:
         self, weights: ArrayLike, kind: str = "O", learn: float = 0, reg_mult: float = 0
     ) -> int:
         array = np.atleast_2d(weights)
-        least = np.array(_MIN_COSTS) if kind == "D" else np.full(array.size, -np.inf)
+        lower = np.array(_MIN_COSTS) if kind == "D" else np.full(array.size, -np.inf)
         self.blocks.append(
             {
                 "w": array.reshape(-1, 1, order="F"),
-                "lb": least[:, None],
+                "lb": lower[:, None],
                 "learn": float(learn),
                 "reg_mult": float(reg_mult),
                 "dim": array.size,

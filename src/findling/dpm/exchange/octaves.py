@@ -23,14 +23,14 @@ def from_octaves(three: ArrayLike, interval: int) -> Bias:
 
 
 def to_octaves(bias: Bias, interval: int) -> list[float]:
-    """An octave takes its best level's bias, so that no object loses by the coarser steps."""
+    """The three biases, each that of its best level, so that no object loses by coarser steps."""
     levels = np.take(bias, np.arange(_OCTAVES * interval), mode="clip")
     octaves = np.split(levels, [interval, 2 * interval])
     return [max(float(octave.max()), _NEVER) for octave in octaves]
 
 
 def rescaled(grammar: Grammar, source: Pyramid, target: Pyramid) -> Grammar:
-    """With each bias at the levels of `target` whose cells cover as much of the picture."""
+    """The grammar with each bias at the levels of `target` whose cells are as large."""
     shift = round(source.interval * np.log2(target.finest_cell / source.finest_cell))
 
     def moved(bias: Bias) -> Bias:
@@ -42,7 +42,7 @@ def rescaled(grammar: Grammar, source: Pyramid, target: Pyramid) -> Grammar:
 
 
 def finest_root_cell(grammar: Grammar, pyramid: Pyramid, by_octave: bool = False) -> float:
-    """In pixels of the picture. `by_octave` is for when `to_octaves` has set the biases."""
+    """A root's finest cell in pixels. With `by_octave`, once `to_octaves` has set the biases."""
     interval, levels = pyramid.interval, []
     for rule in grammar.components:
         bias = from_octaves(to_octaves(rule.bias, interval), interval) if by_octave else rule.bias

@@ -19,12 +19,12 @@ from findling.features.hog import CHANNELS
 from findling.features.pyramid import Pyramid
 
 MAX_BYTES = 64 * 2**20
-_MOST = 100  # Cells of a side, pixels of a cell, levels of an octave, components and parts.
+_MAX_COUNT = 100  # Cells of a side, pixels of a cell, levels of an octave, components and parts.
 _LARGEST_WEIGHT = 1e30
 
 
 def read_opencv_model(path: Path) -> PartDetector:
-    """As in OpenCV, the class has the file's name."""
+    """The detector in a file. As in OpenCV, the class has the file's name."""
     root = parse_xml(read_bytes(path, limit=MAX_BYTES), path)
     if root.find("rootfilters") is None:
         raise FindlingError(
@@ -37,17 +37,17 @@ def read_opencv_model(path: Path) -> PartDetector:
         if pyramid.cell % 2:
             raise ValueError(f"<SBin> has {pyramid.cell}, which cannot be halved for the parts")
         padding = _whole(root, "MaxSizeY"), _whole(root, "MaxSizeX")
-        kind = ClassModel(path.stem, as_grammar(list(_components(root, pyramid.interval)), padding))
+        grammar = as_grammar(list(_components(root, pyramid.interval)), padding)
         threshold = _numbers(_child(root, "ScoreThreshold"), "ScoreThreshold", 1)[0]
     except ValueError as error:
         raise FindlingError(f"{path} is damaged: {error}. Copy it or export it again.") from error
-    return PartDetector((kind,), pyramid, float(logistic(threshold)))
+    return PartDetector((ClassModel(path.stem, grammar),), pyramid, float(logistic(threshold)))
 
 
 def _components(root: Element, interval: int) -> Iterator[Component]:
     count = _whole(root, "NumComponents")
     stated = _numbers(_child(root, "NumParts"), "NumParts", count)
-    sizes = [_within(size, "NumParts", 0, _MOST) for size in stated]
+    sizes = [_within(size, "NumParts", 0, _MAX_COUNT) for size in stated]
     parts = zip(
         _filters(root, "PartFilters", sum(sizes)),
         _rows(root, "Anchor", sum(sizes), 2),
@@ -75,7 +75,7 @@ def _part(weights: Floats, anchor: Doubles, cost: Doubles, root: Floats) -> Part
 def _filters(root: Element, tag: str, count: int) -> list[Floats]:
     filters = []
     for item in _items(root, tag, count):
-        rows, values = _whole(item, "rows"), _whole(item, "cols", CHANNELS, _MOST * CHANNELS)
+        rows, values = _whole(item, "rows"), _whole(item, "cols", CHANNELS, _MAX_COUNT * CHANNELS)
         if values % CHANNELS:
             raise ValueError(f"a matrix of <{tag}> has {values} columns, not {CHANNELS} to a cell")
         weights = _numbers(_child(item, "data"), tag, rows * values)
@@ -93,13 +93,13 @@ def _items(root: Element, tag: str, count: int) -> list[Element]:
     return items
 
 
-def _whole(parent: Element, tag: str, least: int = 1, most: int = _MOST) -> int:
-    return _within(_numbers(_child(parent, tag), tag, 1)[0], tag, least, most)
+def _whole(parent: Element, tag: str, minimum: int = 1, maximum: int = _MAX_COUNT) -> int:
+    return _within(_numbers(_child(parent, tag), tag, 1)[0], tag, minimum, maximum)
 
 
-def _within(value: float, tag: str, least: int, most: int) -> int:
-    if value % 1 or not least <= value <= most:
-        raise ValueError(f"<{tag}> has {value:g}, not a whole number from {least} to {most}")
+def _within(value: float, tag: str, minimum: int, maximum: int) -> int:
+    if value % 1 or not minimum <= value <= maximum:
+        raise ValueError(f"<{tag}> has {value:g}, not a whole number from {minimum} to {maximum}")
     return int(value)
 
 

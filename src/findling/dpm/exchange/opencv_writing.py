@@ -1,8 +1,8 @@
 """Writing the XML model of OpenCV's `cv::dpm`.
 
-OpenCV first scores a place with "PCA" filters, and then replaces each by the full one. Any filters
-will do for that first pass. Here the projection is the identity, the root's stand-in is the sketch
-of our own cascade, and the parts' are blank. So one test prunes, and what passes is scored exactly.
+OpenCV first scores a location with "PCA" filters, and then with the full ones. Any filters will do
+for that first pass. Here the projection is the identity, the root's stand-in is our own cascade's
+prefilter, and the parts' are blank. So one test prunes, and what passes is scored exactly.
 """
 
 from collections.abc import Iterable, Sequence

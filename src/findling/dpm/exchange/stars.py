@@ -29,7 +29,7 @@ class Component(NamedTuple):
 
 
 def as_stars(grammar: Grammar) -> list[Component] | None:
-    """None if it is no mixture of stars whose windows are their roots."""
+    """The components, or None unless they are stars whose windows are their roots."""
     if not are_stars([grammar]):
         return None
     components = []
@@ -42,7 +42,7 @@ def as_stars(grammar: Grammar) -> list[Component] | None:
 
 
 def as_grammar(components: Sequence[Component], padding: tuple[int, int]) -> Grammar:
-    """Laid out as voc-release5 expects: the roots are the first filters, and each filter moves."""
+    """The grammar as voc-release5 lays it out: the roots come first, and each filter moves."""
     filters = [component.root for component in components]
     costs = [PINNED] * len(filters)
     count = len(filters) + sum(len(component.parts) for component in components)

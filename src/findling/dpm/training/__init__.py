@@ -1,1 +1,1 @@
-"""Training mixtures of star models with the latent SVM."""
+"""Training mixtures of star models with the latent SVM: `trainer.train`."""

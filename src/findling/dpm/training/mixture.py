@@ -1,6 +1,6 @@
 """A mixture of star models: its weights as vectors, and the grammar that they make."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
@@ -78,15 +78,13 @@ class Mixture:
         return len(self.stars[0].anchors) > 0
 
     def size_terms(self, octaves: Doubles) -> Doubles:
+        """(N, SIZE_TERMS) the features of an object's size, for roots at these octaves."""
         if self.usual is None:
             return (np.column_stack([octaves < 2, octaves >= 2]) & self.has_parts).astype(float)
         return -np.column_stack([self.usual[0] - octaves, octaves - self.usual[1]]).clip(0, 1)
 
-    def with_weights(self, weights: list[Doubles]) -> Self:
-        stars = (replace(s, weights=w) for s, w in zip(self.stars, weights, strict=True))
-        return replace(self, stars=tuple(stars))
-
     def grammar(self, interval: int) -> Grammar:
+        """The mixture as a grammar, for a pyramid with `interval` levels an octave."""
         octaves = np.arange(_COARSEST_OCTAVE * interval) / interval
         size_terms = self.size_terms(octaves)
         terminals = self.sides * sum(1 + len(star.anchors) for star in self.stars)
@@ -110,7 +108,7 @@ class Mixture:
                 window = (0, 0, star.cols, star.rows)
                 components.append(Structure(tuple(children), tuple(bias.tolist()), window))
         # Parts use up the padding twice as fast, so half of a window can leave the picture.
-        share = 1 if self.has_parts or self.usual is None else 2
+        divisor = 1 if self.has_parts or self.usual is None else 2
         rows, cols = max(s.rows for s in self.stars), max(s.cols for s in self.stars)
-        padding = rows // share, cols // share
+        padding = rows // divisor, cols // divisor
         return Grammar(tuple(filters), tuple(moves), tuple(components), padding)

@@ -1,1 +1,1 @@
-"""Learning an Implicit Shape Model."""
+"""Learning an Implicit Shape Model: `trainer.train`."""

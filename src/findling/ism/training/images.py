@@ -3,6 +3,7 @@
 import math
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 from PIL import Image
@@ -10,59 +11,59 @@ from PIL import Image
 from findling.arrays import Bytes, Flags, Names, Pixels, Reals
 from findling.core import boxes as geometry
 from findling.core.interleaving import interleave
+from findling.data.augment import nearly_whole
 from findling.data.dataset import Sample
 from findling.data.image_cache import cached_loader
 from findling.ism.detector import zoomed
-from findling.ism.training.plan import Plan
+from findling.ism.training.plan import IsmPlan
 from findling.training.context import TrainContext
 
-_KEPT_BYTES = 300e6
-_MAX_SIDE = 1000  # Of a view, unless its object needs more.
+_CACHE_BYTES = 300e6
+_MAX_SIDE = 1000  # Of a crop, unless its object needs more.
 _CROP_MARGIN = 0.25  # In sizes of the crop.
-_SURROUND = 0.4  # In sides of the object.
+_CONTEXT = 0.4  # In sides of the object.
 _MAX_RESCALE = 0.3  # In octaves.
-_MIN_VISIBLE = 0.8
 
 
 @dataclass(frozen=True, eq=False)
-class View:
-    """One look at a picture. Boxes that are not `usable` are only not background."""
+class ZoomedCrop:
+    """A region of a picture, with its boxes. Those that are not `usable` are ignore regions."""
 
     pixels: Pixels
     boxes: Reals
     labels: Names
     usable: Flags
 
-    def mirrored(self) -> "View":
+    def mirrored(self) -> Self:
         boxes = geometry.mirrored(self.boxes) + np.tile([self.pixels.shape[1], 0], 2)
         return replace(self, pixels=np.ascontiguousarray(self.pixels[:, ::-1]), boxes=boxes)
 
-    def zoomed(self, zoom: float) -> "View":
+    def zoomed(self, zoom: float) -> Self:
         pixels = zoomed(self.pixels, zoom)
         boxes = geometry.resized(self.boxes, self.pixels.shape[1::-1], pixels.shape[1::-1])
         return replace(self, pixels=pixels, boxes=boxes)
 
-    def cut(self, centre: Reals, size: Reals) -> "View":
-        """A piece of about that size, which is moved into the picture if need be."""
+    def cut(self, centre: Reals, size: Reals) -> Self:
+        """A crop of about that size, which is moved into the picture if need be."""
         extent = np.array(self.pixels.shape[1::-1])
         width, height = size = np.minimum(np.ceil(size).astype(int), extent)
         left, top = corner = np.rint(centre - size / 2).astype(int).clip(0, extent - size)
         boxes = self.boxes - np.tile(corner, 2)
-        whole = geometry.fractions_inside(boxes, width, height) >= _MIN_VISIBLE
+        usable = self.usable & nearly_whole(boxes, width, height)
         pixels = np.ascontiguousarray(self.pixels[top : top + height, left : left + width])
-        return View(pixels, boxes, self.labels, self.usable & whole)
+        return replace(self, pixels=pixels, boxes=boxes, usable=usable)
 
 
-class Album:
-    """Crops are given a mirrored margin, or their edges would be learned as part of the object."""
+class ImageCropper:
+    """Crops the pictures. Cut-out objects are padded, or their pictures' edges would be learned."""
 
-    def __init__(self, samples: Sequence[Sample], plan: Plan, ctx: TrainContext) -> None:
+    def __init__(self, samples: Sequence[Sample], plan: IsmPlan, ctx: TrainContext) -> None:
         self.samples, self._plan, self._seed = samples, plan, ctx.seed
         shrink = min(plan.zoom, 1.0)
-        self._growth = plan.zoom / shrink
-        self._picture = cached_loader(samples, [shrink] * len(samples), ctx.read, _KEPT_BYTES)
+        self._enlargement = plan.zoom / shrink
+        self._picture = cached_loader(samples, [shrink] * len(samples), ctx.read, _CACHE_BYTES)
 
-    def in_turn(self, left_out: Collection[int]) -> list[int]:
+    def shuffled(self, left_out: Collection[int]) -> list[int]:
         """The pictures, shuffled so that every class and the background come early."""
         samples = self.samples
         shuffled = np.random.default_rng(self._seed).permutation(len(samples)).tolist()
@@ -70,35 +71,35 @@ class Album:
         return interleave(kept, lambda index: samples[index].labels[samples[index].usable])
 
     def area(self, index: int) -> float:
-        """About that of a view."""
+        """About the area of a crop of this picture."""
         sample = self.samples[index]
         sides = np.multiply((sample.width, sample.height), self._plan.zoom)
         return float(sides.clip(max=_MAX_SIDE).prod())
 
-    def view(self, index: int, variation: int) -> View | None:
-        """Variation 0 is at the model's zoom, and others near it. None if the file is damaged."""
-        if (view := self._stored(index)) is None:
+    def crop(self, index: int, variation: int) -> ZoomedCrop | None:
+        """A crop at the model's zoom, or near it after variation 0. None for a damaged file."""
+        if (crop := self._whole(index)) is None:
             return None
         random = np.random.default_rng([self._seed, index, variation])
-        zoom = self._growth * 2 ** (random.uniform(-1, 1) * _MAX_RESCALE * (variation > 0))
-        centre: Reals = random.uniform(0, view.pixels.shape[1::-1])
+        zoom = self._enlargement * 2 ** (random.uniform(-1, 1) * _MAX_RESCALE * (variation > 0))
+        centre: Reals = random.uniform(0, crop.pixels.shape[1::-1])
         size = np.full(2, _MAX_SIDE / zoom)
-        if view.usable.any():
-            box = random.choice(view.boxes[view.usable])
+        if crop.usable.any():
+            box = random.choice(crop.boxes[crop.usable])
             centre, size = geometry.centres(box), np.maximum(size, 1.5 * geometry.sizes(box))
-        return view.cut(centre, size).zoomed(zoom)
+        return crop.cut(centre, size).zoomed(zoom)
 
-    def close_up(self, index: int, row: int, most_size: float) -> View | None:
+    def object_crop(self, index: int, row: int, max_size: float) -> ZoomedCrop | None:
         """One object and what surrounds it, shrunk if it is over a size."""
-        if (view := self._stored(index)) is None:
+        if (crop := self._whole(index)) is None:
             return None
-        box = view.boxes[row]
-        view = View(view.pixels, box[None], view.labels[[row]], view.usable[[row]])
-        view = view.cut(geometry.centres(box), geometry.sizes(box) * (1 + 2 * _SURROUND))
-        return view.zoomed(min(self._growth, most_size / math.sqrt(geometry.areas(box))))
+        box = crop.boxes[row]
+        crop = ZoomedCrop(crop.pixels, box[None], crop.labels[[row]], crop.usable[[row]])
+        crop = crop.cut(geometry.centres(box), geometry.sizes(box) * (1 + 2 * _CONTEXT))
+        return crop.zoomed(min(self._enlargement, max_size / math.sqrt(geometry.areas(box))))
 
-    def outline(self, index: int, row: int, side: int) -> Bytes:
-        """An object's mask, stretched over its box. Without a mask, all of the box is figure."""
+    def mask(self, index: int, row: int, side: int) -> Bytes:
+        """An object's mask, stretched over its box. Without a mask, the box is all foreground."""
         sample = self.samples[index]
         if (mask := sample.mask(row)) is None:
             return np.full((side, side), 255, np.uint8)
@@ -106,7 +107,7 @@ class Album:
         levels = Image.fromarray(mask.view(np.uint8) * np.uint8(255))
         return np.array(levels.resize((side, side), Image.Resampling.BOX, box))
 
-    def _stored(self, index: int) -> View | None:
+    def _whole(self, index: int) -> ZoomedCrop | None:
         sample, pixels = self.samples[index], self._picture(index)
         if pixels is None:
             return None
@@ -116,4 +117,4 @@ class Album:
             margin = round(_CROP_MARGIN * math.sqrt(width * height))
             pixels = np.pad(pixels, ((margin, margin), (margin, margin), (0, 0)), "reflect")
             boxes = boxes + margin
-        return View(pixels, boxes, sample.labels, sample.usable)
+        return ZoomedCrop(pixels, boxes, sample.labels, sample.usable)

@@ -18,14 +18,14 @@ from findling.ism.verifier import HogWindow
 from findling.ism.voting import Bandwidth
 
 _RADIUS = 3.0
-_SMALL, _USUAL = 56.0, 84.0  # The least that zooming makes of the smaller and typical objects.
+_SMALL, _TYPICAL = 56.0, 84.0  # The least that zooming makes of the smaller and typical objects.
 _TINY = 24.0  # Pictures are enlarged further only to bring the typical object to this.
 _FREE_ZOOM, _MAX_ZOOM, _SLACK = 1.5, 6.0, 1.25
 _MIN_SIZE = 12.0  # That votes are counted for, once zoomed.
 _BEYOND = (0.75, 1.5)  # How far the sizes to find lie outside those of the true boxes.
 _BEYOND_CROPS = (0.75, 3.0)  # Crops do not show how large their objects are in a scene.
-_LOOKS_AN_OBJECT = 6  # In as much picture as one of the smaller objects covers.
-_CELLS, _PIXELS_A_CELL = (30, 80), 36
+_MODES_PER_OBJECT = 6  # In as much picture as one of the smaller objects covers.
+_CELLS, _PIXELS_PER_CELL = (30, 80), 36
 _ENTRIES = 1500
 _BANDWIDTH = Bandwidth(0.14, 0.3)
 _PAPER_BANDWIDTH = Bandwidth(0.08, 0.15)  # 10 pixels for a car of 200 x 80, and a tenth in scale.
@@ -34,22 +34,22 @@ _PAPER_ENTRIES, _PAPER_IOU, _PAPER_SIMILARITY = 4000, 0.7, 0.7
 
 @dataclass(frozen=True)
 class ClassPlan:
-    """The fields of a `Kind` that need no learning, and the verifier's window, if it has one."""
+    """The fields of a `VotingModel` that need no learning, and any verifier's window."""
 
     name: str
     sizes: tuple[float, float]
     bandwidth: Bandwidth
-    room: float
+    area_per_mode: float
     nms_iou: float
     window: HogWindow | None
 
 
 @dataclass(frozen=True)
-class Plan:
-    """`similarity` and `mirror` are None where the pictures are to decide."""
+class IsmPlan:
+    """The plan of training. `similarity` and `mirror` are None where the pictures decide."""
 
     is_paper: bool
-    describer: FeatureExtractor
+    extractor: FeatureExtractor
     similarity: float | None
     entries: int
     mirror: bool | None
@@ -77,7 +77,7 @@ class Plan:
                     name,
                     _sizes(name, sizes, settings, zoom, cut_out),
                     _PAPER_BANDWIDTH if paper else _BANDWIDTH,
-                    small**2 / _LOOKS_AN_OBJECT * math.sqrt(len(boxes)),
+                    small**2 / _MODES_PER_OBJECT * math.sqrt(len(boxes)),
                     _PAPER_IOU if paper else overlaps.within[name][0],
                     _window(own * zoom, rim=0 if cut_out else 1) if verify else None,
                 )
@@ -96,30 +96,30 @@ class Plan:
 
 
 def _zoom(sizes: Reals, smallest: float | None) -> float:
-    small, usual = np.quantile(sizes, [0.1, 0.5]).tolist()
+    small, typical = np.quantile(sizes, [0.1, 0.5]).tolist()
     if smallest:
-        small, usual = min(small, smallest / _BEYOND[0]), min(usual, smallest)
-    zoom = min(max(_SMALL / small, _USUAL / usual), max(_FREE_ZOOM, _TINY / usual), _MAX_ZOOM)
+        small, typical = min(small, smallest / _BEYOND[0]), min(typical, smallest)
+    zoom = min(max(_SMALL / small, _TYPICAL / typical), max(_FREE_ZOOM, _TINY / typical), _MAX_ZOOM)
     return 1.0 if 1 / _SLACK < zoom < _SLACK else zoom
 
 
 def _sizes(
     name: str, sizes: Reals, settings: IsmSettings, zoom: float, cut_out: bool
 ) -> tuple[float, float]:
-    least, most = (np.quantile(sizes, [0.02, 1]) * (_BEYOND_CROPS if cut_out else _BEYOND)).tolist()
-    least = settings.smallest * zoom if settings.smallest else least
-    most = settings.largest * zoom if settings.largest else most
-    if least > most:
+    low, high = (np.quantile(sizes, [0.02, 1]) * (_BEYOND_CROPS if cut_out else _BEYOND)).tolist()
+    low = settings.smallest * zoom if settings.smallest else low
+    high = settings.largest * zoom if settings.largest else high
+    if low > high:
         raise FindlingError(
-            f"The sizes of {name} to find would run from {least / zoom:.0f} down to "
-            f"{most / zoom:.0f} pixels. Lower the setting smallest, or raise largest."
+            f"The sizes of {name} to find would run from {low / zoom:.0f} down to "
+            f"{high / zoom:.0f} pixels. Lower the setting smallest, or raise largest."
         )
-    return max(least, _MIN_SIZE), max(most, _MIN_SIZE)
+    return max(low, _MIN_SIZE), max(high, _MIN_SIZE)
 
 
 def _window(boxes: Reals, rim: int) -> HogWindow:
     width, height = geometry.sizes(boxes).T
-    cells = np.clip(np.median(width * height) / _PIXELS_A_CELL, *_CELLS)
+    cells = np.clip(np.median(width * height) / _PIXELS_PER_CELL, *_CELLS)
     aspect = np.median(width / height).clip(1 / 8, 8)
     cols, rows = (round(math.sqrt(cells * shape)) for shape in (aspect, 1 / aspect))
     return HogWindow(rows + 2 * rim, cols + 2 * rim, rim)

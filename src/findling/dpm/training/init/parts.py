@@ -7,14 +7,14 @@ from PIL import Image
 from findling.arrays import Doubles, Ints
 from findling.dpm.training.mixture import Star
 
-_FIRST_NORM = 0.1
-_FIRST_COST = (0.01, 0, 0.01, 0)
+_INITIAL_NORM = 0.1
+_PART_COST = (0.01, 0, 0.01, 0)
 _RESTARTS = 10
 _MOVES = 40
 
 
 def with_parts(star: Star, count: int, side: int | None, random: np.random.Generator) -> Star:
-    """Parts start as the pieces of the enlarged root that hold the most positive weight.
+    """The star with parts: the regions of its enlarged root with the most positive weight.
 
     Without a `side`, the parts together about cover the object.
     """
@@ -25,23 +25,23 @@ def with_parts(star: Star, count: int, side: int | None, random: np.random.Gener
     fine = np.dstack([np.asarray(plane.resize(size, Image.Resampling.BICUBIC)) for plane in planes])
     anchors = place_parts((fine.clip(min=0) ** 2).sum(axis=2), count, side, random)
     parts = np.array([fine[y : y + side, x : x + side].ravel() for y, x in anchors], np.float64)
-    parts *= _FIRST_NORM / np.linalg.norm(parts, axis=1, keepdims=True).clip(min=1e-9)
+    parts *= _INITIAL_NORM / np.linalg.norm(parts, axis=1, keepdims=True).clip(min=1e-9)
     rest = star.weights[star.filter_length :]
-    weights = np.concatenate([star.root.ravel(), parts.ravel(), np.tile(_FIRST_COST, count), rest])
+    weights = np.concatenate([star.root.ravel(), parts.ravel(), np.tile(_PART_COST, count), rest])
     return Star(star.rows, star.cols, side, anchors, weights)
 
 
 def place_parts(energy: Doubles, count: int, side: int, random: np.random.Generator) -> Ints:
     """(count, 2) corners of squares that cover much energy: greedily, then moved one at a time."""
 
-    def left_by(anchors: Ints) -> Doubles:
-        left = energy.copy()
+    def uncovered(anchors: Ints) -> Doubles:
+        remaining = energy.copy()
         for y, x in anchors:
-            left[y : y + side, x : x + side] = 0
-        return left
+            remaining[y : y + side, x : x + side] = 0
+        return remaining
 
     def best_beside(anchors: Ints) -> tuple[np.intp, ...]:
-        covered = sliding_window_view(left_by(anchors), (side, side)).sum(axis=(2, 3))
+        covered = sliding_window_view(uncovered(anchors), (side, side)).sum(axis=(2, 3))
         covered[tuple(anchors.T)] = -1  # Twin parts would stay twins.
         return np.unravel_index(covered.argmax(), covered.shape)
 
@@ -52,4 +52,4 @@ def place_parts(energy: Doubles, count: int, side: int, random: np.random.Genera
     for anchors in layouts:
         for part in random.integers(count, size=_MOVES):
             anchors[part] = best_beside(np.delete(anchors, part, axis=0))
-    return min(layouts, key=lambda anchors: (left_by(anchors) ** 2).sum())
+    return min(layouts, key=lambda anchors: (uncovered(anchors) ** 2).sum())

@@ -24,13 +24,13 @@ def best_placements(
     allowed: Flags,
     iou_reward: float,
 ) -> tuple[Ints, Doubles]:
-    """For each box, the (4,) place of an allowed node with the most merit, and that merit.
+    """For each box, the (4,) location of an allowed node with the most merit, and that merit.
 
     Merit is the score among windows of GOOD_IOU. Where the box's shape allows no such window, the
     best overlap wins, so that every box can be learned from. `allowed` is (boxes, nodes).
     """
     width, height = picture_size
-    places = np.full((len(boxes), 4), ABSENT, np.int32)
+    locations = np.full((len(boxes), 4), ABSENT, np.int32)
     merits = np.full(len(boxes), -np.inf)
     for box in range(len(boxes)):
         x1, y1, x2, y2 = boxes[box]
@@ -58,9 +58,9 @@ def best_placements(
                         merit = maps.scores[origin + y * step + x] + iou_reward * iou
                         merit += _IOU_FIRST * min(iou - GOOD_IOU, 0.0)
                         if merit > merits[box]:
-                            merits[box], place = merit, places[box]
-                            place[NODE], place[LEVEL], place[Y], place[X] = node, octave, y, x
-    return places, merits
+                            merits[box], best = merit, locations[box]
+                            best[NODE], best[LEVEL], best[Y], best[X] = node, octave, y, x
+    return locations, merits
 
 
 @inline

@@ -1,11 +1,11 @@
 """The default schedule, made for few pictures and little time.
 
-Where the original relabels and mines in separate passes over the same pictures, each sweep here
-does both at once, for all classes, on views that the model has not seen before.
+Where the original relabels and mines in separate passes over the same pictures, each round here
+does both at once, for all classes, on augmentations that the model has not seen before.
 """
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
@@ -16,47 +16,45 @@ from findling.data.allowed_overlaps import AllowedOverlaps
 from findling.data.dataset import Dataset
 from findling.dpm.detector import PartDetector
 from findling.dpm.settings import DpmSettings
-from findling.dpm.training.data_warnings import warn_of_gaps
-from findling.dpm.training.finalise import make_kind
-from findling.dpm.training.images import FOLDS, Album
+from findling.dpm.training.class_state import Classes, ClassState, initial_state
+from findling.dpm.training.images import FOLDS, ImageAugmenter, Variant
 from findling.dpm.training.init import root_shapes
-from findling.dpm.training.init.left_right import split_by_facing
-from findling.dpm.training.init.warped_examples import first_lesson
-from findling.dpm.training.margin_calibration import Scale, calibrate, cross_validate
-from findling.dpm.training.mining.class_miner import Quest
-from findling.dpm.training.mining.miner import Miner
-from findling.dpm.training.runner import Classroom, State, Step, collect, extend
-from findling.dpm.training.sampler import Rota
-from findling.dpm.training.state import Pupil, enrol
+from findling.dpm.training.margin_calibration import MarginScale, calibrate, cross_validate
+from findling.dpm.training.mining.miner import MiningOptions
+from findling.dpm.training.runner import MiningRunner, collect, extend
+from findling.dpm.training.sampler import ImageSampler
+from findling.dpm.training.state import TrainingState, TrainingStep
 from findling.dpm.training.svm import pruning
-from findling.dpm.training.svm.solver import Objective
+from findling.dpm.training.svm.solver import SvmObjective, fit_whole
 from findling.features.pyramid import Pyramid
 from findling.runtime.allocator import release_freed_memory
 from findling.runtime.parallel.threads import parallel_map
 from findling.training.context import TrainContext
 
-_SWEEP = (30, 200)  # The fewest and the most labelled views between two fits.
-_ROOT_SWEEPS, _ROOT_PASSES = 4, 0.5
-_PART_SWEEPS, _PART_PASSES = 6, 2.0
-_ROOT_SHARE = 0.35  # Of a budget.
-_SEED_EFFORT, _PART_EFFORT = 0.3, 3.0  # Of a view, against one searched with roots.
-_SEARCH_EFFORT = 2.0  # Of a validation picture, against a view.
-_CONTEXT_EFFORT = 0.25  # Of rescoring its predictions, likewise.
-_SWEEPS_AFTER_VALIDATION = 2
-_MAX_SEED_BOXES = 20_000
-_FINDS_MB = 500  # A sweep ends once its finds take this, or cache_mb if that is more.
-_ROOTS = "Learning roots"
-_MINING_INTERVAL, _DETECTION_INTERVAL = 3, 6
-_RANDOM_NEGATIVES = 10  # Of a view.
-_QUEST = Quest(positives=True, negatives=40, more=10, distinct=True, iou_reward=2)
-_EASY = -1.2
-_OBJECTIVE = Objective(
-    c=0.02, positive_weight=10, rounding=0.5, sharpness=0, tolerance=1e-4, most_steps=200
+_ROUND_SIZES = (30, 200)  # The fewest and the most labelled images between two fits.
+_ROOT_ROUNDS, _ROOT_EPOCHS = 4, 0.5
+_PART_ROUNDS, _PART_EPOCHS = 6, 2.0
+_ROOT_FRACTION = 0.35  # Of a budget.
+_INITIAL_COST, _PART_COST = 0.3, 3.0  # Of an image, against one searched with roots.
+_SEARCH_COST = 2.0  # Of a validation picture, against a mined image.
+_CONTEXT_COST = 0.25  # Of rescoring its predictions, likewise.
+_LATE_ROUNDS = 2
+_MAX_INITIAL_BOXES = 20_000
+_FINDS_MB = 500  # A round ends once its examples take this, or cache_mb if that is more.
+_ROOTS, _PARTS = "Learning roots", "Learning parts"
+_DETECTION_INTERVAL = 6
+_RANDOM_NEGATIVES = 10  # Of an image.
+_MINING = MiningOptions(
+    interval=3, positives=True, negatives=40, negatives_per_box=10, distinct=True, iou_reward=2
+)
+_EASY_MARGIN = -1.2
+_OBJECTIVE = SvmObjective(
+    c=0.02, positive_weight=10, rounding=0.5, sharpness=0, tolerance=1e-4, max_steps=200
 )
 
 
-class _Sweep(NamedTuple):
-    """`late` ones come after validation, and so see the held-out pictures too."""
+class _Round(NamedTuple):
+    """One round of mining. `late` ones come after validation, and see the held-out pictures."""
 
     size: int
     first: bool
@@ -64,8 +62,10 @@ class _Sweep(NamedTuple):
 
 
 class DefaultSchedule:
+    """Its `steps` lead from the state `start` to one that `finish` makes a detector of."""
+
     def __init__(self, data: Dataset, settings: DpmSettings, ctx: TrainContext) -> None:
-        self._data, self._settings, self._random_seed = data, settings, ctx.seed
+        self._data, self._settings, self._seed = data, settings, ctx.seed
         self._budget, self.validation = ctx.budget, ctx.validation
         sizes = root_shapes.box_sizes(data)
         groups = [
@@ -73,170 +73,155 @@ class DefaultSchedule:
             for own in sizes
         ]
         mixtures, self._zoom = root_shapes.fitted_mixtures(sizes, groups, settings.smallest)
-        warn_of_gaps(data, mixtures, self._zoom, _QUEST.least_iou)
-        self.start = State(tuple(map(partial(enrol, data), data.classes, mixtures, groups)))
+        root_shapes.warn_of_small_boxes(data, mixtures, self._zoom, _MINING.min_iou)
+        classes = map(partial(initial_state, data), data.classes, mixtures, groups)
+        self.start = TrainingState(tuple(classes))
         self._overlaps = AllowedOverlaps.of(data)
-        album = Album(data.samples, self._zoom, ctx.seed, ctx.read, reframed=True)
-        self.room = Classroom(album, ctx)
-        self._rota = Rota(data.samples, ctx.seed)
-        pictures = min(len(self._rota.labelled), _SWEEP[1])
-        self._seed_size = max(pictures, 2 * _SWEEP[0], len(data.classes))
-        self._pyramid = Pyramid(interval=_MINING_INTERVAL, zoom=self.room.album.zoom)
+        augmenter = ImageAugmenter(data.samples, self._zoom, ctx.seed, ctx.read, reframe=True)
+        self.runner = MiningRunner(augmenter, ctx, fit_whole)
+        self._sampler = ImageSampler(data.samples, ctx.seed)
+        pictures = min(len(self._sampler.labelled), _ROUND_SIZES[1])
+        self._initial_size = max(pictures, 2 * _ROUND_SIZES[0], len(data.classes))
         self._objective = replace(_OBJECTIVE, c=settings.c or _OBJECTIVE.c)
 
-    def steps(self) -> Iterator[Step]:
-        each = 1 + self._rota.background_share
-        yield Step("Starting", self._seed_size * each, _SEED_EFFORT, self._seed)
-        roots = list(self._sweep_sizes(_ROOT_SWEEPS, _ROOT_PASSES))
-        parts = list(self._sweep_sizes(_PART_SWEEPS, _PART_PASSES)) if self._settings.parts else []
+    def steps(self) -> Iterator[TrainingStep]:
+        each = 1 + self._sampler.background_ratio
+        yield TrainingStep("Starting", self._initial_size * each, _INITIAL_COST, self._initialise)
+        roots = list(self._round_sizes(_ROOT_ROUNDS, _ROOT_EPOCHS))
+        parts = list(self._round_sizes(_PART_ROUNDS, _PART_EPOCHS)) if self._settings.parts else []
         for number, size in enumerate(roots + parts):
-            sweep = _Sweep(
-                size, number == 0, number >= len(roots + parts) - _SWEEPS_AFTER_VALIDATION
-            )
+            plan = _Round(size, number == 0, number >= len(roots + parts) - _LATE_ROUNDS)
             if number < len(roots):
-                yield Step(_ROOTS, size * each, 1, partial(self._roots, sweep))
+                yield TrainingStep(_ROOTS, size * each, 1, partial(self._root_round, plan))
             else:
-                yield Step("Learning parts", size * each, _PART_EFFORT, partial(self._parts, sweep))
+                yield TrainingStep(_PARTS, size * each, _PART_COST, partial(self._part_round, plan))
 
-    def finish(self, state: State) -> PartDetector:
+    def finish(self, state: TrainingState) -> PartDetector:
         lines, threshold = state.scale or self._scale(state)
-        interval, (within, cross_class_iou) = (
-            self._settings.interval or _DETECTION_INTERVAL,
-            self._overlaps,
-        )
-        kinds = tuple(
-            make_kind(pupil, line, interval, within[pupil.name])
-            for pupil, line in zip(state.pupils, lines, strict=True)
+        interval = self._settings.interval or _DETECTION_INTERVAL
+        within, between = self._overlaps
+        models = tuple(
+            own.to_model(line, interval, within[own.name])
+            for own, line in zip(state.classes, lines, strict=True)
         )
         pyramid = Pyramid(interval=interval, zoom=self._zoom)
-        return PartDetector(
-            kinds, pyramid, threshold, peaks_only=True, cross_class_iou=cross_class_iou
-        )
+        return PartDetector(models, pyramid, threshold, peaks_only=True, cross_class_iou=between)
 
-    def _scale(self, state: State) -> Scale:
-        trial = partial(
-            cross_validate, objective=self._objective, must_stop=self._budget.stop_if_spent
-        )
-        return calibrate(list(parallel_map(trial, state.pupils)))
+    def _scale(self, state: TrainingState) -> MarginScale:
+        objective, must_stop = self._objective, self._budget.stop_if_spent
+        held_out = parallel_map(lambda c: cross_validate(c, objective, must_stop), state.classes)
+        return calibrate(list(held_out))
 
-    def _sweep_sizes(self, sweeps: int, passes: float) -> Iterator[int]:
-        """They grow as the model settles, because a fit costs as much as many views."""
-        pictures = max(len(self._rota.labelled), len(self._rota.background) // 2)
+    def _round_sizes(self, rounds: int, epochs: float) -> Iterator[int]:
+        """The images of each round: more as the model settles, since a fit is costly."""
+        pictures = max(len(self._sampler.labelled), len(self._sampler.background) // 2)
         seen = 0
-        while seen < max(sweeps * _SWEEP[0], passes * pictures):
-            yield (size := int(np.clip(min(seen, pictures / 2), *_SWEEP)))
+        while seen < max(rounds * _ROUND_SIZES[0], epochs * pictures):
+            yield (size := int(np.clip(min(seen, pictures / 2), *_ROUND_SIZES)))
             seen += size
 
-    def _seed(self, state: State) -> State:
-        """Held-out boxes help to tell whether a class faces one way, but are not fitted."""
-        views = self._rota.views(0, self._seed_size, mirror=False)
-        boxes = np.cumsum([len(self._data.samples[index].boxes) for index, _ in views])
-        fitting = int(np.searchsorted(boxes, _MAX_SEED_BOXES))
-        del views[max(fitting, _SWEEP[0], 2 * len(state.pupils)) :]
+    def _initialise(self, state: TrainingState) -> TrainingState:
+        """The first roots. Held-out boxes help in the left-right split, but are not fitted."""
+        variants = self._sampler.draw(0, self._initial_size, mirror=False)
+        boxes = np.cumsum([len(self._data.samples[index].boxes) for index, _ in variants])
+        fitting = int(np.searchsorted(boxes, _MAX_INITIAL_BOXES))
+        del variants[max(fitting, _ROUND_SIZES[0], 2 * len(state.classes)) :]
         held_out = self.validation.held_out
-        pupils: Sequence[Pupil] = state.pupils
-        for hidden, negatives in ((False, _RANDOM_NEGATIVES), (True, 0)):
-            own = [view for view in views if (view[0] in held_out) == hidden]
-            pupils = first_lesson(self.room, pupils, own, self._pyramid, negatives)
-        random, mirror = np.random.default_rng(self._random_seed), self._settings.mirror
-        pupils = [
-            split_by_facing(pupil, mirror, random, self._budget.stop_if_spent) for pupil in pupils
-        ]
-        keys = [key for index in held_out for key in self.room.album.box_keys(index)]
-        pupils = [pupil.keeping(~(pupil.positive & np.isin(pupil.keys, keys))) for pupil in pupils]
-        return State(self.room.fit(pupils, self._objective))
+        classes: Classes = state.classes
+        for is_held_out, negatives in ((False, _RANDOM_NEGATIVES), (True, 0)):
+            own = [at for at in variants if (at[0] in held_out) == is_held_out]
+            classes = self.runner.initialise(classes, own, _MINING.interval, negatives)
+        classes = self.runner.split(classes, self._settings.mirror)
+        keys = [key for index in held_out for key in self.runner.augmenter.box_keys(index)]
+        classes = [c.subset(~(c.positive & np.isin(c.keys, keys))) for c in classes]
+        return TrainingState(self.runner.fit(classes, self._objective))
 
-    def _roots(self, sweep: _Sweep, state: State) -> State:
-        for_parts = (1 - _ROOT_SHARE) * self._budget.seconds if self._budget.is_limited else 0
-        if (
-            not sweep.first
-            and self._can_afford_parts(state)
-            and self._budget.stop_if_spent(for_parts)
-        ):
-            return replace(state, settled=_ROOTS)
-        pupils = [p.keeping(~p.positive) for p in state.pupils] if sweep.first else state.pupils
-        return self._sweep(state, pupils, sweep)
+    def _root_round(self, plan: _Round, state: TrainingState) -> TrainingState:
+        for_parts = (1 - _ROOT_FRACTION) * self._budget.seconds if self._budget.is_limited else 0
+        parts_are_next = not plan.first and self._can_afford_parts(state)
+        if parts_are_next and self._budget.stop_if_spent(for_parts):
+            return replace(state, converged=_ROOTS)
+        classes = [c.subset(~c.positive) for c in state.classes] if plan.first else state.classes
+        return self._round(state, classes, plan)
 
-    def _parts(self, sweep: _Sweep, state: State) -> State:
-        pupils = list(state.pupils)
-        bare = [index for index, pupil in enumerate(pupils) if not pupil.mixture.has_parts]
-        if bare and not sweep.late and self._can_afford_parts(state):
-            random = np.random.default_rng(self._random_seed)
-            for index in bare:
-                pupils[index] = pupils[index].given_parts(self._settings.parts, None, random)
-        return self._sweep(state, pupils, sweep)
+    def _part_round(self, plan: _Round, state: TrainingState) -> TrainingState:
+        classes = list(state.classes)
+        lack_parts = not all(c.mixture.has_parts for c in classes)
+        if lack_parts and not plan.late and self._can_afford_parts(state):
+            random, count = np.random.default_rng(self._seed), self._settings.parts
+            classes = [
+                c if c.mixture.has_parts else c.with_new_parts(count, None, random) for c in classes
+            ]
+        return self._round(state, classes, plan)
 
-    def _can_afford_parts(self, state: State) -> bool:
-        """Parts start with an empty cache, and take two sweeps to catch up with the roots."""
-        sweep = _SWEEP[0] * self.room.view_seconds + self.room.fit_seconds
-        seconds = _PART_EFFORT * (2 * sweep + self._reserve(state))
-        return (
-            self._settings.parts > 0 and not state.scale and not self._budget.stop_if_spent(seconds)
-        )
+    def _can_afford_parts(self, state: TrainingState) -> bool:
+        """Whether there is time for the two rounds that parts need to catch up with roots."""
+        one_round = _ROUND_SIZES[0] * self.runner.image_seconds + self.runner.fit_seconds
+        seconds = _PART_COST * (2 * one_round + self._reserve(state))
+        wanted = self._settings.parts > 0 and not state.scale
+        return wanted and not self._budget.stop_if_spent(seconds)
 
-    def _reserve(self, state: State) -> float:
+    def _reserve(self, state: TrainingState) -> float:
         """Seconds for one more fit and the context, and for the scale and validation if due."""
-        validation, fits, views = self.validation, 1.3, 1.0
-        if len(state.pupils) > 1:
-            views += _CONTEXT_EFFORT * len(validation.val_indices)
+        validation, fits, images = self.validation, 1.3, 1.0
+        if len(state.classes) > 1:
+            images += _CONTEXT_COST * len(validation.val_indices)
         if not state.scale:
             fits += 0.8 * FOLDS
         if self._awaits_validation(state):
             fits += 1
-            views += _SEARCH_EFFORT * validation.picture_count + len(validation.held_out)
-        return fits * self.room.fit_seconds + views * self.room.view_seconds
+            images += _SEARCH_COST * validation.picture_count + len(validation.held_out)
+        return fits * self.runner.fit_seconds + images * self.runner.image_seconds
 
-    def _awaits_validation(self, state: State) -> bool:
+    def _awaits_validation(self, state: TrainingState) -> bool:
         return bool(self.validation.is_pending and state.cursor and not state.scale)
 
-    def _sweep(self, state: State, pupils: Sequence[Pupil], sweep: _Sweep) -> State:
-        """Run the validation if its time has come, and choose the views."""
-        budget, mirror = self._budget, any(pupil.mixture.mirrored for pupil in pupils)
-        views = self._rota.views(state.cursor, sweep.size, mirror)
+    def _round(self, state: TrainingState, classes: Classes, plan: _Round) -> TrainingState:
+        """The state after a round, before which the validation runs if it is due."""
+        budget, mirror = self._budget, any(c.mixture.mirrored for c in classes)
+        variants = self._sampler.draw(state.cursor, plan.size, mirror)
         due = self._awaits_validation(state) and (
-            sweep.late or budget.stop_if_spent(self._reserve(state))
+            plan.late or budget.stop_if_spent(self._reserve(state))
         )
         if due and not budget.interrupted:
             state = replace(state, scale=self._scale(state))
             self.validation = self.validation.run(self.finish(state))
-            views = self._rota.catch_up(self.validation.held_out, state.cursor, mirror) + views
+            variants[:0] = self._sampler.catch_up(self.validation.held_out, state.cursor, mirror)
         elif not state.scale:
-            views = [view for view in views if view[0] not in self.validation.held_out]
-        if budget.stop_if_spent(self._reserve(state)) or not views:
+            variants = [at for at in variants if at[0] not in self.validation.held_out]
+        if budget.stop_if_spent(self._reserve(state)) or not variants:
             return state
-        return self._teach(state, pupils, views, sweep)
+        return self._mine_and_fit(state, classes, variants, plan)
 
-    def _teach(
-        self, state: State, pupils: Sequence[Pupil], views: list[tuple[int, int]], sweep: _Sweep
-    ) -> State:
-        """A class that finds nothing to learn from stays as it is in `state`."""
-        merged = not sweep.first
-        miner = Miner(pupils, self._pyramid, replace(_QUEST, merged=merged))
+    def _mine_and_fit(
+        self, state: TrainingState, classes: Classes, variants: list[Variant], plan: _Round
+    ) -> TrainingState:
+        """The state after mining and a fit. A class without examples stays as it is."""
+        merged = not plan.first
+        options, reserve = replace(_MINING, merged=merged), self._reserve(state)
         max_bytes = 1e6 * max(self._settings.cache_mb, _FINDS_MB)
-        finds = collect(self.room.show(miner, views, self._reserve(state)), max_bytes)
-        cursor = state.cursor + math.ceil(sweep.size * len(finds) / len(views))
-        taught = extend(pupils, finds)
-        del finds
+        mined = collect(self.runner.mine(classes, variants, options, reserve), max_bytes)
+        cursor = state.cursor + math.ceil(plan.size * len(mined) / len(variants))
+        grown = extend(classes, mined)
+        del mined
         release_freed_memory()
-        for index, before in enumerate(pupils):  # In place, so that each copy frees the last.
-            taught[index] = pruning.without_unlabelled(
-                taught[index], taught[index].rows_after(before)
-            )
-            taught[index] = self._bounded(taught[index], -np.inf)
-        fitted = self.room.fit(taught, self._objective)
+        for index, before in enumerate(classes):  # In place, so that each copy frees the last.
+            grown[index] = pruning.without_unlabelled(grown[index], grown[index].rows_after(before))
+            grown[index] = self._bounded(grown[index], -np.inf)
+        fitted = self.runner.fit(grown, self._objective)
         if self._budget.stop_if_spent():
             return state
         if merged:
-            # A fit answers only the hardest negatives, and may open the door to others. Half a
-            # step keeps a weak class from swinging between the two.
-            fitted = tuple(new.halfway_from(old) for old, new in zip(pupils, fitted, strict=True))
+            # A fit sees only the hardest negatives, and may let others in. Half a step keeps a
+            # weak class from swinging between the two.
+            fitted = tuple(new.averaged_with(old) for old, new in zip(classes, fitted, strict=True))
         kept = (
-            self._bounded(new, _EASY) if new.has_both_signs else old
-            for old, new in zip(state.pupils, fitted, strict=True)
+            self._bounded(new, _EASY_MARGIN) if new.has_both_signs else old
+            for old, new in zip(state.classes, fitted, strict=True)
         )
-        return replace(state, pupils=tuple(kept), cursor=cursor)
+        return replace(state, classes=tuple(kept), cursor=cursor)
 
-    def _bounded(self, pupil: Pupil, floor: float) -> Pupil:
-        capacity = pupil.capacity(self._settings.cache_mb / len(self._data.classes))
-        pupil = pruning.newest_positives(pupil, capacity // 2)
-        return pruning.hardest(pupil, capacity - pupil.positive.sum(), floor)
+    def _bounded(self, own: ClassState, min_margin: float) -> ClassState:
+        capacity = own.capacity(self._settings.cache_mb / len(self._data.classes))
+        own = pruning.newest_positives(own, capacity // 2)
+        return pruning.hardest(own, capacity - own.positive.sum(), min_margin)

@@ -4,7 +4,7 @@ The original also feeds in each positive mirrored. A mirrored pair of components
 same feature vector, so here each positive counts twice instead.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
@@ -17,38 +17,38 @@ from findling.data.allowed_overlaps import AllowedOverlaps
 from findling.data.dataset import Dataset
 from findling.dpm.detector import PartDetector
 from findling.dpm.settings import DpmSettings
-from findling.dpm.training.data_warnings import warn_of_gaps
-from findling.dpm.training.finalise import make_kind
-from findling.dpm.training.images import Album
+from findling.dpm.training.class_state import Classes, ClassState, initial_state
+from findling.dpm.training.images import ImageAugmenter, Variant
 from findling.dpm.training.init import root_shapes
-from findling.dpm.training.init.left_right import split_by_facing
-from findling.dpm.training.init.warped_examples import first_lesson
-from findling.dpm.training.mining.class_miner import HARD, Quest
 from findling.dpm.training.mining.latent import GOOD_IOU
-from findling.dpm.training.mining.miner import Miner
-from findling.dpm.training.runner import Classroom, Finds, State, Step, extend
-from findling.dpm.training.state import Pupil, enrol
+from findling.dpm.training.mining.miner import HARD_MARGIN, MiningOptions
+from findling.dpm.training.runner import MiningRunner, extend
+from findling.dpm.training.state import TrainingState, TrainingStep
 from findling.dpm.training.svm import pruning
-from findling.dpm.training.svm.fitting import fit_by_working_set
-from findling.dpm.training.svm.solver import Objective, Problem
+from findling.dpm.training.svm.cache import MinedExamples
+from findling.dpm.training.svm.solver import SvmObjective, SvmProblem, fit_by_working_set
 from findling.features.pyramid import Pyramid
 from findling.training.context import TrainContext
 
-_OBJECTIVE = Objective(
-    c=0.001, positive_weight=2, rounding=0, sharpness=1000, tolerance=1e-6, most_steps=1000
+_OBJECTIVE = SvmObjective(
+    c=0.001, positive_weight=2, rounding=0, sharpness=1000, tolerance=1e-6, max_steps=1000
 )
 _COMPONENTS = 3
 _PART_SIDE = 6
-_POSITIVE_INTERVAL, _NEGATIVE_INTERVAL, _DETECTION_INTERVAL = 5, 4, 10
-_MIN_IOU = GOOD_IOU - 0.01  # The search may trade a hair of overlap for score.
+_DETECTION_INTERVAL = 10
 _FEW_PICTURES = 200
 _NEGATIVES = 24000
-_NEGATIVES_A_PICTURE = 2000  # The original has no such cap. It bounds what the threads hold.
 _MINED_ENOUGH, _RELABELLED_ENOUGH = 1.05, 0.999
-_MISSED_SHARE = 0.05
+_MISSED_FRACTION = 0.05
+# The search may trade a hair of overlap for score.
+_RELABELLING = MiningOptions(interval=5, positives=True, min_iou=GOOD_IOU - 0.01, cropped=True)
+# The original has no limit for an image. It bounds what the threads hold.
+_MINING = MiningOptions(interval=4, negatives=2000)
 
 
 class _Stage(NamedTuple):
+    """So many relabellings of the positives, each with so many rounds of mining negatives."""
+
     name: str
     relabellings: int
     minings: int
@@ -66,145 +66,139 @@ _STAGES = (
 
 
 class PaperSchedule:
+    """The original's stages, with the interface of `DefaultSchedule`."""
+
     def __init__(self, data: Dataset, settings: DpmSettings, ctx: TrainContext) -> None:
         self._data, self._settings, self._ctx = data, settings, ctx
         self.validation = ctx.validation  # Never run: the original trains on every picture.
-        pupils = []
+        classes = []
         for name, sizes in zip(data.classes, root_shapes.box_sizes(data), strict=True):
             groups = root_shapes.aspect_groups(sizes, settings.components or _COMPONENTS)
-            pupil = enrol(data, name, root_shapes.paper_mixture(sizes, groups), groups)
+            own = initial_state(data, name, root_shapes.paper_mixture(sizes, groups), groups)
             # The original needs pictures without the class. Where there are none, make do.
-            pupils.append(replace(pupil, own_background=all(name in s.labels for s in data)))
-        self.start = State(tuple(pupils))
-        self._rival_iou = AllowedOverlaps.of(data).between
+            classes.append(replace(own, own_background=all(name in s.labels for s in data)))
+        self.start = TrainingState(tuple(classes))
+        self._between = AllowedOverlaps.of(data).between
         self._zoom = root_shapes.paper_zoom(settings.smallest)
-        warn_of_gaps(data, [pupil.mixture for pupil in pupils], self._zoom, _MIN_IOU)
-        album = Album(data.samples, self._zoom, ctx.seed, ctx.read)
-        self.room = Classroom(album, ctx, fit_by_working_set)
+        mixtures = [c.mixture for c in classes]
+        root_shapes.warn_of_small_boxes(data, mixtures, self._zoom, _RELABELLING.min_iou)
+        augmenter = ImageAugmenter(data.samples, self._zoom, ctx.seed, ctx.read)
+        self.runner = MiningRunner(augmenter, ctx, fit_by_working_set)
         self._labelled = [(index, 0) for index, sample in enumerate(data) if sample.usable.any()]
         self._objective = replace(_OBJECTIVE, c=settings.c or _OBJECTIVE.c)
 
-    def steps(self) -> Iterator[Step]:
-        yield Step("Starting", len(self._data), 0.3, self._seed)
+    def steps(self) -> Iterator[TrainingStep]:
+        yield TrainingStep("Starting", len(self._data), 0.3, self._initialise)
         for stage in _STAGES:
-            views = len(self._labelled) + stage.minings / 2 * len(self._background(stage.final))
+            images = len(self._labelled) + stage.minings / 2 * len(self._background(stage.final))
             for number in range(stage.relabellings):
                 run = partial(self._round, stage, number)
-                yield Step(stage.name, views, 3 if stage.parts else 1, run)
+                yield TrainingStep(stage.name, images, 3 if stage.parts else 1, run)
 
-    def finish(self, state: State) -> PartDetector:
-        """Each class keeps its own threshold: its margins are shifted to the model's one."""
-        bars = [np.quantile(p.scores()[p.positive], _MISSED_SHARE) for p in state.pupils]
-        interval, mean = self._settings.interval or _DETECTION_INTERVAL, float(np.mean(bars))
-        kinds = tuple(
-            make_kind(pupil, (1, mean - bar), interval)
-            for pupil, bar in zip(state.pupils, bars, strict=True)
+    def finish(self, state: TrainingState) -> PartDetector:
+        """The detector, with each class's margins shifted from its own threshold to the mean."""
+        thresholds = [np.quantile(c.scores()[c.positive], _MISSED_FRACTION) for c in state.classes]
+        interval, mean = self._settings.interval or _DETECTION_INTERVAL, float(np.mean(thresholds))
+        models = tuple(
+            own.to_model((1, mean - threshold), interval)
+            for own, threshold in zip(state.classes, thresholds, strict=True)
         )
         pyramid = Pyramid(interval=interval, zoom=self._zoom)
-        return PartDetector(kinds, pyramid, float(logistic(mean)), cross_class_iou=self._rival_iou)
+        return PartDetector(models, pyramid, float(logistic(mean)), cross_class_iou=self._between)
 
-    def _seed(self, state: State) -> State:
-        views = [(index, 0) for index in range(len(self._data))]
+    def _initialise(self, state: TrainingState) -> TrainingState:
+        variants = [(index, 0) for index in range(len(self._data))]
         each = -(-_NEGATIVES // 2 // len(self._background(final=True)))
-        pyramid = self._pyramid(_NEGATIVE_INTERVAL)
-        pupils = first_lesson(self.room, state.pupils, views, pyramid, each)
-        random, mirror = np.random.default_rng(self._ctx.seed), self._settings.mirror is not False
-        pupils = [
-            split_by_facing(pupil, mirror, random, self._ctx.budget.stop_if_spent)
-            for pupil in pupils
-        ]
+        classes = self.runner.initialise(state.classes, variants, _MINING.interval, each)
+        classes = self.runner.split(classes, self._settings.mirror is not False)
         objective = replace(self._objective, positive_weight=1, sharpness=0)
-        return State(self.room.fit(pupils, objective))
+        return TrainingState(self.runner.fit(classes, objective))
 
-    def _round(self, stage: _Stage, number: int, state: State) -> State:
+    def _round(self, stage: _Stage, number: int, state: TrainingState) -> TrainingState:
         """Relabel the positives, then mine and fit in turn."""
         # Unmerged components are separate SVMs, so their regularisers add up.
         objective = self._objective if stage.merged else replace(self._objective, sharpness=0)
-        pupils: Sequence[Pupil] = state.pupils
+        classes: Classes = state.classes
         if number == 0 and not stage.final:
             random = np.random.default_rng(self._ctx.seed)
             parts = self._settings.parts * stage.parts
-            pupils = [pupil.given_parts(parts, _PART_SIDE, random) for pupil in pupils]
+            classes = [c.with_new_parts(parts, _PART_SIDE, random) for c in classes]
         if not stage.final:
-            before, pupils = pupils, self._relabel(pupils, stage.merged)
-            old, new = (_positive_losses(group, objective) for group in (before, pupils))
+            before, classes = classes, self._relabel(classes, stage.merged)
+            old, new = (_positive_losses(group, objective) for group in (before, classes))
             if number and (new >= _RELABELLED_ENOUGH * old).all():
-                return replace(state, settled=stage.name)
+                return replace(state, converged=stage.name)
         cursor = state.cursor
         for mining in range(stage.minings):
             enough = False
             if mining or not number:  # Later rounds start with the negatives of the last.
-                cached = _values(pupils, objective)
+                cached = _values(classes, objective)
                 # Where nothing is hard, easy negatives still tell the SVM where to stop.
-                floor = HARD - mining * any(pupil.positive.all() for pupil in pupils)
-                pupils, cursor, complete = self._mine(pupils, stage, cursor, floor)
-                grown = _values(pupils, objective) >= _MINED_ENOUGH * cached
+                min_margin = HARD_MARGIN - mining * any(c.positive.all() for c in classes)
+                classes, cursor, complete = self._mine(classes, stage, cursor, min_margin)
+                grown = _values(classes, objective) >= _MINED_ENOUGH * cached
                 enough = mining > 0 and complete and not grown.any()
             if not enough or number == stage.relabellings - 1:
-                pupils = [self._shrunk(pupil) for pupil in self.room.fit(pupils, objective)]
+                classes = [self._shrunk(c) for c in self.runner.fit(classes, objective)]
             if self._ctx.budget.stop_if_spent():
                 break
-            pairs = zip(state.pupils, pupils, strict=True)
-            state = State(tuple(new if new.has_both_signs else old for old, new in pairs), cursor)
+            pairs = zip(state.classes, classes, strict=True)
+            kept = tuple(new if new.has_both_signs else old for old, new in pairs)
+            state = TrainingState(kept, cursor)
             if enough:
                 break
         return state
 
-    def _relabel(self, pupils: Sequence[Pupil], merged: bool) -> list[Pupil]:
-        quest = Quest(positives=True, merged=merged, least_iou=_MIN_IOU, cropped=True)
-        miner = Miner(pupils, self._pyramid(_POSITIVE_INTERVAL), quest)
-        finds = list(self.room.show(miner, self._labelled))
-        return extend([pupil.keeping(~pupil.positive) for pupil in pupils], finds)
+    def _relabel(self, classes: Classes, merged: bool) -> list[ClassState]:
+        options = replace(_RELABELLING, merged=merged)
+        mined = list(self.runner.mine(classes, self._labelled, options, reserve=0))
+        return extend([c.subset(~c.positive) for c in classes], mined)
 
     def _mine(
-        self, pupils: Sequence[Pupil], stage: _Stage, cursor: int, floor: float
-    ) -> tuple[list[Pupil], int, bool]:
-        """Go on from `cursor` until a cache is full. Also says whether nothing was left out."""
-        views = self._background(stage.final)
-        views = views[cursor % len(views) :] + views[: cursor % len(views)]
-        quest = Quest(negatives=_NEGATIVES_A_PICTURE, merged=stage.merged, floor=floor)
-        free = np.array([self._capacity(pupil) - len(pupil.keys) for pupil in pupils])
-        finds: list[Finds] = []
+        self, classes: Classes, stage: _Stage, cursor: int, min_margin: float
+    ) -> tuple[list[ClassState], int, bool]:
+        """The classes and cursor once a cache is full, and whether no negative was left out."""
+        variants = self._background(stage.final)
+        variants = variants[cursor % len(variants) :] + variants[: cursor % len(variants)]
+        options = replace(_MINING, merged=stage.merged, min_margin=min_margin)
+        free = np.array([self._capacity(c) - len(c.keys) for c in classes])
+        mined: list[MinedExamples] = []
         complete = True
-        for found in self.room.show(Miner(pupils, self._pyramid(_NEGATIVE_INTERVAL), quest), views):
-            finds.append(found)
+        for found in self.runner.mine(classes, variants, options, reserve=0):
+            mined.append(found)
             counts = np.array([sum(map(len, stars)) for stars in found])
             free -= counts
-            complete &= bool(free.min() > 0 and counts.max() < _NEGATIVES_A_PICTURE)
+            complete &= bool(free.min() > 0 and counts.max() < options.negatives)
             if free.min() <= 0:
                 break
-        mined = [pruning.without_repeats(pupil) for pupil in extend(pupils, finds)]
-        return mined, cursor + len(finds), complete
+        grown = [pruning.without_repeats(c) for c in extend(classes, mined)]
+        return grown, cursor + len(mined), complete
 
-    def _capacity(self, pupil: Pupil) -> int:
-        positives = int(pupil.positive.sum())
-        fitting = pupil.capacity(self._settings.cache_mb / len(self._data.classes))
+    def _capacity(self, own: ClassState) -> int:
+        positives = int(own.positive.sum())
+        fitting = own.capacity(self._settings.cache_mb / len(self._data.classes))
         return max(min(max(10 * positives, _NEGATIVES + positives), fitting), 2 * positives)
 
-    def _shrunk(self, pupil: Pupil) -> Pupil:
+    def _shrunk(self, own: ClassState) -> ClassState:
         """Keep the support vectors, and the hardest others in half of the room that is left."""
-        free = self._capacity(pupil) - int(pupil.positive.sum())
-        supports = int((pupil.scores()[~pupil.positive] >= -1 - 1e-4).sum())
-        return pruning.hardest(pupil, min((free + supports) // 2, free), -np.inf)
+        free = self._capacity(own) - int(own.positive.sum())
+        supports = int((own.scores()[~own.positive] >= -1 - 1e-4).sum())
+        return pruning.hardest(own, min((free + supports) // 2, free), -np.inf)
 
-    def _background(self, final: bool) -> list[tuple[int, int]]:
+    def _background(self, final: bool) -> list[Variant]:
         order = np.random.default_rng(self._ctx.seed).permutation(len(self._data)).tolist()
         chosen: set[int] = set()
-        for pupil in self.start.pupils:
-            free = [i for i in order if pupil.mines(self._data.samples[i].labels)]
+        for own in self.start.classes:
+            free = [i for i in order if own.mines(self._data.samples[i].labels)]
             chosen.update(free if final else free[:_FEW_PICTURES])
         return [(index, 0) for index in order if index in chosen]
 
-    def _pyramid(self, interval: int) -> Pyramid:
-        return Pyramid(interval=interval, zoom=self.room.album.zoom)
+
+def _values(classes: Classes, objective: SvmObjective) -> Doubles:
+    return np.array([SvmProblem(c, objective).value(c.weights)[0] for c in classes])
 
 
-def _values(pupils: Sequence[Pupil], objective: Objective) -> Doubles:
-    return np.array([Problem(p.mixture, p.cache, objective).value(p.weights)[0] for p in pupils])
-
-
-def _positive_losses(pupils: Sequence[Pupil], objective: Objective) -> Doubles:
-    losses = (
-        Problem(p.mixture, p.cache, objective).losses(p.weights)[0][p.positive] for p in pupils
+def _positive_losses(classes: Classes, objective: SvmObjective) -> Doubles:
+    return np.array(
+        [SvmProblem(c, objective).losses(c.weights)[0][c.positive].sum() for c in classes]
     )
-    return np.array([loss.sum() for loss in losses])

@@ -1,1 +1,1 @@
-"""The latent SVM: its `cache` of examples, and its `solver`."""
+"""The latent SVM: its `cache` of examples, the `pruning` of that cache, and its `solver`."""

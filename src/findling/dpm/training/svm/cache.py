@@ -12,12 +12,14 @@ from findling.features.hog import CHANNELS, OUTSIDE
 from findling.runtime.kernels.jit import kernel, summing_kernel
 
 BYTE_SCALE = 255
-"""HOG values lie in 0..1. As bytes they take a quarter of the room, and of the solver's time."""
+"""HOG values lie in 0..1. As bytes they take a quarter of the memory, and of the solver's time."""
 
 
 @dataclass(frozen=True, eq=False)
-class Examples:
-    """Placements of one star, column by column, turned to face as the unmirrored star does.
+class FeatureCache:
+    """One star's examples, column by column, flipped to face as the unmirrored star does.
+
+    The names of the fields are keys in checkpoints.
 
     Attributes:
         cells: the features under the root and the parts.
@@ -64,13 +66,18 @@ class Examples:
         return type(self)(*(getattr(self, field.name)[which] for field in fields(self)))
 
     def scores(self, weights: Doubles) -> Doubles:
+        """Each row's margin."""
         length = self.cells.shape[1]
         filters = (weights[:length] / BYTE_SCALE).astype(np.float32)
         return _dot_rows(self.cells, filters) + self.extras @ weights[length:]
 
-    def weighted_sum(self, shares: Doubles) -> Doubles:
-        cells = _sum_rows(self.cells, (shares / BYTE_SCALE).astype(np.float32))
-        return np.concatenate([cells, shares @ self.extras])
+    def weighted_sum(self, factors: Doubles) -> Doubles:
+        cells = _sum_rows(self.cells, (factors / BYTE_SCALE).astype(np.float32))
+        return np.concatenate([cells, factors @ self.extras])
+
+
+MinedExamples = list[list[FeatureCache]]
+"""What one image gave: examples for each class and star."""
 
 
 def to_bytes(features: Floats) -> Bytes:
@@ -105,11 +112,11 @@ def _dot_rows(cells: Bytes, weights: Floats) -> Floats:
 
 
 @kernel
-def _sum_rows(cells: Bytes, shares: Floats) -> Floats:
+def _sum_rows(cells: Bytes, factors: Floats) -> Floats:
     total = np.zeros(cells.shape[1], np.float32)
     for row in range(len(cells)):
-        share = shares[row]
-        if share != 0:
+        factor = factors[row]
+        if factor != 0:
             for x in range(len(total)):
-                total[x] += share * np.float32(cells[row, x])
+                total[x] += factor * np.float32(cells[row, x])
     return total

@@ -3,36 +3,36 @@
 import numpy as np
 
 from findling.arrays import Doubles, Flags
-from findling.dpm.training.state import Pupil
+from findling.dpm.training.class_state import ClassState
 
 _DOUBT_QUANTILE = 0.3
 _MAX_UNLABELLED = 3.0  # For each labelled object.
 _MIN_NEGATIVES = 100
 
 
-def without_unlabelled(pupil: Pupil, fresh: Flags) -> Pupil:
+def without_unlabelled(state: ClassState, fresh: Flags) -> ClassState:
     """Drop background that looks more like the class than many of its true objects do.
 
     Only `fresh` rows are compared, since the model has fitted the others. Very many suspects mean
     a model that cannot yet tell the class from background, and then all of them stay.
     """
-    scores, positive = pupil.scores(), pupil.positive
+    scores, positive = state.scores(), state.positive
     if not (fresh & positive).any():
-        return pupil
-    doubtful = np.concatenate([examples.doubtful for examples in pupil.cache])
-    bar = np.quantile(scores[fresh & positive], _DOUBT_QUANTILE)
-    suspects = fresh & doubtful & (scores > bar)
+        return state
+    doubtful = np.concatenate([examples.doubtful for examples in state.cache])
+    threshold = np.quantile(scores[fresh & positive], _DOUBT_QUANTILE)
+    suspects = fresh & doubtful & (scores > threshold)
     if suspects.sum() > _MAX_UNLABELLED * (fresh & positive).sum():
-        return pupil
-    return pupil.keeping(~suspects)
+        return state
+    return state.subset(~suspects)
 
 
-def hardest(pupil: Pupil, most: int, floor: float) -> Pupil:
-    """The positives, and up to `most` of the negatives that score above `floor`."""
-    scores, positive = pupil.scores(), pupil.positive
+def hardest(state: ClassState, limit: int, min_margin: float) -> ClassState:
+    """The positives, and up to `limit` of the negatives that score above `min_margin`."""
+    scores, positive = state.scores(), state.positive
     # Where nothing is hard, a few easy ones still tell the SVM where to stop.
-    hard = max(int((scores[~positive] > floor).sum()), _MIN_NEGATIVES)
-    return pupil.keeping(with_best(positive, scores, min(hard, most)))
+    hard = max(int((scores[~positive] > min_margin).sum()), _MIN_NEGATIVES)
+    return state.subset(with_best(positive, scores, min(hard, limit)))
 
 
 def with_best(rows: Flags, scores: Doubles, count: int) -> Flags:
@@ -42,17 +42,17 @@ def with_best(rows: Flags, scores: Doubles, count: int) -> Flags:
     return more
 
 
-def without_repeats(pupil: Pupil) -> Pupil:
-    """A picture that is mined again gives many of the same vectors again."""
-    _, firsts = np.unique(np.rec.fromarrays([pupil.keys, pupil.scores()]), return_index=True)
-    kept = pupil.positive
+def without_repeats(state: ClassState) -> ClassState:
+    """The state without the repeats that a picture gives when it is mined again."""
+    _, firsts = np.unique(np.rec.fromarrays([state.keys, state.scores()]), return_index=True)
+    kept = state.positive
     kept[firsts] = True
-    return pupil.keeping(kept)
+    return state.subset(kept)
 
 
-def newest_positives(pupil: Pupil, most: int) -> Pupil:
-    """Each star gives up the same share of its positives, the oldest first."""
-    share = most / max(pupil.positive.sum(), 1)
-    signs = (examples.positive for examples in pupil.cache)
-    kept = [~positive | (positive.cumsum() > (1 - share) * positive.sum()) for positive in signs]
-    return pupil.keeping(np.concatenate(kept))
+def newest_positives(state: ClassState, limit: int) -> ClassState:
+    """Each star gives up the same fraction of its positives, the oldest first."""
+    fraction = limit / max(state.positive.sum(), 1)
+    signs = (examples.positive for examples in state.cache)
+    kept = [~positive | (positive.cumsum() > (1 - fraction) * positive.sum()) for positive in signs]
+    return state.subset(np.concatenate(kept))

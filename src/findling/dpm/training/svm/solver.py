@@ -1,22 +1,25 @@
 """The latent SVM's convex problem on a cache, by L-BFGS with bounds."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.optimize import Bounds, minimize
 from scipy.special import logsumexp
 
 from findling.arrays import Doubles, Flags
-from findling.dpm.training.mixture import SIZE_TERMS, Mixture, Star
-from findling.dpm.training.svm.cache import Examples
+from findling.dpm.training.class_state import ClassState
+from findling.dpm.training.mixture import SIZE_TERMS, Star
+from findling.dpm.training.svm.pruning import with_best
 
-_COST_STIFFNESS = 10
+_COST_REGULARISATION = 10
 _MIN_SQUARE_COST = 0.001
+_ROUGH_STEPS = 40
+_SPARE_NEGATIVES = 500
 
 
 @dataclass(frozen=True)
-class Objective:
+class SvmObjective:
     """A regulariser plus `c` times the summed hinge losses.
 
     Attributes:
@@ -30,65 +33,63 @@ class Objective:
     rounding: float
     sharpness: float
     tolerance: float
-    most_steps: int
+    max_steps: int
 
 
-class Problem:
+MustStop = Callable[[], bool]
+Fit = Callable[[ClassState, SvmObjective, MustStop], ClassState]
+
+
+class SvmProblem:
     """The objective as a function of all the stars' weights, on the cache's `included` rows."""
 
     def __init__(
-        self,
-        mixture: Mixture,
-        cache: Sequence[Examples],
-        objective: Objective,
-        included: Flags | None = None,
+        self, state: ClassState, objective: SvmObjective, included: Flags | None = None
     ) -> None:
-        self._mixture, self._cache, self._objective = mixture, cache, objective
+        self._state, self._objective, self._positive = state, objective, state.positive
+        mixture, cache = state.mixture, state.cache
         self._weight_ends = np.cumsum([len(star.weights) for star in mixture.stars])
         self._row_ends = np.cumsum([len(examples) for examples in cache])
-        self._stiffness = np.concatenate([_stiffness(star) for star in mixture.stars])
-        self._positive = np.concatenate([examples.positive for examples in cache])
-        keys = np.concatenate([examples.keys for examples in cache])
-        _, groups, counts = np.unique(
-            2 * keys + self._positive, return_inverse=True, return_counts=True
-        )
-        self._shares = np.where(self._positive, objective.positive_weight / counts[groups], 1.0)
-        self._shares *= objective.c if included is None else objective.c * included
-        self._rivals = np.flatnonzero(~self._positive & (counts[groups] > 1))
-        self._rival_groups = groups[self._rivals]
+        self._regularisation = np.concatenate([_regularisation(star) for star in mixture.stars])
+        keys = 2 * state.keys + self._positive
+        _, groups, counts = np.unique(keys, return_inverse=True, return_counts=True)
+        self._costs = np.where(self._positive, objective.positive_weight / counts[groups], 1.0)
+        self._costs *= objective.c if included is None else objective.c * included
+        # Of the negatives that share a key, only the best has a loss.
+        self._tied = np.flatnonzero(~self._positive & (counts[groups] > 1))
+        self._tied_groups = groups[self._tied]
 
     def losses(self, weights: Sequence[Doubles]) -> tuple[Doubles, Doubles]:
         """Each row's loss, and its slope against the row's score."""
-        scores = np.concatenate([e.scores(w) for e, w in zip(self._cache, weights, strict=True)])
+        scores = self._state.scores(weights)
         signs = np.where(self._positive, 1.0, -1.0)
         shortfalls = (1 - signs * scores).clip(min=0)
-        if len(self._rivals):
-            order = np.lexsort([-scores[self._rivals], self._rival_groups])
-            shortfalls[self._rivals[order][1:][np.diff(self._rival_groups[order]) == 0]] = 0
+        if len(self._tied):
+            order = np.lexsort([-scores[self._tied], self._tied_groups])
+            shortfalls[self._tied[order][1:][np.diff(self._tied_groups[order]) == 0]] = 0
         rounding = self._objective.rounding
         slopes = np.minimum(shortfalls / rounding, 1) if rounding else np.sign(shortfalls)
         losses = slopes * (shortfalls - slopes * rounding / 2)
-        return self._shares * losses, -self._shares * signs * slopes
+        return self._costs * losses, -self._costs * signs * slopes
 
     def value(self, weights: Sequence[Doubles]) -> tuple[float, list[Doubles]]:
         """The objective and its gradient."""
-        pulls = [s * w for s, w in zip(self._split(self._stiffness), weights, strict=True)]
-        norms = np.array([pull @ w / 2 for pull, w in zip(pulls, weights, strict=True)])
+        penalties = [s * w for s, w in zip(self._split(self._regularisation), weights, strict=True)]
+        norms = np.array([penalty @ w / 2 for penalty, w in zip(penalties, weights, strict=True)])
         regulariser, blend = norms.sum(), np.ones(len(norms))
         if sharpness := self._objective.sharpness:
             regulariser = logsumexp(sharpness * norms) / sharpness
             blend = np.exp(sharpness * (norms - regulariser))
         losses, slopes = self.losses(weights)
-        by_star = zip(blend, pulls, self._cache, np.split(slopes, self._row_ends[:-1]), strict=True)
-        gradient = [share * pull + rows.weighted_sum(slope) for share, pull, rows, slope in by_star]
+        slopes_by_star = np.split(slopes, self._row_ends[:-1])
+        by_star = zip(blend, penalties, self._state.cache, slopes_by_star, strict=True)
+        gradient = [mix * own + rows.weighted_sum(slope) for mix, own, rows, slope in by_star]
         return float(regulariser + losses.sum()), gradient
 
-    def solve(self, must_stop: Callable[[], bool]) -> Mixture:
-        """The best weights, starting from the mixture's own."""
+    def solve(self, must_stop: MustStop) -> ClassState:
+        """The class with the best weights, starting from its own."""
         # HOG vectors have a large mean. Measuring the bias there evens out the curvature.
-        means = [
-            rows.weighted_sum(np.full(len(rows), 1 / max(len(rows), 1))) for rows in self._cache
-        ]
+        means = [e.weighted_sum(np.full(len(e), 1 / max(len(e), 1))) for e in self._state.cache]
         for mean in means:
             mean[-1] = 0
 
@@ -107,33 +108,61 @@ class Problem:
 
         result = minimize(  # type: ignore[call-overload]  # The stubs lack `jac=True` with bounds.
             centred_value,
-            np.concatenate(shifted([star.weights for star in self._mixture.stars], +1)),
+            np.concatenate(shifted(self._state.weights, +1)),
             jac=True,
             method="L-BFGS-B",
-            bounds=Bounds(np.concatenate([self._least(s) for s in self._mixture.stars]), np.inf),
+            bounds=Bounds(np.concatenate([*map(self._lower_bounds, self._state.mixture.stars)])),
             callback=check,
             options={
                 "ftol": self._objective.tolerance,
-                "maxfun": self._objective.most_steps,
+                "maxfun": self._objective.max_steps,
                 "maxcor": 6,
             },
         )
-        return self._mixture.with_weights(shifted(self._split(result.x), -1))
+        return self._state.with_weights(shifted(self._split(result.x), -1))
 
     def _split(self, joined: Doubles) -> list[Doubles]:
         return np.split(joined, self._weight_ends[:-1])
 
-    def _least(self, star: Star) -> Doubles:
-        least = np.full(len(star.weights), -np.inf)
-        least[star.filter_length : -SIZE_TERMS - 1 : 2] = _MIN_SQUARE_COST
-        if self._mixture.usual is not None:
-            least[-SIZE_TERMS - 1 : -1] = 0
-        return least
+    def _lower_bounds(self, star: Star) -> Doubles:
+        bounds = np.full(len(star.weights), -np.inf)
+        bounds[star.filter_length : -SIZE_TERMS - 1 : 2] = _MIN_SQUARE_COST
+        if self._state.mixture.usual is not None:
+            bounds[-SIZE_TERMS - 1 : -1] = 0
+        return bounds
 
 
-def _stiffness(star: Star) -> Doubles:
+def _regularisation(star: Star) -> Doubles:
     """How strongly the regulariser holds each weight."""
-    stiffness = np.ones(len(star.weights))
-    stiffness[star.filter_length : -SIZE_TERMS - 1] = _COST_STIFFNESS
-    stiffness[-1] = 0
-    return stiffness
+    strengths = np.ones(len(star.weights))
+    strengths[star.filter_length : -SIZE_TERMS - 1] = _COST_REGULARISATION
+    strengths[-1] = 0
+    return strengths
+
+
+def fit_whole(state: ClassState, objective: SvmObjective, must_stop: MustStop) -> ClassState:
+    """The class, fitted to all of its cache."""
+    return SvmProblem(state, objective).solve(must_stop)
+
+
+def fit_by_working_set(
+    state: ClassState, objective: SvmObjective, must_stop: MustStop
+) -> ClassState:
+    """The same optimum, sooner where few of the cached negatives will be support vectors.
+
+    Only the rows near the margin are fitted. They grow until no other row has any loss.
+    """
+    if _near_margin(state).mean() > 0.5:
+        state = fit_whole(state, replace(objective, max_steps=_ROUGH_STEPS), must_stop)
+    rows = np.zeros(len(state.keys), bool)
+    while True:
+        rows |= _near_margin(state)
+        state = state.with_weights(fit_whole(state.subset(rows), objective, must_stop).weights)
+        if must_stop() or (state.scores()[~rows] <= -1).all():
+            return state
+
+
+def _near_margin(state: ClassState) -> Flags:
+    """The positives, the negatives that have a loss, and as many again of the next hardest."""
+    scores, positive = state.scores(), state.positive
+    return with_best(positive, scores, 2 * int((scores[~positive] > -1).sum()) + _SPARE_NEGATIVES)
