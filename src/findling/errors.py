@@ -18,8 +18,8 @@ class FindlingError(Exception):
 
 def unknown_name(kind: str, name: str, known: Iterable[str]) -> FindlingError:
     """The error for a misspelt setting, method or the like, with the nearest known name."""
-    choices = list(known)
-    if nearest := get_close_matches(name, choices, n=1):
+    choices = [choice for choice in known if choice != name]
+    if nearest := get_close_matches(str(name), choices, n=1):
         remedy = f"Did you mean {nearest[0]!r}?"
     else:
         remedy = f"Choose from: {', '.join(choices)}." if choices else "There are none here."

@@ -13,7 +13,7 @@ from scripted import BlindSettings, Scripted, install, patch_set
 
 from findling import FindlingError
 from findling.cli.main import app
-from findling.workflow.evaluation.evaluate import evaluate_in_detail
+from findling.workflow.evaluation.evaluate import evaluate
 from findling.workflow.report.mistakes import Mistakes
 
 AWKWARD = ("<script>alert(1)</script>", '$\\frac$ "細胞" & {{ 7*7 }}')
@@ -95,7 +95,7 @@ def test_a_page_stands_alone_fits_a_phone_and_keeps_names_as_text(pages, folder,
 
 def test_each_page_has_its_own_findings(pages):
     assert "Training of <b>model" in pages["train"].text
-    assert "48 objects in 8 held-out pictures" in pages["train"].text
+    assert "48 objects in 8 validation pictures" in pages["train"].text
     assert "trained on 40 of these pictures" in pages["evaluate"].text
     assert "The winner: plain" in pages["compare"].text
     assert "Nothing was measured" in pages["few"].text
@@ -133,7 +133,7 @@ def test_every_mistake_gets_its_cause(tmp_path):
     ]
     categories = [{"id": 0, "name": "red"}, {"id": 1, "name": "green"}]
     data = coco_file(tmp_path / "labels.json", annotations=marks, categories=categories)
-    mistakes = Mistakes(evaluate_in_detail(patch_model(), data))
+    mistakes = Mistakes(evaluate(patch_model(), data))
 
     def causes(listed):
         return [(int(m.box.edges[0] // 10 + m.box.edges[1] // 2), m.cause) for m in listed]

@@ -1,8 +1,8 @@
 """Python does what `findling detect` and `--report` do."""
 
 import io
+import json
 import pickle
-from dataclasses import asdict
 from pathlib import Path
 
 import numpy as np
@@ -86,12 +86,51 @@ def test_a_span_of_a_video(form):
         ((MODEL, b"bytes"), "use Model.detect"),
         ((MODEL, None), "NoneType"),
         ((MODEL, "in", "high"), "from 0 to 1"),
-        ((None, "in"), "Give a model"),
+        ((None, "in"), "model must be a path"),
+        ((MODEL, np.zeros((9, 9, 3), np.uint8)), "use Model.detect"),
+        ((MODEL, ["in/a.png", None]), "A picture is"),
     ],
 )
 def test_wrong_arguments_fail_at_the_call(arguments, cause):
     with pytest.raises(FindlingError, match=cause):
         findling.detect_each(*arguments)
+
+
+@pytest.mark.parametrize(
+    ("call", "cause"),
+    [
+        (lambda _: findling.detect_each(MODEL, "in", cluster="nonsense"), "host and a port"),
+        (lambda _: findling.detect_each(MODEL, "in", start=[1]), "start is of the type list"),
+        (lambda _: findling.detect_each(MODEL, "in", start=-1), "Start at 0 or later"),
+        (lambda found: findling.draw("in/a.png", found, 3), "must be a path"),
+        (lambda found: findling.draw("in/a.png", found, heat=np.zeros((0, 2, 2))), "The heat"),
+        (lambda found: findling.save_detections("a.csv", found), "must be a path"),
+        (lambda found: findling.save_detections(found, "a.csv", crops=True), "must be a path"),
+        (lambda found: findling.save_detections(found, "a.csv", to=3), "name of a format"),
+        (lambda found: findling.save_report(found, "a.html"), "what evaluate or compare returned"),
+        (lambda _: findling.evaluate(MODEL, "in", None), "metric is of the type"),
+        (lambda _: findling.export("person", None), "must be a path"),
+        (lambda _: findling.load("person").save(""), "is a folder"),
+        (lambda _: findling.train("in", "dpm", device="gpu"), "Unknown device"),
+        (lambda _: findling.train("in", "dpm", checkpoint="in"), "is a folder"),
+        (lambda _: findling.train("a.mp4", "dpm", box=(1, 2, 9, 9), label=3), "label is of"),
+        (lambda found: found.at_least(None), "Give a number"),
+        (lambda found: found.replace(score=[1]), "Did you mean 'scores'"),
+        (lambda found: found.replace(parts=np.zeros((5, 1, 4))), "Give the parts"),
+        (lambda found: found.replace(boxes=np.zeros((4, 2))), "Give them as"),
+        (lambda found: found.join([found, None]), "Give Detections"),
+    ],
+)
+def test_other_wrong_arguments_are_named(call, cause):
+    with pytest.raises(FindlingError, match=cause):
+        call(MODEL.detect("in/a.png"))
+
+
+def test_a_dataset_and_a_stack_of_arrays_are_many_pictures():
+    data = findling.Dataset.from_arrays(["in/a.png", "in/sub/a.png"], [[], []])
+    stack = np.stack([MODEL.read(sample.path) for sample in data])
+    for pictures in (data, stack):
+        assert [*map(len, findling.detect_each(MODEL, pictures))] == [2, 1]
 
 
 def test_vast_pictures_are_searched_one_at_a_time(monkeypatch):
@@ -153,16 +192,14 @@ def test_a_comparison_makes_a_report(tmp_path):
     assert "Worst misses" in Path("ranking.html").read_text(encoding="utf-8")
 
 
-def test_an_evaluation_makes_a_report_and_stays_a_plain_record():
+def test_an_evaluation_makes_a_report_even_as_a_copy():
     findling.save_detections(findling.detect_each(MODEL, "in"), "labels.json")
     result = findling.evaluate(MODEL, "labels.json")
-    findling.save_report(result, "report.html", name="Patches")
-    assert "Evaluation of Patches" in Path("report.html").read_text(encoding="utf-8")
     copy = pickle.loads(pickle.dumps(result))
     assert copy == result
-    assert vars(result).keys() == asdict(result).keys()
-    with pytest.raises(FindlingError, match="not a copy"):
-        findling.save_report(copy, "report.html")
+    assert json.loads(json.dumps(copy.summary()))["per_class"]["red"]["objects"] == 1
+    findling.save_report(copy, "report.html", name="Patches")
+    assert "Evaluation of Patches" in Path("report.html").read_text(encoding="utf-8")
     Path("mine.html").write_text("notes")
     with pytest.raises(FindlingError, match="not a report"):
         findling.save_report(result, "mine.html")

@@ -10,7 +10,6 @@ from pycocotools.cocoeval import COCOeval
 
 from findling import Detections, FindlingError, Model, evaluate
 from findling.media.pictures.loading import fingerprint
-from findling.workflow.evaluation.evaluate import evaluate_in_detail
 
 
 @pytest.fixture
@@ -95,6 +94,6 @@ def test_real_labels_score_as_in_pycocotools(monkeypatch, real_data):
         "findling.workflow.evaluation.evaluate.detect_each",
         lambda model, paths, **options: map(found.get, paths),
     )
-    result = evaluate_in_detail(model, path).evaluation
+    result = evaluate(model, path)
     assert 0.1 < result.ap < 0.9
     assert [result.ap, result.ap50] == pytest.approx(run.stats[:2], abs=1e-6)

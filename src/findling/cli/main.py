@@ -4,26 +4,45 @@ import atexit
 import gc
 import io
 import logging
+import re
 import sys
 import threading
+from pathlib import Path
 
-from cyclopts import App, Group, Parameter
+from cyclopts import App, CycloptsError, CycloptsPanel, Group, Parameter
 
-from findling.cli.addresses import parse_error_panel, refuse_address
 from findling.cli.help import CommandHelp
 from findling.cli.progress import silence, tell
 from findling.errors import FindlingError
+from findling.media.addresses import Address, public_name, url_of
 from findling.runtime.out_of_memory import reporting_out_of_memory
 from findling.runtime.stopping import treat_termination_as_ctrl_c
 
 _SHORT_COMMAND_SECONDS = 1.5
+_URL = re.compile(r"[a-z][a-z\d+]+://\S+", re.IGNORECASE)
+
+
+def _refuse_address(_: object, value: object) -> None:
+    """A validator for every parameter. Only sources, which become an `Address`, may be one."""
+    for path in value if isinstance(value, list) else [value]:
+        if isinstance(path, Path) and not isinstance(path, Address) and url_of(path):
+            raise FindlingError(
+                f"{public_name(path)} is a network address, where a file or folder is needed. "
+                "Check the order of the arguments, or download the file."
+            )
+
+
+def _parse_error_panel(error: CycloptsError) -> object:
+    """The parser's usual message, without the password of any address that it quotes."""
+    return CycloptsPanel(_URL.sub(lambda url: public_name(url[0]), str(error)))
+
 
 app = App(
     name="findling",
     help="Learn an object from a few dozen boxed pictures, then find and follow it.",
     help_format="plaintext",
-    default_parameter=Parameter(negative=(), validator=refuse_address),
-    error_formatter=parse_error_panel,
+    default_parameter=Parameter(negative=(), validator=_refuse_address),
+    error_formatter=_parse_error_panel,
     suppress_keyboard_interrupt=False,
 )
 

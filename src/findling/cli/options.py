@@ -103,6 +103,7 @@ Threshold = Annotated[
     ),
 ]
 Output = Annotated[Path | None, Parameter(name=["--output", "-o"])]
+RequiredOutput = Annotated[Path, Parameter(name=["--output", "-o"])]
 Start = Annotated[
     str | None,
     Parameter(

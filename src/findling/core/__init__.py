@@ -1,1 +1,1 @@
-"""Boxes, results, errors, settings and the model file: what every method shares."""
+"""What every method shares: boxes, `detections.Detections`, settings, outputs, the model file."""

@@ -1,8 +1,9 @@
 """The record that every detector returns."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence, Sized
 from contextlib import suppress
 from dataclasses import dataclass
+from numbers import Integral, Real
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -11,8 +12,9 @@ from numpy.typing import ArrayLike
 
 from findling.arrays import Bytes, Flags, Floats, Ints, Names
 from findling.core import interchange
+from findling.core.arguments import check_type
 from findling.core.masks import MaskPatch, recut
-from findling.errors import FindlingError
+from findling.errors import FindlingError, unknown_name
 
 if TYPE_CHECKING:
     import supervision
@@ -61,10 +63,13 @@ class Detections:
         masks: ArrayLike | None = None,
     ) -> None:
         try:
-            self.boxes = np.asarray(boxes, np.float32).reshape(-1, 4)
+            given = np.asarray(boxes, np.float32)
+            self.boxes = given.reshape(-1, 4)
             self.scores = np.asarray(scores, np.float32).reshape(-1)
         except (TypeError, ValueError) as error:
             raise FindlingError("Give four numbers for each box, and one for its score.") from error
+        if given.size and given.ndim > 1 and given.shape[-1] != 4:
+            raise FindlingError(f"The boxes have the shape {given.shape}. Give them as (N, 4).")
         count = len(self.boxes)
         self.labels = np.asarray(labels, np.str_).reshape(-1)
         if not count == len(self.scores) == len(self.labels):
@@ -72,10 +77,7 @@ class Detections:
                 f"There are {count} boxes, {len(self.scores)} scores and {len(self.labels)} "
                 "labels. Give a score and a label for each box."
             )
-        self.parts = np.asarray(np.empty((count, 0, 4)) if parts is None else parts, np.float32)
-        shape = self.parts.shape[:2]
-        visibility = np.full(shape, np.nan) if visibility is None else visibility
-        self.visibility = np.asarray(visibility, np.float32).reshape(shape)
+        self.parts, self.visibility = _checked_parts(parts, visibility, count)
         self.masks = (
             np.empty((count, 0, 0), np.uint8) if masks is None else _checked_masks(masks, count)
         )
@@ -108,6 +110,8 @@ class Detections:
         Args:
             **columns: the new values, by name. A mask moves and stretches with its box.
         """
+        if unknown := columns.keys() - vars(self).keys():
+            raise unknown_name("column", min(unknown), vars(self))
         return Detections(**vars(self) | columns)
 
     def reframed(self, boxes: ArrayLike) -> "Detections":
@@ -129,6 +133,7 @@ class Detections:
 
     def at_least(self, threshold: float) -> "Detections":
         """The detections that score `threshold` or more."""
+        check_type("a number", Real | np.ndarray, threshold=threshold)
         return self[self.scores >= np.float32(threshold)]
 
     def mask(self, index: int, width: int, height: int) -> Flags:
@@ -148,6 +153,9 @@ class Detections:
         """Like `mask`, but only within the object's box."""
         if not self.has_masks:
             raise FindlingError("These detections have no masks. An ism model gives them.")
+        check_type("a whole number", Integral, index=index, width=width, height=height)
+        if not -len(self) <= index < len(self) or min(width, height) < 1:
+            raise FindlingError(f"Give one of the {len(self)} rows, and then the picture's size.")
         return MaskPatch.of(self.masks[index], self.boxes[index], width, height)
 
     def to_table(self) -> dict[str, Floats | Names]:
@@ -166,7 +174,8 @@ class Detections:
             classes: the class names, in order or by number. By default they are alphabetical.
             size: the picture's width and height, which masks need.
         """
-        numbered = classes if len(classes) else np.unique(self.labels).tolist()
+        check_type("a list of names", Sized, classes=classes)
+        numbered = classes if len(classes) else self._class_names()
         return interchange.to_supervision(vars(self), numbered, size)
 
     @staticmethod
@@ -182,14 +191,20 @@ class Detections:
         return Detections(**interchange.from_supervision(theirs, classes))
 
     @staticmethod
-    def join(groups: Sequence["Detections"]) -> "Detections":
+    def join(groups: Iterable["Detections"]) -> "Detections":
         """Several records as one. An object that had no mask gets an empty one."""
-        if not groups:
+        check_type("a list of Detections", Iterable | Detections, groups=groups)
+        if not (groups := list(groups)):
             return Detections()
+        for group in groups:
+            check_type("Detections", Detections, group=group)
         parts = max(group.parts.shape[1] for group in groups)
         side = max(group.masks.shape[1] for group in groups)
         columns = zip(*(vars(group._padded(parts, side)).values() for group in groups), strict=True)
         return Detections(*map(np.concatenate, columns))
+
+    def _class_names(self) -> list[str]:
+        return sorted(set(self.labels.tolist()))
 
     def _padded(self, parts: int, side: int) -> "Detections":
         """A copy with room for that many parts, and masks of that side."""
@@ -210,7 +225,18 @@ def check_threshold(threshold: float | None) -> None:
     with suppress(TypeError, ValueError):
         if threshold is None or 0 <= threshold <= 1:
             return
-    raise FindlingError(f"The threshold is {threshold}, but scores are numbers from 0 to 1.")
+    raise FindlingError(f"The threshold is {threshold!r}, but scores are numbers from 0 to 1.")
+
+
+def _checked_parts(
+    parts: ArrayLike | None, visibility: ArrayLike | None, count: int
+) -> tuple[Floats, Floats]:
+    with suppress(TypeError, ValueError):
+        boxes = np.asarray(np.empty((count, 0, 4)) if parts is None else parts, np.float32)
+        if boxes.ndim == 3 and boxes.shape[::2] == (count, 4):
+            visibility = np.full(boxes.shape[:2], np.nan) if visibility is None else visibility
+            return boxes, np.asarray(visibility, np.float32).reshape(boxes.shape[:2])
+    raise FindlingError(f"Give the parts as ({count}, P, 4), and any visibility as ({count}, P).")
 
 
 def _checked_masks(masks: ArrayLike, count: int) -> Bytes:

@@ -49,6 +49,8 @@ def to_supervision(
 
 def from_supervision(theirs: "supervision.Detections", classes: Classes) -> dict[str, NDArray[Any]]:
     """The columns of a `Detections`."""
+    if not hasattr(theirs, "xyxy"):
+        raise FindlingError(f"Give supervision's Detections, not {type(theirs).__name__}.")
     scores = np.ones(len(theirs)) if theirs.confidence is None else theirs.confidence
     if not ((scores >= 0) & (scores <= 1)).all():
         raise FindlingError("Some confidences are not from 0 to 1, as scores are. Rescale them.")

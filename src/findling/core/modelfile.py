@@ -40,8 +40,8 @@ def output_kind(kind: FileKind) -> outputs.OutputKind:
 
 
 def write(path: Path, kind: FileKind, contents: StateDict, overwrite: bool = False) -> None:
-    """Claim `path`, and `store` the contents there."""
-    outputs.claim(path, output_kind(kind), overwrite)
+    """Check and claim `path`, and `store` the contents there."""
+    outputs.check_output(path, output_kind(kind), overwrite)
     store(path, kind, contents)
 
 

@@ -14,7 +14,7 @@ from findling.errors import FindlingError, unknown_name
 
 log = logging.getLogger(__name__)
 
-MAX_FILE_LETTERS = 2**16
+MAX_FILE_CHARACTERS = 2**16
 
 # Not 1,000, which may be a thousand.
 _DECIMAL_COMMA = re.compile(r"(?![-+]?[1-9]\d{0,2},\d{3}$)[-+]?\d*,\d+")
@@ -58,7 +58,7 @@ class Settings(BaseModel):
         return {}
 
     def refuse_ignored(self) -> None:
-        """Raise if a setting is `ignored`. Skip this on resuming: a checkpoint may hold one."""
+        """Raise if a setting that was given can have no effect."""
         for name, reason in self.ignored().items():
             raise FindlingError(f"The setting {name} would have no effect: {reason}. Leave it out.")
 
@@ -98,8 +98,8 @@ def _spelling(key: str) -> str:
 def _read(config: Path) -> dict[str, object]:
     try:
         with config.open(encoding="utf-8-sig") as file:
-            text = file.read(MAX_FILE_LETTERS + 1)
-        if len(text) > MAX_FILE_LETTERS:
+            text = file.read(MAX_FILE_CHARACTERS + 1)
+        if len(text) > MAX_FILE_CHARACTERS:
             raise FindlingError(
                 f"{config} is over the limit of 64 KiB for settings. Check the path."
             )

@@ -1,7 +1,7 @@
 """Where work runs: on this machine's threads, or on the workers of a cluster."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+import re
+from contextlib import AbstractContextManager, nullcontext
 from importlib.util import find_spec
 
 from findling.errors import FindlingError
@@ -9,15 +9,17 @@ from findling.runtime.parallel.local import LOCAL
 from findling.runtime.parallel.local import Pool as Pool
 
 
-@contextmanager
-def open_pool(address: str | None) -> Iterator[Pool]:
-    """The cluster of the Dask scheduler at `address`, or else this machine."""
+def open_pool(address: str | None) -> AbstractContextManager[Pool]:
+    """The cluster of the Dask scheduler at `address`, which connects on entry, or this machine."""
     if address is None:
-        yield LOCAL
-        return
+        return nullcontext(LOCAL)
+    if not re.fullmatch(r".*[^:/]:\d+", str(address)):
+        raise FindlingError(
+            f"{address!r} is not a scheduler's address: it needs a host and a port. Give one as in "
+            "tcp://HOST:8786."
+        )
     if find_spec("distributed") is None:
         raise FindlingError("A cluster needs Dask. Run: pip install 'findling[cluster]'")
     from findling.runtime.cluster.pool import connect
 
-    with connect(address) as cluster:
-        yield cluster
+    return connect(address)

@@ -9,7 +9,7 @@ from PIL import Image
 from findling.core import modelfile
 from findling.core.detections import Detections
 from findling.core.outputs import check_output, check_writable
-from findling.data.dataset import Dataset, Sample
+from findling.data.dataset import Dataset
 from findling.drawing.overlay import draw_detections
 from findling.errors import FindlingError
 from findling.media.pictures.loading import as_pixels
@@ -47,10 +47,7 @@ def run_demo(
     seen, unseen = np.split(as_pixels(_PHOTOGRAPH), [_CUT])
     save_picture(Image.fromarray(seen), folder / "seen.png")
     save_picture(Image.fromarray(unseen), folder / "unseen.png")
-    labels, unmarked = np.full(len(_BOXES), "coin"), np.zeros(len(_BOXES), bool)
-    boxes = np.array(_BOXES, np.float64)
-    sample = Sample(folder / "seen.png", seen.shape[1], _CUT, boxes, labels, unmarked, unmarked)
-    data = Dataset((sample,), ("coin",))
+    data = Dataset.from_arrays([folder / "seen.png"], [_BOXES], "coin")
     if not (folder / "labels.json").exists():  # The user may have edited it.
         data.save(folder / "labels.json")
 

@@ -39,21 +39,20 @@ def compare(
     cluster: options.Cluster = None,
     overwrite: options.Overwrite = False,
 ) -> None:
-    """Train several methods, and rank them on the same held-out pictures.
+    """Train several methods, and rank them on the same validation pictures.
 
     Args:
         data: Label files, or folders of labels and pictures.
         output: A model file for the winner.
         method: One to compare. May be repeated. Default: all that are installed.
         budget: The most seconds for them all. Default: for each, what auto would take.
-        seed: Picks the held-out pictures, and seeds each method.
+        seed: Picks the validation pictures, and seeds each method.
     """
     started = budget_start()
     options.limit_threads(threads)
     from findling.workflow.training import compare as workflow
 
     settings = settings_for(workflow.compare, config, assignments, output, report)
-    describe = _json if json else _table
     try:
         with showing_progress() as progress:
             comparison = workflow.compare(
@@ -75,21 +74,19 @@ def compare(
                 **settings,
             )
     except (workflow.ComparisonInterrupted, workflow.ComparisonOutputError) as stop:
-        print(describe(stop.comparison), flush=True)
+        print(_text(stop.comparison, json), flush=True)
         raise
-    print(describe(comparison), flush=True)
+    print(_text(comparison, json), flush=True)
     if output:
         log.info("Wrote %s.\n%s", output, comparison.winner.verdict)
 
 
-def _json(comparison: "Comparison") -> str:
-    return dumps(comparison.summary(), indent=2)
+def _text(comparison: "Comparison", json: bool) -> str:
+    from findling.workflow.training.comparison import COLUMNS
 
-
-def _table(comparison: "Comparison") -> str:
-    from findling.workflow.report.tables import COMPARISON_COLUMNS, comparison_cells
-
+    if json:
+        return dumps(comparison.summary(), indent=2)
     entries = comparison.entries
-    rows = [COMPARISON_COLUMNS, *map(comparison_cells, entries)]
-    heading = f"Held-out pictures: {comparison.pictures}. Objects: {comparison.objects}."
+    rows = [COLUMNS, *(entry.cells for entry in entries)]
+    heading = f"Validation pictures: {comparison.pictures}. Objects: {comparison.objects}."
     return "\n".join([heading, "", *aligned(rows, (entry.remark for entry in entries))])

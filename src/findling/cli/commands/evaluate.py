@@ -1,6 +1,5 @@
 """`findling evaluate`."""
 
-from dataclasses import asdict
 from json import dumps
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -40,19 +39,19 @@ def evaluate(
     from findling.data.reading.api import read_dataset
     from findling.metrics.catalogue import find_metric
     from findling.workflow.evaluation import evaluate as evaluation
-    from findling.workflow.report.paths import check_report
+    from findling.workflow.report.api import check_report
 
     find_metric(metric)
     if report:
         check_report(report, overwrite, [model, data])
     loaded = load_model(model, config, assignments)
     pictures = read_dataset(data, split=split, images=images)
-    details = evaluation.evaluate_in_detail(loaded, pictures, metric, cluster)
-    print(dumps(asdict(details.evaluation), indent=2) if json else _table(details.evaluation))
+    result = evaluation.evaluate(loaded, pictures, metric, cluster=cluster)
+    print(dumps(result.summary(), indent=2) if json else _table(result))
     if report:
         from findling.workflow.report.pages import report_evaluation
 
-        report_evaluation(report, model.name, details)
+        report_evaluation(report, model.name, result)
 
 
 def _table(result: "Evaluation") -> str:

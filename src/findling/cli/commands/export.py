@@ -5,8 +5,8 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
+from findling.cli import options
 from findling.cli.loading import load_model
-from findling.cli.options import Assignments, Config, Overwrite, Threads, Threshold, limit_threads
 from findling.cli.progress import tell
 from findling.core.outputs import check_not_inputs
 
@@ -15,13 +15,15 @@ def export(
     model: Path,
     /,
     *,
-    output: Annotated[Path, Parameter(name=["--output", "-o"])],
+    output: options.RequiredOutput,
     only: Annotated[str | None, Parameter(name="--class", metavar="NAME")] = None,
-    threshold: Annotated[Threshold, Parameter(help="A score to store as the threshold.")] = None,
-    config: Config = None,
-    assignments: Assignments = (),
-    threads: Threads = None,
-    overwrite: Overwrite = False,
+    threshold: Annotated[
+        options.Threshold, Parameter(help="A score to store as the threshold.")
+    ] = None,
+    config: options.Config = None,
+    assignments: options.Assignments = (),
+    threads: options.Threads = None,
+    overwrite: options.Overwrite = False,
 ) -> None:
     """Write a model in a form that runs without Findling.
 
@@ -30,7 +32,7 @@ def export(
         output: A .onnx file for a network. For dpm, OpenCV's .xml or voc-release5's .mat.
         only: The class to write, since .xml and .mat hold just one.
     """
-    limit_threads(threads)
+    options.limit_threads(threads)
     from findling.workflow.export import api as exporting
 
     check_not_inputs([output], filter(None, [model, config]))

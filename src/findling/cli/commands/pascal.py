@@ -16,7 +16,7 @@ def pascal(
     name: Annotated[str, Parameter(name="CLASS")],
     /,
     *,
-    output: Annotated[Path, Parameter(name=["--output", "-o"])],
+    output: options.RequiredOutput,
     year: int | None = None,
     split: str = "test",
     model: Path | None = None,

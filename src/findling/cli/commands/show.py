@@ -1,25 +1,20 @@
 """`findling show`."""
 
-from pathlib import Path
-from typing import Annotated
-
-from cyclopts import Parameter
-
+from findling.cli import options
 from findling.cli.loading import load_model
-from findling.cli.options import Assignments, Config, Overwrite, Source
 from findling.core.outputs import check_output
 
 
 def show(
-    source: Source,
+    source: options.Source,
     /,
     *,
-    output: Annotated[Path, Parameter(name=["--output", "-o"])],
+    output: options.RequiredOutput,
     at: str | None = None,
     fps: float | None = None,
-    config: Config = None,
-    assignments: Assignments = (),
-    overwrite: Overwrite = False,
+    config: options.Config = None,
+    assignments: options.Assignments = (),
+    overwrite: options.Overwrite = False,
 ) -> None:
     """Draw what a model has learned, or a picture or frame under a grid of pixel positions.
 

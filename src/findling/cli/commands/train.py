@@ -15,7 +15,7 @@ def train(
     data: options.Sources,
     /,
     *,
-    output: Annotated[Path, Parameter(name=["--output", "-o"])],
+    output: options.RequiredOutput,
     box: Points = (),
     label: Annotated[tuple[str, ...], Parameter(metavar="NAME", show_default=False)] = (),
     start: options.Start = None,

@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import re
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -21,8 +20,6 @@ _silenced = WeakSet[threading.Thread]()
 def open_client(address: str, seconds: float) -> Iterator[Any]:
     """A Dask client, after waiting up to so many `seconds` for the scheduler."""
     try:
-        if not re.fullmatch(r".*[^:/]:\d+", address):
-            raise ValueError("it needs a host and a port")
         role = LoopRunner().run_sync(_role, address, seconds)  # type: ignore[no-untyped-call]
         if role != "Scheduler":
             raise ValueError("a worker answers there")

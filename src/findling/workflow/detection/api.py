@@ -2,22 +2,26 @@
 
 import os
 from collections.abc import Iterable, Iterator
-from contextlib import closing
+from contextlib import AbstractContextManager, closing
 from pathlib import Path
+from typing import TypeAlias
 
+import numpy as np
 from PIL import Image
 
 from findling.arrays import Floats
+from findling.core.arguments import PathLike, as_path, check_type, optional_path
 from findling.core.detections import Detections, check_threshold
 from findling.core.outputs import check_output
+from findling.data.dataset import Dataset
 from findling.errors import FindlingError
 from findling.media.addresses import as_source
-from findling.media.pictures.loading import Picture, as_pixels, rereadable
+from findling.media.pictures.loading import Picture, as_pixels, as_raster, rereadable
 from findling.media.pictures.raster import reporting_read_errors
 from findling.media.pictures.writing import DRAWING, save_picture
 from findling.media.sources import Source, absolute, shared_length
 from findling.media.video.footage import Footage, is_footage
-from findling.runtime.pool import open_pool
+from findling.runtime.pool import Pool, open_pool
 from findling.runtime.progress import Progress
 from findling.workflow.detection import inputs
 from findling.workflow.detection.crops import EarlierCrops, cut_crops, save_crops
@@ -28,12 +32,14 @@ from findling.workflow.model.model import Model
 from findling.workflow.model.origin import Origin, origin_of
 from findling.workflow.video.span import SourcePosition, Span
 
-StrPath = str | os.PathLike[str]
+Pictures: TypeAlias = Iterable[Picture] | Dataset | Footage | PathLike
+
+_MAX_COLOUR_CHANNELS = 4
 
 
 def detect_each(
     model: ModelOrPath,
-    pictures: Iterable[Picture] | Footage | StrPath,
+    pictures: Pictures,
     threshold: float | None = None,
     *,
     start: float | str | None = None,
@@ -48,8 +54,8 @@ def detect_each(
 
     Args:
         model: a `Model`, or anything that `load` opens.
-        pictures: a list or other iterable of what `Model.detect` takes, or a `Footage`, or one
-            path as for `findling detect`: a folder, a picture, a video, a TIFF stack or a camera.
+        pictures: a list or other iterable of what `Model.detect` takes, a `Dataset`, a
+            `Footage`, or the path of a folder, a picture, a video, a TIFF stack or a camera.
         threshold: the lowest score to keep, from 0 to 1. The default is the model's own.
         start: where to start in a video, in seconds or as text such as `"1:05"`.
         end: where to stop in a video.
@@ -67,13 +73,14 @@ def detect_each(
     check_threshold(threshold)
     model = as_model(model)
     worker = DetectWorker(model, model.threshold if threshold is None else threshold)
-    return _detections(worker, _input_frames(model, pictures, Span.of(start, end, fps)), cluster)
+    frames = _input_frames(model, pictures, Span.of(start, end, fps))
+    return _detections(worker, frames, open_pool(cluster))
 
 
 def draw(
     picture: Picture,
     detections: Detections,
-    output: StrPath | None = None,
+    output: PathLike | None = None,
     *,
     heat: Floats | None = None,
     overwrite: bool = False,
@@ -97,28 +104,26 @@ def draw(
     """
     from findling.drawing.overlay import draw_detections, tint
 
-    if not isinstance(detections, Detections):
-        raise FindlingError("Give draw the picture first, and then its Detections.")
-    if heat is not None and getattr(heat, "ndim", 0) != 3:
+    check_type("the picture first, and then its Detections", Detections, detections=detections)
+    if heat is not None and not (isinstance(heat, np.ndarray) and heat.ndim == 3 and heat.size):
         raise FindlingError("The heat is no array of (classes, rows, cols). Give model.heat(...).")
     picture, origin = rereadable(picture), origin_of(detections)
     pixels = origin.read(picture) if origin else as_pixels(picture)
     pixels = pixels if heat is None else tint(pixels, heat)
     drawing = draw_detections(pixels, detections, origin.classes if origin else ())
-    if output is not None:
-        read = [picture] if isinstance(picture, Path) else []
-        check_output(Path(output), DRAWING, overwrite, read)
-        save_picture(drawing, Path(output))
+    if path := optional_path(output, "output"):
+        check_output(path, DRAWING, overwrite, [picture] if isinstance(picture, Path) else [])
+        save_picture(drawing, path)
     return drawing
 
 
 def save_detections(
     detections: Detections | Iterable[Detections],
-    output: StrPath,
+    output: PathLike,
     *,
     to: str | None = None,
-    counts: StrPath | None = None,
-    crops: StrPath | None = None,
+    counts: PathLike | None = None,
+    crops: PathLike | None = None,
     overwrite: bool = False,
 ) -> None:
     """Write detections as a table or as labels, just as `findling detect --output` does.
@@ -140,8 +145,9 @@ def save_detections(
     from findling.data.writing.api import LabelOutput
     from findling.workflow.detection.outputs import DetectOutputs
 
-    labels = LabelOutput.choose(Path(output), to)
-    counts, crops = (None if path is None else Path(path) for path in (counts, crops))
+    check_type("the name of a format", str | None, to=to)
+    labels = LabelOutput.choose(as_path(output, "output"), to)
+    counts, crops = optional_path(counts, "counts"), optional_path(crops, "crops")
     results, origins = _with_origins(detections)
     sources = list(dict.fromkeys(result.source for result in results))
     known = (name for origin in origins for name in origin.classes)
@@ -159,15 +165,11 @@ def save_detections(
     outputs.write(results, classes)
 
 
-def _input_frames(
-    model: Model, pictures: Iterable[Picture] | Footage | StrPath, span: Span
-) -> inputs.InputFrames:
+def _input_frames(model: Model, pictures: Pictures, span: Span) -> inputs.InputFrames:
     if isinstance(pictures, str | os.PathLike):
-        from findling.data.writing.api import LabelOutput
         from findling.workflow.detection.outputs import DetectOutputs
 
-        outputs = DetectOutputs(LabelOutput(None, "csv"))
-        sources = outputs.find_sources([as_source(pictures)], timed=span != Span())
+        sources = DetectOutputs().find_sources([as_source(pictures)], timed=span != Span())
         return inputs.source_frames(model, sources, span, Progress())
     if isinstance(pictures, Footage):
         if span.fps is not None:
@@ -176,29 +178,37 @@ def _input_frames(
         return inputs.video_frames(model, source, pictures, span, Progress(), SourcePosition())
     if span != Span():
         raise FindlingError("A list of pictures has no times. Leave out start, end and fps.")
-    is_iterable = isinstance(pictures, Iterable) or hasattr(pictures, "__getitem__")
-    if not is_iterable or isinstance(pictures, bytes | bytearray) or hasattr(pictures, "read"):
+    if isinstance(pictures, Dataset):
+        pictures = [sample.path for sample in pictures]
+    if not _are_pictures(pictures):
         raise FindlingError(
             f"detect_each takes a list of pictures, a path or a Footage, and this is of type "
             f"{type(pictures).__name__}. For one picture, use Model.detect."
         )
     if isinstance(pictures, list | tuple):  # Another sequence may load its pictures lazily.
         pictures = [*map(rereadable, pictures)]
-        for path in (picture for picture in pictures if isinstance(picture, Path)):
-            with reporting_read_errors(path):
-                path.stat()
+        for picture in pictures:
+            if isinstance(picture, Path):
+                with reporting_read_errors(picture):
+                    picture.stat()
+            elif not isinstance(picture, bytes | Image.Image):
+                as_raster(picture)  # This checks an array's shape and type.
     return inputs.picture_frames(model, pictures)
 
 
+def _are_pictures(value: object) -> bool:
+    """Whether iterating gives pictures, and not the rows or the bytes of one."""
+    if isinstance(value, np.ndarray) and value.dtype.kind in "biuf":
+        return value.ndim > 3 or (value.ndim == 3 and value.shape[2] > _MAX_COLOUR_CHANNELS)
+    is_file = isinstance(value, bytes | bytearray) or hasattr(value, "read")
+    return not is_file and (isinstance(value, Iterable) or hasattr(value, "__getitem__"))
+
+
 def _detections(
-    worker: DetectWorker, frames: inputs.InputFrames, cluster: str | None
+    worker: DetectWorker, frames: inputs.InputFrames, opening: AbstractContextManager[Pool]
 ) -> Iterator[Detections]:
     read, classes = worker.model.read, worker.model.classes
-    with (
-        open_pool(cluster) as pool,
-        closing(frames),
-        closing(detect_frames(worker, frames, pool)) as results,
-    ):
+    with opening as pool, closing(frames), closing(detect_frames(worker, frames, pool)) as results:
         for item, result in results:
             if result.error:
                 raise FindlingError(result.error)

@@ -150,11 +150,8 @@ class Journal:
                 position.writing = record["writing"]
             else:
                 if record["name"] != position.source:
-                    position.source, position.source_results, position.source_start = (
-                        record["name"],
-                        0,
-                        position.end,
-                    )
+                    position.source, position.source_start = record["name"], position.end
+                    position.source_results = 0
                 position.results += 1
                 position.source_results += 1
             position.end = file.tell()

@@ -31,6 +31,7 @@ from findling.workflow.detection.worker import FrameResult
 log = logging.getLogger(__name__)
 
 _DRAWING_SUFFIXES = (".png", ".jpg", ".jpeg")
+_STANDARD_OUTPUT = LabelOutput(None, "csv")
 _MAX_STEM_BYTES = 230  # A name may have 255, with the journal's ending.
 
 
@@ -45,7 +46,7 @@ class DetectOutputs:
         heat: whether drawings show the model's heat maps too.
     """
 
-    labels: LabelOutput
+    labels: LabelOutput = _STANDARD_OUTPUT
     drawings: Path | None = None
     counts: Path | None = None
     crops: Path | None = None
@@ -170,7 +171,7 @@ def _file_behind(output: Path) -> Path | None:
 def drawing_path(drawings: Path, source: Source, played: bool = False) -> Path:
     """`drawings` itself if it names a file, or else the source's place in that folder.
 
-    A `played` source is footage whatever its extension.
+    With `played`, the source is a video whatever its extension.
     """
     if _names_one_drawing(drawings):
         return drawings

@@ -3,11 +3,9 @@
 from collections.abc import Callable, Generator, Iterable
 from itertools import groupby
 
-from findling.media.pictures.loading import Picture
 from findling.runtime.pool import Pool
 from findling.workflow.detection.inputs import IN_MEMORY, InputFrame
-from findling.workflow.detection.worker import DetectWorker, FrameResult
-from findling.workflow.scaling.training_sizes import Rescale
+from findling.workflow.detection.worker import DetectTask, DetectWorker, FrameResult
 
 
 def detect_frames(
@@ -24,7 +22,7 @@ def detect_frames(
         on_result: is called on this machine's threads, in any order, as for saving pictures.
     """
 
-    def task(numbered: tuple[int, InputFrame]) -> tuple[Picture | None, str, Rescale | None, bool]:
+    def task(numbered: tuple[int, InputFrame]) -> DetectTask:
         """All that a cluster's worker is sent. It need not see the video file."""
         number, item = numbered
         name = f"Picture {number + 1}" if item.source == IN_MEMORY else str(item.source.path)

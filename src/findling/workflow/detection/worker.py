@@ -19,6 +19,9 @@ from findling.workflow.scaling.training_sizes import Rescale
 
 _MIN_REPORTED_SCORE = 0.02  # Lower scores are slow to list, and not worth reporting.
 
+DetectTask = tuple[Picture | None, str, Rescale | None, bool]
+"""A picture, its name, its scale, and whether to look for the best score below the threshold."""
+
 
 class FrameResult(NamedTuple):
     """The detections in one picture or video frame, or the `error` that prevented them.
@@ -49,8 +52,7 @@ class DetectWorker:
     heat: bool = False
     crops: bool = False
 
-    def __call__(self, task: tuple[Picture | None, str, Rescale | None, bool]) -> FrameResult:
-        """A task is a picture, its name, its scale, and whether to look below the threshold."""
+    def __call__(self, task: DetectTask) -> FrameResult:
         picture, name, rescale, probes = task
         if picture is None:
             return FrameResult()

@@ -1,12 +1,12 @@
 """Scoring a model against labelled pictures."""
 
 import logging
-import os
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from itertools import starmap
 from statistics import fmean
 
+from findling.core.arguments import PathLike, check_type
 from findling.core.detections import Detections
 from findling.data.dataset import Dataset, Sample
 from findling.data.reading.api import read_dataset
@@ -19,8 +19,12 @@ from findling.metrics.miss_rate import MissCurve
 from findling.metrics.precision import ApMatches, ApProtocol, average_precisions
 from findling.metrics.uiuc import WindowRule
 from findling.workflow.detection.api import detect_each
-from findling.workflow.evaluation.image_result import ImageResult
-from findling.workflow.evaluation.results import ClassScore, Evaluation, EvaluationDetails
+from findling.workflow.evaluation.results import (
+    ClassScore,
+    Evaluation,
+    EvaluationDetails,
+    ImageResult,
+)
 from findling.workflow.model.loading import ModelOrPath, as_model
 from findling.workflow.model.model import Model
 
@@ -29,7 +33,7 @@ log = logging.getLogger(__name__)
 
 def evaluate(
     model: ModelOrPath,
-    data: Dataset | str | os.PathLike[str],
+    data: Dataset | PathLike,
     metric: str = "coco",
     *,
     cluster: str | None = None,
@@ -52,17 +56,9 @@ def evaluate(
         >>> 0 <= result.ap50 <= 1
         True
     """
-    return evaluate_in_detail(as_model(model), data, metric, cluster).evaluation
-
-
-def evaluate_in_detail(
-    model: Model,
-    data: Dataset | str | os.PathLike[str],
-    metric: str = "coco",
-    cluster: str | None = None,
-) -> EvaluationDetails:
-    """`evaluate`, with the matches of each picture."""
+    check_type("a name such as 'coco'", str, metric=metric)
     find_metric(metric)
+    model = as_model(model)
     data = for_evaluation(data if isinstance(data, Dataset) else read_dataset(data))
     trained_on = _count_trained_on(model, data)
     detections = detect_each(model, [sample.path for sample in data], threshold=0, cluster=cluster)
@@ -70,12 +66,8 @@ def evaluate_in_detail(
 
 
 def evaluate_detections(
-    model: Model,
-    data: Dataset,
-    detections: Iterable[Detections],
-    metric: str,
-    trained_on: int,
-) -> EvaluationDetails:
+    model: Model, data: Dataset, detections: Iterable[Detections], metric: str, trained_on: int
+) -> Evaluation:
     """The evaluation of `detections`, which has the whole ranked list of each picture."""
     rules, data = find_metric(metric), objects_to_find(data, metric.lower())
     protocol, present = rules.protocol, data.boxed_classes()
@@ -110,7 +102,7 @@ def evaluate_detections(
     miss_rates = [score.miss_rate for score in per_class.values() if score.miss_rate is not None]
     by_windows = [one.by_windows for one in results if one.by_windows]
     point = match_table.at(model.threshold)
-    evaluation = Evaluation(
+    return Evaluation(
         metric=metric.lower(),
         protocol=protocol.title,
         ap=fmean(score.ap for score in per_class.values()),
@@ -129,8 +121,8 @@ def evaluate_detections(
         best_threshold=match_table.peak.threshold,
         miss_rate=fmean(miss_rates) if miss_rates else None,
         equal_error=MatchTable.join(by_windows).equal_error() if by_windows else None,
+        details=EvaluationDetails(model.read, classes, results, match_table),
     )
-    return EvaluationDetails(evaluation, model, classes, results, match_table)
 
 
 def _match_classes(
@@ -155,8 +147,8 @@ def _count_trained_on(model: Model, data: Dataset) -> int:
     seen = [s.path for s in data if model.trained_on and fingerprint(s.path) in model.trained_on]
     if seen:
         log.warning(
-            "The model was trained on %d of these %d pictures, such as %s, so the scores "
-            "flatter it.",
+            "The model was trained on %d of these %d pictures, such as %s, so the results are "
+            "too optimistic.",
             *(len(seen), len(data), seen[0]),
         )
     return len(seen)

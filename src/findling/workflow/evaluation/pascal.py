@@ -7,10 +7,10 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from findling.core import modelfile
+from findling.core.arguments import PathLike, as_path, check_type
 from findling.core.detections import Detections
 from findling.core.outputs import LABELS, check_output
 from findling.data.dataset import Dataset
-from findling.data.reading.arguments import PathLike, as_path
 from findling.data.writing.records import text_output
 from findling.dpm.benchmark_path import BenchmarkDetector
 from findling.dpm.detector import PartDetector
@@ -35,13 +35,18 @@ _SPLITS = ("test", "val")
 
 @dataclass(frozen=True)
 class PascalRun:
-    """What `pascal` made.
+    """The result of `pascal`: the model that was tested, its result file and its AP.
 
     Attributes:
         model: The model that was tested.
         results: The path of the result file.
         protocol: How the AP was computed.
         ap: The average precision, or None if the split has no labels or no object to find.
+
+    Examples:
+        >>> run = findling.pascal("VOCdevkit", "car", "out", model="cars.findling")
+        >>> 0 <= run.ap <= 1
+        True
     """
 
     model: Model
@@ -88,7 +93,8 @@ def pascal(
         'comp3_det_test_car.txt'
     """
     if split not in _SPLITS:
-        raise unknown_name("split", str(split), _SPLITS)
+        raise unknown_name("split", split, _SPLITS)
+    check_type("the name of a class", str, name=name)
     model = None if model is None else as_model(model)
     if model and settings:
         raise FindlingError(f"{min(settings)} is for training. Give it no model, or leave it out.")
@@ -130,7 +136,7 @@ def _train(
     positives = sum(len(sample.boxes) > 0 for sample in data)
     log.info("Pictures with the class: %d. Without: %d.", positives, len(data) - positives)
     try:
-        model = train_and_validate(data, request, budget, checkpoint).model
+        model, _ = train_and_validate(data, request, budget, checkpoint)
     except TrainingInterrupted:
         log.warning("Stopped. Carry on with --resume.")
         raise

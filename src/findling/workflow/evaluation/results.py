@@ -1,12 +1,58 @@
 """The results of an evaluation, and the details behind them that a report shows."""
 
-from dataclasses import dataclass, field
-from typing import Any
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, field
+from typing import Any, Self
 
+from findling.core.detections import Detections
+from findling.data.dataset import Sample
+from findling.media.pictures.reader import PictureReader
 from findling.metrics.match_table import MatchTable
 from findling.metrics.miss_rate import MissCurve
-from findling.workflow.evaluation.image_result import ImageResult
-from findling.workflow.model.model import Model
+from findling.metrics.precision import ApMatches, ApProtocol, GroundTruth, match_detections
+from findling.metrics.uiuc import WindowRule
+
+_MIN_KEPT_SCORE = 0.2  # As a fraction of the threshold.
+
+
+@dataclass(frozen=True, eq=False)
+class ImageResult:
+    """One picture's detections, matched to its labels.
+
+    Attributes:
+        found: the detections that pass the threshold or come near it, best first.
+        matches: for the AP of each class that has an object or a detection here.
+        by_windows: the match table by the UIUC cars' rule, if that was asked for.
+    """
+
+    sample: Sample
+    found: Detections
+    matches: dict[str, ApMatches]
+    match_table: MatchTable
+    by_windows: MatchTable | None = None
+
+    @classmethod
+    def of(
+        cls,
+        sample: Sample,
+        found: Detections,
+        classes: Sequence[str],
+        protocol: ApProtocol,
+        threshold: float,
+        windows: WindowRule | None = None,
+    ) -> Self:
+        """The result of a picture, whose whole ranked list of detections is `found`."""
+        found = found.best_first()
+        matches = {}
+        for name in classes:
+            true, own = sample.labels == name, found.labels == name
+            if true.any() or own.any():
+                truth = GroundTruth(sample.boxes[true], sample.difficult[true], sample.crowd[true])
+                boxes, scores = found.boxes[own], found.scores[own]
+                matches[name] = match_detections(boxes, scores, truth, protocol)
+        near = found.at_least(_MIN_KEPT_SCORE * threshold)
+        by_windows = windows.match_table(found, sample, classes) if windows else None
+        return cls(sample, near, matches, MatchTable.of(found, sample, classes), by_windows)
 
 
 @dataclass(frozen=True)
@@ -28,17 +74,23 @@ class ClassScore:
     miss_curve: MissCurve | None = field(default=None, repr=False)
 
 
-class _WithDetails:
-    """Holds what a report is made from in a slot, which `vars`, `asdict` and copies leave out."""
+@dataclass(frozen=True, eq=False)
+class EvaluationDetails:
+    """What a report is made from.
 
-    __slots__ = ("_details",)
+    Attributes:
+        read: gives a picture as the model saw it.
+        classes: the name of each class id in the `match_table`.
+    """
 
-    def __getstate__(self) -> dict[str, Any]:
-        return vars(self)
+    read: PictureReader
+    classes: tuple[str, ...]
+    image_results: list[ImageResult]
+    match_table: MatchTable
 
 
 @dataclass(frozen=True)
-class Evaluation(_WithDetails):
+class Evaluation:
     """How well a model found the ground-truth objects. `evaluate` returns it.
 
     Attributes:
@@ -63,6 +115,7 @@ class Evaluation(_WithDetails):
         best_threshold: the threshold that gives it.
         miss_rate: for `miss-rate` and `caltech`, the mean of the classes' log-average miss rates.
         equal_error: for `uiuc`, the recall where it equals the precision.
+        details: the matches in each picture, from which `save_report` makes its page.
 
     Examples:
         >>> result = findling.evaluate("cells.findling", "test.json")
@@ -86,24 +139,11 @@ class Evaluation(_WithDetails):
     count_error: float
     best_f1: float
     best_threshold: float
-    miss_rate: float | None = None
-    equal_error: float | None = None
+    miss_rate: float | None
+    equal_error: float | None
+    details: EvaluationDetails = field(repr=False, compare=False)
 
-
-@dataclass(frozen=True, eq=False)
-class EvaluationDetails:
-    """An evaluation with its matches. `classes` names the class ids of the `match_table`."""
-
-    evaluation: Evaluation
-    model: Model
-    classes: tuple[str, ...]
-    image_results: list[ImageResult]
-    match_table: MatchTable
-
-    def __post_init__(self) -> None:
-        object.__setattr__(self.evaluation, "_details", self)
-
-    @staticmethod
-    def of(evaluation: Evaluation) -> "EvaluationDetails | None":
-        """The details of an evaluation, unless it is a copy."""
-        return getattr(evaluation, "_details", None)
+    def summary(self) -> dict[str, Any]:
+        """The results as plain values, which is what `findling evaluate --json` prints."""
+        values = {name: value for name, value in vars(self).items() if name != "details"}
+        return values | {"per_class": {name: asdict(one) for name, one in self.per_class.items()}}

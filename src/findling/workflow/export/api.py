@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, cast
 
+from findling.core.arguments import PathLike, as_path
 from findling.core.detections import check_threshold
 from findling.core.detector import ExportableDetector
 from findling.core.outputs import OutputKind, check_output, has_mark, mark_of
@@ -31,7 +32,7 @@ _METHODS = "For .onnx, train a network, as with --method ssd. For .xml or .mat, 
 
 def export(
     model: ModelOrPath,
-    path: str | os.PathLike[str],
+    path: PathLike,
     *,
     only: str | None = None,
     threshold: float | None = None,
@@ -55,7 +56,7 @@ def export(
         ('person',)
     """
     inputs = [model_file(Path(model))] if isinstance(model, str | os.PathLike) else []
-    model, path = as_model(model), Path(path)
+    model, path = as_model(model), as_path(path, "output")
     if (suffix := path.suffix.lower()) not in _MARKS:
         raise FindlingError(f"{path} is no name for an export. End it in .onnx, .xml or .mat.")
     if not isinstance(model.detector, ExportableDetector):

@@ -1,1 +1,1 @@
-"""Pseudo-labels from one box in a video: `labelling.BoxedClip` and `training_set.clip_frames`."""
+"""Pseudo-labels from one box: `labelling.BoxedClip` and `label_folder.LabelFolder`."""

@@ -1,21 +1,27 @@
 """The folder that keeps the labels made of a clip: a COCO file beside the frames."""
 
 import json
+import logging
 import re
 import shutil
 import zlib
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
 from findling.core.outputs import LABELS, check_output, may_write, reporting_write_errors
+from findling.data.dataset import Dataset
 from findling.data.formats import coco
 from findling.data.parsing.json_xml import read_json
+from findling.data.reading.api import read_dataset
 from findling.data.reading.diagnostics import Diagnostics
 from findling.errors import FindlingError
+from findling.runtime.budget import Budget
 from findling.workflow.from_box.labelling import BoxedClip, PseudoLabels
+
+log = logging.getLogger(__name__)
 
 _OUR_FILES = re.compile(r"labels\.json|frame_\d{6,}\.(jpg|tif)")
 _FAR_LONGER = 1.5
@@ -35,17 +41,39 @@ class LabelFolder:
     def file(self) -> Path:
         return self.path / "labels.json"
 
-    def holds_labels_of(self, clip: BoxedClip) -> bool:
-        return self._info().get("made_from") == clip.request()
+    def frames_of(
+        self,
+        clip: BoxedClip,
+        budget: Budget,
+        seconds: float,
+        inputs: Iterable[Path],
+        resume: bool,
+        overwrite: bool,
+    ) -> Dataset:
+        """The clip's labelled frames. Unless they are here already, labelling takes `seconds`.
 
-    def were_hurried(self, seconds: float) -> bool:
+        `inputs` are the run's other files and folders. A resumed run keeps to its labels.
+        """
+        is_labelled = self._info().get("made_from") == clip.request()
+        overwrite = overwrite or (is_labelled and self._were_cut_short(seconds))
+        if is_labelled and (resume or not overwrite):
+            log.info("Using the labels in %s as they are. --overwrite makes them anew.", self.file)
+        else:
+            self._check([clip.source, *inputs], overwrite)
+            with TemporaryDirectory() as scratch:
+                self._save(clip.label(Path(scratch), budget, seconds), clip)
+        frames = read_dataset(self.file)
+        # The folder's name comes from the model's, and says nothing of a split.
+        return replace(frames, samples=tuple(replace(sample, split=None) for sample in frames))
+
+    def _were_cut_short(self, seconds: float) -> bool:
         """Whether far less time than this cut the labels short, and nobody has corrected them."""
         cut = self._info().get("cut_short")
         if not isinstance(cut, dict) or cut.get("checksum") != _checksum(self.file):
             return False
         return bool(_FAR_LONGER * max(cut["seconds"], 0) < seconds)
 
-    def check(self, inputs: Iterable[Path], overwrite: bool) -> None:
+    def _check(self, inputs: Iterable[Path], overwrite: bool) -> None:
         """Fail now if saving could not be done, or would lose something."""
         elsewhere = "Name another folder with --save-labels."
         own = self.path.resolve()
@@ -69,7 +97,7 @@ class LabelFolder:
         if is_new:  # A mistake that shows later leaves nothing behind.
             self.path.rmdir()
 
-    def save(self, labels: PseudoLabels, clip: BoxedClip) -> None:
+    def _save(self, labels: PseudoLabels, clip: BoxedClip) -> None:
         """Write the labels and frames. A stop or a full disk leaves what was there before."""
         images, cut_short_at = labels
         info = {"description": _DESCRIPTION, "made_from": clip.request()}

@@ -1,7 +1,6 @@
 """From boxes in one frame of some footage to labels for many of its frames."""
 
 import logging
-import os
 from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import asdict, dataclass
@@ -14,6 +13,7 @@ from numpy.typing import ArrayLike
 
 from findling.arrays import Doubles
 from findling.core import boxes as geometry
+from findling.core.arguments import PathLike
 from findling.data.dataset import Dataset
 from findling.data.reading.records import NAMELESS, Annotation
 from findling.data.reading.repair import tidy_name
@@ -59,16 +59,13 @@ class BoxedClip:
 
     @staticmethod
     def of(
-        source: Dataset | str | os.PathLike[str],
-        box: ArrayLike,
-        label: str | Sequence[str],
-        span: Span,
+        source: Dataset | PathLike, box: ArrayLike, labels: Sequence[str], span: Span
     ) -> "BoxedClip":
-        """The clip of a user's arguments. `label` is one name for all boxes, or one for each."""
+        """The clip of a user's arguments. `labels` has one name for all boxes, or one for each."""
         if isinstance(source, Dataset):
             raise FindlingError("A box needs a video or a folder of frames, and not a data set.")
         boxes, path = as_boxes(box), as_source(source)
-        names = [*map(tidy_name, [label] if isinstance(label, str) else label)] or [NAMELESS]
+        names = [*map(tidy_name, labels)] or [NAMELESS]
         if len(names) not in (1, len(boxes)) or not all(names):
             raise FindlingError(
                 f"There are {len(boxes)} of --box, and the labels are {names}. Give one name as "

@@ -1,7 +1,7 @@
 """Calibration: from a detector's raw scores to the probability that a detection is right."""
 
 from dataclasses import asdict, dataclass, field
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
@@ -35,11 +35,8 @@ class Calibration:
     def probabilities(self, scores: Reals, labels: Names) -> Doubles:
         names, which = np.unique(labels, return_inverse=True)
         offsets = np.array([self.offsets.get(name, 0.0) for name in names.tolist()])[which]
-        logits = (
-            _piecewise_linear(logit(scores) - self.pivot, self.slope, LINEAR_RANGE)
-            + self.level
-            + offsets
-        )
+        centred = _piecewise_linear(logit(scores) - self.pivot, self.slope, LINEAR_RANGE)
+        logits = centred + self.level + offsets
         excess = (logits - _MAX_LINEAR_LOGIT).clip(min=0)
         return logistic(logits.clip(max=_MAX_LINEAR_LOGIT) + np.log1p(excess))
 
@@ -52,18 +49,11 @@ class Calibration:
         """The lowest raw score that can reach a probability of `threshold`, in any class."""
         lowest = logit(threshold * (1 - _ROUNDING)).clip(max=_MAX_LINEAR_LOGIT)
         lowest = lowest - self.level - max([0, *self.offsets.values()])
-        return float(
-            logistic(
-                _piecewise_linear(lowest, 1 / self.slope, LINEAR_RANGE * self.slope) + self.pivot
-            )
-        )
+        centred = _piecewise_linear(lowest, 1 / self.slope, LINEAR_RANGE * self.slope)
+        return float(logistic(centred + self.pivot))
 
     def header(self) -> dict[str, Any]:
         return asdict(self)
-
-    @classmethod
-    def restore(cls, header: dict[str, Any]) -> Self:
-        return cls(**header)
 
 
 def _piecewise_linear(values: Doubles, slope: float, reach: float) -> Doubles:

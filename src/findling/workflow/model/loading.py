@@ -1,12 +1,12 @@
 """Opening a model: a file of Findling's, of Darknet, of voc-release5 or of OpenCV."""
 
 import logging
-import os
 from dataclasses import replace
 from pathlib import Path
 from typing import TypeAlias
 
 from findling.core import modelfile
+from findling.core.arguments import PathLike, as_path
 from findling.core.detector import CascadeDetector
 from findling.errors import FindlingError, unknown_name
 from findling.media.addresses import public_name
@@ -19,7 +19,7 @@ log = logging.getLogger(__name__)
 _DARKNET_SUFFIXES = (".cfg", ".weights")
 _PACKAGED = {"person": Path(__file__).parents[2] / "models" / "person.findling"}
 
-ModelOrPath: TypeAlias = Model | str | os.PathLike[str]
+ModelOrPath: TypeAlias = Model | PathLike
 
 
 def as_model(model: ModelOrPath) -> Model:
@@ -27,7 +27,7 @@ def as_model(model: ModelOrPath) -> Model:
     return model if isinstance(model, Model) else load(model)
 
 
-def load(path: str | os.PathLike[str], /, **settings: object) -> Model:
+def load(path: PathLike, /, **settings: object) -> Model:
     """Open a stored or imported model.
 
     Args:
@@ -44,9 +44,7 @@ def load(path: str | os.PathLike[str], /, **settings: object) -> Model:
         >>> findling.load("person", object_size=(40, 400)).classes
         ('person',)
     """
-    if not isinstance(path, str | os.PathLike):
-        raise FindlingError(f"Give a model or its path. This is of type {type(path).__name__}.")
-    path = model_file(Path(path))
+    path = model_file(as_path(path, "model"))
     if not settings:
         return _open(path, {})  # There is no need to wait for pydantic.
     from findling.workflow.model.settings import SearchSettings

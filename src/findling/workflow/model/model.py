@@ -3,27 +3,25 @@
 import json
 import os
 from dataclasses import dataclass, field
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from findling.arrays import Floats, Pixels
 from findling.core import modelfile
+from findling.core.arguments import PathLike, as_path
 from findling.core.detections import Detections, check_threshold
 from findling.core.detector import Detector, HeatDetector
 from findling.errors import FindlingError
 from findling.media.pictures.loading import Picture, rereadable
 from findling.media.pictures.reader import PictureReader
 from findling.workflow.methods import find_method
+from findling.workflow.model.calibration import Calibration
 from findling.workflow.model.origin import Origin, as_png
+from findling.workflow.model.verdict import Verdict
 from findling.workflow.scaling.evidence import ScaleEvidence, ScaleProbe, log_choice
 from findling.workflow.scaling.tiling import Tile, Tiling, merge
 from findling.workflow.scaling.training_sizes import Range, Rescale, TrainingSizes, object_sizes
-
-if TYPE_CHECKING:
-    from findling.workflow.model.calibration import Calibration
-    from findling.workflow.model.verdict import Verdict
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,8 +53,8 @@ class Model:
     detector: Detector = field(repr=False)
     settings: dict[str, Any] = field(default_factory=dict)
     trained_on: frozenset[str] = field(default=frozenset(), repr=False)
-    calibration: "Calibration | None" = field(default=None, repr=False)
-    verdict: "Verdict | None" = field(default=None, repr=False)
+    calibration: Calibration | None = field(default=None, repr=False)
+    verdict: Verdict | None = field(default=None, repr=False)
     read: PictureReader = field(default_factory=PictureReader, repr=False)
     training_sizes: TrainingSizes | None = field(default=None, repr=False)
     object_size: Range | None = field(default=None, repr=False)
@@ -108,7 +106,8 @@ class Model:
             rescale: replaces the model's own setting, for this picture.
         """
         check_threshold(threshold)
-        if not isinstance(pixels, np.ndarray) or pixels.shape[2:] != (3,) or pixels.dtype != "u1":
+        is_rgb = isinstance(pixels, np.ndarray) and pixels.shape[2:] == (3,)
+        if not (is_rgb and pixels.size and pixels.dtype == np.uint8):
             raise FindlingError("search takes what model.read gives. For a picture, use detect.")
         threshold = self.threshold if threshold is None else threshold
         min_score = self._raw_threshold(threshold)
@@ -153,6 +152,8 @@ class Model:
         self, sizes: TrainingSizes, pixels: Pixels, rescale: Rescale | None
     ) -> list[Tiling]:
         rescale = self.rescale if rescale is None else rescale
+        if rescale not in (None, True, False, "both"):
+            raise FindlingError(f"rescale is {rescale!r}. Give True, False or 'both'.")
         tilings = sizes.tilings(self.detector, pixels, self.object_size, rescale)
         if len(tilings) == 1 or rescale is not None:
             return tilings
@@ -178,14 +179,14 @@ class Model:
             )
         return self.detector
 
-    def save(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
+    def save(self, path: PathLike, *, overwrite: bool = False) -> None:
         """Write the model to one file, which `load` opens.
 
         Args:
             path: the file, such as `cells.findling`. An earlier model there is replaced.
             overwrite: whether to replace a file of any other kind too.
         """
-        modelfile.write(Path(path), "model", self.to_state_dict(), overwrite)
+        modelfile.write(as_path(path, "model file"), "model", self.to_state_dict(), overwrite)
 
     def to_state_dict(self) -> modelfile.StateDict:
         """The header and the arrays that its file holds."""
@@ -223,22 +224,16 @@ class Model:
 def restore_model(stored: modelfile.StateDict) -> Model:
     """The inverse of `Model.to_state_dict`."""
     header = stored.header
-    extras: dict[str, Any] = {"rescale": header.get("rescale")}
-    if header.get("object_size"):
-        extras["object_size"] = tuple(header["object_size"])
-    if "calibration" in header:
-        from findling.workflow.model.calibration import Calibration
-
-        extras["calibration"] = Calibration.restore(header["calibration"])
-    if "verdict" in header:
-        from findling.workflow.model.verdict import Verdict
-
-        extras["verdict"] = Verdict.restore(header["verdict"])
-    if "read" in header:
-        extras["read"] = PictureReader.restore(header["read"])
-    if "framing" in header:
-        extras["training_sizes"] = TrainingSizes.restore(header["framing"])
     contents = modelfile.StateDict(header["detector"], stored.arrays)
-    detector = find_method(header["method"]).restore(contents)
-    trained_on = frozenset(header["trained_on"])
-    return Model(header["method"], detector, header["settings"], trained_on, **extras)
+    return Model(
+        header["method"],
+        find_method(header["method"]).restore(contents),
+        header["settings"],
+        frozenset(header["trained_on"]),
+        Calibration(**header["calibration"]) if "calibration" in header else None,
+        Verdict.restore(header["verdict"]) if "verdict" in header else None,
+        PictureReader.restore(header["read"]) if "read" in header else PictureReader(),
+        TrainingSizes.restore(header["framing"]) if "framing" in header else None,
+        tuple(header["object_size"]) if header.get("object_size") else None,
+        header.get("rescale"),
+    )

@@ -94,11 +94,12 @@ class _DetectionsWithOrigin(Detections):
     def to_supervision(
         self, classes: Classes = (), size: tuple[int, int] | None = None
     ) -> "supervision.Detections":
-        if origin := origin_of(self):
-            renamed = sorted(set(self.labels.tolist()) - set(origin.classes))
-            classes = classes if len(classes) else [*origin.classes, *renamed]
-            size = size or origin.size
-        return super().to_supervision(classes, size)
+        origin = origin_of(self)
+        return super().to_supervision(classes, size or (origin and origin.size))
+
+    def _class_names(self) -> list[str]:
+        known = origin.classes if (origin := origin_of(self)) else ()
+        return list(dict.fromkeys([*known, *super()._class_names()]))
 
     def __repr__(self) -> str:
         return repr(Detections(**vars(self)))

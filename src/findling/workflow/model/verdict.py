@@ -78,7 +78,7 @@ class Verdict:
         if self.pictures:
             lines += [
                 f"Threshold: {self.threshold:g}, for {self.goal}.",
-                f"To expect, going by {self.evidence} ({CONFIDENCE:.0%} ranges):",
+                f"Measured on {self.evidence}, with {CONFIDENCE:.0%} confidence intervals:",
                 f"  precision    {self.precision or 'unknown, since nothing was found'}",
                 f"  recall       {self.recall}",
                 f"  count error  {self.count_error}",
@@ -93,7 +93,8 @@ class Verdict:
     @property
     def evidence(self) -> str:
         """What the results were measured on, in words."""
-        return f"{counted(self.objects, 'object')} in {counted(self.pictures, 'held-out picture')}"
+        pictures = counted(self.pictures, "validation picture")
+        return f"{counted(self.objects, 'object')} in {pictures}"
 
     @property
     def notes(self) -> list[str]:

@@ -1,1 +1,1 @@
-"""Self-contained HTML pages about a model: `api.save_report`, and `pages` for the commands."""
+"""Self-contained HTML pages about a model: `api.save_report`."""

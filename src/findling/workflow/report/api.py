@@ -1,20 +1,23 @@
-"""Reports from Python."""
+"""Checking where a report may go, and writing it. Matplotlib is imported only for the writing."""
 
-import os
+from collections.abc import Iterable
+from functools import partial
 from pathlib import Path
 
+from findling.core.arguments import PathLike, as_path, check_type
+from findling.core.outputs import OutputKind, check_output, has_mark
 from findling.errors import FindlingError
-from findling.workflow.evaluation.results import Evaluation, EvaluationDetails
-from findling.workflow.report import pages
-from findling.workflow.report.paths import check_report
+from findling.workflow.evaluation.results import Evaluation
 from findling.workflow.training.comparison import Comparison
+
+_REPORT = OutputKind("a report", partial(has_mark, mark='<p class="brand">Findling</p>'))
 
 
 def save_report(
     result: Evaluation | Comparison,
-    path: str | os.PathLike[str],
+    path: PathLike,
     *,
-    name: str | None = None,
+    name: str = "the model",
     overwrite: bool = False,
 ) -> None:
     """Write the HTML page that `--report` gives, with curves and pictures of the worst mistakes.
@@ -29,12 +32,18 @@ def save_report(
         >>> result = findling.evaluate("cells.findling", "test.json")
         >>> findling.save_report(result, "report.html")
     """
-    check_report(path := Path(path), overwrite)
+    check_type("what evaluate or compare returned", Evaluation | Comparison, result=result)
+    check_report(path := as_path(path, "report"), overwrite)
+    from findling.workflow.report import pages
+
     if isinstance(result, Comparison):
         pages.report_comparison(path, result)
-    elif details := EvaluationDetails.of(result):
-        pages.report_evaluation(path, name or f"the {details.model.method} model", details)
     else:
-        raise FindlingError(
-            "A report needs the very object that evaluate or compare returned, and not a copy."
-        )
+        pages.report_evaluation(path, name, result)
+
+
+def check_report(path: Path, overwrite: bool, inputs: Iterable[Path] = ()) -> None:
+    """`check_output` for a report."""
+    if path.suffix.lower() not in (".html", ".htm"):
+        raise FindlingError(f"{path} is no name for a report. End it in .html.")
+    check_output(path, _REPORT, overwrite, inputs)

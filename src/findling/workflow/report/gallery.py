@@ -41,12 +41,11 @@ def galleries(
     for mistake in (mistake for mistakes in chosen for mistake in mistakes):
         by_picture[mistake.sample.path].append(mistake)
     # The page may be passed on, so it names no more folders than tell the pictures apart.
-    shared = shared_length(
-        *(one.sample.path.absolute().parent.parts for one in details.image_results)
-    )
+    folders = (one.sample.path.absolute().parent.parts for one in details.image_results)
+    shared = shared_length(*folders)
 
     def cut(path: Path) -> list[Thumbnail]:
-        image, name = Image.fromarray(details.model.read(path)), path.absolute().parts[shared:]
+        image, name = Image.fromarray(details.read(path)), path.absolute().parts[shared:]
         return [_thumbnail(image, "/".join(name), mistake) for mistake in by_picture[path]]
 
     thumbnails = {one.mistake: one for group in parallel_map(cut, by_picture) for one in group}

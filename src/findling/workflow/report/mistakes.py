@@ -14,7 +14,7 @@ from findling.core.detections import Detections
 from findling.data.dataset import Sample
 from findling.metrics.match_table import matched_objects
 from findling.metrics.matching import UNMATCHED
-from findling.workflow.evaluation.results import EvaluationDetails
+from findling.workflow.evaluation.results import Evaluation
 
 Cause = Literal["class", "fit", "score", "nothing"]
 """Another class there; a box that fits badly; a score under the threshold; none of these."""
@@ -51,24 +51,21 @@ class Mistakes:
         suspects: likely label mistakes. They are in neither of the other lists.
     """
 
-    def __init__(self, details: EvaluationDetails) -> None:
+    def __init__(self, evaluation: Evaluation) -> None:
         self.confusion: Counter[tuple[str | None, str | None]] = Counter()
-        self._threshold = details.evaluation.threshold
+        details, self._threshold = evaluation.details, evaluation.threshold
         self._hits: dict[str, list[float]] = {name: [] for name in details.classes}
-        mistakes = [
-            mistake
-            for one in details.image_results
-            for mistake in self._classify(
-                one.sample, one.found[np.isin(one.found.labels, details.classes)]
-            )
-        ]
+        mistakes: list[Mistake] = []
+        for one in details.image_results:
+            known = one.found[np.isin(one.found.labels, details.classes)]
+            mistakes += self._classify(one.sample, known)
         misses = sorted((m for m in mistakes if m.box.score is None), key=_miss_order)
         alarms = [m for m in mistakes if m.box.score is not None]
         alarms.sort(key=lambda mistake: -(mistake.box.score or 0))
-        objects = dict(
-            zip(details.classes, details.match_table.objects.sum(axis=0).clip(1), strict=True)
-        )
-        self._recall = {name: len(hits) / objects[name] for name, hits in self._hits.items()}
+        objects = details.match_table.objects.sum(axis=0).clip(1)
+        self._recall = {
+            name: len(self._hits[name]) / objects[at] for at, name in enumerate(details.classes)
+        }
         self._confident_from = {
             name: min(float(np.median(hits)), _CONFIDENT)
             for name, hits in self._hits.items()

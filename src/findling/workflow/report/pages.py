@@ -8,53 +8,57 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from findling.core.outputs import replacing
-from findling.workflow.evaluation.results import EvaluationDetails
+from findling.workflow.evaluation.results import Evaluation
 from findling.workflow.model.model import Model
 from findling.workflow.model.verdict import CONFIDENCE, counted
-from findling.workflow.report import charts, tables
+from findling.workflow.report import charts
 from findling.workflow.report.charts import Curve
 from findling.workflow.report.gallery import galleries
 from findling.workflow.report.mistakes import Mistakes
-from findling.workflow.training.comparison import Comparison
+from findling.workflow.training.comparison import COLUMNS, Comparison, formatted
 
 log = logging.getLogger(__name__)
 
 _MAX_CONFUSED = 20
 
 
-def report_training(path: Path, name: str, model: Model, details: EvaluationDetails | None) -> None:
-    """The page of `train`. `details` are those of the validation, if there was one."""
-    _write(path, "training.html", name=name, verdict=model.verdict, details=_page_values(details))
+def report_training(path: Path, name: str, model: Model, result: Evaluation | None) -> None:
+    """The page of `train`. `result` is that of the validation, if there was one."""
+    _write(
+        path,
+        "training.html",
+        name=name,
+        verdict=model.verdict,
+        details=result and _page_values(result),
+    )
 
 
-def report_evaluation(path: Path, name: str, details: EvaluationDetails) -> None:
+def report_evaluation(path: Path, name: str, result: Evaluation) -> None:
     """The page of `evaluate`, for the model that is called `name`."""
-    _write(path, "evaluation.html", name=name, details=_page_values(details))
+    _write(path, "evaluation.html", name=name, details=_page_values(result))
 
 
 def report_comparison(path: Path, comparison: Comparison) -> None:
     """The page of `compare`: the ranking, and the details of the winner."""
-    reviews, winner = comparison.reviews, comparison.winner
-    ranked = [entry.method for entry in comparison.entries if entry.method in reviews]
-    colours = {method: charts.colour(rank) for rank, method in enumerate(ranked)}
-    curves = [Curve(reviews[m].match_table, reviews[m].model.threshold, colours[m]) for m in ranked]
+    results, winner = comparison.evaluations, comparison.winner
+    colours = {method: charts.colour(rank) for rank, method in enumerate(results)}
+    curves = [
+        Curve(one.details.match_table, one.threshold, colours[m]) for m, one in results.items()
+    ]
     _write(
         path,
         "comparison.html",
         comparison=comparison,
-        columns=tables.COMPARISON_COLUMNS,
-        rows=[(entry, tables.comparison_cells(entry)) for entry in comparison.entries],
+        columns=COLUMNS,
         colours=colours,
         chart=charts.precision_against_recall(curves),
         verdict=winner.verdict,
-        details=_page_values(reviews[winner.method]),
+        details=_page_values(results[winner.method]),
     )
 
 
-def _page_values(details: EvaluationDetails | None) -> dict[str, Any] | None:
-    if details is None:
-        return None
-    result, mistakes = details.evaluation, Mistakes(details)
+def _page_values(result: Evaluation) -> dict[str, Any]:
+    details, mistakes = result.details, Mistakes(result)
     names = sorted(result.per_class, key=lambda name: -result.per_class[name].objects)
     curves = {
         name: Curve(details.match_table.of_class(class_id), result.threshold, charts.colour(rank))
@@ -79,17 +83,17 @@ def _page_values(details: EvaluationDetails | None) -> dict[str, Any] | None:
         "by_threshold": charts.f1_against_threshold(details.match_table, result.threshold),
         "miss_rate": charts.miss_rate_against_false_positives(misses) if misses else None,
         "confusion": mistakes.confusion,
-        "confused": _most_confused(mistakes, details),
+        "confused": _most_confused(mistakes, details.classes),
         "galleries": list(zip(galleries(details, lists), map(len, lists), strict=True)),
     }
 
 
-def _most_confused(mistakes: Mistakes, details: EvaluationDetails) -> list[str]:
+def _most_confused(mistakes: Mistakes, classes: tuple[str, ...]) -> list[str]:
     errors: Counter[str | None] = Counter()
     for (true, found), count in mistakes.confusion.items():
         errors.update({true: count, found: count} if true != found else {true: 0})
     worst = [name for name, _ in errors.most_common() if name is not None][:_MAX_CONFUSED]
-    return [name for name in details.classes if name in worst]
+    return [name for name in classes if name in worst]
 
 
 def _write(path: Path, template: str, **values: Any) -> None:
@@ -100,7 +104,7 @@ def _write(path: Path, template: str, **values: Any) -> None:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {"figure": tables.figure, "counted": counted}
+    environment.filters |= {"formatted": formatted, "counted": counted}
     environment.globals |= {"confidence": CONFIDENCE, "most_confused": _MAX_CONFUSED}
     page = environment.get_template(template).render(values)
     with replacing(path) as draft:

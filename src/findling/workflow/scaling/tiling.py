@@ -69,11 +69,8 @@ class Tiling:
         tiles = self.tiles(picture)
         if len(tiles) == 1:
             return self.search_window(detector, picture, tiles[0].window, threshold)
-
-        groups, cuts = zip(
-            *parallel_map(partial(self.search_tile, detector, picture, threshold), tiles),
-            strict=True,
-        )
+        searches = parallel_map(partial(self.search_tile, detector, picture, threshold), tiles)
+        groups, cuts = zip(*searches, strict=True)
         return merge(groups, None if self.splits else np.concatenate(cuts))
 
     def search_tile(
@@ -117,10 +114,8 @@ class Tiling:
                 counts = np.ceil(extent / step).astype(int)
                 xs, ys = ((np.arange(n) + 0.5) * e / n for n, e in zip(counts, extent, strict=True))
                 whole = np.zeros((len(maps), len(ys), len(xs)), np.float32)
-            cols, rows = (
-                slice(*np.searchsorted(xs, core[::2])),
-                slice(*np.searchsorted(ys, core[1::2])),
-            )
+            cols = slice(*np.searchsorted(xs, core[::2]))
+            rows = slice(*np.searchsorted(ys, core[1::2]))
             across = ((xs[cols] - window[0]) / cell[0]).astype(int)
             down = ((ys[rows] - window[1]) / cell[1]).astype(int)
             whole[:, rows, cols] = maps.take(down, 1, mode="clip").take(across, 2, mode="clip")
@@ -141,9 +136,8 @@ class Tiling:
         """A window's zoomed pixels, and the exact zoom along x and y."""
         left, top, right, bottom = window
         extent = np.array([right - left, bottom - top])
-        crop = (
-            picture if (extent == picture.shape[1::-1]).all() else picture[top:bottom, left:right]
-        )
+        is_whole = (extent == picture.shape[1::-1]).all()
+        crop = picture if is_whole else picture[top:bottom, left:right]
         size = np.rint(extent * self.zoom).clip(min=1).astype(int)
         if (size < extent).any():
             crop = shrink(np.ascontiguousarray(picture), window, *size[::-1].tolist())
@@ -164,9 +158,8 @@ class Tiling:
         inward, seams = np.array([1, 1, -1, -1]), window != core
         cut = seams & ((boxes - window) * inward <= _EDGE_MARGIN * sizes)
         whole_in_neighbour = cut & (sizes < self.overlap)
-        outside_core = seams & (
-            (np.tile(geometry.centres(boxes), 2) - core) * inward < -_CENTRE_TOLERANCE * sizes
-        )
+        depth = (np.tile(geometry.centres(boxes), 2) - core) * inward
+        outside_core = seams & (depth < -_CENTRE_TOLERANCE * sizes)
         return ~(whole_in_neighbour | outside_core).any(axis=1), cut.any(axis=1)
 
 

@@ -149,9 +149,8 @@ class TrainingSizes:
         return cls(whole=header["whole"], longest=header["longest"], classes=classes, **ranges)
 
     def _is_familiar(self, shape: tuple[int, ...]) -> bool:
-        return (
-            self.pictures[0] / _SIMILAR_RATIO <= _size(shape) <= self.pictures[1] * _SIMILAR_RATIO
-        )
+        smallest, largest = self.pictures
+        return smallest / _SIMILAR_RATIO <= _size(shape) <= largest * _SIMILAR_RATIO
 
     def _tiling(self, picture: Pixels, zoom: float, shape: tuple[int, ...], exact: bool) -> Tiling:
         """Tiles that have a `shape` once zoomed, or the whole picture if it is about that size."""
@@ -171,11 +170,8 @@ def object_sizes(boxes: Reals) -> Doubles:
 
 def _clamp(zoom: float, low: float, high: float) -> float:
     """The zoom, limited to a range. Users give loose bounds, so one that nearly fits stays."""
-    return (
-        zoom
-        if low / _ZOOM_TOLERANCE <= zoom <= high * _ZOOM_TOLERANCE
-        else min(max(zoom, low), high)
-    )
+    nearly_fits = low / _ZOOM_TOLERANCE <= zoom <= high * _ZOOM_TOLERANCE
+    return zoom if nearly_fits else min(max(zoom, low), high)
 
 
 def _size(shape: tuple[int, ...]) -> float:

@@ -5,25 +5,20 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 
+from findling.core.arguments import PathLike, optional_path
 from findling.data.dataset import Dataset
-from findling.data.reading.arguments import PathLike
 from findling.errors import FindlingError
 from findling.runtime.budget import Budget
 from findling.runtime.pool import Pool, open_pool
 from findling.runtime.progress import ProgressCallback
-from findling.workflow.evaluation.results import EvaluationDetails
+from findling.training.checkpoint import Checkpoint
 from findling.workflow.methods import installed_methods, setting_names
-from findling.workflow.training.comparison import Comparison, ComparisonEntry
+from findling.workflow.training.comparison import Comparison
 from findling.workflow.training.outputs import TrainOutputs, store_model
 from findling.workflow.training.request import TrainRequest, auto_budget, start_budget
 from findling.workflow.training.split import split_for_validation
-from findling.workflow.training.training_data import (
-    DataSource,
-    TrainingSetReader,
-    as_sources,
-    optional_path,
-)
-from findling.workflow.training.trial import TrialRunner, TrialTask
+from findling.workflow.training.training_data import DataSource, TrainingSetReader, as_sources
+from findling.workflow.training.trial import TrialResult, TrialTask, run_trial
 
 log = logging.getLogger(__name__)
 
@@ -65,6 +60,8 @@ def compare(
 ) -> Comparison:
     """Train several methods, and rank them on the same validation (held-out) pictures.
 
+    The arguments that are not described here mean what they do for `train`.
+
     Args:
         data: A label file, a folder of labels and pictures, a `Dataset`, or a list of them.
         methods: The names of the methods. By default, all that are installed.
@@ -72,15 +69,7 @@ def compare(
         seed: Picks the validation pictures, and seeds each method.
         output: A model file to write the winner to.
         report: An HTML file to write, with the ranking and the winner's results.
-        goal: What the thresholds are for, as for `train`.
-        device: Where networks train, as for `train`.
-        split: The only split of the label files to read.
-        images: The folder of the pictures, if they are not beside the labels.
-        negatives: A folder of pictures that hold none of the objects.
-        progress: A function that is told the progress, as for `train`.
         cluster: The address of a Dask scheduler, whose workers then train a method each.
-        overwrite: Whether to replace outputs that are not Findling's own.
-        started: The reading of `time.monotonic` from which the budget counts. By default, now.
         **settings: Each goes to the methods that have it.
 
     Returns:
@@ -95,23 +84,26 @@ def compare(
         >>> sorted(entry.method for entry in comparison.entries)
         ['dpm', 'ism']
     """
-    outputs = TrainOutputs(optional_path("output", output), optional_path("report", report))
+    outputs = TrainOutputs(optional_path(output, "output"), optional_path(report, "report"))
     limit = start_budget(budget, progress, started, outputs.seconds_to_write)
     requests = [
         TrainRequest.parse(name, own, seed, goal, device)
         for name, own in _settings_by_method(methods, settings).items()
     ]
     outputs.claim(overwrite, sources := as_sources(data))
-    pictures = TrainingSetReader.of(split, images, negatives, outputs.paths).training_set(sources)
+    pictures = TrainingSetReader(split, images, negatives, outputs.paths).training_set(sources)
     seconds = budget or auto_budget(len(pictures)) * len(requests)
     with open_pool(cluster) as pool:
         comparison = _run_trials(pictures, requests, seconds, limit, pool)
     try:
         if outputs.model:
-            store_model(comparison.winner, outputs.model, limit.progress)
+            store_model(comparison.winner, outputs.model, limit.progress, Checkpoint())
         if limit.interrupted:
             raise ComparisonInterrupted(comparison)
-        outputs.report_comparison(comparison)
+        if outputs.report:
+            from findling.workflow.report.pages import report_comparison
+
+            report_comparison(outputs.report, comparison)
     except FindlingError as error:
         raise ComparisonOutputError(error, comparison) from error
     return comparison
@@ -122,7 +114,7 @@ def _settings_by_method(
 ) -> dict[str, dict[str, object]]:
     """For each method, the settings without those that only other methods have."""
     is_list = isinstance(methods, Iterable) and not isinstance(methods, str)
-    names = [*map(str, methods if is_list else [methods])] or installed_methods()
+    names = [*map(str, methods if is_list else filter(None, [methods]))] or installed_methods()
     own = {name: setting_names(name) for name in names}
     known = set[str]().union(*own.values())
     return {
@@ -143,43 +135,42 @@ def _run_trials(
             "differ from these: each class needs three or more."
         )
     log.info("Comparing %s. This takes up to %.0f s.", ", ".join(names), seconds)
-    entries: list[ComparisonEntry] = []
-    details, spent = {}, budget.elapsed()
+    results: list[TrialResult] = []
+    seconds -= budget.elapsed()
 
     def report(number: int, activity: str, done: float, _: float) -> None:
         budget.progress.report(f"{names[number]}: {activity}", (number + done) / len(names))
 
     def task(number: int) -> TrialTask:
         progress = None if pool.is_remote else partial(report, number)
-        return TrialTask(requests[number], seconds - spent, len(names) - len(entries), progress)
+        left = seconds - sum(result.seconds for result in results)
+        return TrialTask(requests[number], left, len(names) - len(results), progress)
 
-    runner = TrialRunner(data, split)
-    results = pool.relay(range(len(names)), task, runner, lambda _, result: result, alone=True)
+    work = partial(run_trial, data, split)
     try:
-        for result in results:
-            entries.append(entry := result.entry)
-            spent += result.seconds
-            if result.details:
-                details[entry.method] = result.details
+        for result in pool.relay(range(len(names)), task, work, lambda _, done: done, alone=True):
+            results.append(result)
+            entry = result.entry
             outcome = entry.remark if entry.ap50 is None else f"AP50 {entry.ap50:.3f}"
             log.info("%s: %s", entry.method, outcome)
     except KeyboardInterrupt:
-        if not details:
+        if not any(result.model for result in results):
             raise
         budget.progress.interrupt()
         log.warning("Stopped. Only the methods that had finished are ranked.")
-    if not details:
-        raise FindlingError(f"No method gave a model to compare. {names[0]}: {entries[0].remark}")
-    return _ranked(entries, details)
+    return _ranked(results)
 
 
-def _ranked(entries: list[ComparisonEntry], details: dict[str, EvaluationDetails]) -> Comparison:
-    entries.sort(key=lambda e: (e.ap50 is not None, e.ap50 or 0, e.ap or 0), reverse=True)
-    best = details[entries[0].method]
-    if verdict := best.model.verdict:
-        reason = f"it had the best AP50 of {len(details)} methods on held-out pictures."
-        reason = reason if len(details) > 1 else "no other method was measured."
-        model = replace(best.model, verdict=replace(verdict, reason=reason))
-        details[model.method] = replace(best, model=model)
-    objects = int(best.match_table.objects.sum())
-    return Comparison(tuple(entries), len(best.image_results), objects, details)
+def _ranked(results: list[TrialResult]) -> Comparison:
+    results.sort(key=lambda r: (bool(r.model), r.entry.ap50 or 0, r.entry.ap or 0), reverse=True)
+    entries = tuple(result.entry for result in results)
+    models = {one.entry.method: one.model for one in results if one.model}
+    evaluations = {one.entry.method: one.evaluation for one in results if one.evaluation}
+    if (best := entries[0].method) not in models:
+        raise FindlingError(f"No method gave a model to compare. {best}: {entries[0].remark}")
+    if verdict := models[best].verdict:
+        reason = f"it had the best AP50 of {len(models)} methods on validation pictures."
+        reason = reason if len(models) > 1 else "no other method was measured."
+        models[best] = replace(models[best], verdict=replace(verdict, reason=reason))
+    objects = int(evaluations[best].details.match_table.objects.sum())
+    return Comparison(entries, evaluations[best].pictures, objects, models, evaluations)

@@ -3,8 +3,10 @@
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
-from findling.workflow.evaluation.results import EvaluationDetails
+from findling.workflow.evaluation.results import Evaluation
 from findling.workflow.model.model import Model
+
+COLUMNS = ("method", "AP50", "AP50:95", "F1", "count error", "detect, ms", "size, MB", "train, s")
 
 
 @dataclass(frozen=True)
@@ -30,15 +32,25 @@ class ComparisonEntry:
     megabytes: float | None = None
     remark: str = ""
 
+    @property
+    def cells(self) -> tuple[str, ...]:
+        """The row as text, under `COLUMNS`."""
+        metrics = self.ap50, self.ap, self.f1, self.count_error
+        costs = self.detect_ms, self.megabytes, self.train_seconds
+        styles = ".3f", ".3f", ".3f", ".0%", ".0f", ".2f", ".0f"
+        return self.method, *map(formatted, metrics + costs, styles)
+
 
 @dataclass(frozen=True)
 class Comparison:
-    """Methods that were trained on the same pictures, ranked by their AP50 on held-out ones.
+    """Methods that were trained on the same pictures, ranked by their validation AP50.
 
     Attributes:
         entries: One row for each method, best first.
         pictures: The number of validation (held-out) pictures.
         objects: The number of objects in them.
+        models: The model of each method that did not fail, best first.
+        evaluations: The results of those methods on the validation pictures.
 
     Examples:
         >>> comparison = findling.compare("labels.json", ["dpm"], parts=0)
@@ -49,18 +61,19 @@ class Comparison:
     entries: tuple[ComparisonEntry, ...]
     pictures: int
     objects: int
-    reviews: dict[str, EvaluationDetails] = field(repr=False)
+    models: dict[str, Model] = field(repr=False)
+    evaluations: dict[str, Evaluation] = field(repr=False)
 
     @property
     def winner(self) -> Model:
         """The best method's model, which has gone on to learn from all the pictures."""
-        return self.reviews[self.entries[0].method].model
+        return self.models[self.entries[0].method]
 
     def summary(self) -> dict[str, Any]:
-        """The comparison as plain values.
-
-        Returns:
-            What `findling compare --json` prints: `winner`, `pictures`, `objects` and `entries`.
-        """
+        """The comparison as plain values, which is what `findling compare --json` prints."""
         sizes = {"pictures": self.pictures, "objects": self.objects}
         return {"winner": self.winner.method, **sizes, "entries": [*map(asdict, self.entries)]}
+
+
+def formatted(value: float | None, style: str) -> str:
+    return "-" if value is None else format(value, style)

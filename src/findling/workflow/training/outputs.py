@@ -12,14 +12,11 @@ from findling.data.dataset import Dataset
 from findling.errors import FindlingError
 from findling.runtime.progress import Progress
 from findling.training.checkpoint import Checkpoint
-from findling.training.validation import Validation
 from findling.workflow.model.model import Model
-from findling.workflow.training.comparison import Comparison
+from findling.workflow.report.api import check_report
 from findling.workflow.training.training_data import DataSource
-from findling.workflow.training.validator import validation_details
 
 _REPORT_SECONDS = 2.0
-_NO_CHECKPOINT = Checkpoint()
 
 
 @dataclass(frozen=True)
@@ -43,8 +40,6 @@ class TrainOutputs:
         if self.model:
             check_output(self.model, modelfile.output_kind("model"), overwrite, inputs)
         if self.report:
-            from findling.workflow.report.paths import check_report
-
             check_report(self.report, overwrite, inputs)
         if self.model and self.report and self.model.resolve() == self.report.resolve():
             raise FindlingError(
@@ -64,28 +59,13 @@ class TrainOutputs:
                 raise FindlingError(f"{folder} is for the labels alone. Write {output} elsewhere.")
         return folder
 
-    def report_training(self, model: Model, data: Dataset, validation: Validation) -> None:
-        if self.report:
-            from findling.workflow.report.pages import report_training
-
-            name = self.model.name if self.model else model.method
-            report_training(self.report, name, model, validation_details(model, data, validation))
-
-    def report_comparison(self, comparison: Comparison) -> None:
-        if self.report:
-            from findling.workflow.report.pages import report_comparison
-
-            report_comparison(self.report, comparison)
-
 
 def checkpoint_of(model_path: Path) -> Path | None:
     """The path `MODEL.checkpoint`, or None for a device, which has no folder to keep one in."""
     return None if is_stream(model_path) else model_path.with_name(f"{model_path.name}.checkpoint")
 
 
-def store_model(
-    model: Model, path: Path, progress: Progress, checkpoint: Checkpoint = _NO_CHECKPOINT
-) -> None:
+def store_model(model: Model, path: Path, progress: Progress, checkpoint: Checkpoint) -> None:
     """Write a model to its claimed `path` or, failing that, wherever there is room.
 
     The checkpoint is then deleted. An interrupted run leaves it, and replaces no earlier model.

@@ -2,14 +2,15 @@
 
 import math
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from numbers import Integral, Real
 from typing import Self
 
+from findling.core.arguments import check_type
 from findling.core.settings import Settings
 from findling.data.dataset import Dataset
-from findling.errors import FindlingError
+from findling.errors import FindlingError, unknown_name
 from findling.media.pictures.reader import PictureReader
 from findling.runtime.budget import Budget, Stopwatch
 from findling.runtime.progress import Progress, ProgressCallback
@@ -17,6 +18,7 @@ from findling.workflow.methods import MethodChoice, choose_method, find_method
 from findling.workflow.model.settings import ReadingSettings
 from findling.workflow.training.thresholds import Goal
 
+_DEVICES = ("auto", "cpu", "cuda", "mps")
 _AUTO_SECONDS_A_PICTURE = 2.0
 _MIN_AUTO_SECONDS, _MAX_AUTO_SECONDS = 60.0, 600.0
 _AUTO_SECONDS_A_CLIP = 35.0  # Once it is labelled. Its frames are much alike.
@@ -47,6 +49,8 @@ class TrainRequest:
         """The request that a user's arguments describe. `method` may be `auto`."""
         if not isinstance(seed, Integral) or seed < 0:
             raise FindlingError(f"The seed is {seed!r}. Give a whole number from 0 up.")
+        if str(device) not in _DEVICES:
+            raise unknown_name("device", device, _DEVICES)
         parsed_goal = Goal.parse(str(goal))
         choice = choose_method(settings) if method == "auto" else MethodChoice(str(method), "")
         module, (reading, own) = find_method(choice.method), ReadingSettings.split(settings)
@@ -67,10 +71,8 @@ def start_budget(
     """A budget that counts from `started` or from now, less a `reserve` for what follows."""
     if seconds is not None and not (isinstance(seconds, Real) and seconds > 0):
         raise FindlingError(f"The budget is {seconds!r}. Give a number of seconds above 0.")
-    if progress is not None and not callable(progress):
-        raise FindlingError(f"The argument progress is {progress!r}. Give a function.")
-    if started is not None and not isinstance(started, Real):
-        raise FindlingError(f"The argument started is {started!r}. Give a time.monotonic().")
+    check_type("a function", Callable | None, progress=progress)
+    check_type("a reading of time.monotonic", Real | None, started=started)
     clock = Stopwatch((time.monotonic() if started is None else started) - reserve)
     return Budget(seconds, Progress(progress, clock.elapsed), clock)
 

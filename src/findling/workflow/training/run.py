@@ -4,7 +4,6 @@ import hashlib
 import json
 import logging
 from dataclasses import replace
-from typing import NamedTuple
 
 from findling.data.dataset import Dataset
 from findling.media.pictures.loading import fingerprint
@@ -37,11 +36,6 @@ class TrainingInterrupted(KeyboardInterrupt):
         self.model = model
 
 
-class ValidatedModel(NamedTuple):
-    model: Model
-    validation: Validation
-
-
 @reporting_out_of_memory(LESS_MEMORY)
 def train_and_validate(
     data: Dataset,
@@ -50,7 +44,7 @@ def train_and_validate(
     checkpoint: Checkpoint | None = None,
     pool: Pool = LOCAL,
     split: Validation | None = None,
-) -> ValidatedModel:
+) -> tuple[Model, Validation]:
     """A calibrated model, and its validation. Runs that are compared are given the same `split`."""
     name, settings = request.choice.method, request.settings
     method, read = find_method(name), request.reader(data)
@@ -73,7 +67,7 @@ def train_and_validate(
     )
     if checkpoint:
         ctx = checkpoint.attach(ctx, _identity(request, data, fingerprints))
-    if not ctx.resumed:
+    if not ctx.resumed:  # An earlier release may have begun with such a setting.
         settings.refuse_ignored()
     with budget.progress.catching_interrupt():
         detector, validation = method.train(data, settings, ctx)
@@ -82,7 +76,7 @@ def train_and_validate(
     model = _note_pseudo_labels(model, data)
     if budget.interrupted:
         raise TrainingInterrupted(model)
-    return ValidatedModel(model, validation)
+    return model, validation
 
 
 def _note_pseudo_labels(model: Model, data: Dataset) -> Model:

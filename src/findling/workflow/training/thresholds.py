@@ -63,9 +63,8 @@ class Goal:
             enough = recall >= min(self.target, _NEARLY_ALL * recall[0])
             return float(_THRESHOLDS[enough][-1]), bool(reachable >= self.target)
         # The probabilities steady the few detections at the top, and the outcomes correct them.
-        precision = (
-            passing @ (match_table.true_positive + match_table.scores) / 2 / found.clip(1e-9)
-        )
+        hits = passing @ (match_table.true_positive + match_table.scores) / 2
+        precision = hits / found.clip(1e-9)
         precision[found < min(1, found[0])] = 0
         enough = precision >= min(self.target, precision.max())
         return float(_THRESHOLDS[enough][0]), bool(precision.max() >= self.target)
@@ -84,9 +83,8 @@ def unless_misplaced(threshold: float, match_table: MatchTable) -> float:
 
 def _for_counting(found: Doubles, match_table: MatchTable, balanced: float) -> float:
     """The threshold that finds as many as there are, within the noise of so few pictures."""
-    outcome = match_table.at(balanced)
-    variance = 1 + outcome.found.sum() + outcome.objects.sum() - 2 * outcome.hits.sum()
+    point = match_table.at(balanced)
+    variance = 1 + point.found.sum() + point.objects.sum() - 2 * point.hits.sum()
     deviation = (logit(_THRESHOLDS) - logit(balanced)) / _COUNT_STD
-    return float(
-        _THRESHOLDS[np.argmin((found - outcome.objects.sum()) ** 2 / variance + deviation**2)]
-    )
+    cost = (found - point.objects.sum()) ** 2 / variance + deviation**2
+    return float(_THRESHOLDS[cost.argmin()])

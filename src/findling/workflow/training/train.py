@@ -2,15 +2,15 @@
 
 import logging
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from numpy.typing import ArrayLike
 
+from findling.core.arguments import PathLike, check_type, optional_path
 from findling.data.dataset import Dataset
-from findling.data.reading.arguments import PathLike
 from findling.data.selection import merge
 from findling.errors import FindlingError
 from findling.media.addresses import public_name
@@ -30,12 +30,8 @@ from findling.workflow.training.request import (
     start_budget,
 )
 from findling.workflow.training.run import LESS_MEMORY, TrainingInterrupted, train_and_validate
-from findling.workflow.training.training_data import (
-    DataSource,
-    TrainingSetReader,
-    as_sources,
-    optional_path,
-)
+from findling.workflow.training.training_data import DataSource, TrainingSetReader, as_sources
+from findling.workflow.training.validator import evaluate_validation
 
 log = logging.getLogger(__name__)
 
@@ -114,32 +110,39 @@ def train(
         >>> model.classes
         ('cell',)
     """
-    outputs = TrainOutputs(optional_path("output", output), optional_path("report", report))
+    outputs = TrainOutputs(optional_path(output, "output"), optional_path(report, "report"))
     limit = start_budget(budget, progress, started, outputs.seconds_to_write)
     sources, request = as_sources(data), TrainRequest.parse(method, settings, seed, goal, device)
+    check_type("a name or a list of names", Iterable, label=label)
+    labels = [label] if isinstance(label, str) else [*map(str, label)]
     outputs.claim(overwrite, sources)
-    state = _claim_checkpoint(optional_path("checkpoint", checkpoint), resume, outputs, overwrite)
-    reader = TrainingSetReader.of(split, images, negatives, outputs.paths)
+    state = _claim_checkpoint(optional_path(checkpoint, "checkpoint"), resume, outputs, overwrite)
+    reader = TrainingSetReader(split, images, negatives, outputs.paths)
     picks_budget, folder = method == "auto" and budget is None, None
     with ExitStack() as stack:
         pool = stack.enter_context(open_pool(cluster))
         if box is None:
             _refuse_video(
-                sources[0], label=label, start=start, end=end, fps=fps, save_labels=save_labels
+                sources[0],
+                label=labels or None,
+                start=start,
+                end=end,
+                fps=fps,
+                save_labels=save_labels,
             )
             pictures = reader.training_set(sources)
             seconds = auto_budget(len(pictures))
         else:
+            from findling.workflow.from_box.label_folder import LabelFolder
             from findling.workflow.from_box.labelling import BoxedClip
-            from findling.workflow.from_box.training_set import clip_frames
             from findling.workflow.video.span import Span
 
-            clip = BoxedClip.of(sources[0], box, label, Span.of(start, end, fps))
-            folder = outputs.labels_folder(optional_path("save_labels", save_labels))
-            kept_in = folder or Path(stack.enter_context(TemporaryDirectory()))
+            clip = BoxedClip.of(sources[0], box, labels, Span.of(start, end, fps))
+            folder = outputs.labels_folder(optional_path(save_labels, "save_labels"))
+            kept = LabelFolder(folder or Path(stack.enter_context(TemporaryDirectory())))
             others, inputs = reader.read_with_paths(sources[1:])
             seconds = labelling_seconds(limit, picks_budget)
-            frames = clip_frames(clip, kept_in, limit, seconds, inputs, resume, overwrite)
+            frames = kept.frames_of(clip, limit, seconds, inputs, resume, overwrite)
             pictures = reader.select(merge([frames, *others]))
             seconds = auto_budget_after_labelling(limit, len(pictures) - len(frames))
         if picks_budget:
@@ -161,7 +164,13 @@ def train(
         state.mark_finished()
         if folder:
             log.info("Next, correct the labels in %s, and train on that folder.", folder)
-        outputs.report_training(model, pictures, validation)
+    if outputs.report:
+        from findling.workflow.report.pages import report_training
+
+        name = outputs.model.name if outputs.model else model.method
+        report_training(
+            outputs.report, name, model, evaluate_validation(model, pictures, validation)
+        )
     return model
 
 
@@ -172,6 +181,8 @@ def _claim_checkpoint(
         raise FindlingError("To resume, name the file that holds the state as `checkpoint`.")
     if named and named.resolve() in map(Path.resolve, outputs.paths):
         raise FindlingError(f"{named} is named for both the checkpoint and an output. Rename one.")
+    if named and named.is_dir():
+        raise FindlingError(f"{named} is a folder. Name a file as the checkpoint.")
     checkpoint = Checkpoint(named or (outputs.model and checkpoint_of(outputs.model)), resume)
     checkpoint.claim(overwrite)
     return checkpoint
@@ -180,7 +191,7 @@ def _claim_checkpoint(
 def _refuse_video(source: DataSource, **video_options: object) -> None:
     """Refuse a video, or the options that go with one, where no box is given."""
     for name, value in video_options.items():
-        if value not in (None, (), []):
+        if value is not None:
             raise FindlingError(
                 f"--{name.replace('_', '-')} is for learning from a video. Add --box X1,Y1,X2,Y2."
             )

@@ -3,14 +3,14 @@
 import logging
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
-from typing import Self, TypeAlias
+from typing import TypeAlias
 
+from findling.core.arguments import PathLike, optional_path
 from findling.core.outputs import check_not_inputs
 from findling.data.dataset import Dataset
 from findling.data.reading.api import read_labels
-from findling.data.reading.arguments import PathLike, as_path
 from findling.data.reading.diagnostics import Diagnostics
 from findling.data.selection import for_training, merge, read_negatives
 from findling.errors import FindlingError
@@ -28,29 +28,15 @@ def as_sources(data: DataSource | Sequence[DataSource]) -> list[DataSource]:
     return sources
 
 
-def optional_path(name: str, value: PathLike | None) -> Path | None:
-    return None if value is None else as_path(value, name)
-
-
-@dataclass(frozen=True)
 class TrainingSetReader:
     """The options for reading labels, and the `outputs` of the run, which no input may be."""
 
-    split: str | None
-    images: Path | None
-    negatives: Path | None
-    outputs: Sequence[Path]
-
-    @classmethod
-    def of(
-        cls,
-        split: str | None,
-        images: PathLike | None,
-        negatives: PathLike | None,
-        outputs: Sequence[Path],
-    ) -> Self:
-        folders = optional_path("images", images), optional_path("negatives", negatives)
-        return cls(split, *folders, outputs)
+    def __init__(
+        self, split: str | None, images: object, negatives: object, outputs: Sequence[Path]
+    ) -> None:
+        self.split, self.outputs = split, outputs
+        self.images = optional_path(images, "images")
+        self.negatives = optional_path(negatives, "negatives")
 
     def read(self, source: DataSource) -> Dataset:
         """All the pictures of one source."""

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from findling.arrays import Ints
 from findling.core.detections import Detections
 from findling.core.detector import Detector
 from findling.data.dataset import Dataset
@@ -18,7 +19,7 @@ from findling.runtime.budget import Budget
 from findling.runtime.parallel.threads import parallel_map
 from findling.training.validation import Validation
 from findling.workflow.evaluation.evaluate import evaluate_detections
-from findling.workflow.evaluation.results import EvaluationDetails
+from findling.workflow.evaluation.results import Evaluation
 from findling.workflow.model.calibration import Calibration
 from findling.workflow.model.model import Model
 from findling.workflow.model.verdict import CONFIDENCE, Estimate, Verdict
@@ -88,9 +89,7 @@ class Validator:
             _with_metrics(verdict, matches.at(threshold)),
             threshold=threshold,
             remarks=() if reached else (f"No threshold gives {goal}. This one comes nearest.",),
-            advice=""
-            if probe is None
-            else self._advice(matches, self._calibrated(probe, calibration)),
+            advice=self._advice(matches, self._calibrated(probe, calibration)) if probe else "",
         )
         calibration = replace(calibration, threshold=threshold)
         return replace(model, calibration=calibration, verdict=verdict)
@@ -122,14 +121,14 @@ class Validator:
         if self.budget.interrupted or self.budget.cut_short:
             return "training stopped too soon"
         if validation.done and validation.val_indices:
-            return "none of the held-out pictures could be searched"
+            return "none of the validation pictures could be searched"
         return "this run trained on every picture from the start"
 
     def _advice(self, val: MatchTable, train_probe: MatchTable) -> str:
         """Whether more labels would help, going by these calibrated matches."""
         balanced, _ = Goal().threshold(val)
         val_f1, train_f1 = val.at(balanced).f1, train_probe.at(balanced).f1
-        results = f"F1 is {train_f1:.2f} on training pictures, and {val_f1:.2f} on held-out ones"
+        results = f"F1 is {train_f1:.2f} on training pictures, and {val_f1:.2f} on validation ones"
         if val_f1 < _HIGH_F1 and train_f1 >= val_f1 + _CLEAR_GAP:
             return f"More labels should help: {results}."
         if val.objects.sum() < _ENOUGH_TO_ADVISE:
@@ -143,9 +142,7 @@ class Validator:
         )
 
 
-def validation_details(
-    model: Model, data: Dataset, validation: Validation
-) -> EvaluationDetails | None:
+def evaluate_validation(model: Model, data: Dataset, validation: Validation) -> Evaluation | None:
     """The evaluation of the validation's predictions, if the model was calibrated on them."""
     if (calibration := model.calibration) is None:
         return None
@@ -156,21 +153,17 @@ def validation_details(
 
 
 def _with_metrics(verdict: Verdict, point: OperatingPoint) -> Verdict:
-    def estimate(value: float, low: float, high: float) -> Estimate:
+    def proportion(value: float, total: Ints) -> Estimate:
+        low, high = proportion_interval(point.hits, total, CONFIDENCE)
         return Estimate(value, low, 1 - _ERRORS_LEFT * (1 - high))
 
-    hits, found, objects, miscounts = point
-    precision = point.precision
+    _, found, objects, miscounts = point
     low, high = rate_interval(miscounts, objects, CONFIDENCE)
     return replace(
         verdict,
         pictures=len(objects),
         objects=int(objects.sum()),
-        precision=(
-            None
-            if precision is None
-            else estimate(precision, *proportion_interval(hits, found, CONFIDENCE))
-        ),
-        recall=estimate(point.recall, *proportion_interval(hits, objects, CONFIDENCE)),
+        precision=None if point.precision is None else proportion(point.precision, found),
+        recall=proportion(point.recall, objects),
         count_error=Estimate(point.count_error, _ERRORS_LEFT * low, high),
     )

@@ -1,11 +1,14 @@
 """Reading a span of some footage, with progress reports, until the run is asked to stop."""
 
+import math
 import re
 from contextlib import closing
 from dataclasses import dataclass
+from numbers import Real
 from pathlib import Path
 from typing import NamedTuple
 
+from findling.core.arguments import check_type
 from findling.errors import FindlingError
 from findling.media.video.footage import Footage
 from findling.media.video.frames import Frames, check_frame_rate
@@ -25,9 +28,17 @@ class Span:
     @staticmethod
     def of(start: str | float | None, end: str | float | None, fps: float | None) -> "Span":
         """A time is seconds, or text such as `12.5`, `1:05` or `1:02:03.5`."""
+        check_type("seconds, or text such as '1:05'", str | Real | None, start=start, end=end)
         if fps is not None:
             check_frame_rate(fps)
-        return Span(_seconds(start or 0), None if end is None else _seconds(end), fps)
+        span = Span(_seconds(start or 0), None if end is None else _seconds(end), fps)
+        last = math.inf if span.end is None else span.end
+        if not 0 <= span.start < last:
+            raise FindlingError(
+                f"The span runs from {span.start:g} s to {last:g} s. Start at 0 or later, before "
+                "the end."
+            )
+        return span
 
 
 class SourcePosition(NamedTuple):
