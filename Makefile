@@ -4,13 +4,19 @@ BIN := $(VENV)/bin
 NEWEST_PYTHON ?= python3.14
 NEWEST_VENV ?= .venv-newest
 
-.PHONY: demo test test-newest lint docs site check-installs
+.PHONY: demo test test-quick test-newest lint docs site check-installs
 
 demo: $(VENV)/.has-core
 	$(BIN)/findling demo
 
 test: lint site
 	$(BIN)/pytest --numprocesses 2 --dist loadfile
+
+# The tests that are not marked `slow`. With empty caches and no hub, one that downloads fails.
+test-quick: $(VENV)/.has-test
+	cache=$$(mktemp -d) && trap 'rm -r "$$cache"' EXIT && \
+		FINDLING_DATA= HF_HUB_OFFLINE=1 HF_HOME="$$cache" XDG_CACHE_HOME="$$cache" \
+		$(BIN)/pytest -m "not slow" --numprocesses 2 --dist loadfile
 
 # The core alone, on the newest Python and libraries. Tests of the extras and on real data skip.
 test-newest: $(NEWEST_VENV)/pyvenv.cfg

@@ -10,10 +10,11 @@ import av
 
 
 def start(line, prelude="", **options):
-    """Starts a command line in a process of its own."""
+    """Starts a command line in a process of its own, which prints no progress however slow."""
     script = (
         f"import sys; sys.path.insert(0, {str(Path(__file__).parent)!r})\n"
         "import patches, findling.workflow.model.loading as models, findling.cli.main as cli\n"
+        "import findling.cli.progress as progress; progress._SECONDS_BETWEEN_LINES = float('inf')\n"
         f"models.load = lambda path: patches.patch_model()\n{prelude}\ncli.main()"
     )
     command = [sys.executable, "-c", script, *line.split()]

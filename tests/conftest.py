@@ -2,11 +2,10 @@ import os
 import re
 import subprocess
 import sys
-import time
 from pathlib import Path
-from types import SimpleNamespace
 
 import pytest
+from clocks import PATIENCE_SECONDS, FakeClock
 from hypothesis import settings
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # Some tests import ONNX Runtime themselves.
@@ -16,6 +15,22 @@ settings.load_profile("seeded")
 # What the extras bring, and the words in which Python or Findling says that one is missing.
 _EXTRAS = "cloudpickle|distributed|hatchling|sklearn|supervision|timm|torch|torchvision|trackeval"
 _LACKS_EXTRA = re.compile(rf"No module named '({_EXTRAS})'|pip install '\.\[(cluster|deep)\]'")
+_EXAMPLE_TESTS = "test_examples.py", "test_docstrings.py"
+
+# A test is marked `slow` if it is in one of these files, or uses one of these fixtures.
+_SLOW_FILES = {
+    "dpm/test_training.py",
+    "neural/test_network_training.py",
+    "neural/test_paper_networks.py",
+    "neural/test_udn.py",
+    "stored/test_stored_networks.py",
+    "stored/test_stored_udn.py",
+}
+_SLOW_FIXTURES = {
+    *("real_data", "trained", "example_files"),  # Data, and networks with downloaded backbones.
+    *("darknet", "opencv", "pages"),  # Debian's programs.
+    *("findling_command", "core_python"),  # Processes of their own.
+}
 
 
 def pytest_addoption(parser):
@@ -24,9 +39,17 @@ def pytest_addoption(parser):
 
 def pytest_ignore_collect(collection_path, config):
     """The manual's examples share a network, which takes PyTorch to train."""
-    if config.getoption("--core-only") and collection_path.match("docs/test_examples.py"):
+    if config.getoption("--core-only") and collection_path.name in _EXAMPLE_TESTS:
         return True
     return None
+
+
+@pytest.hookimpl(tryfirst=True)  # Before `-m` chooses.
+def pytest_collection_modifyitems(items):
+    for item in items:
+        in_slow_file = f"{item.path.parent.name}/{item.path.name}" in _SLOW_FILES
+        if in_slow_file or _SLOW_FIXTURES.intersection(item.fixturenames):
+            item.add_marker(pytest.mark.slow)
 
 
 def _skip_if_lacking_extra(report, node):
@@ -66,8 +89,16 @@ def findling_command():
     return run
 
 
-@pytest.fixture(autouse=True)
-def fresh_process(monkeypatch):
-    """A command's budget counts the CPU time of its process, which here ran other tests before."""
-    clock = SimpleNamespace(monotonic=time.monotonic, process_time=lambda: 0.0)
-    monkeypatch.setattr("findling.cli.learning.time", clock)
+@pytest.fixture(scope="session", autouse=True)
+def no_wall_clock():
+    """For the whole session, since fixtures of every scope train models."""
+    with pytest.MonkeyPatch.context() as patch:
+        FakeClock().install(patch)
+        patch.setattr("findling.media.video.camera._TIMEOUT_SECONDS", PATIENCE_SECONDS)
+        yield
+
+
+@pytest.fixture
+def clock(monkeypatch):
+    """A clock that stands still, until the test changes its `now`."""
+    return FakeClock(tick=0).install(monkeypatch)

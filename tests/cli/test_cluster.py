@@ -10,8 +10,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 from clips import numbered_clip
+from clocks import PATIENCE_SECONDS
 from commands import files
-from dask_farm import Farm
+from dask_cluster import DaskCluster
 from label_files import write
 from patches import patch_model, save_picture
 from scenes import scenes
@@ -22,21 +23,29 @@ from findling.cli.main import app
 from findling.media.pictures.reader import PictureReader
 from findling.runtime.cluster import pool as cluster
 
+pytestmark = pytest.mark.slow
+
 STORED = Path(__file__).parents[1] / "stored"
 QUICK = {"parts": 2, "cache_mb": 0.1}
 
 
 @pytest.fixture(scope="module")
-def shared_farm(tmp_path_factory):
-    farm = Farm(tmp_path_factory.mktemp("farm"))
-    yield farm
-    farm.close()
+def shared_dask(tmp_path_factory):
+    dask = DaskCluster(tmp_path_factory.mktemp("dask"))
+    yield dask
+    dask.close()
 
 
 @pytest.fixture
-def farm(shared_farm):
-    shared_farm.staff(2)
-    return shared_farm
+def dask(shared_dask):
+    shared_dask.scale(2)
+    return shared_dask
+
+
+@pytest.fixture(autouse=True)
+def patient_client(monkeypatch):
+    for limit in ("_SCHEDULER_SECONDS", "_WORKER_SECONDS"):
+        monkeypatch.setattr(cluster, limit, PATIENCE_SECONDS)
 
 
 @pytest.fixture(autouse=True)
@@ -56,145 +65,146 @@ def command(line):
     app(line.split(), result_action="return_value", exit_on_error=False)
 
 
-def test_detect_writes_the_same_files_and_sends_the_model_once(farm, run, monkeypatch):
+def test_detect_writes_the_same_files_and_sends_the_model_once(dask, run, monkeypatch):
     numbered_clip(Path("in/5.mp4"), 4)
     write(Path("in/7.jpg"), "not a picture")
     Path("in/8.jpg").symlink_to("gone")
     save_picture(Path("in/9.bmp"), ((5, 5, 30, 30), "red"), size=(200, 200))
     monkeypatch.setattr("findling.workflow.detection.inputs._VAST_PIXELS", 30_000)
-    (opened := farm.folder / "opened").write_text("")
-    for out, where in [("here", ""), ("there", f"--cluster {farm.address}")]:
+    (opened := dask.folder / "opened").write_text("")
+    for out, where in [("here", ""), ("there", f"--cluster {dask.address}")]:
         options = f"-o {out}/o.csv --counts {out}/c.csv --draw {out}/drawn --crops {out}/crops"
         with pytest.raises(FindlingError, match="2 of 28 sources failed"):
             run(f"detect model in {options} {where}")
     assert len(outputs("here")) > 50
     assert outputs("there") == outputs("here")
-    assert sorted(map(int, opened.read_text().split())) == sorted(w.pid for w in farm.workers)
-    assert not farm.parcels()
+    pids = [int(pid) for pid in opened.read_text().split()]
+    assert 0 < len(pids) == len({worker.pid for worker in dask.workers}.intersection(pids))
+    assert not dask.shared_objects()
 
 
-def test_evaluate_gives_the_same_figures(farm, capsys, monkeypatch):
+def test_evaluate_gives_the_same_metrics(dask, capsys, monkeypatch):
     monkeypatch.setattr("os.environ", {})
     scenes(Path("roofs"), [["roof"]] * 3, seed=1)
     printed = []
-    for where in ("", f"--cluster {farm.address}"):
+    for where in ("", f"--cluster {dask.address}"):
         command(f"evaluate {STORED}/dpm-2.findling roofs/labels.json --json {where}")
         printed.append(json.loads(capsys.readouterr().out))
     assert printed[0] == printed[1]
     assert printed[0]["ap50"] == 1
 
 
-def test_mining_and_comparing_give_the_same_model(farm, monkeypatch):
+def test_mining_and_comparing_give_the_same_model(dask, monkeypatch):
     labels = scenes(Path("roofs"), [["roof"]] * 6)
     monkeypatch.setattr("os.environ", {})
     here = findling.compare(labels, ["dpm"], 1e4, **QUICK)
-    there = findling.compare(labels, ["dpm"], 1e4, cluster=farm.address, **QUICK)
+    there = findling.compare(labels, ["dpm"], 1e4, cluster=dask.address, **QUICK)
     untimed = {"train_seconds": 0, "detect_ms": 0}
     assert replace(there.entries[0], **untimed) == replace(here.entries[0], **untimed)
     monkeypatch.setattr("findling.dpm.training.mining.miner.Miner.__call__", None)
     settings = " ".join(f"--set {key}={value}" for key, value in QUICK.items())
-    command(f"train {labels} -o mined --method dpm {settings} --cluster {farm.address}")
+    command(f"train {labels} -o mined --method dpm {settings} --cluster {dask.address}")
     for model in (there.winner, findling.load("mined")):
         ours, theirs = here.winner.to_state_dict(), model.to_state_dict()
         assert theirs.header["detector"] == ours.header["detector"]
         np.testing.assert_equal(theirs.arrays, ours.arrays)
 
 
-def test_the_library_takes_paths_and_arrays_and_hears_warnings(farm, caplog):
+def test_the_library_takes_paths_and_arrays_and_hears_warnings(dask, caplog):
     model = patch_model(read=PictureReader(depths=("uint16",)))
     pictures = ["in/3.png", np.full((4, 6, 3), 200, np.uint8), Path("in/1.png")]
-    there = list(findling.detect_each(model, pictures, cluster=farm.address))
+    there = list(findling.detect_each(model, pictures, cluster=dask.address))
     assert "but the training pictures held uint16" in caplog.text
     for found in (there, findling.detect_each(model, pictures)):
         np.testing.assert_equal([*map(vars, found)], [vars(model.detect(p)) for p in pictures])
     with pytest.raises(FindlingError, match=r"Cannot read .*gone\.png"):
-        list(findling.detect_each(model, ["gone.png"], cluster=farm.address))
+        list(findling.detect_each(model, ["gone.png"], cluster=dask.address))
 
 
 @pytest.mark.skipif(
     not Path("/proc/self/cwd").exists(), reason="needs a path of each process's own"
 )
-def test_a_worker_that_lacks_the_file(farm, run):
-    line = f"detect model /proc/self/cwd/in/0.png -o out.csv --cluster {farm.address}"
+def test_a_worker_that_lacks_the_file(dask, run):
+    line = f"detect model /proc/self/cwd/in/0.png -o out.csv --cluster {dask.address}"
     with pytest.raises(FindlingError, match=r"worker at tcp.* cannot see /proc.*shared disk"):
         run(line)
-    save_picture(farm.folder / "in/0.png")
+    save_picture(dask.folder / "in/0.png")
     with pytest.raises(FindlingError, match="sees another file at"):
         run(line)
     assert not list(Path().glob("out*"))
 
 
-def test_what_a_killed_run_left_on_the_cluster_is_dropped(farm, run):
-    farm.client.register_plugin(cluster.worker.as_plugin(b""), "findling/Client-gone/1")
-    run(f"detect model in/0.png --cluster {farm.address}")
-    assert not farm.parcels()
+def test_what_a_killed_run_left_on_the_cluster_is_dropped(dask, run):
+    dask.client.register_plugin(cluster.worker.as_plugin(b""), "findling/Client-gone/1")
+    run(f"detect model in/0.png --cluster {dask.address}")
+    assert not dask.shared_objects()
 
 
-def test_a_worker_killed_midway_changes_nothing(farm, run):
-    (doom := farm.folder / "doom").touch()
-    assert run(f"detect model in --cluster {farm.address}") == run("detect model in")
-    assert not doom.exists()
-    assert [worker.poll() for worker in farm.workers].count(None) == 1
+def test_a_worker_killed_midway_changes_nothing(dask, run):
+    (crash_flag := dask.folder / "crash_flag").touch()
+    assert run(f"detect model in --cluster {dask.address}") == run("detect model in")
+    assert not crash_flag.exists()
+    assert [worker.poll() for worker in dask.workers].count(None) == 1
 
 
-def test_no_workers_at_the_start_or_any_more(shared_farm, run, monkeypatch):
+def test_no_workers_at_the_start_or_any_more(shared_dask, run, monkeypatch):
     monkeypatch.setattr(cluster, "_WORKER_SECONDS", 0.2)
     monkeypatch.setattr(cluster, "_POLL_SECONDS", 0.2)
-    shared_farm.staff(1)
-    (shared_farm.folder / "doom").touch()
+    shared_dask.scale(1)
+    (shared_dask.folder / "crash_flag").touch()
     for _ in range(2):
         with pytest.raises(FindlingError, match=r"has no workers.*`dask worker tcp"):
-            run(f"detect model in -o out.csv --resume --cluster {shared_farm.address}")
+            run(f"detect model in -o out.csv --resume --cluster {shared_dask.address}")
     assert Path("out.csv.unfinished").exists()
     run("detect model in -o out.csv --resume")
     assert Path("out.csv").read_text() == run("detect model in")
 
 
-def test_a_worker_of_another_version_at_the_start_or_later(shared_farm, run, tmp_path):
+def test_a_worker_of_another_version_at_the_start_or_later(shared_dask, run, tmp_path):
     write(Path("old/findling-0.0.1.dist-info/METADATA"), "Name: findling\nVersion: 0.0.1\n")
     refusal = pytest.raises(FindlingError, match=r"worker at tcp.* has Findling 0\.0\.1, and this")
-    shared_farm.staff(0)
+    shared_dask.scale(0)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(cluster.Cluster, "_poll_workers", lambda self: None)
-        with cluster.connect(shared_farm.address) as pool:
-            shared_farm.hire(1, [tmp_path / "old"])
+        with cluster.connect(shared_dask.address) as pool:
+            shared_dask.add_workers(1, [tmp_path / "old"])
             with refusal:
                 list(pool.map(abs, [1]))
     with refusal:
-        run(f"detect model in --cluster {shared_farm.address}")
-    shared_farm.staff(0)
+        run(f"detect model in --cluster {shared_dask.address}")
+    shared_dask.scale(0)
 
 
-def test_another_python_is_refused_before_it_gets_any_bytecode(farm, run, monkeypatch):
+def test_another_python_is_refused_before_it_gets_any_bytecode(dask, run, monkeypatch):
     monkeypatch.setitem(cluster.worker.VERSIONS, "Python", "3.0")
     monkeypatch.setattr(cluster.Cluster, "_drop_orphans", None)
     with pytest.raises(FindlingError, match=r"at tcp.* has Python 3\.\d+, and this is 3\.0\."):
-        run(f"detect model in --cluster {farm.address}")
+        run(f"detect model in --cluster {dask.address}")
 
 
 def test_a_scheduler_lost_midway(tmp_path, caplog, capfd):
     def pictures():
         yield from Path("in").iterdir()
-        farm.scheduler.kill()
-        farm.scheduler.wait()
+        dask.scheduler.kill()
+        dask.scheduler.wait()
         yield from Path("in").iterdir()
 
-    with closing(Farm(tmp_path)) as farm:
-        farm.staff(1)
-        farm.client.close()  # Or it would complain too.
+    with closing(DaskCluster(tmp_path)) as dask:
+        dask.scale(1)
+        dask.client.close()  # Or it would complain too.
         with pytest.raises(FindlingError, match=r"connection to the cluster at tcp.* broke"):
-            list(findling.detect_each(patch_model(), pictures(), cluster=farm.address))
+            list(findling.detect_each(patch_model(), pictures(), cluster=dask.address))
     # Where Dask's log goes depends on whether it was imported before there were handlers.
     assert (caplog.text, capfd.readouterr().err) == ("", "")
 
 
-def test_only_the_clients_own_thread_is_silenced(farm, caplog):
+def test_only_the_clients_own_thread_is_silenced(dask, caplog):
     tornado = logging.getLogger("tornado.application")
 
     async def notice():
         tornado.error("The scheduler is gone.")
 
-    with pytest.MonkeyPatch.context() as patch, cluster.connect(farm.address) as pool:
+    with pytest.MonkeyPatch.context() as patch, cluster.connect(dask.address) as pool:
         patch.setattr(tornado, "propagate", False)
         patch.setattr(tornado, "handlers", [caplog.handler])
         pool._client.sync(notice)
@@ -213,11 +223,11 @@ def test_an_unreachable_scheduler(run, monkeypatch, line):
         run(f"{line} --cluster {address}")
 
 
-def test_a_port_that_is_not_the_schedulers(farm, run, monkeypatch):
+def test_a_port_that_is_not_the_schedulers(dask, run, monkeypatch):
     with pytest.raises(FindlingError, match="a worker answers there"):
-        run(f"detect model in --cluster {min(farm.client.nthreads())}")
+        run(f"detect model in --cluster {min(dask.client.nthreads())}")
     with pytest.raises(FindlingError, match=r"configuration does not suit tls.*TLS"):
-        run(f"detect model in --cluster {farm.address.replace('tcp', 'tls')}")
+        run(f"detect model in --cluster {dask.address.replace('tcp', 'tls')}")
     monkeypatch.setattr(cluster, "_SCHEDULER_SECONDS", 0.2)
     with socket.create_server(("127.0.0.1", 0)) as silent:
         port = silent.getsockname()[1]

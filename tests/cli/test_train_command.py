@@ -1,14 +1,23 @@
 import resource
 import signal
-import subprocess
-import sys
-import time
 
 import pytest
+from commands import start
 from PIL import Image
 from scenes import scenes
 
 import findling
+
+SIGNAL_AT_THE_FIRST_CHECKPOINT = """
+import signal
+from findling.core import modelfile
+store = modelfile.store
+def store_and_signal(*arguments):
+    modelfile.store = store
+    store(*arguments)
+    signal.raise_signal(signal.{})
+modelfile.store = store_and_signal
+"""
 
 
 @pytest.fixture(autouse=True)
@@ -36,13 +45,11 @@ def test_a_stopped_run_keeps_the_old_model_and_resumes(findling_command, tmp_pat
     findling.load("person").save(model)
     earlier = model.read_bytes()
     arguments = ["train", "data", "--method", "dpm", "-o", model.name]
-    with subprocess.Popen([sys.executable, "-m", "findling", *arguments]) as process:
-        while not checkpoint.exists() and process.poll() is None:
-            time.sleep(0.01)
-        process.send_signal(stop)
+    process = start(" ".join(arguments), SIGNAL_AT_THE_FIRST_CHECKPOINT.format(stop.name))
+    assert "Traceback" not in process.communicate()[1]
     assert model.read_bytes() == earlier
+    assert process.returncode == (130 if stop == signal.SIGTERM else -stop)
     if stop == signal.SIGTERM:
-        assert process.returncode == 130
         assert findling.load("m.interrupted.findling").classes == ("roof", "left")
     assert "the seed changed" in findling_command(*arguments, "--resume", "--seed", 1).stderr
     assert findling_command(*arguments, "--resume").returncode == 0

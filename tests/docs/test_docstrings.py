@@ -2,13 +2,11 @@
 
 import doctest
 import inspect
-import shutil
 from importlib import import_module
 
 import manual
 import numpy as np
 import pytest
-from docs.test_examples import example_files  # noqa: F401
 
 import findling
 
@@ -29,8 +27,7 @@ EXAMPLES = [
 
 
 @pytest.mark.parametrize("example", EXAMPLES, ids=lambda example: example.name)
-def test_the_example_runs(example, example_files, tmp_path, monkeypatch):  # noqa: F811
-    monkeypatch.chdir(shutil.copytree(example_files, tmp_path / "files"))
+def test_the_example_runs(example, example_files):
     example.globs = {"findling": findling, "np": np}
     runner = doctest.DocTestRunner(optionflags=doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE)
     assert runner.run(example).failed == 0

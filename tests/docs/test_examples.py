@@ -1,22 +1,15 @@
 """Every example of the manual is run, page by page, each page in its own copy of tiny files.
 
 An untagged block holds commands, and a `python` block Python. Other blocks are not examples.
-Training is real but is shortened from here: see `Hurried`.
 """
 
-import os
 import shlex
-import shutil
-from contextlib import chdir
 
 import manual
 import pytest
-from example_files import write_example_files
 
 import findling
 from findling.cli.main import app
-from findling.workflow import methods
-from findling.workflow.training import run
 
 # What marks an example that cannot run here, and why. Such a command is still parsed.
 CANNOT_RUN = {
@@ -25,43 +18,6 @@ CANNOT_RUN = {
     "VOC2012": "the published recipes take days",
 }
 OTHER_PROGRAMS = {"dask", "make", "pip", "python"}
-
-_NETWORK_HASTE = {"steps": 2, "batch": 2, "zoom": 0.5, "context": "none", "proposals": 1}
-_HASTE = _NETWORK_HASTE | {"parts": 0, "components": 1, "mirror": False, "entries": 50}
-
-
-class Hurried:
-    """A method that checks an example's settings, but trains briefly, and once for each problem."""
-
-    def __init__(self, name, detectors):
-        self._name, self._method, self._detectors = name, methods.find_method(name), detectors
-        self.uses_cluster, self.uses_pytorch = self._method.uses_cluster, self._method.uses_pytorch
-
-    def train(self, data, settings, ctx):
-        problem = self._name, data.classes
-        if problem in self._detectors:
-            validation = ctx.validation.run(self._detectors[problem])
-        else:
-            haste = {key: _HASTE[key] for key in _HASTE.keys() & type(settings).model_fields}
-            if "parts" in settings.model_fields_set:
-                del haste["parts"]  # A cascade needs some.
-            if self._name == "yolo1":
-                del haste["zoom"]  # Its input has a fixed size.
-            self._detectors[problem], validation = self._method.train(
-                data, settings.model_copy(update=haste), ctx
-            )
-        return self._detectors[problem], validation
-
-
-@pytest.fixture(scope="module")
-def example_files(tmp_path_factory):
-    folder, detectors = tmp_path_factory.mktemp("examples"), {}
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(os, "environ", os.environ.copy())  # The commands set thread counts in it.
-        patch.setattr(run, "find_method", lambda name: Hurried(name, detectors))
-        with chdir(folder):
-            write_example_files()
-        yield folder
 
 
 def examples(page):
@@ -82,8 +38,7 @@ def given_names():
 
 
 @pytest.mark.parametrize("page", [page for page in manual.PAGES if any(examples(page))])
-def test_the_examples_run(page, example_files, tmp_path, monkeypatch):
-    monkeypatch.chdir(shutil.copytree(example_files, tmp_path / "files"))
+def test_the_examples_run(page, example_files):
     names = given_names()
     for language, text in examples(page):
         print(text)  # A failure's output then ends with its example.

@@ -1,4 +1,4 @@
-"""Each kernel against a slow, obvious twin."""
+"""Each kernel against a slow, obvious reference."""
 
 import numpy as np
 from hypothesis import given

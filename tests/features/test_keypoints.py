@@ -81,7 +81,7 @@ def test_a_flat_picture_has_no_keypoints_and_blank_descriptors(shape):
     ("point", "octave", "step"),
     [((40.2, 30.7, 2.0), 0, 0), ((3.0, 80.0, 6.0), 0, 2), ((50.5, 41.1, 12.0), 1, 2)],
 )
-def test_descriptors_match_their_slow_twins(texture, point, octave, step):
+def test_descriptors_match_a_slow_reference(texture, point, octave, step):
     space, (x, y, scale) = scale_space(coloured(texture)), point
     offsets = (np.arange(18) - 8.5) * 6 * scale / 16
     places = np.array(np.meshgrid(y + offsets, x + offsets, indexing="ij"))

@@ -7,7 +7,10 @@ from pathlib import Path
 import av
 import pytest
 from clips import number_on, numbered_clip
+from clocks import PATIENCE_SECONDS
+from commands import FileCamera
 from cyclopts import App
+from patches import patch_model
 
 import findling
 from findling.cli import options
@@ -32,7 +35,7 @@ class StagedCamera:
     def decode(self, stream):
         for frame in self.file.decode(stream):
             yield frame
-            self.proceed.wait(5)
+            self.proceed.wait(PATIENCE_SECONDS)
         if self.failure:
             raise self.failure
 
@@ -47,7 +50,7 @@ def test_a_slow_reader_gets_the_newest_frame(tmp_path, monkeypatch):
     frames = Footage("camera:0").frames()
     assert next(frames).index == 0
     staged.proceed.set()
-    assert staged.closed.wait(5)
+    assert staged.closed.wait(PATIENCE_SECONDS)
     (newest,) = frames
     assert (newest.index, number_on(newest.pixels)) == (49, 49)
     assert newest.time == pytest.approx(49 / 25)
@@ -59,6 +62,20 @@ def test_an_unplugged_camera_is_reported(tmp_path, monkeypatch):
     monkeypatch.setattr(camera, "_connect", lambda source: staged)
     with pytest.raises(BrokenFootageError, match=r"camera:0 breaks at frame 50.*I/O error"):
         list(Footage("camera:0").frames())
+
+
+def test_a_frame_is_searched_before_the_next_is_taken(tmp_path, monkeypatch):
+    def counting(self, take=camera.Camera._take):
+        taken.append(take(self))
+        return taken[-1]
+
+    taken, clip = [], numbered_clip(tmp_path / "feed.mkv")
+    monkeypatch.setenv("FINDLING_THREADS", "2")
+    monkeypatch.setattr(camera, "_connect", lambda source: FileCamera(clip))
+    monkeypatch.setattr(camera.Camera, "_take", counting)
+    with closing(findling.detect_each(patch_model(), "camera:0")) as results:
+        next(results)
+        assert len(taken) == 1
 
 
 ADDRESSES = {

@@ -26,13 +26,13 @@ calibrations = st.builds(
 @given(calibrations, st.sampled_from("ab"))
 def test_the_order_within_a_class_stays(calibration, name):
     scores = np.array([1, *logistic(np.linspace(12, -70, 500)), 0], np.float32)
-    chances = calibration.apply(Detections(np.zeros((502, 4)), scores, [name] * 502)).scores
-    assert (np.diff(chances) < 0).all()
-    assert (chances[0], chances[-1]) == (1, 0)
+    probabilities = calibration.apply(Detections(np.zeros((502, 4)), scores, [name] * 502)).scores
+    assert (np.diff(probabilities) < 0).all()
+    assert (probabilities[0], probabilities[-1]) == (1, 0)
 
 
 @given(calibrations, st.floats(0, 1))
-def test_the_raw_floor_loses_nothing_and_adds_little(calibration, threshold):
+def test_the_raw_threshold_loses_nothing_and_adds_little(calibration, threshold):
     scores = np.repeat(logistic(np.linspace(16, -30, 2000)), 2)
     found = Detections(np.zeros((4000, 4)), scores, ["a", "b"] * 2000)
     above = calibration.apply(found.at_least(floor := calibration.raw_threshold(threshold)))
@@ -50,14 +50,14 @@ def test_the_regression_is_scikit_learns():
 
 
 def distorted(pictures):
-    """A tally whose raw logits are half the true ones, and too high by 0.5 for the second class."""
+    """Matches whose raw logits are half the true ones, and 0.5 too high in the second class."""
     random, count = np.random.default_rng(0), 4 * pictures
     true, class_ids = random.normal(0, 2, count), np.arange(count) % 2
-    right, owners = random.random(count) < logistic(true), np.arange(count) // 4
+    right, image_ids = random.random(count) < logistic(true), np.arange(count) // 4
     objects = np.zeros((pictures, 2), int)
-    np.add.at(objects, (owners[right], class_ids[right]), 1)
+    np.add.at(objects, (image_ids[right], class_ids[right]), 1)
     return MatchTable(
-        logistic(true / 2 + class_ids / 2), right, class_ids, owners, objects
+        logistic(true / 2 + class_ids / 2), right, class_ids, image_ids, objects
     ), logistic(true)
 
 
@@ -65,19 +65,21 @@ def test_a_model_that_is_far_too_modest_still_gets_a_useful_threshold():
     match_table, _ = distorted(8)
     match_table = match_table.rescored(match_table.scores * 1e-5)
     calibration = fit_calibration(match_table, ["a", "b"], 0.2)
-    chances = calibration.probabilities(
+    probabilities = calibration.probabilities(
         match_table.scores, np.array(["a", "b"])[match_table.class_ids]
     )
-    assert match_table.rescored(chances).at(calibration.threshold).f1 > match_table.peak.f1 - 0.1
+    assert (
+        match_table.rescored(probabilities).at(calibration.threshold).f1 > match_table.peak.f1 - 0.1
+    )
 
 
-def test_many_pictures_give_the_true_chances():
-    match_table, chances = distorted(2000)
+def test_many_pictures_give_the_true_probabilities():
+    match_table, probabilities = distorted(2000)
     calibration = fit_calibration(match_table, "ab", 0.5)
     fitted = calibration.probabilities(
         match_table.scores, np.array(["a", "b"])[match_table.class_ids]
     )
-    assert np.abs(fitted - chances).max() < 0.04
+    assert np.abs(fitted - probabilities).max() < 0.04
 
 
 def test_without_evidence_the_threshold_is_the_detectors_own():
@@ -104,3 +106,29 @@ def test_a_threshold_that_is_given_up_passes_the_detection_that_replaces_it():
     scores, none = np.array([0.0347, 0.01], np.float32), np.zeros(2, int)
     match_table = MatchTable(scores, np.array([True, False]), none, none, np.array([[1]]))
     assert Goal().threshold(match_table) == (0.034, True)
+
+
+def one_class(scores, right, pictures, objects):
+    class_ids = np.zeros(len(scores), int)
+    return MatchTable(scores, right, class_ids, pictures, np.array(objects)[:, None])
+
+
+def test_objects_in_one_picture_move_the_calibration_less_than_in_many():
+    scores, right = np.full(40, 0.4), np.ones(40, bool)
+    together = one_class(scores, right, np.zeros(40, int), [40])
+    apart = one_class(scores, right, np.arange(40), [1] * 40)
+    levels = [fit_calibration(table, ["a"], 0.4).level for table in (together, apart)]
+    assert 0 < levels[0] < levels[1] - 0.1
+
+
+def test_for_counting_false_detections_make_up_for_missed_objects():
+    scores = np.concatenate([np.linspace(0.95, 0.8, 300), np.linspace(0.3, 0.02, 400)])
+    table = one_class(scores, np.arange(700) < 300, np.arange(700) % 100, [4] * 100)
+    found = [np.sum(scores >= Goal(goal).threshold(table)[0]) for goal in ("f1", "count")]
+    assert found == [300, pytest.approx(400, abs=20)]
+
+
+@pytest.mark.parametrize(("target", "reached"), [(0.4, True), (0.9, False)])
+def test_a_precision_out_of_reach_is_not_claimed(target, reached):
+    table = one_class(np.full(20, 0.5), np.arange(20) < 10, np.arange(20) % 10, [1] * 10)
+    assert Goal("precision", target).threshold(table)[1] is reached

@@ -26,7 +26,7 @@ def method(monkeypatch):
     return script
 
 
-def test_the_threshold_fits_and_the_ranges_cover(seen, unseen):
+def test_the_threshold_fits_and_the_intervals_cover(seen, unseen):
     model = findling.train(seen, "plain")
     result = findling.evaluate(model, unseen)
     uncalibrated = findling.evaluate(replace(model, calibration=None), unseen)
@@ -38,10 +38,10 @@ def test_the_threshold_fits_and_the_ranges_cover(seen, unseen):
     assert "72 objects in 12 held-out pictures" in str(model.verdict)
 
 
-def test_the_verdict_has_the_figures_that_evaluate_gives_on_those_pictures(seen, method):
+def test_the_verdict_has_the_metrics_that_evaluate_gives_on_those_pictures(seen, method):
     model = findling.train(seen, "plain")
-    asked = tuple(seen.samples[index] for index in method.contexts[0].validation.val_indices)
-    result, verdict = findling.evaluate(model, replace(seen, samples=asked)), model.verdict
+    val = tuple(seen.samples[index] for index in method.contexts[0].validation.val_indices)
+    result, verdict = findling.evaluate(model, replace(seen, samples=val)), model.verdict
     assert (result.precision, result.recall) == (verdict.precision.value, verdict.recall.value)
     assert (result.count_error, result.threshold) == (verdict.count_error.value, verdict.threshold)
 
@@ -78,7 +78,7 @@ def test_a_goal_out_of_reach_is_reported(seen):
 @pytest.mark.parametrize(
     ("pictures", "learnt", "advice"),
     [
-        (60, "fitted", "should help"),
+        (60, "training", "should help"),
         (60, "all", "gain little"),
         (10, "all", "narrow these intervals"),
     ],
@@ -86,13 +86,15 @@ def test_a_goal_out_of_reach_is_reported(seen):
 def test_whether_more_labels_would_help(seen, method, pictures, learnt, advice):
     def memorise(ctx):
         for index in (
-            ctx.validation.train_probe_indices if learnt == "fitted" else ctx.validation.predictions
+            ctx.validation.train_probe_indices
+            if learnt == "training"
+            else ctx.validation.predictions
         ):
             sample = seen.samples[index]
             ctx.validation.predictions[index] = findling.Detections(
                 sample.boxes, [0.9] * 6, sample.labels
             )
-        for index in ctx.validation.val_indices if learnt == "fitted" else ():
+        for index in ctx.validation.val_indices if learnt == "training" else ():
             ctx.validation.predictions[index] = ctx.validation.predictions[index][::2]
 
     method.after = memorise
@@ -113,6 +115,11 @@ def test_too_few_pictures_are_not_measured(seen):
     assert (model.calibration, model.verdict.recall, model.threshold) == (None, None, 0.3)
     assert "no picture could be held out" in str(model.verdict)
     assert model.verdict.scarce == {"red": 6, "green": 6}
+
+
+def test_a_goal_that_could_not_be_applied_is_reported(seen):
+    model = findling.train(replace(seen, samples=seen.samples[:2]), "plain", goal="recall=0.9")
+    assert "the goal a recall of 90% was not applied" in str(model.verdict)
 
 
 def test_a_run_that_stops_before_validation_is_not_measured(seen, method):
