@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import NamedTuple, Self
 
 from findling.data.dataset import Dataset, Sample
-from findling.data.statistics import class_overlaps, rival_overlap
+from findling.data.statistics import class_overlaps, cross_class_overlap
 
 _MAX_BOXES = 30_000  # Ample for a percentile.
 
@@ -19,12 +19,12 @@ class AllowedOverlaps(NamedTuple):
 
     @classmethod
     def of(cls, data: Dataset) -> Self:
-        showing: dict[str, list[Sample]] = defaultdict(list)
+        by_class: dict[str, list[Sample]] = defaultdict(list)
         for sample in data:
             for name in set(sample.labels.tolist()):
-                showing[name].append(sample)
-        within = {name: class_overlaps(_thinned(showing[name]), name) for name in data.classes}
-        return cls(within, rival_overlap(_thinned([s for s in data if len(s.boxes)])))
+                by_class[name].append(sample)
+        within = {name: class_overlaps(_thinned(by_class[name]), name) for name in data.classes}
+        return cls(within, cross_class_overlap(_thinned([s for s in data if len(s.boxes)])))
 
 
 def _thinned(samples: Sequence[Sample]) -> Sequence[Sample]:

@@ -14,7 +14,7 @@ _MIN_IOA = 0.6
 _MIN_CROSS_CLASS_IOU = 0.45
 _SLACK = 0.05
 _CROP_FRACTION = 0.75
-_RARE = 0.01
+_OUTLIER_FRACTION = 0.01
 
 
 def class_overlaps(samples: Sequence[Sample], name: str) -> tuple[float, float]:
@@ -28,7 +28,7 @@ def class_overlaps(samples: Sequence[Sample], name: str) -> tuple[float, float]:
     return _allowance(ious, _MIN_IOU, _MAX_IOU), _allowance(ioas, _MIN_IOA, 1.0)
 
 
-def rival_overlap(samples: Sequence[Sample]) -> float:
+def cross_class_overlap(samples: Sequence[Sample]) -> float:
     """The IoU beyond which boxes of two classes are, going by the labels, one object."""
     ious = []
     for sample in samples:
@@ -45,5 +45,5 @@ def are_cut_out(samples: Sequence[Sample]) -> bool:
 
 
 def _allowance(overlaps: list[Doubles], minimum: float, maximum: float) -> float:
-    usual = np.quantile(np.concatenate(overlaps), 1 - _RARE)
+    usual = np.quantile(np.concatenate(overlaps), 1 - _OUTLIER_FRACTION)
     return float(np.clip(usual + _SLACK, minimum, maximum))

@@ -54,10 +54,10 @@ def test_many_weak_objects_are_not_clutter(weak, missed):
 
 @pytest.mark.parametrize("threshold", [0.05, 0.5, 0.9])
 def test_a_models_threshold_is_where_confidence_passes_a_half(threshold):
-    weak, middling, sure = confidences_from_threshold(
+    weak, middling, strong = confidences_from_threshold(
         np.array([low_threshold(threshold), threshold, 1]), threshold
     )
-    assert weak < 0.3 < 0.5 < middling < 0.9 < sure
+    assert weak < 0.3 < 0.5 < middling < 0.9 < strong
 
 
 def test_the_smoother_is_the_dense_least_squares_solution():

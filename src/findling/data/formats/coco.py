@@ -239,22 +239,22 @@ def write(
             fields = {"id": key, "file_name": image.source.name.as_posix(), **size}
             split = {"split": image.split} if image.split else {}
             maker = {"model_labelled": _TRACKED} if image.pseudo_labelled else {}
-            doubt = {UNREVIEWED: True} if image.is_unreviewed else {}
-            print(json.dumps(fields | split | maker | doubt), file=waiting)
+            unreviewed = {UNREVIEWED: True} if image.is_unreviewed else {}
+            print(json.dumps(fields | split | maker | unreviewed), file=spool)
             for ann in image.annotations:
                 notes.add(_IGNORE_UNHEEDED, image.source.path, ann.difficult)
                 yield {"image_id": key, "category_id": ids[ann.label], **_fields(ann, image)}
 
     def image_fields() -> Iterator[JsonObject]:
-        waiting.seek(0)
-        yield from map(json.loads, waiting)
+        spool.seek(0)
+        yield from map(json.loads, spool)
 
     sections: dict[str, Iterable[JsonObject]] = {
         "categories": [{"id": ids[name], "name": name} for name in classes],
         "annotations": ({"id": key, **record} for key, record in enumerate(annotations(), 1)),
         "images": image_fields(),
     }
-    with text_output(path) as file, SpooledTemporaryFile(1 << 20, "w+") as waiting:
+    with text_output(path) as file, SpooledTemporaryFile(1 << 20, "w+") as spool:
         file.write('{"info": ' + json.dumps(info or {}))
         for name, records in sections.items():
             file.write(f',\n"{name}": ')

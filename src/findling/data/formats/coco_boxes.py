@@ -110,9 +110,9 @@ def _check_fit(sample: Sequence[_Evidence], path: Path, notes: Diagnostics) -> N
     sizes = np.array([one.picture or (np.inf, np.inf) for one in sample]).reshape(-1, 2)
     overshoots = not box_layouts.fit(rows, sizes, "xywh").all()
     boxes = box_layouts.all_as_corners(rows, "xywh")
-    strays = geometry.areas(np.minimum(boxes, np.tile(sizes, 2))) < geometry.areas(boxes) / 2
+    outside = geometry.areas(np.minimum(boxes, np.tile(sizes, 2))) < geometry.areas(boxes) / 2
     may_be_corners = (
-        (len({*map(tuple, rows)}) >= _MIN_BOXES_FOR_DOUBT or strays.any())
+        (len({*map(tuple, rows)}) >= _MIN_BOXES_FOR_DOUBT or outside.any())
         and box_layouts.fit(rows, sizes, "xyxy").all()
         and not _areas_agree(sample, "xywh")
     )

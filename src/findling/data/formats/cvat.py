@@ -154,23 +154,23 @@ def write(images: Images, classes: Sequence[str], path: Path | None, notes: Diag
     labels = add_child(add_child(add_child(head, "meta"), "task"), "labels")
     for name in classes:
         add_texts(add_child(labels, "label"), name=name)
-    with text_output(path) as file, SpooledTemporaryFile(1 << 20, "w+") as waiting:
+    with text_output(path) as file, SpooledTemporaryFile(1 << 20, "w+") as spool:
         names = []
         for image in images:
             names.append(image.source.name.as_posix())
-            print(json.dumps(xml_text(_written_image(image))), file=waiting)
+            print(json.dumps(xml_text(_written_image(image))), file=spool)
         frames = {name: frame for frame, name in enumerate(sorted(names))}
         file.write('<?xml version="1.0" encoding="utf-8"?>\n<annotations>\n')
         file.writelines(map(xml_text, head))
-        waiting.seek(0)
-        for name, line in zip(names, waiting, strict=True):
+        spool.seek(0)
+        for name, line in zip(names, spool, strict=True):
             file.write(json.loads(line).replace("<image", f'<image id="{frames[name]}"', 1))
         file.write("</annotations>\n")
 
 
 def _written_image(image: ImageAnnotations) -> Element:
-    size, doubt = {"width": image.width, "height": image.height}, int(image.is_unreviewed) or None
-    fields = size | {UNREVIEWED: doubt}
+    size = {"width": image.width, "height": image.height}
+    fields = size | {UNREVIEWED: int(image.is_unreviewed) or None}
     node = element("image", name=image.source.name.as_posix(), subset=image.split, **fields)
     for group, ann in enumerate(image.annotations, 1):
         _add_shapes(node, ann, group, image)

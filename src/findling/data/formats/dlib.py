@@ -76,7 +76,7 @@ def write(images: Images, classes: Sequence[str], path: Path | None, notes: Diag
             if image.is_unreviewed:
                 node.set(UNREVIEWED, "1")
             for ann in image.annotations:
-                x1, y1, x2, y2 = shapes.whole_pixels(ann.box, image.width, image.height, least=1)
+                x1, y1, x2, y2 = shapes.whole_pixels(ann.box, image.width, image.height, min_side=1)
                 flags = dict.fromkeys([*ann.flags(), "ignore"] if ann.flags() else [], 1)
                 extent = {"top": y1, "left": x1, "width": x2 - x1, "height": y2 - y1}
                 box = add_child(node, "box", **extent, **flags, detection_score=ann.score)

@@ -41,7 +41,8 @@ def discover(files: Sequence[Path], locator: ImageLocator) -> list[LabelSet]:
 
 
 def _read(files: Sequence[Path], locator: ImageLocator) -> Labels:
-    records = paired_records(_parse, locator.with_strays(files, locator.strays(".xml")), locator)
+    files = locator.in_folder_order(files, locator.unrecognised_with(".xml"))
+    records = paired_records(_parse, files, locator)
     lists = _split_lists(locator) if locator.is_folder else []
     records = assign_splits(records, lists, locator.notes)
     return with_background(records, locator.path, locator.notes)
@@ -50,7 +51,7 @@ def _read(files: Sequence[Path], locator: ImageLocator) -> Labels:
 def _split_lists(locator: ImageLocator) -> list[Path]:
     """Those for detection, which are in `ImageSets/Main`, or directly in `ImageSets` or on top."""
     on_top = locator.top == locator.root
-    files = locator.strays(".txt") if on_top else locator.top.glob("ImageSets/**/*.txt")
+    files = locator.unrecognised_with(".txt") if on_top else locator.top.glob("ImageSets/**/*.txt")
     lists = list(filter(splits.is_list, files))
     for folder in ("main", "imagesets", locator.top.name.lower()):
         if found := [file for file in lists if file.parent.name.lower() == folder]:
@@ -146,7 +147,7 @@ def write(images: Images, classes: Sequence[str], folder: Path, notes: Diagnosti
 def _add_object(root: Element, ann: Annotation, image: ImageAnnotations) -> None:
     """Detectron2 needs `pose` and `truncated`. Other tools spare a crowd only if difficult."""
     # With one pixel a side, both edges would be the same number.
-    x1, y1, x2, y2 = shapes.whole_pixels(ann.box, image.width, image.height, least=2)
+    x1, y1, x2, y2 = shapes.whole_pixels(ann.box, image.width, image.height, min_side=2)
     element = add_texts(
         SubElement(root, "object"),
         name=ann.label,

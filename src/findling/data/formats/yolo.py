@@ -131,8 +131,8 @@ def _loose_records(
 
 def _foreign_folders(locator: ImageLocator) -> set[Path]:
     """Those with another format's rows and none of YOLO's, as the originals of converted labels."""
-    strays = locator.strays(".txt")
-    folders = {at.parent for at in strays if foreign_formats.identify(at, opening_or_nothing(at))}
+    others = locator.unrecognised_with(".txt")
+    folders = {at.parent for at in others if foreign_formats.identify(at, opening_or_nothing(at))}
     return folders and folders - {at.parent for at in locator.recognised if _is_text(at)}
 
 

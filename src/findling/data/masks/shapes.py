@@ -64,14 +64,15 @@ def dragged(x1: float, y1: float, x2: float, y2: float) -> Corners:
     return min(x1, x2), min(y1, y2), max(x1, x2), max(y1, y2)
 
 
-def whole_pixels(box: Corners, width: int, height: int, least: int) -> tuple[int, int, int, int]:
-    """Rounded, and grown within the picture to `least` pixels a side."""
-    x1, y1 = max(min(round(box[0]), width - least), 0), max(min(round(box[1]), height - least), 0)
-    return x1, y1, max(round(box[2]), x1 + least), max(round(box[3]), y1 + least)
+def whole_pixels(box: Corners, width: int, height: int, min_side: int) -> tuple[int, int, int, int]:
+    """Rounded, and grown within the picture to `min_side` pixels a side."""
+    x1 = max(min(round(box[0]), width - min_side), 0)
+    y1 = max(min(round(box[1]), height - min_side), 0)
+    return x1, y1, max(round(box[2]), x1 + min_side), max(round(box[3]), y1 + min_side)
 
 
 def join_groups(grouped: Iterable[tuple[Hashable | None, Annotation]]) -> list[Annotation]:
-    """Shapes of one class and group are one object: its pieces, and perhaps a box around them."""
+    """Shapes of one class and group are one object: its parts, and perhaps a box around them."""
     groups: dict[Hashable, list[Annotation]] = {}
     for at, (group, ann) in enumerate(grouped):
         groups.setdefault(at if group is None else (group, ann.label), []).append(ann)
@@ -85,10 +86,10 @@ def _joined(anns: list[Annotation]) -> list[Annotation]:
         return anns
     if len(masks) == 1:
         return [boxed[0]._replace(mask=masks[0])]
-    pieces = [mask for mask in masks if isinstance(mask, Polygons)]
-    if len(pieces) < len(masks):
+    parts = [mask for mask in masks if isinstance(mask, Polygons)]
+    if len(parts) < len(masks):
         return anns
-    whole = Polygons(tuple(ring for piece in pieces for ring in piece.rings))
+    whole = Polygons(tuple(ring for part in parts for ring in part.rings))
     return [(boxed[0] if boxed else anns[0]._replace(box=whole.bounds()))._replace(mask=whole)]
 
 

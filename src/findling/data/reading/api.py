@@ -109,7 +109,7 @@ def _read(locator: ImageLocator, wanted: set[str] | None) -> Reading:
 def _collector_paused() -> Iterator[None]:
     """Labels are many small objects with no cycles, which Python would search again and again.
 
-    Without this, COCO and YOLO files are read less than twice as fast as by supervision.
+    Without this, reading is only 1.3 to 1.8 times as fast as with supervision, not twice.
     """
     was_on = gc.isenabled()
     gc.disable()

@@ -98,9 +98,9 @@ def one_set_of_all(
     """For formats with a file a picture. One that is empty or damaged is known by its name."""
 
     def read_all() -> Labels:
-        strays = locator.strays(files[0].suffix.lower())
-        named = [file for file in strays if has_picture(file, "", locator)]
-        return read(locator.with_strays(files, named), locator)
+        others = locator.unrecognised_with(files[0].suffix.lower())
+        named = [file for file in others if has_picture(file, "", locator)]
+        return read(locator.in_folder_order(files, named), locator)
 
     return [LabelSet(files[0].parent, read_all)] if files else []
 

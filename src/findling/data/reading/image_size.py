@@ -18,7 +18,7 @@ _PNG_HARMLESS = {b"PLTE", b"tRNS", b"gAMA", b"cHRM", b"sRGB", b"iCCP", b"pHYs", 
 _JPEG_FRAMES = (0xFFC0, 0xFFC1, 0xFFC2)
 _JPEG_METADATA, _JPEG_SCAN = 0xFFE1, 0xFFDA
 _MAX_SEGMENTS = 64
-_ONE_SHORT_OF_ONE = (3, 1, 1)  # The type, count and value that mean upright.
+_UPRIGHT_FIELD = (3, 1, 1)  # The type, count and value that mean upright.
 
 
 def quick_header(path: Path) -> Header:
@@ -55,12 +55,12 @@ def _jpeg(file: BinaryIO) -> Header | None:
         if marker in _JPEG_FRAMES:
             bits, height, width = struct.unpack_from(">BHH", content)
             size = (width, height) if bits == 8 else None
-        elif marker == _JPEG_METADATA and _may_turn(content):
+        elif marker == _JPEG_METADATA and _may_rotate(content):
             return None
     return None
 
 
-def _may_turn(metadata: bytes) -> bool:
+def _may_rotate(metadata: bytes) -> bool:
     if not metadata.startswith(b"Exif\0\0"):
         return b"Orientation" in metadata  # In XMP.
     exif = metadata[6:]
@@ -68,4 +68,4 @@ def _may_turn(metadata: bytes) -> bool:
     (table,) = struct.unpack_from(f"{order}I", exif, 4)
     (count,) = struct.unpack_from(f"{order}H", exif, table)
     fields = struct.iter_unpack(f"{order}HHIH2x", exif[table + 2 : table + 2 + 12 * count])
-    return any(field[0] == EXIF_TAG and field[1:] != _ONE_SHORT_OF_ONE for field in fields)
+    return any(field[0] == EXIF_TAG and field[1:] != _UPRIGHT_FIELD for field in fields)

@@ -78,12 +78,12 @@ class ImageLocator:
         """Every file below `root`."""
         return list(walk(self.root))
 
-    def strays(self, suffix: str) -> list[Path]:
+    def unrecognised_with(self, suffix: str) -> list[Path]:
         return [file for file in self.unrecognised if file.suffix.lower() == suffix]
 
-    def with_strays(self, files: Sequence[Path], strays: Sequence[Path]) -> Sequence[Path]:
-        """Both, in the order of the folder."""
-        chosen = {*files, *strays} if strays else ()
+    def in_folder_order(self, files: Sequence[Path], others: Sequence[Path]) -> Sequence[Path]:
+        """The files of both lists, in the order of the folder."""
+        chosen = {*files, *others} if others else ()
         return [file for file in self.files if file in chosen] if chosen else files
 
     def around(self, file: Path) -> Path:

@@ -98,23 +98,23 @@ class _BoxCounter(NamedTuple):
 def _label_transform(record: ImageRecord, notes: Diagnostics) -> LabelTransform:
     """The map onto the upright picture. Only a stated size shows that boxes need one."""
     width, height, orientation = quick_header(record.picture)[:3]
-    turn_shows = record.size and orientation.upright_size(width, height) != (width, height)
-    if record.annotations and any(orientation) and not turn_shows:
+    size_shows_rotation = record.size and orientation.upright_size(width, height) != (width, height)
+    if record.annotations and any(orientation) and not size_shows_rotation:
         notes.add(_UPRIGHT_ASSUMED, record.picture)
     if record.fractions:
         return LabelTransform(width, height, (width, height))
     if record.size is None or record.size == (width, height) or not record.annotations:
         return LabelTransform(width, height)
-    for turn in (Orientation(), orientation):
-        size = turn.upright_size(width, height)
+    for rotation in (Orientation(), orientation):
+        size = rotation.upright_size(width, height)
         if not _same_shape(record.size, size):
             continue
         if record.size != size:
             notes.add("Pictures whose boxes were rescaled from the stated size", record.picture)
-        if any(turn):
+        if any(rotation):
             notes.add("Pictures whose boxes were turned upright with them", record.picture)
         scale = size[0] / record.size[0], size[1] / record.size[1]
-        return LabelTransform(width, height, scale, turn)
+        return LabelTransform(width, height, scale, rotation)
     raise FindlingError(
         f"{record.origin} says that {record.picture} is {record.size[0]:g} x {record.size[1]:g}, "
         f"but it is {width} x {height}. Use the picture that was labelled or, if the boxes fit "

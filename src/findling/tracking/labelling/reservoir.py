@@ -24,7 +24,7 @@ class TrackedFrame:
     """A frame on disk, with a row for each target.
 
     Attributes:
-        sure: which boxes can serve as labels.
+        reliable: which boxes can serve as labels.
         absences: for how many frames each target has been lost so far.
     """
 

@@ -94,7 +94,7 @@ class TrackRun(Iterator[Step]):
             output: A `.csv` file, a `.txt` file of MOTChallenge rows, or a folder.
             to: The format, `csv` or `mot`. By default, the extension decides.
             draw: An `.mp4` file for the video with ids and trails.
-            overwrite: Whether to replace a file that Findling did not write.
+            overwrite: Whether to replace existing rows, or a video that Findling did not draw.
 
         Returns:
             The counts, line crossings and scores.
