@@ -10,11 +10,11 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from findling.arrays import Flags, Ints
+from findling.core.arguments import PathLike, as_path, check_type
 from findling.data.sample import Sample as Sample
 from findling.errors import FindlingError
 
 if TYPE_CHECKING:
-    from findling.data.reading.arguments import PathLike
     from findling.media.pictures.loading import Picture
 
 
@@ -73,7 +73,7 @@ class Dataset:
             >>> findling.Dataset.from_arrays(pictures, [[[8, 8, 24, 20]], []], "cell")
             Dataset(2 pictures, 1 boxes, classes=('cell',))
         """
-        from findling.data.reading.arguments import read_arrays
+        from findling.data.reading.in_memory import read_arrays
 
         columns = {"boxes": boxes, "labels": labels, "difficult": difficult, "crowd": crowd}
         return cls(*read_arrays(pictures, columns, classes))
@@ -162,7 +162,7 @@ class Dataset:
 
     def save(
         self,
-        path: "PathLike",
+        path: PathLike,
         to: str | None = None,
         *,
         copy_pictures: bool = False,
@@ -184,7 +184,6 @@ class Dataset:
             >>> len(findling.read_dataset("saved"))
             4
         """
-        from findling.data.reading.arguments import as_path, check_type
         from findling.data.writing.datasets import write_samples
 
         if not self.samples:

@@ -8,8 +8,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
+from findling.core.arguments import PathLike, as_path, check_type, optional_path
 from findling.data.dataset import Dataset
-from findling.data.reading.arguments import PathLike, as_path, check_type
 from findling.data.reading.assign_splits import drop_repeated_val, unsplit_classes
 from findling.data.reading.detect_format import find_labels
 from findling.data.reading.diagnostics import MISSING, UNLABELLED, Diagnostics
@@ -71,7 +71,7 @@ def read_labels(
     path: PathLike, split: str | None, images: PathLike | None, notes: Diagnostics
 ) -> Reading:
     """As `read_dataset`, but what was repaired or refused is left in `notes`."""
-    path, images = as_path(path, "labels"), None if images is None else as_path(images, "images")
+    path, images = as_path(path, "labels"), optional_path(images, "images")
     check_type("a name, such as train", str | None, split=split)
     if not os.path.exists(path):  # noqa: PTH110 (it bears a name that is too long)
         raise FindlingError(f"There is no label file or folder at {public_name(path)}. Check it.")

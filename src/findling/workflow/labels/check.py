@@ -11,12 +11,12 @@ from typing import Any
 import numpy as np
 
 from findling.arrays import Reals
+from findling.core.arguments import PathLike, as_path, check_type
 from findling.core.boxes import sizes
 from findling.core.outputs import check_output
 from findling.data.dataset import Dataset, Sample
 from findling.data.duplicates import ImageSignature, exact_duplicates, near_duplicates
 from findling.data.reading.api import read_labels
-from findling.data.reading.arguments import PathLike, as_path, check_type
 from findling.data.reading.diagnostics import Diagnostics, abridged, without_repeats
 from findling.data.sample import source_files
 from findling.data.selection import merge

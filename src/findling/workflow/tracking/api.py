@@ -6,7 +6,7 @@ from numbers import Real
 
 from numpy.typing import ArrayLike
 
-from findling.data.reading.arguments import PathLike, check_type
+from findling.core.arguments import PathLike, check_type
 from findling.errors import FindlingError
 from findling.media.pictures.loading import Picture
 from findling.media.video.footage import Footage

@@ -11,8 +11,8 @@ from pathlib import Path
 from numpy.typing import ArrayLike
 
 from findling.arrays import Doubles, Pixels
+from findling.core.arguments import PathLike, check_type
 from findling.core.detections import check_threshold
-from findling.data.reading.arguments import PathLike, check_type
 from findling.errors import FindlingError, unknown_name
 from findling.media.video.footage import Footage
 from findling.media.video.frames import Frame, Frames

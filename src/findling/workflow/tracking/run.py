@@ -1,15 +1,14 @@
 """Running a request through its sources: the steps, the summaries and the output files."""
 
 import json
-import os
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, nullcontext
 from dataclasses import asdict
 from pathlib import Path
 
+from findling.core.arguments import PathLike, check_type, optional_path
 from findling.core.outputs import keep_earlier
-from findling.data.reading.arguments import PathLike, check_type
 from findling.data.tracks.writing import WriteFrame, writing_tracks
 from findling.data.writing.records import text_output
 from findling.drawing.trails import TrailPainter
@@ -99,7 +98,7 @@ class TrackRun(Iterator[Step]):
         Returns:
             The counts, line crossings and scores.
         """
-        check_type("a path", str | os.PathLike | None, output=output, draw=draw)
+        rows, video = optional_path(output, "output"), optional_path(draw, "video to draw")
         check_type("csv or mot", str | None, to=to)
         if not self._is_unused:
             raise FindlingError("Steps have been taken already. Call track again, and save that.")
@@ -107,7 +106,6 @@ class TrackRun(Iterator[Step]):
         is_read_once = isinstance(self._footage, FrameStream) and not self._footage.is_replayable
         if draw and is_delayed and is_read_once:
             raise FindlingError("Drawing reads the frames twice. Give a list, or set hindsight=0.")
-        rows, video = (None if path is None else Path(path) for path in (output, draw))
         outputs, path = TrackOutputs.choose(rows, to, video, None), Path(self._footage.name)
         source = Source(path, Path(path.name))
         outputs.check([source], self._request.files, overwrite)

@@ -1,10 +1,10 @@
-"""Labels that a program passes as arguments: paths, or pictures with arrays of boxes."""
+"""Samples from the pictures and arrays of boxes that a program holds."""
 
 import os
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -22,24 +22,7 @@ from findling.media.pictures.loading import Picture, as_raster, fingerprint
 from findling.media.pictures.raster import Raster
 from findling.media.sources import absolute
 
-PathLike: TypeAlias = str | os.PathLike[str]
-
 _ORIGIN = Path("<arrays>")  # Stands for the label file in messages.
-
-
-def check_type(expected: str, types: Any, **arguments: object) -> None:
-    """Refuse any of the named arguments that is not of the `types`, which `expected` describes."""
-    for name, value in arguments.items():
-        if not isinstance(value, types):
-            raise FindlingError(f"{name} is of the type {type(value).__name__}. Give {expected}.")
-
-
-def as_path(value: object, argument: str) -> Path:
-    if not isinstance(value, str | os.PathLike):
-        raise FindlingError(f"The {argument} must be a path, not {type(value).__name__}.")
-    if "\0" in os.fspath(value):
-        raise FindlingError(f"The {argument} {value!r:.60} has a null character. Remove it.")
-    return Path(value)
 
 
 def read_arrays(
