@@ -16,7 +16,9 @@ from findling.dpm.parsing import find_locations
 from findling.dpm.scoring import Scorer
 from findling.dpm.training.class_state import ClassState, initial_state
 from findling.dpm.training.images import ImageAugmenter
+from findling.dpm.training.init.left_right import split_left_right
 from findling.dpm.training.init.parts import place_parts, with_parts
+from findling.dpm.training.init.warped_examples import initial_examples
 from findling.dpm.training.mining.latent import GOOD_IOU
 from findling.dpm.training.mining.miner import HARD_MARGIN, Miner, MiningOptions
 from findling.dpm.training.mixture import Mixture, Star
@@ -130,6 +132,31 @@ def test_a_search_for_positives_skips_no_octave_that_matters(tmp_path, sides):
     assert len(alone) == 1
     for name, column in vars(with_negatives[with_negatives.positive]).items():
         np.testing.assert_array_equal(getattr(alone, name), column)
+
+
+def test_augmentation_moves_the_box_with_the_object(tmp_path):
+    augmenter = ImageAugmenter(read_dataset(scenes(tmp_path, [["right"]])).samples, 1, 0, as_pixels)
+    sizes = set()
+    for variation in range(8):
+        image = augmenter.augment(0, variation)
+        on_arrow = (np.abs(image.planes.T - (230, 220, 200)) < 5).all(axis=2)
+        x, y = np.nonzero(on_arrow)
+        assert iou(np.array([[x.min(), y.min(), x.max() + 1.0, y.max() + 1]]), image.boxes) > 0.75
+        points_left = np.mean(x < image.boxes[0, ::2].mean()) > 0.5
+        assert image.mirrored == points_left == variation % 2
+        sizes.add(image.planes.shape)
+    assert len(sizes) > 4
+
+
+def test_the_left_right_split_makes_the_positives_face_one_way(tmp_path):
+    data = read_dataset(scenes(tmp_path, [["left", "right"] * 4], rename=lambda *_: "arrow"))
+    state = initial_state(data, "arrow", Mixture((Star.blank(5, 5),)), np.zeros(8, int))
+    image = ImageAugmenter(data.samples, 1, 0, as_pixels).augment(0, 0)
+    state = state.extended(initial_examples([state], Pyramid(), 0, 0, image))
+    split = split_left_right(state, None, np.random.default_rng(0), lambda: False)
+    flipped = (split.cache[0].cells != state.cache[0].cells).any(axis=1)
+    assert split.mixture.mirrored
+    assert flipped.tolist() in ([True, False] * 4, [False, True] * 4)
 
 
 def test_parts_cover_the_energy():

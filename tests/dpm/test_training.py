@@ -4,12 +4,15 @@ import numpy as np
 import pytest
 from PIL import Image
 from scenes import scenes
+from ticking import ticking_budget
 
 import findling
 from findling import FindlingError
 from findling.core import modelfile
 from findling.core.boxes import iou
+from findling.dpm import method
 from findling.training import checkpoint as checkpoint_module
+from findling.training.context import TrainContext
 
 
 def weights(model):
@@ -45,6 +48,25 @@ def test_it_finds_unseen_objects_with_their_parts(model, unseen_roofs):
     assert model.detect(unseen_roofs.parent / "0.png").parts.shape == (1, 9, 4)
 
 
+def test_parts_spread_over_the_object_and_move_with_it(model, unseen_roofs):
+    [component, *_] = model.detector.grammars[0].components
+    assert len({(part.x, part.y) for part in component.children[1:]}) == 8
+    boxes = model.detect(unseen_roofs.parent / "1.png", 0).parts[:20]
+    layouts = (boxes[:, 1:, :2] - boxes[:, :1, :2]) / (boxes[:, :1, 2:] - boxes[:, :1, :2])
+    assert len(np.unique(layouts.round(2), axis=0)) > 4
+
+
+def test_box_prediction_tightens_the_windows(model, unseen_roofs):
+    windows = tuple(replace(own, box_weights=()) for own in model.detector.kinds)
+    plain = replace(model, detector=replace(model.detector, kinds=windows))
+    samples = [sample for sample in findling.read_dataset(unseen_roofs) if len(sample.boxes)]
+    predicted, unchanged = (
+        np.mean([iou(s.boxes, own.detect(s.path).boxes).max(axis=1).mean() for s in samples])
+        for own in (model, plain)
+    )
+    assert predicted > unchanged + 0.01
+
+
 def test_a_saved_model_is_the_same(model, unseen_roofs, tmp_path):
     model.save(tmp_path / "a.findling")
     loaded, picture = findling.load(tmp_path / "a.findling"), unseen_roofs.parent / "1.png"
@@ -54,7 +76,7 @@ def test_a_saved_model_is_the_same(model, unseen_roofs, tmp_path):
 
 def test_the_seed_alone_decides_the_model(model, roofs, monkeypatch):
     monkeypatch.setenv("FINDLING_THREADS", "3")
-    np.testing.assert_array_equal(weights(findling.train(roofs, "dpm", budget=999)), weights(model))
+    np.testing.assert_array_equal(weights(findling.train(roofs, "dpm")), weights(model))
     assert not np.array_equal(weights(findling.train(roofs, "dpm", seed=1)), weights(model))
 
 
@@ -77,6 +99,26 @@ def test_resuming_gives_the_same_model(model, roofs, tmp_path, monkeypatch):
     )
     assert min(fractions) > 0.4
     np.testing.assert_array_equal(weights(resumed), weights(model))
+
+
+def train_within(budget, labels):
+    ctx = TrainContext(budget=budget, report=budget.report)
+    return method.train(findling.read_dataset(labels), method.parse_settings({}), ctx).detector
+
+
+def test_a_budget_that_suffices_changes_nothing(roofs):
+    ample, endless = (train_within(ticking_budget(ticks), roofs) for ticks in (9999, None))
+    np.testing.assert_array_equal(*(weights(findling.Model("dpm", d)) for d in (ample, endless)))
+
+
+def test_a_short_budget_gives_roots_alone_or_says_that_it_is_too_short(roofs):
+    budget = ticking_budget(150)
+    [grammar] = train_within(budget, roofs).grammars
+    assert budget.cut_short
+    assert budget.elapsed() <= 151  # The last report, of finishing, takes a tick too.
+    assert {len(component.children) for component in grammar.components} == {1}
+    with pytest.raises(FindlingError, match="too short for any model"):
+        train_within(ticking_budget(1), roofs)
 
 
 def test_the_cache_can_be_bounded_and_the_cascade_left_out(roofs, tmp_path, monkeypatch):
@@ -191,7 +233,6 @@ def test_blood_cells(real_data):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"budget": 1e-4}, "too short for any model"),
         ({"budget": -1}, "above 0"),
         ({"part": 3}, "Did you mean 'parts'"),
         ({"parts": "many"}, "Setting parts=many"),

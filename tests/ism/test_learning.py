@@ -1,15 +1,19 @@
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
 from PIL import Image
 from scenes import scene, scenes
+from ticking import ticking_budget
 
 import findling
 from findling.cli.commands.show import show
 from findling.core import modelfile
 from findling.core.boxes import iou
 from findling.ism import method
+from findling.ism.detector import zoomed
+from findling.ism.verifier import ImagePyramid
 from findling.runtime.budget import Budget
 from findling.runtime.progress import Progress
 from findling.training.checkpoint import Checkpoint
@@ -49,6 +53,37 @@ def test_masks_follow_the_polygons(model):
     mask, truth = found.mask(0, *picture.shape[1::-1]), (picture == (230, 220, 200)).all(axis=2)
     assert (mask & truth).sum() / (mask | truth).sum() > 0.75
     assert model.verdict.recall.value == 1
+
+
+def test_the_verifier_tells_the_object_from_another_shape_with_the_same_votes(model):
+    [roof], zoom = model.detector.class_models, model.detector.zoom
+    picture, boxes = picture_of(["roof", "left"])
+    pixels, verifier = zoomed(picture, zoom), roof.verifier
+    found = roof.propose(model.detector.codebook.match_picture(pixels), pixels.shape)
+    inputs = verifier.inputs(ImagePyramid(pixels), boxes * zoom, found.evidence[[0, 0]])
+    on_roof, on_arrow = verifier.margins(inputs)
+    assert on_roof > on_arrow + 0.5
+
+
+def test_the_verifier_decides_the_scores(model):
+    [roof], (picture, _) = model.detector.class_models, picture_of(["roof"])
+    *weights, bias = roof.verifier.weights
+    refusing = replace(roof.verifier, weights=np.float32([*weights, bias - 5]))
+    detector = replace(model.detector, class_models=(replace(roof, verifier=refusing),))
+    assert len(detector.detect(picture, 0.01)) == 0
+
+
+def test_the_verifier_refines_a_box_that_is_off(model):
+    [roof], (picture, truth) = model.detector.class_models, picture_of(["roof"])
+    pyramid, truth = ImagePyramid(zoomed(picture, model.detector.zoom)), truth * model.detector.zoom
+    shifted = truth + np.array([7, -7, 7, -7])
+    assert iou(shifted, truth) < 0.75 < 0.85 < iou(roof.verifier.refine(pyramid, shifted), truth)
+
+
+def test_mdl_alone_leaves_one_confident_detection_of_an_object(model):
+    [roof], (picture, _) = model.detector.class_models, picture_of(["roof"])
+    without_nms = replace(model.detector, class_models=(replace(roof, nms_iou=1.0),))
+    assert len(without_nms.detect(picture, 0.4)) == 1
 
 
 def test_the_threshold_only_filters(model):
@@ -105,6 +140,13 @@ def test_mirroring_finds_objects_that_face_the_other_way(tmp_path):
     assert mirrored.scores[0] > max(0.5, 1.5 * plain.scores.max(initial=0))
 
 
+@pytest.mark.parametrize(("shapes", "mirror"), [(["right"] * 2, False), (["left", "right"], True)])
+def test_by_default_only_objects_that_face_both_ways_are_mirrored(tmp_path, shapes, mirror):
+    data = scenes(tmp_path, [shapes] * 4, rename=lambda *_: "arrow")
+    chosen, told = (findling.train(data, "ism", mirror=m, **QUICK) for m in (None, mirror))
+    assert np.array_equal(chosen.detector.codebook.centres, told.detector.codebook.centres)
+
+
 @pytest.mark.parametrize("settings", [{}, {"descriptor": "patch"}])
 def test_the_papers_preset(roofs, tmp_path, settings):
     model = findling.train(roofs, "ism", preset="paper", **settings)
@@ -158,24 +200,6 @@ def test_an_interrupted_run_gives_a_model_and_resumes(roofs, tmp_path):
     assert min(fractions) > 0.4
     whole, (picture, _) = findling.train(roofs, "ism", **QUICK), picture_of(["roof"])
     assert np.array_equal(resumed.detect(picture, 0).scores, whole.detect(picture, 0).scores)
-
-
-class ReportClock:
-    """Each report of progress takes a second."""
-
-    def __init__(self):
-        self.reports = 0
-
-    def tick(self, *_):
-        self.reports += 1
-
-    def elapsed(self):
-        return float(self.reports)
-
-
-def ticking_budget(seconds):
-    clock = ReportClock()
-    return Budget(seconds, Progress(clock.tick), clock)
 
 
 def test_resuming_in_a_hurry_keeps_the_model_of_the_checkpoint(roofs, tmp_path):
