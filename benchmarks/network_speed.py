@@ -23,7 +23,7 @@ from PIL import Image
 import findling
 from findling.arrays import Floats, Pixels
 from findling.media.pictures.loading import as_pixels
-from findling.neural.inference.heatmap import STRIDE, paint_heat
+from findling.neural.inference.heatmap import STRIDE, draw_heatmap
 
 METHODS = ("auto", "ssd", "yolo2")
 PICTURES = 12
@@ -59,9 +59,9 @@ class TrueHeat:
     def __call__(self, pixels: Floats) -> list[Floats]:
         sample, (rows, cols) = next(self.samples), pixels.shape[2:]
         boxes = sample.boxes * np.tile([cols / sample.width, rows / sample.height], 2)
-        kinds = np.array([self.model.classes.index(name) for name in sample.labels])
+        class_ids = np.array([self.model.classes.index(name) for name in sample.labels])
         shape = len(self.model.classes), rows // STRIDE, cols // STRIDE
-        return [paint_heat(boxes, kinds, shape, self.model.detector.core)]
+        return [draw_heatmap(boxes, class_ids, shape, self.model.detector.core)]
 
 
 def heatmap(models: Path) -> list[str]:

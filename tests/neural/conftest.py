@@ -1,9 +1,11 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 from scenes import scenes
 
 import findling
-from findling.neural.augment.sample import View
+from findling.neural.augment.sample import Crop
 
 _OVERFITTING_STEPS = {"finder": 150, "heatmap": 150, "ssd": 100, "yolo1": 200, "yolo2": 150}
 
@@ -20,21 +22,43 @@ def trained(shapes):
 
     def model(method):
         if method not in models:
-            steps = _OVERFITTING_STEPS[method]
-            models[method] = findling.train(shapes, method, steps=steps, batch=4)
+            models[method] = findling.train(
+                shapes, method, steps=_OVERFITTING_STEPS[method], batch=4
+            )
         return models[method]
 
     return model
 
 
-@pytest.fixture(scope="session")
-def view():
-    """Makes a blank view with the given boxes."""
+@pytest.fixture
+def steps(monkeypatch):
+    """Notes the `learner` of a run, and its biases and gains `before` and `after` each step."""
+    from findling.neural.training.learner import Learner  # The tests of Darknet need no PyTorch.
 
-    def make(side, boxes=(), kinds=None, ignored=()):
+    noted, step = SimpleNamespace(after=[]), Learner.step
+
+    def weights(learner):
+        named = learner.network.named_parameters()
+        return {name: weight.detach().clone() for name, weight in named if weight.ndim == 1}
+
+    def noting(learner, *arguments):
+        if not noted.after:
+            noted.learner, noted.before = learner, weights(learner)
+        step(learner, *arguments)
+        noted.after.append(weights(learner))
+
+    monkeypatch.setattr(Learner, "step", noting)
+    return noted
+
+
+@pytest.fixture(scope="session")
+def crop():
+    """Makes a blank crop with the given boxes."""
+
+    def make(side, boxes=(), class_ids=None, ignored=()):
         boxes, ignored = (np.array(each, float).reshape(-1, 4) for each in (boxes, ignored))
         zeros = np.zeros(len(boxes), int)
-        kinds = zeros if kinds is None else np.array(kinds, int)
-        return View(np.zeros((3, side, side), np.float32), boxes, kinds, zeros, ignored, ())
+        class_ids = zeros if class_ids is None else np.array(class_ids, int)
+        return Crop(np.zeros((3, side, side), np.float32), boxes, class_ids, zeros, ignored, ())
 
     return make

@@ -11,14 +11,14 @@ from findling.neural.darknet import winograd
 from findling.neural.darknet.cfg import Section
 from findling.neural.darknet.layers import LayerStack, reorg
 from findling.neural.darknet.onnx_builder import Graph
-from findling.neural.inference.session import INPUT, Runner
+from findling.neural.inference.session import INPUT, OnnxRunner
 
 
 def evaluate(operation, maps):
     graph = Graph()
     result = operation(graph.input(INPUT, maps.shape))
     graph.output("output", result)
-    (output,) = Runner(graph.serialise())(maps.astype(np.float32))
+    (output,) = OnnxRunner(graph.serialise())(maps.astype(np.float32))
     assert output.shape == result.shape
     return output
 

@@ -1,4 +1,4 @@
-"""Exported files, the example that runs them, and the portraits of networks."""
+"""Exported files, the example that runs them, and the pictures of networks."""
 
 import json
 import re
@@ -21,8 +21,8 @@ from findling.cli.commands.show import show
 from findling.neural.inference import export
 from findling.neural.inference.detector import NetworkDetector
 from findling.neural.inference.heatmap import HeatmapDetector
-from findling.neural.inference.preprocess import Fitting
-from findling.neural.inference.session import Runner
+from findling.neural.inference.preprocess import ResizeTransform
+from findling.neural.inference.session import OnnxRunner
 from findling.workflow.model.calibration import Calibration
 
 WIDE = SMALL.replace("filters=8", "filters=64")
@@ -38,13 +38,13 @@ def graph_of_any_size(body, outputs):
     )
     filters = np.eye(3, dtype=np.float32)[::2, :, None, None] * np.ones((8, 8), np.float32)
     model.graph.initializer.append(numpy_helper.from_array(filters / 64 / 255, "filters"))
-    return Runner(model.SerializeToString())
+    return OnnxRunner(model.SerializeToString())
 
 
 def heatmap_model():
     body = "axis = Constant<value_ints = [0]>() heat = Squeeze(means, axis)"
     runner = graph_of_any_size(body, "float[2, down, across] heat")
-    fitting = Fitting("zoom", (64, 64), 0.7, 8)
+    fitting = ResizeTransform("zoom", (64, 64), 0.7, 8)
     detector = HeatmapDetector(("red", "blue"), runner, fitting, 0.5, core=0.3)
     return findling.Model("heatmap", detector)
 
@@ -58,7 +58,9 @@ def whole_picture_model(mode):
         boxes = MatMul(sides, pick)
     """
     runner = graph_of_any_size(body, "float[1, 4] boxes, float[1, 2] scores")
-    detector = NetworkDetector(("red", "blue"), runner, Fitting(mode, (64, 64), 0.7, 8), 0.3)
+    detector = NetworkDetector(
+        ("red", "blue"), runner, ResizeTransform(mode, (64, 64), 0.7, 8), 0.3
+    )
     return findling.Model("ssd", detector)
 
 
@@ -179,7 +181,7 @@ def test_show_takes_the_setting_that_its_refusal_suggests(tmp_path):
     assert (tmp_path / "net.png").stat().st_size
 
 
-def test_portraits_show_the_first_filters(tmp_path):
+def test_visualise_shows_the_first_filters(tmp_path):
     colours = {colour for _, colour in heatmap_model().detector.visualise().getcolors()}
     assert {(255, 128, 128), (128, 128, 255)} < colours
     narrow, wide = (

@@ -13,10 +13,10 @@ from torchvision.models.detection.image_list import ImageList
 from torchvision.models.detection.ssd import SSD
 from torchvision.ops import box_iou
 
-from findling.neural.models.layers import corners
+from findling.neural.models.ops import to_corners
 from findling.neural.models.ssd.multibox import (
-    Multibox,
     MultiboxHead,
+    SsdOutputs,
     default_boxes,
     match_defaults,
 )
@@ -26,7 +26,7 @@ from findling.neural.training.batches import stack_targets
 GRIDS = (38, 19, 10, 5, 3, 1)
 MAPS = [torch.zeros(1, 1, side, side) for side in GRIDS]
 DEFAULTS = default_boxes(paper_levels(), MAPS)
-ANCHORS = corners(DEFAULTS[:, :2], DEFAULTS[:, 2:])
+ANCHORS = to_corners(DEFAULTS[:, :2], DEFAULTS[:, 2:])
 BOXES = [[20.5, 31, 121, 163], [150, 100.5, 281, 187], [61, 203, 93.5, 262]]
 CODER = BoxCoder((10, 10, 5, 5))
 
@@ -44,16 +44,17 @@ def test_default_boxes_are_those_of_torchvision():
     torch.testing.assert_close(ANCHORS, theirs, atol=1e-3, rtol=0)
 
 
-def test_targets_and_loss_are_those_of_torchvision(view):
+def test_targets_and_loss_are_those_of_torchvision(crop):
     head = MultiboxHead(paper_levels(), GRIDS, classes=3, shared=True)
-    views = [view(300, BOXES, [2, 0, 1]), view(300, BOXES[:1], [1])]
-    targets = stack_targets(head, views)
+    crops = [crop(300, BOXES, [2, 0, 1]), crop(300, BOXES[:1], [1])]
+    targets = stack_targets(head, crops)
     random = torch.Generator().manual_seed(0)
     offsets, logits = (torch.randn(2, 8732, 4, generator=random) for _ in range(2))
-    ours = head.loss(Multibox(offsets[:, :, None], logits, DEFAULTS), targets, 0)
+    ours = head.loss(SsdOutputs(offsets[:, :, None], logits, DEFAULTS), targets, 0)
 
     truths = [
-        {"boxes": torch.tensor(v.boxes).float(), "labels": torch.tensor(v.kinds + 1)} for v in views
+        {"boxes": torch.tensor(v.boxes).float(), "labels": torch.tensor(v.class_ids + 1)}
+        for v in crops
     ]
     matches = [SSDMatcher(0.5)(box_iou(truth["boxes"], ANCHORS)) for truth in truths]
     matched = matches[0] >= 0
@@ -78,12 +79,12 @@ def test_two_truths_that_want_one_box_both_get_one():
     assert 0 not in SSDMatcher(0.5)(torch.tensor(quality))
 
 
-def test_an_empty_view_teaches_background(view):
+def test_an_empty_crop_teaches_background(crop):
     """Both torchvision and the paper mine no negatives where there is no positive."""
     head = MultiboxHead(paper_levels(), GRIDS, classes=1, shared=True)
     logits = torch.zeros(1, 8732, 2, requires_grad=True)
-    raw = Multibox(torch.zeros(1, 8732, 1, 4), logits, DEFAULTS)
-    head.loss(raw, stack_targets(head, [view(300)]), 0)["class"].sum().backward()
+    raw = SsdOutputs(torch.zeros(1, 8732, 1, 4), logits, DEFAULTS)
+    head.loss(raw, stack_targets(head, [crop(300)]), 0)["class"].sum().backward()
     assert (logits.grad[0, :, 1] > 0).sum() == 12
 
 
@@ -99,12 +100,12 @@ def test_matching_against_its_obvious_twin(seed, truths, defaults):
 
 
 @pytest.mark.parametrize("shared", [True, False])
-def test_targets_decode_to_their_boxes(view, shared):
+def test_targets_decode_to_their_boxes(crop, shared):
     head = MultiboxHead(paper_levels(), GRIDS, classes=3, shared=shared)
-    offsets, labels = stack_targets(head, [view(300, BOXES, [0, 1, 2])])
+    offsets, labels = stack_targets(head, [crop(300, BOXES, [0, 1, 2])])
     chosen = torch.nn.functional.one_hot(labels, 4).float()
     offsets = offsets[:, :, None] * (1 if shared else chosen[:, :, 1:, None])
-    boxes, scores = head.decode(Multibox(offsets, 20 * chosen, DEFAULTS))
-    rows, kinds = (scores > 0.5).nonzero(as_tuple=True)
-    assert set(kinds.tolist()) == {0, 1, 2}
-    torch.testing.assert_close(boxes[rows], torch.tensor(BOXES)[kinds], atol=1e-3, rtol=0)
+    boxes, scores = head.decode(SsdOutputs(offsets, 20 * chosen, DEFAULTS))
+    rows, class_ids = (scores > 0.5).nonzero(as_tuple=True)
+    assert set(class_ids.tolist()) == {0, 1, 2}
+    torch.testing.assert_close(boxes[rows], torch.tensor(BOXES)[class_ids], atol=1e-3, rtol=0)

@@ -2,6 +2,7 @@ import signal
 from dataclasses import replace
 
 import numpy as np
+import onnx
 import pytest
 import torch
 from PIL import Image
@@ -13,7 +14,7 @@ from findling.neural import extra
 from findling.neural.models import heatmap
 from findling.neural.models.backbones import SMALL_BACKBONE
 from findling.neural.models.dino import TRANSFORMER
-from findling.neural.models.finder import head
+from findling.neural.models.finder import recipe as finder
 from findling.neural.models.ssd import network as ssd
 from findling.neural.models.yolo import v1, v2
 from findling.neural.settings import SETTINGS
@@ -21,9 +22,10 @@ from findling.neural.training.batches import stack_targets
 from findling.neural.training.learner import Learner, Network
 from findling.runtime.budget import Stopwatch
 from findling.training.context import TrainContext
+from findling.training.validation import Validation
 from findling.workflow import methods as table
 
-MODULES = {"finder": head, "heatmap": heatmap, "ssd": ssd, "yolo1": v1, "yolo2": v2}
+MODULES = {"finder": finder, "heatmap": heatmap, "ssd": ssd, "yolo1": v1, "yolo2": v2}
 
 
 def graph(model):
@@ -67,23 +69,43 @@ def test_a_heatmap_model_is_small_and_hot_on_its_objects(trained, shapes, tmp_pa
 
 
 @pytest.mark.parametrize("method", MODULES)
-def test_a_batch_without_objects_is_fine(shapes, view, method):
+def test_a_batch_without_objects_is_fine(shapes, crop, method):
     settings = SETTINGS[method].parse({})
     recipe = MODULES[method].recipe(findling.read_dataset(shapes), settings, TrainContext())
-    views, pixels = [view(recipe.side)] * 2, np.zeros((2, 3, recipe.side, recipe.side), np.float32)
+    crops, pixels = [crop(recipe.side)] * 2, np.zeros((2, 3, recipe.side, recipe.side), np.float32)
     inputs = recipe.backbone.frozen(pixels) if recipe.backbone.frozen else [pixels]
     network = Network(recipe)
     raw = network.raw(*map(torch.from_numpy, inputs))
-    loss = sum(recipe.head.loss(raw, stack_targets(recipe.head, views), 0).values()).sum()
+    loss = sum(recipe.head.loss(raw, stack_targets(recipe.head, crops), 0).values()).sum()
     loss.backward()
     assert loss > 0
     assert all(w.grad is None or w.grad.isfinite().all() for w in network.parameters())
 
 
-def test_yolo1_can_read_the_context_alone(shapes):
+@pytest.mark.parametrize("method", MODULES)
+def test_an_ignore_region_teaches_no_background(shapes, crop, method):
+    settings = SETTINGS[method].parse({})
+    recipe = MODULES[method].recipe(findling.read_dataset(shapes), settings, TrainContext())
+    pixels = np.zeros((1, 3, recipe.side, recipe.side), np.float32)
+    inputs = recipe.backbone.frozen(pixels) if recipe.backbone.frozen else [pixels]
+    raw = Network(recipe).raw(*map(torch.from_numpy, inputs))
+
+    def loss(*ignored):
+        targets = stack_targets(recipe.head, [crop(recipe.side, ignored=ignored)])
+        return sum(recipe.head.loss(raw, targets, 10**6).values()).item()
+
+    assert loss([0, 0, recipe.side, recipe.side]) == 0 < loss()
+
+
+def test_yolo1_can_read_the_context_alone(shapes, steps):
     context = "vit_small_patch14_dinov2.lvd142m"
     model = findling.train(shapes, "yolo1", steps=3, batch=1, context=context)
     assert np.isfinite(model.detect(shapes.with_name("0.png"), 0).boxes).all()
+    *maps, dino = steps.learner._example
+    raw = steps.learner.network.raw
+    assert dino.shape[1] == 384
+    assert raw(*map(torch.zeros_like, maps), dino).boxes.equal(raw(*maps, dino).boxes)
+    assert not raw(*maps, torch.zeros_like(dino)).boxes.equal(raw(*maps, dino).boxes)
     with pytest.raises(FindlingError, match="needs a frozen backbone"):
         findling.train(shapes, "yolo1", context=context, fine_tune=True)
 
@@ -128,17 +150,19 @@ def test_the_seed_matters_and_the_callers_torch_is_left_alone(shapes):
 
 
 def test_a_budget_hurries_the_schedule_to_its_end(shapes, monkeypatch, caplog):
-    shares, step = [], Learner.step
+    fractions, step = [], Learner.step
 
     def noting(learner, gradients, number, done):
-        shares.append(done)
+        fractions.append(done)
         step(learner, gradients, number, done)
 
     monkeypatch.setattr(Learner, "step", noting)
-    monkeypatch.setattr(Stopwatch, "elapsed", lambda clock: float(len(shares)))  # A second a step.
+    monkeypatch.setattr(
+        Stopwatch, "elapsed", lambda clock: float(len(fractions))
+    )  # A second a step.
     model = findling.train(shapes, "heatmap", 30, batch=1)
-    assert 20 < len(shares) < 30
-    assert shares[-1] > 0.9
+    assert 20 < len(fractions) < 30
+    assert fractions[-1] > 0.9
     assert model.calibration
     assert "cut training short" in caplog.text
 
@@ -151,9 +175,45 @@ def test_a_loss_that_is_not_finite_names_its_term_and_pictures(shapes):
 @pytest.mark.parametrize(
     "settings", [{"backbone": "none"}, {"fine_tune": True, "shared_boxes": False}]
 )
-def test_the_backbone_can_learn_too(shapes, settings):
+def test_the_backbone_can_learn_too(shapes, steps, settings):
     model = findling.train(shapes, "ssd", steps=2, batch=2, **settings)
     assert len(model.detect(shapes.with_name("0.png"), 0))
+    names = [name for name in steps.before if name.startswith("backbone.")]
+    changed = [name for name in names if not steps.before[name].equal(steps.after[-1][name])]
+    assert len(changed) > 0.8 * len(names)
+
+
+def test_the_model_has_the_running_average_of_the_weights(shapes, steps):
+    model = findling.train(shapes, "heatmap", steps=30, batch=1)
+    history = [weights["head.predict.bias"].numpy() for weights in steps.after]
+    average = history[0]
+    for number, bias in enumerate(history):
+        average = average + (bias - average) / (1 + 0.05 * number)
+    tensors = onnx.load_from_string(graph(model)).graph.initializer
+    (stored,) = (onnx.numpy_helper.to_array(t) for t in tensors if t.name == "head.predict.bias")
+    assert stored == pytest.approx(average, abs=2e-6)
+    assert stored != pytest.approx(history[-1], abs=2e-5)
+
+
+def test_validation_pictures_are_trained_on_only_after_validation(shapes, monkeypatch):
+    phases, held_out = [set()], set()
+    gradients, validate = Learner.gradients, Validation.run
+
+    def noting_pictures(learner, batch, seen):
+        phases[-1].update(*batch.pictures)
+        return gradients(learner, batch, seen)
+
+    def noting_validation(validation, detector):
+        phases.append(set())
+        held_out.update(validation.held_out)
+        return validate(validation, detector)
+
+    monkeypatch.setattr(Learner, "gradients", noting_pictures)
+    monkeypatch.setattr(Validation, "run", noting_validation)
+    findling.train(shapes, "heatmap", steps=20, batch=2)
+    before, after = phases
+    assert before == set(range(6)) - held_out
+    assert after & held_out
 
 
 def test_a_backbone_from_a_folder_leaves_no_path_in_the_model(shapes, tmp_path, monkeypatch):

@@ -9,13 +9,15 @@ import torch
 from darknet_files import SMALL, write_network
 
 import findling
+from findling.core import boxes as geometry
 from findling.data.dataset import Dataset
 from findling.neural.models.ssd import network as ssd
 from findling.neural.models.yolo import v1, v2
-from findling.neural.models.yolo.trunks import load_trunk, stack
+from findling.neural.models.yolo.trunks import POOL, load_trunk, stack
 from findling.neural.settings import SETTINGS
 from findling.neural.training.batches import stack_targets
-from findling.neural.training.learner import Network
+from findling.neural.training.learner import Network, stored_name
+from findling.neural.training.optimisers import SGD
 from findling.training.context import TrainContext
 
 
@@ -35,7 +37,9 @@ def weight_count(recipe):
 
 def array_names(network):
     """A checksum of the names and shapes that released checkpoints hold. It must never change."""
-    arrays = sorted((name, *array.shape) for name, array in network.state_dict().items())
+    arrays = sorted(
+        (stored_name(f".{name}")[1:], *a.shape) for name, a in network.state_dict().items()
+    )
     return zlib.crc32(str(arrays).encode())
 
 
@@ -48,13 +52,13 @@ def test_yolo1_has_24_convolutions_and_1470_outputs(shapes):
     assert array_names(network) == 1844709863
 
 
-def test_ssd300_has_8732_boxes_and_the_published_size(shapes, view):
+def test_ssd300_has_8732_boxes_and_the_published_size(shapes, crop):
     recipe = paper(ssd, shapes, backbone="none")
     assert weight_count(recipe) == 26_285_486
     assert array_names(Network(recipe)) == 614442255
     with torch.no_grad():
         raw = Network(recipe).raw(torch.zeros(1, 3, 300, 300))
-        terms = recipe.head.loss(raw, stack_targets(recipe.head, [view(300, [[9, 9, 99, 99]])]), 0)
+        terms = recipe.head.loss(raw, stack_targets(recipe.head, [crop(300, [[9, 9, 99, 99]])]), 0)
     assert raw.logits.shape == (1, 8732, 21)
     assert sum(terms.values()).isfinite()
 
@@ -109,9 +113,16 @@ def test_a_trunk_without_batch_normalisation_folds_that_of_the_file(tmp_path):
     torch.testing.assert_close(folded(pixels), normalised(pixels))
 
 
-def test_a_paper_network_trains_and_detects(shapes):
+def test_a_paper_network_trains_and_detects(shapes, steps, monkeypatch):
+    """With two convolutions for the 24, which take a second a step."""
+    monkeypatch.setattr(v1, "_PRETRAINED", [*[POOL] * 5, (1, 1024)])
+    monkeypatch.setattr(v1, "_ADDED", [(1, 1024, 2)])
     data = findling.read_dataset(shapes)
-    data = Dataset(data.samples[:1], data.classes)
-    model = findling.train(data, "yolo1", preset="paper", grid=1, steps=2, batch=1)
+    data = Dataset(data.samples[1:2], data.classes)
+    options = {"grid": 1, "steps": 40, "batch": 1, "mirror": False}
+    model = findling.train(data, "yolo1", preset="paper", **options)
     assert model.detector.fitting.size == (64, 64)
-    assert np.isfinite(model.detect(data.samples[0].path, 0).boxes).all()
+    assert isinstance(steps.learner._optimiser, SGD)
+    best = model.detect(data.samples[0].path, 0)[:1]
+    assert best.labels.tolist() == ["right"]
+    assert geometry.iou(best.boxes, data.samples[0].boxes) > 0.4

@@ -19,7 +19,7 @@ from findling.media.pictures.loading import as_pixels
 from findling.neural.udn import training
 from findling.neural.udn.layout import LEVELS, WHOLE
 from findling.neural.udn.mining import mine
-from findling.neural.udn.sampler import pools
+from findling.neural.udn.sampler import make_pools
 from findling.training.context import TrainContext, TrainResult
 from findling.training.validation import Validation
 
@@ -41,13 +41,13 @@ def run(request, shapes):
     """A model, with the learner and the first batches of its training."""
     kept = SimpleNamespace(preset=request.param)
 
-    class Watched(training.Run):
-        def complete(self, *arguments):
+    class Watched(training.TrainingLoop):
+        def run(self, *arguments):
             kept.learner, kept.batches = self._learner, self._batches
-            return super().complete(*arguments)
+            return super().run(*arguments)
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(training, "Run", Watched)
+        patch.setattr(training, "TrainingLoop", Watched)
         schedule = SCHEDULES[request.param]
         kept.model = findling.train(shapes, "udn", preset=request.param, proposals=8, **schedule)
     kept.batches = [kept.batches._make(number) for number in range(6)]
@@ -121,7 +121,7 @@ def test_a_covered_side_is_reported_as_hidden(run, unseen):
         pixels, box = as_pixels(sample.path).copy(), sample.boxes[:1]
         left, top, right, bottom = box[0].astype(int)
         pixels[top + (bottom - top) * 6 // 10 :, max(left - 9, 0) : right + 9] = 105
-        found = run.model.detector.look(pixels, box, np.zeros(1))
+        found = run.model.detector.score_windows(pixels, box, np.zeros(1))
         order = np.argsort(run.model.detector.layout.part_boxes[LEVELS[0], 3], kind="stable")
         gaps.append(found.visibility[0, order[:2]].mean() - found.visibility[0, order[-2:]].mean())
     assert np.mean(gaps) > 0.15
@@ -156,7 +156,7 @@ def test_neither_stage_fits_the_held_out_pictures_before_validation(shapes, quic
         seen.update(sample.path for sample in pictures)
         return TrainResult(quick.detector.proposer.detector, ctx.validation)
 
-    class Watched(training.Sampler):
+    class Watched(training.WindowSampler):
         def _cut(self, index, box):
             if len(validations) == 1:
                 seen.add(data.samples[index].path)
@@ -172,7 +172,7 @@ def test_neither_stage_fits_the_held_out_pictures_before_validation(shapes, quic
 
     monkeypatch.setattr(Validation, "run", validate)
     monkeypatch.setattr(dpm, "train", train_dpm)
-    monkeypatch.setattr(training, "Sampler", Watched)
+    monkeypatch.setattr(training, "WindowSampler", Watched)
     monkeypatch.setattr(training, "mine", mining)
     findling.train(data, "udn", **QUICK | {"batch": 6, "occlusion": 0.5})
     held_out = {data.samples[index].path for index in validations[0].held_out}
@@ -185,11 +185,11 @@ def test_an_ablation_borrows_the_proposer(shapes, quick, tmp_path):
     options = QUICK | {"proposer": path, "deformation": False, "visibility": False, "trust": 1}
     model, picture = findling.train(shapes, "udn", **options), as_pixels(shapes.with_name("0.png"))
     assert model.settings["proposer"] == "first.findling"
-    assert (quick.detector.trust, model.detector.trust) == (0, 1)
+    assert (quick.detector.proposal_weight, model.detector.proposal_weight) == (0, 1)
     assert model.calibration is None  # The proposer's model has fitted every picture.
     proposals = model.detector.propose(picture)
     assert np.array_equal(proposals.boxes, quick.detector.propose(picture).boxes)
-    found = model.detector.look(picture, proposals.boxes[:1], np.zeros(1))
+    found = model.detector.score_windows(picture, proposals.boxes[:1], np.zeros(1))
     layout = model.detector.layout
     assert np.isnan(found.visibility).all()
     seen = layout.window.from_picture(found.parts[0], proposals.boxes[0])
@@ -213,13 +213,13 @@ def test_crowds_and_difficult_objects_are_neither_objects_nor_background(unseen)
     sample = replace(unseen.samples[0], difficult=np.array([True, False]))
     boxes = np.vstack([sample.boxes, [0, 0, 5, 5]])
     mined = StateDict({}, {"boxes": boxes, "scores": np.ones(3), "pictures": np.zeros(3, int)})
-    objects, background = pools(replace(unseen, samples=(sample,)), mined, 0)
+    objects, background = make_pools(replace(unseen, samples=(sample,)), mined, 0)
     assert geometry.iou(objects.boxes, boxes[1:2]).min() > 0.3
     assert geometry.coverage(background.boxes, boxes[:1]).max() < 0.5
     assert [0, 0, 5, 5] in background.boxes.tolist()
 
 
-def test_the_floor_gives_the_wanted_number_of_proposals(unseen):
+def test_the_minimum_score_gives_the_wanted_number_of_proposals(unseen):
     scores = np.linspace(1, 0, 100)
     ranked = Detections(np.tile([0, 0, 9, 9], (100, 1)), scores, ["roof"] * 100)
     mined = mine(

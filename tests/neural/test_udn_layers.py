@@ -5,18 +5,22 @@ import pytest
 import torch
 from scipy import ndimage
 
-from findling.neural.udn.deformation import Parts, best_places
-from findling.neural.udn.first_layer import FirstLayer, Planes, gabor_filters
-from findling.neural.udn.layout import CHILDREN, LEVELS, WHOLE, Layout
-from findling.neural.udn.visibility import Reasoning
+from findling.neural.udn.deformation import DeformableParts, best_displacements
+from findling.neural.udn.first_layer import FirstLayer, InputPlanes, gabor_filters
+from findling.neural.udn.layout import CHILDREN, LEVELS, WHOLE, PartLayout
+from findling.neural.udn.visibility import VisibilityReasoning
 from findling.neural.udn.window import Window
 
-LAYOUTS = {"paper": Layout.published(), "tall": Layout.fitted(3), "wide": Layout.fitted(0.7)}
+LAYOUTS = {
+    "paper": PartLayout.published(),
+    "tall": PartLayout.fitted(3),
+    "wide": PartLayout.fitted(0.7),
+}
 
 
 def random_parts(layout, channels):
     torch.manual_seed(0)
-    parts = Parts(channels, layout).double()
+    parts = DeformableParts(channels, layout).double()
     with torch.no_grad():
         parts.filters.normal_(0, 3)
         parts.bias.normal_()
@@ -43,23 +47,25 @@ def test_parts_agree_with_trying_every_place(name, training, movable):
     layout = LAYOUTS[name]
     parts, features = random_parts(layout, 3)
     with torch.no_grad():
-        scores, moves = parts.train(training)(features, movable)
+        scores, displacements = parts.train(training)(features, movable)
         weights = (parts.filters * parts.scale).numpy() * layout.masks[:, None]
     for part, anchor in enumerate(layout.anchors):
         cost, bias = parts.costs[part].detach().numpy(), parts.bias[part].item()
         score, *move = slow_part(features[1].numpy(), weights[part], anchor, cost, movable)
         assert scores[1, part].item() == pytest.approx(score + bias)
-        assert moves[1, part].tolist() == move
-    assert bool(moves.any()) == movable
-    assert not moves[:, WHOLE].any()
+        assert displacements[1, part].tolist() == move
+    assert bool(displacements.any()) == movable
+    assert not displacements[:, WHOLE].any()
 
 
 def test_the_deformation_layer_has_its_numerical_gradients():
     torch.manual_seed(0)
-    moves = torch.randint(-3, 4, (3, 10, 2)).double()
+    displacements = torch.randint(-3, 4, (3, 10, 2)).double()
     responses = torch.randn(4, 3, 10, dtype=torch.double, requires_grad=True)
     costs = (0.1 * torch.rand(3, 4, dtype=torch.double)).requires_grad_()
-    assert torch.autograd.gradcheck(lambda r, c: best_places(r, moves, c)[0], (responses, costs))
+    assert torch.autograd.gradcheck(
+        lambda r, c: best_displacements(r, displacements, c)[0], (responses, costs)
+    )
 
 
 def test_so_have_the_part_filters_beneath_it():
@@ -75,7 +81,7 @@ def test_so_have_the_part_filters_beneath_it():
 
 def test_visibility_agrees_with_plain_sums():
     torch.manual_seed(0)
-    reasoning, scores = Reasoning().requires_grad_(False), torch.randn(1, 20)
+    reasoning, scores = VisibilityReasoning().requires_grad_(False), torch.randn(1, 20)
     for weights in reasoning.parameters():
         weights.normal_()
     parts, free = dict(enumerate(scores[0, :6].sigmoid())), []
@@ -91,13 +97,18 @@ def test_visibility_agrees_with_plain_sums():
                     total = total + level.links[unit, source] * value
             units.append(total.sigmoid())
         parts, free = parts | dict(enumerate(units[:7], own.start)), units[7:]
-    logit, in_sight = reasoning(scores)
+    logit, visibility_logits = reasoning(scores)
     assert torch.allclose(logit, torch.stack(units) @ reasoning.votes + reasoning.bias, atol=1e-5)
-    assert torch.allclose(in_sight[0].sigmoid(), torch.stack(list(parts.values())), atol=1e-5)
+    assert torch.allclose(
+        visibility_logits[0].sigmoid(), torch.stack(list(parts.values())), atol=1e-5
+    )
 
 
 def test_weights_are_kept_within_the_published_bounds():
-    reasoning, parts = Reasoning().requires_grad_(False), Parts(1, LAYOUTS["paper"])
+    reasoning, parts = (
+        VisibilityReasoning().requires_grad_(False),
+        DeformableParts(1, LAYOUTS["paper"]),
+    )
     for weights in (*reasoning.parameters(), *parts.requires_grad_(False).parameters()):
         weights.fill_(-0.05)
     reasoning.constrain()
@@ -119,7 +130,7 @@ def test_the_three_planes():
     edges = [np.hypot(*(ndimage.sobel(p, axis, mode="nearest") for axis in (0, 1))) for p in half]
     colours = np.block([half[:2], [half[2], np.zeros((42, 14))]])
     expected = y, colours, np.block([edges[:2], [edges[2], np.max(edges, axis=0)]])
-    planes = Planes()(torch.tensor(pixels[None]).float())[0].numpy()
+    planes = InputPlanes()(torch.tensor(pixels[None]).float())[0].numpy()
     for plane, wanted in zip(planes, expected, strict=True):
         assert plane == pytest.approx((wanted - wanted.mean()) / wanted.std(), abs=0.02)
 
@@ -139,7 +150,7 @@ def test_the_published_sizes():
 
 @pytest.mark.parametrize("aspect", [0.1, 0.5, 1, 1.4, 3])
 def test_a_fitted_layout_tiles_the_box(aspect):
-    layout = Layout.fitted(aspect)
+    layout = PartLayout.fitted(aspect)
     (cols, rows), smallest = layout.window.size, layout.part_boxes[LEVELS[0]]
     assert np.sign(rows - cols) == np.sign(aspect - 1)
     assert layout.masks[LEVELS[0]].sum(axis=0).max() == 1

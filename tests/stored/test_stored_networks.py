@@ -11,6 +11,7 @@ from scenes import scenes
 
 import findling
 from findling.training.checkpoint import Checkpoint
+from findling.workflow.methods import find_method
 
 SETTINGS = {
     "finder": {"context": "vit_small_patch14_dinov2.lvd142m"},
@@ -20,6 +21,23 @@ SETTINGS = {
     "udn": {"proposals": 3},
     "udn-paper": {"proposals": 3, "preset": "paper"},
 }
+_NETWORK = "steps batch rate zoom mirror turn"
+RELEASED_ORDER = {
+    "finder": f"{_NETWORK} backbone fine_tune context",
+    "heatmap": f"{_NETWORK} core",
+    "ssd": f"{_NETWORK} backbone fine_tune preset shared_boxes",
+    "yolo1": f"{_NETWORK} backbone fine_tune context preset grid predictors",
+    "yolo2": f"{_NETWORK} backbone fine_tune preset anchors",
+    "udn": "preset proposer proposals deformation visibility occlusion trust steps batch rate "
+    "mirror backbone fine_tune",
+}
+
+
+@pytest.mark.parametrize("method", RELEASED_ORDER)
+def test_the_settings_keep_the_order_in_which_checkpoints_hold_them(method):
+    released = RELEASED_ORDER[method].split()
+    names = find_method(method).parse_settings({}).model_dump()
+    assert [name for name in names if name in released] == released
 
 
 class RestoredError(Exception):

@@ -45,7 +45,7 @@ def _training_settings() -> "SettingsByOwner":
 
 
 def _model_settings() -> "SettingsByOwner":
-    from findling.neural.darknet.loading import DarknetSettings
+    from findling.neural.darknet.settings import DarknetSettings
     from findling.workflow.model.settings import SearchSettings
 
     return {"every model": SearchSettings, "Darknet models": DarknetSettings}

@@ -43,7 +43,7 @@ class NetworkMethod:
         return self.detector.restore(contents)
 
 
-finder = NetworkMethod("finder", "finder.head")
+finder = NetworkMethod("finder", "finder.recipe")
 heatmap = NetworkMethod("heatmap", "heatmap", HeatmapDetector)
 ssd = NetworkMethod("ssd", "ssd.network")
 yolo1 = NetworkMethod("yolo1", "yolo.v1")

@@ -1,4 +1,7 @@
-"""What a user may set for the networks. `None` leaves a value to the data, or to the preset."""
+"""What a user may set for the networks. `None` leaves a value to the data, or to the preset.
+
+The order of the fields is stored in checkpoints. It is that of the base classes, last one first.
+"""
 
 from pathlib import PurePath
 from typing import Any, Literal
@@ -8,27 +11,35 @@ from pydantic import Field, field_serializer
 from findling.core.settings import Settings
 
 
-class NetworkSettings(Settings):
+class ScheduleSettings(Settings):
     """The settings that every network has.
 
     Attributes:
         steps: of the whole schedule.
-        batch: views a step.
+        batch: the crops in a step.
         rate: the highest learning rate.
-        zoom: pixels of the network's input to a pixel of a picture.
-        mirror: whether the mirror image of an object is one of the same class.
-        turn: whether that holds for an object on its side or upside down.
     """
 
     steps: int | None = Field(None, ge=1)
     batch: int | None = Field(None, ge=1, le=1024)
     rate: float | None = Field(None, gt=0)
+
+
+class NetworkSettings(ScheduleSettings):
+    """The settings of a network that takes whole pictures.
+
+    Attributes:
+        zoom: pixels of the network's input to a pixel of a picture.
+        mirror: whether the mirror image of an object is one of the same class.
+        turn: whether that holds for an object on its side or upside down.
+    """
+
     zoom: float | None = Field(None, ge=0.01, le=8)
     mirror: bool | None = None
     turn: bool | None = None
 
 
-class BackboneSettings(NetworkSettings):
+class BackboneSettings(Settings):
     """The settings of a network that starts from a pretrained one.
 
     Attributes:
@@ -51,19 +62,19 @@ class BackboneSettings(NetworkSettings):
     def as_used(self) -> dict[str, Any]:
         return super().as_used() | {"fine_tune": not self.is_frozen}
 
-    @field_serializer("backbone", "context", check_fields=False)
-    def _without_folders(self, name: str | None) -> str | None:
-        """Settings go into the model file, which holds no paths."""
-        return name and PurePath(name).name
+    @field_serializer("backbone", "context", "proposer", check_fields=False)
+    def _without_folders(self, name: str | PurePath | None) -> str | None:
+        """The last part of a path, since the settings go into the model file."""
+        return None if name is None else PurePath(name).name
 
 
-class ContextSettings(BackboneSettings):
+class ContextSettings(BackboneSettings, NetworkSettings):
     """`context` is a DINOv2 model's name or folder, or `none`."""
 
     context: str | None = Field(None, min_length=1)
 
 
-class PublishedSettings(BackboneSettings):
+class PresetSettings(BackboneSettings, NetworkSettings):
     """`preset=paper` is the published network and schedule."""
 
     preset: Literal["default", "paper"] = "default"
@@ -78,7 +89,7 @@ class PublishedSettings(BackboneSettings):
         return super().ignored()
 
 
-class Yolo1Settings(PublishedSettings, ContextSettings):
+class Yolo1Settings(PresetSettings, ContextSettings):
     """The paper's S and B: cells a side, and boxes a cell."""
 
     grid: int | None = Field(None, ge=1, le=28)
@@ -90,18 +101,18 @@ class Yolo1Settings(PublishedSettings, ContextSettings):
         return super().ignored()
 
 
-class Yolo2Settings(PublishedSettings):
+class Yolo2Settings(PresetSettings):
     anchors: int | None = Field(None, ge=1, le=16)
 
 
-class SsdSettings(PublishedSettings):
+class SsdSettings(PresetSettings):
     """Without `shared_boxes`, each class places a box of its own."""
 
     shared_boxes: bool = True
 
 
 class HeatmapSettings(NetworkSettings):
-    """`core` is the share of a box's width and height that is labelled as hot."""
+    """`core` is the fraction of a box's width and height that is labelled as positive."""
 
     core: float = Field(0.5, ge=0.2, le=1)
 

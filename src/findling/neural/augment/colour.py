@@ -1,4 +1,4 @@
-"""Changes of light and colour, all as one linear map of RGB."""
+"""Colour jitter, as one linear map of RGB."""
 
 from dataclasses import dataclass
 
@@ -12,15 +12,15 @@ _QUARTER_TURN = np.array([[0, -1, 1], [1, 0, -1], [-1, 1, 0]]) / np.sqrt(3)  # A
 
 
 @dataclass(frozen=True)
-class Colours:
-    """The most change of hue in turns, of brightness in levels, and of the others as factors."""
+class ColourJitter:
+    """The largest changes: of hue in full circles, of brightness in levels, else as factors."""
 
     hue: float = 0.03
     saturation: float = 1.4
     exposure: float = 1.3
     brightness: float = 15.0
 
-    def vary(self, planes: Floats, random: Generator) -> Floats:
+    def apply(self, planes: Floats, random: Generator) -> Floats:
         hue, saturation, exposure, brightness = random.uniform(-1, 1, 4)
         angle = 2 * np.pi * self.hue * hue
         tint = np.cos(angle) * (np.eye(3) - _GREY_AXIS) + np.sin(angle) * _QUARTER_TURN

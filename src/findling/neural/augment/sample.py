@@ -1,4 +1,4 @@
-"""A view of a training picture, and the ways in which views differ."""
+"""An augmented crop of a training picture, and the configuration of augmentation."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -7,68 +7,75 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from findling.arrays import Doubles, Floats, Ints, Reals
-from findling.neural.augment.colour import Colours
-from findling.neural.augment.crops import Framer
+from findling.arrays import Doubles, Flags, Floats, Ints, Reals
+from findling.core import boxes as geometry
+from findling.neural.augment.colour import ColourJitter
+from findling.neural.augment.crops import CropSampler
 from findling.neural.augment.symmetry import Symmetry
 
 
 @dataclass(frozen=True)
-class Variety:
-    """How views differ.
+class AugmentationConfig:
+    """How crops are augmented.
 
     Attributes:
-        tilt: the most degrees that a view leans.
-        focused: the share of views that centre on an object. Rare classes get more than their due.
-        pastes: the most objects that are pasted in from other pictures, each with its surroundings.
-        shrinking: the logarithm of how much smaller than usual a pasted object may be.
-        by_centre: whether a box counts just when its centre is in sight, as in the papers.
-            Otherwise it counts when enough of it is, and a lesser part is ignored.
+        max_rotation: in degrees.
+        object_fraction: of the crops, those that are placed on an object, favouring rare classes.
+        max_pastes: objects that are copied in from other pictures, each with its surroundings.
+        paste_shrink: the logarithm of how much smaller than usual a pasted object may be.
+        by_centre: whether a box is kept just when its centre is in the crop, as in the papers.
+            Otherwise it is kept when enough of it is, and a smaller part is ignored.
     """
 
-    framer: Framer
-    colours: Colours = field(default_factory=Colours)
-    tilt: float = 0.0
-    focused: float = 0.0
-    pastes: int = 0
-    shrinking: float = 0.0
+    crop_sampler: CropSampler
+    colour_jitter: ColourJitter = field(default_factory=ColourJitter)
+    max_rotation: float = 0.0
+    object_fraction: float = 0.0
+    max_pastes: int = 0
+    paste_shrink: float = 0.0
     by_centre: bool = False
     symmetry: Symmetry = field(default_factory=Symmetry)
 
     @classmethod
-    def for_few(cls, framer: Callable[..., Reals], spread: float, tilt: float = 10.0) -> Self:
-        """What makes the most of tens of pictures, whose objects have this `spread` of sizes."""
-        framer = partial(framer, zooming=0.15 + spread / 2)
-        return cls(framer, tilt=tilt, focused=0.75, pastes=3, shrinking=0.2 + 1.3 * spread)
+    def few_shot(cls, sampler: Callable[..., Reals], size_std: float, max_rotation: float) -> Self:
+        """Strong augmentation for tens of pictures. `size_std` is that of `InputScale`."""
+        sampler, shrink = partial(sampler, scale_jitter=0.15 + size_std / 2), 0.2 + 1.3 * size_std
+        return cls(sampler, ColourJitter(), max_rotation, 0.75, max_pastes=3, paste_shrink=shrink)
 
 
-class Layer(NamedTuple):
-    """A picture's part in a view: the `place` that it fills, and its `grid` of samples there."""
+class SourceRegion(NamedTuple):
+    """The `place` that a picture fills in a crop, and the `grid` at which it was sampled."""
 
-    picture: int
+    image_id: int
     place: Ints
     grid: Doubles
 
 
-class View(NamedTuple):
-    """One look at a picture, perhaps with objects of others pasted in.
+class Crop(NamedTuple):
+    """A square crop of a picture, perhaps with objects of others pasted in."""
 
-    Attributes:
-        planes: (3, rows, cols) from 0 to 255.
-        boxes, kinds, sources: the objects to learn, and the pictures that they come from.
-        ignored: boxes that are not background either.
-        lean: in degrees.
-    """
-
-    planes: Floats
+    planes: Floats  # (3, rows, cols) from 0 to 255.
     boxes: Reals
-    kinds: Ints
-    sources: Ints
-    ignored: Reals
-    layers: tuple[Layer, ...]
-    lean: float = 0.0
+    class_ids: Ints
+    image_ids: Ints  # The picture that each box comes from.
+    ignored: Reals  # Regions that are neither objects nor background.
+    sources: tuple[SourceRegion, ...]
+    rotation: float = 0.0  # In degrees.
+
+    @property
+    def side(self) -> int:
+        return int(self.planes.shape[1])
+
+    def is_ignored(self, points: Reals) -> Flags:
+        """Which of (N, 2) points lie in an ignore region."""
+        offsets = np.abs(points[:, None] - geometry.centres(self.ignored))
+        return np.asarray(np.any((offsets <= geometry.sizes(self.ignored) / 2).all(axis=2), axis=1))
+
+    def valid_cells(self, count: int) -> Flags:
+        """Which cells of a `count` x `count` grid have their centre in no ignore region."""
+        return ~self.is_ignored(cell_centres(count, self.side / count))
 
 
 def cell_centres(count: int, stride: float) -> Reals:
-    """(count x count, 2) in pixels, row by row."""
+    """The (count x count, 2) centres of a grid in pixels, row by row."""
     return (np.indices((count, count))[::-1].reshape(2, -1).T + 0.5) * stride

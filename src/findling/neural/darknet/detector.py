@@ -11,10 +11,10 @@ from findling.neural.darknet.network import DarknetNetwork, build
 from findling.neural.darknet.onnx_builder import Subgraph
 from findling.neural.darknet.winograd import matrix_names, transform_filters
 from findling.neural.inference.detector import NetworkDetector
-from findling.neural.inference.session import INPUT, Arrays, Forward, Runner, open_session
+from findling.neural.inference.session import INPUT, Arrays, Forward, OnnxRunner, open_session
 
 
-class DarknetRunner(Runner):
+class DarknetRunner(OnnxRunner):
     """Opens the network one subgraph at a time, so that few weights are in memory twice."""
 
     def __init__(self, network: DarknetNetwork, arrays: Arrays, winograd: bool) -> None:
@@ -54,12 +54,14 @@ class DarknetDetector(NetworkDetector):
 
     def to_state_dict(self) -> StateDict:
         runner = self.runner
-        recipe = {"cfg": format_cfg(runner.network.sections), "winograd": runner.winograd}
-        return StateDict(self.header() | recipe, dict(runner.arrays))
+        stored = {"cfg": format_cfg(runner.network.sections), "winograd": runner.winograd}
+        return StateDict(self.header() | stored, dict(runner.arrays))
 
     @classmethod
     def restore(cls, contents: StateDict) -> Self:
         header = dict(contents.header)
         sections = parse_cfg(header.pop("cfg"), "The model's cfg")
         network = build(sections, tuple(header["fitting"]["size"]))
-        return cls.around(DarknetRunner(network, contents.arrays, header.pop("winograd")), header)
+        return cls.from_header(
+            DarknetRunner(network, contents.arrays, header.pop("winograd")), header
+        )

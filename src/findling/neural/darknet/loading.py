@@ -1,44 +1,20 @@
 """Opening a network's cfg, weights and names, to run as in the Darknet that trained it."""
 
-import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Annotated, Literal, NamedTuple
+from typing import NamedTuple
 
-from pydantic import Field, field_validator
-
-from findling.core.settings import Settings
 from findling.data.formats.yolo_config import read_names
 from findling.errors import FindlingError
 from findling.neural.darknet.cfg import Section, parse_cfg, read_cfg
 from findling.neural.darknet.detector import DarknetDetector, DarknetRunner
-from findling.neural.darknet.network import MAX_SIDE, build, input_size
+from findling.neural.darknet.network import build, input_size
+from findling.neural.darknet.settings import DarknetSettings, Fit
 from findling.neural.darknet.weights import Version, read_version, read_weights
-from findling.neural.inference.preprocess import Fitting
+from findling.neural.inference.preprocess import ResizeTransform
 
-Fit = Literal["stretch", "letterbox"]
-_Side = Annotated[int, Field(ge=1, le=MAX_SIDE)]
 _FORK_OPTIONS = {"iou_loss", "mosaic", "new_coords", "nms_kind", "scale_x_y"}
-
-
-class DarknetSettings(Settings):
-    """The settings for opening a Darknet network."""
-
-    cfg: Path | None = None
-    weights: Path | None = None
-    names: Path | tuple[str, ...] | None = None
-    size: tuple[_Side, _Side] | None = None
-    fit: Fit | None = None
-    winograd: bool = True
-
-    @field_validator("size", mode="before")
-    @classmethod
-    def _width_and_height(cls, size: object) -> object:
-        if not isinstance(size, str | int):
-            return size
-        sides = re.split(r"\s*[x,]\s*", str(size).lower())
-        return sides * 2 if len(sides) == 1 else sides
 
 
 class _Defaults(NamedTuple):
@@ -58,7 +34,7 @@ def load_darknet(path: Path, settings: Mapping[str, object]) -> DarknetDetector:
     defaults = _defaults(sections, read_version(weights))
     classes = class_names(chosen.names, network.class_count, cfg, weights)
     runner = DarknetRunner(network, read_weights(weights, network.blocks, cfg), chosen.winograd)
-    fitting = Fitting(chosen.fit or defaults.fit, network.size, darknet=True)
+    fitting = ResizeTransform(chosen.fit or defaults.fit, network.size, darknet=True)
     return DarknetDetector(classes, runner, fitting, defaults.threshold, defaults.nms_iou)
 
 

@@ -10,10 +10,10 @@ from findling.neural.darknet.cfg import Section
 from findling.neural.darknet.heads import HEADS, HeadOutput, check_box_count
 from findling.neural.darknet.layers import LAYERS, LayerStack, route
 from findling.neural.darknet.onnx_builder import Graph, Value
+from findling.neural.darknet.settings import MAX_SIDE
 from findling.neural.darknet.weights import WeightBlock
 from findling.neural.inference.session import INPUT
 
-MAX_SIDE = 8192
 _MAX_WEIGHTS = 500_000_000  # An ONNX file ends at 2 GiB.
 _MAX_LAYER_FLOATS = 2**28
 _MAX_TOTAL_FLOATS = 2**31

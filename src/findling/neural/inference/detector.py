@@ -1,4 +1,4 @@
-"""A network as a detector: fit the picture, run the graph, and keep one box an object."""
+"""A network as a detector: preprocessing, the ONNX graph, and NMS."""
 
 from dataclasses import asdict, dataclass
 from typing import TYPE_CHECKING, Any, ClassVar, Self
@@ -10,14 +10,13 @@ from findling.core import boxes as geometry
 from findling.core.detections import Detections
 from findling.core.modelfile import StateDict
 from findling.core.nms import batched_nms, cross_class_nms
-from findling.neural.inference.preprocess import Fitting
-from findling.neural.inference.session import Runner
+from findling.neural.inference.preprocess import ResizeTransform
+from findling.neural.inference.session import OnnxRunner
 
 if TYPE_CHECKING:
     from PIL.Image import Image
 
-LOWEST_SCORE = 0.001
-"""A network scores every box for every class. Below this they are not candidates."""
+MIN_SCORE = 0.001  # A network scores every box for every class. Those below this are dropped.
 
 # The keys that model files and ONNX exports have for these fields.
 STORED_NMS_KEYS = {"nms_iou": "most_iou", "nms_ioa": "most_covered", "cross_class_iou": "rival_iou"}
@@ -26,16 +25,16 @@ _TILE_INPUT = 1000  # Pixels of the input a side, where a network takes any size
 
 @dataclass(frozen=True, eq=False)
 class NetworkDetector:
-    """Its graph gives `boxes` (N, 4), in pixels of the input, and `scores` (N, classes).
+    """A detector whose graph gives `boxes` (N, 4), in input pixels, and `scores` (N, classes).
 
     Attributes:
-        most_iou, most_covered: the overlaps that suppression allows within a class.
-        rival_iou: the overlap beyond which boxes of different classes are one object.
+        nms_iou, nms_ioa: the overlaps that NMS allows within a class.
+        cross_class_iou: the overlap beyond which boxes of different classes are one object.
     """
 
     classes: tuple[str, ...]
-    runner: Runner
-    fitting: Fitting
+    runner: OnnxRunner
+    fitting: ResizeTransform
     threshold: float
     nms_iou: float = 0.45
     nms_ioa: float = 1.0
@@ -65,33 +64,36 @@ class NetworkDetector:
     def interpret(self, outputs: list[Floats], threshold: float) -> Detections:
         """The objects in the graph's outputs, best first, in pixels of the input."""
         boxes, scores = outputs
-        passed = np.flatnonzero(scores >= np.float32(max(threshold, LOWEST_SCORE)))
-        rows, kinds = np.divmod(passed, scores.shape[1])  # Many times as fast as `nonzero`.
-        sound = np.isfinite(boxes[rows]).all(axis=1)
-        order = np.flatnonzero(sound)[np.argsort(-scores[rows, kinds][sound], kind="stable")]
-        rows, kinds = rows[order], kinds[order]
-        kept = batched_nms(boxes[rows], kinds, self.nms_iou, self.nms_ioa)
-        rows, kinds = rows[kept], kinds[kept]
-        labels = np.array(self.classes)[kinds]
-        return Detections(boxes[rows], scores[rows, kinds].clip(max=1), labels)
+        passed = np.flatnonzero(scores >= np.float32(max(threshold, MIN_SCORE)))
+        rows, class_ids = np.divmod(passed, scores.shape[1])  # Many times as fast as `nonzero`.
+        finite = np.isfinite(boxes[rows]).all(axis=1)
+        order = np.flatnonzero(finite)[np.argsort(-scores[rows, class_ids][finite], kind="stable")]
+        rows, class_ids = rows[order], class_ids[order]
+        kept = batched_nms(boxes[rows], class_ids, self.nms_iou, self.nms_ioa)
+        rows, class_ids = rows[kept], class_ids[kept]
+        labels = np.array(self.classes)[class_ids]
+        return Detections(boxes[rows], scores[rows, class_ids].clip(max=1), labels)
 
     def header(self) -> dict[str, Any]:
-        """All but the runner, as plain values."""
-        header = {name: value for name, value in vars(self).items() if name != "runner"}
-        return with_stored_keys(header) | {"fitting": asdict(self.fitting)}
+        """All fields but the runner, as plain values under their stored keys."""
+        plain = {
+            k: v for k, v in vars(self).items() if not isinstance(v, OnnxRunner | ResizeTransform)
+        }
+        return rename_keys(plain, STORED_NMS_KEYS) | {"fitting": asdict(self.fitting)}
 
     @classmethod
-    def around(cls, runner: Runner, header: dict[str, Any]) -> Self:
-        header = with_field_names(_with_tuples(header))
-        header["fitting"] = Fitting(**_with_tuples(header["fitting"]))
-        return cls(runner=runner, **header)
+    def from_header(cls, runner: OnnxRunner, header: dict[str, Any]) -> Self:
+        fields = rename_keys(header, STORED_NMS_KEYS, invert=True)
+        stored = fields.pop("fitting")
+        resize = ResizeTransform(**stored | {"size": tuple(stored["size"])})
+        return cls(tuple(fields.pop("classes")), runner, resize, **fields)
 
     def to_state_dict(self) -> StateDict:
         return StateDict(self.header(), {"graph": np.frombuffer(self.runner.graph, np.uint8)})
 
     @classmethod
     def restore(cls, contents: StateDict) -> Self:
-        return cls.around(Runner(contents.arrays["graph"].tobytes()), contents.header)
+        return cls.from_header(OnnxRunner(contents.arrays["graph"].tobytes()), contents.header)
 
     def visualise(self) -> "Image":
         from findling.neural.inference.visualise import draw_network
@@ -99,18 +101,9 @@ class NetworkDetector:
         return draw_network(self.runner, self.fitting, self.classes)
 
 
-def with_stored_keys(fields: dict[str, Any]) -> dict[str, Any]:
-    """A detector's fields under the keys that its file has for them."""
-    return {STORED_NMS_KEYS.get(name, name): value for name, value in fields.items()}
-
-
-def with_field_names(header: dict[str, Any]) -> dict[str, Any]:
-    """The inverse of `with_stored_keys`."""
-    names = {key: name for name, key in STORED_NMS_KEYS.items()}
-    return {names.get(key, key): value for key, value in header.items()}
-
-
-def _with_tuples(stored: dict[str, Any]) -> dict[str, Any]:
-    return {
-        key: tuple(value) if isinstance(value, list) else value for key, value in stored.items()
-    }
+def rename_keys(
+    values: dict[str, Any], keys: dict[str, str], invert: bool = False
+) -> dict[str, Any]:
+    """The values under their stored `keys` or, if inverted, under their field names."""
+    keys = {key: name for name, key in keys.items()} if invert else keys
+    return {keys.get(name, name): value for name, value in values.items()}

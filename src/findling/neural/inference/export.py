@@ -1,9 +1,8 @@
-"""A network as one ONNX file that says how to use it."""
+"""A network as one ONNX file, whose metadata says how to use it."""
 
 import json
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import onnx
@@ -13,7 +12,7 @@ from findling.core.outputs import replacing
 from findling.errors import FindlingError
 from findling.neural.inference.detector import STORED_NMS_KEYS, NetworkDetector
 from findling.neural.inference.preprocess import GREY
-from findling.neural.inference.session import INPUT, Runner
+from findling.neural.inference.session import INPUT, OnnxRunner
 
 METADATA_KEY = "findling"
 _FORMAT_VERSION = 1
@@ -28,7 +27,7 @@ _OUTPUTS = {
 
 
 def write_onnx(detector: NetworkDetector, path: Path, notes: Mapping[str, object]) -> None:
-    """`notes` add to the metadata. The file takes its name only once it has passed the check."""
+    """Write the graph with `notes` in its metadata, once it has reproduced the detector."""
     with replacing(path) as draft:
         draft.write_bytes(_serialise(detector, notes))
         if not _agrees(draft.read_bytes(), detector):
@@ -71,28 +70,24 @@ def _embed(graph: onnx.GraphProto, arrays: Mapping[str, Floats]) -> None:
 
 def _agrees(file: bytes, detector: NetworkDetector) -> bool:
     """Whether a detector that is made from the file alone behaves as `detector` does."""
-    record = _read_record(file)
+    entries = onnx.load_from_string(file).metadata_props
+    record = json.loads(next(entry.value for entry in entries if entry.key == METADATA_KEY))
     header = {"classes": record["classes"], "fitting": record["preprocessing"]}
     header |= record["suppression"] | record["decoding"] | {"threshold": detector.threshold}
-    copy = type(detector).around(Runner(file), header)
-    picture = _probe()
-    given, due = (one.runner(one.fitting.prepare(picture)) for one in (copy, detector))
-    return copy.header() == detector.header() and all(map(_close, given, due))
+    copy = type(detector).from_header(OnnxRunner(file), header)
+    picture = _test_picture()
+    actual, expected = (one.runner(one.fitting.prepare(picture)) for one in (copy, detector))
+    return copy.header() == detector.header() and all(map(_close, actual, expected))
 
 
-def _read_record(file: bytes) -> Any:
-    entries = onnx.load_from_string(file).metadata_props
-    return json.loads(next(entry.value for entry in entries if entry.key == METADATA_KEY))
-
-
-def _close(given: Floats, due: Floats) -> bool:
-    if given.shape != due.shape:
+def _close(actual: Floats, expected: Floats) -> bool:
+    if actual.shape != expected.shape:
         return False
-    scale = np.abs(np.nan_to_num(due)).max(axis=-1, keepdims=True, initial=1)
-    return bool(np.isclose(given, due, 0, _TOLERANCE * scale, equal_nan=True).all())
+    scale = np.abs(np.nan_to_num(expected)).max(axis=-1, keepdims=True, initial=1)
+    return bool(np.isclose(actual, expected, 0, _TOLERANCE * scale, equal_nan=True).all())
 
 
-def _probe() -> Pixels:
+def _test_picture() -> Pixels:
     """Blocks of colour on a wide picture, which would show swapped sides or channels."""
     blocks = np.random.default_rng(0).integers(0, 256, (9, 14, 3), np.uint8)
     return blocks.repeat(23, axis=0).repeat(25, axis=1)

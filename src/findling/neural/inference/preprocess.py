@@ -1,4 +1,4 @@
-"""How a picture becomes a network's input, and how boxes find their way back."""
+"""Resizing a picture to a network's input, and mapping boxes back."""
 
 import math
 from dataclasses import dataclass
@@ -24,8 +24,8 @@ class Placement(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Fitting:
-    """The input is (1, 3, rows, cols) float32, RGB from 0 to 255.
+class ResizeTransform:
+    """How a picture becomes the input: (1, 3, rows, cols) float32, RGB from 0 to 255.
 
     Attributes:
         mode: `stretch` and `letterbox` fill an input of `size`. `zoom` scales by `zoom`, and `area`
@@ -79,7 +79,7 @@ class Fitting:
 
 
 def cut_window(picture: Pixels, grid: Doubles, rows: int, cols: int) -> Floats:
-    """(3, rows, cols). `grid` is its top left corner, its step across and its step down."""
+    """A (3, rows, cols) crop. `grid` is its top left corner, its step across and its step down."""
     if picture.size < LANES:  # The sampler reads a whole vector. Edge pixels repeat anyway.
         picture = np.pad(picture, ((0, 1), (0, 1), (0, 0)), "edge")
     return sample_windows(picture, grid[None], rows, cols, _taps_for(np.hypot(*grid[1:].T).max()))

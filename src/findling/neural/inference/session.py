@@ -15,12 +15,12 @@ Forward: TypeAlias = Callable[[Floats], list[Floats]]
 _NONE: Arrays = {}
 
 
-class Runner:
-    """Threads may call it at once. A worker of our pool stays on its own thread.
+class OnnxRunner:
+    """A thread-safe ONNX graph. In a worker of our pool, it uses only that thread.
 
     Attributes:
         graph: in the plain operators that any runtime has.
-        arrays: the numbers of weights that the graph only names. Most graphs hold their own.
+        arrays: the weights that the graph only names. Most graphs hold their own.
     """
 
     arrays = _NONE
@@ -52,7 +52,7 @@ def load_runtime() -> Any:
 
 
 def open_session(graph: bytes, threads: int, weights: Arrays = _NONE) -> Any:
-    """The runtime copies the `weights` that the graph names, so they need not be kept."""
+    """An inference session. It copies the `weights`, so they need not be kept."""
     onnxruntime = load_runtime()
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads

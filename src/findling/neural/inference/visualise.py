@@ -10,8 +10,8 @@ from PIL import Image, ImageDraw
 
 from findling.arrays import Floats
 from findling.drawing.overlay import font
-from findling.neural.inference.preprocess import Fitting
-from findling.neural.inference.session import Runner
+from findling.neural.inference.preprocess import ResizeTransform
+from findling.neural.inference.session import OnnxRunner
 
 _ACROSS = 8
 _SWATCH = 84
@@ -21,12 +21,12 @@ _LINE_CHARACTERS = 92
 _MAX_LINES = 12
 
 
-def draw_network(runner: Runner, fitting: Fitting, names: Sequence[str]) -> Image.Image:
+def draw_network(runner: OnnxRunner, resize: ResizeTransform, names: Sequence[str]) -> Image.Image:
     filters = _first_filters(runner)
     shown = filters[:_MAX_FILTERS]
     classes = f"Classes ({len(names)}): {', '.join(names)}"
     lines = [
-        f"Input: {_describe(fitting)}",
+        f"Input: {_describe(resize)}",
         *textwrap.wrap(classes, _LINE_CHARACTERS, max_lines=_MAX_LINES, placeholder=" ..."),
         f"Filters of the first layer: {len(shown)} of {len(filters)}, each at its own contrast",
     ]
@@ -41,7 +41,7 @@ def draw_network(runner: Runner, fitting: Fitting, names: Sequence[str]) -> Imag
     return sheet
 
 
-def _first_filters(runner: Runner) -> Floats:
+def _first_filters(runner: OnnxRunner) -> Floats:
     """(filters, channels, rows, cols), of the first convolution whose weights are stored."""
     graph = onnx.load_from_string(runner.graph).graph
     stored = {tensor.name: tensor for tensor in graph.initializer}
@@ -61,11 +61,11 @@ def _swatch(weights: Floats) -> Image.Image:
     return picture.resize((_SWATCH, _SWATCH), Image.Resampling.NEAREST)
 
 
-def _describe(fitting: Fitting) -> str:
-    size = "{} x {}".format(*fitting.size)
+def _describe(resize: ResizeTransform) -> str:
+    size = "{} x {}".format(*resize.size)
     return {
         "stretch": f"stretched to {size}",
         "letterbox": f"letterboxed to {size}",
-        "zoom": f"the picture at {fitting.zoom:.3g} times its size",
+        "zoom": f"the picture at {resize.zoom:.3g} times its size",
         "area": f"scaled to about the area of {size}",
-    }[fitting.mode]
+    }[resize.mode]

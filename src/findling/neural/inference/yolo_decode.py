@@ -1,4 +1,4 @@
-"""What the numbers of a YOLO network mean.
+"""Decoding the raw outputs of YOLO networks.
 
 The same lines run on PyTorch's tensors in training, and on the values of a graph that is being
 written for a Darknet file. `cells` holds each cell's column and row, and broadcasts against the

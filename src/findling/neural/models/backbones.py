@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 import numpy as np
 import onnx
@@ -18,14 +18,12 @@ from torch import Tensor, nn
 from findling.core import modelfile
 from findling.errors import FindlingError
 from findling.media.pictures.loading import fingerprint
-from findling.neural.inference.session import INPUT, Runner
+from findling.neural.inference.session import INPUT, OnnxRunner
 from findling.neural.settings import BackboneSettings
 from findling.neural.training.to_onnx import trace
 from findling.training.context import TrainContext
 
 log = logging.getLogger(__name__)
-
-Other = TypeVar("Other")
 
 SMALL_BACKBONE = "mobilenetv3_large_100.ra_in1k"
 STRIDES = (8, 16, 32)
@@ -36,11 +34,11 @@ _GRAPH_VERSION = "1"  # Of the graphs in the cache.
 
 @dataclass(frozen=True)
 class Backbone:
-    """From pixels to maps of so many `channels`: `layers` that learn, or a `frozen` graph."""
+    """An extractor of maps with so many `channels`: trainable `layers`, or a `frozen` graph."""
 
     channels: Sequence[int]
     layers: nn.Module | None = None
-    frozen: Runner | None = None
+    frozen: OnnxRunner | None = None
     pretrained: bool = False
 
 
@@ -48,26 +46,23 @@ class DownloadError(FindlingError):
     """The backbones that are named in `args` are missing, and the hub cannot be reached."""
 
     def __str__(self) -> str:
-        places = "".join(f"\n  timm/{name} into {_home_of(name)}" for name in self.args)
+        places = "".join(f"\n  timm/{name} into {_cache_folder(name)}" for name in self.args)
         return (
             f"Cannot download {' and '.join(self.args)}. On another machine, fetch "
             f"{' and '.join(_FILES)} from the Hugging Face hub, and copy those of{places}"
         )
 
 
-class Standardised(nn.Module):
-    """Gives `layers` the statistics of the pictures that they were trained on."""
+class InputNorm(nn.Module):
+    """Normalises pixels by the mean and deviation that `layers` were trained with."""
 
     def __init__(
-        self,
-        layers: nn.Module,
-        mean: Sequence[float] = (0, 0, 0),
-        spread: Sequence[float] = (1, 1, 1),
+        self, layers: nn.Module, mean: Sequence[float] = (0, 0, 0), std: Sequence[float] = (1, 1, 1)
     ) -> None:
         super().__init__()
         self.layers = layers
         self.mean = nn.Buffer(255 * torch.tensor(mean).float().view(3, 1, 1))
-        self.gain = nn.Buffer(1 / (255 * torch.tensor(spread).view(3, 1, 1)))
+        self.gain = nn.Buffer(1 / (255 * torch.tensor(std).view(3, 1, 1)))
 
     @classmethod
     def for_timm(cls, layers: nn.Module, model: Any) -> Self:
@@ -78,40 +73,22 @@ class Standardised(nn.Module):
 
 
 def load_backbone(settings: BackboneSettings, ctx: TrainContext) -> Backbone:
-    """One that gives maps at `STRIDES`."""
+    """The backbone that the settings name, with feature maps at `STRIDES`."""
     name = settings.backbone or SMALL_BACKBONE
     if not settings.is_frozen:
         with ctx.budget.clock.paused():
-            layers = _pyramid(name)
+            layers = _features(name)
         channels = _channels(layers, torch.zeros(1, 3, 64, 64))
         return Backbone(channels, layers, pretrained=name != "none")
-    return freeze(name, _pyramid_graph, ctx)
+    return freeze(name, "_pyramid_graph", lambda: to_graph(_features(name), INPUT, MAPS, 64), ctx)
 
 
-def load_backbone_and(
-    load_other: Callable[[], Other], settings: BackboneSettings, ctx: TrainContext
-) -> tuple[Backbone, Other]:
-    """The backbone, and what `load_other` gives. One error names all that cannot be downloaded."""
-    try:
-        backbone = load_backbone(settings, ctx)
-    except DownloadError as first:
-        try:
-            load_other()
-        except DownloadError as second:
-            raise DownloadError(*first.args, *second.args) from second
-        raise
-    return backbone, load_other()
-
-
-def freeze(name: str, build: Callable[[str], onnx.ModelProto], ctx: TrainContext) -> Backbone:
-    """The graph is kept on disk, which spares later runs the import of timm and the tracing."""
+def freeze(
+    name: str, tag: str, build: Callable[[], onnx.ModelProto], ctx: TrainContext
+) -> Backbone:
+    """A frozen backbone, cached on disk by `name` and `tag` to spare importing timm and tracing."""
     folder = _folder_of(name)
-    key = [
-        _GRAPH_VERSION,
-        build.__name__,
-        name,
-        *(fingerprint(folder / f) for f in _FILES if folder),
-    ]
+    key = [_GRAPH_VERSION, tag, name, *(fingerprint(folder / file) for file in _FILES if folder)]
     digest = hashlib.sha256(json.dumps(key).encode()).hexdigest()[:24]
     path = user_cache_path("findling") / "graphs" / digest
     try:
@@ -119,14 +96,17 @@ def freeze(name: str, build: Callable[[str], onnx.ModelProto], ctx: TrainContext
     except FindlingError:
         with ctx.budget.clock.paused():
             log.info("Preparing the backbone %s. This happens once.", name)
-            stored = _stored(build(name))
+            graph = build()
+            channels = [each.type.tensor_type.shape.dim[1].dim_value for each in graph.graph.output]
+            serialised = np.frombuffer(graph.SerializeToString(), np.uint8)
+            stored = modelfile.StateDict({"channels": channels}, {"graph": serialised})
             with suppress(FindlingError):  # Without a cache, it only happens again.
                 modelfile.write(path, "checkpoint", stored, overwrite=True)
-    return Backbone(stored.header["channels"], frozen=Runner(stored.arrays["graph"].tobytes()))
+    return Backbone(stored.header["channels"], frozen=OnnxRunner(stored.arrays["graph"].tobytes()))
 
 
 def timm_model(name: str, untrained: str, **options: Any) -> Any:
-    """By its name on the model hub or from a folder. `none` is `untrained`, with random weights."""
+    """A timm model, by its name or folder. `none` gives `untrained`, with random weights."""
     import timm
 
     logging.getLogger("timm").setLevel(logging.ERROR)  # It lists the classifier's unused weights.
@@ -148,12 +128,12 @@ def timm_model(name: str, untrained: str, **options: Any) -> Any:
         raise DownloadError(name) from error
 
 
-def _home_of(name: str) -> Path:
+def _cache_folder(name: str) -> Path:
     return user_cache_path("findling") / "backbones" / name.removeprefix("timm/")
 
 
 def _folder_of(name: str) -> Path | None:
-    folder = next(filter(Path.is_dir, (Path(name).expanduser(), _home_of(name))), None)
+    folder = next(filter(Path.is_dir, (Path(name).expanduser(), _cache_folder(name))), None)
     if folder and (missing := [file for file in _FILES if not (folder / file).is_file()]):
         raise FindlingError(
             f"The backbone's folder {folder} lacks {' and '.join(missing)}. Copy the model's "
@@ -162,22 +142,18 @@ def _folder_of(name: str) -> Path | None:
     return folder
 
 
-def _pyramid(name: str) -> nn.Module:
+def _features(name: str) -> nn.Module:
     model = timm_model(name, SMALL_BACKBONE, features_only=True, out_indices=(-3, -2, -1))
     if tuple(strides := model.feature_info.reduction()) != STRIDES:
         raise FindlingError(
             f"The backbone {name} gives maps at strides of {strides}, and not of {list(STRIDES)}. "
             f"Name a convolutional one, such as {SMALL_BACKBONE}."
         )
-    return Standardised.for_timm(model, model)
-
-
-def _pyramid_graph(name: str) -> onnx.ModelProto:
-    return to_graph(_pyramid(name), INPUT, MAPS, 64)
+    return InputNorm.for_timm(model, model)
 
 
 def to_graph(layers: nn.Module, source: str, maps: Sequence[str], side: int) -> onnx.ModelProto:
-    """Of layers whose pixels are named `source`, tried at one `side`, with their channels."""
+    """The graph of `layers`, traced at one `side`, with the channel counts of its outputs."""
     pixels = torch.zeros(1, 3, side, side)
     channels = _channels(layers, pixels)
     graph = trace(layers, {source: pixels}, maps)
@@ -189,9 +165,3 @@ def to_graph(layers: nn.Module, source: str, maps: Sequence[str], side: int) -> 
 @torch.no_grad()
 def _channels(layers: nn.Module, pixels: Tensor) -> list[int]:
     return [len(each[0]) for each in layers.eval()(pixels)]
-
-
-def _stored(graph: onnx.ModelProto) -> modelfile.StateDict:
-    channels = [output.type.tensor_type.shape.dim[1].dim_value for output in graph.graph.output]
-    serialised = np.frombuffer(graph.SerializeToString(), np.uint8)
-    return modelfile.StateDict({"channels": channels}, {"graph": serialised})

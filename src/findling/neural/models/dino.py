@@ -1,16 +1,17 @@
-"""A vision transformer's reading of each whole picture, of which a view gets its own part.
+"""Frozen DINOv2 features (Oquab et al., 2023) of whole pictures, resampled for each crop.
 
-The transformer costs as much for one picture as the backbone does for forty views. So it reads a
-picture once or, given time, in a few poses, and the nearest reading is moved with the view.
+The transformer costs as much for one picture as the backbone does for forty crops. So it runs once
+a picture or, given time, at a few scales and flips, of which each crop uses the nearest.
 """
 
-import logging
 import math
 import tempfile
 import threading
 from collections import defaultdict
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import onnx
@@ -21,32 +22,57 @@ from torch.nn import functional
 from findling.arrays import Doubles
 from findling.data.dataset import Dataset
 from findling.errors import FindlingError
-from findling.neural.augment.sample import View, cell_centres
-from findling.neural.inference.preprocess import Fitting
-from findling.neural.inference.session import INPUT, Runner, load_runtime
-from findling.neural.models.backbones import Standardised, freeze, timm_model, to_graph
-from findling.neural.models.dino_views import COST, Pose
+from findling.neural.augment.sample import Crop, cell_centres
+from findling.neural.inference.preprocess import ResizeTransform
+from findling.neural.inference.session import INPUT, OnnxRunner, load_runtime
+from findling.neural.models import backbones
+from findling.neural.models.backbones import Backbone, DownloadError, InputNorm, load_backbone
 from findling.neural.settings import ContextSettings
-from findling.neural.training.input_scale import Scale
+from findling.neural.training.input_scale import InputScale
 from findling.neural.training.to_onnx import join, trace
 from findling.training.context import TrainContext
 
 TRANSFORMER = "vit_small_patch14_dinov2.lvd142m"
 STRIDE = 16
 _PATCH = 14
-_STEADY_SPREAD = 0.18
-_DROPPED = 0.3
+_MIN_SIZE_STD = 0.18  # Objects whose sizes vary less look alike, and gain nothing.
+_CHANNEL_DROPOUT = 0.3
+_MAX_HALVINGS, MULTI_SCALE_COST = 4, 4  # The cost of all scales and flips, relative to one pass.
 _PATCHES_A_SECOND = 1750  # On one core of an ordinary processor.
 _PATCHES_A_SMALL_OBJECT = 2  # Across it.
 _MIN_PATCHES, _USUAL_PATCHES, _MAX_PATCHES = 140, 256, 850
-_MAX_KEPT_PATCHES, _KEPT = 1e6, torch.float16
+_MAX_CACHED_PATCHES, _CACHE_DTYPE = 1e6, torch.float16
 _MAX_SPAN, _MAX_ACROSS = 48, 56  # Attention costs the fourth power of the patches across.
-_SHARE_OF_BUDGET, _SECONDS_TO_START = 0.26, 6
-_SECONDS_BEFORE_POSES = 60  # These are better spent on steps.
+_BUDGET_FRACTION, _SECONDS_TO_START = 0.26, 6
+_MULTI_SCALE_AFTER = 60  # Seconds of budget that are better spent on steps.
 
 
-class Patches(nn.Module):
-    """A plain transformer of timm, from pixels to a map of its last layer's patches."""
+class ScaleFlip(NamedTuple):
+    """A picture with its area halved so many times, perhaps mirrored. Rotations gain nothing."""
+
+    halvings: int = 0
+    mirrored: bool = False
+
+    @classmethod
+    def nearest(cls, steps: Doubles) -> Self:
+        """The nearest to a crop whose pixels take these `steps`, in pixels of the plain input."""
+        area = float(np.linalg.det(steps))
+        return cls(min(max(round(math.log2(abs(area))), 0), _MAX_HALVINGS), area < 0)
+
+    def apply(self, pixels: Tensor, min_side: int) -> Tensor:
+        """The (1, 3, rows, cols) pixels, scaled and flipped."""
+        if self.halvings:
+            zoom = 0.5 ** (self.halvings / 2)
+            sides = [max(round(side * zoom), min_side) for side in pixels.shape[2:]]
+            pixels = functional.interpolate(pixels, sides, mode="bilinear", antialias=True)
+        return self.flip(pixels)
+
+    def flip(self, planes: Tensor) -> Tensor:
+        return planes.flip(3) if self.mirrored else planes
+
+
+class PatchTokens(nn.Module):
+    """A timm vision transformer that returns its last layer's patch tokens as a map."""
 
     def __init__(self, model: Any) -> None:
         super().__init__()
@@ -55,15 +81,15 @@ class Patches(nn.Module):
     def forward(self, pixels: Tensor) -> list[Tensor]:
         model = self.model
         x = model.patch_embed.proj(pixels)
-        places = model.pos_embed[:, 1:].transpose(1, 2).reshape(1, -1, *model.patch_embed.grid_size)
-        x = x + functional.interpolate(places, x.shape[2:], mode="bilinear")
-        tokens = torch.cat(
-            [model.cls_token + model.pos_embed[:, :1], x.flatten(2).transpose(1, 2)], dim=1
-        )
+        grid = model.patch_embed.grid_size
+        positions = model.pos_embed[:, 1:].transpose(1, 2).reshape(1, -1, *grid)
+        x = x + functional.interpolate(positions, x.shape[2:], mode="bilinear")
+        class_token = model.cls_token + model.pos_embed[:, :1]
+        tokens = torch.cat([class_token, x.flatten(2).transpose(1, 2)], dim=1)
         return [model.norm(model.blocks(tokens))[:, 1:].transpose(1, 2).reshape(x.shape)]
 
 
-class Shrink(nn.Module):
+class PatchResize(nn.Module):
     """Resizes the input so that a patch covers about `span` of its pixels each way."""
 
     def __init__(self, span: int) -> None:
@@ -76,41 +102,59 @@ class Shrink(nn.Module):
         return shrunken
 
 
-def choose_context(
+def load_extractors(
     data: Dataset,
-    scale: Scale,
-    fitting: Fitting,
+    scale: InputScale,
+    transform: ResizeTransform,
     settings: ContextSettings,
     ctx: TrainContext,
-    posed: bool = False,
-) -> "Context | None":
-    """Objects of one clip, or of one size before a fixed camera, look alike. They gain nothing."""
-    varied = scale.spread >= _STEADY_SPREAD and not data.is_pseudo_labelled
-    name = settings.context or (TRANSFORMER if varied else "none")
-    if name == "none":
-        return None
-    if settings.is_frozen and (span := _affordable_span(scale, ctx.first_budget)):
-        plain = len(data) * (scale.fitting.size[0] / span) ** 2
-        posed &= COST * plain <= _affordable_patches(ctx.first_budget - _SECONDS_BEFORE_POSES)
-        return Context(name, span, posed, data, fitting, ctx)
-    if settings.context:
+    multi_scale: bool = False,
+) -> "tuple[Backbone, DinoFeatures | None]":
+    """The backbone, and DINOv2 where it helps. The backbone's `channels` then include DINOv2's."""
+    is_varied = scale.size_std >= _MIN_SIZE_STD and not data.is_pseudo_labelled
+    name = settings.context or (TRANSFORMER if is_varied else "none")
+    is_possible = name != "none" and settings.is_frozen
+    span = _affordable_span(scale, ctx.first_budget) if is_possible else None
+    if name == "none" or not (span or settings.context):
+        return load_backbone(settings, ctx), None
+    if not span:
         raise FindlingError(
-            f"The context {name} needs a frozen backbone, pictures that are not tiled, and time to "
-            "read them all. Give a longer budget, or leave the setting out."
+            f"The setting context={name} needs a frozen backbone, pictures that are not tiled, and "
+            "time to process them all. Give a longer budget, or leave the setting out."
         )
-    return None
+    backbone, transformer = _load_both(name, settings, ctx)
+    patches = len(data) * (scale.transform.size[0] / span) ** 2
+    affordable = _affordable_patches(ctx.first_budget - _MULTI_SCALE_AFTER)
+    multi_scale &= MULTI_SCALE_COST * patches <= affordable
+    dino = DinoFeatures(transformer, span, multi_scale, data, transform, ctx)
+    return replace(backbone, channels=[*backbone.channels, dino.channels]), dino
+
+
+def _load_both(name: str, settings: ContextSettings, ctx: TrainContext) -> list[Backbone]:
+    """The backbone and the transformer. One error names all that cannot be downloaded."""
+    build = partial(_quantised_transformer, name)
+    load_transformer = partial(backbones.freeze, name, "_quantised_transformer", build, ctx)
+    try:
+        backbone = load_backbone(settings, ctx)
+    except DownloadError as first:
+        try:
+            load_transformer()
+        except DownloadError as second:
+            raise DownloadError(*first.args, *second.args) from second
+        raise
+    return [backbone, load_transformer()]
 
 
 def _affordable_patches(budget: float) -> float:
-    """On two cores, over all pictures and poses."""
-    seconds = _SHARE_OF_BUDGET * (budget - _SECONDS_TO_START)
-    return min(2 * _PATCHES_A_SECOND * seconds, _MAX_KEPT_PATCHES)
+    """How many patches two cores can process in their part of the budget."""
+    seconds = _BUDGET_FRACTION * (budget - _SECONDS_TO_START)
+    return min(2 * _PATCHES_A_SECOND * seconds, _MAX_CACHED_PATCHES)
 
 
-def _affordable_span(scale: Scale, budget: float) -> int | None:
-    """The pixels of the input to a patch, if two cores can read every picture finely enough."""
-    side = scale.fitting.size[0]
-    wanted = (side * _PATCHES_A_SMALL_OBJECT / scale.extent(20)) ** 2
+def _affordable_span(scale: InputScale, budget: float) -> int | None:
+    """The input pixels across a patch, or None if the budget allows too few patches."""
+    side = scale.transform.size[0]
+    wanted = (side * _PATCHES_A_SMALL_OBJECT / scale.object_size(20)) ** 2
     affordable = _affordable_patches(budget) / len(scale.zooms)
     patches = min(max(wanted, _USUAL_PATCHES), _MAX_PATCHES, affordable)
     if patches < _MIN_PATCHES:
@@ -119,75 +163,83 @@ def _affordable_span(scale: Scale, budget: float) -> int | None:
     return span if span <= _MAX_SPAN and scale.largest_picture / span <= _MAX_ACROSS else None
 
 
-class Context:
-    """`graph` takes the network's input to the map `context`, of so many `channels`.
+class DinoFeatures:
+    """The DINOv2 features of the training pictures, computed on demand and cached.
 
-    It takes about so many `seconds` of one core. The maps of all pictures come to about `nbytes`.
+    `graph` takes the network's input to the map `context`, in about so many `seconds` of one core.
+    The cache grows to about `nbytes`.
     """
 
     def __init__(
-        self, name: str, span: int, posed: bool, data: Dataset, fitting: Fitting, ctx: TrainContext
+        self,
+        transformer: Backbone,
+        span: int,
+        multi_scale: bool,
+        data: Dataset,
+        transform: ResizeTransform,
+        ctx: TrainContext,
     ) -> None:
-        transformer = freeze(name, _quantised_transformer, ctx)
         assert transformer.frozen
-        graph = trace(Shrink(span), {INPUT: torch.zeros(1, 3, 64, 64)}, ["shrunken"])
+        graph = trace(PatchResize(span), {INPUT: torch.zeros(1, 3, 64, 64)}, ["shrunken"])
         graph = join(graph, onnx.load_from_string(transformer.frozen.graph), "context")
         self.channels, self.graph = transformer.channels[0], graph
-        patches = (fitting.size[0] / span) ** 2
+        patches = (transform.size[0] / span) ** 2
         self.seconds = patches / _PATCHES_A_SECOND
-        self.nbytes = len(data) * patches * (COST if posed else 1) * self.channels * _KEPT.itemsize
-        self._runner = Runner(graph.SerializeToString())
-        self._data, self._fitting, self._read = data, fitting, ctx.read
-        self._span, self._posed = span, posed
-        self._maps: dict[tuple[int, Pose], Tensor] = {}
-        self._locks: dict[tuple[int, Pose], threading.Lock] = defaultdict(threading.Lock)
+        cached = len(data) * patches * (MULTI_SCALE_COST if multi_scale else 1)
+        self.nbytes = cached * self.channels * _CACHE_DTYPE.itemsize
+        self._runner = OnnxRunner(graph.SerializeToString())
+        self._data, self._transform, self._read = data, transform, ctx.read
+        self._span, self._multi_scale = span, multi_scale
+        self._maps: dict[tuple[int, ScaleFlip], Tensor] = {}
+        self._locks: dict[tuple[int, ScaleFlip], threading.Lock] = defaultdict(threading.Lock)
 
-    def _nearest_reading(self, index: int, steps: Doubles) -> Tensor:
+    def _nearest_map(self, index: int, steps: Doubles) -> Tensor:
         sample = self._data.samples[index]
         size = sample.width, sample.height
-        zooms = np.divide(self._fitting.place(*size)[2:], size)
-        key = index, Pose.nearest(steps * zooms) if self._posed else Pose()
+        zooms = np.divide(self._transform.place(*size)[2:], size)
+        key = index, ScaleFlip.nearest(steps * zooms) if self._multi_scale else ScaleFlip()
         with self._locks[key]:
             if key not in self._maps:
-                self._maps[key] = self._read_picture(*key)
+                self._maps[key] = self._extract(*key)
         return self._maps[key]
 
-    def _read_picture(self, index: int, pose: Pose) -> Tensor:
+    def _extract(self, index: int, scale_flip: ScaleFlip) -> Tensor:
         try:
-            pixels = self._fitting.prepare(self._read(self._data.samples[index].path))
-        except FindlingError:  # The augmenter reports it, and shows a blank.
+            pixels = self._transform.prepare(self._read(self._data.samples[index].path))
+        except FindlingError:  # The augmenter reports it, and uses a blank.
             return torch.zeros(1, self.channels, 1, 1)
-        posed = pose.strike(torch.from_numpy(pixels), self._span)
-        features = pose.flip(torch.from_numpy(self._runner(posed.numpy())[0]))
-        return features.to(_KEPT, memory_format=torch.channels_last)
+        scaled = scale_flip.apply(torch.from_numpy(pixels), self._span)
+        features = scale_flip.flip(torch.from_numpy(self._runner(scaled.numpy())[0]))
+        return features.to(_CACHE_DTYPE, memory_format=torch.channels_last)
 
-    def of_view(self, view: View, random: np.random.Generator) -> Tensor:
-        """(channels, rows, cols) at `STRIDE`. Some channels are off, as all else stays the same."""
-        cells = view.planes.shape[1] // STRIDE
+    def of_crop(self, crop: Crop, random: np.random.Generator) -> Tensor:
+        """A crop's (channels, rows, cols) at `STRIDE`, with dropout in place of augmentation."""
+        cells = crop.side // STRIDE
         points = cell_centres(cells, STRIDE)
         features = torch.empty(cells * cells, self.channels)
-        for picture, place, grid in view.layers:
+        for picture, place, grid in crop.sources:
             covered = np.flatnonzero(((points >= place[:2]) & (points <= place[2:])).all(axis=1))
             sample = self._data.samples[picture]
             in_picture = grid[0] + (points[covered] - place[:2]) @ grid[1:]
-            shares = in_picture / (sample.width, sample.height)
-            spots = torch.tensor(2 * shares - 1, dtype=torch.float32)[None, None]
-            reading = self._nearest_reading(picture, grid[1:]).float()
+            fractions = in_picture / (sample.width, sample.height)
+            where = torch.tensor(2 * fractions - 1, dtype=torch.float32)[None, None]
+            nearest = self._nearest_map(picture, grid[1:]).float()
             sampled = functional.grid_sample(
-                reading, spots, padding_mode="border", align_corners=False
+                nearest, where, padding_mode="border", align_corners=False
             )
             features[covered] = sampled[0, :, 0].T
-        features *= torch.from_numpy(random.random(self.channels) > _DROPPED) / (1 - _DROPPED)
+        kept = torch.from_numpy(random.random(self.channels) > _CHANNEL_DROPOUT)
+        features *= kept / (1 - _CHANNEL_DROPOUT)
         return features.T.reshape(-1, cells, cells)
 
 
 def _quantised_transformer(name: str) -> onnx.ModelProto:
-    """With 8-bit weights, which make it a quarter of the size and half as fast again."""
+    """The graph with 8-bit weights: a quarter of the size, and half as fast again."""
     load_runtime()
     from onnxruntime.quantization import quantize_dynamic
     from timm.models import VisionTransformer
 
-    model = timm_model(name, TRANSFORMER)
+    model = backbones.timm_model(name, TRANSFORMER)
     if not (
         isinstance(model, VisionTransformer)
         and model.patch_embed.patch_size == (_PATCH, _PATCH)
@@ -195,17 +247,14 @@ def _quantised_transformer(name: str) -> onnx.ModelProto:
         and not model.no_embed_class
     ):
         raise FindlingError(
-            f"The context {name} is not a DINOv2 without registers, such as {TRANSFORMER}."
+            f"The setting context={name} must name a DINOv2 without registers, like {TRANSFORMER}."
         )
-    layers = Standardised.for_timm(Patches(model), model)
-    graph = to_graph(layers, "shrunken", ["context"], 4 * _PATCH)
+    layers = InputNorm.for_timm(PatchTokens(model), model)
+    graph = backbones.to_graph(layers, "shrunken", ["context"], 4 * _PATCH)
+    # Without this tag, the quantiser advises its optional preprocessing on the root logger.
+    onnx.helper.set_model_props(graph, {"onnx.quant.pre_process": "onnxruntime.quant"})
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "graph.onnx")
-        quieted = logging.root.manager.disable
-        logging.disable(logging.WARNING)  # It gives advice through the root logger.
-        try:
-            # Seven bits, since full-range products overflow on processors without VNNI.
-            quantize_dynamic(graph, path, ["MatMul"], per_channel=True, reduce_range=True)
-        finally:
-            logging.disable(quieted)
+        # Seven bits, since full-range products overflow on processors without VNNI.
+        quantize_dynamic(graph, path, ["MatMul"], per_channel=True, reduce_range=True)
         return onnx.load(path)

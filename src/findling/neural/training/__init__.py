@@ -1,1 +1,1 @@
-"""The one trainer, augmenter and backbone loader under every network."""
+"""The one trainer under every network: `trainer.train`, which takes a `recipe.Recipe`."""

@@ -78,7 +78,7 @@ def _try_step(device: torch.device, recipe: Recipe, batches: Sequence[Batch]) ->
 
 @contextmanager
 def _without_tf32() -> Iterator[None]:
-    """Its rounding does no harm in training, but moves a deep network's gradients by a quarter."""
+    """Turns TF32 off. It does training no harm, but moves deep gradients by a quarter."""
     backends = torch.backends.cudnn.conv, torch.backends.cuda.matmul  # type: ignore[attr-defined]
     precisions = [backend.fp32_precision for backend in backends]
     try:
@@ -115,18 +115,16 @@ def _flattened(tensors: Sequence[Tensor]) -> Tensor:
     return torch.cat([tensor.detach().cpu().flatten() for tensor in tensors])
 
 
-def borrowing_generator(device: torch.device) -> AbstractContextManager[None]:
-    """Gives the caller's program a GPU's random state back."""
-    return (
-        nullcontext()
-        if device.type == "cpu"
-        else torch.random.fork_rng([0], device_type=device.type)
-    )
+def isolated_gpu_rng(device: torch.device) -> AbstractContextManager[None]:
+    """A context that restores a GPU's random state."""
+    if device.type == "cpu":
+        return nullcontext()
+    return torch.random.fork_rng([0], device_type=device.type)
 
 
 @contextmanager
-def borrowing_torch(seed: int) -> Iterator[None]:
-    """Seeds PyTorch, and gives the caller's program its random state and thread counts back."""
+def isolated_torch(seed: int) -> Iterator[None]:
+    """A context that seeds PyTorch, and then restores its random state and thread counts."""
     threads = torch.get_num_threads()
     try:
         with torch.random.fork_rng([]), torch.enable_grad(), one_blas_thread:

@@ -1,7 +1,7 @@
-"""How large a network should see the pictures, going by the sizes of the objects in them."""
+"""Choosing a network's input scale from the sizes of the training objects."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -9,51 +9,38 @@ from findling.arrays import Doubles, Ints
 from findling.core import boxes as geometry
 from findling.data.dataset import Dataset
 from findling.data.statistics import are_cut_out
-from findling.neural.inference.preprocess import Fitting
+from findling.neural.inference.preprocess import ResizeTransform
 
 _MAX_ZOOM = 4.0
-_SMALLEST_SEEN = 14.0  # Small objects keep this size, however large the picture then is.
-_LARGEST_SEEN = 400.0
+_MIN_OBJECT_SIZE = 14.0  # Small objects keep this size, however large the picture then is.
+_MAX_OBJECT_SIZE = 400.0
 _CHEAP_SIDE = 350.0  # Detail beyond what the small objects need is taken only up to this size.
-_VIEW_SIDES = (192, 384)
-_CLEARLY_STEADIER = 0.9
+_CROP_SIDES = (192, 384)
+_MAX_STD_RATIO = 0.9
 # A clip shows its object at only some of its distances. It needs room to recede, and more sizes.
-_TRACKED_MARGIN, _TRACKED_SPREAD = 1.6, 0.4
+_CLIP_MARGIN, _CLIP_SIZE_STD = 1.6, 0.4
 
 
 @dataclass(frozen=True)
-class Scale:
-    """The answer.
+class InputScale:
+    """The scale at which a network sees the training data. Lengths are in pixels of its input."""
 
-    Attributes:
-        zooms: of each training picture.
-        largest_picture: the root of its area, in pixels of the network's input.
-        least_zoom: below which the small objects would vanish.
-        sizes, kinds: (N, 2) and (N,) of the clear boxes, in pixels of the network's input.
-        least_spread: what to expect of the sizes, whatever the boxes show.
-    """
+    transform: ResizeTransform
+    zooms: Doubles  # Of each training picture.
+    min_zoom: float  # Below this, the small objects would vanish.
+    largest_picture: float  # The square root of its area.
+    sizes: Doubles  # (N, 2) of the usable boxes.
+    size_std: float  # Of the logarithm of the objects' sizes, within classes.
 
-    fitting: Fitting
-    zooms: Doubles
-    least_zoom: float
-    largest_picture: float
-    sizes: Doubles
-    kinds: Ints
-    least_spread: float
-
-    def extent(self, percentile: float) -> float:
-        """Of the objects' sides, taking the root of a box's area as its side."""
+    def object_size(self, percentile: float) -> float:
+        """A percentile of the square roots of the objects' areas."""
         return float(np.percentile(_sides(self.sizes), percentile))
 
     @property
-    def spread(self) -> float:
-        return max(_spread(_sides(self.sizes), self.kinds), self.least_spread)
-
-    @property
-    def view_side(self) -> int:
-        """Of a square that holds most objects with something around them, if a picture does."""
-        side = min(1.3 * self.extent(90), self.fitting.size[0] - 16)
-        return int(np.clip(math.ceil(side / 32) * 32, *_VIEW_SIDES))
+    def crop_side(self) -> int:
+        """The side of a square that holds most objects with some background, if a picture does."""
+        side = min(1.3 * self.object_size(90), self.transform.size[0] - 16)
+        return int(np.clip(math.ceil(side / 32) * 32, *_CROP_SIDES))
 
 
 def choose_scale(
@@ -61,47 +48,48 @@ def choose_scale(
     zoom: float | None,
     small: float,
     typical: float,
-    most_pixels: float,
+    max_pixels: float,
     multiple: int = 32,
-) -> Scale:
+) -> InputScale:
     """A scale at which the `small` and the `typical` objects have at least so many pixels a side.
 
-    Unless objects would vanish, a picture gets no more than `most_pixels`. Where the objects keep
-    their share of pictures of different sizes, as in photographs, all are brought to one area.
+    Unless objects would vanish, a picture gets no more than `max_pixels`. Where the objects keep
+    their fraction of pictures of different sizes, as in photographs, all are brought to one area.
     """
     pictures = np.sqrt([float(sample.width * sample.height) for sample in data])
-    boxes, kinds, owners = clear_boxes(data)
+    boxes, class_ids, image_ids = usable_boxes(data)
     sizes = np.asarray(geometry.sizes(boxes), float)
-    usual = float(np.median(pictures[owners]))
+    usual = float(np.median(pictures[image_ids]))
     relative = usual / pictures
-    spreads = [_spread(_sides(sizes) * each, kinds) for each in (1, relative[owners])]
-    steadier = spreads[1] < _CLEARLY_STEADIER * spreads[0]
-    by_area = zoom is None and steadier and not are_cut_out(data.samples)
+    stds = [_size_std(_sides(sizes) * each, class_ids) for each in (1, relative[image_ids])]
+    is_steadier = stds[1] < _MAX_STD_RATIO * stds[0]
+    by_area = zoom is None and is_steadier and not are_cut_out(data.samples)
     relative = relative if by_area else np.ones(len(data))
-    sides = _sides(sizes) * relative[owners]
-    medians = [np.median(sides[kinds == kind]) for kind in np.unique(kinds)]
+    sides = _sides(sizes) * relative[image_ids]
+    medians = [np.median(sides[class_ids == class_id]) for class_id in np.unique(class_ids)]
     smaller = min(np.percentile(sides, 20), *medians)
-    least = zoom or float(min(_SMALLEST_SEEN / smaller, _MAX_ZOOM))
-    margin, spread = (_TRACKED_MARGIN, _TRACKED_SPREAD) if data.is_pseudo_labelled else (1.0, 0.0)
+    min_zoom = zoom or float(min(_MIN_OBJECT_SIZE / smaller, _MAX_ZOOM))
+    margin, min_std = (_CLIP_MARGIN, _CLIP_SIZE_STD) if data.is_pseudo_labelled else (1.0, 0.0)
     if zoom is None:
         zoom = max(margin * small / smaller, min(typical / np.median(sides), _CHEAP_SIDE / usual))
-        zoom = min(zoom, math.sqrt(most_pixels) / usual, _LARGEST_SEEN / np.percentile(sides, 90))
-        zoom = float(np.clip(zoom, least, _MAX_ZOOM))
+        zoom = min(zoom, math.sqrt(max_pixels) / usual, _MAX_OBJECT_SIZE / np.percentile(sides, 90))
+        zoom = float(np.clip(zoom, min_zoom, _MAX_ZOOM))
     side = max(round(usual * zoom), multiple)
+    transform = ResizeTransform("zoom", (side, side), zoom, multiple)
     if by_area:
-        fitting = Fitting("area", (side, side), side / int(longest_sides(data).max()), multiple)
-    else:
-        fitting = Fitting("zoom", (side, side), zoom, multiple)
+        transform = replace(transform, mode="area", zoom=side / int(longest_sides(data).max()))
     zooms = zoom * relative
-    seen = sizes * zooms[owners, None]
-    return Scale(fitting, zooms, least, (pictures * zooms).max(), seen, kinds, spread)
+    scaled = sizes * zooms[image_ids, None]
+    size_std = max(_size_std(_sides(scaled), class_ids), min_std)
+    return InputScale(transform, zooms, min_zoom, (pictures * zooms).max(), scaled, size_std)
 
 
-def clear_boxes(data: Dataset) -> tuple[Doubles, Ints, Ints]:
-    """Every box to learn from, with its class and its picture."""
+def usable_boxes(data: Dataset) -> tuple[Doubles, Ints, Ints]:
+    """Every box that is not ignored, with its class id and its image id."""
     boxes = np.concatenate([sample.boxes[sample.usable] for sample in data])
-    kinds = [data.classes.index(name) for s in data for name in s.labels[s.usable].tolist()]
-    return boxes, np.array(kinds), np.repeat(np.arange(len(data)), [s.usable.sum() for s in data])
+    class_ids = [data.classes.index(name) for s in data for name in s.labels[s.usable].tolist()]
+    image_ids = np.repeat(np.arange(len(data)), [s.usable.sum() for s in data])
+    return boxes, np.array(class_ids), image_ids
 
 
 def longest_sides(data: Dataset) -> Ints:
@@ -113,8 +101,8 @@ def _sides(sizes: Doubles) -> Doubles:
     return sides
 
 
-def _spread(sides: Doubles, kinds: Ints) -> float:
+def _size_std(sides: Doubles, class_ids: Ints) -> float:
     """The standard deviation of the logarithm of size, within classes."""
     logs = np.log(sides)
-    means = np.bincount(kinds, logs) / np.bincount(kinds).clip(min=1)
-    return float(np.std(logs - means[kinds]))
+    means = np.bincount(class_ids, logs) / np.bincount(class_ids).clip(min=1)
+    return float(np.std(logs - means[class_ids]))

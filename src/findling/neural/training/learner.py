@@ -1,4 +1,4 @@
-"""A network as it learns: its weights, their running average, and the optimiser."""
+"""A network in training: its weights, their running average, and the optimiser."""
 
 import copy
 from collections.abc import Sequence
@@ -12,13 +12,22 @@ from findling.core.modelfile import StateDict
 from findling.errors import FindlingError
 from findling.neural.inference.session import INPUT
 from findling.neural.models.backbones import MAPS
+from findling.neural.models.layers import FeatureNorm
 from findling.neural.training.batches import Batch
-from findling.neural.training.optimisers import Descent, Momentum, Muon
-from findling.neural.training.recipe import Acquainted, Recipe
+from findling.neural.training.optimisers import SGD, Muon
+from findling.neural.training.recipe import Recipe
 from findling.neural.training.to_onnx import join, trace
 
+# The names that checkpoints have for these attributes of a head's modules.
+_STORED_NAMES = {
+    "box_refiner": "tightener", "roi_classifier": "namer", "log_weights": "trust",
+    "fpn": "pyramid", "laterals": "inlets", "lateral": "inlet", "dino": "context",
+    "norm": "standard", "conv": "mix", "depthwise": "look", "expand": "widen", "project": "narrow",
+    "l2_scale": "length", "predict_class": "predict_kind", "displacements": "moves",
+}  # fmt: skip
 
-class Diverged(Exception):  # noqa: N818
+
+class NonFiniteLossError(Exception):
     """A term of the loss is not finite on these pictures."""
 
     def __init__(self, term: str, pictures: Sequence[int]) -> None:
@@ -26,7 +35,7 @@ class Diverged(Exception):  # noqa: N818
 
 
 class Network(nn.Module):
-    """All that learns. It takes a frozen backbone's maps, or else the pixels."""
+    """The trainable layers. They take a frozen backbone's maps, or else the pixels."""
 
     def __init__(self, recipe: Recipe) -> None:
         super().__init__()
@@ -40,24 +49,24 @@ class Network(nn.Module):
 
 
 class Learner:
+    """Computes gradients and takes steps. The `first` batches initialise the normalisation."""
+
     def __init__(self, recipe: Recipe, device: torch.device, first: Sequence[Batch]) -> None:
         self._recipe, self._device = recipe, device
         self._example = [each[:1] for each in first[0].inputs]
-        if acquainted := [m for m in recipe.head.modules() if isinstance(m, Acquainted)]:
+        if norms := [m for m in recipe.head.modules() if isinstance(m, FeatureNorm)]:
             maps = [torch.cat(m) for m in zip(*(batch.inputs for batch in first), strict=True)]
             with torch.no_grad():
                 maps = recipe.backbone.layers.train()(*maps) if recipe.backbone.layers else maps
-            for layer in acquainted:
-                layer.meet(maps)
+            for layer in norms:
+                layer.init_from(maps)
         self.network = Network(recipe).to(memory_format=torch.channels_last).to(device).train()
         self._average = copy.deepcopy(self.network).eval()
         weights = dict(self.network.named_parameters())
         self.weight_count = sum(weight.numel() for weight in weights.values())
-        self._descent: Descent
-        if recipe.published:
-            self._descent = Momentum(weights, recipe.rate, recipe.published)
-        else:
-            self._descent = Muon(weights, recipe.rate, ("backbone.",) * recipe.backbone.pretrained)
+        schedule, slow = recipe.sgd_schedule, ("backbone.",) * recipe.backbone.pretrained
+        rate = recipe.rate
+        self._optimiser = SGD(weights, rate, schedule) if schedule else Muon(weights, rate, slow)
         self._averaged, self._current = [
             [tensor for tensor in each.state_dict().values() if tensor.is_floating_point()]
             for each in (self._average, self.network)
@@ -69,31 +78,31 @@ class Learner:
         total = torch.stack(list(terms.values())).sum()
         if not total.isfinite():
             name = max(terms, key=lambda term: not terms[term].isfinite().all())
-            views = (~terms[name].isfinite()).nonzero()[:, 0].tolist() or range(len(batch.pictures))
-            raise Diverged(name, sorted({p for view in views for p in batch.pictures[view]}))
-        weights = list(self._descent.weights.values())
+            crops = (~terms[name].isfinite()).nonzero()[:, 0].tolist() or range(len(batch.pictures))
+            raise NonFiniteLossError(name, sorted({p for i in crops for p in batch.pictures[i]}))
+        weights = list(self._optimiser.weights.values())
         return torch.autograd.grad(total, weights, materialize_grads=True)
 
     def step(self, gradients: Sequence[Tensor], number: int, done: float) -> None:
-        self._descent.step(gradients, number, done)
+        self._optimiser.step(gradients, number, done)
         with torch.no_grad():
             self.network.head.after_step(done)
-        weight = 1 / (1 + self._recipe.averaged * number)
+        weight = 1 / (1 + self._recipe.average_fraction * number)
         torch._foreach_lerp_(self._averaged, self._current, weight)
 
     def graph(self) -> bytes:
         """The averaged network, behind the frozen backbone if there is one."""
-        frozen, fitting = self._recipe.backbone.frozen, self._recipe.fitting
-        context = self._recipe.context
-        names = [*MAPS, *["context"] * bool(context)] if frozen else [INPUT]
-        fixed = fitting.mode in ("stretch", "letterbox") and not frozen
-        example = [torch.zeros(1, 3, *fitting.size)] if fixed else self._example
+        frozen, transform = self._recipe.backbone.frozen, self._recipe.transform
+        dino = self._recipe.dino
+        names = [*MAPS, *["context"] * bool(dino)] if frozen else [INPUT]
+        fixed = transform.mode in ("stretch", "letterbox") and not frozen
+        example = [torch.zeros(1, 3, *transform.size)] if fixed else self._example
         inputs = dict(zip(names, example, strict=True))
         on_cpu = self._average if self._device.type == "cpu" else copy.deepcopy(self._average).cpu()
         graph = trace(on_cpu, inputs, self._recipe.head.outputs, fixed)
         if frozen:
             before = onnx.load_from_string(frozen.graph)
-            graph = join(join(before, context.graph, "/") if context else before, graph, "head")
+            graph = join(join(before, dino.graph, "/") if dino else before, graph, "head")
         return bytes(graph.SerializeToString())
 
     def arrays(self) -> dict[str, Any]:
@@ -111,4 +120,11 @@ class Learner:
 
     def _tensors(self) -> dict[str, Tensor]:
         tensors: dict[str, Tensor] = self.network.state_dict(prefix="weights.")
-        return tensors | self._average.state_dict(prefix="average.") | self._descent.state
+        tensors |= self._average.state_dict(prefix="average.") | self._optimiser.state
+        return {stored_name(name): tensor for name, tensor in tensors.items()}
+
+
+def stored_name(name: str) -> str:
+    """The key in a checkpoint of a tensor with this dotted name."""
+    before, head, within = name.partition(".head.")
+    return before + head + ".".join(_STORED_NAMES.get(part, part) for part in within.split("."))

@@ -1,132 +1,165 @@
 """The one training loop: steps within a budget, with progress, validation and checkpoints."""
 
+from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
+from statistics import fmean
 from typing import TypeVar
 
+import numpy as np
 import torch
 from torch import Tensor
 
+from findling.arrays import Doubles
 from findling.core.detector import Detector
 from findling.core.modelfile import StateDict
 from findling.data.dataset import Dataset
 from findling.errors import FindlingError
-from findling.neural.training.batches import Batches, ViewMaker
-from findling.neural.training.devices import borrowing_generator, choose_device
-from findling.neural.training.learner import Diverged, Learner
-from findling.neural.training.pacing import Pacer
+from findling.neural.training.batches import BatchLoader, CropSource
+from findling.neural.training.devices import choose_device, isolated_gpu_rng
+from findling.neural.training.learner import Learner, NonFiniteLossError
 from findling.neural.training.recipe import Recipe
 from findling.runtime.allocator import release_freed_memory
+from findling.runtime.budget import Budget
 from findling.runtime.parallel.threads import free_threads
 from findling.training.context import TrainContext, TrainResult
 
 Trained = TypeVar("Trained", bound=Detector)
+AugmenterMaker = Callable[[Doubles], CropSource]
 
 _VALIDATE_AT = 0.7  # Of the schedule.
-_AMPLE_STEPS = 400
+_HELD_OUT_WEIGHTS = (0, 3)  # Of the validation pictures, before validation and after it.
+_AMPLE_STEPS = 400  # After these, an open-ended schedule does not count as cut short.
+_UNTIMED_STEPS, _TIMED_STEPS = 3, 25
 _SECONDS_BETWEEN_SAVES = 5.0
-_SECONDS_TO_PACK, _SECONDS_A_WEIGHT = 1.2, 1e-7
+_SECONDS_TO_EXPORT, _SECONDS_A_WEIGHT = 1.2, 1e-7
 
 
 @dataclass
-class Position:
-    """`done` is the share of the schedule. From batch `open_from` on, no picture is held out."""
+class LoopState:
+    """How far training is. These field names are stored in checkpoints."""
 
     step: int = 0
-    done: float = 0.0
-    open_from: int | None = None
+    done: float = 0.0  # The fraction of the schedule.
+    open_from: int | None = None  # The first batch that may use the validation pictures.
 
 
-class Run:
-    """`augmenters` make the views before validation and after it."""
+class BudgetScheduler:
+    """Compresses a schedule into a budget, so that the learning rate still decays in time."""
+
+    def __init__(self, steps: int, budget: Budget) -> None:
+        self._steps, self._budget = steps, budget
+        self._durations: deque[float] = deque(maxlen=_TIMED_STEPS)
+        self._taken = 0
+
+    @property
+    def seconds_a_step(self) -> float:
+        return fmean(self._durations or [0])
+
+    def advance(self, done: float, seconds: float, reserve: float) -> float:
+        """The fraction of the schedule that is done, after one more step that took `seconds`."""
+        self._taken += 1
+        if self._taken > _UNTIMED_STEPS:  # The first are slow, and say little of the pace.
+            self._durations.append(seconds)
+        left = self._budget.seconds - self._budget.elapsed() - reserve
+        required = (1 - done) * self.seconds_a_step / max(left, self.seconds_a_step, 1e-9)
+        if required > 1 / self._steps:
+            self._budget.mark_cut_short()
+        done += max(required, 1 / self._steps)
+        return 1.0 if done > 1 - 0.5 / self._steps else done
+
+
+class TrainingLoop:
+    """One run of training. `augmenter` makes a source of crops from the pictures' weights."""
 
     def __init__(
-        self, recipe: Recipe, augmenters: tuple[ViewMaker, ViewMaker], ctx: TrainContext
+        self, recipe: Recipe, data: Dataset, augmenter: AugmenterMaker, ctx: TrainContext
     ) -> None:
-        self._recipe, self._augmenters, self._ctx = recipe, augmenters, ctx
+        self._recipe, self._data, self._ctx = recipe, data, ctx
+        held_out = np.isin(np.arange(len(data)), list(ctx.validation.held_out))
+        self._augmenters = [augmenter(np.where(held_out, w, 1.0)) for w in _HELD_OUT_WEIGHTS]
         self._validation, saved = ctx.validation, ctx.resumed
-        self.position = Position(**saved.header) if saved else Position()
-        # Behind a frozen backbone, making the views is about half of the work.
+        self.state = LoopState(**saved.header) if saved else LoopState()
+        # Behind a frozen backbone, making the crops is about half of the work.
         torch.set_num_threads(max(free_threads() // (2 if recipe.backbone.frozen else 1), 1))
-        self._batches = Batches(recipe, ctx.seed, self._augmenter)
+        self._batches = BatchLoader(recipe, ctx.seed, self._augmenter)
         self._device = choose_device(ctx.device, recipe, self._batches.first)
         self._learner = Learner(recipe, self._device, self._batches.first)
         if saved:
             self._learner.restore(saved)
-        self._pacer = Pacer(recipe.steps, ctx.budget)
-        self._packing = _SECONDS_TO_PACK + _SECONDS_A_WEIGHT * self._learner.weight_count
+        self._scheduler = BudgetScheduler(recipe.steps, ctx.budget)
+        self._export_seconds = _SECONDS_TO_EXPORT + _SECONDS_A_WEIGHT * self._learner.weight_count
 
-    def complete(self, detector: Callable[[bytes], Trained], data: Dataset) -> TrainResult[Trained]:
-        """If the loss is not finite, it names the pictures of `data` that are at fault."""
+    def run(self, detector: Callable[[bytes], Trained]) -> TrainResult[Trained]:
+        """Train to the end, and return what `detector` makes of the graph."""
         try:
-            with borrowing_generator(self._device):
+            with isolated_gpu_rng(self._device):
                 return self._learn(detector)
-        except Diverged as error:
-            names = ", ".join(str(data.samples[index].path) for index in error.pictures)
+        except NonFiniteLossError as error:
+            names = ", ".join(str(self._data.samples[index].path) for index in error.pictures)
             raise FindlingError(
                 f"The {error.term} term of the loss is not finite at step "
-                f"{self.position.step + 1}, on {names}. Check their boxes, or set a rate "
+                f"{self.state.step + 1}, on {names}. Check their boxes, or set a rate "
                 f"below {self._recipe.rate:g}."
             ) from error
         finally:
             self._batches.close()
 
     def _learn(self, detector: Callable[[bytes], Trained]) -> TrainResult[Trained]:
-        ctx, budget, position = self._ctx, self._ctx.budget, self.position
+        ctx, budget, state = self._ctx, self._ctx.budget, self.state
         next_save = budget.elapsed() + _SECONDS_BETWEEN_SAVES
-        while position.done < 1:
-            is_due = position.done >= _VALIDATE_AT and self._validation.is_pending
+        while state.done < 1:
+            is_due = state.done >= _VALIDATE_AT and self._validation.is_pending
             if is_due and not budget.interrupted:
                 self._batches.close()
                 self._validation = self._validation.run(detector(self._learner.graph()))
-                position.open_from = self._batches.made_by(position.step)
+                state.open_from = self._batches.made_by(state.step)
             began = budget.elapsed()
             if not self._step():
                 break
-            position.step += 1
-            position.done = self._pacer.advance(
-                position.done, budget.elapsed() - began, self._reserve()
-            )
+            state.step += 1
+            seconds = budget.elapsed() - began
+            state.done = self._scheduler.advance(state.done, seconds, self._reserve())
             if self._validation.is_pending:
-                position.done = min(position.done, _VALIDATE_AT)
-            ctx.report("Training", position.done)
+                state.done = min(state.done, _VALIDATE_AT)
+            ctx.report("Training", state.done)
             if budget.elapsed() > next_save:
-                ctx.save(self._state, self._validation)
+                ctx.save(self._checkpoint, self._validation)
                 release_freed_memory()
                 next_save = budget.elapsed() + _SECONDS_BETWEEN_SAVES
-        if not position.step:
+        if not state.step:
             raise budget.too_short()
         if budget.interrupted:
-            ctx.save(self._state, self._validation, force=True)
-        if self._recipe.open_ended and position.step >= _AMPLE_STEPS:
+            ctx.save(self._checkpoint, self._validation, force=True)
+        if self._recipe.open_ended and state.step >= _AMPLE_STEPS:
             budget.mark_cut_short(False)
         return TrainResult(detector(self._learner.graph()), self._validation)
 
     def _reserve(self) -> float:
         """The seconds that validation, if it is still to come, and the end will take."""
         if not self._validation.is_pending:
-            return self._packing
-        context = self._recipe.context.seconds / free_threads() if self._recipe.context else 0
-        seconds_a_picture = self._pacer.seconds_a_step + context
-        return 2 * self._packing + self._validation.picture_count * seconds_a_picture
+            return self._export_seconds
+        dino = self._recipe.dino.seconds / free_threads() if self._recipe.dino else 0
+        seconds_a_picture = self._scheduler.seconds_a_step + dino
+        return 2 * self._export_seconds + self._validation.picture_count * seconds_a_picture
 
     def _step(self) -> bool:
-        """False if the time ran out first."""
-        ctx, step = self._ctx, self.position.step
+        """Take one step of the optimiser. Returns False if the time ran out first."""
+        ctx, step = self._ctx, self.state.step
         torch.manual_seed(hash((ctx.seed, step)))  # For dropout.
         total: Sequence[Tensor] = ()
         for batch in self._batches.of_step(step):
-            if ctx.budget.stop_if_spent(self._packing):
+            if ctx.budget.stop_if_spent(self._export_seconds):
                 return False
             part = self._learner.gradients(batch, step * self._recipe.batch)
             total = torch._foreach_add(list(total), list(part)) if total else part
-        mean = torch._foreach_div(list(total), self._recipe.shards)
-        self._learner.step(mean, step, self.position.done)
+        mean = torch._foreach_div(list(total), self._recipe.micro_batches)
+        self._learner.step(mean, step, self.state.done)
         return True
 
-    def _augmenter(self, batch: int) -> ViewMaker:
-        open_from = self.position.open_from
+    def _augmenter(self, batch: int) -> CropSource:
+        open_from = self.state.open_from
         return self._augmenters[open_from is not None and batch >= open_from]
 
-    def _state(self) -> StateDict:
-        return StateDict(asdict(self.position), self._learner.arrays())
+    def _checkpoint(self) -> StateDict:
+        return StateDict(asdict(self.state), self._learner.arrays())

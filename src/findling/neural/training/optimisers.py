@@ -1,25 +1,35 @@
-"""Optimisers. Each follows its own curve of the rate, by the share of the schedule done."""
+"""SGD and Muon. The learning rate follows `done`, the fraction of the schedule."""
 
 import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-from findling.neural.training.recipe import Published
-
-_WARM_UP, _DECAY_FROM, _LAST_SHARE = 0.03, 0.3, 0.03
-_MOMENTUM, _SQUARES_MOMENTUM = 0.9, 0.99
-_DECAY = 0.05
-_PUBLISHED_DECAY = 5e-4
-_BACKBONE_SHARE = 0.1
-_MIN_MATRIX, _MAX_ENTRIES = 24, 100_000
-_QUINTIC = (3.4445, -4.7750, 2.0315)  # Takes singular values towards 1 (Jordan et al., 2024).
+_MOMENTUM, _BETA2, _EPSILON = 0.9, 0.99, 1e-8
+_SGD_DECAY, _MUON_DECAY = 5e-4, 0.05  # Of the weights.
+_WARM_UP, _DECAY_FROM = 0.03, 0.3  # Fractions of the schedule.
+_FIRST_FACTOR, _LAST_FACTOR, _BACKBONE_FACTOR = 0.1, 0.03, 0.1  # Of the learning rate.
+_MIN_MATRIX_SIDE, _MAX_MATRIX_ENTRIES = 24, 100_000
+_NEWTON_SCHULZ, _NEWTON_SCHULZ_STEPS = (3.4445, -4.7750, 2.0315), 5
+_ADAM_RMS = 0.2  # Muon's updates are scaled to match Adam's (Liu et al., 2025).
 
 
-class Descent:
-    """`state` is all that a checkpoint must keep."""
+class StepSchedule(NamedTuple):
+    """A paper's piecewise constant learning rate. Its times are fractions of the schedule."""
+
+    milestones: Sequence[tuple[float, float]]  # Each start, with its factor of the rate.
+    burn_in: float = 0.0  # Until then, the rate rises as a fourth power, as in Darknet.
+
+    def factor(self, done: float) -> float:
+        factor = [factor for start, factor in self.milestones if start <= done][-1]
+        return factor * (done / self.burn_in) ** 4 if done < self.burn_in else factor
+
+
+class Optimiser:
+    """Updates named weights in place. `state` is all that a checkpoint must keep."""
 
     def __init__(self, weights: Mapping[str, Tensor], rate: float) -> None:
         self.weights, self.rate = dict(weights), rate
@@ -29,10 +39,10 @@ class Descent:
         raise NotImplementedError
 
 
-class Momentum(Descent):
-    """Stochastic gradient descent, as in the papers."""
+class SGD(Optimiser):
+    """Stochastic gradient descent with momentum and weight decay, as in the papers."""
 
-    def __init__(self, weights: Mapping[str, Tensor], rate: float, schedule: Published) -> None:
+    def __init__(self, weights: Mapping[str, Tensor], rate: float, schedule: StepSchedule) -> None:
         super().__init__(weights, rate)
         self._schedule = schedule
 
@@ -40,12 +50,12 @@ class Momentum(Descent):
     def step(self, gradients: Sequence[Tensor], number: int, done: float) -> None:
         for (name, weight), gradient in zip(self.weights.items(), gradients, strict=True):
             velocity = self.state[f"momentum.{name}"].mul_(_MOMENTUM).add_(gradient)
-            velocity.add_(weight, alpha=_PUBLISHED_DECAY * (weight.ndim > 1))
-            weight.sub_(velocity, alpha=self.rate * self._schedule.multiple(done))
+            velocity.add_(weight, alpha=_SGD_DECAY * (weight.ndim > 1))
+            weight.sub_(velocity, alpha=self.rate * self._schedule.factor(done))
 
 
-class Muon(Descent):
-    """Orthogonalised momentum for hidden matrices, and Adam for the rest.
+class Muon(Optimiser):
+    """Muon (Jordan et al., 2024) for hidden matrices, and Adam for the other weights.
 
     PyTorch's own works in bfloat16, which most processors only emulate, and its optimisers take
     seconds to import.
@@ -54,56 +64,51 @@ class Muon(Descent):
     def __init__(
         self, weights: Mapping[str, Tensor], rate: float, pretrained: tuple[str, ...]
     ) -> None:
-        """Weights whose names start with one of `pretrained` move more slowly."""
+        """Weights whose names start with one of `pretrained` use Adam, at a lower rate."""
         super().__init__(weights, rate)
         self._pretrained = pretrained
-        self._by_shape: dict[torch.Size, list[str]] = defaultdict(list)
-        self._others = []
+        self._by_muon: dict[torch.Size, list[str]] = defaultdict(list)
+        self._by_adam = []
         for name, weight in weights.items():
             if _is_hidden_matrix(name, weight) and not name.startswith(pretrained):
-                self._by_shape[weight.shape].append(name)
+                self._by_muon[weight.shape].append(name)
             else:
-                self._others.append(name)
+                self._by_adam.append(name)
                 self.state[f"squares.{name}"] = torch.zeros_like(weight)
 
     @torch.no_grad()
     def step(self, gradients: Sequence[Tensor], number: int, done: float) -> None:
-        rate = self.rate * min(
-            max(done / _WARM_UP, 0.1), 1, _LAST_SHARE + (1 - done) / (1 - _DECAY_FROM)
-        )
-        slopes = dict(zip(self.weights, gradients, strict=True))
-        momenta = {name: self.state[f"momentum.{name}"] for name in slopes}
+        warm_up = max(done / _WARM_UP, _FIRST_FACTOR)
+        rate = self.rate * min(warm_up, 1, _LAST_FACTOR + (1 - done) / (1 - _DECAY_FROM))
+        named = dict(zip(self.weights, gradients, strict=True))
+        momenta = {name: self.state[f"momentum.{name}"] for name in named}
         torch._foreach_lerp_(list(momenta.values()), list(gradients), 1 - _MOMENTUM)
-        for shape, names in self._by_shape.items():
-            ahead = torch.stack([slopes[n].lerp(momenta[n], _MOMENTUM).flatten(1) for n in names])
-            moves = _orthogonalised(ahead) * (0.2 * math.sqrt(max(ahead.shape[1:])))
-            for name, move in zip(names, moves, strict=True):
-                self.weights[name].mul_(1 - rate * _DECAY).sub_(move.reshape(shape), alpha=rate)
-        squares = [self.state[f"squares.{name}"] for name in self._others]
-        others = [slopes[name] for name in self._others]
-        torch._foreach_mul_(squares, _SQUARES_MOMENTUM)
-        torch._foreach_addcmul_(squares, others, others, 1 - _SQUARES_MOMENTUM)
-        spreads = torch._foreach_sqrt(squares)
-        torch._foreach_add_(spreads, 1e-8)
-        rate *= math.sqrt(1 - _SQUARES_MOMENTUM ** (number + 1)) / (1 - _MOMENTUM ** (number + 1))
-        torch._foreach_addcdiv_(
-            [self.weights[name] for name in self._others],
-            [momenta[name] for name in self._others],
-            spreads,
-            [
-                -rate * (_BACKBONE_SHARE if n.startswith(self._pretrained) else 1)
-                for n in self._others
-            ],
-        )
+        for shape, names in self._by_muon.items():
+            nesterov = torch.stack([named[n].lerp(momenta[n], _MOMENTUM).flatten(1) for n in names])
+            updates = _orthogonalised(nesterov) * (_ADAM_RMS * math.sqrt(max(nesterov.shape[1:])))
+            for name, update in zip(names, updates, strict=True):
+                self.weights[name].mul_(1 - rate * _MUON_DECAY).sub_(
+                    update.reshape(shape), alpha=rate
+                )
+        squares = [self.state[f"squares.{name}"] for name in self._by_adam]
+        adam_gradients = [named[name] for name in self._by_adam]
+        torch._foreach_mul_(squares, _BETA2)
+        torch._foreach_addcmul_(squares, adam_gradients, adam_gradients, 1 - _BETA2)
+        roots = torch._foreach_sqrt(squares)
+        torch._foreach_add_(roots, _EPSILON)
+        rate *= math.sqrt(1 - _BETA2 ** (number + 1)) / (1 - _MOMENTUM ** (number + 1))
+        factors = [_BACKBONE_FACTOR if n.startswith(self._pretrained) else 1 for n in self._by_adam]
+        weights, means = ([each[n] for n in self._by_adam] for each in (self.weights, momenta))
+        torch._foreach_addcdiv_(weights, means, roots, [-rate * factor for factor in factors])
 
 
 def _is_hidden_matrix(name: str, weight: Tensor) -> bool:
-    """Not a filter for one channel, not a last layer, and not too slow to orthogonalise."""
+    """Whether Muon suits it: not depthwise, not named `predict*`, and quick to orthogonalise."""
     return (
         weight.ndim > 1
         and weight.shape[1] > 1
-        and min(len(weight), weight[0].numel()) >= _MIN_MATRIX
-        and weight.numel() <= _MAX_ENTRIES
+        and min(len(weight), weight[0].numel()) >= _MIN_MATRIX_SIDE
+        and weight.numel() <= _MAX_MATRIX_ENTRIES
         and ".predict" not in name
     )
 
@@ -112,9 +117,9 @@ def _orthogonalised(matrices: Tensor) -> Tensor:
     """The nearest matrices with singular values of about 1, by the Newton-Schulz iteration."""
     if matrices.shape[1] > matrices.shape[2]:
         return _orthogonalised(matrices.mT).mT
-    a, b, c = _QUINTIC
+    a, b, c = _NEWTON_SCHULZ
     matrices = matrices / (matrices.norm(dim=(1, 2), keepdim=True) + 1e-12)
-    for _ in range(5):
+    for _ in range(_NEWTON_SCHULZ_STEPS):
         gram = matrices @ matrices.mT
         matrices = matrices.baddbmm(gram.baddbmm(gram, gram, beta=b, alpha=c), matrices, beta=a)
     return matrices

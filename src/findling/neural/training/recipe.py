@@ -1,64 +1,22 @@
 """What a method hands to the trainer."""
 
-import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, Literal, NamedTuple, Self
+from typing import Any, Literal, Self
 
-from numpy.typing import NDArray
-from torch import Tensor, nn
-
-from findling.arrays import Doubles
+from findling.arrays import Doubles, Reals
 from findling.data.dataset import Dataset
-from findling.neural.augment.sample import Variety, View
-from findling.neural.inference.preprocess import Fitting
+from findling.neural.augment import crops
+from findling.neural.augment.colour import ColourJitter
+from findling.neural.augment.sample import AugmentationConfig
+from findling.neural.inference.preprocess import ResizeTransform
 from findling.neural.models.backbones import Backbone
-from findling.neural.models.dino import Context
-from findling.neural.training.input_scale import longest_sides
+from findling.neural.models.dino import DinoFeatures
+from findling.neural.models.head import Head
+from findling.neural.training.input_scale import InputScale, longest_sides
+from findling.neural.training.optimisers import StepSchedule
 
-
-class Acquainted(nn.Module):
-    """A layer that sees a sample of the backbone's maps before the first step."""
-
-    def meet(self, maps: Sequence[Tensor]) -> None:
-        raise NotImplementedError
-
-
-class Head(nn.Module):
-    """All that lies between a backbone's maps and the boxes. `forward` gives its raw numbers."""
-
-    outputs: tuple[str, ...] = ("boxes", "scores")
-
-    def targets(self, view: View) -> Sequence[NDArray[Any]]:
-        """What `loss` needs to know of a view. Arrays of a batch are padded to one length."""
-        raise NotImplementedError
-
-    def loss(self, raw: Any, targets: Sequence[Tensor], seen: int) -> dict[str, Tensor]:
-        """Each view's part of each term. `seen` counts the views so far."""
-        raise NotImplementedError
-
-    def decode(self, raw: Any) -> tuple[Tensor, ...]:
-        """The `outputs` for a batch of one."""
-        raise NotImplementedError
-
-    def after_step(self, done: float) -> None:
-        """A chance to bound weights or to change stage, by the share of the schedule done."""
-
-
-class Published(NamedTuple):
-    """A paper's schedule for SGD with momentum.
-
-    Attributes:
-        stairs: from a share of the steps on, a multiple of the rate.
-        burn_in: the share of the steps over which the rate rises, as a fourth power.
-    """
-
-    stairs: Sequence[tuple[float, float]]
-    burn_in: float = 0.0
-
-    def multiple(self, done: float) -> float:
-        stair = [multiple for start, multiple in self.stairs if start <= done][-1]
-        return stair * (done / self.burn_in) ** 4 if done < self.burn_in else stair
+_DARKNET_JITTER = ColourJitter(hue=0.1, saturation=1.5, exposure=1.5, brightness=0)
 
 
 @dataclass(frozen=True)
@@ -66,54 +24,74 @@ class Recipe:
     """A network, and how to train it.
 
     Attributes:
-        zooms: of each training picture, in a view of the usual `side`.
-        batch, shard: views a step, and views that go through the network together.
-        averaged: the share of the steps so far over which the model's weights are averaged.
-        reuse: how often the frozen backbone's maps of a view are learned from.
-        sides: the side of the views for a step and a seed, if it varies.
+        zooms: of each training picture, in a crop of the usual `side`.
+        batch, micro_batch: the crops in a step, and in one pass through the network.
+        average_fraction: of the steps so far, those over which the weights are averaged.
+        feature_reuse: how many steps learn from one pass of a frozen backbone.
+        side_schedule: the side of the crops for a step and a seed, for multi-scale training.
+        sgd_schedule: that of a paper, which is then trained by SGD instead of Muon.
         open_ended: whether the schedule is meant to be longer than a budget.
-        detection: fields of the detector that the data does not decide.
+        threshold, detector_fields: what the detector has that the data does not decide.
     """
 
     backbone: Backbone
     head: Head
-    fitting: Fitting
+    transform: ResizeTransform
     zooms: Doubles
-    variety: Variety
+    augmentation: AugmentationConfig
     side: int
     steps: int
-    rate: float
+    threshold: float = 0.5
+    rate: float = 4e-3
     batch: int = 8
-    shard: int = 8
-    averaged: float = 0.05
-    reuse: int = 2
-    sides: Callable[[int, int], int] | None = None
-    context: Context | None = None
-    published: Published | None = None
+    micro_batch: int = 8
+    average_fraction: float = 0.05
+    feature_reuse: int = 2
+    side_schedule: Callable[[int, int], int] | None = None
+    dino: DinoFeatures | None = None
+    sgd_schedule: StepSchedule | None = None
     open_ended: bool = False
-    detection: Mapping[str, Any] = field(default_factory=dict)
+    detector_fields: Mapping[str, Any] = field(default_factory=dict)
 
     @property
-    def shards(self) -> int:
-        return -(-self.batch // self.shard)
+    def micro_batches(self) -> int:
+        return -(-self.batch // self.micro_batch)
 
     @classmethod
-    def as_published(
+    def few_shot(
+        cls,
+        backbone: Backbone,
+        head: Head,
+        scale: InputScale,
+        steps: int,
+        crop_sampler: Callable[..., Reals] = crops.around,
+        max_rotation: float = 10,
+        **fields: Any,
+    ) -> Self:
+        """A recipe that trains on crops at the objects' `scale`. `steps` are for 30 pictures."""
+        config = AugmentationConfig.few_shot(crop_sampler, scale.size_std, max_rotation)
+        fields = {"side": scale.crop_side, "steps": scaled_steps(len(scale.zooms), steps)} | fields
+        return cls(backbone, head, scale.transform, scale.zooms, config, **fields)
+
+    @classmethod
+    def paper(
         cls,
         data: Dataset,
         backbone: Backbone,
         head: Head,
         mode: Literal["stretch", "letterbox"],
-        variety: Variety,
         side: int,
+        crop_sampler: crops.CropSampler,
+        colour_jitter: ColourJitter = _DARKNET_JITTER,
         **fields: Any,
     ) -> Self:
-        """The papers bring every picture, whole, to one size."""
+        """A recipe that brings every picture, whole, to one size, as the papers do."""
         zooms = side / longest_sides(data)
-        fitting = Fitting(mode, (side, side), float(zooms.min()))
-        return cls(backbone, head, fitting, zooms, variety, side, **fields)
+        transform = ResizeTransform(mode, (side, side), float(zooms.min()))
+        config = AugmentationConfig(crop_sampler, colour_jitter, by_centre=True)
+        return cls(backbone, head, transform, zooms, config, side, **fields)
 
 
-def usual_steps(pictures: int, for_thirty: int) -> int:
-    """More pictures earn more steps, but fewer each."""
-    return round(for_thirty * math.pow(max(pictures / 30, 0.5), 0.6))
+def scaled_steps(pictures: int, for_thirty: int) -> int:
+    """The length of a schedule that has `for_thirty` steps on 30 pictures. It grows sublinearly."""
+    return round(for_thirty * float(max(pictures / 30, 0.5) ** 0.6))

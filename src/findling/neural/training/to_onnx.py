@@ -14,7 +14,7 @@ _OPSET = 20
 def trace(
     layers: nn.Module, inputs: Mapping[str, Tensor], outputs: Sequence[str], fixed: bool = False
 ) -> onnx.ModelProto:
-    """Unless the size is `fixed`, the graph takes maps of any number, height and width."""
+    """The graph of `layers`. Unless `fixed`, it takes any batch size, height and width."""
     free = {name: {0: "count", 2: f"{name}_rows", 3: f"{name}_cols"} for name in inputs}
     file = io.BytesIO()
     with warnings.catch_warnings(action="ignore"):

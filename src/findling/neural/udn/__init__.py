@@ -1,1 +1,1 @@
-"""The joint deep pedestrian detector of Ouyang and Wang (2013), which rescores proposals."""
+"""The joint deep detector of Ouyang and Wang (2013): `training.train`, `detector.Rescorer`."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import asdict, dataclass
-from typing import TYPE_CHECKING, Any, NamedTuple, Self
+from typing import TYPE_CHECKING, NamedTuple, Self
 
 import numpy as np
 
@@ -14,9 +14,9 @@ from findling.core.detector import Detector
 from findling.core.logistic import logistic, logit
 from findling.core.modelfile import StateDict
 from findling.core.nms import batched_nms, cross_class_nms, nms
-from findling.neural.inference.detector import with_field_names, with_stored_keys
-from findling.neural.inference.session import Runner
-from findling.neural.udn.layout import Layout
+from findling.neural.inference.detector import STORED_NMS_KEYS, rename_keys
+from findling.neural.inference.session import OnnxRunner
+from findling.neural.udn.layout import PartLayout
 from findling.neural.udn.window import Window
 from findling.runtime.parallel.threads import parallel_map
 
@@ -25,10 +25,16 @@ if TYPE_CHECKING:
 
 OUTPUTS = ("logits", "kinds", "boxes", "parts", "visibility", "costs")
 
-_TOGETHER = 8  # Windows in one run of the graph.
-_PROMISING = 0.1  # From this score up, a window earns a second look.
-_SUREST = 12.0  # Of the logit of a proposal, whose score may be 0 or 1.
-_ALIKE = 0.65  # The IoU at which one second look serves two boxes.
+_STORED_KEYS = STORED_NMS_KEYS | {
+    "min_proposal_score": "floor",
+    "proposal_weight": "trust",
+    "deformable": "moves_parts",
+    "has_visibility": "reasons",
+}
+
+_BATCH = 8  # Windows in one run of the graph.
+_MAX_LOGIT = 12.0  # A proposal's score may be 0 or 1.
+_SECOND_PASS_SCORE, _SECOND_PASS_NMS_IOU = 0.1, 0.65
 
 
 class Proposer(NamedTuple):
@@ -44,25 +50,22 @@ class Proposer(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Rescorer:
-    """The graph takes windows. It gives their `OUTPUTS`, with boxes in pixels of the window.
+    """A detector whose graph takes windows, and gives their `OUTPUTS` in pixels of the window.
 
     Attributes:
-        floor: the least score of the proposer that makes a proposal.
-        trust: the weight of that score's logit, beside the network's.
-        refines: whether the network moves boxes. It then looks again at the promising ones.
-        moves_parts, reasons: whether it has deformation, and visibility.
-        most_iou, most_covered, rival_iou: as for the other networks.
+        proposal_weight: that of the proposal's logit, which is added to the network's.
+        refines: whether the network regresses boxes. The best then get a second pass.
     """
 
     proposer: Proposer
-    runner: Runner
-    layout: Layout
+    runner: OnnxRunner
+    layout: PartLayout
     classes: tuple[str, ...]
-    floor: float
-    trust: float
+    min_proposal_score: float
+    proposal_weight: float
     refines: bool
-    moves_parts: bool
-    reasons: bool
+    deformable: bool
+    has_visibility: bool
     nms_iou: float
     nms_ioa: float
     cross_class_iou: float
@@ -80,42 +83,42 @@ class Rescorer:
         return self.rescore(picture, self.propose(picture)).at_least(threshold)
 
     def propose(self, picture: Pixels) -> Detections:
-        return self.proposer.detector.detect(picture, self.floor)
+        return self.proposer.detector.detect(picture, self.min_proposal_score)
 
     def rescore(self, picture: Pixels, proposals: Detections) -> Detections:
         """The objects among the proposals, best first."""
-        priors = self.trust * logit(proposals.scores).clip(-_SUREST, _SUREST)
-        found = self.look(picture, proposals.boxes, priors)
+        priors = self.proposal_weight * logit(proposals.scores).clip(-_MAX_LOGIT, _MAX_LOGIT)
+        found = self.score_windows(picture, proposals.boxes, priors)
         if self.refines:
-            promising = (found.scores >= _PROMISING) & _have_area(found)
+            promising = (found.scores >= _SECOND_PASS_SCORE) & _have_area(found)
             again = np.flatnonzero(promising)[np.argsort(-found.scores[promising], kind="stable")]
-            again = again[nms(found.boxes[again], _ALIKE)]
-            closer = self.look(picture, found.boxes[again], priors[again])
-            found = Detections.join([closer, found[~promising]])
-        return self.suppress(found[_have_area(found)])
+            again = again[nms(found.boxes[again], _SECOND_PASS_NMS_IOU)]
+            second_pass = self.score_windows(picture, found.boxes[again], priors[again])
+            found = Detections.join([second_pass, found[~promising]])
+        return self._nms(found[_have_area(found)])
 
-    def look(self, picture: Pixels, boxes: Floats, priors: Doubles) -> Detections:
-        """What the network makes of each box, with `priors` added to its logits."""
+    def score_windows(self, picture: Pixels, boxes: Floats, priors: Doubles) -> Detections:
+        """The network's detection in the window of each box, with `priors` added to its logit."""
         if not len(boxes):
             return Detections(parts=np.empty((0, len(self.layout.masks), 4)))
         window, (height, width, _) = self.layout.window, picture.shape
 
         def run(start: int) -> list[Floats]:
-            windows = [window.cut(picture, box) for box in boxes[start : start + _TOGETHER]]
+            windows = [window.cut(picture, box) for box in boxes[start : start + _BATCH]]
             return self.runner(np.stack(windows))[:-1]
 
-        runs = parallel_map(run, range(0, len(boxes), _TOGETHER))
-        logits, kinds, seen, parts, visibility = map(np.concatenate, zip(*runs, strict=True))
+        runs = parallel_map(run, range(0, len(boxes), _BATCH))
+        logits, classes, refined, parts, visibility = map(np.concatenate, zip(*runs, strict=True))
         return Detections(
-            geometry.clip(window.to_picture(seen, boxes), width, height),
-            logistic(logits + priors) * kinds.max(axis=1),
-            np.array(self.classes)[kinds.argmax(axis=1)],
+            geometry.clip(window.to_picture(refined, boxes), width, height),
+            logistic(logits + priors) * classes.max(axis=1),
+            np.array(self.classes)[classes.argmax(axis=1)],
             window.to_picture(parts, boxes[:, None]),
-            visibility if self.reasons else None,
+            visibility if self.has_visibility else None,
         )
 
-    def suppress(self, found: Detections) -> Detections:
-        """One box an object, best first."""
+    def _nms(self, found: Detections) -> Detections:
+        """The detections after NMS, best first."""
         found = found.best_first()
         _, classes = np.unique(found.labels, return_inverse=True)
         kept = batched_nms(found.boxes, classes, self.nms_iou, self.nms_ioa)
@@ -127,7 +130,7 @@ class Rescorer:
         layout = asdict(self.layout.window) | {"cell": self.layout.cell}
         members = {
             "proposer": self.proposer.to_state_dict(),
-            "network": StateDict(with_stored_keys(header), {"graph": graph}),
+            "network": StateDict(rename_keys(header, _STORED_KEYS), {"graph": graph}),
             "layout": StateDict(layout, {"masks": self.layout.masks}),
         }
         return bundle(members)
@@ -139,12 +142,12 @@ class Rescorer:
         members = unbundle(contents)
         network, layout = members["network"], members["layout"]
         window = Window(tuple(layout.header["size"]), tuple(layout.header["margin"]))
-        fields: dict[str, Any] = with_field_names(network.header)
+        fields = rename_keys(network.header, _STORED_KEYS, invert=True)
         fields["classes"] = tuple(fields["classes"])
         return cls(
             restore_proposer(members["proposer"]),
-            Runner(network.arrays["graph"].tobytes()),
-            Layout(window, layout.header["cell"], layout.arrays["masks"]),
+            OnnxRunner(network.arrays["graph"].tobytes()),
+            PartLayout(window, layout.header["cell"], layout.arrays["masks"]),
             **fields,
         )
 
@@ -152,9 +155,11 @@ class Rescorer:
         from findling.neural.udn.visualise import draw_rescorer
 
         proposer = self.proposer.method, self.proposer.detector.visualise()
-        return draw_rescorer(self.runner, self.layout, self.moves_parts, self.reasons, *proposer)
+        return draw_rescorer(
+            self.runner, self.layout, self.deformable, self.has_visibility, *proposer
+        )
 
 
 def _have_area(found: Detections) -> Flags:
-    """The network may move a box out of the picture."""
+    """Which boxes the network has not moved out of the picture."""
     return np.asarray((geometry.sizes(found.boxes) > 0).all(axis=1))

@@ -12,7 +12,7 @@ _SIDE, _POOL = 9, 4
 _YUV = ((0.299, 0.587, 0.114), (-0.147, -0.289, 0.436), (0.615, -0.515, -0.100))
 _SOBEL = ((-1.0, 0.0, 1.0), (-2.0, 0.0, 2.0), (-1.0, 0.0, 1.0))
 _DIRECTIONS = 8
-_LENGTH = 2.5  # Of a filter. Edges must saturate the tanh: nothing else evens out local contrast.
+_FILTER_NORM = 2.5  # Edges must saturate the tanh: nothing else evens out local contrast.
 # The plane, wavelength and phase of each eight filters. Most look at the finest plane.
 _WAVES = (
     (0, 4, 0), (0, 4, 0.25), (0, 8, 0), (0, 8, 0.25), (1, 4, 0.25), (1, 8, 0.25), (2, 4, 0),
@@ -20,7 +20,7 @@ _WAVES = (
 )  # fmt: skip
 
 
-class Planes(nn.Module):
+class InputPlanes(nn.Module):
     """Luminance; a mosaic of Y, U and V at half size; and one of their edges and the strongest."""
 
     def __init__(self) -> None:
@@ -46,7 +46,7 @@ class FirstLayer(nn.Module):
 
     def __init__(self) -> None:
         super().__init__()
-        self.planes, self.filters = Planes(), nn.Conv2d(3, FILTERS, _SIDE)
+        self.planes, self.filters = InputPlanes(), nn.Conv2d(3, FILTERS, _SIDE)
         self.filters.load_state_dict({"weight": gabor_filters(), "bias": torch.zeros(FILTERS)})
 
     def forward(self, pixels: Tensor) -> list[Tensor]:
@@ -59,14 +59,14 @@ def gabor_filters() -> Tensor:
     steps = torch.arange(_SIDE) - _SIDE // 2
     down, across = torch.meshgrid(steps, steps, indexing="ij")
     filters = torch.zeros(FILTERS, 3, _SIDE, _SIDE)
-    kinds = itertools.product(_WAVES, range(_DIRECTIONS))
-    for weights, ((plane, length, phase), direction) in zip(filters, kinds, strict=True):
+    variants = itertools.product(_WAVES, range(_DIRECTIONS))
+    for weights, ((plane, length, phase), direction) in zip(filters, variants, strict=True):
         angle = math.pi * direction / _DIRECTIONS
         along = across * math.cos(angle) + down * math.sin(angle)
-        bell = torch.exp(-(across**2 + down**2) / (2 * (0.8 + 0.2 * length) ** 2))
-        wave = bell * torch.cos(2 * math.pi * (along / length + phase))
-        wave -= bell * wave.sum() / bell.sum()
-        weights[plane] = _LENGTH * wave / wave.norm()
+        gaussian = torch.exp(-(across**2 + down**2) / (2 * (0.8 + 0.2 * length) ** 2))
+        wave = gaussian * torch.cos(2 * math.pi * (along / length + phase))
+        wave -= gaussian * wave.sum() / gaussian.sum()
+        weights[plane] = _FILTER_NORM * wave / wave.norm()
     return filters
 
 

@@ -31,8 +31,8 @@ _BANDS = (0, 0.25, 0.6, 1)  # Of a standing person: head and shoulders, trunk, a
 
 
 @dataclass(frozen=True, eq=False)
-class Layout:
-    """The map lies in the middle of the window.
+class PartLayout:
+    """The parts on the feature map, which lies in the middle of the window.
 
     Attributes:
         cell: in pixels of the window.
@@ -53,7 +53,7 @@ class Layout:
 
     @classmethod
     def fitted(cls, aspect: float) -> Self:
-        """For boxes of this height over width: three bands along them, each in two halves.
+        """A layout for boxes of this height over width: three bands, each in two halves.
 
         As in the paper, a larger part covers what its children do.
         """
@@ -78,8 +78,8 @@ class Layout:
     @property
     def anchors(self) -> Ints:
         """(parts, 4): the box of each part, in cells."""
-        spots = [np.argwhere(mask)[:, ::-1] for mask in self.masks]
-        return np.array([[*spot.min(axis=0), *(spot.max(axis=0) + 1)] for spot in spots])
+        cells = [np.argwhere(mask)[:, ::-1] for mask in self.masks]
+        return np.array([[*spot.min(axis=0), *(spot.max(axis=0) + 1)] for spot in cells])
 
     @property
     def part_boxes(self) -> Reals:

@@ -1,4 +1,4 @@
-"""Running the proposer over the training pictures, for the windows that the network will meet."""
+"""Mining: running the proposer over the training pictures, for the network's training windows."""
 
 from collections.abc import Callable
 from contextlib import closing
@@ -18,16 +18,16 @@ from findling.training.context import TrainContext
 Propose: TypeAlias = Callable[[Pixels], Detections]
 """Gives the proposer's whole ranked list for a picture of any size."""
 
-_AN_OBJECT = 4  # Proposals that one object draws.
-_TO_LEARN = 1.5  # The network learns from more mistakes than it will be asked about.
-_SPARE = 3  # A busy picture may give this many times its share.
+_PROPOSALS_AN_OBJECT = 4  # Proposals that one object draws.
+_TRAINING_SURPLUS = 1.5  # The network trains on more false positives than it will score.
+_MAX_QUOTAS = 3  # A busy picture may give this many times its quota.
 
 
 def mine(data: Dataset, propose: Propose, others: int, ctx: TrainContext) -> StateDict:
     """The `boxes`, `scores` and `pictures` of the proposals, from as many as there is time for.
 
-    The header has the `floor`: the score that gives a labelled picture, on average, some proposals
-    for each of its objects and so many `others`.
+    The header has the minimum score (`min_score`), which gives a labelled picture, on average, some
+    proposals for each of its objects and so many `others`.
     """
 
     def search(index: int) -> Detections:
@@ -35,37 +35,39 @@ def mine(data: Dataset, propose: Propose, others: int, ctx: TrainContext) -> Sta
             pixels = ctx.read(data.samples[index].path)
         except FindlingError:  # Training reports a damaged picture, when it meets it.
             return Detections()
-        return propose(pixels)[: _SPARE * _share(data.samples[index], _TO_LEARN * others)]
+        return propose(pixels)[
+            : _MAX_QUOTAS * _quota(data.samples[index], _TRAINING_SURPLUS * others)
+        ]
 
-    order, finds = _in_turn(data, np.random.default_rng(ctx.seed)), {}
+    order, proposals = _interleaved(data, np.random.default_rng(ctx.seed)), {}
     with closing(parallel_map(search, order)) as results:
         for index, found in zip(order, results, strict=True):
-            finds[index] = found
-            ctx.report("Gathering proposals", len(finds) / len(order))
-            if len(finds) < len(order) and ctx.budget.stop_if_spent():
+            proposals[index] = found
+            ctx.report("Gathering proposals", len(proposals) / len(order))
+            if len(proposals) < len(order) and ctx.budget.stop_if_spent():
                 break
-    labelled = [index for index in finds if len(data.samples[index].boxes)]
-    ranked = np.sort(np.concatenate([finds[index].scores for index in labelled]))[::-1]
+    labelled = [index for index in proposals if len(data.samples[index].boxes)]
+    ranked = np.sort(np.concatenate([proposals[index].scores for index in labelled]))[::-1]
 
-    def floor(each: float) -> float:
-        wanted = sum(_share(data.samples[index], each) for index in labelled)
+    def min_score(each: float) -> float:
+        wanted = sum(_quota(data.samples[index], each) for index in labelled)
         return float(ranked[wanted]) if wanted < len(ranked) else 0.0
 
-    lowest = floor(_TO_LEARN * others)
-    kept = [found.at_least(lowest) for found in finds.values()]
+    lowest = min_score(_TRAINING_SURPLUS * others)
+    kept = [found.at_least(lowest) for found in proposals.values()]
     arrays = {
         "boxes": np.concatenate([found.boxes for found in kept]),
         "scores": np.concatenate([found.scores for found in kept]),
-        "pictures": np.repeat(list(finds), list(map(len, kept))),
+        "pictures": np.repeat(list(proposals), list(map(len, kept))),
     }
-    return StateDict({"floor": floor(others)}, arrays)
+    return StateDict({"floor": min_score(others)}, arrays)
 
 
-def _share(sample: Sample, others: float) -> int:
-    return round(others) + _AN_OBJECT * len(sample.boxes)
+def _quota(sample: Sample, others: float) -> int:
+    return round(others) + _PROPOSALS_AN_OBJECT * len(sample.boxes)
 
 
-def _in_turn(data: Dataset, random: np.random.Generator) -> list[int]:
+def _interleaved(data: Dataset, random: np.random.Generator) -> list[int]:
     """A labelled picture, then one of background, and so on: any start is a fair sample."""
     labelled = np.array([len(sample.boxes) > 0 for sample in data])
     shuffled = [random.permutation(np.flatnonzero(own)) for own in (labelled, ~labelled)]

@@ -1,40 +1,40 @@
-"""From the parts' scores to the window's, by way of which parts are in sight."""
+"""Visibility reasoning: from the parts' scores to the window's."""
 
 import torch
 from torch import Tensor, nn
 
 from findling.neural.udn.layout import CHILDREN, LEVELS, PARTS
 
-_FREE = 7
+_EXTRA = 7
 _MIN_WEIGHT, _MAX_BIAS = 0.01, -0.1
 
 
-class Level(nn.Module):
-    """A unit for each part, which hears its score and its children, and free units that hear all.
+class VisibilityLevel(nn.Module):
+    """A hidden unit for each part, fed by its score and its children, and fully connected ones.
 
-    The units of a level are its parts, and then the free ones.
+    The units of a level are its parts, and then the `_EXTRA` ones.
     """
 
-    def __init__(self, parts: slice, below: slice, free_below: int) -> None:
+    def __init__(self, parts: slice, below: slice, extra_below: int) -> None:
         super().__init__()
         count, count_below = parts.stop - parts.start, below.stop - below.start
-        family = torch.zeros(count + _FREE, count_below + free_below, dtype=torch.bool)
+        family = torch.zeros(count + _EXTRA, count_below + extra_below, dtype=torch.bool)
         for unit in range(count):
             family[unit, [child - below.start for child in CHILDREN[parts.start + unit]]] = True
         allowed = torch.ones_like(family)
         allowed[:count, :count_below] = family[:count, :count_below]
         self.family, self.allowed = nn.Buffer(family), nn.Buffer(allowed.float())
-        spread = torch.where(torch.arange(len(family)) < count, 0.1, 0.7)[:, None]
+        std = torch.where(torch.arange(len(family)) < count, 0.1, 0.7)[:, None]
         shared = 2 / family.sum(dim=1, keepdim=True).clamp(min=1)
-        self.links = nn.Parameter(torch.where(family, shared, spread * torch.randn(family.shape)))
+        self.links = nn.Parameter(torch.where(family, shared, std * torch.randn(family.shape)))
         self.gain = nn.Parameter(torch.ones(count))
         self.bias = nn.Parameter(torch.full((len(family),), -1.0))
 
     def forward(self, below: Tensor, scores: Tensor) -> Tensor:
         """The units' logits."""
-        heard = below @ (self.links * self.allowed).T + self.bias
-        parts, free = heard.split([len(self.gain), _FREE], dim=1)
-        return torch.cat([parts + self.gain * scores, free], dim=1)
+        inputs = below @ (self.links * self.allowed).T + self.bias
+        parts, extra = inputs.split([len(self.gain), _EXTRA], dim=1)
+        return torch.cat([parts + self.gain * scores, extra], dim=1)
 
     def constrain(self) -> None:
         self.links.copy_(self.links.where(~self.family, self.links.clamp(min=_MIN_WEIGHT)))
@@ -42,14 +42,14 @@ class Level(nn.Module):
         self.bias.clamp_(max=_MAX_BIAS)
 
 
-class Reasoning(nn.Module):
+class VisibilityReasoning(nn.Module):
     """The paper's three levels of hidden units, under one logistic unit."""
 
     def __init__(self) -> None:
         super().__init__()
-        self.second = Level(LEVELS[1], LEVELS[0], 0)
-        self.third = Level(LEVELS[2], LEVELS[1], _FREE)
-        self.votes = nn.Parameter(torch.cat([torch.full((7,), 1.5), 0.1 * torch.randn(_FREE)]))
+        self.second = VisibilityLevel(LEVELS[1], LEVELS[0], 0)
+        self.third = VisibilityLevel(LEVELS[2], LEVELS[1], _EXTRA)
+        self.votes = nn.Parameter(torch.cat([torch.full((7,), 1.5), 0.1 * torch.randn(_EXTRA)]))
         self.bias = nn.Parameter(torch.tensor(-5.0))
 
     def units(self, scores: Tensor) -> list[Tensor]:
@@ -59,18 +59,18 @@ class Reasoning(nn.Module):
         return [first, second, self.third(second.sigmoid(), scores[:, LEVELS[2]])]
 
     def forward(self, scores: Tensor) -> tuple[Tensor, Tensor]:
-        """The logits of each window, and of each of its parts being in sight."""
+        """The logits of each window, and of each of its parts being visible."""
         first, second, third = self.units(scores)
-        in_sight = torch.cat([first, second[:, :-_FREE], third[:, :-_FREE]], dim=1)
-        return third.sigmoid() @ self.votes + self.bias, in_sight
+        visibility = torch.cat([first, second[:, :-_EXTRA], third[:, :-_EXTRA]], dim=1)
+        return third.sigmoid() @ self.votes + self.bias, visibility
 
     def constrain(self) -> None:
         self.second.constrain()
         self.third.constrain()
-        self.votes[:-_FREE].clamp_(min=_MIN_WEIGHT)
+        self.votes[:-_EXTRA].clamp_(min=_MIN_WEIGHT)
 
 
-class Summing(nn.Module):
+class WeightedSum(nn.Module):
     """What is left without the reasoning: a weighted sum, as in a deformable part model."""
 
     def __init__(self) -> None:

@@ -11,7 +11,7 @@ from findling.neural.inference.preprocess import cut_window
 
 @dataclass(frozen=True)
 class Window:
-    """A box is stretched to fill the window, but for a margin of its surroundings.
+    """A box stretched to a fixed size, with a margin of its surroundings.
 
     Attributes:
         size, margin: across and down, in pixels of the network's input.
@@ -31,15 +31,17 @@ class Window:
         grid = np.array([box[:2] - steps * self.margin, *np.diag(steps)])
         return cut_window(picture, grid, *self.size[::-1])
 
-    def to_picture(self, seen: Reals, boxes: Reals) -> Reals:
-        """Boxes `seen` in the windows of `boxes`, in pixels of the picture."""
+    def to_picture(self, in_window: Reals, boxes: Reals) -> Reals:
+        """Boxes `in_window` in the windows of `boxes`, in pixels of the picture."""
         steps = np.tile(self._steps(boxes), 2)
-        placed: Reals = (seen - np.tile(self.margin, 2)) * steps + np.tile(boxes[..., :2], 2)
-        return placed
+        in_picture: Reals = (in_window - np.tile(self.margin, 2)) * steps + np.tile(
+            boxes[..., :2], 2
+        )
+        return in_picture
 
-    def from_picture(self, placed: Reals, box: Reals) -> Reals:
+    def from_picture(self, in_picture: Reals, box: Reals) -> Reals:
         """Boxes of the picture, as the window of `box` sees them."""
-        corners = (placed.reshape(-1, 2, 2) - box[:2]) / self._steps(box) + self.margin
+        corners = (in_picture.reshape(-1, 2, 2) - box[:2]) / self._steps(box) + self.margin
         return np.sort(corners, axis=1).reshape(-1, 4)
 
     def _steps(self, boxes: Reals) -> Reals:

@@ -1,1 +1,1 @@
-"""The default method, an anchor-free detector with RoI heads."""
+"""The default method, an anchor-free detector: `recipe.recipe`, `head.FinderHead`."""

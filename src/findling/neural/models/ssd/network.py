@@ -11,51 +11,47 @@ from torch.nn import functional
 from findling.data.dataset import Dataset
 from findling.errors import FindlingError
 from findling.neural.augment import crops
-from findling.neural.augment.colour import Colours
-from findling.neural.augment.sample import Variety
-from findling.neural.models.backbones import (
-    STRIDES,
-    Backbone,
-    Standardised,
-    load_backbone,
-    timm_model,
-)
-from findling.neural.models.layers import Pyramid, Taps, by_cell
-from findling.neural.models.ssd.multibox import Level, Multibox, MultiboxHead, default_boxes
+from findling.neural.augment.colour import ColourJitter
+from findling.neural.models.backbones import STRIDES, Backbone, InputNorm, load_backbone, timm_model
+from findling.neural.models.layers import FPN, FeatureStages
+from findling.neural.models.ops import by_cell
+from findling.neural.models.ssd.multibox import BoxLevel, MultiboxHead, SsdOutputs, default_boxes
 from findling.neural.settings import SsdSettings
-from findling.neural.training.input_scale import Scale, choose_scale
-from findling.neural.training.recipe import Published, Recipe, usual_steps
+from findling.neural.training.input_scale import InputScale, choose_scale
+from findling.neural.training.optimisers import StepSchedule
+from findling.neural.training.recipe import Recipe
 from findling.training.context import TrainContext
 
 _VGG = "vgg16.tv_in1k"
 _CHANNELS, _GRIDS = (512, 1024, 512, 256, 256, 256), (38, 19, 10, 5, 3, 1)
 _STEPS, _SIZES = (8, 16, 32, 64, 100, 300), (30, 60, 111, 162, 213, 264, 315)
 _RATIOS = ((2,), (2, 3), (2, 3), (2, 3), (2,), (2,))
+_FITTED_RATIOS = ((2, 1.3), (3.5, 2.6))  # Each is used once objects reach the second aspect ratio.
 _CELLS_A_BOX = 3.5  # The least that a default box spans on a map other than the finest.
 
 
-def _stretched(size: float, ratios: Sequence[float]) -> list[tuple[float, float]]:
+def _elongated(size: float, ratios: Sequence[float]) -> list[tuple[float, float]]:
     return [(size * r**power, size / r**power) for r in ratios for power in (0.5, -0.5)]
 
 
-def paper_levels() -> list[Level]:
+def paper_levels() -> list[BoxLevel]:
     return [
-        Level(step, [(low, low), (math.sqrt(low * high),) * 2, *_stretched(low, ratios)])
+        BoxLevel(step, [(low, low), (math.sqrt(low * high),) * 2, *_elongated(low, ratios)])
         for step, low, high, ratios in zip(_STEPS, _SIZES, _SIZES[1:], _RATIOS, strict=False)
     ]
 
 
-def fitted_levels(scale: Scale) -> list[Level]:
+def fitted_levels(scale: InputScale) -> list[BoxLevel]:
     """Sizes half an octave apart over the objects' range, each on a map that suits it."""
-    low, high = max(scale.extent(2), 12), max(scale.extent(99), 12)
+    low, high = max(scale.object_size(2), 12), max(scale.object_size(99), 12)
     count = round(2 * math.log2(high / low)) + 1
-    slender = np.percentile(np.abs(np.log(scale.sizes[:, 0] / scale.sizes[:, 1])), 95)
-    ratios = [ratio for ratio, least in ((2, 1.3), (3.5, 2.6)) if slender > math.log(least)]
+    log_aspect = np.percentile(np.abs(np.log(scale.sizes[:, 0] / scale.sizes[:, 1])), 95)
+    ratios = [ratio for ratio, start in _FITTED_RATIOS if log_aspect > math.log(start)]
     shapes: dict[int, list[tuple[float, float]]] = {}
     for size in np.geomspace(low, high, count).tolist():
         step = max(s for s in STRIDES if s * _CELLS_A_BOX <= size or s == STRIDES[0])
-        shapes.setdefault(step, []).extend([(size, size), *_stretched(size, ratios)])
-    return [Level(step, each) for step, each in shapes.items()]
+        shapes.setdefault(step, []).extend([(size, size), *_elongated(size, ratios)])
+    return [BoxLevel(step, each) for step, each in shapes.items()]
 
 
 def _extra(before: int, after: int, stride: int) -> nn.Module:
@@ -64,11 +60,13 @@ def _extra(before: int, after: int, stride: int) -> nn.Module:
     return nn.Sequential(narrow, nn.ReLU(), wide, nn.ReLU())
 
 
-class PaperHead(MultiboxHead):
+class Ssd300Head(MultiboxHead):
+    """The published head: L2 normalisation of conv4_3, extra layers, and six predictors."""
+
     def __init__(self, classes: int, shared: bool) -> None:
         super().__init__(paper_levels(), _GRIDS, classes, shared)
-        self.length = nn.Parameter(torch.full((_CHANNELS[0], 1, 1), 20.0))
-        self.extras = Taps(*map(_extra, _CHANNELS[1:], _CHANNELS[2:], (2, 2, 1, 1)))
+        self.l2_scale = nn.Parameter(torch.full((_CHANNELS[0], 1, 1), 20.0))
+        self.extras = FeatureStages(*map(_extra, _CHANNELS[1:], _CHANNELS[2:], (2, 2, 1, 1)))
         self._numbers = [4 * self.boxes_a_default, 1 + classes]
         self.predictors = nn.ModuleList(
             nn.Conv2d(channels, len(level.shapes) * sum(self._numbers), 3, padding=1)
@@ -78,38 +76,34 @@ class PaperHead(MultiboxHead):
             if isinstance(layer, nn.Conv2d):
                 nn.init.xavier_uniform_(layer.weight)
 
-    def forward(self, conv4: Tensor, fc7: Tensor) -> Multibox:
-        maps = [self.length * functional.normalize(conv4, eps=1e-10), fc7, *self.extras(fc7)]
+    def forward(self, conv4: Tensor, fc7: Tensor) -> SsdOutputs:
+        maps = [self.l2_scale * functional.normalize(conv4, eps=1e-10), fc7, *self.extras(fc7)]
         numbers = [
             by_cell(predict(x), sum(self._numbers)).flatten(1, 2)
             for predict, x in zip(self.predictors, maps, strict=True)
         ]
         offsets, logits = torch.cat(numbers, dim=1).split(self._numbers, dim=2)
-        return Multibox(offsets.unflatten(2, (-1, 4)), logits, default_boxes(self.levels, maps))
+        return SsdOutputs(offsets.unflatten(2, (-1, 4)), logits, default_boxes(self.levels, maps))
 
 
-class SmallHead(MultiboxHead):
-    """A default box learns only whether it holds an object. All share one set of class weights."""
+class SmallSsdHead(MultiboxHead):
+    """A head for few pictures. Default boxes learn objectness, and share one classifier."""
 
     def __init__(
-        self,
-        channels: Sequence[int],
-        levels: Sequence[Level],
-        side: int,
-        classes: int,
-        shared: bool,
+        self, channels: Sequence[int], scale: InputScale, classes: int, shared: bool
     ) -> None:
+        levels, side = fitted_levels(scale), scale.crop_side
         super().__init__(levels, [side // level.step for level in levels], classes, shared)
         width = 64
-        self.pyramid = Pyramid(channels, width, levels[0].step)
+        self.fpn = FPN(channels, width, levels[0].step)
         self.predict_classes = nn.Conv2d(width, classes, 1)
         self.predictors = nn.ModuleList(
             nn.Conv2d(width, len(level.shapes) * (1 + 4 * self.boxes_a_default), 1)
             for level in levels
         )
 
-    def forward(self, *maps: Tensor) -> Multibox:
-        by_step = dict(zip(STRIDES[::-1], self.pyramid(maps)[::-1], strict=False))
+    def forward(self, *maps: Tensor) -> SsdOutputs:
+        by_step = dict(zip(STRIDES[::-1], self.fpn(maps)[::-1], strict=False))
         used = [by_step[level.step] for level in self.levels]
         offsets, logits = [], []
         for predict, x in zip(self.predictors, used, strict=True):
@@ -117,7 +111,7 @@ class SmallHead(MultiboxHead):
             classes = by_cell(self.predict_classes(x), self.classes)
             offsets.append(numbers[..., 1:].flatten(1, 2))
             logits.append((numbers[..., :1] + classes.log_softmax(dim=3)).flatten(1, 2))
-        return Multibox(
+        return SsdOutputs(
             torch.cat(offsets, dim=1).unflatten(2, (-1, 4)),
             functional.pad(torch.cat(logits, dim=1), (1, 0)),
             default_boxes(self.levels, used),
@@ -127,38 +121,27 @@ class SmallHead(MultiboxHead):
 def recipe(data: Dataset, settings: SsdSettings, ctx: TrainContext) -> Recipe:
     if settings.preset == "paper":
         return _paper_recipe(data, settings, ctx)
-    scale = choose_scale(data, settings.zoom, small=32, typical=140, most_pixels=576 * 448)
-    backbone, side = load_backbone(settings, ctx), scale.view_side
-    return Recipe(
-        backbone,
-        SmallHead(
-            backbone.channels, fitted_levels(scale), side, len(data.classes), settings.shared_boxes
-        ),
-        scale.fitting,
-        scale.zooms,
-        Variety.for_few(crops.around_and_cropped, scale.spread),
-        side,
-        steps=usual_steps(len(data), 1400),
-        rate=4e-3,
-        detection={"threshold": 0.5},
-    )
+    scale = choose_scale(data, settings.zoom, small=32, typical=140, max_pixels=576 * 448)
+    backbone = load_backbone(settings, ctx)
+    head = SmallSsdHead(backbone.channels, scale, len(data.classes), settings.shared_boxes)
+    return Recipe.few_shot(backbone, head, scale, steps=1400, crop_sampler=crops.around_and_cropped)
 
 
 def _paper_recipe(data: Dataset, settings: SsdSettings, ctx: TrainContext) -> Recipe:
     with ctx.budget.clock.paused():
         trunk = _vgg_trunk(settings.backbone or _VGG)
-    return Recipe.as_published(
+    return Recipe.paper(
         data,
         Backbone(_CHANNELS[:2], trunk),
-        PaperHead(len(data.classes), settings.shared_boxes),
+        Ssd300Head(len(data.classes), settings.shared_boxes),
         "stretch",
-        Variety(crops.zoomed_out_and_cropped, Colours(0.05, 1.5, 1.5, 32), by_centre=True),
         300,
+        crops.zoomed_out_and_cropped,
+        ColourJitter(hue=0.05, saturation=1.5, exposure=1.5, brightness=32),
         steps=120_000,
         rate=1e-3,
         batch=32,
-        published=Published(((0, 1), (2 / 3, 0.1), (5 / 6, 0.01))),
-        detection={"threshold": 0.5, "nms_iou": 0.45},
+        sgd_schedule=StepSchedule(((0, 1), (2 / 3, 0.1), (5 / 6, 0.01))),
     )
 
 
@@ -173,7 +156,7 @@ def _vgg_trunk(name: str) -> nn.Module:
     fc7.load_state_dict({"weight": second.weight[::4, ::4], "bias": second.bias[::4]})
     layers = list(vgg.features)
     layers[16], layers[-1] = nn.MaxPool2d(2, ceil_mode=True), nn.MaxPool2d(3, 1, padding=1)
-    trunk = Taps(
+    trunk = FeatureStages(
         nn.Sequential(*layers[:23]), nn.Sequential(*layers[23:], fc6, nn.ReLU(), fc7, nn.ReLU())
     )
-    return Standardised.for_timm(trunk, vgg)
+    return InputNorm.for_timm(trunk, vgg)

@@ -19,6 +19,7 @@ Plan = Sequence[tuple[int, ...]]
 
 
 def stack(channels: int, plan: Plan, normalised: bool = True) -> nn.Sequential:
+    """The layers of a plan, for an input of so many `channels`."""
     layers = nn.Sequential()
     for size, filters, *stride in plan:
         if (size, filters) == POOL:
@@ -59,9 +60,9 @@ def load_trunk(trunk: nn.Module, file: str | None) -> None:
             f"{path} holds {len(numbers):,} numbers, and the trunk needs {sum(counts):,}. Name "
             "Darknet's weights of that trunk."
         )
-    shares = iter(torch.from_numpy(numbers).split(counts))
+    chunks = iter(torch.from_numpy(numbers).split(counts))
     for convolution, norm, *_ in blocks:
-        bias, statistics, weights = islice(shares, 3)
+        bias, statistics, weights = islice(chunks, 3)
         if isinstance(norm, nn.BatchNorm2d):
             norm.bias.copy_(bias)
             names = "weight", "running_mean", "running_var"

@@ -10,26 +10,25 @@ from torch import Tensor, nn
 from findling.data.dataset import Dataset
 from findling.errors import FindlingError
 from findling.neural.augment import crops
-from findling.neural.augment.colour import Colours
-from findling.neural.augment.sample import Variety
-from findling.neural.inference.preprocess import Fitting
-from findling.neural.models.backbones import (
-    STRIDES,
-    Backbone,
-    Standardised,
-    load_backbone,
-    load_backbone_and,
-)
-from findling.neural.models.dino import choose_context
-from findling.neural.models.layers import Inlet, Mixer, Pyramid, Taps, by_cell, overlaps
+from findling.neural.augment.sample import AugmentationConfig
+from findling.neural.inference.preprocess import ResizeTransform
+from findling.neural.models.backbones import STRIDES, Backbone, InputNorm, load_backbone
+from findling.neural.models.dino import load_extractors
+from findling.neural.models.layers import FPN, DepthwiseBlock, FeatureStages, LateralConv
+from findling.neural.models.ops import box_iou, by_cell
 from findling.neural.models.yolo.trunks import POOL, SLOPE, load_trunk, stack
-from findling.neural.models.yolo.v1_loss import GridHead, Guesses
+from findling.neural.models.yolo.v1_loss import GridHead, GridOutputs
 from findling.neural.settings import Yolo1Settings
 from findling.neural.training.input_scale import choose_scale, longest_sides
-from findling.neural.training.recipe import Published, Recipe, usual_steps
+from findling.neural.training.optimisers import StepSchedule
+from findling.neural.training.recipe import Recipe, scaled_steps
 from findling.training.context import TrainContext
 
-_AGREEING_IOU = 0.45
+_VOTING_IOU = 0.45
+# Scaled down, or each step would move a sum of so many weights too far.
+_CONVOLUTION_GAIN, _CONNECTED_GAIN = 0.3, 0.01
+_BOX_PRIOR = 0.4
+_MILESTONES = ((0, 1), (0.005, 2.5), (0.01, 5), (0.015, 10), (0.5, 1), (0.75, 0.1))
 _PRETRAINED = (
     *((7, 64, 2), POOL, (3, 192), POOL, (1, 128), (3, 256), (1, 256), (3, 512), POOL),
     *((1, 256), (3, 512)) * 4,
@@ -39,7 +38,9 @@ _PRETRAINED = (
 _ADDED = ((3, 1024), (3, 1024, 2), (3, 1024), (3, 1024))
 
 
-class PaperHead(GridHead):
+class Yolo1Head(GridHead):
+    """The published head: four convolutions and two fully connected layers."""
+
     def __init__(self, side: int, grid: int, predictors: int, classes: int) -> None:
         super().__init__(side, grid, predictors, classes)
         self.layers = nn.Sequential(
@@ -51,26 +52,27 @@ class PaperHead(GridHead):
             nn.Linear(4096, self.numbers * grid**2),
         )
 
-    def forward(self, x: Tensor) -> Guesses:
+    def forward(self, x: Tensor) -> GridOutputs:
         return self.split(self.layers(x))
 
 
-class ContextAlone(nn.Module):
-    """Stands in for a pyramid. On the backbone's maps, this loss learns its pictures by heart."""
+class DinoNeck(nn.Module):
+    """A neck on DINOv2 features alone. On the backbone's maps, this loss overfits."""
 
     def __init__(self, channels: Sequence[int], width: int, grid: int) -> None:
         super().__init__()
-        self.inlet, self.resize = Inlet(channels, -1, width), nn.Upsample(grid, mode="bilinear")
-        self.stage = nn.Sequential(Mixer(width, 2 * width), Mixer(width, 2 * width))
+        self.lateral = LateralConv(channels, -1, width)
+        self.resize = nn.Upsample(grid, mode="bilinear")
+        self.stage = nn.Sequential(*(DepthwiseBlock(width, 2 * width) for _ in range(2)))
 
     def forward(self, maps: Sequence[Tensor]) -> list[Tensor]:
-        return [self.stage(self.resize(self.inlet(maps)))]
+        return [self.stage(self.resize(self.lateral(maps)))]
 
 
-class SmallHead(GridHead):
-    """Fully connected layers learn each cell apart, for which tens of pictures are too few.
+class SmallYolo1Head(GridHead):
+    """A convolutional head for few pictures, which fully connected layers only correct.
 
-    So they only correct a convolution, which shares what it learns between the cells.
+    On their own they learn each cell separately, for which tens of pictures are too few.
     """
 
     def __init__(
@@ -78,10 +80,8 @@ class SmallHead(GridHead):
     ) -> None:
         super().__init__(side, side // stride, predictors, classes)
         width, narrow, hidden = 96, 8, 128
-        alone = len(channels) > len(STRIDES)
-        self.neck = (
-            ContextAlone(channels, width, self.grid) if alone else Pyramid(channels, width, stride)
-        )
+        dino = len(channels) > len(STRIDES)
+        self.neck = DinoNeck(channels, width, self.grid) if dino else FPN(channels, width, stride)
         self.connected = nn.Sequential(
             nn.Conv2d(width, narrow, 1),
             nn.Flatten(),
@@ -94,22 +94,20 @@ class SmallHead(GridHead):
             self.predict_all.weight.zero_()
             self.predict_each.weight.mul_(0.1)
 
-    def forward(self, *maps: Tensor) -> Guesses:
+    def forward(self, *maps: Tensor) -> GridOutputs:
         x = self.neck(maps)[0]
         each = by_cell(self.predict_each(x), self.numbers)[:, :, 0]
         blocks = each.split([self.classes, self.predictors, 4 * self.predictors], dim=2)
-        # Scaled down, or each step would move a sum of so many weights too far.
-        correction = 0.01 * self.predict_all(self.connected(x))
-        raw = self.split(
-            0.3 * torch.cat([block.flatten(1) for block in blocks], dim=1) + correction
-        )
-        return raw._replace(boxes=raw.boxes + 0.4)
+        correction = _CONNECTED_GAIN * self.predict_all(self.connected(x))
+        flat = torch.cat([block.flatten(1) for block in blocks], dim=1)
+        raw = self.split(_CONVOLUTION_GAIN * flat + correction)
+        return raw._replace(boxes=raw.boxes + _BOX_PRIOR)
 
-    def decode(self, raw: Guesses) -> tuple[Tensor, ...]:
-        """Several cells share the confidence in a large object, so boxes that agree pool theirs."""
+    def decode(self, raw: GridOutputs) -> tuple[Tensor, ...]:
+        """Boxes and scores after box voting, since cells split the score of a large object."""
         boxes, scores = super().decode(raw)
-        scores, fits = scores.relu(), overlaps(boxes[:, None], boxes)
-        agreement = fits * (fits > _AGREEING_IOU)
+        scores, ious = scores.relu(), box_iou(boxes[:, None], boxes)
+        agreement = ious * (ious > _VOTING_IOU)
         votes = agreement * (scores.amax(dim=1).square() + 1e-9)
         pooled = votes @ boxes / (votes.sum(dim=1, keepdim=True) + 1e-12)
         return pooled, 1 - (-agreement @ scores).exp()
@@ -118,39 +116,39 @@ class SmallHead(GridHead):
 def recipe(data: Dataset, settings: Yolo1Settings, ctx: TrainContext) -> Recipe:
     if settings.preset == "paper":
         return _paper_recipe(data, settings)
-    scale = choose_scale(data, settings.zoom, small=32, typical=128, most_pixels=448 * 336)
+    scale = choose_scale(data, settings.zoom, small=32, typical=128, max_pixels=448 * 336)
     lengths = longest_sides(data)
     longest = int(lengths.max())
     side = int(np.clip(round(np.median(lengths * scale.zooms) / 32), 7, 14)) * 32
-    stride = 32 if scale.extent(20) >= 48 or settings.grid else 16
+    stride = 32 if scale.object_size(20) >= 48 or settings.grid else 16
     side = settings.grid * stride if settings.grid else side
-    # Where pictures are too large for the input, it sees a piece of one at a time.
-    zoom = max(side / longest, min(scale.fitting.zoom, scale.least_zoom))
+    # Where pictures are too large for the input, they are tiled.
+    zoom = max(side / longest, min(scale.transform.zoom, scale.min_zoom))
     if settings.zoom and settings.zoom * longest < side - stride and not ctx.resumed:
         raise FindlingError(
             f"The setting zoom would have no effect: yolo1 fills an input of {side} pixels, "
             f"which takes a zoom of {zoom:.2f}. Leave it out, or make the input smaller with grid."
         )
-    fitting = Fitting("stretch", (side, side), zoom)
+    transform = ResizeTransform("stretch", (side, side), zoom)
     if settings.context or (stride == 32 and zoom * longest <= side + 1):
-        load_context = partial(choose_context, data, scale, fitting, settings, ctx)
-        backbone, context = load_backbone_and(load_context, settings, ctx)
+        backbone, dino = load_extractors(data, scale, transform, settings, ctx)
     else:
-        backbone, context = load_backbone(settings, ctx), None
-    channels = [*backbone.channels, *([context.channels] if context else [])]
+        backbone, dino = load_backbone(settings, ctx), None
     return Recipe(
         backbone,
-        SmallHead(channels, side, stride, settings.predictors, len(data.classes)),
-        fitting,
+        SmallYolo1Head(backbone.channels, side, stride, settings.predictors, len(data.classes)),
+        transform,
         np.maximum(side / lengths, zoom),
         # No pasting: this loss learns too little from each object to tell close ones apart.
-        Variety(partial(crops.moved_edges, jitter=0.3), tilt=5, focused=0.75),
+        AugmentationConfig(
+            partial(crops.moved_edges, jitter=0.3), max_rotation=5, object_fraction=0.75
+        ),
         side,
-        steps=usual_steps(len(data), 1800),
+        steps=scaled_steps(len(data), 1800),
         rate=2e-3,
-        averaged=0.25,
-        context=context,
-        detection={"threshold": 0.25},
+        average_fraction=0.25,
+        dino=dino,
+        threshold=0.25,
     )
 
 
@@ -158,16 +156,17 @@ def _paper_recipe(data: Dataset, settings: Yolo1Settings) -> Recipe:
     grid = settings.grid or 7
     trunk, side = stack(3, _PRETRAINED, normalised=False), 64 * grid
     load_trunk(trunk, settings.backbone)
-    return Recipe.as_published(
+    return Recipe.paper(
         data,
-        Backbone([1024], Standardised(Taps(trunk))),
-        PaperHead(side, grid, settings.predictors, len(data.classes)),
+        Backbone([1024], InputNorm(FeatureStages(trunk))),
+        Yolo1Head(side, grid, settings.predictors, len(data.classes)),
         "stretch",
-        Variety(partial(crops.moved_edges, jitter=0.2), Colours(0.1, 1.5, 1.5, 0), by_centre=True),
         side,
+        partial(crops.moved_edges, jitter=0.2),
         steps=40_000,
         rate=5e-4,
         batch=64,
-        published=Published(((0, 1), (0.005, 2.5), (0.01, 5), (0.015, 10), (0.5, 1), (0.75, 0.1))),
-        detection={"threshold": 0.2, "nms_iou": 0.5},
+        sgd_schedule=StepSchedule(_MILESTONES),
+        threshold=0.2,
+        detector_fields={"nms_iou": 0.5},
     )

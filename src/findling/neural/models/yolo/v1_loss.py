@@ -1,24 +1,23 @@
-"""YOLO v1's grid (Redmon et al., 2016): each cell answers for the object centred in it."""
+"""YOLO v1's targets and loss (Redmon et al., 2016). A cell predicts the object centred in it."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from findling.core import boxes as geometry
-from findling.neural.augment.sample import View, cell_centres
+from findling.neural.augment.sample import Crop, cell_centres
 from findling.neural.inference.yolo_decode import decode_grid
-from findling.neural.models.layers import corners, inside_any, overlaps
-from findling.neural.training.recipe import Head
+from findling.neural.models.head import Head, TargetArrays
+from findling.neural.models.ops import box_iou, to_corners
 
-_PLACE_WEIGHT, _EMPTY_WEIGHT = 5.0, 0.5
+_LAMBDA_COORD, _LAMBDA_NOOBJ = 5.0, 0.5
 
 
-class Guesses(NamedTuple):
-    """(views, cells, predictors, 4), (views, cells, predictors, 1), (views, cells, 1, classes)."""
+class GridOutputs(NamedTuple):
+    """(batch, cells, predictors, 4), (batch, cells, predictors, 1), (batch, cells, 1, classes)."""
 
     boxes: Tensor
     confidences: Tensor
@@ -26,7 +25,7 @@ class Guesses(NamedTuple):
 
 
 class GridHead(Head):
-    """A box is its centre within the cell, and the roots of its shares of the input's sides."""
+    """A grid whose boxes are a centre within the cell, and square roots of relative sizes."""
 
     def __init__(self, side: int, grid: int, predictors: int, classes: int) -> None:
         super().__init__()
@@ -34,51 +33,50 @@ class GridHead(Head):
         self.numbers = classes + 5 * predictors
         self.cells = nn.Buffer(torch.tensor(cell_centres(grid, 1) - 0.5).float()[:, None])
 
-    def split(self, flat: Tensor) -> Guesses:
-        """Darknet's layout: all class scores, then all confidences, then all boxes."""
+    def split(self, flat: Tensor) -> GridOutputs:
+        """The outputs, from Darknet's layout: class scores, then confidences, then boxes."""
         cells = self.grid**2
         sizes = [cells * self.classes, cells * self.predictors, cells * self.predictors * 4]
         classes, confidences, boxes = flat.split(sizes, dim=1)
-        return Guesses(
+        return GridOutputs(
             boxes.reshape(-1, cells, self.predictors, 4),
             confidences.reshape(-1, cells, self.predictors, 1),
             classes.reshape(-1, cells, 1, self.classes),
         )
 
-    def targets(self, view: View) -> Sequence[NDArray[Any]]:
-        centres = geometry.centres(view.boxes) * self.grid / self.side
-        places = centres.astype(int).clip(max=self.grid - 1)
-        cells, first = np.unique(places @ (1, self.grid), return_index=True)
+    def targets(self, crop: Crop) -> TargetArrays:
+        centres = geometry.centres(crop.boxes) * self.grid / self.side
+        indices = centres.astype(int).clip(max=self.grid - 1)
+        cells, first = np.unique(indices @ (1, self.grid), return_index=True)
         boxes, classes = np.zeros((self.grid**2, 4)), np.zeros((self.grid**2, self.classes))
-        roots = np.sqrt(geometry.sizes(view.boxes) / self.side)
-        boxes[cells] = np.hstack([centres - places, roots])[first]
-        classes[cells, view.kinds[first]] = 1
-        counted = ~inside_any(cell_centres(self.grid, self.side / self.grid), view.ignored)
-        return boxes, classes, counted
+        roots = np.sqrt(geometry.sizes(crop.boxes) / self.side)
+        boxes[cells] = np.hstack([centres - indices, roots])[first]
+        classes[cells, crop.class_ids[first]] = 1
+        return boxes, classes, crop.valid_cells(self.grid)
 
-    def loss(self, raw: Guesses, targets: Sequence[Tensor], seen: int) -> dict[str, Tensor]:
-        boxes, classes, counted = targets
+    def loss(self, raw: GridOutputs, targets: Sequence[Tensor], seen: int) -> dict[str, Tensor]:
+        boxes, classes, valid = targets
         occupied = classes.sum(dim=2)
         errors = (raw.boxes - boxes[:, :, None]).square().sum(dim=3)
         with torch.no_grad():
             truth = raw._replace(boxes=boxes[:, :, None])
-            fits = overlaps(self._place(raw)[0], self._place(truth)[0])
-            best = torch.where(fits.amax(dim=2) > 0, fits.argmax(dim=2), errors.argmin(dim=2))
-            responsible = torch.zeros_like(fits).scatter(2, best[..., None], occupied[..., None])
+            ious = box_iou(self._to_boxes(raw)[0], self._to_boxes(truth)[0])
+            best = torch.where(ious.amax(dim=2) > 0, ious.argmax(dim=2), errors.argmin(dim=2))
+            responsible = torch.zeros_like(ious).scatter(2, best[..., None], occupied[..., None])
         confidences = raw.confidences[..., 0]
-        empty = (1 - responsible) * counted[..., None]
+        no_object = (1 - responsible) * valid[..., None]
         terms = {
-            "box": _PLACE_WEIGHT * responsible * errors,
-            "object": responsible * (confidences - fits).square(),
-            "no-object": _EMPTY_WEIGHT * empty * confidences.square(),
+            "box": _LAMBDA_COORD * responsible * errors,
+            "object": responsible * (confidences - ious).square(),
+            "no-object": _LAMBDA_NOOBJ * no_object * confidences.square(),
             "class": occupied[..., None] * (raw.classes[:, :, 0] - classes).square(),
         }
         return {name: term.sum(dim=(1, 2)) / (2 * len(term)) for name, term in terms.items()}
 
-    def decode(self, raw: Guesses) -> tuple[Tensor, ...]:
-        boxes, scores = self._place(raw._replace(classes=raw.classes.relu()))
+    def decode(self, raw: GridOutputs) -> tuple[Tensor, ...]:
+        boxes, scores = self._to_boxes(raw._replace(classes=raw.classes.relu()))
         return boxes.reshape(-1, 4), scores.reshape(-1, self.classes)
 
-    def _place(self, raw: Guesses) -> tuple[Tensor, Tensor]:
+    def _to_boxes(self, raw: GridOutputs) -> tuple[Tensor, Tensor]:
         centres, sizes, scores = decode_grid(*raw, self.cells, self.grid)
-        return corners(centres, sizes) * (self.side / self.grid), scores
+        return to_corners(centres, sizes) * (self.side / self.grid), scores

@@ -4,18 +4,20 @@ from hypothesis import strategies as st
 from scipy import ndimage
 
 from findling.core import boxes as geometry
-from findling.neural.inference.heatmap import flood, paint_heat, rebuild_boxes
+from findling.neural.inference.heatmap import draw_heatmap, heatmap_to_boxes, watershed
 
 
-def round_trip(boxes, kinds, core=0.5):
-    return rebuild_boxes(paint_heat(np.array(boxes), np.array(kinds), (2, 30, 40), core), core)
+def round_trip(boxes, class_ids, core=0.5):
+    return heatmap_to_boxes(
+        draw_heatmap(np.array(boxes), np.array(class_ids), (2, 30, 40), core), core
+    )
 
 
 @given(st.lists(st.floats(70, 170), min_size=2, max_size=2), st.floats(40, 130), st.floats(40, 130))
 def test_a_box_comes_back_from_its_heat(centre, width, height):
     box = geometry.from_centres(np.array([centre]), np.array([[width, height]]))
-    found, scores, kinds = round_trip(box, [1])
-    assert (scores.tolist(), kinds.tolist()) == ([1], [1])
+    found, scores, class_ids = round_trip(box, [1])
+    assert (scores.tolist(), class_ids.tolist()) == ([1], [1])
     assert geometry.iou(found, box) > 0.7
 
 
@@ -33,7 +35,7 @@ def test_objects_whose_cores_overlap_merge_unless_their_classes_differ():
 
 
 def test_no_heat_is_no_boxes():
-    assert rebuild_boxes(np.zeros((2, 3, 4), np.float32), 0.5)[0].shape == (0, 4)
+    assert heatmap_to_boxes(np.zeros((2, 3, 4), np.float32), 0.5)[0].shape == (0, 4)
 
 
 @given(st.integers(0, 10**6))
@@ -44,5 +46,5 @@ def test_flooding_keeps_the_peaks_that_no_high_pass_joins_to_a_higher_one(seed):
         patches, _ = ndimage.label(heat[plane] >= 0.85 * float(heat[plane, *spot]))
         if heat[plane][patches == patches[*spot]].max() == heat[plane, *spot]:
             expected.append(cell)
-    peaks = flood(heat.ravel(), np.argsort(-heat.ravel()), 5, 6)
+    peaks = watershed(heat.ravel(), np.argsort(-heat.ravel()), 5, 6)
     assert np.unique(peaks).tolist() == expected

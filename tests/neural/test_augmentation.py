@@ -11,20 +11,20 @@ import findling
 from findling.core import boxes as geometry
 from findling.data.dataset import Dataset, Sample
 from findling.media.pictures.loading import as_pixels
-from findling.neural.augment import crops as regions
+from findling.neural.augment import crops as samplers
 from findling.neural.augment.augmenter import Augmenter
-from findling.neural.augment.colour import Colours
-from findling.neural.augment.sample import Variety
+from findling.neural.augment.colour import ColourJitter
+from findling.neural.augment.sample import AugmentationConfig
 from findling.neural.augment.symmetry import Symmetry, find_symmetry
 from findling.neural.training.input_scale import choose_scale
 
-PLAIN = Colours(0, 1, 1, 0)
-FRAMERS = [
-    partial(regions.around, zooming=0.3),
-    partial(regions.around_and_cropped, zooming=0.3),
-    partial(regions.moved_edges, jitter=0.2),
-    partial(regions.on_canvas, jitter=0.3),
-    regions.zoomed_out_and_cropped,
+PLAIN = ColourJitter(0, 1, 1, 0)
+CROP_SAMPLERS = [
+    partial(samplers.around, scale_jitter=0.3),
+    partial(samplers.around_and_cropped, scale_jitter=0.3),
+    partial(samplers.moved_edges, jitter=0.2),
+    partial(samplers.on_canvas, jitter=0.3),
+    samplers.zoomed_out_and_cropped,
 ]
 
 
@@ -43,39 +43,64 @@ def patches():
     return Dataset((labelled, labelled), ("red", "green")), lambda index: picture
 
 
-@pytest.mark.parametrize("framer", FRAMERS)
-def test_boxes_stay_on_their_objects(framer):
-    variety = Variety(framer, PLAIN, focused=0.5, symmetry=Symmetry(True, 4))
-    augmenter = Augmenter(*patches(), np.ones(2), variety)
+@pytest.mark.parametrize("crop_sampler", CROP_SAMPLERS)
+def test_boxes_stay_on_their_objects(crop_sampler):
+    augmentation = AugmentationConfig(
+        crop_sampler, PLAIN, object_fraction=0.5, symmetry=Symmetry(True, 4)
+    )
+    augmenter = Augmenter(*patches(), augmentation, np.ones(2), np.ones(2))
     random, checked = np.random.default_rng(0), 0
     for _ in range(25):
-        view = augmenter.view(160, 1.0, random)
-        pure = view.planes - view.planes.mean(axis=0) > 90
-        for box, kind in zip(view.boxes, view.kinds, strict=True):
-            rows, cols = np.nonzero(pure[kind])
+        crop = augmenter.draw(160, 1.0, random)
+        pure = crop.planes - crop.planes.mean(axis=0) > 90
+        for box, class_id in zip(crop.boxes, crop.class_ids, strict=True):
+            rows, cols = np.nonzero(pure[class_id])
             seen = [cols.min(), rows.min(), cols.max() + 1, rows.max() + 1]
             np.testing.assert_allclose(box, seen, atol=1.5)
             checked += 1
-        assert len(view.ignored) or not pure[2].any()
+        assert len(crop.ignored) or not pure[2].any()
     assert checked > 15
 
 
-def test_pasted_objects_bring_their_boxes_and_absent_pictures_are_never_shown():
-    variety = replace(Variety.for_few(regions.around, 0.1), colours=PLAIN)
-    augmenter = Augmenter(*patches(), np.ones(2), variety, absent=[0])
+def test_pasted_objects_bring_their_boxes_and_pictures_of_no_weight_are_never_drawn():
+    augmentation = replace(
+        AugmentationConfig.few_shot(samplers.around, 0.1, 10), colour_jitter=PLAIN
+    )
+    augmenter = Augmenter(*patches(), augmentation, np.ones(2), np.array([0.0, 1.0]))
     random = np.random.default_rng(0)
-    views = [augmenter.view(256, 1.0, random) for _ in range(30)]
-    assert max(len(view.boxes) for view in views) > 3
-    assert {layer.picture for view in views for layer in view.layers} == {1}
-    for view in views:
-        cols, rows = geometry.centres(view.boxes).astype(int).T
-        assert (view.planes[view.kinds, rows, cols] > 200).all()
+    drawn = [augmenter.draw(256, 1.0, random) for _ in range(30)]
+    assert max(len(crop.boxes) for crop in drawn) > 3
+    assert {layer.image_id for crop in drawn for layer in crop.sources} == {1}
+    for crop in drawn:
+        cols, rows = geometry.centres(crop.boxes).astype(int).T
+        assert (crop.planes[crop.class_ids, rows, cols] > 200).all()
+
+
+def sides_and_colours(**changes):
+    """For crops of the whole picture: whether red is left of green, the rotation, and the red."""
+    config = AugmentationConfig(lambda *_: np.array([0.0, 0, 200, 120]), PLAIN)
+    augmenter = Augmenter(*patches(), replace(config, **changes), np.ones(2), np.ones(2))
+    random = np.random.default_rng(0)
+    crops = [augmenter.draw(96, 1.0, random) for _ in range(40)]
+    rows = [(c.boxes[0, 0] < c.boxes[1, 0], c.rotation, c.planes[0].max()) for c in crops]
+    return np.array(rows).T
+
+
+def test_crops_are_mirrored_rotated_and_recoloured_just_when_asked():
+    unmirrored, rotations, reds = sides_and_colours(symmetry=Symmetry(mirror=False))
+    assert unmirrored.all()
+    assert not rotations.any()
+    assert reds == pytest.approx(255)
+    unmirrored, rotations, reds = sides_and_colours(max_rotation=10, colour_jitter=ColourJitter())
+    assert 0.3 < unmirrored.mean() < 0.7
+    assert 5 < np.abs(rotations).max() <= 10
+    assert reds.std() > 10
 
 
 def test_the_crop_sampler_keeps_to_its_limits():
     random, region = np.random.default_rng(0), np.array([0.0, 0, 100, 100])
     box = np.array([[20.0, 20, 80, 80]])
-    crops = np.array([regions.sample_crop(region, box, random) for _ in range(200)])
+    crops = np.array([samplers.sample_crop(region, box, random) for _ in range(200)])
     width, height = geometry.sizes(crops).T
     assert (geometry.coverage(crops, region[None]) > 0.999).all()
     assert (np.sqrt(width * height) >= 30).all()
@@ -103,7 +128,7 @@ def test_symmetry_comes_from_the_data(tmp_path, contents, rename, expected):
 def test_the_scale_follows_the_objects():
     def fitting(*pictures):
         samples = [sample([[0, 0, side, side]], ["a"], (size, size)) for size, side in pictures]
-        return choose_scale(Dataset(tuple(samples), ("a",)), None, 32, 64, 640 * 480).fitting
+        return choose_scale(Dataset(tuple(samples), ("a",)), None, 32, 64, 640 * 480).transform
 
     assert fitting((1000, 200), (2000, 200)).mode == "zoom"
     assert fitting((1000, 200), (2000, 400)).mode == "area"

@@ -1,0 +1,32 @@
+"""The interface between a method's network and the one trainer."""
+
+from collections.abc import Sequence
+from typing import Any, TypeAlias
+
+from numpy.typing import NDArray
+from torch import Tensor, nn
+
+from findling.neural.augment.sample import Crop
+
+TargetArrays: TypeAlias = Sequence[NDArray[Any]]
+
+
+class Head(nn.Module):
+    """The layers from a backbone's feature maps to boxes. `forward` returns the raw outputs."""
+
+    outputs: tuple[str, ...] = ("boxes", "scores")
+
+    def targets(self, crop: Crop) -> TargetArrays:
+        """The training targets of one crop. Those of a batch are padded to one length."""
+        raise NotImplementedError
+
+    def loss(self, raw: Any, targets: Sequence[Tensor], seen: int) -> dict[str, Tensor]:
+        """The named terms of the loss, each with one value a crop. `seen` counts crops so far."""
+        raise NotImplementedError
+
+    def decode(self, raw: Any) -> tuple[Tensor, ...]:
+        """The `outputs` for a batch of one."""
+        raise NotImplementedError
+
+    def after_step(self, done: float) -> None:
+        """A hook to clamp weights or change stage. `done` is the fraction of the schedule."""
