@@ -26,20 +26,20 @@ def silence(stream: TextIO) -> None:
 
 @contextmanager
 def showing_progress() -> Iterator[Callable[[str, float, float], None]]:
-    """Yields a callback that takes the stage's name, the fraction done and the seconds left."""
+    """Yields a callback that takes the activity, the fraction done and the seconds left."""
     if not sys.stderr.isatty():
         yield _Lines()
         return
     from rich.console import Console
     from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
 
-    doing_column = TextColumn("{task.description}", markup=False)
-    columns = doing_column, BarColumn(), TaskProgressColumn(), "{task.fields[left]}"
+    activity_column = TextColumn("{task.description}", markup=False)
+    columns = activity_column, BarColumn(), TaskProgressColumn(), "{task.fields[left]}"
     console = Console(stderr=True)
     with Progress(*columns, console=console, transient=True, redirect_stdout=False) as bar:
         task = bar.add_task("Starting", total=1, left="")
-        yield lambda doing, done, seconds: bar.update(
-            task, description=doing, completed=done, left=_time_left(seconds)
+        yield lambda activity, done, seconds: bar.update(
+            task, description=activity, completed=done, left=_time_left(seconds)
         )
 
 
@@ -47,10 +47,10 @@ class _Lines:
     def __init__(self) -> None:
         self._last = time.monotonic()
 
-    def __call__(self, doing: str, done: float, seconds: float) -> None:
+    def __call__(self, activity: str, done: float, seconds: float) -> None:
         if time.monotonic() - self._last >= _SECONDS_BETWEEN_LINES:
             self._last = time.monotonic()
-            tell(f"{doing}: {done:.0%} {_time_left(seconds)}".rstrip())
+            tell(f"{activity}: {done:.0%} {_time_left(seconds)}".rstrip())
 
 
 def _time_left(seconds: float) -> str:

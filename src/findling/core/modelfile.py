@@ -72,10 +72,8 @@ def read(path: Path, kind: FileKind) -> StateDict:
                 )
             if envelope["kind"] != kind:
                 raise FindlingError(f"{path} is a {envelope['kind']}. Name a {kind} file.")
-            names = file.keys()
-            contents = StateDict(
-                envelope["header"], {name: file.get_tensor(name) for name in names}
-            )
+            arrays = {name: file.get_tensor(name) for name in list(file.keys())}
+        contents = StateDict(envelope["header"], arrays)
         if _checksum(contents) != envelope["checksum"]:
             raise ValueError("its checksum is wrong")
     return contents

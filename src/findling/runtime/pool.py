@@ -13,13 +13,13 @@ def open_pool(address: str | None) -> AbstractContextManager[Pool]:
     """The cluster of the Dask scheduler at `address`, which connects on entry, or this machine."""
     if address is None:
         return nullcontext(LOCAL)
+    if find_spec("distributed") is None:
+        raise FindlingError("A cluster needs Dask. Run: pip install 'findling[cluster]'")
     if not re.fullmatch(r".*[^:/]:\d+", str(address)):
         raise FindlingError(
             f"{address!r} is not a scheduler's address: it needs a host and a port. Give one as in "
             "tcp://HOST:8786."
         )
-    if find_spec("distributed") is None:
-        raise FindlingError("A cluster needs Dask. Run: pip install 'findling[cluster]'")
     from findling.runtime.cluster.pool import connect
 
     return connect(address)

@@ -65,10 +65,10 @@ def _proposer(
     data: "Dataset", settings: "UdnSettings", stages: "Stages"
 ) -> tuple[Proposer, "Propose"]:
     if settings.proposer:
-        stored = stages.run("proposer", 0, partial(_borrowed, settings.proposer))
+        until, make = 0.0, partial(_load_proposer, settings.proposer)
     else:
-        stored = stages.run("proposer", _PROPOSER_UNTIL, partial(_learned, data, settings.mirror))
-    proposer = _restore_proposer(stored)
+        until, make = _PROPOSER_UNTIL, partial(_train_proposer, data, settings.mirror)
+    proposer = _restore_proposer(stages.run("proposer", until, make))
     detector = proposer.detector
     training_sizes = TrainingSizes.of(data, detector)
 
@@ -78,14 +78,13 @@ def _proposer(
     return proposer, propose
 
 
-def _learned(data: "Dataset", mirror: bool | None, ctx: "TrainContext") -> StateDict:
+def _train_proposer(data: "Dataset", mirror: bool | None, ctx: "TrainContext") -> StateDict:
     """A DPM of root filters. It never trains on the held-out pictures, and is not validated."""
     others = tuple(s for index, s in enumerate(data) if index not in ctx.validation.held_out)
     settings = dpm.parse_settings({"parts": 0, "mirror": mirror})
-    result = dpm.train(
-        replace(data, samples=others), settings, replace(ctx, validation=Validation())
-    )
-    return Proposer("dpm", _lenient(result.detector)).to_state_dict()
+    ctx = replace(ctx, validation=Validation())
+    detector, _ = dpm.train(replace(data, samples=others), settings, ctx)
+    return Proposer("dpm", _with_lax_nms(detector)).to_state_dict()
 
 
 def _check_proposer(path: Path, data: "Dataset", ctx: "TrainContext") -> "TrainContext":
@@ -102,15 +101,15 @@ def _check_proposer(path: Path, data: "Dataset", ctx: "TrainContext") -> "TrainC
     return ctx
 
 
-def _borrowed(path: Path, _: "TrainContext") -> StateDict:
+def _load_proposer(path: Path, _: "TrainContext") -> StateDict:
     """The proposer of a model file."""
     model = load(path.expanduser())
     if isinstance(model.detector, Rescorer):
         return model.detector.proposer.to_state_dict()
-    return Proposer(model.method, _lenient(model.detector)).to_state_dict()
+    return Proposer(model.method, _with_lax_nms(model.detector)).to_state_dict()
 
 
-def _lenient(detector: Detector) -> Detector:
+def _with_lax_nms(detector: Detector) -> Detector:
     """The detector with laxer NMS: among overlapping boxes, the network chooses better."""
     if not isinstance(detector, PartDetector):
         return detector

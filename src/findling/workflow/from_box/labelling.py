@@ -97,9 +97,8 @@ class BoxedClip:
     def label(self, scratch: Path, budget: Budget, seconds: float) -> PseudoLabels:
         """The frames to learn from, as files in `scratch`, within about so many `seconds`."""
         began = budget.elapsed()
-        kept, is_whole = self._track(
-            FrameReservoir(scratch), budget, began + _TRACKING_FRACTION * seconds
-        )
+        deadline = began + _TRACKING_FRACTION * seconds
+        kept, is_whole = self._track(FrameReservoir(scratch), budget, deadline)
         kept = select_frames(kept, _MAX_FRAMES)
         finders = self._distractor_finders(kept[:_EXAMPLE_FRAMES])
         images = []
@@ -165,9 +164,8 @@ class BoxedClip:
         rows = list(zip(boxes, self.labels, ~frame.reliable, strict=True))
         for name, finder in finders.items():
             like = frame.boxes[self.labels.index(name)]
-            rows += [
-                (box, name, True) for box in finder.others(pixels, like, boxes[frame.reliable])
-            ]
+            distractors = finder.others(pixels, like, boxes[frame.reliable])
+            rows += [(box, name, True) for box in distractors]
         annotations = [
             Annotation(tuple(box.round(1).tolist()), name, crowd=bool(crowd))
             for box, name, crowd in rows

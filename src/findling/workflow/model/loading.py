@@ -73,7 +73,7 @@ def setting_names(path: Path) -> list[str]:
 
     if path.suffix.lower() not in _DARKNET_SUFFIXES:
         return [*SearchSettings.model_fields]
-    from findling.neural.darknet.loading import DarknetSettings
+    from findling.neural.darknet.settings import DarknetSettings
 
     return [*SearchSettings.model_fields, *DarknetSettings.model_fields]
 
@@ -133,12 +133,12 @@ def _with_cascade(model: Model, path: Path, on: bool) -> Model:
         detector = model.detector.with_cascade(on)
     except FindlingError as error:
         raise FindlingError(f"{path}: {error}") from error
-    if on and (reason := _why_idle(detector, model.calibration)):
+    if on and (reason := _why_no_saving(detector, model.calibration)):
         log.warning("%s: %s", path, reason)
     return replace(model, detector=detector)
 
 
-def _why_idle(detector: CascadeDetector, calibration: Calibration | None) -> str | None:
+def _why_no_saving(detector: CascadeDetector, calibration: Calibration | None) -> str | None:
     if not detector.has_cascade:
         return "A class has no parts to prune, so the cascade is not used."
     own = (calibration or detector).threshold

@@ -60,11 +60,10 @@ def report_comparison(path: Path, comparison: Comparison) -> None:
 def _page_values(result: Evaluation) -> dict[str, Any]:
     details, mistakes = result.details, Mistakes(result)
     names = sorted(result.per_class, key=lambda name: -result.per_class[name].objects)
-    curves = {
-        name: Curve(details.match_table.of_class(class_id), result.threshold, charts.colour(rank))
-        for rank, name in enumerate(names)
-        for class_id in [details.classes.index(name)]
-    }
+    curves = {}
+    for rank, name in enumerate(names):
+        own = details.match_table.of_class(details.classes.index(name))
+        curves[name] = Curve(own, result.threshold, charts.colour(rank))
     pooled = [Curve(details.match_table, result.threshold, charts.INK)] * (len(names) > 1)
     misses = [
         (missed, curve.colour)

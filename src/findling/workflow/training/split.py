@@ -28,16 +28,14 @@ def split_for_validation(
     """A split that holds out a fifth of the pictures with objects, and background in proportion."""
     boxes = np.array([(s.labels[s.usable, None] == data.classes).sum(axis=0) for s in data])
     pixels = np.mean([sample.width * sample.height for sample in data])
-    duplicates = NearDuplicates(
-        data, read, max(budget * _DECODED_PIXELS_A_SECOND / float(pixels), _MIN_DECODED)
-    )
+    max_decoded = max(budget * _DECODED_PIXELS_A_SECOND / float(pixels), _MIN_DECODED)
+    duplicates = NearDuplicates(data, read, max_decoded)
     order = np.random.default_rng(seed).permutation(len(data))
     order = order[duplicates.readable[order]]
     labelled, background = order[boxes[order].any(axis=1)], order[~boxes[order].any(axis=1)]
     sizes = np.array([len(labelled), min(len(background), len(labelled))])
-    fraction = min(
-        _VAL_FRACTION, np.clip(budget / _SECONDS_A_PICTURE, *_VAL_PICTURES) / max(sizes.sum(), 1)
-    )
+    affordable = np.clip(budget / _SECONDS_A_PICTURE, *_VAL_PICTURES)
+    fraction = min(_VAL_FRACTION, affordable / max(sizes.sum(), 1))
     quotas = (fraction * sizes).round().astype(int).tolist()
     held = np.zeros(len(data), bool)
 
@@ -54,7 +52,7 @@ def split_for_validation(
         return taken
 
     for limit in (_MAX_HELD_OUT, _MAX_HELD_OUT_IF_NEEDED):
-        candidates = islice(_by_need(labelled, boxes > 0, held), _MAX_TRIED)
+        candidates = islice(_stratified(labelled, boxes > 0, held), _MAX_TRIED)
         if val := list(islice((i for i in candidates if take(i, limit)), quotas[0])):
             break
     if val:
@@ -64,7 +62,7 @@ def split_for_validation(
     return Validation(held_out, frozenset(val), frozenset(probes.tolist()))
 
 
-def _by_need(candidates: Ints, shows: Flags, held: Flags) -> Iterator[int]:
+def _stratified(candidates: Ints, shows: Flags, held: Flags) -> Iterator[int]:
     """The candidates, so that each shows the class of which the least is `held` by then."""
     totals = shows.sum(axis=0).clip(1)
     while len(candidates):

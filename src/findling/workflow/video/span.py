@@ -55,9 +55,8 @@ def play(footage: Footage, span: Span, progress: Progress, position: SourcePosit
     with closing(footage.frames(span.start, span.end)) as frames:
         for frame in frames:
             done = min(max(frame.time - span.start, 0) / length, 1) if length > 0 else 0
-            progress.report(
-                f"{name}, frame {frame.index}", (position.number + done) / position.total
-            )
+            done = (position.number + done) / position.total
+            progress.report(f"{name}, frame {frame.index}", done)
             yield frame
             if progress.interrupted:
                 return
