@@ -119,7 +119,7 @@ def test_a_paper_network_trains_and_detects(shapes, steps, monkeypatch):
     monkeypatch.setattr(v1, "_ADDED", [(1, 1024, 2)])
     data = findling.read_dataset(shapes)
     data = Dataset(data.samples[1:2], data.classes)
-    options = {"grid": 1, "steps": 40, "batch": 1, "mirror": False}
+    options = {"grid": 1, "steps": 40, "batch": 1, "rate": 5e-6, "mirror": False}
     model = findling.train(data, "yolo1", preset="paper", **options)
     assert model.detector.fitting.size == (64, 64)
     assert isinstance(steps.learner._optimiser, SGD)

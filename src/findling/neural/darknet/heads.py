@@ -23,7 +23,7 @@ class HeadOutput(NamedTuple):
     scores: Value
 
 
-def detector_fields(section: Section, x: Value, size: tuple[int, int]) -> HeadOutput:
+def detection(section: Section, x: Value, size: tuple[int, int]) -> HeadOutput:
     """YOLO v1 gives three blocks: all class scores, all confidences and all boxes."""
     section.integer("coords", 4, 4, 1)
     side = section.integer("side", 1, MAX_CHANNELS, 7)
@@ -77,7 +77,7 @@ def yolo(section: Section, x: Value, size: tuple[int, int]) -> HeadOutput:
 
 
 HEADS: dict[str, Callable[[Section, Value, tuple[int, int]], HeadOutput]] = {
-    head.__name__: head for head in (detector_fields, region, yolo)
+    head.__name__: head for head in (detection, region, yolo)
 }
 
 

@@ -4,10 +4,12 @@ The transformer costs as much for one picture as the backbone does for forty cro
 a picture or, given time, at a few scales and flips, of which each crop uses the nearest.
 """
 
+import logging
 import math
 import tempfile
 import threading
 from collections import defaultdict
+from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -253,7 +255,10 @@ def _quantised_transformer(name: str) -> onnx.ModelProto:
     graph = backbones.to_graph(layers, "shrunken", ["context"], 4 * _PATCH)
     # Without this tag, the quantiser advises its optional preprocessing on the root logger.
     onnx.helper.set_model_props(graph, {"onnx.quant.pre_process": "onnxruntime.quant"})
-    with tempfile.TemporaryDirectory() as folder:
+    # Its messages would also give the root logger a handler for good, if that had none.
+    logging.root.addHandler(placeholder := logging.NullHandler())
+    with tempfile.TemporaryDirectory() as folder, ExitStack() as cleanup:
+        cleanup.callback(logging.root.removeHandler, placeholder)
         path = Path(folder, "graph.onnx")
         # Seven bits, since full-range products overflow on processors without VNNI.
         quantize_dynamic(graph, path, ["MatMul"], per_channel=True, reduce_range=True)
