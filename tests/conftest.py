@@ -9,6 +9,7 @@ from clocks import PATIENCE_SECONDS, FakeClock
 from hypothesis import settings
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # Some tests import ONNX Runtime themselves.
+os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")  # PyTorch would spin on a busy machine.
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
 
@@ -18,14 +19,13 @@ _LACKS_EXTRA = re.compile(rf"No module named '({_EXTRAS})'|pip install '\.\[(clu
 _EXAMPLE_TESTS = "test_examples.py", "test_docstrings.py"
 
 # A test is marked `slow` if it is in one of these files, or uses one of these fixtures.
-_SLOW_FILES = {
-    "dpm/test_training.py",
-    "neural/test_network_training.py",
-    "neural/test_paper_networks.py",
-    "neural/test_udn.py",
-    "stored/test_stored_networks.py",
-    "stored/test_stored_udn.py",
-}
+_SLOW_FILES = (
+    *("dpm/test_cascade.py", "dpm/test_exchange.py", "dpm/test_training.py"),
+    *("ism/test_learning.py", "labelling/test_labelling.py"),
+    *("neural/test_devices.py", "neural/test_network_training.py"),
+    *("neural/test_paper_networks.py", "neural/test_udn.py"),
+    *("stored/test_stored_files.py", "stored/test_stored_networks.py"),
+)
 _SLOW_FIXTURES = {
     *("real_data", "trained", "example_files"),  # Data, and networks with downloaded backbones.
     *("darknet", "opencv", "pages"),  # Debian's programs.
@@ -38,17 +38,21 @@ def pytest_addoption(parser):
 
 
 def pytest_ignore_collect(collection_path, config):
-    """The manual's examples share a network, which takes PyTorch to train."""
     if config.getoption("--core-only") and collection_path.name in _EXAMPLE_TESTS:
-        return True
+        return True  # The examples share a network, which takes PyTorch to train.
+    if config.getoption("markexpr") == "not slow" and _is_slow_file(collection_path):
+        return True  # Even their imports take seconds.
     return None
+
+
+def _is_slow_file(path):
+    return any(map(path.match, _SLOW_FILES))
 
 
 @pytest.hookimpl(tryfirst=True)  # Before `-m` chooses.
 def pytest_collection_modifyitems(items):
     for item in items:
-        in_slow_file = f"{item.path.parent.name}/{item.path.name}" in _SLOW_FILES
-        if in_slow_file or _SLOW_FIXTURES.intersection(item.fixturenames):
+        if _is_slow_file(item.path) or _SLOW_FIXTURES.intersection(item.fixturenames):
             item.add_marker(pytest.mark.slow)
 
 

@@ -16,6 +16,8 @@ from packaging.utils import canonicalize_name
 
 from findling.workflow import demo
 
+pytestmark = pytest.mark.slow
+
 CHECKOUT = Path(__file__).parents[1]
 PACKAGE = CHECKOUT / "src" / "findling"
 SHIPPED_KINDS = {".py", ".typed", ".html", ".css", ".findling", ".png", ".txt"}

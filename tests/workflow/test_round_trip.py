@@ -9,7 +9,7 @@ import findling
 
 @pytest.mark.parametrize(
     ("method", "settings"),
-    [("dpm", {"parts": 2}), ("ism", {"entries": 100}), ("heatmap", {"steps": 2, "batch": 2})],
+    [("dpm", {"parts": 2}), ("ism", {"entries": 100}), ("heatmap", {"steps": 20, "batch": 2})],
 )
 def test_a_trained_model_detects_the_same_once_loaded(method, settings, tmp_path):
     labels, picture = scenes(tmp_path, [["roof"]] * 4), tmp_path / "0.png"

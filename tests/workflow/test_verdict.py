@@ -35,7 +35,7 @@ def test_the_threshold_fits_and_the_intervals_cover(seen, unseen):
     for name in ("precision", "recall", "count_error"):
         estimate = getattr(model.verdict, name)
         assert estimate.low < getattr(result, name) < estimate.high < estimate.low + 0.5
-    assert "72 objects in 12 held-out pictures" in str(model.verdict)
+    assert "72 objects in 12 validation" in str(model.verdict)
 
 
 def test_the_verdict_has_the_metrics_that_evaluate_gives_on_those_pictures(seen, method):
