@@ -9,6 +9,9 @@ NEWEST_VENV ?= .venv-newest
 demo: $(VENV)/.has-core
 	$(BIN)/findling demo
 
+# PyTorch would spin while it waits, and take the cores from the other worker.
+test test-quick: export OMP_WAIT_POLICY ?= PASSIVE
+
 test: lint site
 	$(BIN)/pytest --numprocesses 2 --dist loadfile
 

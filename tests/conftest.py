@@ -9,7 +9,6 @@ from clocks import PATIENCE_SECONDS, FakeClock
 from hypothesis import settings
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # Some tests import ONNX Runtime themselves.
-os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")  # PyTorch would spin on a busy machine.
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
 

@@ -41,11 +41,10 @@ class Scripted:
 
     def __init__(self, settings=ScriptedSettings, before=None, after=None):
         self.parse_settings, self.before, self.after = settings.parse, before, after
-        self.contexts, self.settings = [], None
+        self.contexts = []
 
     def train(self, data, settings, ctx):
         self.contexts.append(ctx)
-        self.settings = settings
         blind_to = getattr(settings, "blind_to", None)
         detector = StorableDetector(data.classes, settings.own_threshold, blind_to=blind_to)
         ctx.report("Pretending", 0.5)

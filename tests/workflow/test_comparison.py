@@ -61,7 +61,7 @@ def test_the_time_to_load_a_trainer_is_shared(labels, scripts, monkeypatch):
 def test_a_setting_goes_to_the_methods_that_know_it(labels, scripts):
     comparison = findling.compare(labels, ["plain", "blind"], blind_to=0, own_threshold=0.6)
     assert comparison.winner.settings == {"own_threshold": 0.6}
-    assert scripts["blind"].settings.model_dump() == {"own_threshold": 0.6, "blind_to": 0}
+    assert comparison.models["blind"].settings == {"own_threshold": 0.6, "blind_to": 0}
 
 
 @pytest.mark.parametrize(
