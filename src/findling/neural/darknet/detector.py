@@ -62,6 +62,5 @@ class DarknetDetector(NetworkDetector):
         header = dict(contents.header)
         sections = parse_cfg(header.pop("cfg"), "The model's cfg")
         network = build(sections, tuple(header["fitting"]["size"]))
-        return cls.from_header(
-            DarknetRunner(network, contents.arrays, header.pop("winograd")), header
-        )
+        runner = DarknetRunner(network, contents.arrays, header.pop("winograd"))
+        return cls.from_header(runner, header)
