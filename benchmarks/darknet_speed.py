@@ -49,7 +49,7 @@ def measure(name: str, folder: Path, opencv: str | None, repeats: int) -> list[s
     peer = gap = "-"
     if opencv and name not in V1:
         script = Path(__file__).with_name("opencv_darknet.py")
-        done = run(opencv, script, cfg, photo, *detector.fitting.size, model.threshold, repeats)
+        done = run(opencv, script, cfg, photo, *detector.transform.size, model.threshold, repeats)
         peer = beside_ours(float(done.output))
     with darknet_process() as process:
         answer = ask_darknet(process, cfg, detector, picture)

@@ -70,7 +70,7 @@ def heatmap(models: Path) -> list[str]:
     ideal = replace(model.detector, runner=TrueHeat(model, iter(test)))
     ceiling = findling.evaluate(findling.Model("heatmap", ideal), test)
     # The network gets all 320 x 240 pixels, where this model would shrink them.
-    unshrunk = replace(model.detector, fitting=replace(model.detector.fitting, zoom=1.0))
+    unshrunk = replace(model.detector, transform=replace(model.detector.transform, zoom=1.0))
     frames = [np.array(Image.open(sample.path).resize((320, 240))) for sample in test]
     rate = 1000 / milliseconds(
         replace(model, detector=unshrunk, training_sizes=None).detect, frames * 5

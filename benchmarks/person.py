@@ -42,7 +42,7 @@ def smallest_height(detector: PartDetector) -> float:
     return min(
         rule.window[3]
         * float(detector.pyramid.cell_sizes(np.flatnonzero(np.isfinite(rule.bias)))[0])
-        for rule in detector.kinds[0].grammar.components
+        for rule in detector.class_models[0].grammar.components
     )
 
 

@@ -66,11 +66,11 @@ def photo(width=90, height=60):
 
 
 def candidates(detector, picture):
-    return detector.runner(detector.fitting.prepare(picture))
+    return detector.runner(detector.transform.prepare(picture))
 
 
 def ask_darknet(process, cfg, detector, picture):
-    habits = detector.fitting.mode == "letterbox", detector.threshold, detector.nms_iou
+    habits = detector.transform.mode == "letterbox", detector.threshold, detector.nms_iou
     files = cfg, cfg.with_suffix(".weights")
     return process.submit(
         darknet_oracle.detect, *files, picture, len(detector.classes), *habits
@@ -84,5 +84,5 @@ def differences(detector, picture, answer):
     if (head := detector.runner.network.sections[-1]).kind == "region":  # Anchor by anchor.
         order = np.arange(len(boxes)).reshape(int(head.options["num"]), -1).T.ravel()
         their_boxes, their_scores = their_boxes[order], their_scores[order]
-    reach = np.abs(their_boxes).max(axis=1, keepdims=True).clip(min=max(detector.fitting.size))
+    reach = np.abs(their_boxes).max(axis=1, keepdims=True).clip(min=max(detector.transform.size))
     return np.abs(scores - their_scores).max(), (np.abs(boxes - their_boxes) / reach).max()

@@ -1,4 +1,5 @@
 import json
+import os
 import subprocess
 from pathlib import Path
 
@@ -200,8 +201,10 @@ def test_standard_output_is_utf8_whatever_the_locale(monkeypatch):
 
 
 def test_a_closed_pipe_ends_the_run_quietly():
-    process = start("detect model in --counts counts.csv", stdout=subprocess.PIPE)
-    process.stdout.close()
+    reader, writer = os.pipe()
+    os.close(reader)
+    process = start("detect model in --counts counts.csv", stdout=writer)
+    os.close(writer)
     assert process.communicate()[1] == ""
     assert process.returncode == 141
     assert not list(Path().glob(".draft*"))

@@ -20,7 +20,7 @@ _INHERITED = {
 # A class of settings, its section, and its column of defaults.
 _OTHER_SETTINGS = [
     ("workflow.model.settings:SearchSettings", "Every model", "default"),
-    ("neural.darknet.loading:DarknetSettings", "Darknet", "default"),
+    ("neural.darknet.settings:DarknetSettings", "Darknet", "default"),
     ("tracking.single.settings:AutoSettings", "One target", "auto"),
     ("tracking.single.settings:CskSettings", "One target", "csk"),
     ("tracking.single.settings:KcfSettings", "One target", "kcf"),

@@ -93,8 +93,8 @@ def test_pca_loses_nothing_of_filters_that_look_in_seven_directions():
 def test_no_pruning_gives_the_exact_search(peaks_only, never_gives_up, monkeypatch):
     monkeypatch.setattr("findling.dpm.cascade.derivation.SLACK", 1e3)
     random = np.random.default_rng(1)
-    kinds = tuple(ClassModel(name, random_stars(random)) for name in "ab")
-    exact = PartDetector(kinds, Pyramid(interval=2), 0.5, peaks_only)
+    class_models = tuple(ClassModel(name, random_stars(random)) for name in "ab")
+    exact = PartDetector(class_models, Pyramid(interval=2), 0.5, peaks_only)
     cascade = replace(exact.with_cascade(True).cascade, lowest=-9, highest=-9)
     picture = np.ascontiguousarray(dead_leaves(random)[:90, :100])
     ours, theirs = replace(exact, cascade=cascade).search(picture, -9), exact.search(picture, -9)

@@ -79,7 +79,7 @@ def test_opencv_models_hold_what_their_matlab_twins_do(released, name):
     xml = findling.load(released / f"opencv-cascade/{name}.xml")
     mat = findling.load(released / f"models/{name}_final.mat")
     assert xml.classes == (name,)
-    grammars = [model.detector.kinds[0].grammar for model in (xml, mat)]
+    grammars = [model.detector.class_models[0].grammar for model in (xml, mat)]
     assert grammars[0].padding == grammars[1].padding
     for ours, theirs in zip(*map(as_stars, grammars), strict=True):
         np.testing.assert_allclose(ours.root, theirs.root, atol=1e-6)
@@ -146,9 +146,11 @@ def test_opencv_detects_with_an_imported_model(opencv, released, tmp_path):
 def test_opencv_scores_as_we_do(opencv, tmp_path, parts):
     """Only at full size, since OpenCV shrinks pictures in another way."""
     model = small_model(parts=parts)
-    star = as_stars(model.detector.kinds[0].grammar)[0]._replace(bias=(-np.inf, -1.0, -np.inf))
-    kinds = (ClassModel("thing", as_grammar([star], (4, 5))),)
-    model = replace(model, detector=PartDetector(kinds, Pyramid(interval=1), 0.3))
+    star = as_stars(model.detector.class_models[0].grammar)[0]._replace(
+        bias=(-np.inf, -1.0, -np.inf)
+    )
+    class_models = (ClassModel("thing", as_grammar([star], (4, 5))),)
+    model = replace(model, detector=PartDetector(class_models, Pyramid(interval=1), 0.3))
     findling.export(model, tmp_path / "x.xml", threshold=0.1)
     boxes, margins = opencv(tmp_path / "x.xml", pixels := picture()[:128, :192])
     scorer, _, parses = model.detector.search(pixels, -3)[0]

@@ -52,7 +52,7 @@ def test_features_and_resizing(golden, crop):
 def test_pyramid(golden, name, crop):
     expected = np.load(golden / "features" / f"{crop}.npz")
     detector = model(golden, name)
-    pyramid, (pady, padx) = detector.pyramid, detector.kinds[0].grammar.padding
+    pyramid, (pady, padx) = detector.pyramid, detector.class_models[0].grammar.padding
     assert (pady, padx) == (expected[f"{name}_pady"], expected[f"{name}_padx"])
     planes = to_planes(picture(golden, crop))
     levels = {
@@ -92,7 +92,7 @@ def test_score_maps(golden, name, crop):
     expected = np.load(golden / "detections" / f"{name}__{crop}_scores.npz")
     detector = model(golden, name)
     pyramid = detector.pyramid
-    scorer = Scorer([detector.kinds[0].grammar], pyramid, choose=True)
+    scorer = Scorer([detector.class_models[0].grammar], pyramid, choose=True)
     for first in range(pyramid.interval):
         maps = scorer.score(pyramid.chain(to_planes(picture(golden, crop)), first), first)
         for octave, (rows, cols, step) in enumerate(maps.shapes):

@@ -57,8 +57,8 @@ def test_parts_spread_over_the_object_and_move_with_it(model, unseen_roofs):
 
 
 def test_box_prediction_tightens_the_windows(model, unseen_roofs):
-    windows = tuple(replace(own, box_weights=()) for own in model.detector.kinds)
-    plain = replace(model, detector=replace(model.detector, kinds=windows))
+    windows = tuple(replace(own, box_weights=()) for own in model.detector.class_models)
+    plain = replace(model, detector=replace(model.detector, class_models=windows))
     samples = [sample for sample in findling.read_dataset(unseen_roofs) if len(sample.boxes)]
     predicted, unchanged = (
         np.mean([iou(s.boxes, own.detect(s.path).boxes).max(axis=1).mean() for s in samples])
@@ -146,7 +146,7 @@ def test_mirror_images_can_be_two_classes(tmp_path):
 def test_objects_that_face_both_ways_get_a_mirrored_pair(tmp_path):
     labels = scenes(tmp_path / "a", [["left", "right"]] * 4, rename=lambda *_: "arrow")
     model = findling.train(labels, "dpm", parts=0)
-    assert len(model.detector.kinds[0].grammar.components) == 2
+    assert len(model.detector.class_models[0].grammar.components) == 2
     assert findling.evaluate(model, labels).ap50 == 1
 
 
@@ -213,7 +213,7 @@ def test_a_picture_that_breaks_midway_is_left_out(tmp_path, unseen_roofs, caplog
 def test_the_paper_preset(tmp_path, unseen_roofs):
     labels = scenes(tmp_path, [["roof"]] * 6 + [[]] * 3, sides=(60, 75))
     model = findling.train(labels, "dpm", preset="paper", components=1, c=0.02)
-    [class_model] = model.detector.kinds
+    [class_model] = model.detector.class_models
     assert (len(class_model.grammar.components), model.detector.pyramid.interval) == (2, 10)
     assert model.detector.cascade is None
     assert [weights.shape[:2] for weights in class_model.grammar.filters[1:9]] == [(6, 6)] * 8

@@ -126,13 +126,13 @@ def test_symmetry_comes_from_the_data(tmp_path, contents, rename, expected):
 
 
 def test_the_scale_follows_the_objects():
-    def fitting(*pictures):
+    def transform(*pictures):
         samples = [sample([[0, 0, side, side]], ["a"], (size, size)) for size, side in pictures]
         return choose_scale(Dataset(tuple(samples), ("a",)), None, 32, 64, 640 * 480).transform
 
-    assert fitting((1000, 200), (2000, 200)).mode == "zoom"
-    assert fitting((1000, 200), (2000, 400)).mode == "area"
-    assert fitting((100, 100), (200, 200)).mode == "zoom"  # Crops, to be found in scenes.
-    assert fitting((1000, 200)).zoom == pytest.approx(0.32)
-    assert fitting((100, 8)).zoom == pytest.approx(4)
-    assert fitting((10_000, 20)).zoom > 0.5
+    assert transform((1000, 200), (2000, 200)).mode == "zoom"
+    assert transform((1000, 200), (2000, 400)).mode == "area"
+    assert transform((100, 100), (200, 200)).mode == "zoom"  # Crops, to be found in scenes.
+    assert transform((1000, 200)).zoom == pytest.approx(0.32)
+    assert transform((100, 8)).zoom == pytest.approx(4)
+    assert transform((10_000, 20)).zoom > 0.5

@@ -93,7 +93,7 @@ def test_a_network_saved_in_format_1_still_opens():
 def test_defaults_are_those_of_the_program_that_trained_it(tmp_path, text, revision, habits):
     header = np.array([0, 2, revision, 0, 0], "<i4").tobytes()
     detector = findling.load(write_network(tmp_path, text, header)).detector
-    assert (detector.fitting.mode, detector.threshold, detector.nms_iou) == habits
+    assert (detector.transform.mode, detector.threshold, detector.nms_iou) == habits
 
 
 @pytest.mark.parametrize(
@@ -101,7 +101,7 @@ def test_defaults_are_those_of_the_program_that_trained_it(tmp_path, text, revis
 )
 def test_size(cfg, size, due):
     model = findling.load(cfg, size=size)
-    assert model.detector.fitting.size == due
+    assert model.detector.transform.size == due
     assert len(scores(model)) == due[0] * due[1] // 8
 
 

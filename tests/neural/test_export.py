@@ -44,8 +44,8 @@ def graph_of_any_size(body, outputs):
 def heatmap_model():
     body = "axis = Constant<value_ints = [0]>() heat = Squeeze(means, axis)"
     runner = graph_of_any_size(body, "float[2, down, across] heat")
-    fitting = ResizeTransform("zoom", (64, 64), 0.7, 8)
-    detector = HeatmapDetector(("red", "blue"), runner, fitting, 0.5, core=0.3)
+    transform = ResizeTransform("zoom", (64, 64), 0.7, 8)
+    detector = HeatmapDetector(("red", "blue"), runner, transform, 0.5, core=0.3)
     return findling.Model("heatmap", detector)
 
 
@@ -77,7 +77,7 @@ def test_a_darknet_export_is_plain_and_whole(tmp_path, text):
     graph = onnx.load(path).graph
     assert [item.name for item in graph.input] == ["pixels"]
     assert "Gemm" not in {node.op_type for node in graph.node}
-    pixels = model.detector.fitting.prepare(photo())
+    pixels = model.detector.transform.prepare(photo())
     outputs = onnxruntime.InferenceSession(path).run(["boxes", "scores"], {"pixels": pixels})
     for given, due in zip(outputs, candidates(model.detector, photo()), strict=True):
         np.testing.assert_allclose(given, due, rtol=1e-3, atol=1e-3)

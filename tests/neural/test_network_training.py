@@ -249,7 +249,7 @@ def test_a_single_box_in_a_large_picture_and_a_damaged_picture(tmp_path, caplog)
     second.path.write_bytes(second.path.read_bytes()[:200])
     data = replace(data, samples=(replace(first, width=3000, height=2000), second))
     model = findling.train(data, "heatmap", steps=30, batch=2)
-    assert model.detector.fitting.zoom > 0.25
+    assert model.detector.transform.zoom > 0.25
     assert "goes on without it" in caplog.text
 
 

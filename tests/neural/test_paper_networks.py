@@ -121,7 +121,7 @@ def test_a_paper_network_trains_and_detects(shapes, steps, monkeypatch):
     data = Dataset(data.samples[1:2], data.classes)
     options = {"grid": 1, "steps": 40, "batch": 1, "rate": 5e-6, "mirror": False}
     model = findling.train(data, "yolo1", preset="paper", **options)
-    assert model.detector.fitting.size == (64, 64)
+    assert model.detector.transform.size == (64, 64)
     assert isinstance(steps.learner._optimiser, SGD)
     best = model.detect(data.samples[0].path, 0)[:1]
     assert best.labels.tolist() == ["right"]

@@ -7,6 +7,7 @@ import subprocess
 from types import SimpleNamespace
 
 import pytest
+from clocks import PATIENCE_SECONDS
 from label_files import coco_file
 from patches import patch_model, save_picture
 from scripted import BlindSettings, Scripted, install, patch_set
@@ -77,7 +78,9 @@ def pages(folder):
     (inspector := folder / "inspector.html").write_text(INSPECTOR + frames)
     flags = FLAGS + ["--no-sandbox"] * (hasattr(os, "geteuid") and os.geteuid() == 0)
     command = [chromium, *flags, f"--user-data-dir={folder / 'profile'}", inspector.as_uri()]
-    dump = subprocess.run(command, capture_output=True, check=True, timeout=120).stdout.decode()
+    dump = subprocess.run(
+        command, capture_output=True, check=True, timeout=PATIENCE_SECONDS
+    ).stdout.decode()
     seen = json.loads(html.unescape(re.search("<body>(.*)</body>", dump, re.S)[1]))
     return {name: SimpleNamespace(**page) for name, page in zip(names, seen, strict=True)}
 

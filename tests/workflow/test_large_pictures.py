@@ -270,3 +270,11 @@ def test_a_video_that_starts_empty_loses_no_object(model, zoom, tmp_path, caplog
     for found in list(detect_each(model, footage_of(tmp_path, frames)))[3:]:
         assert_each_found_once(found, boxes * zoom)
     assert "two scales" in caplog.text
+
+
+def test_an_undecided_video_is_measured_in_every_16th_frame(model, tmp_path, monkeypatch):
+    measured = []
+    monkeypatch.setattr(Model, "scale_evidence", lambda *_: measured.append(1) or ScaleEvidence())
+    footage = footage_of(tmp_path, [field(240, 240, share=0)[0]] * 40)
+    assert len(list(detect_each(model, footage))) == 40
+    assert len(measured) == 3

@@ -54,9 +54,9 @@ def test_overlaps_come_from_a_sample_of_the_pictures_that_show_a_class(data, mon
     assert many.within["roof"] == few.within["roof"]
 
 
-def test_a_sweep_ends_once_its_finds_fill_their_memory(data, monkeypatch):
+def test_mining_ends_once_its_examples_fill_their_memory(data, monkeypatch):
     views = []
-    monkeypatch.setattr(default, "_FINDS_MB", 0)
+    monkeypatch.setattr(default, "_MINED_MB", 0)
     monkeypatch.setattr(default, "extend", lambda p, f: views.append(len(f)) or extend(p, f))
     findling.train(data, "dpm", parts=0, cache_mb=0)
     assert set(views) == {1}

@@ -119,7 +119,7 @@ def test_too_few_pictures_are_not_measured(seen):
 
 def test_a_goal_that_could_not_be_applied_is_reported(seen):
     model = findling.train(replace(seen, samples=seen.samples[:2]), "plain", goal="recall=0.9")
-    assert "the goal a recall of 90% was not applied" in str(model.verdict)
+    assert "goal, a recall of 90%, was therefore not applied" in str(model.verdict)
 
 
 def test_a_run_that_stops_before_validation_is_not_measured(seen, method):

@@ -29,7 +29,7 @@ class BenchmarkDetector(PartDetector):
     def search(self, picture: Pixels, floor: float) -> list[Ranking]:
         height, width, _ = picture.shape
         found, rankings = super().search(picture, floor), []
-        for model, (scorer, nodes, parses) in zip(self.kinds, found, strict=True):
+        for model, (scorer, nodes, parses) in zip(self.class_models, found, strict=True):
             windows = geometry.clip(scorer.boxes(parses.locations), width, height)
             rows = np.flatnonzero(geometry.areas(windows) > 0)
             rows = rows[nms(windows[rows], model.nms_iou, model.nms_ioa)]

@@ -64,7 +64,7 @@ class PartDetector:
         context: rescores each class by the others in the picture.
     """
 
-    kinds: tuple[ClassModel, ...]
+    class_models: tuple[ClassModel, ...]
     pyramid: Pyramid
     threshold: float
     peaks_only: bool = False
@@ -77,11 +77,11 @@ class PartDetector:
 
     @property
     def classes(self) -> tuple[str, ...]:
-        return tuple(model.name for model in self.kinds)
+        return tuple(model.name for model in self.class_models)
 
     @property
     def grammars(self) -> list[Grammar]:
-        return [model.grammar for model in self.kinds]
+        return [model.grammar for model in self.class_models]
 
     @property
     def tile(self) -> int:
@@ -100,9 +100,9 @@ class PartDetector:
                 f"{max_pixels / 1e6:.0f} million at once. Cut the picture into tiles."
             )
         rankings = self.search(picture, self._cutoff(threshold))
-        pairs = zip(self.kinds, rankings, strict=True)
+        pairs = zip(self.class_models, rankings, strict=True)
         found = Detections.join([_finish(*pair, width, height) for pair in pairs]).best_first()
-        if len(self.kinds) > 1:
+        if len(self.class_models) > 1:
             found = cross_class_nms(found, self.cross_class_iou, self.threshold)
         return (self.context.rescore(found) if self.context else found).at_least(threshold)
 
@@ -140,7 +140,7 @@ class PartDetector:
     def to_state_dict(self) -> StateDict:
         arrays: dict[str, Any] = {}
         models = []
-        for index, model in enumerate(self.kinds):
+        for index, model in enumerate(self.class_models):
             grammar = model.grammar
             arrays |= {f"{index}.filter.{n}": weights for n, weights in enumerate(grammar.filters)}
             arrays |= {f"{index}.box.{n}": weights for n, weights in enumerate(model.box_weights)}
@@ -200,7 +200,7 @@ class PartDetector:
     def visualise(self) -> "Image":
         from findling.dpm.visualise import draw_model
 
-        return draw_model({model.name: model.grammar for model in self.kinds})
+        return draw_model({model.name: model.grammar for model in self.class_models})
 
     def _cutoff(self, threshold: float) -> float:
         return search_floor(self.context.floor(threshold) if self.context else threshold)

@@ -92,11 +92,11 @@ def _narrow(parses: Parses) -> Parses:
 
 def _rankings(scorer: Scorer, groups: Sequence[Parses]) -> Iterator[Ranking]:
     components = scorer.graph.components
-    owners = np.concatenate(
+    component_ids = np.concatenate(
         [scorer.graph.grammar_indices(own.locations[:, NODE]) for own in groups]
     )
     scores = np.concatenate([group.scores for group in groups])
-    parses = Parses.join(groups, np.lexsort((-scores, owners)))
-    counts = np.bincount(owners, minlength=len(components))
+    parses = Parses.join(groups, np.lexsort((-scores, component_ids)))
+    counts = np.bincount(component_ids, minlength=len(components))
     for nodes, count, end in zip(components, counts, counts.cumsum(), strict=True):
         yield Ranking(scorer, nodes, parses[end - count : end])

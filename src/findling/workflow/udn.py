@@ -113,5 +113,5 @@ def _with_lax_nms(detector: Detector) -> Detector:
     """The detector with laxer NMS: among overlapping boxes, the network chooses better."""
     if not isinstance(detector, PartDetector):
         return detector
-    kinds = (replace(k, nms_iou=_PROPOSER_NMS_IOU, nms_ioa=1) for k in detector.kinds)
-    return replace(detector, kinds=tuple(kinds))
+    class_models = (replace(k, nms_iou=_PROPOSER_NMS_IOU, nms_ioa=1) for k in detector.class_models)
+    return replace(detector, class_models=tuple(class_models))

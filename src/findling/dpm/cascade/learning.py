@@ -83,7 +83,7 @@ def _needed_slacks(
     interval, found = detector.pyramid.interval, []
     searches = detector.search(picture, cutoff)
     for model, sampler, (scorer, nodes, parses) in zip(
-        detector.kinds, builder.samplers, searches, strict=True
+        detector.class_models, builder.samplers, searches, strict=True
     ):
         kept = nms(scorer.boxes(parses.locations), model.nms_iou, model.nms_ioa)
         locations, witness_nodes = parses.locations[kept], np.array(list(sampler.bases))

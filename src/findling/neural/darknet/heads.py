@@ -77,7 +77,9 @@ def yolo(section: Section, x: Value, size: tuple[int, int]) -> HeadOutput:
 
 
 HEADS: dict[str, Callable[[Section, Value, tuple[int, int]], HeadOutput]] = {
-    head.__name__: head for head in (detection, region, yolo)
+    "detection": detection,
+    "region": region,
+    "yolo": yolo,
 }
 
 

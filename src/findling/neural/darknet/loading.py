@@ -34,8 +34,8 @@ def load_darknet(path: Path, settings: Mapping[str, object]) -> DarknetDetector:
     defaults = _defaults(sections, read_version(weights))
     classes = class_names(chosen.names, network.class_count, cfg, weights)
     runner = DarknetRunner(network, read_weights(weights, network.blocks, cfg), chosen.winograd)
-    fitting = ResizeTransform(chosen.fit or defaults.fit, network.size, darknet=True)
-    return DarknetDetector(classes, runner, fitting, defaults.threshold, defaults.nms_iou)
+    transform = ResizeTransform(chosen.fit or defaults.fit, network.size, darknet=True)
+    return DarknetDetector(classes, runner, transform, defaults.threshold, defaults.nms_iou)
 
 
 def _size(sections: Sequence[Section], wanted: tuple[int, int] | None) -> tuple[int, int]:

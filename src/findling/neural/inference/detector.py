@@ -34,7 +34,7 @@ class NetworkDetector:
 
     classes: tuple[str, ...]
     runner: OnnxRunner
-    fitting: ResizeTransform
+    transform: ResizeTransform
     threshold: float
     nms_iou: float = 0.45
     nms_ioa: float = 1.0
@@ -44,17 +44,17 @@ class NetworkDetector:
 
     @property
     def tile(self) -> int:
-        side = max(self.fitting.size) if self.rescales else _TILE_INPUT
-        return round(side / self.fitting.zoom)
+        side = max(self.transform.size) if self.rescales else _TILE_INPUT
+        return round(side / self.transform.zoom)
 
     @property
     def rescales(self) -> bool:
-        return self.fitting.mode != "zoom"
+        return self.transform.mode != "zoom"
 
     def detect(self, picture: Pixels, threshold: float) -> Detections:
         height, width, _ = picture.shape
-        found = self.interpret(self.runner(self.fitting.prepare(picture)), threshold)
-        boxes = self.fitting.to_picture(found.boxes, width, height)
+        found = self.interpret(self.runner(self.transform.prepare(picture)), threshold)
+        boxes = self.transform.to_picture(found.boxes, width, height)
         found = Detections(geometry.clip(boxes, width, height), found.scores, found.labels)
         if self.cross_class_iou < 1 and len(self.classes) > 1:
             found = cross_class_nms(found, self.cross_class_iou, self.threshold)
@@ -79,7 +79,7 @@ class NetworkDetector:
         plain = {
             k: v for k, v in vars(self).items() if not isinstance(v, OnnxRunner | ResizeTransform)
         }
-        return rename_keys(plain, STORED_NMS_KEYS) | {"fitting": asdict(self.fitting)}
+        return rename_keys(plain, STORED_NMS_KEYS) | {"fitting": asdict(self.transform)}
 
     @classmethod
     def from_header(cls, runner: OnnxRunner, header: dict[str, Any]) -> Self:
@@ -98,7 +98,7 @@ class NetworkDetector:
     def visualise(self) -> "Image":
         from findling.neural.inference.visualise import draw_network
 
-        return draw_network(self.runner, self.fitting, self.classes)
+        return draw_network(self.runner, self.transform, self.classes)
 
 
 def rename_keys(

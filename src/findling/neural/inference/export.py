@@ -76,7 +76,7 @@ def _agrees(file: bytes, detector: NetworkDetector) -> bool:
     header |= record["suppression"] | record["decoding"] | {"threshold": detector.threshold}
     copy = type(detector).from_header(OnnxRunner(file), header)
     picture = _test_picture()
-    actual, expected = (one.runner(one.fitting.prepare(picture)) for one in (copy, detector))
+    actual, expected = (one.runner(one.transform.prepare(picture)) for one in (copy, detector))
     return copy.header() == detector.header() and all(map(_close, actual, expected))
 
 

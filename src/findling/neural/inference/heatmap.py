@@ -27,7 +27,7 @@ class HeatmapDetector(NetworkDetector):
     core: float = 0.5
 
     def heat(self, picture: Pixels) -> Floats:
-        return self.runner(self.fitting.prepare(picture))[0]
+        return self.runner(self.transform.prepare(picture))[0]
 
     def interpret(self, outputs: list[Floats], threshold: float) -> Detections:
         boxes, scores, class_ids = heatmap_to_boxes(outputs[0], self.core)

@@ -26,7 +26,7 @@ def export_dpm(
 ) -> list[str]:
     """Write the class `name`, with a raw `threshold`. Returns how the file differs from `model`."""
     index, for_opencv = detector.classes.index(name), path.suffix.lower() == ".xml"
-    class_model, own = detector.kinds[index], detector.pyramid
+    class_model, own = detector.class_models[index], detector.pyramid
     margin = float(logit(threshold).clip(-EXTREME_MARGIN, EXTREME_MARGIN))
     pyramid = _unzoomed(class_model, own, for_opencv)
     exported = replace(class_model, grammar=rescaled(class_model.grammar, own, pyramid))
@@ -73,7 +73,7 @@ def _pruning(
     """The cascade and the margin that it prunes for. Without one, OpenCV takes many seconds."""
     cascade = detector.cascade
     if cascade is None or margin < cascade.lowest:
-        alone = replace(detector, kinds=(detector.kinds[index],), cascade=None)
+        alone = replace(detector, class_models=(detector.class_models[index],), cascade=None)
         cascade, index = alone.with_cascade(True).cascade, 0
     return (cascade.pruning[index], min(margin, cascade.highest)) if cascade else ((), margin)
 
@@ -85,7 +85,7 @@ def _model_differences(
         yield "Its scores are raw margins, not probabilities. The threshold is converted."
     if (class_model.nms_iou, class_model.nms_ioa) != (1, 0.5):
         yield "It drops a box that lies half inside a better one, and not by the learned overlaps."
-    if len(detector.kinds) > 1:
+    if len(detector.class_models) > 1:
         yield "The other classes no longer suppress or rescore this one."
     if model.read.channels or model.read.exposures:
         yield (

@@ -79,7 +79,7 @@ class Validator:
             cause = self._why_unmeasured(validation)
             remark = f"Nothing was measured, and the threshold is the method's own: {cause}."
             if goal != Goal():
-                remark += f" So the goal {goal} was not applied."
+                remark += f" Your goal, {goal}, was therefore not applied."
             return replace(model, verdict=replace(verdict, goal="", remarks=(remark,)))
         calibration = fit_calibration(raw, self.data.classes, detector.threshold)
         matches = self._calibrated(raw, calibration)

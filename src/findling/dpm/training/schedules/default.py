@@ -40,7 +40,7 @@ _SEARCH_COST = 2.0  # Of a validation picture, against a mined image.
 _CONTEXT_COST = 0.25  # Of rescoring its predictions, likewise.
 _LATE_ROUNDS = 2
 _MAX_INITIAL_BOXES = 20_000
-_FINDS_MB = 500  # A round ends once its examples take this, or cache_mb if that is more.
+_MINED_MB = 500  # A round ends once its examples take this, or cache_mb if that is more.
 _ROOTS, _PARTS = "Learning roots", "Learning parts"
 _DETECTION_INTERVAL = 6
 _RANDOM_NEGATIVES = 10  # Of an image.
@@ -199,7 +199,7 @@ class DefaultSchedule:
         """The state after mining and a fit. A class without examples stays as it is."""
         merged = not plan.first
         options, reserve = replace(_MINING, merged=merged), self._reserve(state)
-        max_bytes = 1e6 * max(self._settings.cache_mb, _FINDS_MB)
+        max_bytes = 1e6 * max(self._settings.cache_mb, _MINED_MB)
         mined = collect(self.runner.mine(classes, variants, options, reserve), max_bytes)
         cursor = state.cursor + math.ceil(plan.size * len(mined) / len(variants))
         grown = extend(classes, mined)
