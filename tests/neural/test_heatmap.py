@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 from scipy import ndimage
 
 from findling.core import boxes as geometry
-from findling.neural.inference.heatmap import draw_heatmap, heatmap_to_boxes, watershed
+from findling.neural.inference.heatmap import STRIDE, draw_heatmap, heatmap_to_boxes, watershed
 
 
 def round_trip(boxes, class_ids, core=0.5):
@@ -18,7 +18,15 @@ def test_a_box_comes_back_from_its_heat(centre, width, height):
     box = geometry.from_centres(np.array([centre]), np.array([[width, height]]))
     found, scores, class_ids = round_trip(box, [1])
     assert (scores.tolist(), class_ids.tolist()) == ([1], [1])
-    assert geometry.iou(found, box) > 0.7
+    assert np.abs(found - box).max() < STRIDE
+
+
+def test_a_typical_box_comes_back_almost_exactly():
+    random = np.random.default_rng(0)
+    boxes = geometry.from_centres(
+        random.uniform(70, 170, (50, 2)), random.uniform(40, 130, (50, 2))
+    )
+    assert np.median([geometry.iou(round_trip([box], [1])[0], box[None]) for box in boxes]) > 0.9
 
 
 def test_touching_objects_are_split():
