@@ -35,15 +35,16 @@ def detection(model: findling.Model, video: Path, truth: Doubles, tested: range)
     wanted, no, protocol = set(labelled[:: tested.step]), np.zeros(1, bool), PROTOCOLS["coco"]
     frames = (frame for frame in findling.Footage(video).frames() if frame.index in wanted)
     answers = parallel_map(lambda frame: (model.detect(frame.pixels, 0), frame.index), frames)
-    rulings = [
+    matches = [
         match_detections(f.boxes, f.scores, GroundTruth(truth[[i]], no, no), protocol)
         for f, i in answers
     ]
-    found = sum((one.scores >= model.threshold).sum() for one in rulings)
+    found = sum((one.scores >= model.threshold).sum() for one in matches)
     hits = sum(
-        (one.scores[one.contenders[one.right[0]]] >= model.threshold).sum() for one in rulings
+        (one.scores[one.contenders[one.true_positive[0]]] >= model.threshold).sum()
+        for one in matches
     )
-    return [average_precisions(rulings, protocol)[0], hits / max(found, 1), hits / len(rulings)]
+    return [average_precisions(matches, protocol)[0], hits / max(found, 1), hits / len(matches)]
 
 
 def success(folder: Path, *options: object) -> float:

@@ -239,5 +239,5 @@ def test_an_address_without_a_port_and_a_missing_extra(run, monkeypatch):
     with pytest.raises(FindlingError, match="needs a host and a port"):
         run("detect model in --cluster 8786")
     monkeypatch.setattr("findling.runtime.pool.find_spec", lambda name: None)
-    with pytest.raises(FindlingError, match=r"findling\[cluster\]"):
+    with pytest.raises(FindlingError, match="A cluster needs Dask"):
         run("detect model in --cluster 8786")

@@ -14,7 +14,9 @@ def open_pool(address: str | None) -> AbstractContextManager[Pool]:
     if address is None:
         return nullcontext(LOCAL)
     if find_spec("distributed") is None:
-        raise FindlingError("A cluster needs Dask. Run: pip install 'findling[cluster]'")
+        raise FindlingError(
+            "A cluster needs Dask. Run `pip install '.[cluster]'` in Findling's folder."
+        )
     if not re.fullmatch(r".*[^:/]:\d+", str(address)):
         raise FindlingError(
             f"{address!r} is not a scheduler's address: it needs a host and a port. Give one as in "

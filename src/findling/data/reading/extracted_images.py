@@ -69,8 +69,10 @@ def cache_folder(digest: str) -> Path:
 
 def is_extracted(picture: Path) -> bool:
     """Whether a picture is in the cache or a temporary folder, where labels must not point."""
-    try:
-        return picture.parent.name.startswith(_TEMPORARY_PREFIX) or picture.is_relative_to(_root())
+    if picture.parent.name.startswith(_TEMPORARY_PREFIX):
+        return True
+    try:  # The first test spares a large data set a look-up for each picture.
+        return "findling" in picture.parts and picture.is_relative_to(_root())
     except RuntimeError:
         return False
 
