@@ -60,3 +60,10 @@ def test_only_compiling_since_the_start_is_left_out(clock, monkeypatch):
     stopwatch = Stopwatch()
     clock.now, compiling = 30, 120
     assert stopwatch.elapsed() == 10
+
+
+def test_an_early_stop_speaks_of_one_method_since_compare_may_have_other_models(caplog):
+    budget = Budget()
+    budget.progress.interrupt()
+    assert isinstance(budget.too_short(), KeyboardInterrupt)
+    assert caplog.messages == ["Stopped before this method had a model."]

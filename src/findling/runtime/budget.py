@@ -98,7 +98,7 @@ class Budget:
     def too_short(self) -> BaseException:
         """The exception to raise when the time is up before there is any model."""
         if self.interrupted:
-            log.warning("Stopped before there was any model.")
+            log.warning("Stopped before this method had a model.")
             return KeyboardInterrupt()
         seconds, elapsed = self._whole.seconds, self.elapsed()
         if self._whole is self or not self._whole.is_limited:
