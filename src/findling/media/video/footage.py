@@ -17,6 +17,7 @@ from findling.media.video.frames import (
     Frames,
     FrameSource,
     check_frame_rate,
+    check_span,
     just_before,
 )
 from findling.media.video.sequences import FrameFolder, TiffStack
@@ -114,10 +115,7 @@ class Footage:
         end = math.inf if end is None else end
         if not all(isinstance(time, Real) for time in (start, end)):
             raise FindlingError(f"The span is {start!r} to {end!r}. Give numbers of seconds.")
-        if not 0 <= start < end:
-            raise FindlingError(
-                f"The span runs from {start:g} s to {end:g} s. Start at 0 or later, before the end."
-            )
+        check_span(start, end)
         return self._frames(start, end)
 
     def _frames(self, start: float, end: float) -> Frames:

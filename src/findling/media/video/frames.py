@@ -64,6 +64,13 @@ def check_frame_rate(fps: float) -> None:
         raise FindlingError(f"The frame rate is {fps!r}. Give frames a second, above 0.")
 
 
+def check_span(start: float, end: float) -> None:
+    if not 0 <= start < end:
+        raise FindlingError(
+            f"The span runs from {start:g} s to {end:g} s. Start at 0 or later, before the end."
+        )
+
+
 def just_before(time: float, fps: float) -> float:
     """A time less a tolerance, since containers and people round times to milliseconds."""
     return time - min(1e-3, 0.1 / fps)

@@ -9,7 +9,7 @@ from collections.abc import Callable, Generator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
@@ -20,6 +20,8 @@ from findling.workflow.scaling.tiling import Tile, Tiling
 from findling.workflow.scaling.training_sizes import Rescale, TrainingSizes
 
 log = logging.getLogger(__name__)
+
+Item = TypeVar("Item")
 
 _MIN_TILES, _MAX_TILES = 3, 9
 _MIN_FIT_RATIO = 1.25  # Of the better scale to the worse.
@@ -103,13 +105,17 @@ class ScaleProbe:
 
     def _running_fits(self, tiling: Tiling) -> Generator[ScaleFit, None, None]:
         """The fit so far, after each of a fixed random sample of tiles."""
-        tiles, fit = tiling.tiles(self.picture), ScaleFit()
-        sample = [tiles[at] for at in np.random.default_rng(0).permutation(len(tiles))[:_MAX_TILES]]
+        sample, fit = fixed_sample(tiling.tiles(self.picture), _MAX_TILES), ScaleFit()
         with closing(parallel_map(partial(self.search, tiling), sample)) as results:
             for found in results:
                 confidence = (found.scores - self.threshold) / max(1 - self.threshold, 1e-6)
                 total = confidence @ self.training_sizes.typicality(found, tiling.zoom)
                 yield (fit := fit.plus(ScaleFit(float(total), len(found))))
+
+
+def fixed_sample(items: Sequence[Item], count: int) -> list[Item]:
+    """A random sample that is the same in every run. Neighbouring tiles or pictures are alike."""
+    return [items[index] for index in np.random.default_rng(0).permutation(len(items))[:count]]
 
 
 def log_choice(size: tuple[int, ...], choice: Rescale, logged: set[Rescale]) -> None:

@@ -10,14 +10,13 @@ from functools import cached_property
 from pathlib import Path
 from typing import TypeVar
 
-import numpy as np
 from PIL import Image
 
 from findling.data.reading.image_size import quick_header
 from findling.errors import FindlingError
 from findling.media.pictures.loading import Picture, as_raster, picture_size
 from findling.workflow.model.model import Model
-from findling.workflow.scaling.evidence import ScaleEvidence, log_choice
+from findling.workflow.scaling.evidence import ScaleEvidence, fixed_sample, log_choice
 from findling.workflow.scaling.training_sizes import Rescale
 
 Item = TypeVar("Item")
@@ -58,7 +57,7 @@ class ScaleSelector:
             return None
         group = self._groups[key := _group_key(size)]
         if not group.is_final and self._pictures:
-            for other in _sample(self._by_size[key], _MAX_PICTURES) or [picture]:
+            for other in fixed_sample(self._by_size[key], _MAX_PICTURES) or [picture]:
                 if not group.is_final:
                     self._measure(other, group)
             group.is_final = True
@@ -108,8 +107,3 @@ def size_of(picture: Picture) -> tuple[int, int] | None:
 
 def _group_key(size: tuple[int, int]) -> int:
     return math.floor(math.log(math.prod(size), _GROUP_RATIO**2))
-
-
-def _sample(items: Sequence[Item], count: int) -> list[Item]:
-    """A fixed random sample, since neighbours in a list of pictures are often alike."""
-    return [items[index] for index in np.random.default_rng(0).permutation(len(items))[:count]]

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from findling.core.arguments import check_type
 from findling.errors import FindlingError
 from findling.media.video.footage import Footage
-from findling.media.video.frames import Frames, check_frame_rate
+from findling.media.video.frames import Frames, check_frame_rate, check_span
 from findling.runtime.progress import Progress
 
 _TIME = re.compile(r"(?:(?:(\d+):)?(\d+):(?=[0-5]?\d(?!\d)))?(\d+[.,]?\d*|[.,]\d+) ?s?")
@@ -32,12 +32,7 @@ class Span:
         if fps is not None:
             check_frame_rate(fps)
         span = Span(_seconds(start or 0), None if end is None else _seconds(end), fps)
-        last = math.inf if span.end is None else span.end
-        if not 0 <= span.start < last:
-            raise FindlingError(
-                f"The span runs from {span.start:g} s to {last:g} s. Start at 0 or later, before "
-                "the end."
-            )
+        check_span(span.start, math.inf if span.end is None else span.end)
         return span
 
 
