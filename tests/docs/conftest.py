@@ -7,6 +7,7 @@ from contextlib import chdir, contextmanager
 import pytest
 from example_files import write_example_files
 
+from findling.training.context import TrainResult
 from findling.workflow import methods
 from findling.workflow.training import run
 
@@ -31,10 +32,10 @@ class BriefMethod:
                 del brief["parts"]  # A cascade needs some.
             if self._name == "yolo1":
                 del brief["zoom"]  # Its input has a fixed size.
-            self._detectors[problem], validation = self._method.train(
+            self._detectors[problem], validation, _ = self._method.train(
                 data, settings.model_copy(update=brief), ctx
             )
-        return self._detectors[problem], validation
+        return TrainResult(self._detectors[problem], validation)
 
 
 @contextmanager

@@ -29,7 +29,7 @@ def unseen(tmp_path):
 
 
 def resuming(path, shares):
-    ctx = TrainContext(report=lambda activity, done: shares.append(done))
+    ctx = TrainContext(report=lambda activity, done, *_: shares.append(done))
     return Checkpoint(path, resume=True).attach(ctx, identity={})
 
 
@@ -48,7 +48,7 @@ def test_a_checkpoint_of_format_1(unseen, tmp_path):
     shares = []
     ctx = resuming(tmp_path / "state", shares)
     data = findling.read_dataset(scenes(tmp_path / "seen", [["roof"]] * 6))
-    detector, _ = trainer.train(data, DpmSettings(parts=2, cache_mb=0.1), ctx)
+    detector, *_ = trainer.train(data, DpmSettings(parts=2, cache_mb=0.1), ctx)
     assert min(shares) > 0.1
     assert findling.evaluate(findling.Model("dpm", detector), unseen).ap50 == 1
 
@@ -84,7 +84,7 @@ def test_a_checkpoint_of_format_2(unseen, tmp_path, method, settings):
     ctx = resuming(shutil.copy(HERE / f"{method}-2.checkpoint", tmp_path / "state"), shares)
     data = findling.read_dataset(scenes(tmp_path / "seen", [["roof"]] * 6))
     module = find_method(method)
-    detector, validation = module.train(data, module.parse_settings(settings), ctx)
+    detector, validation, _ = module.train(data, module.parse_settings(settings), ctx)
     assert min(shares) > 0.1
     assert validation.held_out
     assert findling.evaluate(findling.Model(method, detector), unseen).ap50 == 1

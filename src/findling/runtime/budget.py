@@ -91,8 +91,12 @@ class Budget:
         deadline = self.elapsed() + fraction * self.seconds_left()
         return Budget(deadline, self.progress, self.clock, whole=self)
 
-    def report(self, activity: str, done: float) -> None:
+    def report(
+        self, activity: str, done: float, step: int | None = None, loss: float | None = None
+    ) -> None:
         """Report progress, as at least the fraction of the budget that is spent."""
+        if step is not None and loss is not None:
+            self.progress.report_loss(step, loss)
         self.progress.report(activity, done, self.elapsed() / self.seconds, self.seconds_left())
 
     def too_short(self) -> BaseException:

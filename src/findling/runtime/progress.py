@@ -4,11 +4,19 @@ import math
 import time
 from collections.abc import Callable
 from contextlib import AbstractContextManager
+from typing import Protocol, runtime_checkable
 
 from findling.runtime.stopping import catching_stop
 
 ProgressCallback = Callable[[str, float, float], None]
 """Is given the activity, the fraction that is done, and the seconds left (infinite if unknown)."""
+
+
+@runtime_checkable
+class LossDisplay(Protocol):
+    """A progress callback that also shows the training loss."""
+
+    def show_loss(self, step: int, loss: float) -> None: ...
 
 
 class Progress:
@@ -38,6 +46,11 @@ class Progress:
             pace = (now - since) / (done - done_then) if done > done_then else math.inf
             seconds = max(min(pace * (1 - done), max_seconds), 0) if done < 1 else 0
             self.callback(activity, min(max(done, min_done), 1), seconds)
+
+    def report_loss(self, step: int, loss: float) -> None:
+        """Pass on the loss of a training step, if the callback shows that."""
+        if isinstance(self.callback, LossDisplay):
+            self.callback.show_loss(step, loss)
 
     def interrupt(self) -> None:
         """Ask the run to stop."""

@@ -1,7 +1,7 @@
 """What a method's `train` is given besides its data and settings, and what it returns."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Generic, NamedTuple, Protocol, TypeVar
 
@@ -13,6 +13,14 @@ from findling.runtime.parallel.local import LOCAL, Pool
 from findling.training.validation import Validation
 
 Trained_co = TypeVar("Trained_co", bound=Detector, covariant=True)
+
+
+class ReportProgress(Protocol):
+    """Takes the activity and the fraction that is done, and from a network its step and loss."""
+
+    def __call__(
+        self, activity: str, done: float, step: int | None = None, loss: float | None = None
+    ) -> None: ...
 
 
 class SaveState(Protocol):
@@ -30,7 +38,6 @@ class TrainContext:
     Attributes:
         first_budget: the seconds of the run that began this training, which a resumed run may
             change. Whatever was sized to them must stay so.
-        report: takes the current activity and the fraction of the work that is done.
         validation: as it stands at the start. The method returns it as it stands at the end.
         resumed: the state that was last given to `save`, if this run resumes another.
         device: where a network trains: `cpu`, `cuda`, `mps`, or `auto` for the best there is.
@@ -41,7 +48,7 @@ class TrainContext:
     seed: int = 0
     budget: Budget = field(default_factory=Budget)
     first_budget: float = math.inf
-    report: Callable[[str, float], None] = lambda activity, done: None
+    report: ReportProgress = lambda activity, done, step=None, loss=None: None
     validation: Validation = field(default_factory=Validation)
     save: SaveState = lambda state, validation, force=False: None
     resumed: StateDict | None = None
@@ -51,7 +58,12 @@ class TrainContext:
 
 
 class TrainResult(NamedTuple, Generic[Trained_co]):
-    """The finished detector, and the validation that was run on the way to it."""
+    """The finished detector, and the validation that was run on the way to it.
+
+    Attributes:
+        losses: pairs of a step and its training loss, in order, if the method has a loss.
+    """
 
     detector: Trained_co
     validation: Validation
+    losses: Sequence[tuple[int, float]] = ()

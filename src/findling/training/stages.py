@@ -43,8 +43,10 @@ class Stages:
         ctx, start = self._ctx, self._done
         resumed, self._resumed = self._resumed, None
 
-        def report(activity: str, done: float) -> None:
-            ctx.report(activity, start + done * (end - start))
+        def report(
+            activity: str, done: float, step: int | None = None, loss: float | None = None
+        ) -> None:
+            ctx.report(activity, start + done * (end - start), step, loss)
 
         def save(
             state: Callable[[], StateDict], validation: Validation, force: bool = False

@@ -83,7 +83,7 @@ def _train_proposer(data: "Dataset", mirror: bool | None, ctx: "TrainContext") -
     others = tuple(s for index, s in enumerate(data) if index not in ctx.validation.held_out)
     settings = dpm.parse_settings({"parts": 0, "mirror": mirror})
     ctx = replace(ctx, validation=Validation())
-    detector, _ = dpm.train(replace(data, samples=others), settings, ctx)
+    detector = dpm.train(replace(data, samples=others), settings, ctx).detector
     return Proposer("dpm", _with_lax_nms(detector)).to_state_dict()
 
 

@@ -49,10 +49,15 @@ class Network(nn.Module):
 
 
 class Learner:
-    """Computes gradients and takes steps. The `first` batches initialise the normalisation."""
+    """Computes gradients and takes steps. The `first` batches initialise the normalisation.
+
+    Attributes:
+        loss: that of the batch which was last given to `gradients`.
+    """
 
     def __init__(self, recipe: Recipe, device: torch.device, first: Sequence[Batch]) -> None:
         self._recipe, self._device = recipe, device
+        self.loss = 0.0
         self._example = [each[:1] for each in first[0].inputs]
         if norms := [m for m in recipe.head.modules() if isinstance(m, FeatureNorm)]:
             maps = [torch.cat(m) for m in zip(*(batch.inputs for batch in first), strict=True)]
@@ -80,6 +85,7 @@ class Learner:
             name = max(terms, key=lambda term: not terms[term].isfinite().all())
             crops = (~terms[name].isfinite()).nonzero()[:, 0].tolist() or range(len(batch.pictures))
             raise NonFiniteLossError(name, sorted({p for i in crops for p in batch.pictures[i]}))
+        self.loss = total.item()
         weights = list(self._optimiser.weights.values())
         return torch.autograd.grad(total, weights, materialize_grads=True)
 

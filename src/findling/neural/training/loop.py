@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from statistics import fmean
 from typing import TypeVar
 
@@ -42,6 +42,7 @@ class LoopState:
     step: int = 0
     done: float = 0.0  # The fraction of the schedule.
     open_from: int | None = None  # The first batch that may use the validation pictures.
+    losses: list[tuple[int, float]] = field(default_factory=list)  # By step.
 
 
 class BudgetScheduler:
@@ -122,7 +123,7 @@ class TrainingLoop:
             state.done = self._scheduler.advance(state.done, seconds, self._reserve())
             if self._validation.is_pending:
                 state.done = min(state.done, _VALIDATE_AT)
-            ctx.report("Training", state.done)
+            ctx.report("Training", state.done, *state.losses[-1])
             if budget.elapsed() > next_save:
                 ctx.save(self._checkpoint, self._validation)
                 release_freed_memory()
@@ -133,7 +134,7 @@ class TrainingLoop:
             ctx.save(self._checkpoint, self._validation, force=True)
         if self._recipe.open_ended and state.step >= _AMPLE_STEPS:
             budget.mark_cut_short(False)
-        return TrainResult(detector(self._learner.graph()), self._validation)
+        return TrainResult(detector(self._learner.graph()), self._validation, state.losses)
 
     def _reserve(self) -> float:
         """The seconds that validation, if it is still to come, and the end will take."""
@@ -148,13 +149,16 @@ class TrainingLoop:
         ctx, step = self._ctx, self.state.step
         torch.manual_seed(hash((ctx.seed, step)))  # For dropout.
         total: Sequence[Tensor] = ()
+        losses = []
         for batch in self._batches.of_step(step):
             if ctx.budget.stop_if_spent(self._export_seconds):
                 return False
             part = self._learner.gradients(batch, step * self._recipe.batch)
             total = torch._foreach_add(list(total), list(part)) if total else part
+            losses.append(self._learner.loss)
         mean = torch._foreach_div(list(total), self._recipe.micro_batches)
         self._learner.step(mean, step, self.state.done)
+        self.state.losses.append((step + 1, fmean(losses)))
         return True
 
     def _augmenter(self, batch: int) -> CropSource:

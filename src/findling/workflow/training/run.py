@@ -70,7 +70,7 @@ def train_and_validate(
     if not ctx.resumed:  # An earlier release may have begun with such a setting.
         settings.refuse_ignored()
     with budget.progress.catching_interrupt():
-        detector, validation = method.train(data, settings, ctx)
+        detector, validation, _ = method.train(data, settings, ctx)
     model = validator.calibrate(detector, validation)
     model = replace(model, settings=settings.as_used(), trained_on=frozenset(fingerprints))
     model = _note_pseudo_labels(model, data)
