@@ -39,9 +39,9 @@ class Scripted:
 
     uses_cluster = uses_pytorch = False
 
-    def __init__(self, settings=ScriptedSettings, before=None, after=None):
+    def __init__(self, settings=ScriptedSettings, before=None, after=None, losses=()):
         self.parse_settings, self.before, self.after = settings.parse, before, after
-        self.contexts = []
+        self.contexts, self.losses = [], losses
 
     def train(self, data, settings, ctx):
         self.contexts.append(ctx)
@@ -56,7 +56,7 @@ class Scripted:
             ctx.save(lambda: StateDict({}, {}), validation)
         if self.after:
             self.after(replace(ctx, validation=validation))
-        return TrainResult(detector, validation)
+        return TrainResult(detector, validation, self.losses)
 
     def restore(self, contents):
         return StorableDetector(**contents.header)

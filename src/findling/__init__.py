@@ -33,6 +33,7 @@ if TYPE_CHECKING:
     from findling.workflow.tracking.loop import Step as Step
     from findling.workflow.tracking.run import TrackRun as TrackRun
     from findling.workflow.tracking.summary import TrackSummary as TrackSummary
+    from findling.workflow.training.calibrate import calibrate as calibrate
     from findling.workflow.training.compare import compare as compare
     from findling.workflow.training.comparison import Comparison as Comparison
     from findling.workflow.training.train import train as train
@@ -58,6 +59,7 @@ _MODULES = {
     "Tracker": "tracking.single.tracker",
     "Tracks": "data.tracks.record",
     "Verdict": "workflow.model.verdict",
+    "calibrate": "workflow.training.calibrate",
     "check": "workflow.labels.check",
     "compare": "workflow.training.compare",
     "detect_each": "workflow.detection.api",

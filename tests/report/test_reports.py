@@ -15,9 +15,10 @@ from scripted import BlindSettings, Scripted, install, patch_set
 from findling import FindlingError
 from findling.cli.main import app
 from findling.workflow.evaluation.evaluate import evaluate
-from findling.workflow.report.mistakes import Mistakes
+from findling.workflow.evaluation.mistakes import Mistakes
 
 AWKWARD = ("<script>alert(1)</script>", '$\\frac$ "細胞" & {{ 7*7 }}')
+LOSSES = [(step, 1 / step) for step in range(1, 301)]
 PREFIX = "<img src=x onerror=alert(1)>'"
 FLAGS = [
     *("--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync"),
@@ -60,7 +61,7 @@ def folder(tmp_path_factory):
     long = "--budget", 1e5
     with pytest.MonkeyPatch.context() as monkeypatch:
         monkeypatch.setattr("os.environ", dict(os.environ))
-        install(monkeypatch, plain=Scripted(), blind=Scripted(BlindSettings))
+        install(monkeypatch, plain=Scripted(losses=LOSSES), blind=Scripted(BlindSettings))
         run("train", labels, "--method", "plain", "-o", model, "--report", folder / "train.html")
         run("evaluate", model, labels, "--report", folder / "evaluate.html")
         run("compare", labels, *long, "--report", folder / "compare.html")
@@ -99,6 +100,7 @@ def test_a_page_stands_alone_fits_a_phone_and_keeps_names_as_text(pages, folder,
 def test_each_page_has_its_own_findings(pages):
     assert "Training of <b>model" in pages["train"].text
     assert "48 objects in 8 validation pictures" in pages["train"].text
+    assert "Training loss" in pages["train"].text
     assert "trained on 40 of these pictures" in pages["evaluate"].text
     assert "The winner: plain" in pages["compare"].text
     assert "Nothing was measured" in pages["few"].text
@@ -136,14 +138,27 @@ def test_every_mistake_gets_its_cause(tmp_path):
     ]
     categories = [{"id": 0, "name": "red"}, {"id": 1, "name": "green"}]
     data = coco_file(tmp_path / "labels.json", annotations=marks, categories=categories)
-    mistakes = Mistakes(evaluate(patch_model(), data))
+    mistakes = Mistakes(result := evaluate(patch_model(), data))
 
     def causes(listed):
         return [(int(m.box.edges[0] // 10 + m.box.edges[1] // 2), m.cause) for m in listed]
 
-    assert causes(mistakes.misses) == [(14, "class"), (17, "nothing"), (15, "score"), (16, "fit")]
-    assert causes(mistakes.false_alarms) == [(16, "fit"), (19, "nothing")]
-    assert causes(mistakes.suspects) == [(14, "class"), (18, "nothing"), (30, "nothing")]
+    assert causes(mistakes.misses) == [
+        (14, "class"),
+        (17, "nothing"),
+        (30, "nothing"),
+        (15, "score"),
+        (16, "fit"),
+    ]
+    assert causes(mistakes.false_alarms) == [
+        (14, "class"),
+        (18, "nothing"),
+        (16, "fit"),
+        (19, "nothing"),
+    ]
+    excused = Mistakes(result, excused=mistakes.false_alarms[:1])
+    assert causes(excused.misses) == causes(mistakes.misses[1:])
+    assert causes(excused.false_alarms) == causes(mistakes.false_alarms[1:])
     assert mistakes.confusion == {
         ("red", "red"): 4,
         ("green", "green"): 20,

@@ -26,6 +26,15 @@ def test_detections_below_the_models_threshold_count(labels, metric):
     assert metric[:3].upper() in result.protocol
 
 
+def test_another_threshold_changes_the_metrics_at_it_and_no_ap(labels):
+    own, low = (evaluate(patch_model("cat"), labels, threshold=one) for one in (None, 0.1))
+    assert (own.threshold, own.recall, own.count_bias) == (0.5, 0, -1)
+    assert (low.threshold, low.precision, low.recall, low.count_bias) == (0.1, 0.5, 1, 1)
+    assert low.ap == own.ap
+    with pytest.raises(FindlingError, match="threshold"):
+        evaluate(patch_model("cat"), labels, threshold=30)
+
+
 def test_one_class_on_each_side_matches_whatever_its_name(labels):
     assert evaluate(patch_model("thing"), labels).per_class["cat"].ap50 == 0.5
 

@@ -44,6 +44,13 @@ def test_the_verdict_has_the_metrics_that_evaluate_gives_on_those_pictures(seen,
     result, verdict = findling.evaluate(model, replace(seen, samples=val)), model.verdict
     assert (result.precision, result.recall) == (verdict.precision.value, verdict.recall.value)
     assert (result.count_error, result.threshold) == (verdict.count_error.value, verdict.threshold)
+    assert (result.ap50, result.ap) == pytest.approx((verdict.ap50, verdict.ap), abs=1e-3)
+    found = [str(name) for sample in val for name in model.detect(sample.path).labels]
+    assert verdict.count_bias == result.count_bias == pytest.approx(len(found) / 72 - 1)
+    for name, row in verdict.per_class.items():
+        assert row.count_bias == pytest.approx(found.count(name) / 36 - 1)
+        assert [name, *row.cells] in [line.split() for line in str(verdict).splitlines()]
+    assert list(verdict.per_class) == ["red", "green"]
 
 
 @pytest.mark.parametrize(
@@ -71,7 +78,6 @@ def test_a_goal_out_of_reach_is_reported(seen):
     shifted = [replace(s, boxes=s.boxes + 5 * (s.labels == "red")[:, None]) for s in seen]
     model = findling.train(replace(seen, samples=tuple(shifted)), "plain", goal="recall=0.9")
     assert "No threshold gives a recall of 90%" in str(model.verdict)
-    assert "More labels alone may not help" in str(model.verdict)
     assert model.verdict.recall.value == pytest.approx(0.5, abs=0.03)
 
 

@@ -55,6 +55,7 @@ _COMMANDS = {
     },
     "Measuring models": {
         "evaluate": "Score a model against labelled pictures.",
+        "calibrate": "Fit a model's scores and thresholds to new labelled pictures.",
         "compare": "Train several methods, and rank them on the same validation pictures.",
         "pascal": "Train and test one class on a PASCAL VOCdevkit.",
     },
@@ -63,6 +64,7 @@ _COMMANDS = {
         "convert": "Write labels in another format.",
     },
     "Inspecting and exporting models": {
+        "info": "Print a model's classes, thresholds, settings and verdict.",
         "show": "Draw what a model has learned, or a frame under a grid of pixel positions.",
         "export": "Write a model for ONNX Runtime, OpenCV or voc-release5.",
     },

@@ -2,7 +2,9 @@
 
 from json import dumps
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Annotated
+
+from cyclopts import Parameter
 
 from findling.cli import options
 from findling.cli.loading import load_model
@@ -18,6 +20,13 @@ def evaluate(
     /,
     *,
     metric: str = "coco",
+    threshold: Annotated[
+        options.Threshold,
+        Parameter(
+            help="Measure precision, recall and the count at this score, from 0 to 1. "
+            "Default: the threshold stored in the model."
+        ),
+    ] = None,
     json: options.Json = False,
     report: options.Report = None,
     split: options.Split = None,
@@ -46,15 +55,15 @@ def evaluate(
         check_report(report, overwrite, [model, data])
     loaded = load_model(model, config, assignments)
     pictures = read_dataset(data, split=split, images=images)
-    result = evaluation.evaluate(loaded, pictures, metric, cluster=cluster)
-    print(dumps(result.summary(), indent=2) if json else _table(result))
+    result = evaluation.evaluate(loaded, pictures, metric, threshold=threshold, cluster=cluster)
+    print(dumps(result.summary(), indent=2) if json else _table(result, threshold is None))
     if report:
         from findling.workflow.report.pages import report_evaluation
 
         report_evaluation(report, model.name, result)
 
 
-def _table(result: "Evaluation") -> str:
+def _table(result: "Evaluation", is_own_threshold: bool) -> str:
     lines = [f"Protocol: {result.protocol}", f"Pictures: {result.pictures}"]
     if result.trained_on:
         lines[-1] += f", of which the model was trained on {result.trained_on}"
@@ -65,13 +74,15 @@ def _table(result: "Evaluation") -> str:
         lines += ["", *_miss_rates(result)]
     if result.equal_error is not None:
         lines += ["", f"Recall at equal error, by the set's own rule: {result.equal_error:.1%}"]
+    whose = "the model's" if is_own_threshold else "a"
     precision = "none found" if result.precision is None else f"{result.precision:.3f}"
     lines += [
         "",
-        f"At the model's threshold of {result.threshold:.3g}, over all classes, at IoU 0.50:",
+        f"At {whose} threshold of {result.threshold:.3g}, over all classes, at IoU 0.50:",
         f"  precision    {precision}",
         f"  recall       {result.recall:.3f}",
         f"  count error  {result.count_error:.3f}",
+        f"  count bias   {result.count_bias:+.3f}",
         f"  F1           {result.f1:.3f}"
         f" (the best is {result.best_f1:.3f}, at {result.best_threshold:.3g})",
     ]

@@ -7,7 +7,7 @@ from itertools import starmap
 from statistics import fmean
 
 from findling.core.arguments import PathLike, check_type
-from findling.core.detections import Detections
+from findling.core.detections import Detections, check_threshold
 from findling.data.dataset import Dataset, Sample
 from findling.data.reading.api import read_dataset
 from findling.data.selection import for_evaluation
@@ -24,6 +24,7 @@ from findling.workflow.evaluation.results import (
     Evaluation,
     EvaluationDetails,
     ImageResult,
+    count_bias,
 )
 from findling.workflow.model.loading import ModelOrPath, as_model
 from findling.workflow.model.model import Model
@@ -36,6 +37,7 @@ def evaluate(
     data: Dataset | PathLike,
     metric: str = "coco",
     *,
+    threshold: float | None = None,
     cluster: str | None = None,
 ) -> Evaluation:
     """Score a model against labelled pictures: the test split, else val, else all of them.
@@ -46,6 +48,8 @@ def evaluate(
         metric: the protocol of the AP, which is `coco`, `voc` (all recall points) or `voc07`
             (11 points). `miss-rate` adds the log-average miss rate, `caltech` does so for that
             set's reasonable subset, and `uiuc` adds the equal-error point by that set's rule.
+        threshold: the score at which precision, recall and the count are measured. The default is
+            the model's own.
         cluster: the address of a Dask scheduler, whose workers then search the pictures.
 
     Returns:
@@ -58,36 +62,45 @@ def evaluate(
     """
     check_type("a name such as 'coco'", str, metric=metric)
     find_metric(metric)
+    check_threshold(threshold)
     model = as_model(model)
     data = for_evaluation(data if isinstance(data, Dataset) else read_dataset(data))
     trained_on = _count_trained_on(model, data)
     detections = detect_each(model, [sample.path for sample in data], threshold=0, cluster=cluster)
-    return evaluate_detections(model, data, detections, metric, trained_on)
+    result = evaluate_detections(model, data, detections, metric, trained_on, threshold)
+    if result.cap_lifted:
+        most = max(int(sample.usable.sum()) for sample in data)
+        cap = find_metric(metric).protocol.cap
+        log.warning("A picture has %d objects, so the cap of %d is lifted.", most, cap)
+    return result
 
 
 def evaluate_detections(
-    model: Model, data: Dataset, detections: Iterable[Detections], metric: str, trained_on: int
+    model: Model,
+    data: Dataset,
+    detections: Iterable[Detections],
+    metric: str,
+    trained_on: int,
+    threshold: float | None = None,
 ) -> Evaluation:
     """The evaluation of `detections`, which has the whole ranked list of each picture."""
+    threshold = model.threshold if threshold is None else threshold
     rules, data = find_metric(metric), objects_to_find(data, metric.lower())
     protocol, present = rules.protocol, data.boxed_classes()
     windows = WindowRule.of(data) if rules.figure == "equal error" else None
     classes = tuple(dict.fromkeys([*data.classes, *sorted(present)]))
     names = [name for name in classes if name in present]
-    own_names = _match_classes(model.classes, data.classes, names)
+    own_names = match_classes(model.classes, data.classes, names)
     max_objects = max(int(sample.usable.sum()) for sample in data)
     cap_lifted = protocol.cap is not None and max_objects > protocol.cap
     if cap_lifted:
-        log.warning(
-            "A picture has %d objects, so the cap of %d is lifted.", max_objects, protocol.cap
-        )
         protocol = replace(protocol, cap=None)
 
     def match(sample: Sample, found: Detections) -> ImageResult:
         found = rules.detections(found)
         if own_names[names[0]] != names[0]:
             found = found.replace(labels=names * len(found))
-        return ImageResult.of(sample, found, classes, protocol, model.threshold, windows)
+        return ImageResult.of(sample, found, classes, protocol, threshold, windows)
 
     results = list(starmap(match, zip(data, detections, strict=True)))
     per_class = {
@@ -101,7 +114,7 @@ def evaluate_detections(
             per_class[name] = replace(score, miss_rate=curve.log_average(), miss_curve=curve)
     miss_rates = [score.miss_rate for score in per_class.values() if score.miss_rate is not None]
     by_windows = [one.by_windows for one in results if one.by_windows]
-    point = match_table.at(model.threshold)
+    point = match_table.at(threshold)
     return Evaluation(
         metric=metric.lower(),
         protocol=protocol.title,
@@ -112,11 +125,12 @@ def evaluate_detections(
         pictures=len(data),
         trained_on=trained_on,
         cap_lifted=cap_lifted,
-        threshold=model.threshold,
+        threshold=threshold,
         precision=point.precision,
         recall=point.recall,
         f1=point.f1,
         count_error=point.count_error,
+        count_bias=count_bias(point),
         best_f1=match_table.peak.f1,
         best_threshold=match_table.peak.threshold,
         miss_rate=fmean(miss_rates) if miss_rates else None,
@@ -125,7 +139,7 @@ def evaluate_detections(
     )
 
 
-def _match_classes(
+def match_classes(
     known: Sequence[str], declared: Sequence[str], present: Sequence[str]
 ) -> dict[str, str]:
     """The model's name for each class that has ground-truth objects."""

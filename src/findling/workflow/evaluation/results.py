@@ -7,12 +7,17 @@ from typing import Any, Self
 from findling.core.detections import Detections
 from findling.data.dataset import Sample
 from findling.media.pictures.reader import PictureReader
-from findling.metrics.match_table import MatchTable
+from findling.metrics.match_table import MatchTable, OperatingPoint
 from findling.metrics.miss_rate import MissCurve
 from findling.metrics.precision import ApMatches, ApProtocol, GroundTruth, match_detections
 from findling.metrics.uiuc import WindowRule
 
 _MIN_KEPT_SCORE = 0.2  # As a fraction of the threshold.
+
+
+def count_bias(point: OperatingPoint) -> float:
+    """The signed error of the total count, as a fraction of the objects."""
+    return float(point.found.sum() / point.objects.sum() - 1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,13 +109,15 @@ class Evaluation:
         pictures: the number of pictures.
         trained_on: how many of those the model was trained on.
         cap_lifted: whether COCO's cap of 100 detections was lifted for crowded pictures.
-        threshold: the model's own threshold.
+        threshold: the model's own threshold, or the one that was asked for.
         precision: at that threshold and an IoU of 0.5, over the objects of all classes together.
             It is None if nothing was found.
         recall: measured in the same way.
         f1: the harmonic mean of precision and recall.
         count_error: the differences between the found and the true number of each class in each
             picture, as a fraction of all objects.
+        count_bias: by how much the detections outnumber the objects, as a fraction of the objects.
+            It is negative if the model counts too few.
         best_f1: the highest F1 that any threshold gives.
         best_threshold: the threshold that gives it.
         miss_rate: for `miss-rate` and `caltech`, the mean of the classes' log-average miss rates.
@@ -137,6 +144,7 @@ class Evaluation:
     recall: float
     f1: float
     count_error: float
+    count_bias: float
     best_f1: float
     best_threshold: float
     miss_rate: float | None

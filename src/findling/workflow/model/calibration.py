@@ -1,7 +1,7 @@
 """Calibration: from a detector's raw scores to the probability that a detection is right."""
 
-from dataclasses import asdict, dataclass, field
-from typing import Any
+from dataclasses import asdict, dataclass, field, replace
+from typing import Any, Self
 
 import numpy as np
 
@@ -45,12 +45,19 @@ class Calibration:
         probabilities = self.probabilities(found.scores, found.labels)
         return found.replace(scores=probabilities).best_first()
 
-    def raw_threshold(self, threshold: float) -> float:
-        """The lowest raw score that can reach a probability of `threshold`, in any class."""
+    def raw_threshold(self, threshold: float, name: str | None = None) -> float:
+        """The lowest raw score that can reach `threshold` in a class or, by default, in any."""
+        offset = max([0, *self.offsets.values()]) if name is None else self.offsets.get(name, 0.0)
         lowest = logit(threshold * (1 - _ROUNDING)).clip(max=_MAX_LINEAR_LOGIT)
-        lowest = lowest - self.level - max([0, *self.offsets.values()])
+        lowest = lowest - self.level - offset
         centred = _piecewise_linear(lowest, 1 / self.slope, LINEAR_RANGE * self.slope)
         return float(logistic(centred + self.pivot))
+
+    def cutting_at(self, name: str, raw_score: float) -> Self:
+        """A copy in which this raw score of a class just reaches the threshold."""
+        centred = _piecewise_linear(logit(raw_score) - self.pivot, self.slope, LINEAR_RANGE)
+        offset = logit(self.threshold) - self.level - centred
+        return replace(self, offsets=self.offsets | {name: float(offset)})
 
     def header(self) -> dict[str, Any]:
         return asdict(self)

@@ -71,6 +71,29 @@ class Model:
         """The score that a detection needs, unless another threshold is given."""
         return (self.calibration or self.detector).threshold
 
+    def raw_threshold_of(self, name: str) -> float:
+        """The threshold of a class on the scale of the `detector`, before calibration."""
+        calibration = self.calibration
+        return calibration.raw_threshold(self.threshold, name) if calibration else self.threshold
+
+    def summary(self) -> dict[str, Any]:
+        """A description in plain values, which is what `findling info --json` prints."""
+        searching = {
+            "channels": self.read.channels or None,
+            "object_size": self.object_size,
+            "rescale": self.rescale,
+        }
+        return {
+            "method": self.method,
+            "classes": list(self.classes),
+            "threshold": float(self.threshold),
+            "calibrated": self.calibration is not None,
+            "raw_thresholds": {name: float(self.raw_threshold_of(name)) for name in self.classes},
+            "trained_on": len(self.trained_on),
+            "settings": self.settings | searching,
+            "verdict": self.verdict and self.verdict.header(),
+        }
+
     def detect(self, picture: Picture, threshold: float | None = None) -> Detections:
         """The objects in one picture, best first.
 

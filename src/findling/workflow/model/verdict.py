@@ -4,8 +4,11 @@ from dataclasses import asdict, dataclass, field
 from typing import Any, Self
 
 CONFIDENCE = 0.9
+ENOUGH_OBJECTS = 25
+"""Results on fewer objects than this are too uncertain to act on."""
 
 _MAX_NAMED_CLASSES = 8
+_COLUMNS = "objects", "precision", "recall", "count bias", "AP50", "AP50:95"
 
 
 @dataclass(frozen=True)
@@ -18,6 +21,24 @@ class Estimate:
 
     def __str__(self) -> str:
         return f"{self.value:.0%} ({self.low:.0%} to {self.high:.0%})"
+
+
+@dataclass(frozen=True)
+class ClassVerdict:
+    """One class's results on the validation pictures, named as in `Evaluation`."""
+
+    objects: int
+    precision: float | None
+    recall: float
+    count_bias: float
+    ap50: float
+    ap: float
+
+    @property
+    def cells(self) -> list[str]:
+        precision = "-" if self.precision is None else f"{self.precision:.0%}"
+        at_threshold = precision, f"{self.recall:.0%}", f"{self.count_bias:+.0%}"
+        return [str(self.objects), *at_threshold, f"{self.ap50:.2f}", f"{self.ap:.2f}"]
 
 
 @dataclass(frozen=True)
@@ -39,7 +60,16 @@ class Verdict:
         count_error: in the same form.
         scarce: the number of boxes of each class that has too few.
         remarks: why nothing was measured, or why the goal was missed.
-        advice: whether more labels would help.
+        advice: what holds the model back and what to do about it, with a line for each cause.
+        diagnoses: the names of those causes: `label noise`, `undertraining`, `small objects` or
+            `too few labels`.
+        count_bias: as in `Evaluation`, or None if it was not measured.
+        ap50: in the same form.
+        ap: in the same form, by COCO's protocol.
+        per_class: the `objects`, `precision`, `recall`, `count_bias`, `ap50` and `ap` of each class
+            in the validation pictures.
+        losses: a network's training loss, as pairs of a step and the mean loss up to it since the
+            pair before.
 
     Examples:
         >>> print(findling.load("cells.findling").verdict)
@@ -58,6 +88,12 @@ class Verdict:
     scarce: dict[str, int] = field(default_factory=dict)
     remarks: tuple[str, ...] = ()
     advice: str = ""
+    diagnoses: tuple[str, ...] = ()
+    count_bias: float | None = None
+    ap50: float | None = None
+    ap: float | None = None
+    per_class: dict[str, ClassVerdict] = field(default_factory=dict)
+    losses: tuple[tuple[int, float], ...] = field(default=(), repr=False)
 
     def header(self) -> dict[str, Any]:
         """The fields as plain values, as a model file holds them."""
@@ -65,12 +101,16 @@ class Verdict:
 
     @classmethod
     def restore(cls, header: dict[str, Any]) -> Self:
-        """The inverse of `header`."""
+        """The inverse of `header`. Earlier releases stored no field after `advice`."""
         fields: dict[str, Any] = {
             name: header[name] and Estimate(**header[name])
             for name in ("precision", "recall", "count_error")
         }
         fields["remarks"] = tuple(header["remarks"])
+        fields["diagnoses"] = tuple(header.get("diagnoses", ()))
+        fields["losses"] = tuple(map(tuple, header.get("losses", ())))
+        rows = header.get("per_class", {})
+        fields["per_class"] = {name: ClassVerdict(**row) for name, row in rows.items()}
         return cls(**header | fields)
 
     def __str__(self) -> str:
@@ -83,7 +123,23 @@ class Verdict:
                 f"  recall       {self.recall}",
                 f"  count error  {self.count_error}",
             ]
+        if self.count_bias is not None:
+            lines += [
+                f"  count bias   {self.count_bias:+.0%}",
+                f"  AP50         {self.ap50:.2f}",
+                f"  AP50:95      {self.ap:.2f}",
+            ]
+        if len(self.per_class) > 1:
+            lines += ["", *self._class_table(), *[""] * bool(self.notes)]
         return "\n".join([*lines, *self.notes])
+
+    def _class_table(self) -> list[str]:
+        rows = [("class", _COLUMNS), *((name, row.cells) for name, row in self.per_class.items())]
+        width, widths = max(len(name) for name, _ in rows), [*map(len, _COLUMNS)]
+        return [
+            "  ".join(["", name.ljust(width), *map(str.rjust, cells, widths)])
+            for name, cells in rows
+        ]
 
     @property
     def choice(self) -> str:
@@ -103,7 +159,7 @@ class Verdict:
         if len(named) > _MAX_NAMED_CLASSES:
             named[_MAX_NAMED_CLASSES:] = [f"and {len(named) - _MAX_NAMED_CLASSES} more"]
         scarce = f"Classes with too few boxes: {', '.join(named)}." if named else ""
-        return [line for line in (*self.remarks, scarce, self.advice) if line]
+        return [line for line in (*self.remarks, scarce, *self.advice.splitlines()) if line]
 
 
 def counted(count: int, noun: str) -> str:

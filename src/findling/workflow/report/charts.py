@@ -81,6 +81,17 @@ def miss_rate_against_false_positives(curves: Sequence[tuple[MissCurve, str]]) -
     return _svg(figure)
 
 
+def loss_against_step(losses: Sequence[tuple[int, float]]) -> str:
+    """The training loss. The first steps may be off the chart, or they would flatten the rest."""
+    figure, axes = _chart("step", "loss")
+    steps, values = np.transpose(losses)
+    axes.plot(steps, values, color=INK, linewidth=1.8)
+    top = 1.1 * min(values.max(), 3 * np.median(values))
+    axes.set(xlim=(0, steps[-1]), ylim=(min(values.min(), 0), top or 1))
+    axes.locator_params(axis="x", integer=True)
+    return _svg(figure)
+
+
 def _chart(across: str, up: str) -> tuple[Figure, Axes]:
     figure = Figure((5.4, 4))
     axes = figure.add_axes((0.11, 0.12, 0.87, 0.8), xlim=(0, 1.02), ylim=(0, 1.02))

@@ -14,8 +14,8 @@ from findling.core import boxes as geometry
 from findling.core.interleaving import interleave
 from findling.media.sources import shared_length
 from findling.runtime.parallel.threads import parallel_map
+from findling.workflow.evaluation.mistakes import Mistake
 from findling.workflow.evaluation.results import EvaluationDetails
-from findling.workflow.report.mistakes import Mistake
 
 _MAX_THUMBNAILS = 12
 _SIDE = 280

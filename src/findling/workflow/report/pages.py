@@ -8,13 +8,14 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from findling.core.outputs import replacing
-from findling.workflow.evaluation.results import Evaluation
+from findling.workflow.evaluation.label_mistakes import likely_label_mistakes
+from findling.workflow.evaluation.mistakes import Mistakes
+from findling.workflow.evaluation.results import Evaluation, count_bias
 from findling.workflow.model.model import Model
 from findling.workflow.model.verdict import CONFIDENCE, counted
 from findling.workflow.report import charts
 from findling.workflow.report.charts import Curve
 from findling.workflow.report.gallery import galleries
-from findling.workflow.report.mistakes import Mistakes
 from findling.workflow.training.comparison import COLUMNS, Comparison, formatted
 
 log = logging.getLogger(__name__)
@@ -24,11 +25,13 @@ _MAX_CONFUSED = 20
 
 def report_training(path: Path, name: str, model: Model, result: Evaluation | None) -> None:
     """The page of `train`. `result` is that of the validation, if there was one."""
+    losses = model.verdict.losses if model.verdict else ()
     _write(
         path,
         "training.html",
         name=name,
         verdict=model.verdict,
+        loss=charts.loss_against_step(losses) if len(losses) > 1 else None,
         details=result and _page_values(result),
     )
 
@@ -58,7 +61,8 @@ def report_comparison(path: Path, comparison: Comparison) -> None:
 
 
 def _page_values(result: Evaluation) -> dict[str, Any]:
-    details, mistakes = result.details, Mistakes(result)
+    suspects = likely_label_mistakes(result)
+    details, mistakes = result.details, Mistakes(result, excused=suspects)
     names = sorted(result.per_class, key=lambda name: -result.per_class[name].objects)
     curves = {}
     for rank, name in enumerate(names):
@@ -70,7 +74,7 @@ def _page_values(result: Evaluation) -> dict[str, Any]:
         for name, curve in curves.items()
         if (missed := result.per_class[name].miss_curve)
     ]
-    lists = mistakes.misses, mistakes.false_alarms, mistakes.suspects
+    lists = mistakes.misses, mistakes.false_alarms, suspects
     return {
         "result": result,
         "objects": int(details.match_table.objects.sum()),
@@ -103,7 +107,7 @@ def _write(path: Path, template: str, **values: Any) -> None:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {"formatted": formatted, "counted": counted}
+    environment.filters |= {"formatted": formatted, "counted": counted, "count_bias": count_bias}
     environment.globals |= {"confidence": CONFIDENCE, "most_confused": _MAX_CONFUSED}
     page = environment.get_template(template).render(values)
     with replacing(path) as draft:

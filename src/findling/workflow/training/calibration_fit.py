@@ -8,7 +8,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from findling.core.detections import Detections
 from findling.core.logistic import logit
+from findling.data.sample import Sample
 from findling.metrics.intervals import design_effect
 from findling.metrics.match_table import MatchTable
 from findling.training.logistic_regression import fit_logistic
@@ -19,7 +21,20 @@ _SLOPE_STD, _LEVEL_STD, _OFFSET_STD = 1.0, 0.7, 0.5  # Of the prior.
 _SLOPE_RANGE = (0.4, 4.0)
 _OWN_THRESHOLD_RANGE = (0.01, 0.99)
 _MIN_RELATIVE_SCORE = 0.1  # Of the own threshold. Lower scores are noise.
+_MIN_KEPT_SCORE = 0.02  # Of the own threshold. Lower scores matter only if there are few others.
+_MIN_KEPT_PER_OBJECT = 5
 _TOLERANCE = 1e-14
+
+
+def plausible(found: Detections, sample: Sample, own_threshold: float) -> Detections:
+    """The start of a picture's ranked list, as far as it bears on a calibration."""
+    count = int(np.count_nonzero(found.scores >= _MIN_KEPT_SCORE * own_threshold))
+    return found[: max(count, _MIN_KEPT_PER_OBJECT * len(sample.boxes))]
+
+
+def calibrated(raw: MatchTable, calibration: Calibration, classes: Sequence[str]) -> MatchTable:
+    """The same matches, with calibrated scores."""
+    return raw.rescored(calibration.probabilities(raw.scores, np.array(classes)[raw.class_ids]))
 
 
 def fit_calibration(

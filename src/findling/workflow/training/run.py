@@ -70,13 +70,13 @@ def train_and_validate(
     if not ctx.resumed:  # An earlier release may have begun with such a setting.
         settings.refuse_ignored()
     with budget.progress.catching_interrupt():
-        detector, validation, _ = method.train(data, settings, ctx)
-    model = validator.calibrate(detector, validation)
+        trained = method.train(data, settings, ctx)
+    model = validator.calibrate(trained)
     model = replace(model, settings=settings.as_used(), trained_on=frozenset(fingerprints))
     model = _note_pseudo_labels(model, data)
     if budget.interrupted:
         raise TrainingInterrupted(model)
-    return model, validation
+    return model, trained.validation
 
 
 def _note_pseudo_labels(model: Model, data: Dataset) -> Model:
@@ -89,9 +89,9 @@ def _note_pseudo_labels(model: Model, data: Dataset) -> Model:
         "near-duplicates of the training frames, and they leave out regions that resemble the "
         "object. Expect less on other footage."
     )
-    advice = "" if data.is_pseudo_labelled else verdict.advice
-    remarks = remark, *verdict.remarks
-    return replace(model, verdict=replace(verdict, remarks=remarks, advice=advice))
+    if data.is_pseudo_labelled:
+        verdict = replace(verdict, advice="", diagnoses=())
+    return replace(model, verdict=replace(verdict, remarks=(remark, *verdict.remarks)))
 
 
 def _fingerprints(data: Dataset, budget: Budget) -> list[str]:

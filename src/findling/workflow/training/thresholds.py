@@ -47,6 +47,11 @@ class Goal:
         plain = {"f1": "the best balance of precision and recall", "count": "an unbiased count"}
         return plain.get(self.metric, f"a {self.metric} of {100 * self.target:g}%")
 
+    def out_of_reach(self, name: str | None = None) -> str:
+        """The remark that no threshold reaches this goal, in one class or in all together."""
+        where = "" if name is None else f" for {name}"
+        return f"No threshold gives {self}{where}. This one comes nearest."
+
     def threshold(self, match_table: MatchTable) -> tuple[float, bool]:
         """The threshold for calibrated scores, and whether it reaches the goal."""
         balanced = balanced_threshold(match_table)

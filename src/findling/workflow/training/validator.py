@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Collection, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -14,25 +15,24 @@ from findling.data.dataset import Dataset
 from findling.errors import FindlingError
 from findling.media.pictures.reader import PictureReader
 from findling.metrics.intervals import proportion_interval, rate_interval
-from findling.metrics.match_table import MatchTable, OperatingPoint
+from findling.metrics.match_table import MatchTable
 from findling.runtime.budget import Budget
 from findling.runtime.parallel.threads import parallel_map
+from findling.training.context import TrainResult
 from findling.training.validation import Validation
 from findling.workflow.evaluation.evaluate import evaluate_detections
-from findling.workflow.evaluation.results import Evaluation
-from findling.workflow.model.calibration import Calibration
+from findling.workflow.evaluation.results import ClassScore, Evaluation, count_bias
 from findling.workflow.model.model import Model
-from findling.workflow.model.verdict import CONFIDENCE, Estimate, Verdict
+from findling.workflow.model.verdict import CONFIDENCE, ClassVerdict, Estimate, Verdict
 from findling.workflow.scaling.training_sizes import TrainingSizes
-from findling.workflow.training.calibration_fit import fit_calibration
+from findling.workflow.training.calibration_fit import calibrated, fit_calibration, plausible
+from findling.workflow.training.diagnosis import Diagnostician, TrainingRecord
 from findling.workflow.training.request import TrainRequest
 from findling.workflow.training.thresholds import Goal
 
-_MIN_RELATIVE_SCORE = 0.02  # Of the threshold. Lower scores matter only if there are few others.
-_MIN_KEPT_PER_OBJECT = 5
-_ENOUGH_BOXES, _ENOUGH_TO_ADVISE = 10, 25
+_ENOUGH_BOXES = 10
 _ERRORS_LEFT = 0.9  # Of the validated model's, at best, once it has trained on all the pictures.
-_HIGH_F1, _CLEAR_GAP = 0.92, 0.06
+_MAX_STORED_LOSSES = 100
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,18 +63,19 @@ class Validator:
             except FindlingError:  # The method reports a damaged picture, when it meets it.
                 return None
             last_seconds = budget.elapsed() - began
-            plausible = np.count_nonzero(found.scores >= _MIN_RELATIVE_SCORE * detector.threshold)
-            return found[: max(plausible, _MIN_KEPT_PER_OBJECT * len(sample.boxes))]
+            return plausible(found, sample, detector.threshold)
 
         with closing(parallel_map(detect, indices)) as results:
             pairs = zip(indices, results, strict=True)
             return {index: found for index, found in pairs if found is not None}
 
-    def calibrate(self, detector: Detector, validation: Validation) -> Model:
+    def calibrate(self, trained: TrainResult[Detector]) -> Model:
         """The detector's model, with a verdict and, if it was validated, a calibration."""
+        detector, validation, losses = trained
         model, goal = self._model(detector), self.request.goal
         verdict = Verdict(*self.request.choice, model.threshold, str(goal), scarce=self._scarce())
-        raw = self._matches(validation, validation.val_indices)
+        verdict = replace(verdict, losses=_averaged(losses))
+        raw = self._matches(validation)
         if raw is None:
             cause = self._why_unmeasured(validation)
             remark = f"Nothing was measured, and the threshold is the method's own: {cause}."
@@ -82,34 +83,39 @@ class Validator:
                 remark += f" Your goal, {goal}, was therefore not applied."
             return replace(model, verdict=replace(verdict, goal="", remarks=(remark,)))
         calibration = fit_calibration(raw, self.data.classes, detector.threshold)
-        matches = self._calibrated(raw, calibration)
-        probe = self._matches(validation, validation.train_probe_indices)
+        matches = calibrated(raw, calibration, self.data.classes)
         threshold, reached = goal.threshold(matches)
-        verdict = replace(
-            _with_metrics(verdict, matches.at(threshold)),
-            threshold=threshold,
-            remarks=() if reached else (f"No threshold gives {goal}. This one comes nearest.",),
-            advice=self._advice(matches, self._calibrated(probe, calibration)) if probe else "",
-        )
-        calibration = replace(calibration, threshold=threshold)
-        return replace(model, calibration=calibration, verdict=verdict)
+        model = replace(model, calibration=replace(calibration, threshold=threshold))
+        result = evaluate_validation(model, self.data, validation)
+        assert result
+        verdict = replace(verdict, remarks=() if reached else (goal.out_of_reach(),))
+        diagnostician = self._diagnostician(model, trained, result, Goal().threshold(matches)[0])
+        return replace(model, verdict=_with_advice(with_results(verdict, result), diagnostician))
+
+    def _diagnostician(
+        self, model: Model, trained: TrainResult[Detector], val: Evaluation, balanced: float
+    ) -> Diagnostician:
+        validation, budget = trained.validation, self.budget
+        evaluate = partial(_evaluate, model, self.data, validation, threshold=balanced)
+        if val.threshold != balanced:
+            val = evaluate(validation.val_indices) or val
+        method, settings = self.request.choice.method, self.request.settings.as_used()
+        cut_short = budget.cut_short or budget.interrupted
+        record = TrainingRecord(method, settings, budget.seconds, cut_short, trained.losses)
+        return Diagnostician(val, evaluate(validation.train_probe_indices), record)
 
     def _model(self, detector: Detector) -> Model:
         sizes = TrainingSizes.of(self.data, detector)
         return Model(self.request.choice.method, detector, read=self.read, training_sizes=sizes)
 
-    def _matches(self, validation: Validation, indices: Collection[int]) -> MatchTable | None:
-        """The matches in these pictures, or None if those that were searched have no objects."""
+    def _matches(self, validation: Validation) -> MatchTable | None:
+        """The matches in the validation pictures, or None if those searched have no objects."""
         tables = [
             MatchTable.of(found, self.data.samples[index], self.data.classes)
             for index, found in validation.predictions.items()
-            if index in indices
+            if index in validation.val_indices
         ]
         return MatchTable.join(tables) if any(table.objects.any() for table in tables) else None
-
-    def _calibrated(self, raw: MatchTable, calibration: Calibration) -> MatchTable:
-        labels = np.array(self.data.classes)[raw.class_ids]
-        return raw.rescored(calibration.probabilities(raw.scores, labels))
 
     def _scarce(self) -> dict[str, int]:
         boxes = Counter(name for s in self.data for name in s.labels[s.usable].tolist())
@@ -124,46 +130,66 @@ class Validator:
             return "none of the validation pictures could be searched"
         return "this run trained on every picture from the start"
 
-    def _advice(self, val: MatchTable, train_probe: MatchTable) -> str:
-        """Whether more labels would help, going by these calibrated matches."""
-        balanced, _ = Goal().threshold(val)
-        val_f1, train_f1 = val.at(balanced).f1, train_probe.at(balanced).f1
-        results = f"F1 is {train_f1:.2f} on training pictures, and {val_f1:.2f} on validation ones"
-        if val_f1 < _HIGH_F1 and train_f1 >= val_f1 + _CLEAR_GAP:
-            return f"More labels should help: {results}."
-        if val.objects.sum() < _ENOUGH_TO_ADVISE:
-            return "More labels would narrow these intervals, and may improve the model."
-        if val_f1 >= _HIGH_F1:
-            return "More labels of pictures like these would gain little."
-        remedy = "Try a longer budget, or look" if self.budget.cut_short else "Look"
-        return (
-            f"More labels alone may not help: {results}. {remedy} for missing or wrong labels "
-            "with `findling evaluate --report`."
-        )
-
 
 def evaluate_validation(model: Model, data: Dataset, validation: Validation) -> Evaluation | None:
     """The evaluation of the validation's predictions, if the model was calibrated on them."""
-    if (calibration := model.calibration) is None:
+    return _evaluate(model, data, validation, validation.val_indices)
+
+
+def _evaluate(
+    model: Model,
+    data: Dataset,
+    validation: Validation,
+    indices: Collection[int],
+    threshold: float | None = None,
+) -> Evaluation | None:
+    searched = [index for index in validation.predictions if index in indices]
+    pictures = replace(data, samples=tuple(data.samples[index] for index in searched))
+    if (calibration := model.calibration) is None or not pictures.boxed_classes():
         return None
-    indices = [index for index in validation.predictions if index in validation.val_indices]
-    pictures = replace(data, samples=tuple(data.samples[index] for index in indices))
-    detections = (calibration.apply(validation.predictions[index]) for index in indices)
-    return evaluate_detections(model, pictures, detections, "coco", 0)
+    detections = (calibration.apply(validation.predictions[index]) for index in searched)
+    return evaluate_detections(model, pictures, detections, "coco", 0, threshold)
 
 
-def _with_metrics(verdict: Verdict, point: OperatingPoint) -> Verdict:
+def with_results(verdict: Verdict, result: Evaluation) -> Verdict:
+    """The verdict with the threshold and the metrics of an evaluation."""
+    matches, classes = result.details.match_table, result.details.classes
+    point = matches.at(result.threshold)
+
     def proportion(value: float, total: Ints) -> Estimate:
         low, high = proportion_interval(point.hits, total, CONFIDENCE)
         return Estimate(value, low, 1 - _ERRORS_LEFT * (1 - high))
+
+    def row(name: str, score: ClassScore) -> ClassVerdict:
+        own = matches.of_class(classes.index(name)).at(result.threshold)
+        at_threshold = own.precision, own.recall, count_bias(own)
+        return ClassVerdict(score.objects, *at_threshold, score.ap50, score.ap)
 
     _, found, objects, miscounts = point
     low, high = rate_interval(miscounts, objects, CONFIDENCE)
     return replace(
         verdict,
+        threshold=result.threshold,
         pictures=len(objects),
         objects=int(objects.sum()),
         precision=None if point.precision is None else proportion(point.precision, found),
         recall=proportion(point.recall, objects),
         count_error=Estimate(point.count_error, _ERRORS_LEFT * low, high),
+        count_bias=result.count_bias,
+        ap50=result.ap50,
+        ap=result.ap,
+        per_class={name: row(name, score) for name, score in result.per_class.items()},
     )
+
+
+def _with_advice(verdict: Verdict, diagnostician: Diagnostician) -> Verdict:
+    diagnoses = diagnostician.diagnoses()
+    advice = "\n".join(one.advice for one in diagnoses) or diagnostician.remark()
+    return replace(verdict, diagnoses=tuple(one.cause for one in diagnoses), advice=advice)
+
+
+def _averaged(losses: Sequence[tuple[int, float]]) -> tuple[tuple[int, float], ...]:
+    """The last step and the mean loss of each of a few equal stretches of training."""
+    count = min(len(losses), _MAX_STORED_LOSSES)
+    stretches = np.array_split(np.array(losses), count) if count else []
+    return tuple((int(one[-1, 0]), float(f"{one[:, 1].mean():.4g}")) for one in stretches)
