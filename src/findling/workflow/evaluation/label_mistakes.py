@@ -24,6 +24,7 @@ from findling.workflow.evaluation.results import Evaluation
 LIKELY = 0.5
 
 _MISTAKE_RATE = 0.1  # The prior's scale, for the fraction of labels with one kind of mistake.
+_MAX_STRAY = 0.2  # Of the correct detections.
 _POWERS = (2, 16)  # Some of a model's errors thin out slowly as scores rise, and the rest quickly.
 _GRID, _RANK_BINS = np.linspace(0, 1, 41)[:-1], 100
 
@@ -49,7 +50,7 @@ class _Comparison(NamedTuple):
 def likely_label_mistakes(evaluation: Evaluation) -> list[Mistake]:
     """The disagreements for which the labels are probably to blame, the most probable first."""
     probabilities = label_probabilities(evaluation)
-    likely = [one for one, probability in probabilities.items() if probability >= LIKELY]
+    likely = [one for one, probability in probabilities.items() if probability > LIKELY]
     return sorted(likely, key=lambda one: -probabilities[one])
 
 
@@ -78,7 +79,7 @@ def label_probabilities(*evaluations: Evaluation) -> dict[Mistake, float]:
     smallest = areas(hits.boxes).min(initial=np.inf)
     unseen = [one for picture in pictures for one in picture.unseen if one.box.label in learned]
     unseen = [one for one in unseen if areas(one.box.edges) >= smallest]
-    if len(unseen) <= expected:
+    if len(unseen) <= _MAX_STRAY * len(hits):
         overlooked = 1 + sum(picture.faint for picture in pictures)
         probabilities |= dict.fromkeys(unseen, len(unseen) / (len(unseen) + overlooked))
     return {

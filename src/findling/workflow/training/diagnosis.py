@@ -95,7 +95,7 @@ class Diagnostician:
         return "More labels of pictures like these would gain little." * (self.val.f1 >= _GOOD)
 
     def _label_noise(self) -> Diagnosis | None:
-        suspects, objects = int((self._label_doubts >= LIKELY).sum()), len(self._objects.sizes)
+        suspects, objects = int((self._label_doubts > LIKELY).sum()), len(self._objects.sizes)
         if suspects < 2 or bdtrc(min(suspects - 1, objects), objects, _CLEAN_RATE) > _SIGNIFICANCE:
             return None
         return Diagnosis(
