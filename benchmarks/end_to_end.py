@@ -31,7 +31,7 @@ PAGE = HERE.parent / "docs/speed.md"
 SOURCES = ["thumbnail", "12 MP", "1,000 pictures", "1080p video"]
 TRAINED = ["auto", "ssd", "yolo1", "yolo2", "heatmap", "dpm", "ism", "udn"]
 BUDGET = 30
-PEER_NAMES = {"rcnn": "Faster R-CNN", "hog": "OpenCV HOG", "darknet": "OpenCV DNN", None: "none"}
+PEER_NAMES = {"yolov5n": "YOLOv5n", "hog": "OpenCV HOG", "darknet": "OpenCV DNN", None: "none"}
 PEER_NAMES |= {"cv::dpm": "cv::dpm", "csrt": "OpenCV CSRT", "kcf": "OpenCV KCF"}
 RATES = ["model", "bare search, pictures/s", "efficiency", "without start-up and decoding"]
 RATES += ["speed-up on two cores", "without start-up", "speed-up of two processes"]
@@ -108,7 +108,7 @@ class Benchmark:
         peers = {"dpm": "hog", "ism": None, "udn": "cv::dpm"}
         released = data_folder() / "voc-release5/models/inriaperson_final.mat"
         everything = [
-            *((method, self.model(method), peers.get(method, "rcnn")) for method in TRAINED),
+            *((method, self.model(method), peers.get(method, "yolov5n")) for method in TRAINED),
             ("person", "person", "hog"),
             (released.name, released, "cv::dpm"),
             (self.darknet.name, self.darknet, "darknet"),
@@ -136,7 +136,7 @@ class Benchmark:
         if name == "cv::dpm":
             cascade = data_folder() / "voc-release5/opencv-cascade/inriaperson.xml"
             return self.inputs["cv_dpm"], cascade, os.cpu_count()
-        python = sys.executable if name == "rcnn" else self.opencv
+        python = sys.executable if name == "yolov5n" else self.opencv
         return python, HERE / "end_to_end_peers.py", self.darknet if name == "darknet" else name
 
     def train(self) -> dict[str, Table]:
@@ -185,7 +185,7 @@ class Benchmark:
             rows.append([f"`--box`, `{method}`", PEER_NAMES[peer], *row])
         video, model = self.inputs.sources[-1], self.model("auto")
         keywords = f"model=findling.load({str(model)!r})"
-        row = self._tracking(video, ["--model", model], keywords, self.peer("rcnn", video))
+        row = self._tracking(video, ["--model", model], keywords, self.peer("yolov5n", video))
         rows.append(["`--model`, `auto`", "Faster R-CNN alone", *row])
         header = [
             "tracker",

@@ -1,6 +1,6 @@
 """The peers of end_to_end.py, as a user's own short script would run them, on all cores.
 
-python end_to_end_peers.py hog|rcnn|FILE.cfg PICTURE_OR_VIDEO...   milliseconds of each picture
+python end_to_end_peers.py hog|yolov5n|FILE.cfg PICTURE_OR_VIDEO... milliseconds of each picture
 python end_to_end_peers.py csrt|kcf X1,Y1,X2,Y2 VIDEO              the same, for a tracker
 python end_to_end_peers.py convert VOC COCO.json                   nothing
 """
@@ -27,12 +27,14 @@ def pictures(paths: Sequence[str], most_frames: float) -> Iterator[np.ndarray]:
 
 
 def detector(name: str) -> Callable[[np.ndarray], object]:
-    if name == "rcnn":
-        import torch
-        from faster_rcnn_peer import faster_rcnn
+    if name == "yolov5n":  # In its favour, with no NMS.
+        from one_thread import yolov5_folder
+        from onnxruntime import InferenceSession
 
-        torch.set_grad_enabled(False)
-        return faster_rcnn()
+        session = InferenceSession(yolov5_folder() / "yolov5n-416x320.onnx")
+        return lambda picture: session.run(
+            None, {"images": cv2.dnn.blobFromImage(picture, 1 / 255, (416, 320), swapRB=True)}
+        )
     if name == "hog":
         hog = cv2.HOGDescriptor()
         hog.setSVMDetector(cv2.HOGDescriptor.getDefaultPeopleDetector())

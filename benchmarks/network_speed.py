@@ -1,6 +1,6 @@
-"""Trained networks beside Faster R-CNN on one thread, and the heatmap detector's rate and ceiling.
+"""Trained networks beside YOLOv5n on one thread, and the heatmap detector's rate and ceiling.
 
-FINDLING_DATA=... python benchmarks/network_speed.py MODELS
+FINDLING_DATA=... YOLOV5=... python benchmarks/network_speed.py MODELS
 
 MODELS is the folder that `few_shot.py --keep` filled.
 """
@@ -14,10 +14,9 @@ from pathlib import Path
 from statistics import fmean
 
 import numpy as np
-import torch
-from faster_rcnn_peer import faster_rcnn
-from few_shot import SETS
+from few_shot import EVERYDAY_SETS
 from measuring import data_folder, print_table
+from one_thread import yolov5n_milliseconds
 from PIL import Image
 
 import findling
@@ -38,12 +37,12 @@ def milliseconds(detect: Callable[[Pixels], object], pictures: Sequence[Pixels])
 
 
 def speeds(models: Path) -> Iterator[list[str]]:
-    peer, times = faster_rcnn(), []
-    for name in SETS:
+    times = []
+    for name in EVERYDAY_SETS:
         test = findling.read_dataset(data_folder() / "few-shot" / name / "test.json")
         pictures = [as_pixels(sample.path) for sample in test.samples[:PICTURES]]
         ours = [findling.load(models / f"{method}-{name}.findling").detect for method in METHODS]
-        times.append([milliseconds(detect, pictures) for detect in (*ours, peer)])
+        times.append([*(milliseconds(detect, pictures) for detect in ours), yolov5n_milliseconds()])
         yield [name, *(f"{value:.0f}" for value in times[-1])]
     *ours, theirs = map(fmean, zip(*times, strict=True))
     yield ["mean", *(f"{value:.0f} ({theirs / value:.1f}x)" for value in ours), f"{theirs:.0f}"]
@@ -81,10 +80,8 @@ def heatmap(models: Path) -> list[str]:
 
 def main() -> None:
     os.environ["FINDLING_THREADS"] = "1"
-    torch.set_num_threads(1)
-    torch.set_grad_enabled(False)
     models = Path(sys.argv[1])
-    print_table(["ms a picture", *METHODS, "Faster R-CNN"], speeds(models))
+    print_table(["ms a picture", *METHODS, "YOLOv5n"], speeds(models))
     print_table(["ceiling AP50", "ceiling AP50:95", "frames/s", "MB"], [heatmap(models)])
 
 
