@@ -16,39 +16,27 @@ ITEM = {"id": "a", "annotations": [{"type": "bbox", "label_id": 0, "bbox": [10, 
 @pytest.mark.parametrize(
     ("name", "content", "sign"),
     [
-        ("label_2/a.txt", KITTI, "KITTI"),
-        ("labels/a.txt", "traffic light 0 0 0 0 0 50 60 0 0 0 0 0 0 0 0.9", "KITTI"),
         ("0000.txt", f"0 1 {KITTI}", "KITTI"),
-        ("labelTxt/a.txt", f"imagesource:drone\ngsd:0.1\n{DOTA}", "DOTA"),
-        ("a.txt", "0.1 0.2 0.5 0.2 0.5 0.6 0.1 0.6 cat 0", "DOTA"),
         ("gt_a.txt", "10,20,50,20,50,60,10,60,Exit", "ICDAR"),
         ("annotations/a.txt", "10,20,40,40,1,4,0,0", "VisDrone"),
         ("_annotations.txt", "a.png 10,20,50,60,0 11,21,51,61,1", "Keras"),
         ("wider.txt", "a.png\n1\n10 20 40 40 0 0 0 0 0 0", "WIDER FACE"),
         ("a.txt", "cat 10.5 20 50 60", "rows of pixels"),
         ("a.txt", "0 30 40 40 40", "rows of pixels"),
-        ("via.json", {"a.png9": {"filename": "a.png", "regions": [REGION]}}, "VIA"),
-        ("via.csv", "filename,region_id,region_shape_attributes\na.png,0,{}", "VIA"),
-        ("l.json", [{"image": "a", "annotations": [{"label": "c", "coordinates": {}}]}], "Create"),
         ("ann/a.png.json", {"objects": [{"classTitle": "cat"}]}, "Supervisely"),
         ("default.json", {"categories": {}, "items": [ITEM]}, "Datumaro"),
-        ("a.json", {"type": "FeatureCollection", "features": []}, "GeoJSON"),
         ("p.json", {"images": [], "annotations": [{"segments_info": [{"bbox": BOX}]}]}, "panoptic"),
         ("found.json", [{"image_id": 1, "bbox": BOX, "score": 0.5}], "COCO results"),
         ("p.csv", "annotation_id,annotator,image,label\n1,1,a.png,original_width", "as JSON"),
-        ("a.geojson", "{}", "QuPath"),
         ("a.xml", "<ASAP_Annotations/>", "ASAP"),
         ("a.xml", "<Annotations><Region><Vertex/></Region></Annotations>", "Aperio"),
         ("out.manifest", '{"source-ref": "a.png"}', "SageMaker"),
-        ("a.roi", "Iout", "ImageJ"),
-        ("RoiSet.zip", "PK", "ImageJ"),
         ("train.TFRecord", "", "TFRecord"),
-        ("export.zip", "PK", "Unpack it"),
         ("export.tar.gz", "", "Unpack it"),
         ("a_seg.npy", "", "NumPy"),
         ("boxes.xlsx", "PK", "as CSV"),
-        ("masks/a.png", "", "masks"),
-        ("a_mask.tif", "", "masks"),
+        ("masks/b.png", "", "masks"),
+        ("via.json", {"metadata": {"1": {"vid": "1", "xy": [], "av": {}}}}, "VIA 3"),
         ("boxes.csv", "7,cat,1,2,3\n", "no header"),
     ],
 )
@@ -69,9 +57,9 @@ def test_a_configuration_does_not_make_them_yolo(tmp_path, labels):
     pictures(tmp_path, "train/images/a.png")
     write(tmp_path / f"train/{labels}/a.txt", DOTA)
     config = write(tmp_path / "data.yaml", "train: train/images\nnames: [cat]")
-    for path in (config, tmp_path):
-        with pytest.raises(FindlingError, match="format of DOTA"):
-            read_dataset(path)
+    assert objects_of(read_dataset(tmp_path)) == [("cat", BOX)]
+    with pytest.raises(FindlingError, match=r"format of DOTA.* Name a folder"):
+        read_dataset(config)
 
 
 def test_foreign_labels_beside_readable_ones_are_counted(tmp_path, caplog):
@@ -81,7 +69,7 @@ def test_foreign_labels_beside_readable_ones_are_counted(tmp_path, caplog):
     write(tmp_path / "backup.zip", "PK")
     assert objects_of(read_dataset(tmp_path)) == [("cat", BOX)]
     (message,) = caplog.messages
-    assert "format of KITTI: 1" in message
+    assert "format of KITTI passed over" in message
 
 
 def test_coco_that_keeps_another_tools_fields_is_still_coco(tmp_path):

@@ -133,7 +133,9 @@ def _foreign_folders(locator: ImageLocator) -> set[Path]:
     """Those with another format's rows and none of YOLO's, as the originals of converted labels."""
     others = locator.unrecognised_with(".txt")
     folders = {at.parent for at in others if foreign_formats.identify(at, opening_or_nothing(at))}
-    return folders and folders - {at.parent for at in locator.recognised if _is_text(at)}
+    owners = {(at.parent, name) for at, name in locator.recognised.items() if _is_text(at)}
+    folders |= {folder for folder, _ in owners}
+    return folders - {folder for folder, name in owners if name == NAME}
 
 
 def _records(

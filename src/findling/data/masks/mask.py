@@ -4,13 +4,14 @@ import base64
 import io
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from PIL import Image
 
-from findling.arrays import Doubles, Flags, Ints
+from findling.arrays import Bytes, Doubles, Flags, Ints
 from findling.core.masks import MaskPatch, first_centre
 from findling.data.reading.diagnostics import MALFORMED, malformed
 from findling.media.pictures.orientation import Orientation
@@ -68,6 +69,13 @@ class Bitmap:
     origin: Path
     orientation: Orientation = field(default_factory=Orientation)
 
+    @staticmethod
+    def of(pixels: Flags, left: int, top: int, origin: Path) -> "Bitmap":
+        """A mask of pixels that are at hand, which it keeps at a bit each."""
+        height, width = pixels.shape
+        decode = partial(_unpacked, np.packbits(pixels, axis=1), width)
+        return Bitmap(decode, (left, top, left + width, top + height), origin)
+
     def transformed(self, transform: LabelTransform) -> "Bitmap":
         x1, y1, x2, y2 = transform.move(np.array([self.region], np.float64))[0].tolist()
         return replace(self, region=(x1, y1, x2, y2), orientation=transform.orientation)
@@ -100,6 +108,10 @@ def png_pixels(text: str) -> Flags:
         raise ValueError("the mask is not a PNG of a picture's size") from error
     opaque = pixels[..., 3] > 0
     return np.asarray(pixels[..., :3].any(axis=2)) if opaque.all() else opaque
+
+
+def _unpacked(bits: Bytes, width: int) -> Flags:
+    return np.unpackbits(bits, axis=1, count=width).view(np.bool_)
 
 
 def _filled(ring: Doubles, width: int, height: int) -> Flags:

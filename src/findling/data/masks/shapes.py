@@ -28,6 +28,19 @@ def polygon(coordinates: Sequence[float]) -> tuple[Corners, Mask | None]:
     return mask.bounds(), mask if len(coordinates) >= 6 else None
 
 
+def with_holes(rings: Sequence[Doubles]) -> Doubles:
+    """One ring that encloses what an odd number of these do.
+
+    It goes to each further ring and back along the same upright and level lines, which cancel.
+    """
+    first, *others = rings
+    path = [first]
+    for ring in others:
+        turn = np.array([[ring[0, 0], first[0, 1]]])
+        path += [first[:1], turn, ring, ring[:1], turn]
+    return np.concatenate(path)
+
+
 def ellipse(
     x: float, y: float, across: float, down: float, radians: float = 0
 ) -> tuple[Corners, Mask]:

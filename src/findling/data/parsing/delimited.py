@@ -62,6 +62,11 @@ def count_numbers(cells: Iterable[str]) -> int:
     return sum(bool(_STARTS_WITH_NUMBER.match(cell)) for cell in cells)
 
 
+def is_heading(cells: Iterable[str]) -> bool:
+    """Whether a row has too few numbers for a box."""
+    return count_numbers(cells) < _MIN_CELLS
+
+
 def read_rows(path: Path) -> Rows:
     """The rows of a file whose fields are single words, as in YOLO. Any # starts a comment."""
     text = read_text(path)

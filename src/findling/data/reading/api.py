@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from findling.core.arguments import PathLike, as_path, check_type, optional_path
 from findling.data.dataset import Dataset
+from findling.data.reading import archives
 from findling.data.reading.assign_splits import drop_repeated_val, unsplit_classes
 from findling.data.reading.detect_format import find_labels
 from findling.data.reading.diagnostics import MISSING, UNLABELLED, Diagnostics
@@ -21,7 +22,7 @@ from findling.data.sample import source_files
 from findling.data.splits import bare_name, picture_suffix, split_named, splits_meant
 from findling.errors import FindlingError
 from findling.media.addresses import public_name
-from findling.media.sources import natural_key, walk
+from findling.media.sources import is_picture, natural_key, walk
 
 
 class Reading(NamedTuple):
@@ -31,10 +32,12 @@ class Reading(NamedTuple):
     formats: list[str]
     label_files: list[Path]
     locator: ImageLocator
+    archive: Path | None = None
 
     def files_used(self) -> list[Path]:
         """Every file that was read."""
-        return [*dict.fromkeys([self.locator.path, *self.label_files, *source_files(self.dataset)])]
+        labels = self.archive or self.locator.path, *self.label_files
+        return [*dict.fromkeys([*labels, *source_files(self.dataset)])]
 
     def inputs(self) -> list[Path]:
         """Unless the labels are one file, everything around them is taken to belong to them."""
@@ -45,12 +48,12 @@ class Reading(NamedTuple):
 def read_dataset(
     path: PathLike, *, split: str | None = None, images: PathLike | None = None
 ) -> Dataset:
-    """Read a label file, or a folder of labels and pictures, in whichever format it is.
+    """Read a label file, or a folder or ZIP archive of labels and pictures, in any format.
 
     Repairs, and whatever is left out, are counted and logged as warnings.
 
     Args:
-        path: the label file or the folder.
+        path: the label file, the folder or the archive.
         split: the only split to read. By default all are, and each sample says which it is in.
         images: the folder of the pictures, where they are not beside the labels.
 
@@ -79,9 +82,24 @@ def read_labels(
         raise FindlingError(f"There is no folder of pictures at {images}. Check the path.")
     try:
         with _collector_paused():
-            return _read(ImageLocator(path, images, notes), splits_meant(split) if split else None)
+            locator, archive = _opened(path, images, notes)
+            return _read(locator, splits_meant(split) if split else None)._replace(archive=archive)
     except MemoryError:
         raise FindlingError(f"{path} is too large for the memory. Split it.") from None
+
+
+def _opened(
+    path: Path, images: Path | None, notes: Diagnostics
+) -> tuple[ImageLocator, Path | None]:
+    """The place of the labels, and the archive that they came out of, which may fill a folder."""
+    locator = ImageLocator(path, images, notes)
+    archive, *others = (locator.files if locator.is_folder else []) or [locator.path]
+    if others or not archives.is_archive(archive) or archives.holds_only(archive, ".roi"):
+        return locator, None
+    folder = archives.unpacked(archive)
+    if not (images or any(map(is_picture, walk(folder)))):
+        images = archive.parent
+    return ImageLocator(folder, images, notes), archive
 
 
 def _read(locator: ImageLocator, wanted: set[str] | None) -> Reading:

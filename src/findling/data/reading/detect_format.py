@@ -2,11 +2,21 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from itertools import compress
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
 from findling.data.formats import coco, columns, cvat, dlib, labelme, labelstudio, voc, yolo
-from findling.data.formats.benchmarks import bbgt, motchallenge, open_images, pascal_text, uiuc
+from findling.data.formats.benchmarks import (
+    bbgt,
+    dota,
+    kitti,
+    motchallenge,
+    open_images,
+    pascal_text,
+    uiuc,
+)
+from findling.data.formats.tools import createml, imagej, mask_pictures, qupath, via
 from findling.data.parsing.text import opening_or_nothing
 from findling.data.reading import foreign_formats, passed_over
 from findling.data.reading.diagnostics import abridged
@@ -33,11 +43,13 @@ class Format(Protocol):
 
 # Of those that share an extension, the least easily mistaken come first.
 _FORMATS: tuple[Format, ...] = (
-    *(labelme, labelstudio, coco),
+    *(labelme, labelstudio, coco, via, createml, qupath, imagej),
     *(voc, cvat, dlib),
     *(open_images, columns),
-    *(pascal_text, bbgt, motchallenge, uiuc, yolo),
+    *(pascal_text, bbgt, motchallenge, uiuc, yolo, kitti, dota),
 )
+# Findling cannot write these, so beside other labels they are taken for what was converted.
+_ORIGINALS = {module.NAME for module in (via, createml, qupath, imagej, kitti, dota)}
 # For a file that the user named and nothing recognises, these say what is wrong with it.
 _LIKELIEST: dict[str, Format] = {
     ".json": coco,
@@ -56,13 +68,9 @@ def find_labels(locator: ImageLocator, wanted: set[str] | None) -> list[Found]:
     """One set of labels, or one for each split."""
     files = _sort_files(locator)
     found = [Found(f.NAME, labels) for f in _FORMATS for labels in f.discover(files[f], locator)]
-    # A table beside other labels is nearly always a digest of them, or a model's results.
-    if others := [item for item in found if item.format != columns.NAME]:
-        for table in files[columns]:
-            locator.notes.add("Tables of boxes passed over for the other labels beside them", table)
-        found = others
-    if not found:
-        names = ", ".join(sorted((module.NAME for module in _FORMATS), key=str.lower))
+    if not (found := _preferred(found, files, locator)):
+        known = [mask_pictures.NAME, *(module.NAME for module in _FORMATS)]
+        names = ", ".join(sorted(known, key=str.lower))
         raise passed_over.no_labels(
             locator,
             f"Found no labels in {locator.path} that Findling can read.",
@@ -82,6 +90,32 @@ def find_labels(locator: ImageLocator, wanted: set[str] | None) -> list[Found]:
             f"Name one of them or, where they share a folder, move the others out:{listing}"
         )
     return found
+
+
+def _preferred(
+    found: list[Found], files: dict[Format, list[Path]], locator: ImageLocator
+) -> list[Found]:
+    """The sets of labels that the others around them give way to, which are counted."""
+
+    def rank(item: Found) -> int:
+        """A table beside other labels is nearly always a digest of them, or a model's results."""
+        if item.format == columns.NAME:
+            return 5 if columns.is_converted(item.labels.place) else 3
+        if item.format == yolo.NAME and not any(at.suffix.lower() == ".txt" for at in files[yolo]):
+            return 2 if files[kitti] or files[dota] else 0  # Roboflow gives DOTA a data.yaml.
+        return 4 if item.format == mask_pictures.NAME else int(item.format in _ORIGINALS)
+
+    if all(item.format == columns.NAME for item in found):
+        found = found + [Found(mask_pictures.NAME, one) for one in mask_pictures.discover(locator)]
+    best = min(found, key=rank, default=None)
+    if best is None:
+        return []
+    is_kept = [item.format == best.format or rank(item) == rank(best) for item in found]
+    for (name, labels), kept in zip(found, is_kept, strict=True):
+        what = "Tables of boxes" if name == columns.NAME else f"Labels in the format of {name}"
+        kind = f"{what} passed over for the other labels beside them"
+        locator.notes.add(kind, labels.place, not kept and name != yolo.NAME)
+    return list(compress(found, is_kept))
 
 
 def _competing_sets(found: Sequence[Found], files: dict[Format, list[Path]]) -> Iterator[str]:
@@ -104,7 +138,7 @@ def _sort_files(locator: ImageLocator) -> dict[Format, list[Path]]:
         if modules := by_suffix.get(file.suffix.lower()):
             if owner := _owner(file, modules, locator):
                 files[owner].append(file)
-                locator.recognised.add(file)
+                locator.recognised[file] = owner.NAME
             else:
                 locator.unrecognised.append(file)
     return files

@@ -6,9 +6,11 @@ picture that nobody has reviewed, for one whose objects gave no boxes, and in a 
 
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
+from itertools import dropwhile
 from pathlib import Path
 from typing import NamedTuple
 
+from findling.data.parsing.delimited import is_heading, read_rows
 from findling.data.parsing.text import read_bytes
 from findling.data.reading.diagnostics import MISSING, Diagnostics
 from findling.data.reading.locate_images import ImageLocator
@@ -105,6 +107,35 @@ def one_set_of_all(
     return [LabelSet(files[0].parent, read_all)] if files else []
 
 
+def one_set_of_folders(
+    read: Callable[[Sequence[Path], ImageLocator], Labels],
+    files: Sequence[Path],
+    locator: ImageLocator,
+) -> list[LabelSet]:
+    """As `one_set_of_all`, where other folders have such files too, as KITTI's `calib` does."""
+    names = {file.parent.name for file in files}
+
+    def read_own(found: Sequence[Path], locator: ImageLocator) -> Labels:
+        return read([file for file in found if file.parent.name in names], locator)
+
+    return one_set_of_all(read_own, files, locator)
+
+
+def one_set_of_rows(
+    parse_row: Callable[[Sequence[str]], Annotation], files: Sequence[Path], locator: ImageLocator
+) -> list[LabelSet]:
+    """For formats with a text file a picture, and a row an object below any heading."""
+
+    def parse(content: bytes, path: Path, locator: ImageLocator) -> RawRecord:
+        rows = dropwhile(lambda row: is_heading(row[1]), read_rows(path))
+        return RawRecord("", locator.notes.parse_numbered(parse_row, rows, path))
+
+    def read(found: Sequence[Path], locator: ImageLocator) -> Labels:
+        return with_background(paired_records(parse, found, locator), locator.path, locator.notes)
+
+    return one_set_of_folders(read, files, locator)
+
+
 def paired_records(
     parse: Callable[[bytes, Path, ImageLocator], RawRecord | None],
     files: Iterable[Path],
@@ -131,7 +162,10 @@ def paired_records(
 
 def has_picture(path: Path, name: str, locator: ImageLocator) -> bool:
     """Whether there is a picture for a label file that calls its picture `name`."""
-    return any(locator.locate(one, path, locator.split_of(path)) for one in (name, path.stem))
+    try:
+        return any(locator.locate(one, path, locator.split_of(path)) for one in (name, path.stem))
+    except FindlingError:  # There are several, which matters only if the file is read.
+        return True
 
 
 def _picture_of(path: Path, name: str, locator: ImageLocator, split: str | None) -> Path | None:

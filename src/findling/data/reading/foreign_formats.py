@@ -2,10 +2,11 @@
 
 import re
 from collections.abc import Sequence
+from itertools import filterfalse
 from pathlib import Path
 from typing import NamedTuple
 
-from findling.data.parsing.delimited import OPENING_ROWS, opening_rows
+from findling.data.parsing.delimited import OPENING_ROWS, is_heading, opening_rows
 from findling.data.splits import picture_suffix
 
 _CONVERT = (
@@ -38,15 +39,12 @@ def _container(what: str, remedy: str = _CONVERT) -> Unreadable:
     return Unreadable(what, remedy, is_labels=False)
 
 
-_VIA = _format("VIA (VGG Image Annotator)", "In VIA 2, export the annotations in COCO format.")
-_GEOJSON = _format("GeoJSON (as from QuPath or QGIS)")
 _SAGEMAKER = _format("SageMaker Ground Truth")
-_IMAGEJ = _format("ImageJ's ROIs")
 _MASKS = _container(
-    "pictures named like masks",
-    "If they are masks, convert each object in them to a COCO annotation, or to a row of a CSV "
-    "table with the columns source,label,x1,y1,x2,y2.",
+    "pictures named like masks, with no picture of the same name",
+    "Name each mask after its picture, as in masks/cells.png or cells_masks.png for cells.tif.",
 )
+_NAME_FOLDER = "Name a folder that holds only these files and their pictures."
 
 # A signature is words that all occur near the start of a file. These resemble COCO or Label Studio.
 _LOOKALIKE_SIGNATURES = {
@@ -59,13 +57,7 @@ _LOOKALIKE_SIGNATURES = {
     '"segments_info"': _format("COCO panoptic"),
 }
 _SIGNATURES = {
-    "shape_attributes": _VIA,
-    '"_via_settings"': _VIA,
-    '"vid" "xy" "av"': _VIA,
-    '"FeatureCollection"': _GEOJSON,
-    '"Feature" "geometry"': _GEOJSON,
-    '"annotations" "coordinates" "label"': _format("Create ML"),
-    '"annotation" "coordinates" "imagefilename"': _format("Create ML"),
+    '"vid" "xy" "av"': _format("VIA 3"),
     '"classTitle"': _format("Supervisely"),
     '"asset" "regions"': _format("VoTT"),
     '"box2d"': _format("BDD100K (Scalabel)"),
@@ -96,23 +88,26 @@ SIGNED_SUFFIXES = (".json", ".jsonl", ".ndjson", ".manifest", ".odgt", ".labels"
 _BY_SUFFIX = {
     suffix: kind
     for suffixes, kind in {
-        "geojson": _GEOJSON,
-        "roi": _IMAGEJ,
-        "qpdata qpproj": _format("a QuPath project"),
+        "qpdata qpproj": _format("a QuPath project", "Export its objects as GeoJSON."),
         "tfrecord tfrecords record": _format("TFRecord"),
         "shp gpkg kml": _format("a GIS (Shapefile, GeoPackage or KML)"),
         "slp": _format("SLEAP"),
         "vott": _format("VoTT"),
         "vbb": _format("Caltech's vbb", "Extract them as bbGt text files."),
-        "zip tar tgz gz bz2 xz zst 7z rar": _container(
-            "an archive", "Unpack it, and name the folder that comes out."
+        "zip": _container("an archive among other files", "Name the archive itself."),
+        "tar tgz gz bz2 xz zst 7z rar": _container(
+            "an archive other than ZIP", "Unpack it, and name the folder that comes out."
         ),
         "xlsx xlsm xls ods numbers": _container(
             "an Excel or other spreadsheet workbook", "Save the sheet of boxes as CSV."
         ),
-        "npy npz": _container("NumPy arrays, such as the masks of Cellpose"),
+        "npy npz": _container(
+            "NumPy arrays", "If they are masks, as from Cellpose, save them as PNG or TIFF."
+        ),
         "mat": _container("MATLAB data"),
-        "h5 hdf5": _container("HDF5 data"),
+        "h5 hdf5": _container(
+            "HDF5 data", "If it holds masks, as from ilastik, export them as PNG or TIFF."
+        ),
         "nii nrrd mha": _container("NIfTI, NRRD or MetaImage volumes, such as masks"),
         "parquet arrow": _container("Parquet or Arrow tables"),
         "pkl pickle": _container("a Python pickle"),
@@ -121,10 +116,11 @@ _BY_SUFFIX = {
     for suffix in suffixes.split()
 }
 
-# A row's shape has a letter for each field: n for a number, p for a picture, w for another word.
 _BY_ROW_SHAPE = {
-    r"w+n{14,15}|w+n{7}|nnw+n{14,15}": _format("KITTI"),
-    r"n{8}w[wn]*": _format("DOTA or ICDAR (four corners, then a name)"),
+    r"w+n{14,15}|w+n{7}": _format("KITTI, in place of other labels", _NAME_FOLDER),
+    r"n{8}w+n": _format("DOTA, in place of other labels", _NAME_FOLDER),
+    r"nnw+n{14,15}": _format("KITTI's tracks"),
+    r"n{8}w[wn]*": _format("ICDAR (four corners, then a text)"),
     r"w*p[nw]+": _format("a list with each picture's boxes after its name (Keras, OpenCV)"),
     r"n{8}": _format("VisDrone, or other rows of eight numbers"),
     r"n{9,10}": _format("MOTChallenge outside gt/gt.txt, WIDER FACE, or polygons in pixels"),
@@ -146,8 +142,6 @@ def identify(path: Path, start: bytes) -> Unreadable | None:
     suffix = path.suffix.lower()
     if suffix == ".txt":
         return identify_rows(opening_rows(start))
-    if suffix == ".zip" and "roiset" in path.stem.lower():
-        return _IMAGEJ
     return _signed(start, _LOOKALIKE_SIGNATURES | _SIGNATURES) or _BY_SUFFIX.get(suffix[1:])
 
 
@@ -163,7 +157,7 @@ def identify_masks(names: Sequence[str]) -> Unreadable | None:
 
 def identify_rows(rows: Sequence[Sequence[str]]) -> Unreadable | None:
     """The format of rows of fields, if most of those with numbers cannot be YOLO's."""
-    shapes = [(_shape(fields), fields) for fields in rows[:OPENING_ROWS]]
+    shapes = [(row_shape(fields), fields) for fields in rows[:OPENING_ROWS]]
     numeric = [(shape, fields) for shape, fields in shapes if shape.count("n") >= 4]
     foreign = [shape for shape, fields in numeric if _is_foreign(shape, fields)]
     if 2 * len(foreign) <= len(numeric):
@@ -172,16 +166,22 @@ def identify_rows(rows: Sequence[Sequence[str]]) -> Unreadable | None:
     return next(kinds, _PIXEL_ROWS)
 
 
+def row_shape(fields: Sequence[str]) -> str:
+    """A letter for each field: n for a number, p for a picture, w for another word."""
+    bare = (field.strip("()[]") for field in fields)
+    return "".join("n" if _NUMBER.fullmatch(f) else "p" if picture_suffix(f) else "w" for f in bare)
+
+
+def first_shape(start: bytes) -> str:
+    """The shape of the first row of a file that could describe a box."""
+    return row_shape(next(filterfalse(is_heading, opening_rows(start)), []))
+
+
 def _signed(start: bytes, signatures: dict[str, Unreadable]) -> Unreadable | None:
     for signature, kind in signatures.items():
         if all(word in start for word in signature.encode().split()):
             return kind
     return None
-
-
-def _shape(fields: Sequence[str]) -> str:
-    bare = (field.strip("()[]") for field in fields)
-    return "".join("n" if _NUMBER.fullmatch(f) else "p" if picture_suffix(f) else "w" for f in bare)
 
 
 def _is_foreign(shape: str, fields: Sequence[str]) -> bool:

@@ -10,7 +10,7 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Sequence
 from functools import cached_property
-from itertools import chain
+from itertools import chain, filterfalse
 from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import unquote
@@ -20,8 +20,14 @@ from findling.data.splits import bare_name, folder_split, picture_suffix, plain_
 from findling.errors import FindlingError
 from findling.media.sources import absolute, shared_length, walk
 
-_LABEL_FOLDERS = {"annotations", "annotation", "annots", "anns", "ann", "labels", "label", "xmls"}
-_PICTURE_FOLDERS = {"images", "image", "imgs", "img", "jpegimages", "pngimages", "pictures"}
+_LABEL_FOLDERS = {
+    *("annotations", "annotation", "annots", "anns", "ann", "labels", "label", "xmls"),
+    *("label_2", "labeltxt", "rois", "geojson"),
+}
+PICTURE_FOLDERS = {
+    *("images", "image", "imgs", "img", "pictures"),
+    *("jpegimages", "pngimages", "image_2"),
+}
 # Label Studio puts eight hex digits before a file's name. Outside its own `upload` folder, a date
 # or a frame number is not taken for them.
 _UPLOAD_PREFIX = re.compile(
@@ -54,7 +60,7 @@ class ImageLocator:
     Attributes:
         root: that folder, or the folder of that file.
         top: the folder of the whole data set, which is above `root` when that holds only labels.
-        recognised: the files that a format took for its own.
+        recognised: the files that a format took for its own, with that format's name.
         unrecognised: files with the extension of a label file, in which no format saw its own.
     """
 
@@ -68,7 +74,7 @@ class ImageLocator:
             if folder.name.lower() in _LABEL_FOLDERS:
                 self.top = folder.parent
         self.notes = notes
-        self.recognised: set[Path] = set()
+        self.recognised: dict[Path, str] = {}
         self._subfolders: dict[Path, list[str]] = {}
         self.unrecognised: list[Path] = []
         self._folders: dict[str, _Folder] = {}
@@ -77,6 +83,14 @@ class ImageLocator:
     def files(self) -> list[Path]:
         """Every file below `root`."""
         return list(walk(self.root))
+
+    @staticmethod
+    def is_label_folder(name: str) -> bool:
+        return name.lower() in _LABEL_FOLDERS
+
+    def is_label_file(self, picture: Path) -> bool:
+        """Whether a picture file is itself a label, as a mask is."""
+        return False
 
     def unrecognised_with(self, suffix: str) -> list[Path]:
         return [file for file in self.unrecognised if file.suffix.lower() == suffix]
@@ -163,7 +177,7 @@ class ImageLocator:
         folder = self.images or self.top
         index: dict[str, dict[Group, list[Path]]] = defaultdict(dict)
         for file in self.files if folder == self.root else walk(folder):
-            if suffix := picture_suffix(name := file.name):
+            if (suffix := picture_suffix(name := file.name)) and not self.is_label_file(file):
                 by_group = index[folded(name.removesuffix(suffix))]
                 by_group.setdefault(self._folder(file).group, []).append(file)
         return index
@@ -186,7 +200,8 @@ class ImageLocator:
     def _describe(self, folder: Path) -> _Folder:
         bases = (base for base in (self.top, self.images) if base and folder.is_relative_to(base))
         names = folder.relative_to(next(bases, folder)).parts
-        group = frozenset(map(str.lower, names)) - _LABEL_FOLDERS - _PICTURE_FOLDERS
+        group = frozenset(map(str.lower, filterfalse(self.is_label_folder, names)))
+        group -= PICTURE_FOLDERS
         near = self.images.joinpath(*names) if self.images else folder
         far = [self.images] if self.images else [folder, folder.parent]
         split = plain_split(*names) or self._implied_split(folder, len(names))

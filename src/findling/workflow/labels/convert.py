@@ -60,6 +60,6 @@ def _warn_if_shadowed(
     """After writing into the folder `data`, whose labels were in `formats`."""
     try:
         if read_labels(data, split, images, Diagnostics()).formats != formats:
-            log.warning("Reading %s again gives the new labels, and passes over its table.", data)
+            log.warning("Reading %s again gives the new labels, and passes over the old.", data)
     except FindlingError:
         log.warning("%s now holds two sets of labels. Move one out before you read it again.", data)

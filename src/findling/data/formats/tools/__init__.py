@@ -1,0 +1,1 @@
+"""The label formats of other programs that are read but not written."""

@@ -1,0 +1,129 @@
+"""ImageJ's ROIs: a set in a ZIP file for each picture, or single `.roi` files."""
+
+import re
+import struct
+from collections import defaultdict
+from collections.abc import Sequence
+from functools import cache, partial
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from findling.arrays import Doubles
+from findling.data.masks import shapes
+from findling.data.masks.mask import Bitmap, Corners, Mask, Polygons
+from findling.data.parsing.text import read_bytes
+from findling.data.parsing.values import numbers
+from findling.data.reading import archives
+from findling.data.reading.diagnostics import WITHOUT_AREA, Diagnostics
+from findling.data.reading.entries import is_usable, with_background
+from findling.data.reading.locate_images import ImageLocator
+from findling.data.reading.records import NAMELESS, Annotation, ImageRecord, Labels, LabelSet
+from findling.errors import FindlingError
+from findling.media.pictures.raster import MAX_PIXELS
+from findling.media.sources import is_picture
+
+if TYPE_CHECKING:
+    from roifile import ImagejRoi
+
+NAME = "ImageJ ROIs"
+SUFFIXES = (".zip", ".roi")
+
+_SET_WORD = re.compile(r"^roi(set|s)?[-_. ]+|[-_. ]*roi(set|s)?$", re.IGNORECASE)
+_CLASS_AND_COUNTER = re.compile(r"([^\W\d_]+(?:[-_ ][^\W\d_]+)*)[-_ \d]*")
+
+
+def recognises(path: Path, start: bytes) -> bool:
+    return path.suffix.lower() == ".roi" or archives.holds_only(path, ".roi")
+
+
+def discover(files: Sequence[Path], locator: ImageLocator) -> list[LabelSet]:
+    return [LabelSet(files[0].parent, partial(_read, files, locator))] if files else []
+
+
+def _read(files: Sequence[Path], locator: ImageLocator) -> Labels:
+    notes, records = locator.notes, []
+    by_picture, pictures_in = defaultdict(list), cache(_pictures_in)
+    for file in files:
+        with notes.collecting():
+            by_picture[_picture_of(file, pictures_in(file.parent), locator)].append(file)
+    for picture, own in by_picture.items():
+        with notes.collecting():
+            anns = [ann for file in own for ann in _annotations(file, notes)]
+            if is_usable(anns, own[0], notes, picture.name, shapes=len(own)):
+                records.append(ImageRecord(picture, own[0], anns, split=locator.split_of(own[0])))
+    return with_background(records, locator.path, notes)
+
+
+def _pictures_in(folder: Path) -> list[Path]:
+    return [file for file in folder.glob("[!.]*") if is_picture(file)]
+
+
+def _picture_of(file: Path, neighbours: Sequence[Path], locator: ImageLocator) -> Path:
+    """ROIs do not say which picture they were drawn on, so the names of the files must."""
+    stem = _SET_WORD.sub("", file.stem)
+    is_unnamed = not stem or file.suffix.lower() == ".roi"
+    for name in (file.stem, stem, *[_SET_WORD.sub("", file.parent.name)] * is_unnamed):
+        if name and (picture := locator.locate(name, file, locator.split_of(file))):
+            return picture
+    if is_unnamed and len(neighbours) == 1:
+        return neighbours[0]
+    raise FindlingError(
+        f"Found no picture for the ROIs in {file}. Name the file after its picture, as in "
+        "cells.zip for cells.tif, and give pictures that lie elsewhere as --images."
+    )
+
+
+def _annotations(file: Path, notes: Diagnostics) -> list[Annotation]:
+    from roifile import ImagejRoi
+
+    def parse(content: bytes) -> Annotation | None:
+        try:
+            geometry = _geometry(roi := ImagejRoi.frombytes(content), file)
+        except (RuntimeError, struct.error) as error:
+            raise ValueError(f"its shape cannot be read ({error})") from error
+        if not geometry:
+            notes.add(WITHOUT_AREA, f"{roi.name or roi.roitype.name} in {file}")
+            return None
+        named = _CLASS_AND_COUNTER.fullmatch(roi.name.strip())
+        label = f"group {roi.group}" if roi.group else named[1] if named else NAMELESS
+        return Annotation(geometry[0], label, mask=geometry[1])
+
+    contents = archives.contents(file) if file.suffix.lower() == ".zip" else [read_bytes(file)]
+    return notes.parse_each(parse, contents, file, "ROI {}")
+
+
+def _geometry(roi: "ImagejRoi", file: Path) -> tuple[Corners, Mask | None] | None:
+    kind, subtype = roi.roitype.name, roi.subtype.name
+    if subtype in ("TEXT", "IMAGE"):
+        return None
+    if kind in ("RECT", "OVAL") and not roi.composite:
+        whole = roi.left, roi.top, roi.right - roi.left, roi.bottom - roi.top
+        exact = roi.xd, roi.yd, roi.widthd, roi.heightd
+        x, y, width, height = numbers(exact if roi.subpixelrect else whole)
+        if kind == "RECT":
+            return shapes.rectangle(x, y, width, height), None
+        return shapes.ellipse(x + width / 2, y + height / 2, width / 2, height / 2)
+    if kind not in ("RECT", "POLYGON", "FREEHAND", "TRACED"):
+        return None
+    stated = (numbers(ring.ravel().tolist()) for ring in roi.coordinates(multi=True))
+    ring = shapes.with_holes(shapes.polygons(stated).rings)
+    # Cellpose lists an object's outermost pixels, where ImageJ lists corners between pixels.
+    is_chain = abs(ring - np.roll(ring, 1, axis=0)).max() == 1 and not roi.subpixelresolution
+    if is_chain and (ring.max(axis=0) + 1).tolist() == [roi.right, roi.bottom]:
+        mask = _filled_chain(ring, file)
+        return mask.region, mask
+    outline = Polygons((ring,))
+    return outline.bounds(), None if subtype == "ROTATED_RECT" else outline
+
+
+def _filled_chain(ring: Doubles, file: Path) -> Bitmap:
+    left, top = ring.min(axis=0).astype(int).tolist()
+    inner = (ring - [left, top]).astype(np.intp)
+    width, height = (inner.max(axis=0) + 1).tolist()
+    if width * height > MAX_PIXELS:
+        raise ValueError(f"an outline of {width} x {height} pixels fits no picture")
+    pixels = Polygons((inner + 0.5,)).pixels(width, height)
+    pixels[inner[:, 1], inner[:, 0]] = True
+    return Bitmap.of(pixels, left, top, file)
