@@ -27,6 +27,7 @@ _COMMAND_GROUPS: dict[str, dict[str, tuple[str, ...]]] = {
 _SHARED_GROUPS = {
     "Video": ("--start", "--end", "--fps"),
     "Choosing the data": ("--split", "--images", "--negatives"),
+    "Choosing classes": ("--classes", "--rename"),
     "Running": ("--seed", "--resume", "--threads", "--device", "--cluster", "--overwrite"),
     "Changing settings": ("--config", "--set"),
 }

@@ -32,6 +32,19 @@ Images = Annotated[
         help="The folder that holds the pictures, if they are not near the labels.", metavar="DIR"
     ),
 ]
+Classes = Annotated[
+    tuple[str, ...],
+    Parameter(help="Keep only these classes.", metavar="A,B", show_default=False),
+]
+Rename = Annotated[
+    tuple[str, ...],
+    Parameter(
+        help="Give a class another name, which merges classes that share it. "
+        "'*=NEW' renames them all. May be repeated.",
+        metavar="OLD=NEW",
+        show_default=False,
+    ),
+]
 Config = Annotated[
     Path | None, Parameter(help="Read settings from this TOML file.", metavar="FILE")
 ]

@@ -1,6 +1,6 @@
 """Labelled pictures, the same whatever format they came from."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from numbers import Integral, Real
 from pathlib import Path
@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from findling.arrays import Flags, Ints
 from findling.core.arguments import PathLike, as_path, check_type
+from findling.core.classes import ClassList, ClassSelection, Renaming, relabel
 from findling.data.sample import Sample as Sample
 from findling.errors import FindlingError
 
@@ -157,6 +158,26 @@ class Dataset:
         is_val = _random_groups(groups, fraction, seed)
         return self[~is_val]._in_split("train"), self[is_val]._in_split("val")
 
+    def select_classes(self, classes: ClassList = None, rename: Renaming = None) -> Self:
+        """A copy with only some classes, or with other names. Objects left out become background.
+
+        Args:
+            classes: the only classes to keep, by their old or new names.
+            rename: new names for classes, as in `{"kitten": "cat"}`. `"*"` is all the others.
+
+        Examples:
+            >>> findling.read_dataset("labels.json").select_classes(rename={"*": "thing"}).classes
+            ('thing',)
+        """
+        selection = ClassSelection.of(classes, rename)
+        return self.relabelled(selection.new_names(self.classes)) if selection else self
+
+    def relabelled(self, new_names: Mapping[str, str]) -> Self:
+        """A copy with only the classes that have a new name."""
+        classes = dict.fromkeys(new_names[name] for name in self.classes if name in new_names)
+        samples = tuple(_relabelled(sample, new_names) for sample in self)
+        return replace(self, samples=samples, classes=tuple(classes))
+
     def _in_split(self, split: str) -> Self:
         return replace(self, samples=tuple(replace(sample, split=split) for sample in self))
 
@@ -202,6 +223,24 @@ class Dataset:
     def boxed_classes(self) -> set[str]:
         """The classes that have a usable box."""
         return {name for sample in self for name in sample.labels[sample.usable].tolist()}
+
+
+def _relabelled(sample: Sample, new_names: Mapping[str, str]) -> Sample:
+    """A box that two merged classes share, as they do a region to ignore, is kept once."""
+    kept, labels = relabel(sample.labels, new_names)
+    stated = np.column_stack([sample.boxes[kept], sample.crowd[kept], np.unique_inverse(labels)[1]])
+    firsts = np.sort(np.unique(stated, axis=0, return_index=True)[1])
+    rows = np.flatnonzero(kept)[firsts]
+    masks = tuple(sample.masks[row] for row in rows) if sample.masks else ()
+    return replace(
+        sample,
+        boxes=sample.boxes[rows],
+        labels=labels[firsts],
+        difficult=sample.difficult[rows],
+        crowd=sample.crowd[rows],
+        masks=masks if any(masks) else (),
+        visible=None if sample.visible is None else sample.visible[rows],
+    )
 
 
 def _objects(sample: Sample) -> list[tuple[str, list[float]]]:

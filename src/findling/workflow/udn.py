@@ -104,6 +104,7 @@ def _check_proposer(path: Path, data: "Dataset", ctx: "TrainContext") -> "TrainC
 def _load_proposer(path: Path, _: "TrainContext") -> StateDict:
     """The proposer of a model file."""
     model = load(path.expanduser())
+    model.check_own_classes("take proposals from")
     if isinstance(model.detector, Rescorer):
         return model.detector.proposer.to_state_dict()
     return Proposer(model.method, _with_lax_nms(model.detector)).to_state_dict()

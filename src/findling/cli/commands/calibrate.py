@@ -17,6 +17,8 @@ def calibrate(
     goal: options.Goal = "f1",
     split: options.Split = None,
     images: options.Images = None,
+    classes: options.Classes = (),
+    rename: options.Rename = (),
     config: options.Config = None,
     assignments: options.Assignments = (),
     threads: options.Threads = None,
@@ -37,5 +39,7 @@ def calibrate(
     check_not_inputs([output], filter(None, [model_file(model), data, config]))
     loaded = load_model(model, config, assignments)
     pictures = read_dataset(data, split=split, images=images)
-    calibrated = workflow.calibrate(loaded, pictures, goal, output=output, overwrite=overwrite)
+    calibrated = workflow.calibrate(
+        loaded, pictures, goal, classes=classes, rename=rename, output=output, overwrite=overwrite
+    )
     tell(f"Wrote {output}.\n{calibrated.verdict}")

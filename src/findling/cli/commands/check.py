@@ -29,6 +29,8 @@ def check(
     json: Annotated[bool, Parameter(show_default=False)] = False,
     split: options.Split = None,
     images: options.Images = None,
+    classes: options.Classes = (),
+    rename: options.Rename = (),
     threads: options.Threads = None,
     overwrite: options.Overwrite = False,
 ) -> None:
@@ -44,7 +46,14 @@ def check(
 
     with showing_progress() as progress:
         report = check_labels(
-            data, split=split, images=images, sheet=output, overwrite=overwrite, progress=progress
+            data,
+            split=split,
+            images=images,
+            classes=classes,
+            rename=rename,
+            sheet=output,
+            overwrite=overwrite,
+            progress=progress,
         )
     print(dumps(asdict(report), indent=2) if json else "\n".join(_lines(report)))
     if report.problems:

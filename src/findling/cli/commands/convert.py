@@ -5,7 +5,7 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from findling.cli.options import Images, Overwrite, Split
+from findling.cli.options import Classes, Images, Overwrite, Rename, Split
 
 
 def convert(
@@ -17,6 +17,8 @@ def convert(
     copy_pictures: Annotated[bool, Parameter(show_default=False)] = False,
     split: Split = None,
     images: Images = None,
+    classes: Classes = (),
+    rename: Rename = (),
     overwrite: Overwrite = False,
 ) -> None:
     """Write labels in another format. The input is never changed.
@@ -30,5 +32,13 @@ def convert(
     from findling.workflow.labels.convert import convert_labels
 
     convert_labels(
-        data, out, to, split=split, images=images, copy_pictures=copy_pictures, overwrite=overwrite
+        data,
+        out,
+        to,
+        split=split,
+        images=images,
+        classes=classes,
+        rename=rename,
+        copy_pictures=copy_pictures,
+        overwrite=overwrite,
     )

@@ -28,6 +28,8 @@ def detect(
     start: options.Start = None,
     end: options.End = None,
     fps: options.Fps = None,
+    classes: options.Classes = (),
+    rename: options.Rename = (),
     config: options.Config = None,
     assignments: options.Assignments = (),
     threads: options.Threads = None,
@@ -60,7 +62,7 @@ def detect(
     span = Span.of(start, end, fps)
     outputs = DetectOutputs(LabelOutput.choose(output, to), draw, counts, crops, heat)
     files = outputs.find_sources(sources, timed=span != Span())
-    loaded = load_model(model, config, assignments)
+    loaded = load_model(model, config, assignments).select_classes(classes, rename)
     if heat:
         loaded.heat_detector()
     threshold = loaded.threshold if threshold is None else threshold

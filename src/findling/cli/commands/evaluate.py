@@ -31,6 +31,8 @@ def evaluate(
     report: options.Report = None,
     split: options.Split = None,
     images: options.Images = None,
+    classes: options.Classes = (),
+    rename: options.Rename = (),
     config: options.Config = None,
     assignments: options.Assignments = (),
     threads: options.Threads = None,
@@ -55,7 +57,15 @@ def evaluate(
         check_report(report, overwrite, [model, data])
     loaded = load_model(model, config, assignments)
     pictures = read_dataset(data, split=split, images=images)
-    result = evaluation.evaluate(loaded, pictures, metric, threshold=threshold, cluster=cluster)
+    result = evaluation.evaluate(
+        loaded,
+        pictures,
+        metric,
+        threshold=threshold,
+        classes=classes,
+        rename=rename,
+        cluster=cluster,
+    )
     print(dumps(result.summary(), indent=2) if json else _table(result, threshold is None))
     if report:
         from findling.workflow.report.pages import report_evaluation

@@ -32,6 +32,8 @@ def track(
     line: Points = (),
     truth: Path | None = None,
     summary: Path | None = None,
+    classes: options.Classes = (),
+    rename: options.Rename = (),
     config: options.Config = None,
     assignments: options.Assignments = (),
     threads: options.Threads = None,
@@ -68,7 +70,17 @@ def track(
     videos = outputs.find_sources(sources)
     boxes, settings = read_points("--box", box), gather(config, assignments)
     request = TrackRequest(
-        boxes, lines, model, detections, truth, method, detect_every, threshold, settings
+        boxes,
+        lines,
+        model,
+        detections,
+        truth,
+        method,
+        detect_every,
+        threshold,
+        settings,
+        classes,
+        rename,
     )
     outputs.check(videos, [*sources, *request.files, *filter(None, [config])], overwrite)
     with running(output) as progress:

@@ -67,7 +67,7 @@ def read_label_image(path: Path) -> LabelImage:
     for code, (rows, columns, pixels) in enumerate(_crops(codes), 1):
         value, (components, count) = int(distinct[code - 1]), _components(pixels)
         mask = Bitmap.of(pixels, columns.start, rows.start, path)
-        regions.append(ValueRegion(value, np.count_nonzero(pixels), mask, count > 1))
+        regions.append(ValueRegion(value, int(np.count_nonzero(pixels)), mask, count > 1))
         if code == border.argmax() and pixels.shape == codes.shape:
             sides = components[0], components[-1], components[:, 0], components[:, -1]
             surrounding = value if set.intersection(*map(set, sides)) - {0} else None

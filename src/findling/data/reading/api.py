@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from findling.core.arguments import PathLike, as_path, check_type, optional_path
+from findling.core.classes import ClassList, Renaming
 from findling.data.dataset import Dataset
 from findling.data.reading import archives
 from findling.data.reading.assign_splits import drop_repeated_val, unsplit_classes
@@ -46,7 +47,12 @@ class Reading(NamedTuple):
 
 
 def read_dataset(
-    path: PathLike, *, split: str | None = None, images: PathLike | None = None
+    path: PathLike,
+    *,
+    split: str | None = None,
+    images: PathLike | None = None,
+    classes: ClassList = None,
+    rename: Renaming = None,
 ) -> Dataset:
     """Read a label file, or a folder or ZIP archive of labels and pictures, in any format.
 
@@ -56,6 +62,8 @@ def read_dataset(
         path: the label file, the folder or the archive.
         split: the only split to read. By default all are, and each sample says which it is in.
         images: the folder of the pictures, where they are not beside the labels.
+        classes: the only classes to keep, by their old or new names.
+        rename: new names for classes, as in `{"kitten": "cat"}`. `"*"` stands for all the others.
 
     Returns:
         The labelled pictures.
@@ -67,7 +75,7 @@ def read_dataset(
     notes = Diagnostics()
     reading = read_labels(path, split, images, notes)
     notes.report()
-    return reading.dataset
+    return reading.dataset.select_classes(classes, rename)
 
 
 def read_labels(

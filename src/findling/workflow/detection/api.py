@@ -11,6 +11,7 @@ from PIL import Image
 
 from findling.arrays import Floats
 from findling.core.arguments import PathLike, as_path, check_type, optional_path
+from findling.core.classes import ClassList, Renaming
 from findling.core.detections import Detections, check_threshold
 from findling.core.outputs import check_output
 from findling.data.dataset import Dataset
@@ -45,6 +46,8 @@ def detect_each(
     start: float | str | None = None,
     end: float | str | None = None,
     fps: float | None = None,
+    classes: ClassList = None,
+    rename: Renaming = None,
     cluster: str | None = None,
 ) -> Iterator[Detections]:
     """The detections in many pictures or frames, in order, found on all cores or on a cluster.
@@ -60,6 +63,8 @@ def detect_each(
         start: where to start in a video, in seconds or as text such as `"1:05"`.
         end: where to stop in a video.
         fps: frames a second, for a path. With this, `start` or `end`, a folder is one video.
+        classes: the only classes to keep, by their old or new names.
+        rename: new names for classes, as in `{"kitten": "cat"}`. `"*"` stands for all the others.
         cluster: the address of a Dask scheduler, whose workers then search the pictures.
 
     Returns:
@@ -71,7 +76,7 @@ def detect_each(
         0.png ...
     """
     check_threshold(threshold)
-    model = as_model(model)
+    model = as_model(model).select_classes(classes, rename)
     worker = DetectWorker(model, model.threshold if threshold is None else threshold)
     frames = _input_frames(model, pictures, Span.of(start, end, fps))
     return _detections(worker, frames, open_pool(cluster))

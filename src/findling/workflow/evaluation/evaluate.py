@@ -7,6 +7,7 @@ from itertools import starmap
 from statistics import fmean
 
 from findling.core.arguments import PathLike, check_type
+from findling.core.classes import ClassList, ClassSelection, Renaming
 from findling.core.detections import Detections, check_threshold
 from findling.data.dataset import Dataset, Sample
 from findling.data.reading.api import read_dataset
@@ -38,6 +39,8 @@ def evaluate(
     metric: str = "coco",
     *,
     threshold: float | None = None,
+    classes: ClassList = None,
+    rename: Renaming = None,
     cluster: str | None = None,
 ) -> Evaluation:
     """Score a model against labelled pictures: the test split, else val, else all of them.
@@ -50,6 +53,8 @@ def evaluate(
             set's reasonable subset, and `uiuc` adds the equal-error point by that set's rule.
         threshold: the score at which precision, recall and the count are measured. The default is
             the model's own.
+        classes: the only classes to score, by their old or new names.
+        rename: new names for the classes of the model and of the labels, as for `read_dataset`.
         cluster: the address of a Dask scheduler, whose workers then search the pictures.
 
     Returns:
@@ -65,6 +70,9 @@ def evaluate(
     check_threshold(threshold)
     model = as_model(model)
     data = for_evaluation(data if isinstance(data, Dataset) else read_dataset(data))
+    if selection := ClassSelection.of(classes, rename):
+        names = selection.new_names([*model.classes, *data.classes])
+        model, data = model.relabelled(names), data.relabelled(names)
     trained_on = _count_trained_on(model, data)
     detections = detect_each(model, [sample.path for sample in data], threshold=0, cluster=cluster)
     result = evaluate_detections(model, data, detections, metric, trained_on, threshold)
@@ -150,7 +158,7 @@ def match_classes(
     if len(unknown) == len(present):
         raise FindlingError(
             f"The model finds {', '.join(known)}, but the data has boxes of {', '.join(present)}. "
-            "Classes match by name: rename them in the labels, or use another model."
+            "Classes match by name: rename them with --rename, or use another model."
         )
     if unknown:
         log.warning("The model lacks these classes, which score 0: %s.", ", ".join(unknown))

@@ -57,6 +57,7 @@ def export(
     """
     inputs = [model_file(Path(model))] if isinstance(model, str | os.PathLike) else []
     model, path = as_model(model), as_path(path, "output")
+    model.check_own_classes("export")
     if (suffix := path.suffix.lower()) not in _MARKS:
         raise FindlingError(f"{path} is no name for an export. End it in .onnx, .xml or .mat.")
     if not isinstance(model.detector, ExportableDetector):

@@ -13,6 +13,7 @@ import numpy as np
 from findling.arrays import Reals
 from findling.core.arguments import PathLike, as_path, check_type
 from findling.core.boxes import sizes
+from findling.core.classes import ClassList, Renaming
 from findling.core.outputs import check_output
 from findling.data.dataset import Dataset, Sample
 from findling.data.duplicates import ImageSignature, exact_duplicates, near_duplicates
@@ -94,6 +95,8 @@ def check(
     *,
     split: str | None = None,
     images: PathLike | None = None,
+    classes: ClassList = None,
+    rename: Renaming = None,
     sheet: PathLike | None = None,
     overwrite: bool = False,
     progress: ProgressCallback | None = None,
@@ -106,6 +109,8 @@ def check(
         data: a `Dataset` or the path of labels, or a list of them to check as one.
         split: the only split to read from a path.
         images: the folder of the pictures, where they are not beside the labels.
+        classes: the only classes to keep, by their old or new names.
+        rename: new names for classes, as in `{"kitten": "cat"}`. `"*"` stands for all the others.
         sheet: a picture file in which to draw a contact sheet, such as "sheet.png".
         overwrite: whether the sheet may replace a file that is not one of Findling's drawings.
         progress: a function of the stage's name, the fraction done and the seconds left.
@@ -125,7 +130,7 @@ def check(
     notes = Diagnostics(collects_faults=True)
     readings = [_read(one, split, images, notes) for one in sources]
     parts, formats, inputs = zip(*readings, strict=True)
-    dataset = merge(parts) if parts[1:] else parts[0]
+    dataset = (merge(parts) if parts[1:] else parts[0]).select_classes(classes, rename)
     if sheet is not None:
         check_output(as_path(sheet, "sheet"), DRAWING, overwrite, chain(*inputs))
     report = _report(dataset, [*dict.fromkeys(chain(*formats))], notes, progress)

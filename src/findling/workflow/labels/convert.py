@@ -3,6 +3,7 @@
 import logging
 from pathlib import Path
 
+from findling.core.classes import ClassList, Renaming
 from findling.data.formats import coco, columns
 from findling.data.reading.api import read_labels
 from findling.data.reading.diagnostics import Diagnostics
@@ -23,6 +24,8 @@ def convert_labels(
     *,
     split: str | None,
     images: Path | None,
+    classes: ClassList = None,
+    rename: Renaming = None,
     copy_pictures: bool,
     overwrite: bool,
 ) -> None:
@@ -30,13 +33,13 @@ def convert_labels(
     to, notes = LabelOutput.choose(out, to).format, Diagnostics()
     reading = read_labels(data, split, images, notes)
     notes.report()
-    inputs = reading.inputs()
+    dataset, inputs = reading.dataset.select_classes(classes, rename), reading.inputs()
     if columns.is_converted(out):  # One that lies among the labels, unread, is only a digest.
         inputs = [path for path in inputs if path != absolute(out)] + reading.files_used()
     keeps_ids = to == "coco" and reading.formats == [coco.NAME]
     samples, has_pictures = write_samples(
-        reading.dataset.samples,
-        reading.dataset.classes,
+        dataset.samples,
+        dataset.classes,
         out,
         to,
         copy_pictures=copy_pictures,

@@ -2,14 +2,16 @@
 
 import json
 import os
-from dataclasses import dataclass, field
-from typing import Any
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
 
 import numpy as np
 
 from findling.arrays import Floats, Pixels
 from findling.core import modelfile
 from findling.core.arguments import PathLike, as_path
+from findling.core.classes import ClassList, ClassSelection, Renaming, relabel_detections
 from findling.core.detections import Detections, check_threshold
 from findling.core.detector import Detector, HeatDetector
 from findling.errors import FindlingError
@@ -40,6 +42,7 @@ class Model:
         object_size: the smallest and the largest size of the objects to find, in pixels.
         rescale: whether to bring pictures to the size of the training pictures. By default that
             is measured, for pictures of another size.
+        class_names: after `select_classes`, the new name of each class that is kept.
 
     Examples:
         >>> model = findling.load("cells.findling")
@@ -59,12 +62,14 @@ class Model:
     training_sizes: TrainingSizes | None = field(default=None, repr=False)
     object_size: Range | None = field(default=None, repr=False)
     rescale: Rescale | None = field(default=None, repr=False)
+    class_names: dict[str, str] | None = field(default=None, repr=False)
     _logged_scales: set[Rescale] = field(default_factory=set, init=False, repr=False)
 
     @property
     def classes(self) -> tuple[str, ...]:
         """The names of the classes that it finds."""
-        return self.detector.classes
+        names = self.class_names
+        return tuple(dict.fromkeys(names.values())) if names else self.detector.classes
 
     @property
     def threshold(self) -> float:
@@ -75,6 +80,40 @@ class Model:
         """The threshold of a class on the scale of the `detector`, before calibration."""
         calibration = self.calibration
         return calibration.raw_threshold(self.threshold, name) if calibration else self.threshold
+
+    def select_classes(self, classes: ClassList = None, rename: Renaming = None) -> Self:
+        """A copy that reports only some classes, or gives them other names.
+
+        Args:
+            classes: the only classes to keep, by their old or new names.
+            rename: new names for classes, as in `{"kitten": "cat"}`. `"*"` is all the others.
+
+        Examples:
+            >>> findling.load("person").select_classes(rename={"person": "walker"}).classes
+            ('walker',)
+        """
+        return self.relabelled(ClassSelection.of(classes, rename).new_names(self.classes))
+
+    def relabelled(self, new_names: Mapping[str, str]) -> Self:
+        """A copy with only the classes that have a new name."""
+        if all(new_names.get(name) == name for name in self.classes):
+            return self
+        present = self.class_names or {name: name for name in self.detector.classes}
+        names = {own: new_names[name] for own, name in present.items() if name in new_names}
+        if not names:
+            raise FindlingError(
+                f"The model finds {', '.join(self.classes)}, and none of that is kept. Choose "
+                "other classes, or make the names agree with --rename."
+            )
+        return replace(self, class_names=names)
+
+    def check_own_classes(self, purpose: str) -> None:
+        """Refuse a model from `select_classes`, for work that is done on the detector itself."""
+        if self.class_names:
+            raise FindlingError(
+                f"Cannot {purpose} a model whose classes were selected or renamed. Give the "
+                "original, or train with --classes and --rename."
+            )
 
     def summary(self) -> dict[str, Any]:
         """A description in plain values, which is what `findling info --json` prints."""
@@ -88,7 +127,10 @@ class Model:
             "classes": list(self.classes),
             "threshold": float(self.threshold),
             "calibrated": self.calibration is not None,
-            "raw_thresholds": {name: float(self.raw_threshold_of(name)) for name in self.classes},
+            "raw_thresholds": {
+                name: float(self.raw_threshold_of(name))
+                for name in self.class_names or self.classes
+            },
             "trained_on": len(self.trained_on),
             "settings": self.settings | searching,
             "verdict": self.verdict and self.verdict.header(),
@@ -140,7 +182,8 @@ class Model:
             tilings = self._tilings(self.training_sizes, pixels, rescale)
             searches = [tiling.search(self.detector, pixels, min_score) for tiling in tilings]
             found = merge(searches) if len(searches) > 1 else searches[0]
-        return self._postprocess(found, threshold)
+        found = self._postprocess(found, threshold)
+        return relabel_detections(found, self.class_names) if self.class_names else found
 
     def heat(self, picture: Picture, rescale: Rescale | None = None) -> Floats:
         """A heat map of each class, from a `heatmap` or `ism` model.
@@ -154,9 +197,14 @@ class Model:
         """
         detector, pixels = self.heat_detector(), self.read(picture)
         if self.training_sizes is None:
-            return detector.heat(pixels)
-        tilings = self._tilings(self.training_sizes, pixels, rescale)
-        return max(tilings, key=lambda tiling: tiling.zoom).heat(detector, pixels)
+            maps = detector.heat(pixels)
+        else:
+            tilings = self._tilings(self.training_sizes, pixels, rescale)
+            maps = max(tilings, key=lambda tiling: tiling.zoom).heat(detector, pixels)
+        if not self.class_names:
+            return maps
+        names = np.array([self.class_names.get(own, "") for own in self.detector.classes])
+        return np.stack([maps[names == name].max(axis=0) for name in self.classes])
 
     def scale_evidence(self, pixels: Pixels) -> ScaleEvidence:
         """How well each scale suits a picture of an unfamiliar size, at the model's threshold."""
@@ -229,6 +277,7 @@ class Model:
             "object_size": self.object_size,
             "rescale": self.rescale,
             "detector": contents.header,
+            **({"class_names": [*self.class_names.items()]} if self.class_names else {}),
             **{name: extra.header() for name, extra in extras.items() if extra is not None},
         }
         return modelfile.StateDict(json.loads(json.dumps(header)), contents.arrays)
@@ -259,4 +308,5 @@ def restore_model(stored: modelfile.StateDict) -> Model:
         TrainingSizes.restore(header["framing"]) if "framing" in header else None,
         tuple(header["object_size"]) if header.get("object_size") else None,
         header.get("rescale"),
+        dict(header.get("class_names", ())) or None,
     )

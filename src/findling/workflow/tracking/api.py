@@ -7,6 +7,7 @@ from numbers import Real
 from numpy.typing import ArrayLike
 
 from findling.core.arguments import PathLike, check_type
+from findling.core.classes import ClassList, Renaming
 from findling.errors import FindlingError
 from findling.media.pictures.loading import Picture
 from findling.media.video.footage import Footage
@@ -28,6 +29,8 @@ def track(
     method: str = "auto",
     detect_every: int = 1,
     threshold: float | None = None,
+    classes: ClassList = None,
+    rename: Renaming = None,
     start: str | float | None = None,
     end: str | float | None = None,
     fps: float | None = None,
@@ -48,6 +51,8 @@ def track(
         method: The tracker that follows a box: `auto`, `csk` or `kcf`.
         detect_every: Detect in every Nth frame, and propagate the targets through the others.
         threshold: The score that a detection needs. By default, one that suits the model or file.
+        classes: The only classes to keep, by their old or new names.
+        rename: New names for classes, as in `{"kitten": "cat"}`. `"*"` stands for all the others.
         start: Where to begin, in seconds or as text such as `"1:05"`.
         end: Where to stop, likewise.
         fps: The frame rate. It replaces a video's own; frames without times run at 30.
@@ -68,7 +73,17 @@ def track(
     check_type("seconds, or text such as 1:05", Real | str | None, start=start, end=end)
     span = Span.of(start, end, fps)
     request = TrackRequest(
-        box, line, model, detections, truth, method, detect_every, threshold, settings
+        box,
+        line,
+        model,
+        detections,
+        truth,
+        method,
+        detect_every,
+        threshold,
+        settings,
+        classes,
+        rename,
     )
     if isinstance(source, str | os.PathLike):
         source = Footage(source, fps)

@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 
 from findling.arrays import Doubles, Pixels
 from findling.core.arguments import PathLike, check_type
+from findling.core.classes import ClassList, ClassSelection, Renaming
 from findling.core.detections import check_threshold
 from findling.errors import FindlingError, unknown_name
 from findling.media.video.footage import Footage
@@ -47,6 +48,8 @@ class TrackRequest:
         detect_every: int,
         threshold: float | None,
         settings: Mapping[str, object],
+        classes: ClassList = None,
+        rename: Renaming = None,
     ) -> None:
         check_method(method)
         check_type("a model or its path", Model | str | os.PathLike | None, model=model)
@@ -56,6 +59,8 @@ class TrackRequest:
         self.method, self.detect_every, self.threshold = method, detect_every, threshold
         self.boxes, self.lines = as_boxes(box), as_boxes(line, "line")
         self.model, self.settings = open_model(model, method, settings)
+        self.model = self.model and self.model.select_classes(classes, rename)
+        self.selection = ClassSelection.of(classes, rename)
         self.detections = None if detections is None else Path(detections)
         self.truth = None if truth is None else TrackGroundTruth(Path(truth))
         model_path = None if isinstance(model, Model | None) else loading.model_file(Path(model))
@@ -76,6 +81,8 @@ class TrackRequest:
         detector = self.model or self.detections
         if not detector and (self.detect_every > 1 or self.threshold is not None):
             raise FindlingError("--detect-every and --threshold need --model or --detections.")
+        if not detector and self.selection:
+            raise FindlingError("--classes and --rename need --model or --detections.")
         if self.truth and self.truth.is_single and (self.follows_all or len(self.boxes) > 1):
             raise FindlingError(
                 f"{self.truth.path} is the ground truth for one target. Follow one --box, "
@@ -109,7 +116,9 @@ class TrackRequest:
             source = ModelDetections(self.model, self.threshold)
         else:
             assert self.detections
-            source = FileDetections(self.detections, footage, width, height, self.threshold)
+            source = FileDetections(
+                self.detections, footage, width, height, self.threshold, self.selection
+            )
         # Results from a camera are wanted now, not a few seconds late.
         settings = {"hindsight": 0, **self.settings} if footage.is_live else self.settings
         tracker = MultiTracker(footage.fps, source.threshold, self.method, **settings)

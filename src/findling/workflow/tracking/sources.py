@@ -7,6 +7,7 @@ from typing import Protocol
 import numpy as np
 
 from findling.core.boxes import areas
+from findling.core.classes import ClassSelection, relabel_detections
 from findling.core.detections import Detections
 from findling.core.detector import HighRecallDetector
 from findling.data.parsing.tables import Table, read_table
@@ -57,10 +58,18 @@ class FileDetections:
     threshold = None
 
     def __init__(
-        self, path: Path, footage: Footage, width: int, height: int, min_score: float | None
+        self,
+        path: Path,
+        footage: Footage,
+        width: int,
+        height: int,
+        min_score: float | None,
+        selection: ClassSelection,
     ) -> None:
         table = read_table(path)
-        found = _of_footage(table, table_tracks(table), footage)
+        found = table_tracks(table)
+        self._names = selection.new_names(found.labels.tolist()) if selection else None
+        found = _of_footage(table, found, footage)
         found = found[~found.lost & (areas(found.boxes) > 0)]
         factors = fit_to_footage(path, found, has_corners(table), footage, width, height)
         self._first, self._stride = found.frame_grid()
@@ -85,7 +94,10 @@ class FileDetections:
         if (frame.index - self._first) % self._stride:
             return None
         found = self._found[self._rows.get(frame.index, [])]
-        return Detections(found.boxes, found.scores, found.labels)
+        detections = Detections(found.boxes, found.scores, found.labels)
+        return (
+            relabel_detections(detections.best_first(), self._names) if self._names else detections
+        )
 
 
 def _of_footage(table: Table, found: Tracks, footage: Footage) -> Tracks:

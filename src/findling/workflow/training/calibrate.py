@@ -9,11 +9,12 @@ import numpy as np
 
 from findling.core import modelfile
 from findling.core.arguments import PathLike, check_type, optional_path
+from findling.core.classes import ClassList, Renaming
 from findling.core.outputs import check_output
 from findling.data.dataset import Dataset
 from findling.data.reading.api import read_dataset
 from findling.data.sample import source_files
-from findling.errors import FindlingError
+from findling.errors import FindlingError, unknown_name
 from findling.media.pictures.loading import fingerprint
 from findling.metrics.match_table import MatchTable
 from findling.workflow.detection.api import detect_each
@@ -36,6 +37,8 @@ def calibrate(
     data: Dataset | PathLike,
     goal: str = "f1",
     *,
+    classes: ClassList = None,
+    rename: Renaming = None,
     output: PathLike | None = None,
     overwrite: bool = False,
 ) -> Model:
@@ -47,6 +50,8 @@ def calibrate(
             trained on are left out, and so is a test split unless there is nothing else.
         goal: what the threshold is for: `f1`, `count`, or as in `recall=0.9` and `precision=0.95`.
             Each class with 25 objects or more is made to meet it by itself.
+        classes: the only classes to fit. The others find what they found before.
+        rename: the model's names for the labels' classes, as in `{"kitten": "cat"}`.
         output: a model file to write. It is checked before the work starts.
         overwrite: whether to replace an output that is not a model.
 
@@ -66,6 +71,10 @@ def calibrate(
         check_output(
             path, modelfile.output_kind("model"), overwrite, [*inputs, *source_files(data)]
         )
+    model.check_own_classes("calibrate")
+    data = data.select_classes(classes, rename)
+    if classes and set(data.classes).isdisjoint(model.classes):
+        raise unknown_name("class", data.classes[0], model.classes)
     model = _calibrate(model, _in_classes_of(model, _new_pictures(model, data)), target)
     if path:
         model.save(path, overwrite=overwrite)

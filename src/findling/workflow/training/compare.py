@@ -6,6 +6,7 @@ from dataclasses import replace
 from functools import partial
 
 from findling.core.arguments import PathLike, optional_path
+from findling.core.classes import ClassList, Renaming
 from findling.data.dataset import Dataset
 from findling.errors import FindlingError
 from findling.runtime.budget import Budget
@@ -51,6 +52,8 @@ def compare(
     device: str = "auto",
     split: str | None = None,
     images: PathLike | None = None,
+    classes: ClassList = None,
+    rename: Renaming = None,
     negatives: PathLike | None = None,
     progress: ProgressCallback | None = None,
     cluster: str | None = None,
@@ -91,7 +94,8 @@ def compare(
         for name, own in _settings_by_method(methods, settings).items()
     ]
     outputs.claim(overwrite, sources := as_sources(data))
-    pictures = TrainingSetReader(split, images, negatives, outputs.paths).training_set(sources)
+    reader = TrainingSetReader(split, images, negatives, outputs.paths, classes, rename)
+    pictures = reader.training_set(sources)
     seconds = budget or auto_budget(len(pictures)) * len(requests)
     with open_pool(cluster) as pool:
         comparison = _run_trials(pictures, requests, seconds, limit, pool)

@@ -10,6 +10,7 @@ from tempfile import TemporaryDirectory
 from numpy.typing import ArrayLike
 
 from findling.core.arguments import PathLike, check_type, optional_path
+from findling.core.classes import ClassList, Renaming
 from findling.data.dataset import Dataset
 from findling.data.selection import merge
 from findling.errors import FindlingError
@@ -49,6 +50,8 @@ def train(
     device: str = "auto",
     split: str | None = None,
     images: PathLike | None = None,
+    classes: ClassList = None,
+    rename: Renaming = None,
     negatives: PathLike | None = None,
     checkpoint: PathLike | None = None,
     resume: bool = False,
@@ -79,6 +82,8 @@ def train(
         device: Where a network trains: `cpu`, `cuda`, `mps`, or `auto` for the best there is.
         split: The only split of the label files to read. By default, training takes `train`.
         images: The folder of the pictures, if they are not beside the labels.
+        classes: The only classes to keep, by their old or new names.
+        rename: New names for classes, as in `{"kitten": "cat"}`. `"*"` stands for all the others.
         negatives: A folder of pictures that hold none of the objects.
         checkpoint: A file to keep the state of training in. By default there is one only beside
             `output`, and it is deleted once the model is written.
@@ -117,7 +122,7 @@ def train(
     labels = [label] if isinstance(label, str) else [*map(str, label)]
     outputs.claim(overwrite, sources)
     state = _claim_checkpoint(optional_path(checkpoint, "checkpoint"), resume, outputs, overwrite)
-    reader = TrainingSetReader(split, images, negatives, outputs.paths)
+    reader = TrainingSetReader(split, images, negatives, outputs.paths, classes, rename)
     picks_budget, folder = method == "auto" and budget is None, None
     with ExitStack() as stack:
         pool = stack.enter_context(open_pool(cluster))

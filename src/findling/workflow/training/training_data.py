@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TypeAlias
 
 from findling.core.arguments import PathLike, optional_path
+from findling.core.classes import ClassList, Renaming
 from findling.core.outputs import check_not_inputs
 from findling.data.dataset import Dataset
 from findling.data.reading.api import read_labels
@@ -32,9 +33,15 @@ class TrainingSetReader:
     """The options for reading labels, and the `outputs` of the run, which no input may be."""
 
     def __init__(
-        self, split: str | None, images: object, negatives: object, outputs: Sequence[Path]
+        self,
+        split: str | None,
+        images: object,
+        negatives: object,
+        outputs: Sequence[Path],
+        classes: ClassList = None,
+        rename: Renaming = None,
     ) -> None:
-        self.split, self.outputs = split, outputs
+        self.split, self.outputs, self.classes, self.rename = split, outputs, classes, rename
         self.images = optional_path(images, "images")
         self.negatives = optional_path(negatives, "negatives")
 
@@ -66,6 +73,7 @@ class TrainingSetReader:
 
     def select(self, data: Dataset) -> Dataset:
         """The training split and the negatives, with only the classes that have boxes."""
+        data = data.select_classes(self.classes, self.rename)
         data = for_training(_with_negatives(data, self.negatives) if self.negatives else data)
         check_not_inputs(self.outputs, (sample.path for sample in data))
         if not (boxed := data.boxed_classes()):

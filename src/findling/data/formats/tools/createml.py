@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from findling.data.masks import shapes
 from findling.data.parsing.json_xml import JsonObject, has_key, parse_json, read_json
@@ -56,7 +57,7 @@ def _parse(content: bytes, path: Path, locator: ImageLocator) -> RawRecord | Non
     return next(iter(pictures), None)
 
 
-def _pictures(document: object, path: Path, notes: Diagnostics) -> list[RawRecord]:
+def _pictures(document: Any, path: Path, notes: Diagnostics) -> list[RawRecord]:
     def parse(entry: JsonObject) -> RawRecord:
         name, objects = (
             entry[first if first in entry else second]

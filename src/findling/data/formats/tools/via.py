@@ -74,8 +74,12 @@ def _from_table(path: Path, notes: Diagnostics) -> Regions:
 
     def add(row: Row) -> None:
         own = regions.setdefault(row["filename"], [])
-        if shape := json.loads(row[_SHAPE_COLUMN] or "{}"):
+        try:
+            shape = json.loads(row[_SHAPE_COLUMN])
             attributes = json.loads(row.get("regionattributes") or "{}")
+        except (json.JSONDecodeError, RecursionError) as error:
+            raise ValueError("the region's shape or attributes are not valid JSON") from error
+        if shape:
             own.append({"shape_attributes": shape, "region_attributes": attributes})
 
     _, rows = read_named_rows(path, _header_of, "filename,region_shape_attributes", notes)
