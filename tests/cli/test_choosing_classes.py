@@ -104,7 +104,7 @@ def test_the_commands_that_read_labels(run, tmp_path, monkeypatch):
         assert ([*result["per_class"]], result["recall"] > 0.5) == ([name], True)
     for command in ("train", "compare"):
         run(f"{command} {labels} --method patches --classes red --rename red=rust -o {command}")
-        assert load(command).classes == ("rust",)
+        assert [*load(command).classes] == ["rust"]
     with pytest.raises(FindlingError, match="Unknown class 'green'"):
         findling.calibrate(patch_model("red"), labels, classes="green")
 
