@@ -8,7 +8,8 @@ from PIL import Image, ImageDraw
 
 from findling.core.detections import Detections
 from findling.data.reading.api import read_dataset
-from findling.drawing.overlay import Canvas, draw_detections, font
+from findling.drawing.canvas import Canvas, font
+from findling.drawing.overlay import draw_objects
 from findling.workflow.demo import run_demo
 
 PICTURE = Path(__file__).parents[1] / "docs/coins.webp"
@@ -36,7 +37,7 @@ def main() -> None:
     for box in _ZOOM * given.boxes + np.tile(corners[0], 2):
         canvas.box(box, _INK)
     placed = Detections(_ZOOM * found.boxes + np.tile(corners[1], 2), found.scores, found.labels)
-    drawn = draw_detections(np.array(canvas.image), placed, ["coin"])
+    drawn = draw_objects(np.array(canvas.image), placed, ["coin"], "captions")
     drawn.save(PICTURE, quality=80, method=6)
 
 

@@ -12,9 +12,9 @@ from patches import patch_model, save_picture
 from PIL import Image
 from pycocotools.coco import COCO
 
-from findling import FindlingError, read_dataset
+from findling import FindlingError, draw, read_dataset
 from findling.data.writing.api import LabelOutput
-from findling.drawing.overlay import colour_of
+from findling.drawing.canvas import colour_of
 from findling.media.sources import Source
 from findling.runtime.pool import LOCAL
 from findling.workflow.detection.inputs import InputFrame
@@ -135,7 +135,16 @@ def test_drawings_and_crops_mirror_the_source_folders(run):
 def test_one_picture_may_be_drawn_to_a_file(run):
     run("detect model in/a.png --draw one.jpg")
     with Image.open("one.jpg") as drawing:
-        assert (drawing.format, drawing.size) == ("JPEG", (100, 80))
+        assert (drawing.format, drawing.width) == ("JPEG", 100)
+        assert drawing.height > 80  # The legend.
+
+
+def test_a_style_needs_a_drawing_and_changes_it(run):
+    with pytest.raises(FindlingError, match="Add --draw"):
+        run("detect model in/a.png --style dots")
+    run("detect model in/a.png --draw dots.png --style dots")
+    expected = draw("in/a.png", patch_model().detect("in/a.png"), style="dots")
+    assert np.array_equal(Image.open("dots.png"), expected)
 
 
 def test_odd_names_stay_text_and_stay_in_their_folder(run):

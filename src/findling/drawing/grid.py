@@ -5,7 +5,7 @@ import itertools
 from PIL import Image, ImageDraw
 
 from findling.arrays import Pixels
-from findling.drawing.overlay import font
+from findling.drawing.canvas import font
 
 _MAX_LINES = 16
 _TICKS = 5

@@ -6,8 +6,10 @@ from collections.abc import Sequence
 import numpy as np
 from PIL import Image, ImageDraw
 
+from findling.arrays import Flags
+from findling.core.masks import MaskPatch
 from findling.data.dataset import Dataset, Sample
-from findling.drawing.overlay import Canvas, colour_of, font
+from findling.drawing.canvas import BACKGROUND, TEXT_COLOUR, Canvas, colour_of, font
 from findling.errors import FindlingError
 from findling.media.pictures.loading import as_pixels
 from findling.runtime.parallel.threads import parallel_map
@@ -15,9 +17,7 @@ from findling.runtime.parallel.threads import parallel_map
 MAX_PICTURES = 48
 
 _SIDE, _GAP, _CAPTION = 320, 8, 18
-_MAX_CAPTIONS = 20
 _LONGEST_NAME = 44
-_BACKGROUND, _TEXT_COLOUR = (32, 32, 32), (230, 230, 230)
 
 
 def contact_sheet(data: Dataset) -> Image.Image:
@@ -27,12 +27,12 @@ def contact_sheet(data: Dataset) -> Image.Image:
     columns = math.ceil(math.sqrt(len(tiles) * 0.75))
     across, down = _SIDE + _GAP, max(tile.height for tile in tiles) + _CAPTION + _GAP
     size = _GAP + across * columns, _GAP + down * math.ceil(len(tiles) / columns)
-    sheet = Image.new("RGB", size, _BACKGROUND)
+    sheet = Image.new("RGB", size, BACKGROUND)
     pen = ImageDraw.Draw(sheet)
     for at, (sample, tile) in enumerate(zip(chosen, tiles, strict=True)):
         left, top = _GAP + across * (at % columns), _GAP + down * (at // columns)
         name = sample.path.name + (f" ({sample.split})" if sample.split else "")
-        pen.text((left, top), name[-_LONGEST_NAME:], _TEXT_COLOUR, font(12))
+        pen.text((left, top), name[-_LONGEST_NAME:], TEXT_COLOUR, font(12))
         sheet.paste(tile, (left, top + _CAPTION))
     return sheet
 
@@ -48,22 +48,34 @@ def _chosen(samples: Sequence[Sample]) -> list[Sample]:
 
 
 def _tile(sample: Sample, classes: Sequence[str]) -> Image.Image:
-    """Masks are tinted, and the boxes of difficult objects and crowds are thin."""
+    """A crowded picture gets only outlines. In others, difficult objects and crowds are thin."""
     scale = _SIDE / max(sample.width, sample.height)
     size = max(round(sample.width * scale), 1), max(round(sample.height * scale), 1)
-    colours = [colour_of(classes.index(name)) for name in sample.labels.tolist()]
+    names, boxes = sample.labels.tolist(), sample.boxes * scale
     try:
         image = Image.fromarray(as_pixels(sample.path)).resize(size, reducing_gap=2)
-        for at, colour in enumerate(colours):
-            if (mask := sample.mask(at)) is not None:
-                tint = Image.fromarray(mask.astype(np.uint8) * 100)
-                image.paste(colour, mask=tint.resize(size, Image.Resampling.BOX))
+        masks = [_shrunk(sample.mask(at), size) for at in range(len(boxes))]
     except FindlingError:  # It is among the problems, and its boxes are still worth seeing.
-        image = Image.new("RGB", size, "grey")
-    canvas, boxes = Canvas(np.asarray(image)), sample.boxes * scale
-    for box, colour, usable in zip(boxes, colours, sample.usable, strict=True):
-        canvas.box(box, colour, thin=not usable)
-    if len(boxes) <= _MAX_CAPTIONS:
-        for box, colour, name in zip(boxes, colours, sample.labels.tolist(), strict=True):
+        image, masks = Image.new("RGB", size, "grey"), [None] * len(boxes)
+    canvas, colours = Canvas(np.asarray(image)), [colour_of(classes.index(name)) for name in names]
+    crowded = canvas.is_crowded(names)
+    for box, mask, colour, usable in zip(boxes, masks, colours, sample.usable, strict=True):
+        if mask:
+            canvas.mask(mask, colour, tinted=not crowded)
+        if not (mask and crowded):
+            canvas.box(box, colour, thin=crowded or not usable)
+    if not crowded:
+        for box, colour, name in zip(boxes, colours, names, strict=True):
             canvas.caption(box, name, colour)
     return canvas.image
+
+
+def _shrunk(mask: Flags | None, size: tuple[int, int]) -> MaskPatch | None:
+    """The mask in a picture of that size, unless nothing of it is left."""
+    if mask is None:
+        return None
+    small = Image.fromarray(mask).resize(size, Image.Resampling.NEAREST)
+    if (bounds := small.getbbox()) is None:
+        return None
+    left, top, right, bottom = bounds
+    return MaskPatch(slice(top, bottom), slice(left, right), np.array(small.crop(bounds)))

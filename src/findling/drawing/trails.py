@@ -7,7 +7,7 @@ import numpy as np
 from findling.arrays import Pixels, Reals
 from findling.core.boxes import centres
 from findling.data.tracks.record import Tracks
-from findling.drawing.overlay import Canvas, colour_of
+from findling.drawing.canvas import Canvas, colour_of
 from findling.metrics.counting import Counts
 
 _TRAIL_SECONDS, _MIN_TRAIL_FRAMES = 2.0, 12

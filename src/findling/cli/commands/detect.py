@@ -8,6 +8,7 @@ from cyclopts import Parameter
 
 from findling.cli import options
 from findling.cli.loading import load_model
+from findling.drawing.styles import Style
 from findling.errors import FindlingError
 
 log = logging.getLogger(__name__)
@@ -22,6 +23,7 @@ def detect(
     to: str | None = None,
     threshold: options.Threshold = None,
     draw: Path | None = None,
+    style: Annotated[Style | None, Parameter(metavar="NAME", show_choices=False)] = None,
     heat: Annotated[bool, Parameter(show_default=False)] = False,
     counts: Path | None = None,
     crops: Path | None = None,
@@ -45,6 +47,8 @@ def detect(
         output: A file, or a folder for voc, yolo and labelme. Default: standard output.
         to: coco, voc, yolo, labelme, cvat, labelstudio, dlib or csv. Default: by the extension.
         draw: A folder for copies with the results drawn in, or a file for one picture or video.
+        style: How to draw objects: captions, boxes, outlines or dots. Default: outlines in a
+            crowded picture, and otherwise captions.
         heat: Tint the drawings with each class's heat, for a heatmap or ism model.
         counts: A CSV file for the number of objects of each class in each picture.
         crops: A folder for a small picture of each object.
@@ -60,7 +64,7 @@ def detect(
     from findling.workflow.video.span import Span
 
     span = Span.of(start, end, fps)
-    outputs = DetectOutputs(LabelOutput.choose(output, to), draw, counts, crops, heat)
+    outputs = DetectOutputs(LabelOutput.choose(output, to), draw, counts, crops, heat, style)
     files = outputs.find_sources(sources, timed=span != Span())
     loaded = load_model(model, config, assignments).select_classes(classes, rename)
     if heat:

@@ -9,7 +9,7 @@ import onnx
 from PIL import Image, ImageDraw
 
 from findling.arrays import Floats
-from findling.drawing.overlay import font
+from findling.drawing.canvas import font
 from findling.neural.inference.preprocess import ResizeTransform
 from findling.neural.inference.session import OnnxRunner
 

@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, closing
 from pathlib import Path
-from typing import TypeAlias
+from typing import TypeAlias, get_args
 
 import numpy as np
 from PIL import Image
@@ -15,6 +15,7 @@ from findling.core.classes import ClassList, Renaming
 from findling.core.detections import Detections, check_threshold
 from findling.core.outputs import check_output
 from findling.data.dataset import Dataset
+from findling.drawing.styles import Style
 from findling.errors import FindlingError
 from findling.media.addresses import as_source
 from findling.media.pictures.loading import Picture, as_pixels, as_raster, rereadable
@@ -87,15 +88,20 @@ def draw(
     detections: Detections,
     output: PathLike | None = None,
     *,
+    style: Style | None = None,
+    legend: bool = True,
     heat: Floats | None = None,
     overwrite: bool = False,
 ) -> Image.Image:
-    """A copy of a picture with each detection's box, mask, parts, label and score drawn in.
+    """A copy of a picture with its detections drawn in, above a legend of their counts.
 
     Args:
         picture: anything that `Model.detect` takes. It is shown as the model saw it.
         detections: those of that picture.
         output: a file to save the drawing in, such as `drawn.png`.
+        style: `captions`, `boxes`, `outlines` or `dots`. The default is `outlines` for a crowded
+            picture, and otherwise `captions`.
+        legend: whether to add the legend. Without it, the drawing has the size of the picture.
         heat: what `Model.heat` gives, to tint the picture with.
         overwrite: whether to replace a file that is not an earlier drawing.
 
@@ -107,15 +113,18 @@ def draw(
         >>> findling.draw("photo.jpg", found, "drawn.png").mode
         'RGB'
     """
-    from findling.drawing.overlay import draw_detections, tint
+    from findling.drawing.overlay import draw_detections, draw_objects, tint
 
     check_type("the picture first, and then its Detections", Detections, detections=detections)
+    if style not in (None, *get_args(Style)):
+        raise FindlingError(f"There is no style {style!r}. Give {', '.join(get_args(Style))}.")
     if heat is not None and not (isinstance(heat, np.ndarray) and heat.ndim == 3 and heat.size):
         raise FindlingError("The heat is no array of (classes, rows, cols). Give model.heat(...).")
     picture, origin = rereadable(picture), origin_of(detections)
     pixels = origin.read(picture) if origin else as_pixels(picture)
     pixels = pixels if heat is None else tint(pixels, heat)
-    drawing = draw_detections(pixels, detections, origin.classes if origin else ())
+    classes = origin.classes if origin else ()
+    drawing = (draw_detections if legend else draw_objects)(pixels, detections, classes, style)
     if path := optional_path(output, "output"):
         check_output(path, DRAWING, overwrite, [picture] if isinstance(picture, Path) else [])
         save_picture(drawing, path)

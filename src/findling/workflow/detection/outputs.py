@@ -13,6 +13,7 @@ from findling.data.writing.api import LabelOutput
 from findling.data.writing.output_checks import check_outputs
 from findling.data.writing.records import Result
 from findling.data.writing.spreadsheet import counting
+from findling.drawing.styles import Style
 from findling.errors import FindlingError
 from findling.media.pictures.writing import is_our_picture
 from findling.media.sources import (
@@ -44,6 +45,7 @@ class DetectOutputs:
         counts: a CSV file.
         crops: a folder.
         heat: whether drawings show the model's heat maps too.
+        style: of the drawings. By default it depends on how crowded each picture is.
     """
 
     labels: LabelOutput = _STANDARD_OUTPUT
@@ -51,6 +53,7 @@ class DetectOutputs:
     counts: Path | None = None
     crops: Path | None = None
     heat: bool = False
+    style: Style | None = None
 
     @property
     def journal(self) -> Path | None:
@@ -100,6 +103,8 @@ class DetectOutputs:
 
         if self.heat and not self.drawings:
             raise FindlingError("Heat is shown in the drawings. Add --draw.")
+        if self.style and not self.drawings:
+            raise FindlingError("--style is the style of the drawings. Add --draw.")
         videos = (source for source in sources if is_footage(source.path))
         if self.labels.format != "csv" and (video := next(videos, None)):
             raise FindlingError(

@@ -170,7 +170,9 @@ class DetectionRun:
         The drawing of a video is whole only when the next source's first result comes.
         """
         drawings, heat, crops = self.outputs.drawings, self.outputs.heat, self.outputs.crops
-        worker = DetectWorker(self.model, self.threshold, bool(drawings), heat, bool(crops))
+        worker = DetectWorker(
+            self.model, self.threshold, bool(drawings), heat, bool(crops), self.outputs.style
+        )
         with closing(detect_frames(worker, frames, pool, PROBES, self._save_pictures)) as searched:
             for source, of_source in groupby(searched, lambda pair: pair[0].source):
                 with ExitStack() as video:
@@ -188,7 +190,10 @@ class DetectionRun:
 
     def _save_pictures(self, item: InputFrame, result: FrameResult) -> None:
         if self.outputs.drawings and result.drawing and not item.footage:
-            save_picture(result.drawing, drawing_path(self.outputs.drawings, item.source))
+            from findling.drawing.overlay import with_counts
+
+            drawing = with_counts(result.drawing, result.found, self.model.classes)
+            save_picture(drawing, drawing_path(self.outputs.drawings, item.source))
         if self.outputs.crops:
             frame = item.frame if item.footage else None
             save_crops(self.outputs.crops, item.source, frame, result.crops, result.found.labels)

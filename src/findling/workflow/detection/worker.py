@@ -9,6 +9,7 @@ from PIL import Image
 from findling.arrays import Pixels
 from findling.core.detections import Detections
 from findling.core.detector import CascadeDetector
+from findling.drawing.styles import Style
 from findling.errors import FindlingError
 from findling.media.pictures.loading import Picture
 from findling.media.sources import Source
@@ -51,6 +52,7 @@ class DetectWorker:
     draws: bool = False
     heat: bool = False
     crops: bool = False
+    style: Style | None = None
 
     def __call__(self, task: DetectTask) -> FrameResult:
         picture, name, rescale, probes = task
@@ -97,8 +99,8 @@ class DetectWorker:
     def _draw(
         self, picture: Picture, pixels: Pixels, rescale: Rescale | None, found: Detections
     ) -> Image.Image:
-        from findling.drawing.overlay import draw_detections, tint
+        from findling.drawing.overlay import draw_objects, tint
 
         if self.heat:
             pixels = tint(pixels, self.model.heat(picture, rescale))
-        return draw_detections(pixels, found, self.model.classes)
+        return draw_objects(pixels, found, self.model.classes, self.style)
