@@ -6,6 +6,7 @@ import shutil
 import subprocess
 from types import SimpleNamespace
 
+import numpy as np
 import pytest
 from clocks import PATIENCE_SECONDS
 from label_files import coco_file
@@ -14,8 +15,10 @@ from scripted import BlindSettings, Scripted, install, patch_set
 
 from findling import FindlingError
 from findling.cli.main import app
+from findling.metrics.match_table import MatchTable
 from findling.workflow.evaluation.evaluate import evaluate
 from findling.workflow.evaluation.mistakes import Mistakes
+from findling.workflow.report import charts
 
 AWKWARD = ("<script>alert(1)</script>", '$\\frac$ "細胞" & {{ 7*7 }}')
 LOSSES = [(step, 1 / step) for step in range(1, 301)]
@@ -97,11 +100,22 @@ def test_a_page_stands_alone_fits_a_phone_and_keeps_names_as_text(pages, folder,
     assert str(folder) not in (folder / f"{command}.html").read_text(encoding="utf-8")
 
 
+def test_the_count_chart_has_a_dot_for_each_pair_of_counts(monkeypatch):
+    monkeypatch.setattr(charts, "_svg", lambda figure: figure)
+    scores, pictures = np.float32([0.9, 0.9, 0.2, 0.9, 0.9]), np.array([0, 0, 0, 1, 2])
+    objects = np.array([[5], [1], [1], [0]])
+    table = MatchTable(scores, scores > 0, 0 * pictures, pictures, objects)
+    [dots] = charts.found_against_true([charts.Curve(table, 0.5, "red")]).axes[0].collections
+    assert dots.get_offsets().tolist() == [[1, 1], [5, 2]]
+    assert dots.get_sizes()[0] > dots.get_sizes()[1]
+
+
 def test_each_page_has_its_own_findings(pages):
     assert "Training of <b>model" in pages["train"].text
     assert "48 objects in 8 validation pictures" in pages["train"].text
     assert "Training loss" in pages["train"].text
     assert "trained on 40 of these pictures" in pages["evaluate"].text
+    assert "the model counted too many" in pages["evaluate"].text
     assert "The winner: plain" in pages["compare"].text
     assert "Nothing was measured" in pages["few"].text
 

@@ -17,6 +17,7 @@ from findling.workflow.report.gallery import data_uri
 INK, _FAINT, _GRID = "#1c2430", "#667085", "#e6e9ee"
 _STEPS = np.linspace(0, 1, 401)
 _FALSE_POSITIVES = np.geomspace(0.001, 10, 401)
+_DOT_AREA = 30
 _MISS_TICKS = 0.01, 0.02, 0.05, 0.1, 0.2, 0.3, 0.5, 0.7, 1.0
 
 
@@ -60,6 +61,23 @@ def f1_against_threshold(match_table: MatchTable, threshold: float) -> str:
     axes.plot(steps, recall, color=_FAINT, linewidth=1.4, linestyle="--", label="recall")
     axes.plot(steps, f1_of(precision, recall), color=INK, linewidth=2.4, label="F1")
     axes.legend(loc="lower center", bbox_to_anchor=(0.5, 0.98), ncols=3, frameon=False)
+    return _svg(figure)
+
+
+def found_against_true(curves: Sequence[Curve]) -> str:
+    """The found and the true count of each picture. A dot grows with the pictures that share it."""
+    figure, axes = _chart("true count", "found count")
+    highest = 1
+    for match_table, threshold, shade in curves[::-1]:
+        point = match_table.at(threshold)
+        counts, pictures = np.unique([point.objects, point.found], axis=1, return_counts=True)
+        shown = counts.any(axis=0)  # Most classes are rightly absent from most pictures.
+        (true, found), areas = counts[:, shown], _DOT_AREA * np.sqrt(pictures[shown])
+        axes.scatter(true, found, areas, shade, alpha=0.7, linewidths=0, clip_on=False)
+        highest = max(highest, counts.max())
+    axes.axline((0, 0), slope=1, color=_FAINT, linewidth=1, linestyle=":")
+    axes.set(xlim=(0, 1.05 * highest), ylim=(0, 1.05 * highest))
+    axes.locator_params(integer=True)
     return _svg(figure)
 
 

@@ -84,6 +84,7 @@ def _page_values(result: Evaluation) -> dict[str, Any]:
         ],
         "precision_recall": charts.precision_against_recall([*pooled, *curves.values()]),
         "by_threshold": charts.f1_against_threshold(details.match_table, result.threshold),
+        "counts": charts.found_against_true([*pooled, *curves.values()]),
         "miss_rate": charts.miss_rate_against_false_positives(misses) if misses else None,
         "confusion": mistakes.confusion,
         "confused": _most_confused(mistakes, details.classes),
