@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from findling.workflow.model.loading import load as load
     from findling.workflow.model.model import Model as Model
     from findling.workflow.model.verdict import Verdict as Verdict
+    from findling.workflow.model.visualise import draw_model as draw_model
     from findling.workflow.report.api import save_report as save_report
     from findling.workflow.tracking.api import track as track
     from findling.workflow.tracking.loop import Step as Step
@@ -64,6 +65,7 @@ _MODULES = {
     "compare": "workflow.training.compare",
     "detect_each": "workflow.detection.api",
     "draw": "workflow.detection.api",
+    "draw_model": "workflow.model.visualise",
     "evaluate": "workflow.evaluation.evaluate",
     "export": "workflow.export.api",
     "load": "workflow.model.loading",
