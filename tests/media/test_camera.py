@@ -127,6 +127,7 @@ def test_an_address_reaches_ffmpeg_as_typed_and_only_its_host_is_shown(opened, u
         "track clip.mov --box 1,1,9,9 -o {}",
         "evaluate person {}",
         "compare data {}",
+        "show person {} -o a.png",
     ],
 )
 def test_an_address_in_the_place_of_a_file_is_refused_by_its_public_name(line):
@@ -134,7 +135,7 @@ def test_an_address_in_the_place_of_a_file_is_refused_by_its_public_name(line):
         app.parse_args(line.format("rtsp://me:secret@door.invalid/secret").split())
 
 
-@pytest.mark.parametrize("line", ["{}", "show person {} -o a.png", "track a --threads {}"])
+@pytest.mark.parametrize("line", ["{}", "show m a.png {} -o b.png", "track a --threads {}"])
 def test_the_parser_quotes_no_password(line, capsys):
     with pytest.raises(SystemExit):
         app.parse_args(line.format("rtsp://me:secret@door.invalid/secret").split())

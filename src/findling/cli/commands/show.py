@@ -40,10 +40,10 @@ def show(
     ]
     check_output(output, DRAWING, overwrite, inputs)
     wants_frame = is_footage(source) or at is not None or fps is not None
-    if picture and (wants_frame or is_picture(source)):
+    if picture and (wants_frame or is_picture(source) or is_footage(picture)):
         raise FindlingError(
-            "Two files must be a model and then a still picture, without --at or --fps. "
-            "For a grid, give one picture or video."
+            f"Cannot show {source} with {picture}. Give a model and then a still picture, without "
+            "--at or --fps. For a grid, give one picture or video."
         )
     if wants_frame:
         from findling.workflow.video.still import gridded_frame
