@@ -64,6 +64,7 @@ nav:
       - Detecting and tracking:
           - detecting.md
           - results.md
+          - measuring.md
           - large-pictures.md
           - tracking.md
           - cluster.md

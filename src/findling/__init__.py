@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from findling.tracking.single.tracker import Tracker as Tracker
     from findling.workflow.detection.api import detect_each as detect_each
     from findling.workflow.detection.api import draw as draw
+    from findling.workflow.detection.api import measure as measure
     from findling.workflow.detection.api import save_detections as save_detections
     from findling.workflow.evaluation.evaluate import evaluate as evaluate
     from findling.workflow.evaluation.pascal import PascalRun as PascalRun
@@ -69,6 +70,7 @@ _MODULES = {
     "evaluate": "workflow.evaluation.evaluate",
     "export": "workflow.export.api",
     "load": "workflow.model.loading",
+    "measure": "workflow.detection.api",
     "pascal": "workflow.evaluation.pascal",
     "read_dataset": "data.reading.api",
     "save_detections": "workflow.detection.api",

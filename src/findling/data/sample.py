@@ -6,6 +6,7 @@ from numbers import Integral
 from pathlib import Path
 
 from findling.arrays import Doubles, Flags, Names
+from findling.core.masks import MaskPatch
 from findling.data.masks.mask import Bitmap, Mask
 from findling.data.reading.extracted_images import TemporaryImage
 from findling.errors import FindlingError
@@ -70,12 +71,17 @@ class Sample:
         Returns:
             (height, width) flags, or None if the object has no mask.
         """
+        patch = self.patch(index)
+        return patch.pasted(self.width, self.height) if patch else None
+
+    def patch(self, index: int) -> MaskPatch | None:
+        """Like `mask`, but only the rows and columns around the object."""
         if not (isinstance(index, Integral) and -len(self.boxes) <= index < len(self.boxes)):
             raise FindlingError(
                 f"{index!r:.40} is no index into {len(self.boxes)} boxes. Check it."
             )
         mask = self.masks[index] if self.masks else None
-        return mask.pixels(self.width, self.height) if mask else None
+        return mask.patch(self.width, self.height) if mask else None
 
 
 def source_files(samples: Iterable[Sample]) -> Iterator[Path]:

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from itertools import compress
 from typing import Literal
 
 from findling.core.detections import Detections
@@ -30,8 +31,29 @@ class Metric:
     detections: Callable[[Detections], Detections] = lambda found: found
 
 
+def _with_masks(sample: Sample) -> Sample:
+    masks = sample.masks or [None] * len(sample.boxes)
+    if bare := sum(mask is None for mask in compress(masks, sample.usable)):
+        raise FindlingError(
+            f"{bare} of the objects in {sample.path} have only a box, so masks cannot be scored. "
+            "Outline them, or use --metric coco."
+        )
+    return sample
+
+
+def _found_with_masks(found: Detections) -> Detections:
+    if len(found) and not found.has_masks:
+        raise FindlingError("This model gives boxes but no masks. Use --metric coco.")
+    return found
+
+
 METRICS = {
     **{name: Metric(protocol) for name, protocol in PROTOCOLS.items()},
+    "masks": Metric(
+        replace(PROTOCOLS["coco"], title="COCO masks (mask IoU 0.50 to 0.95)", masks=True),
+        objects=_with_masks,
+        detections=_found_with_masks,
+    ),
     "miss-rate": Metric(
         ApProtocol("Log-average miss rate (IoU 0.50, all objects)", second_choice=True),
         "miss rate",

@@ -8,6 +8,9 @@ import numpy as np
 
 from findling.arrays import Doubles, Flags, Floats, Ints, Reals
 from findling.core.boxes import coverage, iou
+from findling.core.detections import Detections
+from findling.data.dataset import Sample
+from findling.metrics.mask_overlap import overlapping_masks, true_mask
 from findling.metrics.matching import UNMATCHED, Pairs, match
 
 _BLOCK_ELEMENTS = 2**18
@@ -22,6 +25,7 @@ class ApProtocol:
         recalls: where precision is sampled. None takes the exact area under the curve.
         second_choice: whether a detection whose best object is taken may take another.
         cap: how many detections of a class count in one picture.
+        masks: whether the overlaps are those of masks, and not of boxes.
     """
 
     title: str
@@ -29,6 +33,7 @@ class ApProtocol:
     recalls: tuple[float, ...] | None = None
     second_choice: bool = False
     cap: int | None = None
+    masks: bool = False
 
 
 PROTOCOLS = {
@@ -76,18 +81,35 @@ def match_detections(
 ) -> ApMatches:
     """Match one class's detections in one picture, at each of the protocol's IoUs."""
     ranked = np.argsort(-scores, kind="stable")[: protocol.cap]
-    contenders, matches = assign_objects(boxes[ranked], truth, protocol)
+    pairs = _overlapping(boxes[ranked].astype(np.float64), truth, protocol)
+    return _matches(scores[ranked], pairs, truth, protocol)
+
+
+def match_masks(found: Detections, sample: Sample, name: str, protocol: ApProtocol) -> ApMatches:
+    """Like `match_detections`, by the masks of the class `name`."""
+    found = found[found.labels == name].best_first()[: protocol.cap]
+    true = np.flatnonzero(sample.labels == name)
+    truth = GroundTruth(sample.boxes[true], sample.difficult[true], sample.crowd[true])
+    patches = (found.patch(row, sample.width, sample.height) for row in range(len(found)))
+    objects = [true_mask(sample, index) for index in true.tolist()]
+    pairs = overlapping_masks(patches, objects, truth.crowd, protocol.overlaps[0])
+    return _matches(found.scores, pairs, truth, protocol)
+
+
+def _matches(scores: Floats, pairs: Pairs, truth: GroundTruth, protocol: ApProtocol) -> ApMatches:
+    contenders, matches = _assign(pairs, truth, protocol)
     ignored = truth.difficult | truth.crowd
     found = matches != UNMATCHED
     is_ignored = found & ignored[matches]
-    return ApMatches(
-        scores[ranked], contenders, found & ~is_ignored, is_ignored, int((~ignored).sum())
-    )
+    return ApMatches(scores, contenders, found & ~is_ignored, is_ignored, int((~ignored).sum()))
 
 
 def assign_objects(boxes: Reals, truth: GroundTruth, protocol: ApProtocol) -> tuple[Ints, Ints]:
     """The contenders among `boxes`, given best first, and the object each takes at each overlap."""
-    pairs = _overlapping(boxes.astype(np.float64), truth, protocol)
+    return _assign(_overlapping(boxes.astype(np.float64), truth, protocol), truth, protocol)
+
+
+def _assign(pairs: Pairs, truth: GroundTruth, protocol: ApProtocol) -> tuple[Ints, Ints]:
     contenders, renumbered = np.unique(pairs.detections, return_inverse=True)
     pairs = pairs._replace(detections=renumbered)
     ignored = truth.difficult | truth.crowd

@@ -27,6 +27,9 @@ def detect(
     heat: Annotated[bool, Parameter(show_default=False)] = False,
     counts: Path | None = None,
     crops: Path | None = None,
+    measure: Annotated[Path | None, Parameter(metavar="FILE")] = None,
+    masks: Annotated[Path | None, Parameter(metavar="DIR")] = None,
+    pixel_size: Annotated[str | None, Parameter(metavar="SIZE")] = None,
     start: options.Start = None,
     end: options.End = None,
     fps: options.Fps = None,
@@ -52,10 +55,15 @@ def detect(
         heat: Tint the drawings with each class's heat, for a heatmap or ism model.
         counts: A CSV file for the number of objects of each class in each picture.
         crops: A folder for a small picture of each object.
+        measure: A CSV file for the size of each object and, with masks, its shape and intensity.
+        masks: A folder for label images, in which each pixel holds the number of its object.
+        pixel_size: The size of a pixel for --measure, such as 0.5um. Default: a TIFF's own
+            calibration, or else lengths are in pixels.
     """
     options.limit_threads(threads)
     from findling.cli.running import running
     from findling.data.writing.api import LabelOutput
+    from findling.media.pixel_size import PixelSize
     from findling.media.video.footage import is_footage
     from findling.runtime.pool import open_pool
     from findling.workflow.detection.outputs import DetectOutputs
@@ -64,7 +72,9 @@ def detect(
     from findling.workflow.video.span import Span
 
     span = Span.of(start, end, fps)
-    outputs = DetectOutputs(LabelOutput.choose(output, to), draw, counts, crops, heat, style)
+    size = None if pixel_size is None else PixelSize.parse(pixel_size)
+    labels = LabelOutput.choose(output, to)
+    outputs = DetectOutputs(labels, draw, counts, crops, heat, style, measure, masks, size)
     files = outputs.find_sources(sources, timed=span != Span())
     loaded = load_model(model, config, assignments).select_classes(classes, rename)
     if heat:

@@ -44,7 +44,8 @@ def evaluate(
     Args:
         model: A model file of any kind that detect takes, or person.
         data: A label file, or a folder of labels and pictures.
-        metric: coco, voc or voc07 (AP); miss-rate or caltech (miss rate); uiuc (equal error).
+        metric: coco, voc or voc07 (AP of boxes); masks (AP of masks); miss-rate or caltech (miss
+            rate); uiuc (equal error).
     """
     options.limit_threads(threads)
     from findling.data.reading.api import read_dataset
@@ -86,9 +87,10 @@ def _table(result: "Evaluation", is_own_threshold: bool) -> str:
         lines += ["", f"Recall at equal error, by the set's own rule: {result.equal_error:.1%}"]
     whose = "the model's" if is_own_threshold else "a"
     precision = "none found" if result.precision is None else f"{result.precision:.3f}"
+    overlap = "box IoU" if result.metric == "masks" else "IoU"
     lines += [
         "",
-        f"At {whose} threshold of {result.threshold:.3g}, over all classes, at IoU 0.50:",
+        f"At {whose} threshold of {result.threshold:.3g}, over all classes, at {overlap} 0.50:",
         f"  precision    {precision}",
         f"  recall       {result.recall:.3f}",
         f"  count error  {result.count_error:.3f}",
@@ -103,7 +105,7 @@ def _average_precisions(result: "Evaluation") -> list[str]:
     scores = [(name, s.objects, s.ap50, s.ap) for name, s in result.per_class.items()]
     scores.append(("mean", sum(row[1] for row in scores), result.ap50, result.ap))
     rows = [(name, objects, f"{ap50:.3f}", f"{ap:.3f}") for name, objects, ap50, ap in scores]
-    header = ["class", "objects", "AP50"] + ["AP50:95"] * (result.metric == "coco")
+    header = ["class", "objects", "AP50"] + ["AP50:95"] * (result.metric in ("coco", "masks"))
     remarks = ("(not in the model)" * (name in result.unknown_classes) for name in result.per_class)
     return aligned([header, *(row[: len(header)] for row in rows)], remarks)
 

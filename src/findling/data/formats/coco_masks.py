@@ -6,11 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from findling.arrays import Flags
 from findling.core.masks import MaskPatch
 from findling.data.masks import shapes
-from findling.data.masks.mask import Bitmap, Corners, Mask, Polygons
-from findling.data.masks.rle import Rle, coco_counts, count_runs
+from findling.data.masks.mask import Bitmap, Corners, Excerpt, Mask, Polygons
+from findling.data.masks.rle import Rle, coco_counts
 from findling.data.parsing.values import numbers
 
 
@@ -18,7 +17,7 @@ def read(outline: Any, path: Path) -> Mask | None:
     if isinstance(outline, list):
         return _polygons(outline) if any(outline) else None
     height, width = numbers(outline["size"])
-    return Bitmap(partial(_pixels, outline), (0, 0, width, height), path)
+    return Bitmap(partial(_excerpt, outline), (0, 0, width, height), path)
 
 
 def _polygons(outline: list[Any]) -> Polygons:
@@ -33,8 +32,9 @@ def _columns(outline: dict[str, Any]) -> Rle:
     return Rle(np.fromiter(counts, np.int64), height, width)
 
 
-def _pixels(outline: dict[str, Any]) -> Flags:
-    return _columns(outline).pixels().T
+def _excerpt(outline: dict[str, Any]) -> Excerpt:
+    pixels, (y1, x1, y2, x2), height, width = _columns(outline).excerpt()
+    return Excerpt(pixels.T, (x1, y1, x2, y2), width, height)
 
 
 def bounds(outline: Any) -> Corners:
@@ -46,10 +46,7 @@ def bounds(outline: Any) -> Corners:
 
 def fields(mask: Mask, width: int, height: int, as_runs: bool) -> dict[str, Any]:
     """An annotation's `segmentation`, and its `area`, which is that of the mask."""
-    if isinstance(mask, Bitmap):
-        patch = mask.patch(width, height)
-    else:
-        patch = MaskPatch(slice(0, height), slice(0, width), mask.pixels(width, height))
+    patch = mask.patch(width, height)
     if isinstance(mask, Polygons) and not as_runs:
         outline: object = [ring.round(6).ravel().tolist() for ring in mask.rings]
     else:
@@ -58,11 +55,9 @@ def fields(mask: Mask, width: int, height: int, as_runs: bool) -> dict[str, Any]
 
 
 def _counts(patch: MaskPatch, width: int, height: int) -> list[int]:
-    """The columns to either side of the patch are only counted, since a picture may be vast."""
-    columns = np.zeros((patch.foreground.shape[1], height), np.bool_)
-    columns[:, patch.rows] = patch.foreground.T
-    counts = count_runs(columns)
-    counts[0] += int(patch.cols.start) * height
-    if rest := width * height - sum(counts):
-        counts.append(rest + (counts.pop() if len(counts) % 2 else 0))
-    return counts
+    """The pixels around the patch are only counted, since a picture may be vast."""
+    cols, rows = np.nonzero(np.diff(patch.foreground.T, prepend=False, append=False))
+    places = (cols + patch.cols.start) * height + rows + patch.rows.start
+    edges, repeats = np.unique(places, return_counts=True)  # A run may go on in the next column.
+    edges = edges[(repeats == 1) & (edges < width * height)]
+    return list(np.diff(edges, prepend=0, append=width * height).tolist())

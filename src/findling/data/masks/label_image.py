@@ -27,8 +27,10 @@ class ValueRegion(NamedTuple):
 
     def pieces(self) -> Iterator[Bitmap]:
         """Its connected components."""
-        left, top = map(int, self.mask.region[:2])
-        for rows, columns, pixels in _crops(_components(self.mask.decode())[0]):
+        left, top, right, bottom = map(int, self.mask.region)
+        for rows, columns, pixels in _crops(
+            _components(self.mask.patch(right, bottom).foreground)[0]
+        ):
             yield Bitmap.of(pixels, left + columns.start, top + rows.start, self.mask.origin)
 
 

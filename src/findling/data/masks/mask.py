@@ -2,6 +2,7 @@
 
 import base64
 import io
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -48,11 +49,27 @@ class Polygons:
         return Polygons(tuple(transform.move(np.tile(ring, 2))[:, :2] for ring in self.rings))
 
     def pixels(self, width: int, height: int) -> Flags:
-        """Those whose centres are inside."""
-        inside = np.zeros((height, width), np.bool_)
+        return self.patch(width, height).pasted(width, height)
+
+    def patch(self, width: int, height: int) -> MaskPatch:
+        """The pixels whose centres are inside."""
+        bounds = self.bounds()
+        top, bottom = first_centre(bounds[1::2], height).tolist()
+        left, right = first_centre(bounds[::2], width).tolist()
+        rows, columns = slice(top, bottom), slice(left, right)
+        inside = np.zeros((bottom - top, right - left), np.bool_)
         for ring in self.rings:
-            inside |= _filled(ring, width, height)
-        return inside
+            inside |= _filled(ring, rows, columns)
+        return MaskPatch(rows, columns, inside)
+
+
+class Excerpt(NamedTuple):
+    """The `pixels` within `bounds` of a mask of that size, whose other pixels are background."""
+
+    pixels: Flags
+    bounds: Corners
+    width: int
+    height: int
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,11 +77,12 @@ class Bitmap:
     """A painted mask.
 
     Attributes:
-        region: the part of the picture that the decoded pixels cover.
+        decode: gives its pixels, or just those around the object.
+        region: the part of the picture that the whole mask covers.
         origin: the label file.
     """
 
-    decode: Callable[[], Flags] = field(repr=False)
+    decode: Callable[[], Flags | Excerpt] = field(repr=False)
     region: Corners
     origin: Path
     orientation: Orientation = field(default_factory=Orientation)
@@ -85,12 +103,18 @@ class Bitmap:
 
     def patch(self, width: int, height: int) -> MaskPatch:
         try:
-            painted = self.orientation.upright_pixels(self.decode())
+            decoded = self.decode()
         except MALFORMED as error:
             raise malformed(self.origin, "a mask", error) from error
+        if not isinstance(decoded, Excerpt):
+            down, across = decoded.shape
+            decoded = Excerpt(decoded, (0, 0, across, down), across, down)
+        painted = self.orientation.upright_pixels(decoded.pixels)
+        across, down = self.orientation.upright_size(decoded.width, decoded.height)
+        [bounds] = self.orientation.upright_boxes(np.array([decoded.bounds], float), across, down)
         x1, y1, x2, y2 = self.region
-        rows, from_rows = _nearest(y1, y2, painted.shape[0], height)
-        columns, from_columns = _nearest(x1, x2, painted.shape[1], width)
+        rows, from_rows = _nearest(y1, y2, down, height, bounds[1::2])
+        columns, from_columns = _nearest(x1, x2, across, width, bounds[::2])
         return MaskPatch(rows, columns, painted[from_rows][:, from_columns])
 
 
@@ -114,19 +138,22 @@ def _unpacked(bits: Bytes, width: int) -> Flags:
     return np.unpackbits(bits, axis=1, count=width).view(np.bool_)
 
 
-def _filled(ring: Doubles, width: int, height: int) -> Flags:
+def _filled(ring: Doubles, rows: slice, columns: slice) -> Flags:
     """Along each row, every edge that is crossed swaps inside and outside."""
-    swaps = np.zeros((height, width + 1), np.bool_)
+    top, left = rows.start, columns.start
+    swaps = np.zeros((rows.stop - top, columns.stop - left + 1), np.bool_)
     for (x1, y1), (x2, y2) in zip(ring.tolist(), np.roll(ring, 1, axis=0).tolist(), strict=True):
-        rows = np.arange(*first_centre([min(y1, y2), max(y1, y2)], height))
-        if len(rows):
-            crossings = x1 + (rows + 0.5 - y1) / (y2 - y1) * (x2 - x1)
-            swaps[rows, first_centre(crossings, width)] ^= True
-    return np.logical_xor.accumulate(swaps, axis=1)[:, :width]
+        low, high = (math.ceil(y - 0.5) for y in sorted((y1, y2)))
+        if len(ys := np.arange(max(low, top), min(high, rows.stop))):
+            crossings = x1 + (ys + 0.5 - y1) / (y2 - y1) * (x2 - x1)
+            swaps[ys - top, first_centre(crossings - left, columns.stop - left)] ^= True
+    return np.logical_xor.accumulate(swaps, axis=1)[:, :-1]
 
 
-def _nearest(start: float, end: float, count: int, length: int) -> tuple[slice, Ints]:
-    """The pixels from `start` to `end`, and which of `count` equal cells there each lies in."""
-    first, last = first_centre([start, end], length)
+def _nearest(
+    start: float, end: float, count: int, length: int, kept: Doubles
+) -> tuple[slice, Ints]:
+    """The pixels in the `kept` span of `count` cells from `start` to `end`, and their cells."""
+    first, last = first_centre(start + kept * (end - start) / max(count, 1), length)
     cells = (np.arange(first, last) + 0.5 - start) * count / (end - start)
-    return slice(first, last), cells.astype(np.intp).clip(max=count - 1)
+    return slice(first, last), (cells - kept[0]).astype(np.intp).clip(0, int(kept[1] - kept[0]) - 1)

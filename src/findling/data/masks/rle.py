@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from findling.arrays import Flags, Ints
-from findling.data.masks.mask import Corners
+from findling.data.masks.mask import Corners, Excerpt
 from findling.media.pictures.raster import MAX_PIXELS
 
 
@@ -28,6 +28,18 @@ class Rle:
     def pixels(self) -> Flags:
         inside = np.arange(len(self.counts)) % 2 == 1
         return np.repeat(inside, self.counts).reshape(self.height, self.width)
+
+    def excerpt(self) -> Excerpt:
+        """The pixels within the bounds. A run that wraps around makes those as wide as the mask."""
+        left, top, right, bottom = map(int, self.bounds())
+        ends, lengths = np.cumsum(self.counts)[1::2], self.counts[1::2]
+        rows, columns = np.divmod((ends - lengths)[lengths > 0], self.width)
+        starts = (rows - top) * (right - left) + columns - left
+        edges = np.column_stack([starts, starts + lengths[lengths > 0]]).ravel()
+        counts = np.diff(edges, prepend=0, append=(bottom - top) * (right - left))
+        pixels = np.repeat(np.arange(len(counts)) % 2 == 1, counts)
+        shaped = pixels.reshape(bottom - top, right - left)
+        return Excerpt(shaped, (left, top, right, bottom), self.width, self.height)
 
     def bounds(self) -> Corners:
         """Found without the pixels, which may be many."""

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from findling.arrays import Doubles, Flags
+from findling.core.masks import MaskPatch
 from findling.data.masks.mask import Corners, Mask, Polygons
 from findling.data.reading.records import Annotation
 
@@ -130,7 +131,7 @@ class ToolShapes(NamedTuple):
         """There is no box where the mask implies it."""
         if isinstance(ann.mask, Polygons):
             drawn, implied = ToolShapes(None, ann.mask.rings), ann.mask.bounds()
-        elif ann.mask and (cutout := cut_out(ann.mask.pixels(width, height))):
+        elif ann.mask and (cutout := _cutout_of(ann.mask.patch(width, height))):
             drawn, implied = ToolShapes(None, cutout=cutout), cutout.bounds()
         else:
             return ToolShapes(ann.box)
@@ -145,6 +146,13 @@ class ToolShapes(NamedTuple):
     def lone_ring(self) -> Doubles | None:
         """The one polygon that says it all, for formats that cannot group shapes."""
         return self.rings[0] if self.rings and not self.is_group else None
+
+
+def _cutout_of(patch: MaskPatch) -> Cutout | None:
+    if (cutout := cut_out(patch.foreground)) is None:
+        return None
+    left, top = int(patch.cols.start), int(patch.rows.start)
+    return Cutout(left + cutout.left, top + cutout.top, cutout.pixels)
 
 
 def cut_out(pixels: Flags) -> Cutout | None:

@@ -5,6 +5,7 @@ import threading
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -64,7 +65,7 @@ def decode(path: Path) -> Raster:
         if image.format in ("JPEG", "MPO"):
             pixels = decode_jpeg(path.read_bytes())
             if pixels is not None:
-                return Raster(orientation.upright_pixels(pixels), str(path))
+                return _noting_grey(Raster(orientation.upright_pixels(pixels), str(path)), image)
         if image.format == "PNG":
             with opened(path) as copy:
                 copy.verify()  # Decoding passes over the checksums.
@@ -81,7 +82,13 @@ def raster_of(image: Image.Image, name: str) -> Raster:
     # Pillow rotates a TIFF itself as it loads.
     orientation = Orientation() if image.format == "TIFF" else _orientation(image)
     image.load()
-    return Raster.of(orientation.upright_pixels(_values(image)), name)
+    return _noting_grey(Raster.of(orientation.upright_pixels(_values(image)), name), image)
+
+
+def _noting_grey(raster: Raster, image: Image.Image) -> Raster:
+    """A grey file has one channel and perhaps opacity, though it is decoded as RGB or RGBA."""
+    is_grey = image.mode in ("1", "L", "LA")
+    return replace(raster, stored=raster.values[..., ::3]) if is_grey else raster
 
 
 def _values(image: Image.Image) -> NDArray[Any]:

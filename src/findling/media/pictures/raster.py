@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from numpy.typing import NDArray
@@ -10,6 +10,7 @@ from PIL import Image, UnidentifiedImageError
 
 from findling.errors import FindlingError
 from findling.media.pictures.orientation import Orientation
+from findling.media.pixel_size import PixelSize
 
 MAX_PIXELS = 175_000_000
 MAX_BYTES = 4 * 2**30
@@ -34,12 +35,21 @@ class Raster:
         name: what messages call it.
         alpha: whether the last channel is opacity.
         separate: whether the channels are measurements of their own, rather than colours.
+        stored: the file's own channels, where `values` has them as colours or inverted.
+        pixel_size: what the file states.
     """
 
     values: NDArray[Any]
     name: str
     alpha: bool = False
     separate: bool = False
+    stored: NDArray[Any] | None = None
+    pixel_size: PixelSize = field(default_factory=PixelSize)
+
+    @property
+    def original(self) -> NDArray[Any]:
+        """(height, width, channels) of the values to measure."""
+        return self.values if self.stored is None else self.stored
 
     @staticmethod
     def of(values: NDArray[Any], name: str) -> "Raster":

@@ -6,6 +6,7 @@ import struct
 from bisect import bisect
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from itertools import accumulate
 from operator import add
 from pathlib import Path
@@ -18,6 +19,8 @@ from tifffile import EXTRASAMPLE, PHOTOMETRIC, TiffFile, TiffPage, TiffPageSerie
 from findling.media.pictures import pillow
 from findling.media.pictures.orientation import EXIF_TAG, Orientation
 from findling.media.pictures.raster import Header, Raster, check_size
+from findling.media.pictures.resolution import stated_pixel_size
+from findling.media.pixel_size import PixelSize
 
 _PICTURE_AXES = "YXCS"  # Rows, columns, channels, and the samples of one pixel.
 _GDAL_NODATA = 42113
@@ -46,6 +49,7 @@ class Tiff:
         counts = (math.prod(_frame_shape(series)) for series in self._series)
         self._starts = [0, *accumulate(counts)]
         self.frames = self._starts.pop()
+        self._pixel_sizes: dict[int, PixelSize] = {}
 
     @property
     def is_deep(self) -> bool:
@@ -70,19 +74,37 @@ class Tiff:
 
     def raster(self, frame: int) -> Raster:
         which = bisect(self._starts, frame) - 1
-        series, frame = self._series[which], frame - self._starts[which]
+        raster = self._raster(self._series[which], frame - self._starts[which])
+        return replace(raster, pixel_size=self._pixel_size(which))
+
+    def _pixel_size(self, which: int) -> PixelSize:
+        """That of a series, once it is upright."""
+        if which not in self._pixel_sizes:
+            page = self._series[which].keyframe
+            x, y, unit = stated_pixel_size(self._file, page)
+            turned = _orientation(page).transpose
+            self._pixel_sizes[which] = PixelSize(y, x, unit) if turned else PixelSize(x, y, unit)
+        return self._pixel_sizes[which]
+
+    def _raster(self, series: TiffPageSeries, frame: int) -> Raster:
         page, name = series.keyframe, str(self._path)
         has_channels = _extent(series, "C") > 1
         if not has_channels and _needs_pillow(page):
-            return self._raster_by_pillow(series, frame)
+            raster = self._raster_by_pillow(series, frame)
+            if self._file.is_imagej and page.samplesperpixel == 1:
+                # ImageJ saves its lookup table as a palette, and measures the values beneath.
+                indices = _orientation(page).upright_pixels(_values(series, frame))
+                return replace(raster, stored=indices)
+            return raster
         values = _without_no_data(_orientation(page).upright_pixels(_values(series, frame)), page)
+        stored = values
         if page.photometric == PHOTOMETRIC.MINISWHITE and not has_channels:
             values = ~values if values.dtype.kind == "u" else -values
         alpha = not has_channels and any(page.extrasamples[-1:]) and _is_opacity(values[..., -1])
         if alpha and page.bitspersample == 8 and EXTRASAMPLE.ASSOCALPHA in page.extrasamples:
             return self._raster_by_pillow(series, frame)
         colour = page.photometric in (PHOTOMETRIC.RGB, PHOTOMETRIC.YCBCR) and not has_channels
-        return Raster(values, name, alpha, not colour and values.shape[2] > 1 + alpha)
+        return Raster(values, name, alpha, not colour and values.shape[2] > 1 + alpha, stored)
 
     def _raster_by_pillow(self, series: TiffPageSeries, frame: int) -> Raster:
         with pillow.opened(self._path) as image:

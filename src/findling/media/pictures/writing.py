@@ -19,8 +19,8 @@ DRAWING = OutputKind("a drawing", partial(has_mark, mark=_DRAWING_MARK))
 
 
 def is_our_picture(path: Path) -> bool:
-    """Whether a PNG or JPEG is a drawing or a crop. It reads little, being asked of many files."""
-    if path.suffix.lower() not in (".png", ".jpg", ".jpeg"):
+    """Whether it is a drawing, a crop or a label image. It reads little, as files are many."""
+    if path.suffix.lower() not in (".png", ".jpg", ".jpeg", ".tif", ".tiff"):
         return False
     with suppress(OSError), path.open("rb", buffering=0) as file:
         return MARK_PREFIX.encode() in file.read(256)

@@ -1,12 +1,13 @@
-"""Detection from Python: `detect_each`, `draw` and `save_detections`."""
+"""Detection from Python: `detect_each`, `draw`, `measure` and `save_detections`."""
 
 import os
 from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, closing
 from pathlib import Path
-from typing import TypeAlias, get_args
+from typing import Any, TypeAlias, get_args
 
 import numpy as np
+from numpy.typing import NDArray
 from PIL import Image
 
 from findling.arrays import Floats
@@ -21,12 +22,15 @@ from findling.media.addresses import as_source
 from findling.media.pictures.loading import Picture, as_pixels, as_raster, rereadable
 from findling.media.pictures.raster import reporting_read_errors
 from findling.media.pictures.writing import DRAWING, save_picture
+from findling.media.pixel_size import PixelSize
 from findling.media.sources import Source, absolute, shared_length
 from findling.media.video.footage import Footage, is_footage
 from findling.runtime.pool import Pool, open_pool
 from findling.runtime.progress import Progress
 from findling.workflow.detection import inputs
 from findling.workflow.detection.crops import EarlierCrops, cut_crops, save_crops
+from findling.workflow.detection.label_images import label_image_path, save_label_image
+from findling.workflow.detection.measurements import Measurements, column_names
 from findling.workflow.detection.pipeline import detect_frames
 from findling.workflow.detection.worker import DetectWorker, FrameResult
 from findling.workflow.model.loading import ModelOrPath, as_model
@@ -131,6 +135,37 @@ def draw(
     return drawing
 
 
+def measure(
+    picture: Picture, detections: Detections, *, pixel_size: str | None = None
+) -> dict[str, NDArray[Any]]:
+    """The size of each object and, if it has a mask, its shape and mean intensities.
+
+    Args:
+        picture: anything that `Model.detect` takes. Its values are measured as they are stored.
+        detections: those of that picture.
+        pixel_size: such as `"0.5um"`. The default is a TIFF's own calibration, or else pixels.
+
+    Returns:
+        The columns of `findling detect --measure` from `object` on, for a pandas or polars
+        `DataFrame`. What cannot be measured is NaN.
+
+    Examples:
+        >>> found = findling.Detections([[10, 10, 30, 20]], [0.9], ["cell"])
+        >>> table = findling.measure("photo.jpg", found, pixel_size="0.5um")
+        >>> table["width"].tolist(), table["unit"].tolist()
+        ([10.0], ['um'])
+    """
+    check_type("the picture first, and then its Detections", Detections, detections=detections)
+    values, unit = _measured(picture, detections, _optional_size(pixel_size))
+    return {
+        "object": np.arange(1, len(detections) + 1),
+        "label": detections.labels.copy(),
+        "score": detections.scores.copy(),
+        "unit": np.full(len(detections), unit),
+        **dict(zip(column_names(values.shape[1]), values.T, strict=True)),
+    }
+
+
 def save_detections(
     detections: Detections | Iterable[Detections],
     output: PathLike,
@@ -138,6 +173,9 @@ def save_detections(
     to: str | None = None,
     counts: PathLike | None = None,
     crops: PathLike | None = None,
+    measure: PathLike | None = None,
+    masks: PathLike | None = None,
+    pixel_size: str | None = None,
     overwrite: bool = False,
 ) -> None:
     """Write detections as a table or as labels, just as `findling detect --output` does.
@@ -150,6 +188,9 @@ def save_detections(
             `.json` means `coco`, and `.csv` means `csv`, the only format for video.
         counts: a CSV file for the number of objects of each class in each picture or frame.
         crops: a folder for a small picture of each object. This is for pictures, not for video.
+        measure: a CSV file for each object's measurements. This too is only for pictures.
+        masks: a folder for a label image of each picture or frame.
+        pixel_size: for the measurements, such as `"0.5um"`. The default is a TIFF's own.
         overwrite: whether to replace existing labels and tables, and lose any corrections in them.
 
     Examples:
@@ -162,14 +203,27 @@ def save_detections(
     check_type("the name of a format", str | None, to=to)
     labels = LabelOutput.choose(as_path(output, "output"), to)
     counts, crops = optional_path(counts, "counts"), optional_path(crops, "crops")
+    measure, masks = optional_path(measure, "measure"), optional_path(masks, "masks")
+    size = _optional_size(pixel_size)
     results, origins = _with_origins(detections)
     sources = list(dict.fromkeys(result.source for result in results))
     known = (name for origin in origins for name in origin.classes)
     renamed = sorted({name for result in results for name in result.found.labels.tolist()})
     classes = tuple(dict.fromkeys([*known, *renamed]))
-    if crops and any(is_footage(source.path) for source in sources):
+    videos = {source for source in sources if is_footage(source.path)}
+    if crops and videos:
         raise FindlingError("The frames of a video are gone. Crop them with `findling detect`.")
-    outputs = DetectOutputs(labels, counts=counts).claimed(sources, [], classes, overwrite)
+    if measure and videos:
+        raise FindlingError("The frames of a video are gone. Measure them with `findling detect`.")
+    outputs = DetectOutputs(
+        labels, counts=counts, measurements=measure, masks=masks, pixel_size=size
+    ).claimed(sources, [], classes, overwrite)
+    if measure:
+        results = [r._replace(measured=_measured(r.source.path, r.found, size)) for r in results]
+    if masks:
+        for one in results:
+            path = label_image_path(masks, one.source, one.frame if one.source in videos else None)
+            save_label_image(path, one.found, one.width, one.height)
     if crops:
         (earlier := EarlierCrops(crops, sources, classes)).claim([], overwrite)
         for result, origin in zip(results, origins, strict=True):
@@ -177,6 +231,21 @@ def save_detections(
             save_crops(crops, result.source, None, pixels, result.found.labels)
         earlier.remove_stale()
     outputs.write(results, classes)
+
+
+def _optional_size(pixel_size: str | None) -> PixelSize | None:
+    return None if pixel_size is None else PixelSize.parse(pixel_size)
+
+
+def _measured(picture: Picture, found: Detections, pixel_size: PixelSize | None) -> Measurements:
+    raster, origin = as_raster(picture), origin_of(found)
+    height, width, _ = raster.values.shape
+    if origin and tuple(origin.size) != (width, height):
+        raise FindlingError(
+            f"{raster.name} is {width} x {height} pixels, but the objects were found in a picture "
+            f"of {origin.size[0]} x {origin.size[1]}. Measure a picture of that size."
+        )
+    return Measurements.of(raster, found, pixel_size)
 
 
 def _input_frames(model: Model, pictures: Pictures, span: Span) -> inputs.InputFrames:

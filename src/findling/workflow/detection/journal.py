@@ -9,7 +9,7 @@ import os
 import re
 import zlib
 from base64 import b64decode, b64encode
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from itertools import count, islice
@@ -17,11 +17,13 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 import numpy as np
+from numpy.typing import NDArray
 
 from findling.core.detections import Detections
 from findling.core.outputs import reporting_write_errors
 from findling.errors import FindlingError
 from findling.media.sources import Source
+from findling.workflow.detection.measurements import Measurements
 from findling.workflow.detection.worker import FrameResult
 
 _PLAIN_FIELDS = ("frame", "width", "height", "best_score", "error")
@@ -158,23 +160,29 @@ class Journal:
 
 
 def _to_record(result: FrameResult) -> dict[str, object]:
-    columns = {
-        name: (column.dtype.str, column.shape, b64encode(column.tobytes()).decode())
-        for name, column in vars(result.found).items()
-        if column.size
-    }
+    columns = {name: _encoded(column) for name, column in vars(result.found).items() if column.size}
     source = {"path": str(result.source.path), "name": str(result.source.name)}
-    return source | {name: getattr(result, name) for name in _PLAIN_FIELDS} | {"found": columns}
+    record = source | {name: getattr(result, name) for name in _PLAIN_FIELDS} | {"found": columns}
+    if result.measured:
+        record |= {"measured": _encoded(result.measured.values), "unit": result.measured.unit}
+    return record
 
 
 def _from_record(record: Mapping[str, Any]) -> FrameResult:
-    columns = {
-        name: np.frombuffer(b64decode(text), dtype).reshape(shape)
-        for name, (dtype, shape, text) in record["found"].items()
-    }
+    columns = {name: _decoded(*column) for name, column in record["found"].items()}
     source = Source(Path(record["path"]), Path(record["name"]))
     fields = {name: record[name] for name in _PLAIN_FIELDS}
+    if "measured" in record:
+        fields["measured"] = Measurements(_decoded(*record["measured"]), record["unit"])
     return FrameResult(source, found=Detections(**columns), **fields)
+
+
+def _encoded(array: NDArray[Any]) -> tuple[str, Sequence[int], str]:
+    return array.dtype.str, array.shape, b64encode(array.tobytes()).decode()
+
+
+def _decoded(dtype: str, shape: Sequence[int], text: str) -> NDArray[Any]:
+    return np.frombuffer(b64decode(text), dtype).reshape(shape)
 
 
 def _create(first: Path) -> tuple[Path, BinaryIO]:

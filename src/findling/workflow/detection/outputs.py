@@ -16,6 +16,7 @@ from findling.data.writing.spreadsheet import counting
 from findling.drawing.styles import Style
 from findling.errors import FindlingError
 from findling.media.pictures.writing import is_our_picture
+from findling.media.pixel_size import PixelSize
 from findling.media.sources import (
     PICTURE_SUFFIXES,
     VIDEO_SUFFIXES,
@@ -26,6 +27,8 @@ from findling.media.sources import (
     is_picture,
 )
 from findling.media.video.footage import holds_frames, is_footage, is_video
+from findling.workflow.detection.label_images import claim_label_images
+from findling.workflow.detection.measurements import measuring
 from findling.workflow.detection.prelabelling import keeping_existing_labels
 from findling.workflow.detection.worker import FrameResult
 
@@ -46,6 +49,9 @@ class DetectOutputs:
         crops: a folder.
         heat: whether drawings show the model's heat maps too.
         style: of the drawings. By default it depends on how crowded each picture is.
+        measurements: a CSV file.
+        masks: a folder for label images.
+        pixel_size: for the measurements. By default it is each picture's own.
     """
 
     labels: LabelOutput = _STANDARD_OUTPUT
@@ -54,6 +60,9 @@ class DetectOutputs:
     crops: Path | None = None
     heat: bool = False
     style: Style | None = None
+    measurements: Path | None = None
+    masks: Path | None = None
+    pixel_size: PixelSize | None = None
 
     @property
     def journal(self) -> Path | None:
@@ -69,7 +78,8 @@ class DetectOutputs:
     @property
     def tables(self) -> list[Path]:
         """The outputs that hold the results of all sources in one file."""
-        return [*filter(None, [None if self.labels.is_folder else self.labels.path, self.counts])]
+        labels = None if self.labels.is_folder else self.labels.path
+        return [*filter(None, [labels, self.counts, self.measurements])]
 
     def find_sources(self, paths: Sequence[Path], timed: bool) -> Sequence[Source]:
         """The sources in `paths`. A folder is one video if it is `timed` or drawn as one."""
@@ -78,7 +88,7 @@ class DetectOutputs:
         found = expand_sources(
             paths, PICTURE_SUFFIXES | videos, lambda folder: as_frames and holds_frames(folder)
         )
-        return without_our_outputs(found, paths, self.drawings, self.crops)
+        return without_our_outputs(found, paths, self.drawings, self.crops, self.masks)
 
     def claimed(
         self,
@@ -99,21 +109,25 @@ class DetectOutputs:
         keeps_labels = self.labels.is_folder and not overwrite
 
         def is_exempt(path: Path) -> bool:
-            return path in own_tables or (keeps_labels and path != self.counts)
+            return path in own_tables or (keeps_labels and path not in self.tables)
 
         if self.heat and not self.drawings:
             raise FindlingError("Heat is shown in the drawings. Add --draw.")
         if self.style and not self.drawings:
             raise FindlingError("--style is the style of the drawings. Add --draw.")
+        if self.pixel_size and not self.measurements:
+            raise FindlingError("--pixel-size gives the unit of the measurements. Add --measure.")
         videos = (source for source in sources if is_footage(source.path))
         if self.labels.format != "csv" and (video := next(videos, None)):
             raise FindlingError(
                 f"{video.name} is a video or a stack, and {self.labels.format} labels only "
                 "pictures. Write the results to a .csv file."
             )
-        labels = chain(self.labels.targets(sources), filter(None, [self.counts]))
+        labels = chain(self.labels.targets(sources), filter(None, [self.counts, self.measurements]))
         read = chain(inputs, (source.path for source in sources))
         check_outputs(labels, drawing_paths(self.drawings, sources), read, overwrite, is_exempt)
+        if self.masks:
+            claim_label_images(self.masks, sources, inputs, overwrite)
         for path in own_tables:
             claim(path, LABELS, overwrite=True)
         if not keeps_labels:
@@ -123,8 +137,11 @@ class DetectOutputs:
     def write(
         self, results: Iterable[FrameResult], classes: Sequence[str], live: bool = False
     ) -> None:
-        """Write the labels and the counts. `live` results come from a camera."""
-        with counting(classes, self.counts, live) if self.counts else nullcontext() as counts:
+        """Write the labels and the tables. `live` results come from a camera."""
+        with (
+            counting(classes, self.counts, live) if self.counts else nullcontext() as counts,
+            measuring(self.measurements, live) if self.measurements else nullcontext() as measure,
+        ):
 
             def rows() -> Iterator[Result]:
                 for one in results:
@@ -132,6 +149,8 @@ class DetectOutputs:
                         row = Result(one.source, one.frame, one.width, one.height, one.found)
                         if counts:
                             counts(row)
+                        if measure and one.measured:
+                            measure(row, one.measured)
                         yield row
                     elif counts:
                         counts.unreadable(one.source, one.frame)
@@ -142,7 +161,7 @@ class DetectOutputs:
 def without_our_outputs(
     sources: Sequence[Source], named: Iterable[Path], *folders: Path | None
 ) -> Sequence[Source]:
-    """The sources but for earlier drawings and crops, unless those are `named`.
+    """The sources but for earlier drawings, crops and label images, unless those are `named`.
 
     Where there are no others, they are what the user means, apart from those in the run's own
     output `folders`.

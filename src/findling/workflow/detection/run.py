@@ -22,6 +22,7 @@ from findling.runtime.progress import Progress
 from findling.workflow.detection.crops import EarlierCrops, save_crops
 from findling.workflow.detection.inputs import InputFrame, InputFrames, source_frames
 from findling.workflow.detection.journal import Journal
+from findling.workflow.detection.label_images import label_image_path, save_label_image
 from findling.workflow.detection.outputs import DetectOutputs, drawing_path
 from findling.workflow.detection.pipeline import detect_frames
 from findling.workflow.detection.worker import DetectWorker, FrameResult
@@ -171,7 +172,14 @@ class DetectionRun:
         """
         drawings, heat, crops = self.outputs.drawings, self.outputs.heat, self.outputs.crops
         worker = DetectWorker(
-            self.model, self.threshold, bool(drawings), heat, bool(crops), self.outputs.style
+            self.model,
+            self.threshold,
+            bool(drawings),
+            heat,
+            bool(crops),
+            self.outputs.style,
+            bool(self.outputs.measurements),
+            self.outputs.pixel_size,
         )
         with closing(detect_frames(worker, frames, pool, PROBES, self._save_pictures)) as searched:
             for source, of_source in groupby(searched, lambda pair: pair[0].source):
@@ -194,8 +202,11 @@ class DetectionRun:
 
             drawing = with_counts(result.drawing, result.found, self.model.classes)
             save_picture(drawing, drawing_path(self.outputs.drawings, item.source))
+        frame = item.frame if item.footage else None
+        if self.outputs.masks and not result.error:
+            path = label_image_path(self.outputs.masks, item.source, frame)
+            save_label_image(path, result.found, result.width, result.height)
         if self.outputs.crops:
-            frame = item.frame if item.footage else None
             save_crops(self.outputs.crops, item.source, frame, result.crops, result.found.labels)
 
     def _first_source(self, journal: Journal) -> int:

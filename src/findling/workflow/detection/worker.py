@@ -11,10 +11,12 @@ from findling.core.detections import Detections
 from findling.core.detector import CascadeDetector
 from findling.drawing.styles import Style
 from findling.errors import FindlingError
-from findling.media.pictures.loading import Picture
+from findling.media.pictures.loading import Picture, as_raster
+from findling.media.pixel_size import PixelSize
 from findling.media.sources import Source
 from findling.workflow.detection.crops import cut_crops
 from findling.workflow.detection.inputs import IN_MEMORY
+from findling.workflow.detection.measurements import Measurements
 from findling.workflow.model.model import Model
 from findling.workflow.scaling.training_sizes import Rescale
 
@@ -29,7 +31,7 @@ class FrameResult(NamedTuple):
 
     Attributes:
         best_score: the highest score that was seen, even if it is below the threshold.
-        drawing, crops: if they were asked for. There is a crop for each detection.
+        drawing, crops, measured: if they were asked for. There is a crop for each detection.
     """
 
     source: Source = IN_MEMORY
@@ -41,6 +43,7 @@ class FrameResult(NamedTuple):
     error: str = ""
     drawing: Image.Image | None = None
     crops: Sequence[Pixels] = ()
+    measured: Measurements | None = None
 
 
 @dataclass(frozen=True)
@@ -53,6 +56,8 @@ class DetectWorker:
     heat: bool = False
     crops: bool = False
     style: Style | None = None
+    measures: bool = False
+    pixel_size: PixelSize | None = None
 
     def __call__(self, task: DetectTask) -> FrameResult:
         picture, name, rescale, probes = task
@@ -60,7 +65,8 @@ class DetectWorker:
             return FrameResult()
         prefix = ""  # An error in reading names the picture itself.
         try:
-            pixels, prefix = self.model.read(picture), f"{name}: "
+            raster = as_raster(picture) if self.measures else None
+            pixels, prefix = self.model.read(raster or picture), f"{name}: "
             found, best_score = self._search(pixels, rescale, probes)
         except FindlingError as error:
             return FrameResult(error=f"{prefix}{error}")
@@ -73,6 +79,7 @@ class DetectWorker:
             best_score=best_score,
             drawing=self._draw(picture, pixels, rescale, found) if self.draws else None,
             crops=cut_crops(pixels, found) if self.crops else (),
+            measured=Measurements.of(raster, found, self.pixel_size) if raster else None,
         )
 
     def _search(

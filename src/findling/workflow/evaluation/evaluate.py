@@ -49,8 +49,9 @@ def evaluate(
         model: a `Model`, or anything that `load` opens.
         data: a `Dataset`, or the path of labels in any format.
         metric: the protocol of the AP, which is `coco`, `voc` (all recall points) or `voc07`
-            (11 points). `miss-rate` adds the log-average miss rate, `caltech` does so for that
-            set's reasonable subset, and `uiuc` adds the equal-error point by that set's rule.
+            (11 points), or `masks` for COCO's AP of masks. `miss-rate` adds the log-average miss
+            rate, `caltech` does so for that set's reasonable subset, and `uiuc` adds the
+            equal-error point by that set's rule.
         threshold: the score at which precision, recall and the count are measured. The default is
             the model's own.
         classes: the only classes to score, by their old or new names.

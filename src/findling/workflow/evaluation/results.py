@@ -9,7 +9,13 @@ from findling.data.dataset import Sample
 from findling.media.pictures.reader import PictureReader
 from findling.metrics.match_table import MatchTable, OperatingPoint
 from findling.metrics.miss_rate import MissCurve
-from findling.metrics.precision import ApMatches, ApProtocol, GroundTruth, match_detections
+from findling.metrics.precision import (
+    ApMatches,
+    ApProtocol,
+    GroundTruth,
+    match_detections,
+    match_masks,
+)
 from findling.metrics.uiuc import WindowRule
 
 _MIN_KEPT_SCORE = 0.2  # As a fraction of the threshold.
@@ -51,7 +57,11 @@ class ImageResult:
         matches = {}
         for name in classes:
             true, own = sample.labels == name, found.labels == name
-            if true.any() or own.any():
+            if not (true.any() or own.any()):
+                continue
+            if protocol.masks:
+                matches[name] = match_masks(found, sample, name, protocol)
+            else:
                 truth = GroundTruth(sample.boxes[true], sample.difficult[true], sample.crowd[true])
                 boxes, scores = found.boxes[own], found.scores[own]
                 matches[name] = match_detections(boxes, scores, truth, protocol)

@@ -202,7 +202,7 @@ def _examine_pictures(
 def _signature(sample: Sample) -> ImageSignature | FindlingError:
     try:
         for at in range(len(sample.masks)):
-            sample.mask(at)
+            sample.patch(at)
         return ImageSignature.of(sample)
     except FindlingError as fault:
         return fault
