@@ -23,6 +23,7 @@ _SLOW_FILES = (
     *("ism/test_learning.py", "labelling/test_labelling.py"),
     *("neural/test_devices.py", "neural/test_network_training.py"),
     *("neural/test_paper_networks.py", "neural/test_udn.py"),
+    *("neural/test_finder_selection.py", "workflow/test_continuation.py"),
     *("stored/test_stored_files.py", "stored/test_stored_networks.py"),
 )
 _SLOW_FIXTURES = {

@@ -8,7 +8,7 @@ from patches import save_picture
 from PIL import Image
 
 from findling import FindlingError
-from findling.drawing.overlay import colour_of
+from findling.drawing.canvas import colour_of
 from findling.workflow.labels.check import check
 
 

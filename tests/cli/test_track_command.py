@@ -26,7 +26,7 @@ from walkers import (
 
 from findling import FindlingError, Footage, Tracks
 from findling.cli.main import app
-from findling.drawing.overlay import colour_of
+from findling.drawing.canvas import colour_of
 
 RED = PAIR[PAIR.ids == 1]
 

@@ -7,7 +7,7 @@ from scenes import scenes
 import findling
 from findling.neural.augment.sample import Crop
 
-_OVERFITTING_STEPS = {"finder": 150, "heatmap": 150, "ssd": 100, "yolo1": 200, "yolo2": 150}
+_OVERFITTING_STEPS = {"finder": 60, "heatmap": 150, "ssd": 100, "yolo1": 200, "yolo2": 150}
 
 
 @pytest.fixture(scope="session")

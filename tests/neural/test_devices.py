@@ -47,7 +47,7 @@ def test_wrong_gradients_behind_a_layer_of_zeros_are_noticed(shapes, monkeypatch
 
     def faulty(learner, batch, seen):
         if learner._device == SECOND:
-            for weight in learner.network.head.fpn.parameters():
+            for weight in learner.network.head.neck.parameters():
                 weight.register_hook(lambda gradient: gradient * factor)
         return gradients(learner, batch, seen)
 

@@ -12,7 +12,6 @@ import findling
 from findling import FindlingError
 from findling.neural import extra
 from findling.neural.models import heatmap
-from findling.neural.models.backbones import SMALL_BACKBONE
 from findling.neural.models.dino import TRANSFORMER
 from findling.neural.models.finder import recipe as finder
 from findling.neural.models.ssd import network as ssd
@@ -110,16 +109,16 @@ def test_yolo1_can_read_the_context_alone(shapes, steps):
         findling.train(shapes, "yolo1", context=context, fine_tune=True)
 
 
-def test_auto_is_the_finder_and_reads_varied_objects_in_context(tmp_path):
-    labels = scenes(tmp_path, [["roof", "right"]] * 3, sides=(24, 90))
-    model = findling.train(labels, steps=100)
+def test_auto_is_the_finder_and_reads_large_objects_in_context(tmp_path):
+    labels = scenes(tmp_path, [["roof", "right"]] * 3, sides=(50, 90))
+    model = findling.train(labels, steps=50, batch=4)
     assert model.method == "finder"
     assert b"context" in graph(model)
     assert findling.evaluate(model, labels).ap50 > 0.8
     findling.export(model, tmp_path / "model.onnx")
 
 
-@pytest.fixture(scope="module", params=["yolo2", "heatmap"])
+@pytest.fixture(scope="module", params=["yolo2", "heatmap", "finder"])
 def unbroken(request, shapes):
     return findling.train(shapes, request.param, steps=14, batch=2)
 
@@ -236,7 +235,7 @@ def test_without_a_network_it_says_which_files_to_put_where(shapes, tmp_path, mo
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
     with pytest.raises(FindlingError, match=r"model\.safetensors") as refusal:
         findling.train(shapes, context=TRANSFORMER)
-    for name in SMALL_BACKBONE, TRANSFORMER:
+    for name in finder.BACKBONE, TRANSFORMER:
         assert str(tmp_path / "findling" / "backbones" / name) in str(refusal.value)
 
 

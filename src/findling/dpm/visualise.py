@@ -8,7 +8,7 @@ from PIL import Image, ImageDraw
 
 from findling.arrays import Floats
 from findling.dpm.grammar import REACH, Deformation, Grammar, Structure
-from findling.drawing.overlay import font
+from findling.drawing.canvas import font
 from findling.features.hog import SIGNED, UNSIGNED, mirror
 
 _CELL = 28  # Pixels of a root's cell.

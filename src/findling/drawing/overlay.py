@@ -10,9 +10,7 @@ from findling.arrays import Flags, Floats, Pixels
 from findling.core.boxes import areas
 from findling.core.detections import Detections
 from findling.core.masks import MaskPatch, first_centre
-from findling.drawing.canvas import Canvas, Colour
-from findling.drawing.canvas import colour_of as colour_of
-from findling.drawing.canvas import font as font
+from findling.drawing.canvas import Canvas, Colour, colour_of
 from findling.drawing.legend import add_legend
 from findling.drawing.styles import Style
 

@@ -6,7 +6,7 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageOps
 
 from findling.arrays import Doubles, Floats
-from findling.drawing.overlay import colour_of, font
+from findling.drawing.canvas import colour_of, font
 from findling.ism.codebook import Codebook
 from findling.ism.voting import Occurrences
 

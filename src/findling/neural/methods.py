@@ -18,11 +18,15 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class NetworkMethod:
-    """A method that trains one network. Its `module` in `models` has a function `recipe`."""
+    """A method that trains one network. Its `module` in `models` has a function `recipe`.
+
+    If it `chooses_recipe` by trials, the module has a function `train` instead.
+    """
 
     name: str
     module: str
     detector: type[NetworkDetector] = NetworkDetector
+    chooses_recipe: bool = False
     uses_cluster, uses_pytorch = False, True
 
     def parse_settings(self, values: Mapping[str, object]) -> "NetworkSettings":
@@ -34,16 +38,22 @@ class NetworkMethod:
         self, data: "Dataset", settings: "NetworkSettings", ctx: "TrainContext"
     ) -> "TrainResult[NetworkDetector]":
         require_deep_extra(self.name)
-        from findling.neural.training.trainer import train
+        from findling.neural.training.devices import isolated_torch
+        from findling.neural.training.trainer import Trainer
 
-        recipe = import_module(f"findling.neural.models.{self.module}").recipe
-        return train(recipe, self.detector, data, settings, ctx)
+        module = import_module(f"findling.neural.models.{self.module}")
+        trainer = Trainer(self.detector, data, settings, ctx)
+        with isolated_torch(ctx.seed):
+            if not self.chooses_recipe:
+                return trainer.run(module.recipe(data, settings, ctx))
+            result: TrainResult[NetworkDetector] = module.train(trainer, data, settings, ctx)
+            return result
 
     def restore(self, contents: StateDict) -> NetworkDetector:
         return self.detector.restore(contents)
 
 
-finder = NetworkMethod("finder", "finder.recipe")
+finder = NetworkMethod("finder", "finder.selection", chooses_recipe=True)
 heatmap = NetworkMethod("heatmap", "heatmap", HeatmapDetector)
 ssd = NetworkMethod("ssd", "ssd.network")
 yolo1 = NetworkMethod("yolo1", "yolo.v1")

@@ -4,11 +4,16 @@ The order of the fields is stored in checkpoints. It is that of the base classes
 """
 
 from pathlib import PurePath
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import Field, field_serializer
+from pydantic import BeforeValidator, Field, field_serializer
 
 from findling.core.settings import Settings
+
+
+def _whole(value: object) -> object:
+    """A typed number as an integer, which pydantic does not do for a `Literal`."""
+    return int(value) if isinstance(value, str) and value.isdecimal() else value
 
 
 class ScheduleSettings(Settings):
@@ -74,6 +79,29 @@ class ContextSettings(BackboneSettings, NetworkSettings):
     context: str | None = Field(None, min_length=1)
 
 
+class FinderSettings(ContextSettings):
+    """The settings of the default network.
+
+    Attributes:
+        latency: the most milliseconds that one core may take for a picture.
+        input_size: the usual picture is resized to the area of a square with this side.
+        stride: of the finest level that predicts boxes.
+        backbone_stride: of the backbone's last map that is used.
+        patches: how many the transformer divides the usual picture into.
+    """
+
+    latency: float | None = Field(None, gt=0)
+    input_size: int | None = Field(None, ge=32, le=100_000)
+    stride: Annotated[Literal[4, 8], BeforeValidator(_whole)] | None = None
+    backbone_stride: Annotated[Literal[16, 32], BeforeValidator(_whole)] | None = None
+    patches: int | None = Field(None, ge=16, le=3000)
+
+    def ignored(self) -> dict[str, str]:
+        if self.patches and (self.context == "none" or not self.is_frozen):
+            return {"patches": "it is for the transformer, which is not used"}
+        return super().ignored()
+
+
 class PresetSettings(BackboneSettings, NetworkSettings):
     """`preset=paper` is the published network and schedule."""
 
@@ -118,7 +146,7 @@ class HeatmapSettings(NetworkSettings):
 
 
 SETTINGS: dict[str, type[NetworkSettings]] = {
-    "finder": ContextSettings,
+    "finder": FinderSettings,
     "heatmap": HeatmapSettings,
     "ssd": SsdSettings,
     "yolo1": Yolo1Settings,

@@ -1,7 +1,7 @@
 """What a method's `train` is given besides its data and settings, and what it returns."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Generic, NamedTuple, Protocol, TypeVar
 
@@ -40,6 +40,7 @@ class TrainContext:
             change. Whatever was sized to them must stay so.
         validation: as it stands at the start. The method returns it as it stands at the end.
         resumed: the state that was last given to `save`, if this run resumes another.
+        initial: an earlier detector of the same method, whose weights training starts from.
         device: where a network trains: `cpu`, `cuda`, `mps`, or `auto` for the best there is.
         read: gives the pixels of a training picture, as the finished model will see them.
         pool: for the work that may be sent to a cluster.
@@ -52,6 +53,7 @@ class TrainContext:
     validation: Validation = field(default_factory=Validation)
     save: SaveState = lambda state, validation, force=False: None
     resumed: StateDict | None = None
+    initial: Detector | None = None
     device: str = "auto"
     read: PictureReader = field(default_factory=PictureReader)
     pool: Pool = LOCAL
@@ -62,8 +64,10 @@ class TrainResult(NamedTuple, Generic[Trained_co]):
 
     Attributes:
         losses: pairs of a step and its training loss, in order, if the method has a loss.
+        chosen: the values that it chose for settings which the user left out.
     """
 
     detector: Trained_co
     validation: Validation
     losses: Sequence[tuple[int, float]] = ()
+    chosen: Mapping[str, object] = {}

@@ -24,6 +24,8 @@ def train(
     save_labels: Annotated[Path | None, Parameter(metavar="DIR")] = None,
     method: str = "auto",
     budget: float | None = None,
+    from_model: Annotated[Path | None, Parameter(name="--from", metavar="MODEL")] = None,
+    latency: Annotated[float | None, Parameter(metavar="MS")] = None,
     goal: options.Goal = "f1",
     report: options.Report = None,
     negatives: options.Negatives = None,
@@ -52,6 +54,8 @@ def train(
             model's name, ending in -labels.
         method: auto, finder, dpm, ism, ssd, yolo1, yolo2, heatmap or udn.
         budget: The most seconds to take. Default: auto picks one; other methods have none.
+        from_model: An earlier model to train on from.
+        latency: The most milliseconds that one core may take to search a picture.
         seed: The same seed gives the same model, unless a budget cuts training short.
         cluster: A Dask scheduler whose workers search for a dpm's examples.
         overwrite: Replace outputs that are not Findling's own, an unfinished training's
@@ -62,6 +66,8 @@ def train(
     from findling.workflow.training import train as workflow
 
     settings = settings_for(workflow.train, config, assignments, output, report)
+    if latency is not None:
+        settings["latency"] = latency
     with showing_progress() as progress:
         workflow.train(
             data,
@@ -70,6 +76,7 @@ def train(
             seed,
             output=output,
             report=report,
+            from_model=from_model,
             goal=goal,
             device=device,
             split=split,

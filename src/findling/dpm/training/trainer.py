@@ -63,7 +63,7 @@ def train(data: Dataset, settings: DpmSettings, ctx: TrainContext) -> TrainResul
     if not state.cursor:  # Until it has met hard negatives, a model fires on everything.
         raise budget.too_short()
     ctx.report("Finishing", 1 - _FINISHING)
-    detector, validation, _ = with_context(schedule.finish(state), data, schedule.validation)
+    detector, validation, *_ = with_context(schedule.finish(state), data, schedule.validation)
     return TrainResult(_with_cascade(detector, data, settings, runner), validation)
 
 

@@ -1,6 +1,7 @@
 """A network as a detector: preprocessing, the ONNX graph, and NMS."""
 
-from dataclasses import asdict, dataclass
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field, replace
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
@@ -30,6 +31,7 @@ class NetworkDetector:
     Attributes:
         nms_iou, nms_ioa: the overlaps that NMS allows within a class.
         cross_class_iou: the overlap beyond which boxes of different classes are one object.
+        weights: of its trained layers, if a later training can start from them.
     """
 
     classes: tuple[str, ...]
@@ -39,6 +41,7 @@ class NetworkDetector:
     nms_iou: float = 0.45
     nms_ioa: float = 1.0
     cross_class_iou: float = 1.0
+    weights: Mapping[str, Floats] = field(default_factory=dict, repr=False, kw_only=True)
 
     export_formats: ClassVar = (".onnx",)
 
@@ -75,10 +78,8 @@ class NetworkDetector:
         return Detections(boxes[rows], scores[rows, class_ids].clip(max=1), labels)
 
     def header(self) -> dict[str, Any]:
-        """All fields but the runner, as plain values under their stored keys."""
-        plain = {
-            k: v for k, v in vars(self).items() if not isinstance(v, OnnxRunner | ResizeTransform)
-        }
+        """All fields but the runner and weights, as plain values under their stored keys."""
+        plain = {k: v for k, v in vars(self).items() if k not in ("runner", "transform", "weights")}
         return rename_keys(plain, STORED_NMS_KEYS) | {"fitting": asdict(self.transform)}
 
     @classmethod
@@ -89,11 +90,14 @@ class NetworkDetector:
         return cls(tuple(fields.pop("classes")), runner, resize, **fields)
 
     def to_state_dict(self) -> StateDict:
-        return StateDict(self.header(), {"graph": np.frombuffer(self.runner.graph, np.uint8)})
+        graph = np.frombuffer(self.runner.graph, np.uint8)
+        return StateDict(self.header(), {"graph": graph, **self.weights})
 
     @classmethod
     def restore(cls, contents: StateDict) -> Self:
-        return cls.from_header(OnnxRunner(contents.arrays["graph"].tobytes()), contents.header)
+        weights = dict(contents.arrays)
+        runner = OnnxRunner(weights.pop("graph").tobytes())
+        return replace(cls.from_header(runner, contents.header), weights=weights)
 
     def visualise(self) -> "Image":
         from findling.neural.inference.visualise import draw_network

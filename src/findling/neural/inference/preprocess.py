@@ -1,8 +1,8 @@
 """Resizing a picture to a network's input, and mapping boxes back."""
 
 import math
-from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from dataclasses import dataclass, replace
+from typing import Literal, NamedTuple, Self
 
 import numpy as np
 
@@ -39,6 +39,10 @@ class ResizeTransform:
     zoom: float = 1.0
     multiple: int = 1
     darknet: bool = False
+
+    def resized(self, side: int) -> Self:
+        """A copy whose `size` is a square with this side, with the zoom in proportion."""
+        return replace(self, size=(side, side), zoom=self.zoom * side / self.size[0])
 
     def place(self, width: int, height: int) -> Placement:
         across, down = self.size

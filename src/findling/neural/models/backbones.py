@@ -5,9 +5,9 @@ import json
 import logging
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import onnx
@@ -19,6 +19,7 @@ from findling.core import modelfile
 from findling.errors import FindlingError
 from findling.media.pictures.loading import fingerprint
 from findling.neural.inference.session import INPUT, OnnxRunner
+from findling.neural.models.quantise import quantise_convolutions
 from findling.neural.settings import BackboneSettings
 from findling.neural.training.to_onnx import trace
 from findling.training.context import TrainContext
@@ -27,7 +28,6 @@ log = logging.getLogger(__name__)
 
 SMALL_BACKBONE = "mobilenetv3_large_100.ra_in1k"
 STRIDES = (8, 16, 32)
-MAPS = tuple(f"stride{stride}" for stride in STRIDES)
 _FILES = ("config.json", "model.safetensors")
 _GRAPH_VERSION = "1"  # Of the graphs in the cache.
 
@@ -40,6 +40,18 @@ class Backbone:
     layers: nn.Module | None = None
     frozen: OnnxRunner | None = None
     pretrained: bool = False
+    strides: Sequence[int] = STRIDES
+
+
+class BackboneRequest(NamedTuple):
+    """The `strides` that a head reads, and the backbone that it has unless the user names one."""
+
+    default: str = SMALL_BACKBONE
+    strides: tuple[int, ...] = STRIDES
+    quantised: bool = False  # If it is frozen.
+
+
+USUAL_REQUEST = BackboneRequest()
 
 
 class DownloadError(FindlingError):
@@ -72,15 +84,26 @@ class InputNorm(nn.Module):
         return self.layers((pixels - self.mean) * self.gain)
 
 
-def load_backbone(settings: BackboneSettings, ctx: TrainContext) -> Backbone:
-    """The backbone that the settings name, with feature maps at `STRIDES`."""
-    name = settings.backbone or SMALL_BACKBONE
+def load_backbone(
+    settings: BackboneSettings, ctx: TrainContext, request: BackboneRequest = USUAL_REQUEST
+) -> Backbone:
+    """The backbone that the settings name, with feature maps at the requested strides."""
+    name, strides = settings.backbone or request.default, request.strides
     if not settings.is_frozen:
         with ctx.budget.clock.paused():
-            layers = _features(name)
+            layers = _features(name, request)
         channels = _channels(layers, torch.zeros(1, 3, 64, 64))
-        return Backbone(channels, layers, pretrained=name != "none")
-    return freeze(name, "_pyramid_graph", lambda: to_graph(_features(name), INPUT, MAPS, 64), ctx)
+        return Backbone(channels, layers, pretrained=name != "none", strides=strides)
+
+    def build() -> onnx.ModelProto:
+        graph = to_graph(_features(name, request), INPUT, map_names(strides), 64)
+        return quantise_convolutions(graph) if request.quantised else graph
+
+    return replace(freeze(name, f"{strides} {request.quantised}", build, ctx), strides=strides)
+
+
+def map_names(strides: Sequence[int]) -> list[str]:
+    return [f"stride{stride}" for stride in strides]
 
 
 def freeze(
@@ -142,12 +165,14 @@ def _folder_of(name: str) -> Path | None:
     return folder
 
 
-def _features(name: str) -> nn.Module:
-    model = timm_model(name, SMALL_BACKBONE, features_only=True, out_indices=(-3, -2, -1))
-    if tuple(strides := model.feature_info.reduction()) != STRIDES:
+def _features(name: str, request: BackboneRequest) -> nn.Module:
+    wanted = request.strides
+    stages = [stride.bit_length() - STRIDES[-1].bit_length() - 1 for stride in wanted]
+    model = timm_model(name, request.default, features_only=True, out_indices=stages)
+    if tuple(strides := model.feature_info.reduction()) != wanted:
         raise FindlingError(
-            f"The backbone {name} gives maps at strides of {strides}, and not of {list(STRIDES)}. "
-            f"Name a convolutional one, such as {SMALL_BACKBONE}."
+            f"The backbone {name} gives maps at strides of {strides}, and not of {list(wanted)}. "
+            f"Name a convolutional one, such as {request.default}."
         )
     return InputNorm.for_timm(model, model)
 

@@ -4,15 +4,11 @@ The transformer costs as much for one picture as the backbone does for forty cro
 a picture or, given time, at a few scales and flips, of which each crop uses the nearest.
 """
 
-import logging
 import math
-import tempfile
 import threading
 from collections import defaultdict
-from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -26,9 +22,17 @@ from findling.data.dataset import Dataset
 from findling.errors import FindlingError
 from findling.neural.augment.sample import Crop, cell_centres
 from findling.neural.inference.preprocess import ResizeTransform
-from findling.neural.inference.session import INPUT, OnnxRunner, load_runtime
+from findling.neural.inference.session import INPUT, OnnxRunner
 from findling.neural.models import backbones
-from findling.neural.models.backbones import Backbone, DownloadError, InputNorm, load_backbone
+from findling.neural.models.backbones import (
+    USUAL_REQUEST,
+    Backbone,
+    BackboneRequest,
+    DownloadError,
+    InputNorm,
+    load_backbone,
+)
+from findling.neural.models.quantise import quantise_weights
 from findling.neural.settings import ContextSettings
 from findling.neural.training.input_scale import InputScale
 from findling.neural.training.to_onnx import join, trace
@@ -42,7 +46,7 @@ _CHANNEL_DROPOUT = 0.3
 _MAX_HALVINGS, MULTI_SCALE_COST = 4, 4  # The cost of all scales and flips, relative to one pass.
 _PATCHES_A_SECOND = 1750  # On one core of an ordinary processor.
 _PATCHES_A_SMALL_OBJECT = 2  # Across it.
-_MIN_PATCHES, _USUAL_PATCHES, _MAX_PATCHES = 140, 256, 850
+MIN_PATCHES, USUAL_PATCHES, _MAX_PATCHES = 140, 256, 850
 _MAX_CACHED_PATCHES, _CACHE_DTYPE = 1e6, torch.float16
 _MAX_SPAN, _MAX_ACROSS = 48, 56  # Attention costs the fourth power of the patches across.
 _BUDGET_FRACTION, _SECONDS_TO_START = 0.26, 6
@@ -111,33 +115,38 @@ def load_extractors(
     settings: ContextSettings,
     ctx: TrainContext,
     multi_scale: bool = False,
+    request: BackboneRequest = USUAL_REQUEST,
+    patches: float | None = None,
 ) -> "tuple[Backbone, DinoFeatures | None]":
     """The backbone, and DINOv2 where it helps. The backbone's `channels` then include DINOv2's."""
     is_varied = scale.size_std >= _MIN_SIZE_STD and not data.is_pseudo_labelled
     name = settings.context or (TRANSFORMER if is_varied else "none")
-    is_possible = name != "none" and settings.is_frozen
-    span = _affordable_span(scale, ctx.first_budget) if is_possible else None
-    if name == "none" or not (span or settings.context):
-        return load_backbone(settings, ctx), None
-    if not span:
+    patches = patches or affordable_patches(scale, ctx.first_budget)
+    is_possible = name != "none" and settings.is_frozen and _fits(scale, patches or 1)
+    if name == "none" or not ((is_possible and patches) or settings.context):
+        return load_backbone(settings, ctx, request), None
+    if not (is_possible and patches):
         raise FindlingError(
             f"The setting context={name} needs a frozen backbone, pictures that are not tiled, and "
             "time to process them all. Give a longer budget, or leave the setting out."
         )
-    backbone, transformer = _load_both(name, settings, ctx)
-    patches = len(data) * (scale.transform.size[0] / span) ** 2
-    affordable = _affordable_patches(ctx.first_budget - _MULTI_SCALE_AFTER)
-    multi_scale &= MULTI_SCALE_COST * patches <= affordable
+    backbone, transformer = _load_both(name, settings, ctx, request)
+    span = _span(scale, patches)
+    in_all = len(data) * (scale.transform.size[0] / span) ** 2
+    affordable = _patches_within(ctx.first_budget - _MULTI_SCALE_AFTER)
+    multi_scale &= MULTI_SCALE_COST * in_all <= affordable
     dino = DinoFeatures(transformer, span, multi_scale, data, transform, ctx)
     return replace(backbone, channels=[*backbone.channels, dino.channels]), dino
 
 
-def _load_both(name: str, settings: ContextSettings, ctx: TrainContext) -> list[Backbone]:
+def _load_both(
+    name: str, settings: ContextSettings, ctx: TrainContext, request: BackboneRequest
+) -> list[Backbone]:
     """The backbone and the transformer. One error names all that cannot be downloaded."""
     build = partial(_quantised_transformer, name)
     load_transformer = partial(backbones.freeze, name, "_quantised_transformer", build, ctx)
     try:
-        backbone = load_backbone(settings, ctx)
+        backbone = load_backbone(settings, ctx, request)
     except DownloadError as first:
         try:
             load_transformer()
@@ -147,22 +156,33 @@ def _load_both(name: str, settings: ContextSettings, ctx: TrainContext) -> list[
     return [backbone, load_transformer()]
 
 
-def _affordable_patches(budget: float) -> float:
+def needed_patches(scale: InputScale) -> float:
+    """The patches of a picture at which the transformer resolves the smaller objects."""
+    return (scale.transform.size[0] * _PATCHES_A_SMALL_OBJECT / scale.object_size(20)) ** 2
+
+
+def affordable_patches(scale: InputScale, budget: float) -> float | None:
+    """The patches to divide a picture into, or None if the budget allows too few."""
+    affordable = _patches_within(budget) / len(scale.zooms)
+    patches = min(max(needed_patches(scale), USUAL_PATCHES), _MAX_PATCHES, affordable)
+    is_useful = patches >= MIN_PATCHES and _span(scale, patches) <= _MAX_SPAN
+    return patches if is_useful and _fits(scale, patches) else None
+
+
+def _fits(scale: InputScale, patches: float) -> bool:
+    """Whether the transformer can read the largest picture in one piece."""
+    return scale.largest_picture / _span(scale, patches) <= _MAX_ACROSS
+
+
+def _patches_within(budget: float) -> float:
     """How many patches two cores can process in their part of the budget."""
     seconds = _BUDGET_FRACTION * (budget - _SECONDS_TO_START)
     return min(2 * _PATCHES_A_SECOND * seconds, _MAX_CACHED_PATCHES)
 
 
-def _affordable_span(scale: InputScale, budget: float) -> int | None:
-    """The input pixels across a patch, or None if the budget allows too few patches."""
-    side = scale.transform.size[0]
-    wanted = (side * _PATCHES_A_SMALL_OBJECT / scale.object_size(20)) ** 2
-    affordable = _affordable_patches(budget) / len(scale.zooms)
-    patches = min(max(wanted, _USUAL_PATCHES), _MAX_PATCHES, affordable)
-    if patches < _MIN_PATCHES:
-        return None
-    span = max(round(side / math.sqrt(patches)), _PATCH)
-    return span if span <= _MAX_SPAN and scale.largest_picture / span <= _MAX_ACROSS else None
+def _span(scale: InputScale, patches: float) -> int:
+    """The input pixels across a patch."""
+    return max(round(scale.transform.size[0] / math.sqrt(patches)), _PATCH)
 
 
 class DinoFeatures:
@@ -186,7 +206,7 @@ class DinoFeatures:
         graph = join(graph, onnx.load_from_string(transformer.frozen.graph), "context")
         self.channels, self.graph = transformer.channels[0], graph
         patches = (transform.size[0] / span) ** 2
-        self.seconds = patches / _PATCHES_A_SECOND
+        self.patches, self.seconds = round(patches), patches / _PATCHES_A_SECOND
         cached = len(data) * patches * (MULTI_SCALE_COST if multi_scale else 1)
         self.nbytes = cached * self.channels * _CACHE_DTYPE.itemsize
         self._runner = OnnxRunner(graph.SerializeToString())
@@ -236,9 +256,7 @@ class DinoFeatures:
 
 
 def _quantised_transformer(name: str) -> onnx.ModelProto:
-    """The graph with 8-bit weights: a quarter of the size, and half as fast again."""
-    load_runtime()
-    from onnxruntime.quantization import quantize_dynamic
+    """The graph from the resized pixels to the map `context`."""
     from timm.models import VisionTransformer
 
     model = backbones.timm_model(name, TRANSFORMER)
@@ -252,14 +270,4 @@ def _quantised_transformer(name: str) -> onnx.ModelProto:
             f"The setting context={name} must name a DINOv2 without registers, like {TRANSFORMER}."
         )
     layers = InputNorm.for_timm(PatchTokens(model), model)
-    graph = backbones.to_graph(layers, "shrunken", ["context"], 4 * _PATCH)
-    # Without this tag, the quantiser advises its optional preprocessing on the root logger.
-    onnx.helper.set_model_props(graph, {"onnx.quant.pre_process": "onnxruntime.quant"})
-    # Its messages would also give the root logger a handler for good, if that had none.
-    logging.root.addHandler(placeholder := logging.NullHandler())
-    with tempfile.TemporaryDirectory() as folder, ExitStack() as cleanup:
-        cleanup.callback(logging.root.removeHandler, placeholder)
-        path = Path(folder, "graph.onnx")
-        # Seven bits, since full-range products overflow on processors without VNNI.
-        quantize_dynamic(graph, path, ["MatMul"], per_channel=True, reduce_range=True)
-        return onnx.load(path)
+    return quantise_weights(backbones.to_graph(layers, "shrunken", ["context"], 4 * _PATCH))

@@ -12,9 +12,14 @@ TargetArrays: TypeAlias = Sequence[NDArray[Any]]
 
 
 class Head(nn.Module):
-    """The layers from a backbone's feature maps to boxes. `forward` returns the raw outputs."""
+    """The layers from a backbone's feature maps to boxes. `forward` returns the raw outputs.
+
+    Attributes:
+        mixed_precision: whether, on a CPU, it may train some of its layers in bfloat16.
+    """
 
     outputs: tuple[str, ...] = ("boxes", "scores")
+    mixed_precision = False
 
     def targets(self, crop: Crop) -> TargetArrays:
         """The training targets of one crop. Those of a batch are padded to one length."""

@@ -41,6 +41,11 @@ def find_device(name: str) -> torch.device:
     return torch.device(name)
 
 
+def has_fast_bfloat16() -> bool:
+    """Whether the CPU computes in bfloat16. Others emulate it, which is slow."""
+    return torch.cpu._is_avx512_bf16_supported()
+
+
 def choose_device(name: str, recipe: Recipe, batches: Sequence[Batch]) -> torch.device:
     """The device to train on. If a GPU fails its trial, `auto` gives the CPU."""
     device = find_device(name)
@@ -65,7 +70,7 @@ def choose_device(name: str, recipe: Recipe, batches: Sequence[Batch]) -> torch.
 def _try_step(device: torch.device, recipe: Recipe, batches: Sequence[Batch]) -> None:
     """Raise unless the gradients, and the optimiser's update, are those of the CPU."""
     learners = [Learner(_trial_copy(recipe), each, batches) for each in (CPU, device)]
-    expected, found = (learner.gradients(batches[0], 0) for learner in learners)
+    expected, found = (learner.gradients(batches[0], 0).tensors for learner in learners)
     _check_close("gradients", expected, found)
     updates = []
     for learner, each in zip(learners, (CPU, device), strict=True):
@@ -102,6 +107,7 @@ def _trial_copy(recipe: Recipe) -> Recipe:
         if isinstance(layer, nn.Dropout):  # Each device draws other numbers.
             layer.p = 0
     head.after_step(_MIDWAY)
+    head.mixed_precision = False
     return replace(recipe, head=head, backbone=replace(recipe.backbone, layers=layers))
 
 

@@ -42,6 +42,17 @@ class InputScale:
         side = min(1.3 * self.object_size(90), self.transform.size[0] - 16)
         return int(np.clip(math.ceil(side / 32) * 32, *_CROP_SIDES))
 
+    def resized(self, side: int) -> "InputScale":
+        """The scale at which the usual picture has the area of a square with this side."""
+        factor = side / self.transform.size[0]
+        return replace(
+            self,
+            transform=self.transform.resized(side),
+            zooms=self.zooms * factor,
+            largest_picture=self.largest_picture * factor,
+            sizes=self.sizes * factor,
+        )
+
 
 def choose_scale(
     data: Dataset,

@@ -2,16 +2,17 @@
 
 import copy
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import onnx
 import torch
 from torch import Tensor, nn
 
+from findling.arrays import Floats
 from findling.core.modelfile import StateDict
 from findling.errors import FindlingError
 from findling.neural.inference.session import INPUT
-from findling.neural.models.backbones import MAPS
+from findling.neural.models.backbones import map_names
 from findling.neural.models.layers import FeatureNorm
 from findling.neural.training.batches import Batch
 from findling.neural.training.optimisers import SGD, Muon
@@ -34,6 +35,13 @@ class NonFiniteLossError(Exception):
         self.term, self.pictures = term, pictures
 
 
+class Gradients(NamedTuple):
+    """The loss of a batch, and its gradient for each weight."""
+
+    loss: float
+    tensors: Sequence[Tensor]
+
+
 class Network(nn.Module):
     """The trainable layers. They take a frozen backbone's maps, or else the pixels."""
 
@@ -49,15 +57,10 @@ class Network(nn.Module):
 
 
 class Learner:
-    """Computes gradients and takes steps. The `first` batches initialise the normalisation.
-
-    Attributes:
-        loss: that of the batch which was last given to `gradients`.
-    """
+    """Computes gradients and takes steps. The `first` batches initialise the normalisation."""
 
     def __init__(self, recipe: Recipe, device: torch.device, first: Sequence[Batch]) -> None:
         self._recipe, self._device = recipe, device
-        self.loss = 0.0
         self._example = [each[:1] for each in first[0].inputs]
         if norms := [m for m in recipe.head.modules() if isinstance(m, FeatureNorm)]:
             maps = [torch.cat(m) for m in zip(*(batch.inputs for batch in first), strict=True)]
@@ -65,7 +68,11 @@ class Learner:
                 maps = recipe.backbone.layers.train()(*maps) if recipe.backbone.layers else maps
             for layer in norms:
                 layer.init_from(maps)
-        self.network = Network(recipe).to(memory_format=torch.channels_last).to(device).train()
+        network = Network(recipe)
+        for name, tensor in network.state_dict().items():
+            if name in recipe.weights and recipe.weights[name].shape == tensor.shape:
+                tensor.copy_(torch.tensor(recipe.weights[name]))
+        self.network = network.to(memory_format=torch.channels_last).to(device).train()
         self._average = copy.deepcopy(self.network).eval()
         weights = dict(self.network.named_parameters())
         self.weight_count = sum(weight.numel() for weight in weights.values())
@@ -77,7 +84,7 @@ class Learner:
             for each in (self._average, self.network)
         ]
 
-    def gradients(self, batch: Batch, seen: int) -> Sequence[Tensor]:
+    def gradients(self, batch: Batch, seen: int) -> Gradients:
         raw = self.network.raw(*(each.to(self._device) for each in batch.inputs))
         terms = self.network.head.loss(raw, [t.to(self._device) for t in batch.targets], seen)
         total = torch.stack(list(terms.values())).sum()
@@ -85,9 +92,8 @@ class Learner:
             name = max(terms, key=lambda term: not terms[term].isfinite().all())
             crops = (~terms[name].isfinite()).nonzero()[:, 0].tolist() or range(len(batch.pictures))
             raise NonFiniteLossError(name, sorted({p for i in crops for p in batch.pictures[i]}))
-        self.loss = total.item()
         weights = list(self._optimiser.weights.values())
-        return torch.autograd.grad(total, weights, materialize_grads=True)
+        return Gradients(total.item(), torch.autograd.grad(total, weights, materialize_grads=True))
 
     def step(self, gradients: Sequence[Tensor], number: int, done: float) -> None:
         self._optimiser.step(gradients, number, done)
@@ -100,7 +106,8 @@ class Learner:
         """The averaged network, behind the frozen backbone if there is one."""
         frozen, transform = self._recipe.backbone.frozen, self._recipe.transform
         dino = self._recipe.dino
-        names = [*MAPS, *["context"] * bool(dino)] if frozen else [INPUT]
+        maps = [*map_names(self._recipe.backbone.strides), *["context"] * bool(dino)]
+        names = maps if frozen else [INPUT]
         fixed = transform.mode in ("stretch", "letterbox") and not frozen
         example = [torch.zeros(1, 3, *transform.size)] if fixed else self._example
         inputs = dict(zip(names, example, strict=True))
@@ -110,6 +117,12 @@ class Learner:
             before = onnx.load_from_string(frozen.graph)
             graph = join(join(before, dino.graph, "/") if dino else before, graph, "head")
         return bytes(graph.SerializeToString())
+
+    def weights(self) -> dict[str, Floats]:
+        """The averaged network's tensors, as a later recipe takes them."""
+        return {
+            name: each.cpu().numpy().copy() for name, each in self._average.state_dict().items()
+        }
 
     def arrays(self) -> dict[str, Any]:
         return {name: tensor.cpu().numpy() for name, tensor in self._tensors().items()}

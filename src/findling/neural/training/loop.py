@@ -1,10 +1,14 @@
 """The one training loop: steps within a budget, with progress, validation and checkpoints."""
 
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Executor, ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
+from functools import partial
+from itertools import takewhile
 from statistics import fmean
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
@@ -16,7 +20,7 @@ from findling.core.modelfile import StateDict
 from findling.data.dataset import Dataset
 from findling.errors import FindlingError
 from findling.neural.training.batches import BatchLoader, CropSource
-from findling.neural.training.devices import choose_device, isolated_gpu_rng
+from findling.neural.training.devices import CPU, choose_device, isolated_gpu_rng
 from findling.neural.training.learner import Learner, NonFiniteLossError
 from findling.neural.training.recipe import Recipe
 from findling.runtime.allocator import release_freed_memory
@@ -43,6 +47,7 @@ class LoopState:
     done: float = 0.0  # The fraction of the schedule.
     open_from: int | None = None  # The first batch that may use the validation pictures.
     losses: list[tuple[int, float]] = field(default_factory=list)  # By step.
+    chosen: dict[str, Any] = field(default_factory=dict)  # That of the recipe.
 
 
 class BudgetScheduler:
@@ -76,89 +81,107 @@ class TrainingLoop:
     def __init__(
         self, recipe: Recipe, data: Dataset, augmenter: AugmenterMaker, ctx: TrainContext
     ) -> None:
-        self._recipe, self._data, self._ctx = recipe, data, ctx
+        self.recipe, self._data, self._ctx = recipe, data, ctx
         held_out = np.isin(np.arange(len(data)), list(ctx.validation.held_out))
         self._augmenters = [augmenter(np.where(held_out, w, 1.0)) for w in _HELD_OUT_WEIGHTS]
         self._validation, saved = ctx.validation, ctx.resumed
-        self.state = LoopState(**saved.header) if saved else LoopState()
+        self.state = LoopState(**saved.header) if saved else LoopState(chosen={**recipe.chosen})
         # Behind a frozen backbone, making the crops is about half of the work.
-        torch.set_num_threads(max(free_threads() // (2 if recipe.backbone.frozen else 1), 1))
+        workers = recipe.micro_batches if recipe.data_parallel else 1
+        torch.set_num_threads(max(free_threads() // (workers + bool(recipe.backbone.frozen)), 1))
         self._batches = BatchLoader(recipe, ctx.seed, self._augmenter)
         self._device = choose_device(ctx.device, recipe, self._batches.first)
-        self._learner = Learner(recipe, self._device, self._batches.first)
+        self.learner = Learner(recipe, self._device, self._batches.first)
         if saved:
-            self._learner.restore(saved)
+            self.learner.restore(saved)
         self._scheduler = BudgetScheduler(recipe.steps, ctx.budget)
-        self._export_seconds = _SECONDS_TO_EXPORT + _SECONDS_A_WEIGHT * self._learner.weight_count
+        self._export_seconds = _SECONDS_TO_EXPORT + _SECONDS_A_WEIGHT * self.learner.weight_count
 
     def run(self, detector: Callable[[bytes], Trained]) -> TrainResult[Trained]:
         """Train to the end, and return what `detector` makes of the graph."""
+        ctx, budget, state = self._ctx, self._ctx.budget, self.state
+        next_save = budget.elapsed() + _SECONDS_BETWEEN_SAVES
+        with self._stepping() as workers:
+            while state.done < 1:
+                is_due = state.done >= _VALIDATE_AT and self._validation.is_pending
+                if is_due and not budget.interrupted:
+                    self._batches.close()
+                    self._validation = self._validation.run(detector(self.learner.graph()))
+                    state.open_from = self._batches.made_by(state.step)
+                if not self._step("Training", workers):
+                    break
+                if budget.elapsed() > next_save:
+                    ctx.save(self._checkpoint, self._validation)
+                    release_freed_memory()
+                    next_save = budget.elapsed() + _SECONDS_BETWEEN_SAVES
+        if not state.step:
+            raise budget.too_short()
+        if budget.interrupted:
+            ctx.save(self._checkpoint, self._validation, force=True)
+        if self.recipe.open_ended and state.step >= _AMPLE_STEPS:
+            budget.mark_cut_short(False)
+        trained = detector(self.learner.graph())
+        return TrainResult(trained, self._validation, state.losses, state.chosen)
+
+    def begin(self, activity: str, steps: int, done: float) -> bool:
+        """Take the first `steps`, without passing `done`. Returns whether it took them all."""
+        with self._stepping() as workers:
+            while self.state.step < steps and self.state.done < done:
+                if not self._step(activity, workers):
+                    break
+        return self.state.step >= steps
+
+    @contextmanager
+    def _stepping(self) -> Iterator[Executor | None]:
+        """A context for taking steps. It gives threads for the micro-batches, if they help."""
+        threads = min(free_threads(), self.recipe.micro_batches)
+        is_parallel = self.recipe.data_parallel and threads > 1 and self._device == CPU
         try:
-            with isolated_gpu_rng(self._device):
-                return self._learn(detector)
+            # The shared pool would queue the passes behind the making of crops.
+            with isolated_gpu_rng(self._device), ThreadPoolExecutor(threads) as workers:
+                yield workers if is_parallel else None
         except NonFiniteLossError as error:
             names = ", ".join(str(self._data.samples[index].path) for index in error.pictures)
             raise FindlingError(
                 f"The {error.term} term of the loss is not finite at step "
                 f"{self.state.step + 1}, on {names}. Check their boxes, or set a rate "
-                f"below {self._recipe.rate:g}."
+                f"below {self.recipe.rate:g}."
             ) from error
         finally:
             self._batches.close()
-
-    def _learn(self, detector: Callable[[bytes], Trained]) -> TrainResult[Trained]:
-        ctx, budget, state = self._ctx, self._ctx.budget, self.state
-        next_save = budget.elapsed() + _SECONDS_BETWEEN_SAVES
-        while state.done < 1:
-            is_due = state.done >= _VALIDATE_AT and self._validation.is_pending
-            if is_due and not budget.interrupted:
-                self._batches.close()
-                self._validation = self._validation.run(detector(self._learner.graph()))
-                state.open_from = self._batches.made_by(state.step)
-            began = budget.elapsed()
-            if not self._step():
-                break
-            state.step += 1
-            seconds = budget.elapsed() - began
-            state.done = self._scheduler.advance(state.done, seconds, self._reserve())
-            if self._validation.is_pending:
-                state.done = min(state.done, _VALIDATE_AT)
-            ctx.report("Training", state.done, *state.losses[-1])
-            if budget.elapsed() > next_save:
-                ctx.save(self._checkpoint, self._validation)
-                release_freed_memory()
-                next_save = budget.elapsed() + _SECONDS_BETWEEN_SAVES
-        if not state.step:
-            raise budget.too_short()
-        if budget.interrupted:
-            ctx.save(self._checkpoint, self._validation, force=True)
-        if self._recipe.open_ended and state.step >= _AMPLE_STEPS:
-            budget.mark_cut_short(False)
-        return TrainResult(detector(self._learner.graph()), self._validation, state.losses)
 
     def _reserve(self) -> float:
         """The seconds that validation, if it is still to come, and the end will take."""
         if not self._validation.is_pending:
             return self._export_seconds
-        dino = self._recipe.dino.seconds / free_threads() if self._recipe.dino else 0
+        dino = self.recipe.dino.seconds / free_threads() if self.recipe.dino else 0
         seconds_a_picture = self._scheduler.seconds_a_step + dino
         return 2 * self._export_seconds + self._validation.picture_count * seconds_a_picture
 
-    def _step(self) -> bool:
+    def _step(self, activity: str, workers: Executor | None) -> bool:
         """Take one step of the optimiser. Returns False if the time ran out first."""
-        ctx, step = self._ctx, self.state.step
-        torch.manual_seed(hash((ctx.seed, step)))  # For dropout.
+        ctx, budget, state = self._ctx, self._ctx.budget, self.state
+        began, seen = budget.elapsed(), state.step * self.recipe.batch
+        torch.manual_seed(hash((ctx.seed, state.step)))  # For dropout.
+        batches = takewhile(
+            lambda _: not budget.stop_if_spent(self._export_seconds),
+            self._batches.of_step(state.step),
+        )
+        gradients = partial(self.learner.gradients, seen=seen)
         total: Sequence[Tensor] = ()
         losses = []
-        for batch in self._batches.of_step(step):
-            if ctx.budget.stop_if_spent(self._export_seconds):
-                return False
-            part = self._learner.gradients(batch, step * self._recipe.batch)
+        for loss, part in workers.map(gradients, batches) if workers else map(gradients, batches):
             total = torch._foreach_add(list(total), list(part)) if total else part
-            losses.append(self._learner.loss)
-        mean = torch._foreach_div(list(total), self._recipe.micro_batches)
-        self._learner.step(mean, step, self.state.done)
-        self.state.losses.append((step + 1, fmean(losses)))
+            losses.append(loss)
+        if len(losses) < self.recipe.micro_batches:
+            return False
+        self.learner.step(torch._foreach_div(list(total), len(losses)), state.step, state.done)
+        state.step += 1
+        state.losses.append((state.step, fmean(losses)))
+        state.done = self._scheduler.advance(state.done, budget.elapsed() - began, self._reserve())
+        if self._validation.is_pending:
+            state.done = min(state.done, _VALIDATE_AT)
+        ctx.report(activity, state.done, *state.losses[-1])
         return True
 
     def _augmenter(self, batch: int) -> CropSource:
@@ -166,4 +189,4 @@ class TrainingLoop:
         return self._augmenters[open_from is not None and batch >= open_from]
 
     def _checkpoint(self) -> StateDict:
-        return StateDict(asdict(self.state), self._learner.arrays())
+        return StateDict(asdict(self.state), self.learner.arrays())

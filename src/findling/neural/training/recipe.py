@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal, Self
 
-from findling.arrays import Doubles, Reals
+from findling.arrays import Doubles, Floats, Reals
 from findling.data.dataset import Dataset
 from findling.neural.augment import crops
 from findling.neural.augment.colour import ColourJitter
@@ -27,10 +27,14 @@ class Recipe:
         zooms: of each training picture, in a crop of the usual `side`.
         batch, micro_batch: the crops in a step, and in one pass through the network.
         average_fraction: of the steps so far, those over which the weights are averaged.
+        data_parallel: whether a step's passes run in threads. The network must then keep no
+            running statistics, and use no global random numbers.
         feature_reuse: how many steps learn from one pass of a frozen backbone.
         side_schedule: the side of the crops for a step and a seed, for multi-scale training.
         sgd_schedule: that of a paper, which is then trained by SGD instead of Muon.
         open_ended: whether the schedule is meant to be longer than a budget.
+        weights: to start from, by name. Those that the network lacks are passed over.
+        chosen: the settings that were chosen for the user. A resumed run is given them again.
         threshold, detector_fields: what the detector has that the data does not decide.
     """
 
@@ -45,12 +49,15 @@ class Recipe:
     rate: float = 4e-3
     batch: int = 8
     micro_batch: int = 8
+    data_parallel: bool = False
     average_fraction: float = 0.05
     feature_reuse: int = 2
     side_schedule: Callable[[int, int], int] | None = None
     dino: DinoFeatures | None = None
     sgd_schedule: StepSchedule | None = None
     open_ended: bool = False
+    weights: Mapping[str, Floats] = field(default_factory=dict)
+    chosen: Mapping[str, Any] = field(default_factory=dict)
     detector_fields: Mapping[str, Any] = field(default_factory=dict)
 
     @property

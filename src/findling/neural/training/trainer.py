@@ -2,55 +2,75 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
-from typing import Any, TypeAlias
+from functools import cached_property, partial
+from typing import Any
 
-from findling.arrays import Pixels
+import numpy as np
+
+from findling.arrays import Doubles, Pixels
 from findling.data.allowed_overlaps import AllowedOverlaps
 from findling.data.crop_warning import warn_of_no_background
 from findling.data.dataset import Dataset
 from findling.data.image_cache import cached_loader
 from findling.neural.augment.augmenter import Augmenter
-from findling.neural.augment.symmetry import find_symmetry
+from findling.neural.augment.symmetry import Symmetry, find_symmetry
 from findling.neural.inference.detector import NetworkDetector
 from findling.neural.inference.session import OnnxRunner
 from findling.neural.settings import NetworkSettings
-from findling.neural.training.devices import find_device, isolated_torch
+from findling.neural.training.devices import find_device
 from findling.neural.training.loop import TrainingLoop
 from findling.neural.training.recipe import Recipe
 from findling.training.context import TrainContext, TrainResult
-
-RecipeMaker: TypeAlias = Callable[[Dataset, Any, TrainContext], Recipe]
 
 _CACHE_BYTES = 1e9  # For the decoded pictures and their DINOv2 features.
 _MIN_IOU, _MIN_IOA, _MIN_CROSS_CLASS_IOU = 0.45, 0.8, 0.6
 
 
-def train(
-    make_recipe: RecipeMaker,
-    detector_type: type[NetworkDetector],
-    data: Dataset,
-    settings: NetworkSettings,
-    ctx: TrainContext,
-) -> TrainResult[NetworkDetector]:
-    """Train the network of a method's recipe, as a detector of `detector_type`."""
-    find_device(ctx.device)  # A wrong name is refused before any work.
-    warn_of_no_background(data)
-    with isolated_torch(ctx.seed):
+class Trainer:
+    """Makes training loops and detectors of `detector_type` for the recipes of one training."""
+
+    def __init__(
+        self,
+        detector_type: type[NetworkDetector],
+        data: Dataset,
+        settings: NetworkSettings,
+        ctx: TrainContext,
+    ) -> None:
+        find_device(ctx.device)  # A wrong name is refused before any work.
+        warn_of_no_background(data)
+        self._detector_type = detector_type
+        self._data, self._settings, self._ctx = data, settings, ctx
+        # The zooms of the last recipe, with the pictures and symmetry that they led to.
+        self._pictures: tuple[Doubles, Callable[[int], Pixels | None], Symmetry] | None = None
+
+    def loop(self, recipe: Recipe) -> TrainingLoop:
+        """A loop for the recipe, with the schedule that the user gave."""
+        data, settings, ctx = self._data, self._settings, self._ctx
         given = settings.model_dump(include={"steps", "batch", "rate"}, exclude_none=True)
-        recipe = replace(make_recipe(data, settings, ctx), **given)
-        fields = {} if recipe.sgd_schedule else allowed_overlaps(data)
-        fields |= {"threshold": recipe.threshold, **recipe.detector_fields}
-
-        def detector(graph: bytes) -> NetworkDetector:
-            return detector_type(data.classes, OnnxRunner(graph), recipe.transform, **fields)
-
-        is_paper = bool(recipe.sgd_schedule)
-        picture = cache_pictures(recipe, data, ctx, max_magnification=4 if is_paper else 1.5)
-        symmetry = find_symmetry(data, picture, settings.mirror, settings.turn, is_paper)
+        recipe, is_paper = replace(recipe, **given), bool(recipe.sgd_schedule)
+        if not (self._pictures and np.array_equal(self._pictures[0], recipe.zooms)):
+            picture = cache_pictures(recipe, data, ctx, max_magnification=4 if is_paper else 1.5)
+            symmetry = find_symmetry(data, picture, settings.mirror, settings.turn, is_paper)
+            self._pictures = recipe.zooms, picture, symmetry
+        zooms, picture, symmetry = self._pictures
         config = replace(recipe.augmentation, symmetry=symmetry)
-        augmenter = partial(Augmenter, data, picture, config, recipe.zooms)
-        return TrainingLoop(recipe, data, augmenter, ctx).run(detector)
+        return TrainingLoop(recipe, data, partial(Augmenter, data, picture, config, zooms), ctx)
+
+    def detector(self, recipe: Recipe, graph: bytes) -> NetworkDetector:
+        """The detector that runs a graph of the recipe's network."""
+        fields = {} if recipe.sgd_schedule else self._allowed_overlaps
+        fields = fields | {"threshold": recipe.threshold, **recipe.detector_fields}
+        return self._detector_type(
+            self._data.classes, OnnxRunner(graph), recipe.transform, **fields
+        )
+
+    def run(self, recipe: Recipe) -> TrainResult[NetworkDetector]:
+        """Train the recipe's network from start to end."""
+        return self.loop(recipe).run(partial(self.detector, recipe))
+
+    @cached_property
+    def _allowed_overlaps(self) -> dict[str, Any]:
+        return allowed_overlaps(self._data)
 
 
 def cache_pictures(

@@ -5,7 +5,7 @@ from PIL import Image, ImageDraw
 
 from findling.arrays import Reals
 from findling.core import boxes as geometry
-from findling.drawing.overlay import font
+from findling.drawing.canvas import font
 from findling.neural.inference.session import OnnxRunner
 from findling.neural.udn.layout import CHILDREN, LEVELS, WHOLE, PartLayout
 

@@ -290,7 +290,9 @@ class Model:
         return f"<Model: {self.method} of {list(self.classes)}, threshold {self.threshold:.3g}>"
 
     def _repr_png_(self) -> bytes:
-        return as_png(self.detector.visualise())
+        from findling.workflow.model.visualise import draw_model
+
+        return as_png(draw_model(self))
 
 
 def restore_model(stored: modelfile.StateDict) -> Model:

@@ -43,7 +43,8 @@ class ModelDetections:
     def __init__(self, model: Model, threshold: float | None) -> None:
         if threshold is None:
             threshold = model.threshold
-            if isinstance(model.detector, HighRecallDetector) and not model.trained_on:
+            is_imported = not (model.trained_on or model.calibration)
+            if isinstance(model.detector, HighRecallDetector) and is_imported:
                 threshold = max(threshold, model.detector.min_tracking_threshold)
         self.threshold, self._model, self._scales = threshold, model, ScaleSelector(model)
 

@@ -171,7 +171,7 @@ class Diagnostician:
         if "zoom" in self.record.settings:
             yield "enlarge them with a higher --set zoom=FACTOR"
         if self.record.method == "finder":
-            yield "allow a higher --latency"
+            yield "allow more time for each picture with --latency MS"
 
     def _misses_large_training_objects(self) -> bool:
         objects = self._objects

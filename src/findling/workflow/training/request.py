@@ -15,7 +15,10 @@ from findling.media.pictures.reader import PictureReader
 from findling.runtime.budget import Budget, Stopwatch
 from findling.runtime.progress import Progress, ProgressCallback
 from findling.workflow.methods import MethodChoice, choose_method, find_method
+from findling.workflow.model.loading import ModelOrPath
+from findling.workflow.model.model import Model
 from findling.workflow.model.settings import ReadingSettings
+from findling.workflow.training.continuation import inherited_settings, open_earlier
 from findling.workflow.training.thresholds import Goal
 
 _DEVICES = ("auto", "cpu", "cuda", "mps")
@@ -28,7 +31,10 @@ _LABELLING_FRACTION = 0.4  # Of a given budget.
 
 @dataclass(frozen=True)
 class TrainRequest:
-    """A method with its parsed `settings`, and the `channels` of the pictures that it is to see."""
+    """A method with its parsed `settings`, and the `channels` of the pictures that it is to see.
+
+    Training starts from the weights of the `earlier` model, if there is one.
+    """
 
     choice: MethodChoice
     settings: Settings
@@ -36,6 +42,7 @@ class TrainRequest:
     goal: Goal
     seed: int
     device: str
+    earlier: Model | None = None
 
     @classmethod
     def parse(
@@ -45,6 +52,7 @@ class TrainRequest:
         seed: int = 0,
         goal: str = "f1",
         device: str = "auto",
+        from_model: ModelOrPath | None = None,
     ) -> Self:
         """The request that a user's arguments describe. `method` may be `auto`."""
         if not isinstance(seed, Integral) or seed < 0:
@@ -52,10 +60,13 @@ class TrainRequest:
         if str(device) not in _DEVICES:
             raise unknown_name("device", device, _DEVICES)
         parsed_goal = Goal.parse(str(goal))
+        earlier = None if from_model is None else open_earlier(from_model, str(method))
+        if earlier:
+            method, settings = earlier.method, {**inherited_settings(earlier), **settings}
         choice = choose_method(settings) if method == "auto" else MethodChoice(str(method), "")
         module, (reading, own) = find_method(choice.method), ReadingSettings.split(settings)
         parsed = module.parse_settings(own)
-        return cls(choice, parsed, reading.channels, parsed_goal, int(seed), str(device))
+        return cls(choice, parsed, reading.channels, parsed_goal, int(seed), str(device), earlier)
 
     def reader(self, data: Dataset) -> PictureReader:
         """A reader of the requested channels, at levels that suit these pictures."""

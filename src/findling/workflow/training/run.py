@@ -16,6 +16,7 @@ from findling.training.context import TrainContext
 from findling.training.validation import Validation
 from findling.workflow.methods import find_method
 from findling.workflow.model.model import Model
+from findling.workflow.training.continuation import already_learned
 from findling.workflow.training.request import TrainRequest
 from findling.workflow.training.split import split_for_validation
 from findling.workflow.training.validator import Validator
@@ -53,7 +54,9 @@ def train_and_validate(
     if request.device not in ("auto", "cpu") and not method.uses_pytorch:
         log.warning("Only a network trains on a GPU. %s learns on the CPU.", name)
     fingerprints = _fingerprints(data, budget)
-    split = split or split_for_validation(data, read, request.seed, budget.seconds)
+    earlier = request.earlier
+    learned = already_learned(earlier, data, fingerprints) if earlier else None
+    split = split or split_for_validation(data, read, request.seed, budget.seconds, learned)
     validator = Validator(data, request, read, split, budget)
     ctx = TrainContext(
         seed=request.seed,
@@ -61,6 +64,7 @@ def train_and_validate(
         first_budget=budget.seconds,
         report=budget.report,
         validation=replace(split, predict=validator.predict),
+        initial=earlier.detector if earlier else None,
         device=request.device,
         read=read,
         pool=pool,
@@ -72,7 +76,9 @@ def train_and_validate(
     with budget.progress.catching_interrupt():
         trained = method.train(data, settings, ctx)
     model = validator.calibrate(trained)
-    model = replace(model, settings=settings.as_used(), trained_on=frozenset(fingerprints))
+    used = settings.model_copy(update=trained.chosen).as_used()
+    trained_on = frozenset(fingerprints).union(earlier.trained_on if earlier else ())
+    model = replace(model, settings=used, trained_on=trained_on)
     model = _note_pseudo_labels(model, data)
     if budget.interrupted:
         raise TrainingInterrupted(model)
@@ -110,6 +116,8 @@ def _identity(request: TrainRequest, data: Dataset, fingerprints: list[str]) -> 
     for sample in data:
         columns = sample.boxes, sample.labels, sample.difficult, sample.crowd
         digest.update(json.dumps([column.tolist() for column in columns]).encode())
+    if request.earlier:  # It decides which pictures may be held out.
+        digest.update(json.dumps(sorted(request.earlier.trained_on)).encode())
     return {
         **({"channels": str(request.channels)} if request.channels else {}),
         "method": request.choice.method,

@@ -23,9 +23,13 @@ _MIN_DECODED = 64
 
 
 def split_for_validation(
-    data: Dataset, read: PictureReader, seed: int, budget: float
+    data: Dataset, read: PictureReader, seed: int, budget: float, learned: Flags | None = None
 ) -> Validation:
-    """A split that holds out a fifth of the pictures with objects, and background in proportion."""
+    """A split that holds out a fifth of the pictures with objects, and background in proportion.
+
+    Pictures that an earlier model has `learned` are never validated on, nor are their duplicates.
+    """
+    learned = np.zeros(len(data), bool) if learned is None else learned
     boxes = np.array([(s.labels[s.usable, None] == data.classes).sum(axis=0) for s in data])
     pixels = np.mean([sample.width * sample.height for sample in data])
     max_decoded = max(budget * _DECODED_PIXELS_A_SECOND / float(pixels), _MIN_DECODED)
@@ -41,23 +45,24 @@ def split_for_validation(
 
     def take(index: int, max_of_a_class: float = _MAX_HELD_OUT) -> bool:
         """Hold a picture out with its near-duplicates, if the rest are enough to learn from."""
-        if held[index]:
+        if held[index] or learned[index]:
             return False
         with_it = held.copy()
         with_it[duplicates.of(index)] = True
         fractions = boxes[with_it].sum(axis=0) / boxes.sum(axis=0).clip(1)
         enough = fractions.max() <= max_of_a_class and with_it.mean() <= _MAX_HELD_OUT
-        if taken := bool(enough and duplicates.readable[index]):
+        if taken := bool(enough and duplicates.readable[index] and not learned[with_it].any()):
             held[:] = with_it
         return taken
 
     for limit in (_MAX_HELD_OUT, _MAX_HELD_OUT_IF_NEEDED):
-        candidates = islice(_stratified(labelled, boxes > 0, held), _MAX_TRIED)
+        candidates = islice(_stratified(labelled[~learned[labelled]], boxes > 0, held), _MAX_TRIED)
         if val := list(islice((i for i in candidates if take(i, limit)), quotas[0])):
             break
     if val:
         val += islice(filter(take, background[:_MAX_TRIED].tolist()), quotas[1])
-    probes = labelled[~held[labelled]][: min(-(-len(val) // 2), _MAX_TRAIN_PROBES)]
+    # From the end, since the pictures that were refused for validation are at the front.
+    probes = labelled[~held[labelled]][::-1][: min(len(val), _MAX_TRAIN_PROBES)]
     held_out = frozenset(np.flatnonzero(held).tolist())
     return Validation(held_out, frozenset(val), frozenset(probes.tolist()))
 

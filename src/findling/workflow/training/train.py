@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 
 from findling.core.arguments import PathLike, check_type, optional_path
 from findling.core.classes import ClassList, Renaming
+from findling.core.outputs import check_not_inputs
 from findling.data.dataset import Dataset
 from findling.data.selection import merge
 from findling.errors import FindlingError
@@ -21,6 +22,7 @@ from findling.runtime.out_of_memory import reporting_out_of_memory
 from findling.runtime.pool import open_pool
 from findling.runtime.progress import ProgressCallback
 from findling.training.checkpoint import Checkpoint
+from findling.workflow.model.loading import ModelOrPath
 from findling.workflow.model.model import Model
 from findling.workflow.training.outputs import TrainOutputs, checkpoint_of, store_model
 from findling.workflow.training.request import (
@@ -46,6 +48,7 @@ def train(
     *,
     output: PathLike | None = None,
     report: PathLike | None = None,
+    from_model: ModelOrPath | None = None,
     goal: str = "f1",
     device: str = "auto",
     split: str | None = None,
@@ -78,6 +81,7 @@ def train(
         seed: The same seed gives the same model, unless a budget cuts training short.
         output: A model file to write. It is checked before training starts.
         report: An HTML file to write, with the results on the validation pictures.
+        from_model: An earlier `finder` model, or its path, to train on from.
         goal: What the threshold is for: `f1`, `count`, or as in `recall=0.9` and `precision=0.95`.
         device: Where a network trains: `cpu`, `cuda`, `mps`, or `auto` for the best there is.
         split: The only split of the label files to read. By default, training takes `train`.
@@ -101,7 +105,7 @@ def train(
         overwrite: Whether to replace outputs that are not Findling's own, the checkpoint of an
             unfinished training, and the labels that an earlier `box` led to.
         started: The reading of `time.monotonic` from which the budget counts. By default, now.
-        **settings: The method's own settings, and `channels`.
+        **settings: The method's own settings, such as `latency` for `finder`, and `channels`.
 
     Returns:
         The model. Its `verdict` has the results on the validation (held-out) pictures.
@@ -117,9 +121,12 @@ def train(
     """
     outputs = TrainOutputs(optional_path(output, "output"), optional_path(report, "report"))
     limit = start_budget(budget, progress, started, outputs.seconds_to_write)
-    sources, request = as_sources(data), TrainRequest.parse(method, settings, seed, goal, device)
+    sources = as_sources(data)
+    request = TrainRequest.parse(method, settings, seed, goal, device, from_model)
     check_type("a name or a list of names", Iterable, label=label)
     labels = [label] if isinstance(label, str) else [*map(str, label)]
+    if from_model is not None and not isinstance(from_model, Model):
+        check_not_inputs(outputs.paths, [Path(from_model)])
     outputs.claim(overwrite, sources)
     state = _claim_checkpoint(optional_path(checkpoint, "checkpoint"), resume, outputs, overwrite)
     reader = TrainingSetReader(split, images, negatives, outputs.paths, classes, rename)

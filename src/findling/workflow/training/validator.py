@@ -71,7 +71,7 @@ class Validator:
 
     def calibrate(self, trained: TrainResult[Detector]) -> Model:
         """The detector's model, with a verdict and, if it was validated, a calibration."""
-        detector, validation, losses = trained
+        detector, validation, losses, _ = trained
         model, goal = self._model(detector), self.request.goal
         verdict = Verdict(*self.request.choice, model.threshold, str(goal), scarce=self._scarce())
         verdict = replace(verdict, losses=_averaged(losses))

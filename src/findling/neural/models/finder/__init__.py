@@ -1,1 +1,1 @@
-"""The default method, an anchor-free detector: `recipe.recipe`, `head.FinderHead`."""
+"""The default method, an anchor-free detector: `selection.train`, `head.FinderHead`."""

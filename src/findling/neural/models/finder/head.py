@@ -1,10 +1,10 @@
 """The head of `finder`: dense box proposals, which the RoI heads then refine and classify.
 
-As in FCOS (Tian et al., 2019), each location of an FPN (Lin et al., 2017) regresses its distances
-to the four edges of a box, with centre sampling and the GIoU loss (Rezatofighi et al., 2019).
-Unlike FCOS, it uses one level and is class-agnostic. In place of centre-ness, objectness learns the
-box's IoU by the quality focal loss (Li et al., 2020). Proposals are the local maxima of objectness,
-as in CenterNet (Zhou et al., 2019).
+As in FCOS (Tian et al., 2019), each location of a feature pyramid regresses its distances to the
+four edges of a box, with centre sampling and the GIoU loss (Rezatofighi et al., 2019). Unlike FCOS,
+proposals are class-agnostic, and the size ranges of the levels overlap. In place of centre-ness,
+objectness learns the box's IoU by the quality focal loss (Li et al., 2020). Proposals are the local
+maxima of objectness, as in CenterNet (Zhou et al., 2019).
 """
 
 from collections.abc import Sequence
@@ -13,39 +13,46 @@ from typing import Generic, NamedTuple, TypeVar
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import avg_pool2d, binary_cross_entropy_with_logits, max_pool2d
+from torch.nn import functional
 
+from findling.arrays import Doubles, Reals
 from findling.core import boxes as geometry
 from findling.neural.augment.sample import Crop, cell_centres
+from findling.neural.models.finder.neck import WIDTHS, Neck
 from findling.neural.models.finder.roi_heads import FOLDS, BoxRefiner, RoIClassifier, jitter_boxes
 from findling.neural.models.head import Head, TargetArrays
-from findling.neural.models.layers import FPN, zero_init
+from findling.neural.models.layers import zero_init
 from findling.neural.models.ops import EPSILON, box_iou, by_cell, cell_coordinates, giou_loss
 
 Array = TypeVar("Array")
 
-_FPN_CHANNELS = 64
 _PRIOR_LOGIT = -3  # Objectness starts at a probability of about 0.05.
 _MAX_LOG_DISTANCE = 6
+_ROI_STRIDE = 8
 
+MIN_STRIDES_ACROSS, _MAX_STRIDES_ACROSS = 2.5, 8  # Of the objects that a level learns.
 _CENTRE_SAMPLING_RADIUS, _MIN_RADIUS = 0.25, 0.75  # In box sizes, and in strides.
 _REGRESSION_RADIUS_SQUARED = 1.5  # In sampling radii. Beyond 1, a location learns only the box.
 _ROTATION_SCALE, _MIN_LABEL_WEIGHT = 8.0, 0.05  # The weight of a box fades over so many degrees.
 _BOX_LOSS_WEIGHT, _CLASS_LOSS_WEIGHT, _MIN_NORMALISER = 1.5, 0.5, 8
+_LABEL_SMOOTHING = 0.05
 _ROIS, _CLASSIFIED_ROIS, _MAX_CROP_WEIGHT = 16, 6, 4  # For each crop.
 
 _MIN_PROPOSAL_LOGIT = -4.0
 _TIE_BREAK = 2e-5  # A slope, without which every location of a blank picture is a maximum.
 _IOU_EXPONENT = 1.5  # Of the predicted IoU, in the score.
+_DENSE_CLASS_WEIGHT = 1 / 3  # Of the class logits. The RoI classifier needs fewer examples.
 
 
 class FinderOutputs(NamedTuple):
-    """The dense predictions, and the feature maps that the RoI heads read."""
+    """The dense predictions of all levels, finest first, and the maps that the RoI heads read."""
 
     objectness: Tensor  # (batch, locations) logits.
     boxes: Tensor  # (batch, locations, 4) in pixels.
+    classes: Tensor | None  # (batch, locations, classes) logits.
+    levels: Sequence[Tensor]
     backbone_maps: Sequence[Tensor]
-    fpn_map: Tensor
+    roi_map: Tensor
 
 
 class FinderTargets(NamedTuple, Generic[Array]):
@@ -60,32 +67,26 @@ class FinderTargets(NamedTuple, Generic[Array]):
     label_weight: Array  # One a crop. It is low after rotation, which makes boxes inexact.
 
 
-class FinderHead(Head):
-    """An FCOS-style head with RoI heads. Distances are regressed relative to `object_size`."""
+class TwoStageHead(Head):
+    """The targets, loss and decoding of `FinderOutputs`. A subclass adds the first stage.
+
+    Args:
+        channels: of the backbone's maps.
+        fine: the index among those of the map with a stride of 8.
+        strides: of the levels, finest first.
+    """
 
     def __init__(
-        self, channels: Sequence[int], classes: int, stride: int, object_size: float
+        self, channels: Sequence[int], fine: int, classes: int, strides: Sequence[int]
     ) -> None:
         super().__init__()
-        self._stride, self._object_size = stride, object_size
-        self.fpn = FPN(channels, _FPN_CHANNELS, stride)
-        self.predict = zero_init(nn.Conv2d(_FPN_CHANNELS, 1 + 4, 1))
-        self.box_refiner = BoxRefiner(channels, _FPN_CHANNELS)
-        self.roi_classifier = RoIClassifier(channels, classes) if classes > 1 else None
-
-    def forward(self, *maps: Tensor) -> FinderOutputs:
-        x = self.fpn(maps)[0]
-        raw = by_cell(self.predict(x), 1 + 4)[:, :, 0]
-        centres = (cell_coordinates(x)[:, 0] + 0.5) * self._stride
-        distances = raw[..., 1:].clamp(max=_MAX_LOG_DISTANCE).exp() * (self._object_size / 2)
-        boxes = torch.cat([centres - distances[..., :2], centres + distances[..., 2:]], dim=2)
-        return FinderOutputs(raw[..., 0] + _PRIOR_LOGIT, boxes, maps, x)
+        self.strides = strides
+        self.box_refiner = BoxRefiner(channels, fine, WIDTHS[_ROI_STRIDE])
+        self.roi_classifier = RoIClassifier(channels, fine, classes) if classes > 1 else None
 
     def targets(self, crop: Crop) -> TargetArrays:
-        points = cell_centres(crop.side // self._stride, self._stride)
-        radii = geometry.sizes(crop.boxes) * _CENTRE_SAMPLING_RADIUS
-        radii = radii.clip(min=_MIN_RADIUS * self._stride)
-        squared = (((points[:, None] - geometry.centres(crop.boxes)) / radii) ** 2).sum(axis=2)
+        points = np.vstack([cell_centres(crop.side // stride, stride) for stride in self.strides])
+        squared = np.vstack([self._squared_distances(crop, stride) for stride in self.strides])
         # A dummy object at infinity, so that a crop without objects has one to match.
         squared = np.pad(squared, ((0, 0), (0, 1)), constant_values=np.inf)
         matched, squared = squared.argmin(axis=1), squared.min(axis=1)
@@ -100,6 +101,18 @@ class FinderHead(Head):
         )
         return FinderTargets(boxes, class_ids, folds, box_weights, positive, valid, weight)
 
+    def _squared_distances(self, crop: Crop, stride: int) -> Doubles:
+        """(locations, objects) in sampling radii. They are infinite for another level's objects."""
+        sizes: Reals = geometry.sizes(crop.boxes)
+        across = np.sqrt(sizes.prod(axis=1)) / stride
+        is_too_small = (across < MIN_STRIDES_ACROSS) & (stride > self.strides[0])
+        is_too_large = (across >= _MAX_STRIDES_ACROSS) & (stride < self.strides[-1])
+        radii = (sizes * _CENTRE_SAMPLING_RADIUS).clip(min=_MIN_RADIUS * stride)
+        steps = (np.arange(crop.side // stride)[:, None, None] + 0.5) * stride
+        x, y = np.square((steps - geometry.centres(crop.boxes)) / radii).transpose(2, 0, 1)
+        x[:, is_too_small | is_too_large] = np.inf
+        return np.reshape(y[:, None] + x, (len(steps) ** 2, len(sizes)))
+
     def loss(self, raw: FinderOutputs, targets: Sequence[Tensor], seen: int) -> dict[str, Tensor]:
         named, random = FinderTargets(*targets), torch.Generator().manual_seed(seen)
         return self._dense_loss(raw, named) | self._roi_loss(raw, named, random)
@@ -107,65 +120,127 @@ class FinderHead(Head):
     def _dense_loss(self, raw: FinderOutputs, targets: FinderTargets[Tensor]) -> dict[str, Tensor]:
         weights = targets.box_weights
         regressed = weights.nonzero(as_tuple=True)
+
+        def by_crop(losses: Tensor) -> Tensor:
+            weighted = losses * weights[regressed] / weights.sum().clamp(min=1)
+            return weights.new_zeros(len(weights)).index_add(0, regressed[0], weighted)
+
         predicted, truth = raw.boxes[regressed], targets.boxes[regressed]
-        box_loss = weights[regressed] * giou_loss(predicted, truth)
         iou = torch.zeros_like(weights).index_put(regressed, box_iou(predicted.detach(), truth))
         quality = targets.positive * iou
-        entropy = binary_cross_entropy_with_logits(raw.objectness, quality, reduction="none")
+        entropy = functional.binary_cross_entropy_with_logits(
+            raw.objectness, quality, reduction="none"
+        )
         focal_loss = entropy * targets.valid * (raw.objectness.sigmoid() - quality).square()
-        box_loss = weights.new_zeros(len(weights)).index_add(0, regressed[0], box_loss)
-        return {
+        box_loss = targets.label_weight[:, 0] * by_crop(giou_loss(predicted, truth))
+        terms = {
             "objectness": focal_loss.sum(dim=1) / targets.positive.sum().clamp(min=_MIN_NORMALISER),
-            "box": _BOX_LOSS_WEIGHT
-            * targets.label_weight[:, 0]
-            * (box_loss / weights.sum().clamp(min=1)),
+            "box": _BOX_LOSS_WEIGHT * box_loss,
         }
+        if raw.classes is not None:
+            logits, class_ids = raw.classes[regressed], targets.class_ids[regressed]
+            losses = functional.cross_entropy(
+                logits, class_ids, reduction="none", label_smoothing=_LABEL_SMOOTHING
+            )
+            terms["dense class"] = _CLASS_LOSS_WEIGHT * by_crop(losses)
+        return terms
 
     def _roi_loss(
         self, raw: FinderOutputs, targets: FinderTargets[Tensor], random: torch.Generator
     ) -> dict[str, Tensor]:
-        maps, box_weights, label_weight = (
-            raw.backbone_maps,
-            targets.box_weights,
-            targets.label_weight,
-        )
+        maps, box_weights = raw.backbone_maps, targets.box_weights
         locations = torch.multinomial(box_weights.cpu() + EPSILON, _ROIS, True, generator=random)
         sampled = torch.arange(len(locations))[:, None], locations
         crop_weights = box_weights.sum(dim=1, keepdim=True).clamp(max=_MAX_CROP_WEIGHT)
         weights = crop_weights * (box_weights[sampled] > 0)
         weights = weights / weights.sum().clamp(min=1)
-        side = raw.fpn_map.shape[2] * self._stride
+        side = raw.levels[0].shape[2] * self.strides[0]
         truth = targets.boxes[sampled] / side
         rois = jitter_boxes(truth, raw.boxes.detach()[sampled] / side, random)
-        features = self.box_refiner.features(maps, raw.fpn_map)
-        losses = self.box_refiner.loss(features, rois, truth)
-        terms = {"refinement": (weights * label_weight * losses).sum(dim=1)}
+        losses = self.box_refiner.loss(self.box_refiner.features(maps, raw.roi_map), rois, truth)
+        terms = {"refinement": (weights * targets.label_weight * losses).sum(dim=1)}
         if self.roi_classifier:
             columns = rois, targets.class_ids[sampled], targets.folds[sampled], weights
             rois, class_ids, folds, weights = (each[:, :_CLASSIFIED_ROIS] for each in columns)
-            losses = self.roi_classifier.loss(maps, rois, class_ids, folds, label_weight)
+            losses = self.roi_classifier.loss(maps, rois, class_ids, folds, targets.label_weight)
             terms["class"] = _CLASS_LOSS_WEIGHT * (weights * losses).sum(dim=1)
         return terms
 
     def decode(self, raw: FinderOutputs) -> tuple[Tensor, ...]:
-        grid, cells = raw.fpn_map.shape[2:], cell_coordinates(raw.fpn_map)
-        peaks = _local_maxima(raw.objectness, cells, grid)
-        # Box voting: a proposal is the mean of 3 x 3 boxes, weighted by squared objectness.
-        objectness = raw.objectness.sigmoid()[..., None]
-        votes = torch.cat([raw.boxes, torch.ones_like(objectness)], dim=2)
-        votes = (votes * (objectness.square() + EPSILON)).transpose(1, 2).reshape(1, 4 + 1, *grid)
-        votes = avg_pool2d(votes, 3, 1, 1).flatten(2).transpose(1, 2)[:, peaks]
-        extent = (cells[-1] + 1).repeat(1, 2) * self._stride
-        features = self.box_refiner.features(raw.backbone_maps, raw.fpn_map)
-        boxes, iou = self.box_refiner.refine(features, votes[..., :4] / votes[..., 4:] / extent)
-        scores = objectness[:, peaks] * iou[..., None] ** _IOU_EXPONENT
+        peaks, proposals = _proposals(raw)
+        extent = (cell_coordinates(raw.levels[-1])[-1] + 1).repeat(1, 2) * self.strides[-1]
+        features = self.box_refiner.features(raw.backbone_maps, raw.roi_map)
+        boxes, iou = self.box_refiner.refine(features, proposals / extent)
+        scores = (raw.objectness[:, peaks].sigmoid() * iou**_IOU_EXPONENT)[..., None]
         if self.roi_classifier:
-            scores = scores * self.roi_classifier(raw.backbone_maps, boxes)
+            logits = self.roi_classifier(raw.backbone_maps, boxes)
+            if raw.classes is not None:
+                logits = logits + _DENSE_CLASS_WEIGHT * (raw.classes[:, peaks] - logits)
+            scores = scores * logits.softmax(dim=2)
         return boxes[0] * extent, scores[0]
 
 
-def _local_maxima(objectness: Tensor, cells: Tensor, grid: Sequence[int]) -> Tensor:
-    """The indices of the 3 x 3 maxima that reach the minimum logit, or else of the highest."""
-    logits = (objectness + _TIE_BREAK * cells.sum(dim=(1, 2))).reshape(1, 1, *grid)
-    threshold = logits.max().clamp(max=_MIN_PROPOSAL_LOGIT)
-    return (logits >= max_pool2d(logits, 3, 1, 1).maximum(threshold)).flatten().nonzero()[:, 0]
+class FinderHead(TwoStageHead):
+    """Predicts from each level of a `Neck`, whose arguments it takes too."""
+
+    def __init__(
+        self, channels: Sequence[int], classes: int, has_context: bool, finest: int
+    ) -> None:
+        neck = Neck(channels, has_context, finest)
+        super().__init__(channels, 1, classes, neck.strides)
+        self.neck, self.predict = neck, self._predictors(1 + 4)
+        self.predict_classes = self._predictors(classes) if classes > 1 else None
+
+    def _predictors(self, outputs: int) -> nn.ModuleDict:
+        layers = {str(stride): nn.Conv2d(WIDTHS[stride], outputs, 1) for stride in self.strides}
+        return zero_init(nn.ModuleDict(layers))
+
+    def forward(self, *maps: Tensor) -> FinderOutputs:
+        with torch.autocast("cpu", enabled=self.training and self.mixed_precision):
+            pyramid = self.neck(maps)
+        levels = {stride: x.relu().float() for stride, x in pyramid.items()}
+        raw = [self.predict[str(stride)](x) for stride, x in levels.items()]
+        objectness, boxes = dense_boxes(raw, self.strides, [2 * each for each in self.strides])
+        classes = None
+        if self.predict_classes:
+            logits = [self.predict_classes[str(stride)](x) for stride, x in levels.items()]
+            classes = torch.cat([x.flatten(2).transpose(1, 2) for x in logits], dim=1)
+        roi_map = pyramid[_ROI_STRIDE].float()
+        return FinderOutputs(objectness, boxes, classes, raw, maps, roi_map)
+
+
+def dense_boxes(
+    levels: Sequence[Tensor], strides: Sequence[int], units: Sequence[float]
+) -> tuple[Tensor, Tensor]:
+    """The objectness and box of each location, from maps of a logit and four log distances."""
+    logits, boxes = [], []
+    for level, stride, unit in zip(levels, strides, units, strict=True):
+        raw = by_cell(level, 1 + 4)[:, :, 0]
+        centres = (cell_coordinates(level)[:, 0] + 0.5) * stride
+        distances = raw[..., 1:].clamp(max=_MAX_LOG_DISTANCE).exp() * unit
+        boxes.append(torch.cat([centres - distances[..., :2], centres + distances[..., 2:]], dim=2))
+        logits.append(raw[..., 0] + _PRIOR_LOGIT)
+    return torch.cat(logits, dim=1), torch.cat(boxes, dim=1)
+
+
+def _proposals(raw: FinderOutputs) -> tuple[Tensor, Tensor]:
+    """The locations of the 3 x 3 maxima that reach the minimum logit, or else of the highest.
+
+    Their boxes come from box voting: the mean of 3 x 3 boxes, weighted by squared objectness.
+    """
+    weights = raw.objectness.sigmoid().square()[..., None] + EPSILON
+    votes = torch.cat([raw.boxes * weights, weights], dim=2).transpose(1, 2)
+    maxima, means, start = [], [], 0
+    for level in raw.levels:
+        rows, cols = level.shape[2:]
+        cells, start = slice(start, start + rows * cols), start + rows * cols
+        slope = _TIE_BREAK * cell_coordinates(level).sum(dim=(1, 2))
+        logits = (raw.objectness[:, cells] + slope).reshape(1, 1, rows, cols)
+        is_maximum = logits >= functional.max_pool2d(logits, 3, 1, 1)
+        maxima.append(logits.where(is_maximum, -torch.inf).flatten())
+        level_votes = votes[..., cells].reshape(1, 4 + 1, rows, cols)
+        means.append(functional.avg_pool2d(level_votes, 3, 1, 1).flatten(2))
+    logits = torch.cat(maxima)
+    peaks = (logits >= logits.max().clamp(max=_MIN_PROPOSAL_LOGIT)).nonzero()[:, 0]
+    chosen = torch.cat(means, dim=2)[..., peaks].transpose(1, 2)
+    return peaks, chosen[..., :4] / chosen[..., 4:]

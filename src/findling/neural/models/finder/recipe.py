@@ -1,34 +1,68 @@
-"""The input scale, augmentation and schedule of `finder`, chosen from the training data."""
+"""The input scale, levels, augmentation and schedule of `finder`, chosen from the training data."""
 
 from findling.data.dataset import Dataset
+from findling.neural.models.backbones import BackboneRequest
 from findling.neural.models.dino import load_extractors
-from findling.neural.models.finder.head import FinderHead
-from findling.neural.settings import ContextSettings
-from findling.neural.training.input_scale import choose_scale
+from findling.neural.models.finder.head import MIN_STRIDES_ACROSS, FinderHead
+from findling.neural.models.finder.weights import initial_weights
+from findling.neural.settings import FinderSettings
+from findling.neural.training.devices import has_fast_bfloat16
+from findling.neural.training.input_scale import InputScale, choose_scale
 from findling.neural.training.recipe import Recipe
 from findling.training.context import TrainContext
 
-# The finer stride is for objects whose smallest and median sizes, in input pixels, are below these.
-_FINE_STRIDE, _COARSE_STRIDE = 8, 16
-_SMALL_SIZE, _SMALL_MEDIAN = 56, 100
+BACKBONE = "efficientnet_lite0.ra_in1k"  # It has only convolutions and ReLUs, so it suits integers.
+_MAX_PIXELS, _MAX_PIXELS_IF_TIMED = 640 * 480, 1280 * 960
+_SMALL_PERCENTILE, _LARGE_PERCENTILE = 20, 90
+_MIN_STRIDES_TO_SEE = 2  # Across an object.
+_BATCH, _RATE, _RATE_TO_CONTINUE = 8, 4e-3, 2e-3
 
 
-def recipe(data: Dataset, settings: ContextSettings, ctx: TrainContext) -> Recipe:
-    scale = choose_scale(data, settings.zoom, small=32, typical=176, max_pixels=640 * 480)
-    backbone, dino = load_extractors(data, scale, scale.transform, settings, ctx, multi_scale=True)
-    smallest, median = scale.object_size(percentile=2), scale.object_size(percentile=50)
-    stride = _FINE_STRIDE if smallest < _SMALL_SIZE and median < _SMALL_MEDIAN else _COARSE_STRIDE
+def input_scale(data: Dataset, settings: FinderSettings) -> InputScale:
+    """The scale that the settings give, or else the one that suits the objects."""
+    max_pixels = _MAX_PIXELS_IF_TIMED if settings.latency else _MAX_PIXELS
+    scale = choose_scale(data, settings.zoom, small=32, typical=176, max_pixels=max_pixels)
+    return scale.resized(settings.input_size) if settings.input_size else scale
+
+
+def recipe(data: Dataset, settings: FinderSettings, ctx: TrainContext) -> Recipe:
+    """The recipe for these settings. It has DINOv2 features only if they name a `context`."""
+    scale = input_scale(data, settings)
+    has_tiny = scale.object_size(_SMALL_PERCENTILE) < _MIN_STRIDES_TO_SEE * 8
+    has_large = scale.object_size(_LARGE_PERCENTILE) >= MIN_STRIDES_ACROSS * 32
+    finest = settings.stride or (4 if has_tiny else 8)
+    deepest = settings.backbone_stride or (32 if has_large else 16)
+    strides = tuple(stride for stride in (4, 8, 16, 32) if stride <= deepest)
+    settings = settings.model_copy(update={"context": settings.context or "none"})
+    request = BackboneRequest(BACKBONE, strides, quantised=True)
+    backbone, dino = load_extractors(
+        data, scale, scale.transform, settings, ctx, True, request, settings.patches
+    )
+    head = FinderHead(backbone.channels, len(data.classes), bool(dino), finest)
+    head.mixed_precision = has_fast_bfloat16()
+    chosen = {
+        "backbone": settings.backbone or BACKBONE,
+        "backbone_stride": deepest,
+        "stride": finest,
+        "input_size": scale.transform.size[0],
+        "context": settings.context,
+        "patches": dino and dino.patches,
+    }
     return Recipe.few_shot(
         backbone,
-        FinderHead(backbone.channels, len(data.classes), stride, median),
+        head,
         scale,
         steps=8000,
-        # Rotation helps classification. With a single class, it would only loosen the boxes.
-        max_rotation=30 if len(data.classes) > 1 else 10,
-        batch=4,
-        feature_reuse=3 if dino else 2,
+        # Rotation loosens the boxes, but a clip has few other views of its object.
+        max_rotation=10 if data.is_pseudo_labelled else 0,
+        rate=_RATE_TO_CONTINUE if ctx.initial else _RATE,
+        batch=_BATCH,
+        micro_batch=-(-(settings.batch or _BATCH) // 2) if settings.is_frozen else _BATCH,
+        data_parallel=settings.is_frozen,
         dino=dino,
         open_ended=True,
+        weights=initial_weights(data.classes, settings, ctx.initial),
+        chosen=chosen,
         # A clip's validation is too easy to show how scores fall once the appearance changes.
         threshold=0.2 if data.is_pseudo_labelled else 0.3,
     )

@@ -18,7 +18,7 @@ _JITTER_STDS, _MAX_JITTER = (0.03, 0.22), 2  # In box sizes, and in standard dev
 _PROPOSAL_EVERY, _MIN_PROPOSAL_IOU = 4, 0.3
 
 _ROI_CHANNELS, _HIDDEN_UNITS = 12, 128
-_ROI_SIZES, _ROI_SCALE = (6, 10), 1.4  # On the FPN's map and on the backbone's finest.
+_ROI_SIZES, _ROI_SCALE = (6, 10), 1.4  # On the FPN's map and on the backbone's.
 _DELTA_SCALE, _ITERATIONS = 0.2, 3
 
 FOLDS = 5
@@ -54,11 +54,11 @@ class BoxRefiner(nn.Module):
     It iterates one regressor, where Cascade R-CNN (Cai and Vasconcelos, 2018) has several.
     """
 
-    def __init__(self, channels: Sequence[int], fpn_channels: int) -> None:
+    def __init__(self, channels: Sequence[int], level: int, fpn_channels: int) -> None:
         super().__init__()
-        self.norm = FeatureNorm(channels[0], level=0)
+        self.norm = FeatureNorm(channels[level], level)
         self.coarse = nn.Conv2d(fpn_channels, _ROI_CHANNELS, 1)
-        self.fine = nn.Conv2d(channels[0], _ROI_CHANNELS, 1)
+        self.fine = nn.Conv2d(channels[level], _ROI_CHANNELS, 1)
         self.hidden = nn.Linear(_ROI_CHANNELS * sum(size**2 for size in _ROI_SIZES), _HIDDEN_UNITS)
         self.predict = zero_init(nn.Linear(_HIDDEN_UNITS, 4 + 1))
 
@@ -117,9 +117,9 @@ class RoIClassifier(nn.Module):
     (Wolpert, 1992), from the copies that were not trained on the object's picture.
     """
 
-    def __init__(self, channels: Sequence[int], classes: int) -> None:
+    def __init__(self, channels: Sequence[int], fine: int, classes: int) -> None:
         super().__init__()
-        probes = (0, 8, False), (1, 4, False), (len(channels) - 1, 3, True)
+        probes = (fine, 8, False), (fine + 1, 4, False), (len(channels) - 1, 3, True)
         self.experts = nn.ModuleList(
             LinearProbe(channels[level], level, size, pooled, classes)
             for level, size, pooled in probes
@@ -127,9 +127,9 @@ class RoIClassifier(nn.Module):
         self.log_weights = nn.Parameter(torch.zeros(len(probes)))
 
     def forward(self, maps: Sequence[Tensor], rois: Tensor) -> Tensor:
-        """(batch, K, classes) probabilities."""
+        """(batch, K, classes) logits."""
         logits = [expert(maps, rois) for expert in self.experts]
-        return self._combine(torch.stack(logits, dim=-1)).softmax(dim=2)
+        return self._combine(torch.stack(logits, dim=-1))
 
     def loss(
         self, maps: Sequence[Tensor], rois: Tensor, class_ids: Tensor, folds: Tensor, weight: Tensor

@@ -1,0 +1,169 @@
+"""Training `finder`: choosing its input size and whether it has DINOv2 features, and running it."""
+
+import logging
+import math
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from findling.data.dataset import Dataset
+from findling.errors import FindlingError
+from findling.neural.inference.detector import NetworkDetector
+from findling.neural.inference.preprocess import ResizeTransform
+from findling.neural.models import dino
+from findling.neural.models.backbones import DownloadError
+from findling.neural.models.finder import format3
+from findling.neural.models.finder.recipe import input_scale, recipe
+from findling.neural.models.finder.weights import to_store
+from findling.neural.settings import FinderSettings
+from findling.neural.training.latency import LatencyLimit
+from findling.neural.training.loop import TrainingLoop
+from findling.neural.training.trainer import Trainer
+from findling.neural.training.trial import compare_predictions
+from findling.training.context import TrainContext, TrainResult
+
+log = logging.getLogger(__name__)
+
+_TRIAL_STEPS, _TRIAL_FRACTION, _MAX_TRIAL_FRACTION = (100, 400), 0.12, 0.5  # Of the schedule.
+_USUAL_BUDGET, _MIN_BUDGET_TO_TRY, _MIN_STEPS_TO_TRY = 60, 40, 1000
+_GAIN_A_DOUBLING = 0.015  # The AP50 for which twice the time to detect is worth it.
+_PIXELS_A_PATCH = 2700  # The rest of the network takes as long for these as DINOv2 for one patch.
+_MIN_OBJECT_SIZE = 6  # In pixels of the input.
+
+
+def train(
+    trainer: Trainer, data: Dataset, settings: FinderSettings, ctx: TrainContext
+) -> TrainResult[NetworkDetector]:
+    """The trained network, and the settings that were chosen for it."""
+    if ctx.resumed and not ctx.resumed.header.get("chosen"):
+        return trainer.run(format3.recipe(data, settings, ctx))
+    selection = Selection(trainer, data, settings, ctx)
+    loop = selection.resumed() if ctx.resumed else selection.chosen()
+    transform: ResizeTransform | None = None
+
+    def detector(graph: bytes) -> NetworkDetector:
+        """The input is sized once, so that the final model has the one that was validated."""
+        nonlocal transform
+        made = trainer.detector(loop.recipe, graph)
+        if transform is None:
+            transform = (selection.limit.met_by(made) if selection.limit else made).transform
+        return replace(made, transform=transform, weights=to_store(loop.learner.weights()))
+
+    result = loop.run(detector)
+    chosen = {**result.chosen, "input_size": result.detector.transform.size[0]}
+    new = [f"{k}={v}" for k, v in chosen.items() if v and v != getattr(settings, k)]
+    if new:
+        log.info("Settings chosen for this data: %s.", ", ".join(new))
+    return result._replace(chosen=chosen)
+
+
+@dataclass(frozen=True)
+class Selection:
+    """Chooses the loop to run to its end. The loop may have taken its first steps in a trial."""
+
+    trainer: Trainer
+    data: Dataset
+    settings: FinderSettings
+    ctx: TrainContext
+
+    @cached_property
+    def limit(self) -> LatencyLimit | None:
+        latency = self.settings.latency
+        return LatencyLimit(latency, self.data, self.ctx.read) if latency else None
+
+    def resumed(self) -> TrainingLoop:
+        assert self.ctx.resumed
+        chosen = self.ctx.resumed.header["chosen"]
+        return self._loop(self.settings.model_copy(update=chosen))
+
+    def chosen(self) -> TrainingLoop:
+        settings, ctx = self.settings, self.ctx
+        if settings.patches and not settings.context:
+            settings = settings.model_copy(update={"context": dino.TRANSFORMER})
+        scale = input_scale(self.data, settings)
+        if ctx.initial and settings.context != "none" and not settings.patches:
+            # A short budget must not take away features that the weights rely on.
+            kept = dino.affordable_patches(scale, max(ctx.first_budget, _USUAL_BUDGET))
+            settings = settings.model_copy(
+                update={"patches": kept} if kept else {"context": "none"}
+            )
+        patches = dino.affordable_patches(scale, ctx.first_budget)
+        is_open = not settings.context and settings.is_frozen and not self.data.is_pseudo_labelled
+        plain = self._within_limit(settings)
+        if not (is_open and patches) or plain.recipe.transform != scale.transform:
+            return plain
+        # Small objects need many patches, which are slow, so those must prove their worth.
+        is_likely = dino.needed_patches(scale) <= dino.USUAL_PATCHES
+        can_try = ctx.validation.is_pending and ctx.first_budget >= _MIN_BUDGET_TO_TRY
+        can_try &= plain.recipe.steps >= _MIN_STEPS_TO_TRY
+        if not (is_likely or can_try):
+            return plain
+        if (with_context := self._with_context(plain, round(patches))) is None:
+            return plain
+        return self._by_trial(plain, with_context, is_likely) if can_try else with_context
+
+    def _loop(self, settings: FinderSettings) -> TrainingLoop:
+        return self.trainer.loop(recipe(self.data, settings, self.ctx))
+
+    def _detector(self, loop: TrainingLoop) -> NetworkDetector:
+        return self.trainer.detector(loop.recipe, loop.learner.graph())
+
+    def _within_limit(self, settings: FinderSettings) -> TrainingLoop:
+        """A loop for these settings, with a smaller input if the latency calls for one."""
+        loop = self._loop(settings)
+        if not self.limit:
+            return loop
+        side = self.limit.met_by(self._detector(loop)).transform.size[0]
+        if side == loop.recipe.transform.size[0]:
+            return loop
+        settings = settings.model_copy(update={"input_size": side})
+        if (size := input_scale(self.data, settings).object_size(50)) < _MIN_OBJECT_SIZE:
+            enough = math.ceil(self.limit.milliseconds * (2 * _MIN_OBJECT_SIZE / size) ** 2)
+            raise FindlingError(
+                f"A latency of {self.limit.milliseconds:g} ms is too short for these pictures on "
+                f"this machine: the objects would shrink to {size:.0f} pixels. Try {enough} ms."
+            )
+        return self._loop(settings)
+
+    def _with_context(self, plain: TrainingLoop, patches: int) -> TrainingLoop | None:
+        """A loop with the transformer, unless it cannot be had or is too slow."""
+        settings = self.settings.model_copy(update={"context": dino.TRANSFORMER})
+        try:
+            loop = self._loop(settings.model_copy(update={"patches": patches}))
+        except DownloadError as error:
+            log.warning("Training goes on without the DINOv2 features. %s", error)
+            return None
+        if not self.limit or (with_it := self.limit.spare(self._detector(loop))) >= 0:
+            return loop
+        without = self.limit.spare(self._detector(plain))
+        patches = int(patches * without / (without - with_it)) if without > 0 else 0
+        if patches < dino.MIN_PATCHES:
+            return None
+        return self._loop(settings.model_copy(update={"patches": patches}))
+
+    def _by_trial(
+        self, plain: TrainingLoop, with_context: TrainingLoop, is_likely: bool
+    ) -> TrainingLoop:
+        """The better loop after equally many steps. If that is unclear, `is_likely` decides."""
+        validation, (fewest, most) = self.ctx.validation, _TRIAL_STEPS
+        plain.begin("Trying without DINOv2", most, _TRIAL_FRACTION)
+        if not (
+            plain.begin("Trying without DINOv2", fewest, _MAX_TRIAL_FRACTION / 2)
+            and with_context.begin("Trying with DINOv2", plain.state.step, _MAX_TRIAL_FRACTION)
+        ):
+            return with_context if is_likely and not self.ctx.budget.interrupted else plain
+        indices = sorted(validation.val_indices)
+        first, second = (
+            validation.predict(self._detector(loop), indices) for loop in (plain, with_context)
+        )
+        if (result := compare_predictions(first, second, self.data)) is None:
+            return with_context if is_likely else plain
+        chosen = with_context.recipe.chosen
+        slowdown = 1 + chosen["patches"] * _PIXELS_A_PATCH / chosen["input_size"] ** 2
+        required = 0 if self.limit else _GAIN_A_DOUBLING * math.log2(slowdown)
+        is_used = result.prefers_second(required, if_unclear=is_likely)
+        log.info(
+            "After a short trial, AP50 is %.2f without the DINOv2 features and %.2f with them, "
+            "give or take %.2f. They make detection about %.0f times as slow, and are %s.",
+            *result, slowdown, "used" if is_used else "left out",
+        )  # fmt: skip
+        return with_context if is_used else plain

@@ -1,0 +1,59 @@
+"""Measuring a detector's time for a picture, and resizing its input to meet a limit."""
+
+import math
+import timeit
+from dataclasses import replace
+
+from findling.arrays import Pixels
+from findling.data.dataset import Dataset
+from findling.errors import FindlingError
+from findling.media.pictures.reader import PictureReader
+from findling.neural.inference.detector import NetworkDetector
+from findling.runtime.parallel.threads import spreading_over
+
+_TIMED_RUNS, _MAX_TRIES = 3, 5
+_MARGIN = 0.9  # Of the limit. Other pictures have more objects, and the machine has other work.
+_MIN_SIDE, _MIN_SHRINK = 32, 0.96
+
+
+class LatencyLimit:
+    """A limit of so many `milliseconds` of one core, for a typical training picture."""
+
+    def __init__(self, milliseconds: float, data: Dataset, read: PictureReader) -> None:
+        self.milliseconds, self._target = milliseconds, _MARGIN * milliseconds
+        self._picture = _typical_picture(data, read)
+
+    def measure(self, detector: NetworkDetector) -> float:
+        """The milliseconds from pixels to boxes. One tile stands for all of a large picture."""
+        side = max(self._picture.shape) if detector.rescales else detector.tile
+        tile = self._picture[:side, :side].copy()
+        with spreading_over(1):
+            runs = timeit.repeat(
+                lambda: detector.detect(tile, detector.threshold), number=1, repeat=_TIMED_RUNS
+            )
+        return 1000 * min(runs) * self._picture.size / tile.size
+
+    def spare(self, detector: NetworkDetector) -> float:
+        """The milliseconds that are left over. They are negative if it is too slow."""
+        return self._target - self.measure(detector)
+
+    def met_by(self, detector: NetworkDetector) -> NetworkDetector:
+        """The detector, with a smaller input if it needs one. Time goes with the input's area."""
+        for _ in range(_MAX_TRIES):
+            if (taken := self.measure(detector)) <= self._target:
+                break
+            shrink = min(math.sqrt(self._target / taken), _MIN_SHRINK)
+            side = max(int(detector.transform.size[0] * shrink), _MIN_SIDE)
+            detector = replace(detector, transform=detector.transform.resized(side))
+        return detector
+
+
+def _typical_picture(data: Dataset, read: PictureReader) -> Pixels:
+    """A picture of the median size and, among those, with the median number of objects."""
+    samples = sorted(data, key=lambda sample: (sample.width * sample.height, len(sample.boxes)))
+    for sample in samples[len(samples) // 2 :]:
+        try:
+            return read(sample.path)
+        except FindlingError:  # The augmenter reports it.
+            continue
+    return read(samples[0].path)

@@ -1,0 +1,58 @@
+"""Training on from an earlier model, which is what `--from` does."""
+
+import logging
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from findling.arrays import Flags
+from findling.data.dataset import Dataset
+from findling.errors import FindlingError
+from findling.workflow.model.loading import ModelOrPath, as_model
+from findling.workflow.model.model import Model
+
+log = logging.getLogger(__name__)
+
+# The settings that shape the network, or that state a fact about the pictures or their use.
+_INHERITED = (
+    "backbone", "fine_tune", "context", "stride", "backbone_stride", "latency", "mirror", "turn"
+)  # fmt: skip
+
+
+def open_earlier(given: ModelOrPath, method: str) -> Model:
+    """The model to start from, if training by this method can do so."""
+    model, name = as_model(given), "The model" if isinstance(given, Model) else Path(given)
+    if method not in ("auto", "finder") or model.method != "finder":
+        cause = f"{name} is a {model.method} model" if model.method != "finder" else ""
+        raise FindlingError(
+            f"{cause or f'The method is {method}'}, but only finder can train on from an earlier "
+            "model. Leave out --from."
+        )
+    if not getattr(model.detector, "weights", None):
+        raise FindlingError(
+            f"{name} holds no weights to train on from, since it is from release 0.4.0 or "
+            "earlier. Train once without --from."
+        )
+    return model
+
+
+def inherited_settings(earlier: Model) -> dict[str, object]:
+    """The earlier model's settings that still hold, unless the user gives others."""
+    values: Mapping[str, object] = earlier.summary()["settings"]
+    return {
+        name: values[name] for name in (*_INHERITED, "channels") if values.get(name) is not None
+    }
+
+
+def already_learned(earlier: Model, data: Dataset, fingerprints: Sequence[str]) -> Flags:
+    """Which pictures the earlier model was trained on. They cannot validate its successor."""
+    if dropped := [name for name in earlier.classes if name not in data.classes]:
+        log.warning("These labels have no %s, so the new model finds none.", ", ".join(dropped))
+    if missing := len(earlier.trained_on - set(fingerprints)):
+        log.info(
+            "%d of the earlier model's %d training pictures are not among these. Add their labels "
+            "if the new model should not forget them.",
+            missing, len(earlier.trained_on),
+        )  # fmt: skip
+    return np.array([each in earlier.trained_on for each in fingerprints])

@@ -1,0 +1,156 @@
+"""What `finder` chooses for itself: its levels, its input size, and whether to use DINOv2."""
+
+import signal
+
+import numpy as np
+import pytest
+from scenes import scenes
+
+import findling
+from findling import Detections, FindlingError
+from findling.neural.models import dino
+from findling.neural.models.backbones import DownloadError
+from findling.neural.models.finder import selection
+from findling.neural.models.finder.recipe import recipe
+from findling.neural.settings import FinderSettings
+from findling.neural.training.latency import LatencyLimit
+from findling.neural.training.learner import Network
+from findling.neural.training.trial import TrialResult, compare_predictions
+from findling.training.context import TrainContext
+
+QUICK = {"steps": 12, "batch": 2}
+
+
+@pytest.fixture(scope="module")
+def small(tmp_path_factory):
+    """Objects that are small beside their pictures."""
+    return scenes(tmp_path_factory.mktemp("small"), [["roof"] * 40] * 6, sides=(20, 24))
+
+
+@pytest.fixture
+def trial(monkeypatch):
+    """Lets a short schedule have a trial, with the result that is given."""
+    monkeypatch.setattr(selection, "_MIN_STEPS_TO_TRY", 1)
+    monkeypatch.setattr(selection, "_TRIAL_STEPS", (2, 2))
+    return lambda *result: monkeypatch.setattr(
+        selection, "compare_predictions", lambda *_: TrialResult(*result)
+    )
+
+
+@pytest.fixture
+def pace(monkeypatch):
+    """A machine that takes 1 ms for 1,000 pixels of input, and 100 ms for the transformer."""
+
+    def measure(limit, detector):
+        return detector.transform.size[0] ** 2 / 1000 + 100 * (b"context" in detector.runner.graph)
+
+    monkeypatch.setattr(LatencyLimit, "measure", measure)
+
+
+@pytest.mark.parametrize(
+    ("zoom", "strides"), [(0.25, (4, 16)), (1, (8, 16)), (2, (8, 32))], ids=str
+)
+def test_the_levels_follow_the_sizes_of_the_objects(shapes, zoom, strides):
+    made = recipe(findling.read_dataset(shapes), FinderSettings(zoom=zoom), TrainContext())
+    assert (made.head.strides[0], made.backbone.strides[-1]) == strides
+
+
+def test_every_pretrained_weight_has_its_place(shapes):
+    made = recipe(findling.read_dataset(shapes), FinderSettings(zoom=2), TrainContext())
+    own = {name: tuple(tensor.shape) for name, tensor in Network(made).state_dict().items()}
+    expected = {name: shape for name, shape in own.items() if "class" not in name}
+    assert {name: array.shape for name, array in made.weights.items()} == expected
+
+
+@pytest.mark.parametrize(
+    ("result", "is_used"),
+    [((0.5, 0.9, 0.05), True), ((0.9, 0.9, 0.001), False), ((0.6, 0.5, 0.3), True)],
+    ids=["clear gain", "no gain", "unclear, and large objects"],
+)
+def test_the_trial_decides_on_the_transformer(shapes, trial, caplog, result, is_used):
+    caplog.set_level("INFO", "findling")
+    trial(*result)
+    model = findling.train(shapes, **QUICK)
+    assert (b"context" in model.detector.runner.graph) == is_used
+    assert model.settings["context"] == (dino.TRANSFORMER if is_used else "none")
+    assert f"context={model.settings['context']}" in caplog.text
+    assert model.verdict.losses[-1][0] == pytest.approx(QUICK["steps"], abs=1)
+
+
+def test_small_objects_get_the_transformer_only_for_a_clear_gain(small, trial, tmp_path):
+    trial(0.5, 0.6, 0.3)
+    model = findling.train(small, output=tmp_path / "m.findling", **QUICK)
+    assert model.settings["context"] == "none"
+    assert (tmp_path / "m.findling").stat().st_size < 6e6
+
+
+def test_the_stored_choices_give_the_same_model_again(shapes, trial):
+    trial(0.5, 0.9, 0.05)
+    first = findling.train(shapes, **QUICK)
+    again = findling.train(shapes, **first.settings)
+    assert again.settings == first.settings
+    assert again.detector.transform == first.detector.transform
+    assert again.detector.weights.keys() == first.detector.weights.keys()
+
+
+def test_a_resumed_run_keeps_what_the_trial_chose(shapes, trial, tmp_path):
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # A background shell ignores it.
+    trial(0.9, 0.5, 0.01)
+    options = QUICK | {"checkpoint": tmp_path / "state"}
+
+    def interrupt(doing, done, left):
+        if done > 0.4:
+            signal.raise_signal(signal.SIGINT)
+
+    with pytest.raises(KeyboardInterrupt):
+        findling.train(shapes, progress=interrupt, **options)
+    trial(0.5, 0.9, 0.01)
+    assert findling.train(shapes, resume=True, **options).settings["context"] == "none"
+
+
+def test_a_transformer_that_was_not_asked_for_may_be_missing(shapes, monkeypatch, caplog):
+    def offline(*_):
+        raise DownloadError(dino.TRANSFORMER)
+
+    monkeypatch.setattr(dino, "_load_both", offline)
+    assert findling.train(shapes, **QUICK).settings["context"] == "none"
+    assert "without the DINOv2 features" in caplog.text
+
+
+@pytest.mark.parametrize("latency", [20, 60, 1000])
+def test_the_model_meets_the_latency_and_uses_most_of_it(shapes, pace, latency):
+    model = findling.train(shapes, latency=latency, **QUICK)
+    assert model.settings["input_size"] == model.detector.transform.size[0]
+    if latency < 100:
+        assert 0.75 * latency < LatencyLimit.measure(None, model.detector) <= latency
+    assert (model.settings["context"] == "none") == (latency < 100)
+
+
+def test_a_latency_at_which_the_objects_vanish_is_refused(small, pace):
+    with pytest.raises(FindlingError, match=r"too short .* Try \d+ ms"):
+        findling.train(small, latency=2, **QUICK)
+
+
+def test_the_time_of_a_large_picture_is_that_of_all_its_tiles(trained, shapes, monkeypatch):
+    monkeypatch.setattr("timeit.repeat", lambda run, **_: [0.003, 0.002 + 0 * len(run())])
+    detector, data = trained("heatmap").detector, findling.read_dataset(shapes)
+    for tiles in 1, 3:
+        picture = np.zeros((50, tiles * detector.tile, 3), np.uint8)
+        limit = LatencyLimit(9, data, lambda path, picture=picture: picture)
+        assert limit.measure(detector) == pytest.approx(2 * tiles)
+
+
+def test_predictions_are_compared_with_an_honest_error(small):
+    data = findling.read_dataset(small)
+
+    def finding(*counts):
+        return {
+            index: Detections(sample.boxes[:count], np.ones(count), sample.labels[:count])
+            for index, (sample, count) in enumerate(zip(data, counts, strict=False))
+        }
+
+    steady = compare_predictions(finding(20, 20, 20, 20), finding(30, 30, 30, 30), data)
+    assert steady == pytest.approx((0.5, 0.75, 1 / 160))
+    lucky = compare_predictions(finding(20, 20, 20, 20), finding(40, 40, 20, 20), data)
+    assert lucky.error == pytest.approx(np.std([0.5, 0.5, 0, 0], ddof=1) / 2, abs=1e-3)
+    assert compare_predictions({}, finding(3), data) is None
