@@ -121,7 +121,7 @@ def main():
         transform = ResizeTransform("zoom", (SIDE, SIDE))
         recipe = Recipe(backbone, head, transform, zooms, config, SIDE, options.steps, rate=3e-3)
         loop = TrainingLoop(replace(recipe, average_fraction=0.03), data, lambda _: augmenter, ctx)
-        loop.begin("Pretraining", options.steps, 1)
+        loop.begin("Pretraining", options.steps)
     learned = to_store(loop.learner.weights())
     shared = {name: array for name, array in learned.items() if ".predict_" not in name}
     save_file(shared, options.output)

@@ -96,7 +96,7 @@ def test_the_proposals_are_the_voted_boxes_of_each_levels_maxima(head, maps):
         logits, boxes = logits.reshape(side, side), boxes.reshape(side, side, 4)
         for y, x in np.ndindex(side, side):
             near = slice(max(y - 1, 0), y + 2), slice(max(x - 1, 0), x + 2)
-            if logits[y, x] == logits[near].max() >= -4:
+            if logits[y, x] == logits[near].max() >= -3:
                 weights = logits[near].sigmoid().square()[..., None]
                 expected.append((boxes[near] * weights).sum(dim=(0, 1)) / weights.sum())
     assert len(expected) > 10
@@ -110,7 +110,7 @@ def test_each_output_layer_gets_a_gradient(head, maps, crop):
     sum(terms.values()).backward()
     named = head.named_parameters()
     biases = [bias for name, bias in named if re.search(r"predict(_classes)?[.\d]+bias", name)]
-    assert len(biases) == 10
+    assert len(biases) == 8
     assert all(bias.grad is not None and bias.grad.all() for bias in biases)
 
 
@@ -123,3 +123,12 @@ def test_the_refiner_moves_the_boxes_and_its_iou_scales_the_scores(head, maps):
     shifts = (boxes[:, 2:3] - boxes[:, :1]) * torch.tensor([0.25, 0, 0.25, 0])
     torch.testing.assert_close(moved, boxes + shifts, atol=1e-3, rtol=0)
     torch.testing.assert_close(rescored * 0.5**1.5, scores)
+
+
+@torch.no_grad()
+def test_the_error_is_the_objectness_loss_over_the_probability_of_the_class(head, maps, crop):
+    targets = stack_targets(head, [crop(SIDE, [BOX], [1])])
+    objectness = head.loss(head(*maps), targets, 0)["objectness"].item()
+    assert head.error(head(*maps), targets) == pytest.approx(2 * objectness)
+    head.roi_classifier.experts[0].predict.bias[1] = 100
+    assert head.error(head(*maps), targets) == pytest.approx(objectness)

@@ -7,15 +7,15 @@ import pytest
 from scenes import scenes
 
 import findling
-from findling import Detections, FindlingError
+from findling import FindlingError
 from findling.neural.models import dino
 from findling.neural.models.backbones import DownloadError
 from findling.neural.models.finder import selection
+from findling.neural.models.finder.head import FinderHead
 from findling.neural.models.finder.recipe import recipe
 from findling.neural.settings import FinderSettings
 from findling.neural.training.latency import LatencyLimit
 from findling.neural.training.learner import Network
-from findling.neural.training.trial import TrialResult, compare_predictions
 from findling.training.context import TrainContext
 
 QUICK = {"steps": 12, "batch": 2}
@@ -29,11 +29,12 @@ def small(tmp_path_factory):
 
 @pytest.fixture
 def trial(monkeypatch):
-    """Lets a short schedule have a trial, with the result that is given."""
+    """Lets a short schedule have a trial, in which DINOv2 leaves a given fraction of the error."""
     monkeypatch.setattr(selection, "_MIN_STEPS_TO_TRY", 1)
     monkeypatch.setattr(selection, "_TRIAL_STEPS", (2, 2))
-    return lambda *result: monkeypatch.setattr(
-        selection, "compare_predictions", lambda *_: TrialResult(*result)
+    monkeypatch.setattr(selection, "_VALIDATION_BATCHES", 1)
+    return lambda ratio: monkeypatch.setattr(
+        FinderHead, "error", lambda head, *_: ratio if head.neck.dino else 1.0
     )
 
 
@@ -62,14 +63,10 @@ def test_every_pretrained_weight_has_its_place(shapes):
     assert {name: array.shape for name, array in made.weights.items()} == expected
 
 
-@pytest.mark.parametrize(
-    ("result", "is_used"),
-    [((0.5, 0.9, 0.05), True), ((0.9, 0.9, 0.001), False), ((0.6, 0.5, 0.3), True)],
-    ids=["clear gain", "no gain", "unclear, and large objects"],
-)
-def test_the_trial_decides_on_the_transformer(shapes, trial, caplog, result, is_used):
+@pytest.mark.parametrize(("ratio", "is_used"), [(0.5, True), (0.95, False)])
+def test_the_transformer_must_be_worth_its_time(shapes, trial, caplog, ratio, is_used):
     caplog.set_level("INFO", "findling")
-    trial(*result)
+    trial(ratio)
     model = findling.train(shapes, **QUICK)
     assert (b"context" in model.detector.runner.graph) == is_used
     assert model.settings["context"] == (dino.TRANSFORMER if is_used else "none")
@@ -77,15 +74,14 @@ def test_the_trial_decides_on_the_transformer(shapes, trial, caplog, result, is_
     assert model.verdict.losses[-1][0] == pytest.approx(QUICK["steps"], abs=1)
 
 
-def test_small_objects_get_the_transformer_only_for_a_clear_gain(small, trial, tmp_path):
-    trial(0.5, 0.6, 0.3)
+def test_a_real_trial_finds_no_use_for_it_on_plain_shapes(small, trial, tmp_path):
     model = findling.train(small, output=tmp_path / "m.findling", **QUICK)
     assert model.settings["context"] == "none"
     assert (tmp_path / "m.findling").stat().st_size < 6e6
 
 
 def test_the_stored_choices_give_the_same_model_again(shapes, trial):
-    trial(0.5, 0.9, 0.05)
+    trial(0.5)
     first = findling.train(shapes, **QUICK)
     again = findling.train(shapes, **first.settings)
     assert again.settings == first.settings
@@ -95,7 +91,7 @@ def test_the_stored_choices_give_the_same_model_again(shapes, trial):
 
 def test_a_resumed_run_keeps_what_the_trial_chose(shapes, trial, tmp_path):
     signal.signal(signal.SIGINT, signal.default_int_handler)  # A background shell ignores it.
-    trial(0.9, 0.5, 0.01)
+    trial(2)
     options = QUICK | {"checkpoint": tmp_path / "state"}
 
     def interrupt(doing, done, left):
@@ -104,11 +100,11 @@ def test_a_resumed_run_keeps_what_the_trial_chose(shapes, trial, tmp_path):
 
     with pytest.raises(KeyboardInterrupt):
         findling.train(shapes, progress=interrupt, **options)
-    trial(0.5, 0.9, 0.01)
+    trial(0.5)
     assert findling.train(shapes, resume=True, **options).settings["context"] == "none"
 
 
-def test_a_transformer_that_was_not_asked_for_may_be_missing(shapes, monkeypatch, caplog):
+def test_a_transformer_that_was_not_asked_for_may_be_missing(shapes, trial, monkeypatch, caplog):
     def offline(*_):
         raise DownloadError(dino.TRANSFORMER)
 
@@ -118,7 +114,8 @@ def test_a_transformer_that_was_not_asked_for_may_be_missing(shapes, monkeypatch
 
 
 @pytest.mark.parametrize("latency", [20, 60, 1000])
-def test_the_model_meets_the_latency_and_uses_most_of_it(shapes, pace, latency):
+def test_the_model_meets_the_latency_and_uses_most_of_it(shapes, pace, trial, latency):
+    trial(0.95)
     model = findling.train(shapes, latency=latency, **QUICK)
     assert model.settings["input_size"] == model.detector.transform.size[0]
     if latency < 100:
@@ -138,19 +135,3 @@ def test_the_time_of_a_large_picture_is_that_of_all_its_tiles(trained, shapes, m
         picture = np.zeros((50, tiles * detector.tile, 3), np.uint8)
         limit = LatencyLimit(9, data, lambda path, picture=picture: picture)
         assert limit.measure(detector) == pytest.approx(2 * tiles)
-
-
-def test_predictions_are_compared_with_an_honest_error(small):
-    data = findling.read_dataset(small)
-
-    def finding(*counts):
-        return {
-            index: Detections(sample.boxes[:count], np.ones(count), sample.labels[:count])
-            for index, (sample, count) in enumerate(zip(data, counts, strict=False))
-        }
-
-    steady = compare_predictions(finding(20, 20, 20, 20), finding(30, 30, 30, 30), data)
-    assert steady == pytest.approx((0.5, 0.75, 1 / 160))
-    lucky = compare_predictions(finding(20, 20, 20, 20), finding(40, 40, 20, 20), data)
-    assert lucky.error == pytest.approx(np.std([0.5, 0.5, 0, 0], ddof=1) / 2, abs=1e-3)
-    assert compare_predictions({}, finding(3), data) is None

@@ -109,9 +109,9 @@ def test_yolo1_can_read_the_context_alone(shapes, steps):
         findling.train(shapes, "yolo1", context=context, fine_tune=True)
 
 
-def test_auto_is_the_finder_and_reads_large_objects_in_context(tmp_path):
+def test_auto_is_the_finder_and_can_read_objects_in_context(tmp_path):
     labels = scenes(tmp_path, [["roof", "right"]] * 3, sides=(50, 90))
-    model = findling.train(labels, steps=50, batch=4)
+    model = findling.train(labels, steps=50, batch=4, context=TRANSFORMER)
     assert model.method == "finder"
     assert b"context" in graph(model)
     assert findling.evaluate(model, labels).ap50 > 0.8

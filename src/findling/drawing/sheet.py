@@ -6,7 +6,6 @@ from collections.abc import Sequence
 import numpy as np
 from PIL import Image, ImageDraw
 
-from findling.arrays import Flags
 from findling.core.masks import MaskPatch
 from findling.data.dataset import Dataset, Sample
 from findling.drawing.canvas import BACKGROUND, TEXT_COLOUR, Canvas, colour_of, font
@@ -54,7 +53,7 @@ def _tile(sample: Sample, classes: Sequence[str]) -> Image.Image:
     names, boxes = sample.labels.tolist(), sample.boxes * scale
     try:
         image = Image.fromarray(as_pixels(sample.path)).resize(size, reducing_gap=2)
-        masks = [_shrunk(sample.mask(at), size) for at in range(len(boxes))]
+        masks = [_shrunk(sample, at, size) for at in range(len(boxes))]
     except FindlingError:  # It is among the problems, and its boxes are still worth seeing.
         image, masks = Image.new("RGB", size, "grey"), [None] * len(boxes)
     canvas, colours = Canvas(np.asarray(image)), [colour_of(classes.index(name)) for name in names]
@@ -70,12 +69,14 @@ def _tile(sample: Sample, classes: Sequence[str]) -> Image.Image:
     return canvas.image
 
 
-def _shrunk(mask: Flags | None, size: tuple[int, int]) -> MaskPatch | None:
-    """The mask in a picture of that size, unless nothing of it is left."""
-    if mask is None:
+def _shrunk(sample: Sample, index: int, size: tuple[int, int]) -> MaskPatch | None:
+    """An object's mask in a picture of that size, unless nothing of it is left."""
+    if (patch := sample.patch(index)) is None:
         return None
-    small = Image.fromarray(mask).resize(size, Image.Resampling.NEAREST)
-    if (bounds := small.getbbox()) is None:
-        return None
-    left, top, right, bottom = bounds
-    return MaskPatch(slice(top, bottom), slice(left, right), np.array(small.crop(bounds)))
+    spans, picks = [], []
+    for span, full, small in zip(patch[:2], (sample.height, sample.width), size[::-1], strict=True):
+        nearest = ((np.arange(small) + 0.5) * full / small).astype(np.intp)
+        spans.append(slice(*np.searchsorted(nearest, [span.start, span.stop]).tolist()))
+        picks.append(nearest[spans[-1]] - span.start)
+    pixels = patch.foreground[np.ix_(*picks)]
+    return MaskPatch(spans[0], spans[1], pixels) if pixels.any() else None

@@ -7,6 +7,9 @@ a picture or, given time, at a few scales and flips, of which each crop uses the
 import math
 import threading
 from collections import defaultdict
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple, Self
@@ -36,6 +39,7 @@ from findling.neural.models.quantise import quantise_weights
 from findling.neural.settings import ContextSettings
 from findling.neural.training.input_scale import InputScale
 from findling.neural.training.to_onnx import join, trace
+from findling.runtime.parallel.threads import free_threads, spreading_over
 from findling.training.context import TrainContext
 
 TRANSFORMER = "vit_small_patch14_dinov2.lvd142m"
@@ -46,7 +50,7 @@ _CHANNEL_DROPOUT = 0.3
 _MAX_HALVINGS, MULTI_SCALE_COST = 4, 4  # The cost of all scales and flips, relative to one pass.
 _PATCHES_A_SECOND = 1750  # On one core of an ordinary processor.
 _PATCHES_A_SMALL_OBJECT = 2  # Across it.
-MIN_PATCHES, USUAL_PATCHES, _MAX_PATCHES = 140, 256, 850
+MIN_PATCHES, _USUAL_PATCHES, _MAX_PATCHES = 140, 256, 850
 _MAX_CACHED_PATCHES, _CACHE_DTYPE = 1e6, torch.float16
 _MAX_SPAN, _MAX_ACROSS = 48, 56  # Attention costs the fourth power of the patches across.
 _BUDGET_FRACTION, _SECONDS_TO_START = 0.26, 6
@@ -156,15 +160,11 @@ def _load_both(
     return [backbone, load_transformer()]
 
 
-def needed_patches(scale: InputScale) -> float:
-    """The patches of a picture at which the transformer resolves the smaller objects."""
-    return (scale.transform.size[0] * _PATCHES_A_SMALL_OBJECT / scale.object_size(20)) ** 2
-
-
 def affordable_patches(scale: InputScale, budget: float) -> float | None:
     """The patches to divide a picture into, or None if the budget allows too few."""
+    needed = (scale.transform.size[0] * _PATCHES_A_SMALL_OBJECT / scale.object_size(20)) ** 2
     affordable = _patches_within(budget) / len(scale.zooms)
-    patches = min(max(needed_patches(scale), USUAL_PATCHES), _MAX_PATCHES, affordable)
+    patches = min(max(needed, _USUAL_PATCHES), _MAX_PATCHES, affordable)
     is_useful = patches >= MIN_PATCHES and _span(scale, patches) <= _MAX_SPAN
     return patches if is_useful and _fits(scale, patches) else None
 
@@ -215,11 +215,31 @@ class DinoFeatures:
         self._maps: dict[tuple[int, ScaleFlip], Tensor] = {}
         self._locks: dict[tuple[int, ScaleFlip], threading.Lock] = defaultdict(threading.Lock)
 
+    @contextmanager
+    def prefetching(self) -> Iterator[None]:
+        """A context in which a spare core computes the features of one picture after another."""
+
+        def extract(index: int) -> None:
+            with spreading_over(1):
+                self._cached_map(index, ScaleFlip())
+
+        worker = ThreadPoolExecutor(1)
+        for index in range(len(self._data) if free_threads() > 1 else 0):
+            worker.submit(extract, index)
+        try:
+            yield
+        finally:
+            worker.shutdown(cancel_futures=True)
+
     def _nearest_map(self, index: int, steps: Doubles) -> Tensor:
         sample = self._data.samples[index]
         size = sample.width, sample.height
         zooms = np.divide(self._transform.place(*size)[2:], size)
-        key = index, ScaleFlip.nearest(steps * zooms) if self._multi_scale else ScaleFlip()
+        nearest = ScaleFlip.nearest(steps * zooms) if self._multi_scale else ScaleFlip()
+        return self._cached_map(index, nearest)
+
+    def _cached_map(self, index: int, scale_flip: ScaleFlip) -> Tensor:
+        key = index, scale_flip
         with self._locks[key]:
             if key not in self._maps:
                 self._maps[key] = self._extract(*key)

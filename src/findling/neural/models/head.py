@@ -29,6 +29,10 @@ class Head(nn.Module):
         """The named terms of the loss, each with one value a crop. `seen` counts crops so far."""
         raise NotImplementedError
 
+    def error(self, raw: Any, targets: Sequence[Tensor]) -> float:
+        """A positive measure of a batch's mistakes, for a head whose variants are compared."""
+        raise NotImplementedError
+
     def decode(self, raw: Any) -> tuple[Tensor, ...]:
         """The `outputs` for a batch of one."""
         raise NotImplementedError

@@ -41,7 +41,7 @@ class BatchLoader:
         self._reuse = recipe.feature_reuse if recipe.backbone.frozen else 1
         self._prefetched: Generator[Batch, None, None] | None = None
         self._lead = _FIRST_BATCHES if self._reuse > 1 else 1
-        self.first = list(parallel_map(self._make, range(self._lead)))
+        self.first = list(parallel_map(self.make, range(self._lead)))
         self._cache, self._next = dict(enumerate(self.first)), self._lead
         size = sum(each.nbytes for each in self.first[0].inputs)
         self._window = max(int(_CACHE_BYTES / size), self._lead) if self._reuse > 1 else 1
@@ -57,13 +57,13 @@ class BatchLoader:
             window = range(max(newest + 1 - self._window, 0), newest + 1)
             self._cache = {n: batch for n, batch in self._cache.items() if n in window}
             if self._next <= newest:  # A resumed run makes the earlier ones as it needs them.
-                self._prefetched = self._prefetched or parallel_map(self._make, count(newest))
+                self._prefetched = self._prefetched or parallel_map(self.make, count(newest))
                 self._cache[newest], self._next = next(self._prefetched), newest + 1
             number = newest
             if index % self._reuse:
                 number = int(np.random.default_rng([self._seed, index]).choice(window))
             if number not in self._cache:
-                self._cache[number] = self._make(number)
+                self._cache[number] = self.make(number)
             yield self._cache[number]
 
     def close(self) -> None:
@@ -72,7 +72,8 @@ class BatchLoader:
             self._prefetched.close()
             self._prefetched = None
 
-    def _make(self, number: int) -> Batch:
+    def make(self, number: int) -> Batch:
+        """The batch of this number, made afresh."""
         recipe, random = self._recipe, np.random.default_rng([self._seed, number, 1])
         side = recipe.side
         if recipe.side_schedule:

@@ -95,6 +95,13 @@ class Learner:
         weights = list(self._optimiser.weights.values())
         return Gradients(total.item(), torch.autograd.grad(total, weights, materialize_grads=True))
 
+    @torch.no_grad()
+    def error(self, batch: Batch) -> float:
+        """That of the averaged network. The batch may end in further maps, which it ignores."""
+        inputs = batch.inputs[: len(self._example)]
+        raw = self._average.raw(*(each.to(self._device) for each in inputs))
+        return self._average.head.error(raw, [each.to(self._device) for each in batch.targets])
+
     def step(self, gradients: Sequence[Tensor], number: int, done: float) -> None:
         self._optimiser.step(gradients, number, done)
         with torch.no_grad():

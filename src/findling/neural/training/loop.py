@@ -2,11 +2,8 @@
 
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
-from functools import partial
-from itertools import takewhile
 from statistics import fmean
 from typing import Any, TypeVar
 
@@ -19,13 +16,13 @@ from findling.core.detector import Detector
 from findling.core.modelfile import StateDict
 from findling.data.dataset import Dataset
 from findling.errors import FindlingError
-from findling.neural.training.batches import BatchLoader, CropSource
-from findling.neural.training.devices import CPU, choose_device, isolated_gpu_rng
+from findling.neural.training.batches import Batch, BatchLoader, CropSource
+from findling.neural.training.devices import choose_device, isolated_gpu_rng
 from findling.neural.training.learner import Learner, NonFiniteLossError
 from findling.neural.training.recipe import Recipe
 from findling.runtime.allocator import release_freed_memory
 from findling.runtime.budget import Budget
-from findling.runtime.parallel.threads import free_threads
+from findling.runtime.parallel.threads import free_threads, parallel_map
 from findling.training.context import TrainContext, TrainResult
 
 Trained = TypeVar("Trained", bound=Detector)
@@ -84,11 +81,11 @@ class TrainingLoop:
         self.recipe, self._data, self._ctx = recipe, data, ctx
         held_out = np.isin(np.arange(len(data)), list(ctx.validation.held_out))
         self._augmenters = [augmenter(np.where(held_out, w, 1.0)) for w in _HELD_OUT_WEIGHTS]
+        self._make_augmenter = augmenter
         self._validation, saved = ctx.validation, ctx.resumed
         self.state = LoopState(**saved.header) if saved else LoopState(chosen={**recipe.chosen})
         # Behind a frozen backbone, making the crops is about half of the work.
-        workers = recipe.micro_batches if recipe.data_parallel else 1
-        torch.set_num_threads(max(free_threads() // (workers + bool(recipe.backbone.frozen)), 1))
+        torch.set_num_threads(max(free_threads() // (2 if recipe.backbone.frozen else 1), 1))
         self._batches = BatchLoader(recipe, ctx.seed, self._augmenter)
         self._device = choose_device(ctx.device, recipe, self._batches.first)
         self.learner = Learner(recipe, self._device, self._batches.first)
@@ -101,14 +98,14 @@ class TrainingLoop:
         """Train to the end, and return what `detector` makes of the graph."""
         ctx, budget, state = self._ctx, self._ctx.budget, self.state
         next_save = budget.elapsed() + _SECONDS_BETWEEN_SAVES
-        with self._stepping() as workers:
+        with self._stepping():
             while state.done < 1:
                 is_due = state.done >= _VALIDATE_AT and self._validation.is_pending
                 if is_due and not budget.interrupted:
                     self._batches.close()
                     self._validation = self._validation.run(detector(self.learner.graph()))
                     state.open_from = self._batches.made_by(state.step)
-                if not self._step("Training", workers):
+                if not self._step("Training"):
                     break
                 if budget.elapsed() > next_save:
                     ctx.save(self._checkpoint, self._validation)
@@ -123,23 +120,27 @@ class TrainingLoop:
         trained = detector(self.learner.graph())
         return TrainResult(trained, self._validation, state.losses, state.chosen)
 
-    def begin(self, activity: str, steps: int, done: float) -> bool:
-        """Take the first `steps`, without passing `done`. Returns whether it took them all."""
-        with self._stepping() as workers:
-            while self.state.step < steps and self.state.done < done:
-                if not self._step(activity, workers):
+    def begin(self, activity: str, steps: int, max_done: float = 1) -> bool:
+        """Take the first `steps`, within a fraction of the schedule. Returns whether it could."""
+        with self._stepping():
+            while self.state.step < steps and self.state.done < max_done:
+                if not self._step(activity):
                     break
         return self.state.step >= steps
 
+    def validation_batches(self, count: int) -> list[Batch]:
+        """Batches of augmented crops of the validation pictures."""
+        chosen = np.isin(np.arange(len(self._data)), list(self._validation.val_indices))
+        augmenter = self._make_augmenter(chosen.astype(float))
+        loader = BatchLoader(self.recipe, self._ctx.seed, lambda _: augmenter)
+        return [*loader.first, *parallel_map(loader.make, range(len(loader.first), count))]
+
     @contextmanager
-    def _stepping(self) -> Iterator[Executor | None]:
-        """A context for taking steps. It gives threads for the micro-batches, if they help."""
-        threads = min(free_threads(), self.recipe.micro_batches)
-        is_parallel = self.recipe.data_parallel and threads > 1 and self._device == CPU
+    def _stepping(self) -> Iterator[None]:
+        """A context for taking steps."""
         try:
-            # The shared pool would queue the passes behind the making of crops.
-            with isolated_gpu_rng(self._device), ThreadPoolExecutor(threads) as workers:
-                yield workers if is_parallel else None
+            with isolated_gpu_rng(self._device):
+                yield
         except NonFiniteLossError as error:
             names = ", ".join(str(self._data.samples[index].path) for index in error.pictures)
             raise FindlingError(
@@ -158,23 +159,19 @@ class TrainingLoop:
         seconds_a_picture = self._scheduler.seconds_a_step + dino
         return 2 * self._export_seconds + self._validation.picture_count * seconds_a_picture
 
-    def _step(self, activity: str, workers: Executor | None) -> bool:
+    def _step(self, activity: str) -> bool:
         """Take one step of the optimiser. Returns False if the time ran out first."""
         ctx, budget, state = self._ctx, self._ctx.budget, self.state
         began, seen = budget.elapsed(), state.step * self.recipe.batch
         torch.manual_seed(hash((ctx.seed, state.step)))  # For dropout.
-        batches = takewhile(
-            lambda _: not budget.stop_if_spent(self._export_seconds),
-            self._batches.of_step(state.step),
-        )
-        gradients = partial(self.learner.gradients, seen=seen)
         total: Sequence[Tensor] = ()
         losses = []
-        for loss, part in workers.map(gradients, batches) if workers else map(gradients, batches):
+        for batch in self._batches.of_step(state.step):
+            if budget.stop_if_spent(self._export_seconds):
+                return False
+            loss, part = self.learner.gradients(batch, seen)
             total = torch._foreach_add(list(total), list(part)) if total else part
             losses.append(loss)
-        if len(losses) < self.recipe.micro_batches:
-            return False
         self.learner.step(torch._foreach_div(list(total), len(losses)), state.step, state.done)
         state.step += 1
         state.losses.append((state.step, fmean(losses)))

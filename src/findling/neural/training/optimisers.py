@@ -114,12 +114,18 @@ def _is_hidden_matrix(name: str, weight: Tensor) -> bool:
 
 
 def _orthogonalised(matrices: Tensor) -> Tensor:
-    """The nearest matrices with singular values of about 1, by the Newton-Schulz iteration."""
+    """The nearest matrices with singular values of about 1, by the Newton-Schulz iteration.
+
+    Each step multiplies by a polynomial of the Gram matrix. The iteration therefore runs on that
+    small square matrix, and the product of its factors is applied once.
+    """
     if matrices.shape[1] > matrices.shape[2]:
         return _orthogonalised(matrices.mT).mT
     a, b, c = _NEWTON_SCHULZ
-    matrices = matrices / (matrices.norm(dim=(1, 2), keepdim=True) + 1e-12)
+    gram, identity = matrices @ matrices.mT, torch.eye(matrices.shape[1], device=matrices.device)
+    squared_norms = gram.diagonal(dim1=1, dim2=2).sum(dim=1)[:, None, None] + 1e-24
+    gram, product = gram / squared_norms, identity * squared_norms.rsqrt()
     for _ in range(_NEWTON_SCHULZ_STEPS):
-        gram = matrices @ matrices.mT
-        matrices = matrices.baddbmm(gram.baddbmm(gram, gram, beta=b, alpha=c), matrices, beta=a)
-    return matrices
+        factor = gram.baddbmm(gram, gram, beta=b, alpha=c) + a * identity
+        gram, product = factor @ gram @ factor, factor @ product
+    return product @ matrices

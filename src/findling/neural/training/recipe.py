@@ -27,8 +27,6 @@ class Recipe:
         zooms: of each training picture, in a crop of the usual `side`.
         batch, micro_batch: the crops in a step, and in one pass through the network.
         average_fraction: of the steps so far, those over which the weights are averaged.
-        data_parallel: whether a step's passes run in threads. The network must then keep no
-            running statistics, and use no global random numbers.
         feature_reuse: how many steps learn from one pass of a frozen backbone.
         side_schedule: the side of the crops for a step and a seed, for multi-scale training.
         sgd_schedule: that of a paper, which is then trained by SGD instead of Muon.
@@ -49,7 +47,6 @@ class Recipe:
     rate: float = 4e-3
     batch: int = 8
     micro_batch: int = 8
-    data_parallel: bool = False
     average_fraction: float = 0.05
     feature_reuse: int = 2
     side_schedule: Callable[[int, int], int] | None = None

@@ -1,4 +1,4 @@
-"""The one-level `finder` of model format 3, whose checkpoints must resume to the same model."""
+"""The one-level `finder` of model format 3, which is built only to resume its checkpoints."""
 
 from collections.abc import Sequence
 

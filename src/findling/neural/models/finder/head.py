@@ -30,7 +30,7 @@ _PRIOR_LOGIT = -3  # Objectness starts at a probability of about 0.05.
 _MAX_LOG_DISTANCE = 6
 _ROI_STRIDE = 8
 
-MIN_STRIDES_ACROSS, _MAX_STRIDES_ACROSS = 2.5, 8  # Of the objects that a level learns.
+MIN_STRIDES_ACROSS, MAX_STRIDES_ACROSS = 2.5, 8  # Of the objects that a level learns.
 _CENTRE_SAMPLING_RADIUS, _MIN_RADIUS = 0.25, 0.75  # In box sizes, and in strides.
 _REGRESSION_RADIUS_SQUARED = 1.5  # In sampling radii. Beyond 1, a location learns only the box.
 _ROTATION_SCALE, _MIN_LABEL_WEIGHT = 8.0, 0.05  # The weight of a box fades over so many degrees.
@@ -38,10 +38,10 @@ _BOX_LOSS_WEIGHT, _CLASS_LOSS_WEIGHT, _MIN_NORMALISER = 1.5, 0.5, 8
 _LABEL_SMOOTHING = 0.05
 _ROIS, _CLASSIFIED_ROIS, _MAX_CROP_WEIGHT = 16, 6, 4  # For each crop.
 
-_MIN_PROPOSAL_LOGIT = -4.0
+_MIN_PROPOSAL_LOGIT = -3.0
 _TIE_BREAK = 2e-5  # A slope, without which every location of a blank picture is a maximum.
 _IOU_EXPONENT = 1.5  # Of the predicted IoU, in the score.
-_DENSE_CLASS_WEIGHT = 1 / 3  # Of the class logits. The RoI classifier needs fewer examples.
+_DENSE_CLASS_WEIGHT = 0.5  # Of the neck's class logits, beside the RoI classifier's.
 
 
 class FinderOutputs(NamedTuple):
@@ -106,7 +106,7 @@ class TwoStageHead(Head):
         sizes: Reals = geometry.sizes(crop.boxes)
         across = np.sqrt(sizes.prod(axis=1)) / stride
         is_too_small = (across < MIN_STRIDES_ACROSS) & (stride > self.strides[0])
-        is_too_large = (across >= _MAX_STRIDES_ACROSS) & (stride < self.strides[-1])
+        is_too_large = (across >= MAX_STRIDES_ACROSS) & (stride < self.strides[-1])
         radii = (sizes * _CENTRE_SAMPLING_RADIUS).clip(min=_MIN_RADIUS * stride)
         steps = (np.arange(crop.side // stride)[:, None, None] + 0.5) * stride
         x, y = np.square((steps - geometry.centres(crop.boxes)) / radii).transpose(2, 0, 1)
@@ -148,12 +148,7 @@ class TwoStageHead(Head):
     def _roi_loss(
         self, raw: FinderOutputs, targets: FinderTargets[Tensor], random: torch.Generator
     ) -> dict[str, Tensor]:
-        maps, box_weights = raw.backbone_maps, targets.box_weights
-        locations = torch.multinomial(box_weights.cpu() + EPSILON, _ROIS, True, generator=random)
-        sampled = torch.arange(len(locations))[:, None], locations
-        crop_weights = box_weights.sum(dim=1, keepdim=True).clamp(max=_MAX_CROP_WEIGHT)
-        weights = crop_weights * (box_weights[sampled] > 0)
-        weights = weights / weights.sum().clamp(min=1)
+        maps, (sampled, weights) = raw.backbone_maps, _sample_rois(targets.box_weights, random)
         side = raw.levels[0].shape[2] * self.strides[0]
         truth = targets.boxes[sampled] / side
         rois = jitter_boxes(truth, raw.boxes.detach()[sampled] / side, random)
@@ -166,6 +161,18 @@ class TwoStageHead(Head):
             terms["class"] = _CLASS_LOSS_WEIGHT * (weights * losses).sum(dim=1)
         return terms
 
+    def error(self, raw: FinderOutputs, targets: Sequence[Tensor]) -> float:
+        """The objectness loss, divided by the mean probability of a true box's own class."""
+        named = FinderTargets(*targets)
+        error = self._dense_loss(raw, named)["objectness"].sum()
+        sampled, weights = _sample_rois(named.box_weights, torch.Generator().manual_seed(0))
+        if self.roi_classifier and weights.any():
+            boxes = named.boxes[sampled] / (raw.levels[0].shape[2] * self.strides[0])
+            probabilities = self.roi_classifier(raw.backbone_maps, boxes).softmax(dim=2)
+            own = probabilities.gather(2, named.class_ids[sampled][..., None])[..., 0]
+            error = error * weights.sum() / (weights * own).sum()
+        return float(error)
+
     def decode(self, raw: FinderOutputs) -> tuple[Tensor, ...]:
         peaks, proposals = _proposals(raw)
         extent = (cell_coordinates(raw.levels[-1])[-1] + 1).repeat(1, 2) * self.strides[-1]
@@ -175,25 +182,26 @@ class TwoStageHead(Head):
         if self.roi_classifier:
             logits = self.roi_classifier(raw.backbone_maps, boxes)
             if raw.classes is not None:
-                logits = logits + _DENSE_CLASS_WEIGHT * (raw.classes[:, peaks] - logits)
+                logits = logits + _DENSE_CLASS_WEIGHT * raw.classes[:, peaks]
             scores = scores * logits.softmax(dim=2)
         return boxes[0] * extent, scores[0]
 
 
 class FinderHead(TwoStageHead):
-    """Predicts from each level of a `Neck`, whose arguments it takes too."""
+    """Predicts from each level of a `Neck`, whose arguments it takes too.
+
+    A small object covers too few of the backbone's cells for the RoI classifier alone, so the fine
+    levels predict classes too. On larger objects, that would only overfit.
+    """
 
     def __init__(
         self, channels: Sequence[int], classes: int, has_context: bool, finest: int
     ) -> None:
         neck = Neck(channels, has_context, finest)
         super().__init__(channels, 1, classes, neck.strides)
-        self.neck, self.predict = neck, self._predictors(1 + 4)
-        self.predict_classes = self._predictors(classes) if classes > 1 else None
-
-    def _predictors(self, outputs: int) -> nn.ModuleDict:
-        layers = {str(stride): nn.Conv2d(WIDTHS[stride], outputs, 1) for stride in self.strides}
-        return zero_init(nn.ModuleDict(layers))
+        self.neck, self.predict = neck, _predictors(self.strides, 1 + 4)
+        fine = [stride for stride in self.strides if stride <= _ROI_STRIDE]
+        self.predict_classes = _predictors(fine, classes) if classes > 1 else None
 
     def forward(self, *maps: Tensor) -> FinderOutputs:
         with torch.autocast("cpu", enabled=self.training and self.mixed_precision):
@@ -203,10 +211,16 @@ class FinderHead(TwoStageHead):
         objectness, boxes = dense_boxes(raw, self.strides, [2 * each for each in self.strides])
         classes = None
         if self.predict_classes:
-            logits = [self.predict_classes[str(stride)](x) for stride, x in levels.items()]
+            logits = [layer(levels[int(stride)]) for stride, layer in self.predict_classes.items()]
             classes = torch.cat([x.flatten(2).transpose(1, 2) for x in logits], dim=1)
+            classes = functional.pad(classes, (0, 0, 0, boxes.shape[1] - classes.shape[1]))
         roi_map = pyramid[_ROI_STRIDE].float()
         return FinderOutputs(objectness, boxes, classes, raw, maps, roi_map)
+
+
+def _predictors(strides: Sequence[int], outputs: int) -> nn.ModuleDict:
+    layers = {str(stride): nn.Conv2d(WIDTHS[stride], outputs, 1) for stride in strides}
+    return zero_init(nn.ModuleDict(layers))
 
 
 def dense_boxes(
@@ -221,6 +235,17 @@ def dense_boxes(
         boxes.append(torch.cat([centres - distances[..., :2], centres + distances[..., 2:]], dim=2))
         logits.append(raw[..., 0] + _PRIOR_LOGIT)
     return torch.cat(logits, dim=1), torch.cat(boxes, dim=1)
+
+
+def _sample_rois(
+    box_weights: Tensor, random: torch.Generator
+) -> tuple[tuple[Tensor, Tensor], Tensor]:
+    """An index of some locations of objects in each crop, and their weights in a loss."""
+    locations = torch.multinomial(box_weights.cpu() + EPSILON, _ROIS, True, generator=random)
+    sampled = torch.arange(len(locations))[:, None], locations
+    crop_weights = box_weights.sum(dim=1, keepdim=True).clamp(max=_MAX_CROP_WEIGHT)
+    weights = crop_weights * (box_weights[sampled] > 0)
+    return sampled, weights / weights.sum().clamp(min=1)
 
 
 def _proposals(raw: FinderOutputs) -> tuple[Tensor, Tensor]:

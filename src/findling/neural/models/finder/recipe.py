@@ -3,7 +3,7 @@
 from findling.data.dataset import Dataset
 from findling.neural.models.backbones import BackboneRequest
 from findling.neural.models.dino import load_extractors
-from findling.neural.models.finder.head import MIN_STRIDES_ACROSS, FinderHead
+from findling.neural.models.finder.head import MAX_STRIDES_ACROSS, MIN_STRIDES_ACROSS, FinderHead
 from findling.neural.models.finder.weights import initial_weights
 from findling.neural.settings import FinderSettings
 from findling.neural.training.devices import has_fast_bfloat16
@@ -15,7 +15,6 @@ BACKBONE = "efficientnet_lite0.ra_in1k"  # It has only convolutions and ReLUs, s
 _MAX_PIXELS, _MAX_PIXELS_IF_TIMED = 640 * 480, 1280 * 960
 _SMALL_PERCENTILE, _LARGE_PERCENTILE = 20, 90
 _MIN_STRIDES_TO_SEE = 2  # Across an object.
-_BATCH, _RATE, _RATE_TO_CONTINUE = 8, 4e-3, 2e-3
 
 
 def input_scale(data: Dataset, settings: FinderSettings) -> InputScale:
@@ -23,6 +22,13 @@ def input_scale(data: Dataset, settings: FinderSettings) -> InputScale:
     max_pixels = _MAX_PIXELS_IF_TIMED if settings.latency else _MAX_PIXELS
     scale = choose_scale(data, settings.zoom, small=32, typical=176, max_pixels=max_pixels)
     return scale.resized(settings.input_size) if settings.input_size else scale
+
+
+def _max_rotation(data: Dataset, scale: InputScale) -> float:
+    """Rotation loosens the boxes. It pays only where there are too few views to learn from."""
+    if len(data.classes) > 1 and scale.object_size(50) >= MAX_STRIDES_ACROSS * 8:
+        return 30  # Only the RoI classifier tells such objects apart, by their layout.
+    return 10 if data.is_pseudo_labelled else 0
 
 
 def recipe(data: Dataset, settings: FinderSettings, ctx: TrainContext) -> Recipe:
@@ -53,12 +59,9 @@ def recipe(data: Dataset, settings: FinderSettings, ctx: TrainContext) -> Recipe
         head,
         scale,
         steps=8000,
-        # Rotation loosens the boxes, but a clip has few other views of its object.
-        max_rotation=10 if data.is_pseudo_labelled else 0,
-        rate=_RATE_TO_CONTINUE if ctx.initial else _RATE,
-        batch=_BATCH,
-        micro_batch=-(-(settings.batch or _BATCH) // 2) if settings.is_frozen else _BATCH,
-        data_parallel=settings.is_frozen,
+        max_rotation=_max_rotation(data, scale),
+        rate=2e-3,  # A higher one would undo the pretraining.
+        feature_reuse=2 if dino else 1,
         dino=dino,
         open_ended=True,
         weights=initial_weights(data.classes, settings, ctx.initial),

@@ -17,16 +17,19 @@ from findling.neural.models.finder.weights import to_store
 from findling.neural.settings import FinderSettings
 from findling.neural.training.latency import LatencyLimit
 from findling.neural.training.loop import TrainingLoop
+from findling.neural.training.recipe import Recipe
 from findling.neural.training.trainer import Trainer
-from findling.neural.training.trial import compare_predictions
 from findling.training.context import TrainContext, TrainResult
 
 log = logging.getLogger(__name__)
 
-_TRIAL_STEPS, _TRIAL_FRACTION, _MAX_TRIAL_FRACTION = (100, 400), 0.12, 0.5  # Of the schedule.
+_TRIAL_STEPS, _TRIAL_FRACTION, _MAX_TRIAL_FRACTION = (80, 400), 0.08, 0.5  # Of the schedule.
 _USUAL_BUDGET, _MIN_BUDGET_TO_TRY, _MIN_STEPS_TO_TRY = 60, 40, 1000
-_GAIN_A_DOUBLING = 0.015  # The AP50 for which twice the time to detect is worth it.
-_PIXELS_A_PATCH = 2700  # The rest of the network takes as long for these as DINOv2 for one patch.
+_VALIDATION_BATCHES = 12
+_ERROR_A_DOUBLING = (
+    0.91  # Twice the time to detect is worth it if it leaves this much of the error.
+)
+_PIXELS_A_PATCH = 1800  # The rest of the network takes as long for these as DINOv2 for one patch.
 _MIN_OBJECT_SIZE = 6  # In pixels of the input.
 
 
@@ -91,15 +94,12 @@ class Selection:
         plain = self._within_limit(settings)
         if not (is_open and patches) or plain.recipe.transform != scale.transform:
             return plain
-        # Small objects need many patches, which are slow, so those must prove their worth.
-        is_likely = dino.needed_patches(scale) <= dino.USUAL_PATCHES
         can_try = ctx.validation.is_pending and ctx.first_budget >= _MIN_BUDGET_TO_TRY
-        can_try &= plain.recipe.steps >= _MIN_STEPS_TO_TRY
-        if not (is_likely or can_try):
+        if not can_try or plain.recipe.steps < _MIN_STEPS_TO_TRY:
             return plain
-        if (with_context := self._with_context(plain, round(patches))) is None:
+        if (rival := self._with_context(plain, round(patches))) is None:
             return plain
-        return self._by_trial(plain, with_context, is_likely) if can_try else with_context
+        return self._by_trial(plain, rival)
 
     def _loop(self, settings: FinderSettings) -> TrainingLoop:
         return self.trainer.loop(recipe(self.data, settings, self.ctx))
@@ -124,46 +124,50 @@ class Selection:
             )
         return self._loop(settings)
 
-    def _with_context(self, plain: TrainingLoop, patches: int) -> TrainingLoop | None:
-        """A loop with the transformer, unless it cannot be had or is too slow."""
-        settings = self.settings.model_copy(update={"context": dino.TRANSFORMER})
+    def _with_context(self, plain: TrainingLoop, patches: int) -> Recipe | None:
+        """A recipe with the transformer, unless that cannot be had or is too slow."""
+
+        def with_patches(count: int) -> Recipe:
+            update = {"context": dino.TRANSFORMER, "patches": count}
+            return recipe(self.data, self.settings.model_copy(update=update), self.ctx)
+
         try:
-            loop = self._loop(settings.model_copy(update={"patches": patches}))
+            made = with_patches(patches)
         except DownloadError as error:
             log.warning("Training goes on without the DINOv2 features. %s", error)
             return None
-        if not self.limit or (with_it := self.limit.spare(self._detector(loop))) >= 0:
-            return loop
-        without = self.limit.spare(self._detector(plain))
-        patches = int(patches * without / (without - with_it)) if without > 0 else 0
-        if patches < dino.MIN_PATCHES:
-            return None
-        return self._loop(settings.model_copy(update={"patches": patches}))
-
-    def _by_trial(
-        self, plain: TrainingLoop, with_context: TrainingLoop, is_likely: bool
-    ) -> TrainingLoop:
-        """The better loop after equally many steps. If that is unclear, `is_likely` decides."""
-        validation, (fewest, most) = self.ctx.validation, _TRIAL_STEPS
-        plain.begin("Trying without DINOv2", most, _TRIAL_FRACTION)
-        if not (
-            plain.begin("Trying without DINOv2", fewest, _MAX_TRIAL_FRACTION / 2)
-            and with_context.begin("Trying with DINOv2", plain.state.step, _MAX_TRIAL_FRACTION)
-        ):
-            return with_context if is_likely and not self.ctx.budget.interrupted else plain
-        indices = sorted(validation.val_indices)
-        first, second = (
-            validation.predict(self._detector(loop), indices) for loop in (plain, with_context)
+        if not self.limit:
+            return made
+        with_it, without = (
+            self.limit.spare(self._detector(loop)) for loop in (self.trainer.loop(made), plain)
         )
-        if (result := compare_predictions(first, second, self.data)) is None:
-            return with_context if is_likely else plain
-        chosen = with_context.recipe.chosen
-        slowdown = 1 + chosen["patches"] * _PIXELS_A_PATCH / chosen["input_size"] ** 2
-        required = 0 if self.limit else _GAIN_A_DOUBLING * math.log2(slowdown)
-        is_used = result.prefers_second(required, if_unclear=is_likely)
+        if with_it < 0:
+            patches = int(patches * without / (without - with_it)) if without > 0 else 0
+        return with_patches(patches) if patches >= dino.MIN_PATCHES else None
+
+    def _by_trial(self, plain: TrainingLoop, rival: Recipe) -> TrainingLoop:
+        """The better loop after equally many steps, allowing for its time to detect.
+
+        They are compared on the same crops. The AP of a few pictures would be far too noisy.
+        """
+        fewest, most = _TRIAL_STEPS
+        assert rival.dino
+        with rival.dino.prefetching():
+            plain.begin("Trying without DINOv2", most, _TRIAL_FRACTION)
+            if not plain.begin("Trying without DINOv2", fewest, _MAX_TRIAL_FRACTION / 2):
+                return plain
+        with_context = self.trainer.loop(rival)
+        if not with_context.begin("Trying with DINOv2", plain.state.step, _MAX_TRIAL_FRACTION):
+            return plain
+        batches = with_context.validation_batches(_VALIDATION_BATCHES)
+        ratio = sum(map(with_context.learner.error, batches)) / sum(
+            map(plain.learner.error, batches)
+        )
+        slowdown = 1 + rival.dino.patches * _PIXELS_A_PATCH / rival.transform.size[0] ** 2
+        is_used = ratio < (1 if self.limit else _ERROR_A_DOUBLING ** math.log2(slowdown))
         log.info(
-            "After a short trial, AP50 is %.2f without the DINOv2 features and %.2f with them, "
-            "give or take %.2f. They make detection about %.0f times as slow, and are %s.",
-            *result, slowdown, "used" if is_used else "left out",
+            "In a short trial, the DINOv2 features changed the error on validation pictures by "
+            "%+.0f%%. They make detection about %.0f times as slow, and are %s.",
+            100 * (ratio - 1), slowdown, "used" if is_used else "left out",
         )  # fmt: skip
         return with_context if is_used else plain
