@@ -26,8 +26,7 @@ from findling.neural.augment.symmetry import Symmetry
 from findling.neural.inference.preprocess import ResizeTransform
 from findling.neural.models.backbones import BackboneRequest, load_backbone
 from findling.neural.models.finder.head import FinderHead
-from findling.neural.models.finder.recipe import BACKBONE
-from findling.neural.models.finder.weights import to_store
+from findling.neural.models.finder.weights import BACKBONE, to_store
 from findling.neural.models.layers import zero_init
 from findling.neural.settings import BackboneSettings
 from findling.neural.training.devices import has_fast_bfloat16, isolated_torch

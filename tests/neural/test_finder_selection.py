@@ -13,6 +13,7 @@ from findling.neural.models.backbones import DownloadError
 from findling.neural.models.finder import selection
 from findling.neural.models.finder.head import FinderHead
 from findling.neural.models.finder.recipe import recipe
+from findling.neural.models.finder.weights import initial_weights
 from findling.neural.settings import FinderSettings
 from findling.neural.training.latency import LatencyLimit
 from findling.neural.training.learner import Network
@@ -123,15 +124,27 @@ def test_the_model_meets_the_latency_and_uses_most_of_it(shapes, pace, trial, la
     assert (model.settings["context"] == "none") == (latency < 100)
 
 
+def test_a_latency_that_no_size_meets_is_refused(shapes, pace):
+    with pytest.raises(FindlingError, match="too short"):
+        findling.train(shapes, latency=50, context=dino.TRANSFORMER, **QUICK)
+
+
+def test_another_backbone_gets_no_weights_that_read_the_default_ones_maps():
+    default, other = (initial_weights(["a"], FinderSettings(backbone=n), None) for n in (None, "x"))
+    assert 0 < len(other) < len(default)
+    assert not [name for name in other if ".norm." in name or "lateral" in name]
+
+
 def test_a_latency_at_which_the_objects_vanish_is_refused(small, pace):
-    with pytest.raises(FindlingError, match=r"too short .* Try \d+ ms"):
+    with pytest.raises(FindlingError, match=r"too short .* takes \d+ ms"):
         findling.train(small, latency=2, **QUICK)
 
 
 def test_the_time_of_a_large_picture_is_that_of_all_its_tiles(trained, shapes, monkeypatch):
     monkeypatch.setattr("timeit.repeat", lambda run, **_: [0.003, 0.002 + 0 * len(run())])
     detector, data = trained("heatmap").detector, findling.read_dataset(shapes)
+    overlap = round(max(np.ptp(s.boxes.reshape(-1, 2, 2), axis=1).max() for s in data))
     for tiles in 1, 3:
-        picture = np.zeros((50, tiles * detector.tile, 3), np.uint8)
+        picture = np.zeros((50, tiles * (detector.tile - overlap) + overlap, 3), np.uint8)
         limit = LatencyLimit(9, data, lambda path, picture=picture: picture)
-        assert limit.measure(detector) == pytest.approx(2 * tiles)
+        assert limit.measure(detector) == pytest.approx(2 * tiles, rel=0.01)

@@ -22,7 +22,8 @@ def test_integer_convolutions_give_nearly_the_same_maps_in_silence(activation, c
     picture, _ = scene(["roof", "left"], np.random.default_rng(0))
     pixels = np.asarray(picture, np.float32).transpose(2, 0, 1)[None].copy()
     quantised = quantise_convolutions(graph_with(activation))
-    assert "Conv" not in {node.op_type for node in quantised.graph.node}
+    assert "QuantizeLinear" in {node.op_type for node in quantised.graph.node}
+    assert {node.domain for node in quantised.graph.node} == {""}
     exact = OnnxRunner(graph_with(activation).SerializeToString())(pixels)
     for rounded, true in zip(OnnxRunner(quantised.SerializeToString())(pixels), exact, strict=True):
         assert np.linalg.norm(rounded - true) < 0.06 * np.linalg.norm(true)

@@ -46,6 +46,14 @@ def test_it_is_validated_only_on_pictures_that_neither_model_has_seen(first, tmp
     assert again.trained_on == model.trained_on
 
 
+def test_the_users_settings_override_the_inherited_ones(first):
+    labels, earlier = first
+    zoomed = findling.train(labels, from_model=earlier, steps=1, batch=2, zoom=0.7, patches=30)
+    assert zoomed.settings["context"] != "none"
+    again = findling.train(labels, from_model=zoomed, steps=1, batch=2)
+    assert again.settings == zoomed.settings
+
+
 def test_it_says_which_classes_are_lost(first, tmp_path, caplog):
     findling.train(scenes(tmp_path, [["roof"]] * 3), from_model=first[1], steps=1, batch=2)
     assert "have no right" in caplog.text
@@ -58,6 +66,8 @@ def test_refusals_leave_the_earlier_model_alone(first):
         findling.train(labels, from_model=earlier, output=earlier, overwrite=True)
     with pytest.raises(FindlingError, match="The method is ssd, but only finder"):
         findling.train(labels, "ssd", from_model=earlier)
+    with pytest.raises(FindlingError, match="weights are for the backbone efficientnet"):
+        findling.train(labels, from_model=earlier, backbone="resnet18")
     with pytest.raises(FindlingError, match="is a heatmap model"):
         findling.train(labels, from_model=STORED / "heatmap-2.findling")
     with pytest.raises(FindlingError, match="holds no weights"):

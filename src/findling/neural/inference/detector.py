@@ -54,6 +54,10 @@ class NetworkDetector:
     def rescales(self) -> bool:
         return self.transform.mode != "zoom"
 
+    def resized(self, side: int) -> Self:
+        """A copy that brings the usual picture to the area of a square with this side."""
+        return replace(self, transform=self.transform.resized(side))
+
     def detect(self, picture: Pixels, threshold: float) -> Detections:
         height, width, _ = picture.shape
         found = self.interpret(self.runner(self.transform.prepare(picture)), threshold)

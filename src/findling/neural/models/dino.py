@@ -134,6 +134,11 @@ def load_extractors(
             f"The setting context={name} needs a frozen backbone, pictures that are not tiled, and "
             "time to process them all. Give a longer budget, or leave the setting out."
         )
+    if patches > (most := _MAX_CACHED_PATCHES / len(data)):
+        raise FindlingError(
+            f"The DINOv2 features of {len(data)} pictures at {patches:.0f} patches would take too "
+            f"much memory. Set patches={int(most)}, or context=none."
+        )
     backbone, transformer = _load_both(name, settings, ctx, request)
     span = _span(scale, patches)
     in_all = len(data) * (scale.transform.size[0] / span) ** 2

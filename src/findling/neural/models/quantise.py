@@ -45,7 +45,7 @@ def quantise_convolutions(graph: onnx.ModelProto) -> onnx.ModelProto:
     quantise = partial(
         quantize_static,
         calibration_data_reader=SimpleNamespace(get_next=lambda: next(feeds, None)),
-        quant_format=QuantFormat.QOperator,
+        quant_format=QuantFormat.QDQ,  # The other has operators that only ONNX Runtime knows.
         op_types_to_quantize=_INTEGER_OPERATORS,
         activation_type=QuantType.QUInt8,
         extra_options={"CalibMovingAverage": True},

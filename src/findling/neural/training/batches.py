@@ -40,7 +40,7 @@ class BatchLoader:
         self._recipe, self._seed, self._augmenter = recipe, seed, augmenter
         self._reuse = recipe.feature_reuse if recipe.backbone.frozen else 1
         self._prefetched: Generator[Batch, None, None] | None = None
-        self._lead = _FIRST_BATCHES if self._reuse > 1 else 1
+        self._lead = _FIRST_BATCHES if recipe.backbone.frozen else 1
         self.first = list(parallel_map(self.make, range(self._lead)))
         self._cache, self._next = dict(enumerate(self.first)), self._lead
         size = sum(each.nbytes for each in self.first[0].inputs)

@@ -19,7 +19,7 @@ from findling.neural.training.optimisers import SGD, Muon
 from findling.neural.training.recipe import Recipe
 from findling.neural.training.to_onnx import join, trace
 
-# The names that checkpoints have for these attributes of a head's modules.
+# The names that all checkpoints, old and new, have for these attributes of a head's modules.
 _STORED_NAMES = {
     "box_refiner": "tightener", "roi_classifier": "namer", "log_weights": "trust",
     "fpn": "pyramid", "laterals": "inlets", "lateral": "inlet", "dino": "context",

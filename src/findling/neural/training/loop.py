@@ -45,6 +45,7 @@ class LoopState:
     open_from: int | None = None  # The first batch that may use the validation pictures.
     losses: list[tuple[int, float]] = field(default_factory=list)  # By step.
     chosen: dict[str, Any] = field(default_factory=dict)  # That of the recipe.
+    input_size: int | None = None  # Once it has been sized to a latency.
 
 
 class BudgetScheduler:
@@ -130,8 +131,8 @@ class TrainingLoop:
 
     def validation_batches(self, count: int) -> list[Batch]:
         """Batches of augmented crops of the validation pictures."""
-        chosen = np.isin(np.arange(len(self._data)), list(self._validation.val_indices))
-        augmenter = self._make_augmenter(chosen.astype(float))
+        is_val = np.isin(np.arange(len(self._data)), list(self._validation.val_indices))
+        augmenter = self._make_augmenter(is_val.astype(float))
         loader = BatchLoader(self.recipe, self._ctx.seed, lambda _: augmenter)
         return [*loader.first, *parallel_map(loader.make, range(len(loader.first), count))]
 

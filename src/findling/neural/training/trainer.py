@@ -5,9 +5,7 @@ from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any
 
-import numpy as np
-
-from findling.arrays import Doubles, Pixels
+from findling.arrays import Pixels
 from findling.data.allowed_overlaps import AllowedOverlaps
 from findling.data.crop_warning import warn_of_no_background
 from findling.data.dataset import Dataset
@@ -40,21 +38,19 @@ class Trainer:
         warn_of_no_background(data)
         self._detector_type = detector_type
         self._data, self._settings, self._ctx = data, settings, ctx
-        # The zooms of the last recipe, with the pictures and symmetry that they led to.
-        self._pictures: tuple[Doubles, Callable[[int], Pixels | None], Symmetry] | None = None
+        self._symmetry: Symmetry | None = None
 
     def loop(self, recipe: Recipe) -> TrainingLoop:
         """A loop for the recipe, with the schedule that the user gave."""
         data, settings, ctx = self._data, self._settings, self._ctx
         given = settings.model_dump(include={"steps", "batch", "rate"}, exclude_none=True)
         recipe, is_paper = replace(recipe, **given), bool(recipe.sgd_schedule)
-        if not (self._pictures and np.array_equal(self._pictures[0], recipe.zooms)):
-            picture = cache_pictures(recipe, data, ctx, max_magnification=4 if is_paper else 1.5)
-            symmetry = find_symmetry(data, picture, settings.mirror, settings.turn, is_paper)
-            self._pictures = recipe.zooms, picture, symmetry
-        zooms, picture, symmetry = self._pictures
-        config = replace(recipe.augmentation, symmetry=symmetry)
-        return TrainingLoop(recipe, data, partial(Augmenter, data, picture, config, zooms), ctx)
+        picture = cache_pictures(recipe, data, ctx, max_magnification=4 if is_paper else 1.5)
+        if self._symmetry is None:
+            self._symmetry = find_symmetry(data, picture, settings.mirror, settings.turn, is_paper)
+        config = replace(recipe.augmentation, symmetry=self._symmetry)
+        augmenter = partial(Augmenter, data, picture, config, recipe.zooms)
+        return TrainingLoop(recipe, data, augmenter, ctx)
 
     def detector(self, recipe: Recipe, graph: bytes) -> NetworkDetector:
         """The detector that runs a graph of the recipe's network."""

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Mapping, Sequence
-from pathlib import Path
+from pathlib import Path, PurePath
 
 import numpy as np
 
@@ -16,7 +16,8 @@ log = logging.getLogger(__name__)
 
 # The settings that shape the network, or that state a fact about the pictures or their use.
 _INHERITED = (
-    "backbone", "fine_tune", "context", "stride", "backbone_stride", "latency", "mirror", "turn"
+    "backbone", "fine_tune", "context", "patches", "stride", "backbone_stride", "latency", "zoom",
+    "mirror", "turn", "channels",
 )  # fmt: skip
 
 
@@ -34,15 +35,22 @@ def open_earlier(given: ModelOrPath, method: str) -> Model:
             f"{name} holds no weights to train on from, since it is from release 0.4.0 or "
             "earlier. Train once without --from."
         )
+    model.check_own_classes("train on from")
     return model
 
 
-def inherited_settings(earlier: Model) -> dict[str, object]:
-    """The earlier model's settings that still hold, unless the user gives others."""
-    values: Mapping[str, object] = earlier.summary()["settings"]
-    return {
-        name: values[name] for name in (*_INHERITED, "channels") if values.get(name) is not None
-    }
+def with_inherited(earlier: Model, given: Mapping[str, object]) -> dict[str, object]:
+    """The user's settings, and those of the earlier model that do not clash with them."""
+    stored = earlier.summary()["settings"]
+    if PurePath(str(given.get("backbone", stored["backbone"]))).name != stored["backbone"]:
+        raise FindlingError(
+            f"The earlier model's weights are for the backbone {stored['backbone']}. Leave out "
+            "the setting backbone, or --from."
+        )
+    inherited = {name: stored[name] for name in _INHERITED if stored[name] is not None}
+    if given.keys() & {"context", "patches", "fine_tune"}:
+        inherited = {k: v for k, v in inherited.items() if k not in ("context", "patches")}
+    return {**inherited, **given}
 
 
 def already_learned(earlier: Model, data: Dataset, fingerprints: Sequence[str]) -> Flags:

@@ -18,7 +18,7 @@ from findling.workflow.methods import MethodChoice, choose_method, find_method
 from findling.workflow.model.loading import ModelOrPath
 from findling.workflow.model.model import Model
 from findling.workflow.model.settings import ReadingSettings
-from findling.workflow.training.continuation import inherited_settings, open_earlier
+from findling.workflow.training.continuation import open_earlier, with_inherited
 from findling.workflow.training.thresholds import Goal
 
 _DEVICES = ("auto", "cpu", "cuda", "mps")
@@ -62,7 +62,7 @@ class TrainRequest:
         parsed_goal = Goal.parse(str(goal))
         earlier = None if from_model is None else open_earlier(from_model, str(method))
         if earlier:
-            method, settings = earlier.method, {**inherited_settings(earlier), **settings}
+            method, settings = earlier.method, with_inherited(earlier, settings)
         choice = choose_method(settings) if method == "auto" else MethodChoice(str(method), "")
         module, (reading, own) = find_method(choice.method), ReadingSettings.split(settings)
         parsed = module.parse_settings(own)
@@ -70,6 +70,8 @@ class TrainRequest:
 
     def reader(self, data: Dataset) -> PictureReader:
         """A reader of the requested channels, at levels that suit these pictures."""
+        if self.earlier and self.earlier.read.channels == self.channels:
+            return self.earlier.read  # Its weights expect those levels.
         return PictureReader(self.channels).fitted_to([sample.path for sample in data])
 
 

@@ -1,20 +1,24 @@
 """The input scale, levels, augmentation and schedule of `finder`, chosen from the training data."""
 
+import math
+
+import numpy as np
+
 from findling.data.dataset import Dataset
 from findling.neural.models.backbones import BackboneRequest
-from findling.neural.models.dino import load_extractors
+from findling.neural.models.dino import TRANSFORMER, load_extractors
 from findling.neural.models.finder.head import MAX_STRIDES_ACROSS, MIN_STRIDES_ACROSS, FinderHead
-from findling.neural.models.finder.weights import initial_weights
+from findling.neural.models.finder.weights import BACKBONE, initial_weights
 from findling.neural.settings import FinderSettings
 from findling.neural.training.devices import has_fast_bfloat16
 from findling.neural.training.input_scale import InputScale, choose_scale
 from findling.neural.training.recipe import Recipe
 from findling.training.context import TrainContext
 
-BACKBONE = "efficientnet_lite0.ra_in1k"  # It has only convolutions and ReLUs, so it suits integers.
 _MAX_PIXELS, _MAX_PIXELS_IF_TIMED = 640 * 480, 1280 * 960
 _SMALL_PERCENTILE, _LARGE_PERCENTILE = 20, 90
 _MIN_STRIDES_TO_SEE = 2  # Across an object.
+_RATES, _FEW_BOXES = (2e-3, 4e-3), 500  # With few boxes, a high rate only undoes the pretraining.
 
 
 def input_scale(data: Dataset, settings: FinderSettings) -> InputScale:
@@ -42,25 +46,33 @@ def recipe(data: Dataset, settings: FinderSettings, ctx: TrainContext) -> Recipe
     settings = settings.model_copy(update={"context": settings.context or "none"})
     request = BackboneRequest(BACKBONE, strides, quantised=True)
     backbone, dino = load_extractors(
-        data, scale, scale.transform, settings, ctx, True, request, settings.patches
+        data,
+        scale,
+        scale.transform,
+        settings,
+        ctx,
+        multi_scale=True,
+        request=request,
+        patches=settings.patches,
     )
     head = FinderHead(backbone.channels, len(data.classes), bool(dino), finest)
     head.mixed_precision = has_fast_bfloat16()
-    chosen = {
-        "backbone": settings.backbone or BACKBONE,
+    chosen: dict[str, object] = {
         "backbone_stride": deepest,
         "stride": finest,
         "input_size": scale.transform.size[0],
-        "context": settings.context,
         "patches": dino and dino.patches,
     }
+    # A folder is left out, since it may have moved by the time that training resumes.
+    names = {"backbone": settings.backbone or BACKBONE, "context": settings.context}
+    chosen |= {key: name for key, name in names.items() if name in (BACKBONE, TRANSFORMER, "none")}
     return Recipe.few_shot(
         backbone,
         head,
         scale,
         steps=8000,
         max_rotation=_max_rotation(data, scale),
-        rate=2e-3,  # A higher one would undo the pretraining.
+        rate=float(np.clip(_RATES[0] * math.sqrt(len(scale.sizes) / _FEW_BOXES), *_RATES)),
         feature_reuse=2 if dino else 1,
         dino=dino,
         open_ended=True,

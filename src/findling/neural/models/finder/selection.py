@@ -1,14 +1,14 @@
 """Training `finder`: choosing its input size and whether it has DINOv2 features, and running it."""
 
+import gc
 import logging
 import math
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 from findling.data.dataset import Dataset
 from findling.errors import FindlingError
 from findling.neural.inference.detector import NetworkDetector
-from findling.neural.inference.preprocess import ResizeTransform
 from findling.neural.models import dino
 from findling.neural.models.backbones import DownloadError
 from findling.neural.models.finder import format3
@@ -24,7 +24,7 @@ from findling.training.context import TrainContext, TrainResult
 log = logging.getLogger(__name__)
 
 _TRIAL_STEPS, _TRIAL_FRACTION, _MAX_TRIAL_FRACTION = (80, 400), 0.08, 0.5  # Of the schedule.
-_USUAL_BUDGET, _MIN_BUDGET_TO_TRY, _MIN_STEPS_TO_TRY = 60, 40, 1000
+_MIN_BUDGET_TO_TRY, _MIN_STEPS_TO_TRY = 40, 1000
 _VALIDATION_BATCHES = 12
 _ERROR_A_DOUBLING = (
     0.91  # Twice the time to detect is worth it if it leaves this much of the error.
@@ -40,18 +40,9 @@ def train(
     if ctx.resumed and not ctx.resumed.header.get("chosen"):
         return trainer.run(format3.recipe(data, settings, ctx))
     selection = Selection(trainer, data, settings, ctx)
-    loop = selection.resumed() if ctx.resumed else selection.chosen()
-    transform: ResizeTransform | None = None
-
-    def detector(graph: bytes) -> NetworkDetector:
-        """The input is sized once, so that the final model has the one that was validated."""
-        nonlocal transform
-        made = trainer.detector(loop.recipe, graph)
-        if transform is None:
-            transform = (selection.limit.met_by(made) if selection.limit else made).transform
-        return replace(made, transform=transform, weights=to_store(loop.learner.weights()))
-
-    result = loop.run(detector)
+    loop = selection.resumed() if ctx.resumed else selection.best()
+    gc.collect()  # The loser of a trial holds its features in a reference cycle.
+    result = loop.run(partial(selection.finished_detector, loop))
     chosen = {**result.chosen, "input_size": result.detector.transform.size[0]}
     new = [f"{k}={v}" for k, v in chosen.items() if v and v != getattr(settings, k)]
     if new:
@@ -78,28 +69,40 @@ class Selection:
         chosen = self.ctx.resumed.header["chosen"]
         return self._loop(self.settings.model_copy(update=chosen))
 
-    def chosen(self) -> TrainingLoop:
-        settings, ctx = self.settings, self.ctx
+    def best(self) -> TrainingLoop:
+        settings = self.settings
         if settings.patches and not settings.context:
             settings = settings.model_copy(update={"context": dino.TRANSFORMER})
-        scale = input_scale(self.data, settings)
-        if ctx.initial and settings.context != "none" and not settings.patches:
-            # A short budget must not take away features that the weights rely on.
-            kept = dino.affordable_patches(scale, max(ctx.first_budget, _USUAL_BUDGET))
-            settings = settings.model_copy(
-                update={"patches": kept} if kept else {"context": "none"}
-            )
-        patches = dino.affordable_patches(scale, ctx.first_budget)
-        is_open = not settings.context and settings.is_frozen and not self.data.is_pseudo_labelled
-        plain = self._within_limit(settings)
-        if not (is_open and patches) or plain.recipe.transform != scale.transform:
-            return plain
-        can_try = ctx.validation.is_pending and ctx.first_budget >= _MIN_BUDGET_TO_TRY
-        if not can_try or plain.recipe.steps < _MIN_STEPS_TO_TRY:
-            return plain
-        if (rival := self._with_context(plain, round(patches))) is None:
-            return plain
-        return self._by_trial(plain, rival)
+        scale, loop = input_scale(self.data, settings), self._within_limit(settings)
+        has_time_to_spare = loop.recipe.transform == scale.transform
+        if settings.context or not (has_time_to_spare and self._can_try(loop)):
+            return loop
+        patches = dino.affordable_patches(scale, self.ctx.first_budget)
+        rival = self._with_context(loop, round(patches)) if patches else None
+        return self._by_trial(loop, rival) if rival else loop
+
+    def finished_detector(self, loop: TrainingLoop, graph: bytes) -> NetworkDetector:
+        """The input is sized once, so that the final model has the one that was validated."""
+        detector, state = self.trainer.detector(loop.recipe, graph), loop.state
+        if self.limit:
+            state.input_size = state.input_size or self.limit.input_size(detector)
+            if state.input_size is None:
+                log.warning("The model is slower than the latency that was asked for.")
+            else:
+                detector = detector.resized(state.input_size)
+        return replace(detector, weights=to_store(loop.learner.weights()))
+
+    def _can_try(self, loop: TrainingLoop) -> bool:
+        """Whether the transformer is possible, and there are time and pictures for a trial."""
+        ctx = self.ctx
+        return (
+            self.settings.is_frozen
+            and not self.data.is_pseudo_labelled
+            and ctx.validation.is_pending
+            and ctx.first_budget >= _MIN_BUDGET_TO_TRY
+            and loop.recipe.steps >= _MIN_STEPS_TO_TRY
+            and not ctx.budget.is_spent()
+        )
 
     def _loop(self, settings: FinderSettings) -> TrainingLoop:
         return self.trainer.loop(recipe(self.data, settings, self.ctx))
@@ -112,15 +115,19 @@ class Selection:
         loop = self._loop(settings)
         if not self.limit:
             return loop
-        side = self.limit.met_by(self._detector(loop)).transform.size[0]
-        if side == loop.recipe.transform.size[0]:
+        detector = self._detector(loop)
+        side, usual = self.limit.input_size(detector), detector.transform.size[0]
+        if side == usual:
             return loop
-        settings = settings.model_copy(update={"input_size": side})
-        if (size := input_scale(self.data, settings).object_size(50)) < _MIN_OBJECT_SIZE:
-            enough = math.ceil(self.limit.milliseconds * (2 * _MIN_OBJECT_SIZE / size) ** 2)
+        smaller: dict[str, object] = {"input_size": side}
+        if side and loop.recipe.dino:
+            smaller["patches"] = math.ceil(loop.recipe.dino.patches * (side / usual) ** 2)
+        settings = settings.model_copy(update=smaller)
+        if not side or input_scale(self.data, settings).object_size(50) < _MIN_OBJECT_SIZE:
             raise FindlingError(
                 f"A latency of {self.limit.milliseconds:g} ms is too short for these pictures on "
-                f"this machine: the objects would shrink to {size:.0f} pixels. Try {enough} ms."
+                "this machine, since the objects would become too small to see. Allow more: at "
+                f"its usual size, the network takes {self.limit.measure(detector):.0f} ms."
             )
         return self._loop(settings)
 
@@ -141,8 +148,9 @@ class Selection:
         with_it, without = (
             self.limit.spare(self._detector(loop)) for loop in (self.trainer.loop(made), plain)
         )
-        if with_it < 0:
-            patches = int(patches * without / (without - with_it)) if without > 0 else 0
+        if with_it >= 0:
+            return made
+        patches = int(patches * without / (without - with_it)) if without > 0 else 0
         return with_patches(patches) if patches >= dino.MIN_PATCHES else None
 
     def _by_trial(self, plain: TrainingLoop, rival: Recipe) -> TrainingLoop:
@@ -155,10 +163,10 @@ class Selection:
         with rival.dino.prefetching():
             plain.begin("Trying without DINOv2", most, _TRIAL_FRACTION)
             if not plain.begin("Trying without DINOv2", fewest, _MAX_TRIAL_FRACTION / 2):
-                return plain
+                return self._without_trial(plain)
         with_context = self.trainer.loop(rival)
         if not with_context.begin("Trying with DINOv2", plain.state.step, _MAX_TRIAL_FRACTION):
-            return plain
+            return self._without_trial(plain)
         batches = with_context.validation_batches(_VALIDATION_BATCHES)
         ratio = sum(map(with_context.learner.error, batches)) / sum(
             map(plain.learner.error, batches)
@@ -171,3 +179,9 @@ class Selection:
             100 * (ratio - 1), slowdown, "used" if is_used else "left out",
         )  # fmt: skip
         return with_context if is_used else plain
+
+    def _without_trial(self, plain: TrainingLoop) -> TrainingLoop:
+        """The loop to finish if time ran out. After Ctrl-C, a resumed run must have its trial."""
+        if self.ctx.budget.interrupted:
+            raise self.ctx.budget.too_short()
+        return plain

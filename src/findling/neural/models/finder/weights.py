@@ -1,7 +1,7 @@
 """The weights that `finder` starts from: the pretrained ones, or those of an earlier model."""
 
 from collections.abc import Mapping, Sequence
-from pathlib import Path
+from pathlib import Path, PurePath
 
 import numpy as np
 from safetensors.numpy import load_file
@@ -12,6 +12,8 @@ from findling.neural.inference.detector import NetworkDetector
 from findling.neural.settings import BackboneSettings
 
 PRETRAINED = Path(__file__).parents[3] / "models" / "finder-head.safetensors"
+BACKBONE = "efficientnet_lite0.ra_in1k"  # It has only convolutions and ReLUs, so it suits integers.
+_OF_THE_BACKBONE = (".laterals.", ".box_refiner.norm.", ".box_refiner.fine.")  # They read its maps.
 
 
 def initial_weights(
@@ -19,6 +21,12 @@ def initial_weights(
 ) -> dict[str, Floats]:
     """The weights by name. With `backbone=none`, nothing is pretrained."""
     pretrained = {} if settings.backbone == "none" else load_file(PRETRAINED)
+    if PurePath(settings.backbone or BACKBONE).name != BACKBONE:
+        pretrained = {
+            name: array
+            for name, array in pretrained.items()
+            if not any(part in name for part in _OF_THE_BACKBONE)
+        }
     if earlier is None:
         return pretrained
     assert isinstance(earlier, NetworkDetector)
