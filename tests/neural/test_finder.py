@@ -84,22 +84,25 @@ def test_an_object_of_any_size_is_learned_by_one_level_or_by_two_neighbours(crop
 
 
 @torch.no_grad()
-def test_the_proposals_are_the_voted_boxes_of_each_levels_maxima(head, maps):
+def test_the_proposals_are_the_voted_boxes_that_no_similar_neighbour_beats(head, maps):
     for layer in head.predict.values():
         layer.weight.normal_(std=0.1)
+        layer.bias[0] = 1
     raw = head(*maps)
-    cells, expected = [16**2, 8**2, 4**2], []
+    cells, expected, maxima = [16**2, 8**2, 4**2], [], 0
     for logits, boxes in zip(
         raw.objectness[0].split(cells), raw.boxes[0].split(cells), strict=True
     ):
         side = round(len(logits) ** 0.5)
-        logits, boxes = logits.reshape(side, side), boxes.reshape(side, side, 4)
         for y, x in np.ndindex(side, side):
-            near = slice(max(y - 1, 0), y + 2), slice(max(x - 1, 0), x + 2)
-            if logits[y, x] == logits[near].max() >= -3:
-                weights = logits[near].sigmoid().square()[..., None]
-                expected.append((boxes[near] * weights).sum(dim=(0, 1)) / weights.sum())
-    assert len(expected) > 10
+            own, around = y * side + x, np.array(list(np.ndindex(3, 3))) - 1
+            near = (around + np.array([y, x])).clip(0, side - 1) @ [side, 1]
+            same = [n for n in near if logits[own] < -2 or box_iou(boxes[own], boxes[n]) > 0.6]
+            maxima += logits[own] == logits[near].max() >= -3
+            if logits[own] == logits[same].max() >= -3:
+                weights = logits[same].sigmoid().square()[:, None]
+                expected.append((boxes[same] * weights).sum(dim=0) / weights.sum())
+    assert len(expected) > maxima > 10
     torch.testing.assert_close(head.decode(raw)[0], torch.stack(expected), atol=1e-3, rtol=0)
 
 

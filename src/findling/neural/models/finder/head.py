@@ -4,7 +4,7 @@ As in FCOS (Tian et al., 2019), each location of a feature pyramid regresses its
 four edges of a box, with centre sampling and the GIoU loss (Rezatofighi et al., 2019). Unlike FCOS,
 proposals are class-agnostic, and the size ranges of the levels overlap. In place of centre-ness,
 objectness learns the box's IoU by the quality focal loss (Li et al., 2020). Proposals are the local
-maxima of objectness, as in CenterNet (Zhou et al., 2019).
+maxima of objectness, as in CenterNet (Zhou et al., 2019), and any neighbours that see another box.
 """
 
 from collections.abc import Sequence
@@ -39,7 +39,7 @@ _LABEL_SMOOTHING = 0.05
 _ROIS, _CLASSIFIED_ROIS, _MAX_CROP_WEIGHT = 16, 6, 4  # For each crop.
 
 _MIN_PROPOSAL_LOGIT = -3.0
-_TIE_BREAK = 2e-5  # A slope, without which every location of a blank picture is a maximum.
+_MIN_SECOND_OBJECT_LOGIT, _SAME_OBJECT_IOU = -2.0, 0.6  # Of a location beside a higher one.
 _IOU_EXPONENT = 1.5  # Of the predicted IoU, in the score.
 _DENSE_CLASS_WEIGHT = 0.5  # Of the neck's class logits, beside the RoI classifier's.
 
@@ -249,23 +249,32 @@ def _sample_rois(
 
 
 def _proposals(raw: FinderOutputs) -> tuple[Tensor, Tensor]:
-    """The locations of the 3 x 3 maxima that reach the minimum logit, or else of the highest.
+    """The locations that reach the minimum logit, or else the highest, after a local NMS.
 
-    Their boxes come from box voting: the mean of 3 x 3 boxes, weighted by squared objectness.
+    Of the 3 x 3 neighbours, only those with a similar box can suppress a location, so objects that
+    touch stay apart. The same ones vote for its box, weighted by their squared objectness.
     """
-    weights = raw.objectness.sigmoid().square()[..., None] + EPSILON
-    votes = torch.cat([raw.boxes * weights, weights], dim=2).transpose(1, 2)
-    maxima, means, start = [], [], 0
-    for level in raw.levels:
+    logits, boxes = raw.objectness[0], raw.boxes[0]
+    candidates = (logits >= logits.max().clamp(max=_MIN_PROPOSAL_LOGIT)).nonzero()[:, 0]
+    neighbours = _neighbours(raw.levels, candidates)
+    own, near = logits[candidates][:, None], logits[neighbours]
+    is_same = box_iou(boxes[candidates][:, None], boxes[neighbours]) > _SAME_OBJECT_IOU
+    is_same = is_same | (own < _MIN_SECOND_OBJECT_LOGIT)  # Its box is too unreliable to tell.
+    is_higher = (near > own) | ((near == own) & (neighbours > candidates[:, None]))
+    kept = ((is_same & is_higher).float().sum(dim=1) == 0).nonzero()[:, 0]
+    weights = (is_same * near.sigmoid().square() + EPSILON)[kept][..., None]
+    voted = (boxes[neighbours[kept]] * weights).sum(dim=1) / weights.sum(dim=1)
+    return candidates[kept], voted[None]
+
+
+def _neighbours(levels: Sequence[Tensor], locations: Tensor) -> Tensor:
+    """(locations, 9): those around each, on its own level. At an edge, some are repeated."""
+    by_level, start = [], 0
+    for level in levels:
         rows, cols = level.shape[2:]
-        cells, start = slice(start, start + rows * cols), start + rows * cols
-        slope = _TIE_BREAK * cell_coordinates(level).sum(dim=(1, 2))
-        logits = (raw.objectness[:, cells] + slope).reshape(1, 1, rows, cols)
-        is_maximum = logits >= functional.max_pool2d(logits, 3, 1, 1)
-        maxima.append(logits.where(is_maximum, -torch.inf).flatten())
-        level_votes = votes[..., cells].reshape(1, 4 + 1, rows, cols)
-        means.append(functional.avg_pool2d(level_votes, 3, 1, 1).flatten(2))
-    logits = torch.cat(maxima)
-    peaks = (logits >= logits.max().clamp(max=_MIN_PROPOSAL_LOGIT)).nonzero()[:, 0]
-    chosen = torch.cat(means, dim=2)[..., peaks].transpose(1, 2)
-    return peaks, chosen[..., :4] / chosen[..., 4:]
+        grid = torch.arange(rows * cols, device=level.device).reshape(1, rows, cols) + start
+        padded = functional.pad(grid[None].float(), (1, 1, 1, 1), mode="replicate")[0, 0]
+        shifted = [padded[y : y + rows, x : x + cols] for y in range(3) for x in range(3)]
+        by_level.append(torch.stack(shifted).flatten(1))
+        start = start + rows * cols
+    return torch.cat(by_level, dim=1)[:, locations].long().T
