@@ -7,7 +7,6 @@ from contextlib import chdir, contextmanager
 import pytest
 from example_files import write_example_files
 
-from findling.training.context import TrainResult
 from findling.workflow import methods
 from findling.workflow.training import run
 
@@ -25,17 +24,15 @@ class BriefMethod:
     def train(self, data, settings, ctx):
         problem = self._name, data.classes
         if problem in self._detectors:
-            validation = ctx.validation.run(self._detectors[problem])
-        else:
-            brief = {key: _BRIEF[key] for key in _BRIEF.keys() & type(settings).model_fields}
-            if "parts" in settings.model_fields_set:
-                del brief["parts"]  # A cascade needs some.
-            if self._name == "yolo1":
-                del brief["zoom"]  # Its input has a fixed size.
-            self._detectors[problem], validation, _ = self._method.train(
-                data, settings.model_copy(update=brief), ctx
-            )
-        return TrainResult(self._detectors[problem], validation)
+            trained = self._detectors[problem]
+            return trained._replace(validation=ctx.validation.run(trained.detector))
+        brief = {key: _BRIEF[key] for key in _BRIEF.keys() & type(settings).model_fields}
+        if "parts" in settings.model_fields_set:
+            del brief["parts"]  # A cascade needs some.
+        if self._name == "yolo1":
+            del brief["zoom"]  # Its input has a fixed size.
+        self._detectors[problem] = self._method.train(data, settings.model_copy(update=brief), ctx)
+        return self._detectors[problem]
 
 
 @contextmanager

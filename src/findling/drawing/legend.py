@@ -52,7 +52,7 @@ def _shortened(entry: str, size: int, width: int) -> str:
     """The entry, with as much cut from the end of its name as it takes for the count to show."""
     name, _, count = entry.rpartition(": ")
     kept = min(len(name), width)
-    while kept and font(size).getlength(entry) > width:
+    while kept > 0 and font(size).getlength(entry) > width:
         kept -= 1
         entry = f"{name[:kept]}…: {count}"
     return entry
