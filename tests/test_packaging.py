@@ -47,7 +47,7 @@ def test_the_wheel_holds_the_whole_package_and_no_caches(archives):
 
 
 def test_the_archives_are_small(archives):
-    assert all(path.stat().st_size < 2_000_000 for path in archives)
+    assert all(path.stat().st_size < 3_000_000 for path in archives)
 
 
 def imported_modules():

@@ -84,4 +84,4 @@ def test_a_full_disk_is_found_before_the_data_is_read(findling_command, tmp_path
 
 def test_the_demo_finds_the_twelve_coins(findling_command):
     assert "Found 12 coins" in findling_command("demo").stdout
-    assert Image.open("findling-demo/found.png").size == (384, 152)
+    assert Image.open("findling-demo/found.png").size == (384, 177)  # With the legend.

@@ -54,7 +54,7 @@ def margin_gap(predictions):
 def test_context_is_learned_where_it_helps_and_holds_on_new_pictures():
     data, validation = validated(telling=True)
     assert abs(margin_gap(validation.predictions)) < 0.3
-    detector, validation, _ = with_context(blank_detector(), data, validation)
+    detector, validation, *_ = with_context(blank_detector(), data, validation)
     assert margin_gap(validation.predictions) > 1
     unseen = validated(telling=True, seed=1)[1].predictions
     assert margin_gap({i: detector.context.rescore(found) for i, found in unseen.items()}) > 1

@@ -32,7 +32,7 @@ def test_a_checkpoint_of_format_3(unseen, tmp_path):
     path = shutil.copy(STORED / "ism-3.checkpoint", tmp_path / "state")
     ctx = Checkpoint(path, resume=True).attach(ctx, {})
     data = findling.read_dataset(scenes(tmp_path / "seen", [["roof"]] * 6))
-    detector, validation, _ = method.train(data, method.parse_settings({"entries": 60}), ctx)
+    detector, validation, *_ = method.train(data, method.parse_settings({"entries": 60}), ctx)
     assert min(fractions) > 0.4
     assert validation.done
     assert findling.evaluate(findling.Model("ism", detector), unseen).ap50 == 1

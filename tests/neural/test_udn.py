@@ -43,14 +43,14 @@ def run(request, shapes):
 
     class Watched(training.TrainingLoop):
         def run(self, *arguments):
-            kept.learner, kept.batches = self._learner, self._batches
+            kept.learner, kept.batches = self.learner, self._batches
             return super().run(*arguments)
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(training, "TrainingLoop", Watched)
         schedule = SCHEDULES[request.param]
         kept.model = findling.train(shapes, "udn", preset=request.param, proposals=8, **schedule)
-    kept.batches = [kept.batches._make(number) for number in range(6)]
+    kept.batches = [kept.batches.make(number) for number in range(6)]
     return kept
 
 

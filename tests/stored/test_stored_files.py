@@ -84,7 +84,7 @@ def test_a_checkpoint_of_format_2(unseen, tmp_path, method, settings):
     ctx = resuming(shutil.copy(HERE / f"{method}-2.checkpoint", tmp_path / "state"), shares)
     data = findling.read_dataset(scenes(tmp_path / "seen", [["roof"]] * 6))
     module = find_method(method)
-    detector, validation, _ = module.train(data, module.parse_settings(settings), ctx)
+    detector, validation, *_ = module.train(data, module.parse_settings(settings), ctx)
     assert min(shares) > 0.1
     assert validation.held_out
     assert findling.evaluate(findling.Model(method, detector), unseen).ap50 == 1

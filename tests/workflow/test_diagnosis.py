@@ -81,7 +81,7 @@ def test_too_few_labels():
 def test_small_objects(sizes):
     make = partial(alike, sizes=sizes, skill=lambda size: 3 if size > 20 else -1)
     assert usual_causes(make) == ["small objects"]
-    assert "--set zoom=FACTOR, or allow a higher --latency" in diagnose(*make(0))["small objects"]
+    assert "--set zoom=FACTOR, or allow more time" in diagnose(*make(0))["small objects"]
 
 
 def test_the_smaller_of_large_objects_are_not_too_small():

@@ -28,9 +28,7 @@ def split(samples, seed=0, budget=math.inf):
 def test_about_a_fifth_is_held_out(samples, pictures, chosen):
     validation = split(samples[:pictures])
     assert (len(validation.val_indices), validation.val_indices) == (chosen, validation.held_out)
-    assert len(validation.train_probe_indices - validation.held_out) == min(
-        math.ceil(chosen / 2), 6
-    )
+    assert len(validation.train_probe_indices - validation.held_out) == min(chosen, 6)
 
 
 def test_the_seed_decides_and_a_short_budget_validates_on_fewer(samples):
