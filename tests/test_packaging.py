@@ -20,7 +20,7 @@ pytestmark = pytest.mark.slow
 
 CHECKOUT = Path(__file__).parents[1]
 PACKAGE = CHECKOUT / "src" / "findling"
-SHIPPED_KINDS = {".py", ".typed", ".html", ".css", ".findling", ".png", ".txt"}
+SHIPPED_KINDS = {".py", ".typed", ".html", ".css", ".findling", ".safetensors", ".png", ".txt"}
 
 
 @pytest.fixture(scope="module")
