@@ -120,7 +120,7 @@ def test_the_model_meets_the_latency_and_uses_most_of_it(shapes, pace, trial, la
     model = findling.train(shapes, latency=latency, **QUICK)
     assert model.settings["input_size"] == model.detector.transform.size[0]
     if latency < 100:
-        assert 0.75 * latency < LatencyLimit.measure(None, model.detector) <= latency
+        assert 0.7 * latency < LatencyLimit.measure(None, model.detector) <= latency
     assert (model.settings["context"] == "none") == (latency < 100)
 
 

@@ -116,7 +116,7 @@ class Selection:
         if not self.limit:
             return loop
         detector = self._detector(loop)
-        side, usual = self.limit.input_size(detector), detector.transform.size[0]
+        side, usual = self.limit.before_training().input_size(detector), detector.transform.size[0]
         if side == usual:
             return loop
         smaller: dict[str, object] = {"input_size": side}
@@ -145,8 +145,9 @@ class Selection:
             return None
         if not self.limit:
             return made
+        limit = self.limit.before_training()
         with_it, without = (
-            self.limit.spare(self._detector(loop)) for loop in (self.trainer.loop(made), plain)
+            limit.spare(self._detector(loop)) for loop in (self.trainer.loop(made), plain)
         )
         if with_it >= 0:
             return made
