@@ -1,9 +1,7 @@
 """Measuring a detector's time for a picture, and resizing its input to meet a limit."""
 
-import copy
 import math
 import timeit
-from typing import Self
 
 import numpy as np
 
@@ -13,7 +11,6 @@ from findling.data.dataset import Dataset
 from findling.errors import FindlingError
 from findling.media.pictures.reader import PictureReader
 from findling.neural.inference.detector import NetworkDetector
-from findling.neural.inference.preprocess import GREY
 from findling.neural.training.input_scale import usable_boxes
 from findling.runtime.parallel.threads import spreading_over
 
@@ -29,13 +26,6 @@ class LatencyLimit:
         self.milliseconds, self._target = milliseconds, _MARGIN * milliseconds
         self._picture = _typical_picture(data, read)
         self._largest_object = float(geometry.sizes(usable_boxes(data)[0]).max())
-
-    def before_training(self) -> Self:
-        """A copy that times a blank picture, since an untrained network finds far too much."""
-        blank = copy.copy(self)
-        blank._picture = np.full_like(self._picture, int(GREY))
-        blank._target = _MARGIN * self._target  # For the objects that it will find.
-        return blank
 
     def measure(self, detector: NetworkDetector) -> float:
         """The milliseconds from pixels to boxes. One tile stands for all of a large picture."""

@@ -6,12 +6,15 @@ import math
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
+import numpy as np
+
 from findling.data.dataset import Dataset
 from findling.errors import FindlingError
 from findling.neural.inference.detector import NetworkDetector
 from findling.neural.models import dino
 from findling.neural.models.backbones import DownloadError
 from findling.neural.models.finder import format3
+from findling.neural.models.finder.neck import WIDTHS
 from findling.neural.models.finder.recipe import input_scale, recipe
 from findling.neural.models.finder.weights import to_store
 from findling.neural.settings import FinderSettings
@@ -107,16 +110,20 @@ class Selection:
     def _loop(self, settings: FinderSettings) -> TrainingLoop:
         return self.trainer.loop(recipe(self.data, settings, self.ctx))
 
-    def _detector(self, loop: TrainingLoop) -> NetworkDetector:
-        return self.trainer.detector(loop.recipe, loop.learner.graph())
+    def _to_time(self, made: Recipe) -> NetworkDetector:
+        """The recipe's detector with no objectness. Untrained, it would propose far too much."""
+        bias = np.array([-100, 0, 0, 0, 0], np.float32)
+        silent = {f"head.predict.{stride}.bias": bias for stride in WIDTHS}
+        loop = self.trainer.loop(replace(made, weights={**made.weights, **silent}))
+        return self.trainer.detector(made, loop.learner.graph())
 
     def _within_limit(self, settings: FinderSettings) -> TrainingLoop:
         """A loop for these settings, with a smaller input if the latency calls for one."""
         loop = self._loop(settings)
         if not self.limit:
             return loop
-        detector = self._detector(loop)
-        side, usual = self.limit.before_training().input_size(detector), detector.transform.size[0]
+        detector = self._to_time(loop.recipe)
+        side, usual = self.limit.input_size(detector), detector.transform.size[0]
         if side == usual:
             return loop
         smaller: dict[str, object] = {"input_size": side}
@@ -145,10 +152,7 @@ class Selection:
             return None
         if not self.limit:
             return made
-        limit = self.limit.before_training()
-        with_it, without = (
-            limit.spare(self._detector(loop)) for loop in (self.trainer.loop(made), plain)
-        )
+        with_it, without = (self.limit.spare(self._to_time(one)) for one in (made, plain.recipe))
         if with_it >= 0:
             return made
         patches = int(patches * without / (without - with_it)) if without > 0 else 0
