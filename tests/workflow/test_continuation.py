@@ -17,8 +17,9 @@ def first(tmp_path_factory):
     """Some labels, and the file of the model that was trained on them."""
     folder = tmp_path_factory.mktemp("first")
     labels = scenes(folder, [["roof", "right"], ["right"], ["roof"]] * 2)
-    findling.train(labels, steps=60, batch=4, context="none", output=folder / "first.findling")
-    return labels, folder / "first.findling"
+    model = folder / "first.findling"
+    findling.train(labels, "finder", steps=60, batch=4, context="none", output=model)
+    return labels, model
 
 
 def test_it_starts_where_the_earlier_model_ended_and_matches_classes_by_name(first, tmp_path):
