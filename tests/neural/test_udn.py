@@ -73,7 +73,7 @@ def test_every_part_gets_gradient_and_no_unit_is_dead(run):
     names = [name for name, _ in network.named_parameters()]
     sums = dict.fromkeys(names, 0)
     for batch in run.batches:
-        for name, gradient in zip(names, learner.gradients(batch, 0), strict=True):
+        for name, gradient in zip(names, learner.gradients(batch, 0).tensors, strict=True):
             sums[name] += gradient.abs()
     assert [name for name in names if not sums[name].any()] == []
     assert sums["head.parts.filters"].sum(dim=(1, 2, 3)).all()
